@@ -1,0 +1,40 @@
+"""Array types, and the two ways in which solvers hand arrays out."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+_CACHE_LINE = 64
+
+
+def read_only(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line, so that vector loads do not straddle two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def digest(arrays: Mapping[str, Array]) -> str:
+    """SHA-256 of named arrays: names, types, shapes and little-endian values, in name order."""
+    hasher = hashlib.sha256()
+    for name in sorted(arrays):
+        array = arrays[name]
+        little_endian = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        hasher.update(f"{name}|{little_endian.dtype.str}|{array.shape}|".encode())
+        hasher.update(little_endian.reshape(-1).view(np.uint8).data)
+    return hasher.hexdigest()

@@ -1,0 +1,46 @@
+"""What surrounds a process: its name, its partners, and who reads files for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.fields import FieldFile
+from wardian.solvers.grid import Grid
+from wardian.solvers.series import SeriesFile
+
+if TYPE_CHECKING:
+    from wardian.solvers.process import Process
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a table. Where an optional one is blank or absent, it reads as NaN or ''."""
+
+    name: str
+    kind: Literal["text", "number", "integer"] = "number"
+    required: bool = True
+
+
+class Reader(Protocol):
+    """Reads the file that config names under `key`, or raises `InputError`."""
+
+    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+        """An array of the grid's shape, which the caller may keep and change."""
+
+    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+        """The arrays `tick` and `value`."""
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        """An array for each column, and `line`: where in the file each row stands."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """A script needs one only to set `threads`, or to give a process its `partners` by name."""
+
+    name: str | None = None
+    threads: int | None = None
+    partners: Mapping[str, "Process[Any]"] = field(default_factory=dict)
+    reader: Reader | None = None
+    free_memory: int | None = None

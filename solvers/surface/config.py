@@ -1,0 +1,110 @@
+"""The settings of a surface block."""
+
+from typing import Annotated, Self, TypeAlias
+
+from pydantic import Discriminator, Field, model_validator
+
+from wardian.solvers.fields import FieldSpec
+from wardian.solvers.schema import (
+    Config,
+    FileName,
+    NonNegative,
+    Position,
+    PositiveCount,
+    Rows,
+    form,
+    keys_of,
+)
+from wardian.solvers.series import SeriesSpec
+
+DEFAULT_AMOUNT = 0.25
+DEFAULT_CAPACITY = 5.0
+MOST_CARRIERS = 10**6
+
+
+class Wind(Config):
+    x: SeriesSpec = 0.0
+    """Velocity along x, in length per unit time."""
+    z: SeriesSpec = 0.0
+    """Velocity along z."""
+
+
+class _Deposit(Config):
+    amount: NonNegative = DEFAULT_AMOUNT
+    """What one drop adds, at most."""
+    capacity: NonNegative = DEFAULT_CAPACITY
+    """A drop fills its cell no further than this."""
+
+
+class Scheduled(_Deposit):
+    start: PositiveCount = 1
+    """The first tick with a drop."""
+    stop: PositiveCount | None = None
+    """The last tick that may have one; null for no end."""
+    every: PositiveCount = 1
+    """Ticks from one drop to the next."""
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.stop is not None and self.stop < self.start:
+            raise ValueError(f"stop ({self.stop}) comes before start ({self.start}); raise it")
+        return self
+
+
+class PlaceDeposit(Scheduled):
+    at: Position
+    """Where the drops fall."""
+
+
+class PathDeposit(Scheduled):
+    path: Annotated[tuple[Position, ...], Field(min_length=2)]
+    """Corners of the path. A carrier that reaches the end starts again at the beginning."""
+    speed: NonNegative
+    """Length per unit time."""
+    carriers: Annotated[PositiveCount, Field(le=MOST_CARRIERS)] = 1
+    """How many walk the path, evenly spaced."""
+
+
+class LogDeposit(_Deposit):
+    file: FileName
+    """A CSV log with the columns `tick`, `x`, `z` and optionally `amount`."""
+
+
+def _form_of(row: object) -> str | None:
+    keys = keys_of(row)
+    if "at" in keys:
+        return "<place>"
+    if keys & {"path", "speed", "carriers"}:
+        return "<path>"
+    return "<log>" if "file" in keys else None
+
+
+Deposit: TypeAlias = Annotated[
+    Annotated[PlaceDeposit, form("place")]
+    | Annotated[PathDeposit, form("path")]
+    | Annotated[LogDeposit, form("log")],
+    Discriminator(
+        _form_of,
+        custom_error_type="form",
+        custom_error_message="a deposit needs one of `at`, `path` or `file`",
+    ),
+]
+
+
+class SurfaceConfig(Config):
+    """A scalar on the grid that diffuses, drifts with the wind and decays."""
+
+    humidity: SeriesSpec = 50.0
+    """From 0 to 100. It supplies `diffusion` and `decay` where those are null."""
+    diffusion: NonNegative | None = None
+    """D, in length² per unit time."""
+    decay: NonNegative | None = None
+    """λ, per unit time."""
+    wind: Wind = Wind()
+    """The same over the whole grid."""
+    tick_duration: NonNegative = 1.0
+    """T, the time that a tick covers."""
+    initial: FieldSpec = 0.0
+    """The concentration at tick 0."""
+    deposits: Rows[Deposit] = {}
+    """Drops that follow each tick's transport, applied in order of name."""

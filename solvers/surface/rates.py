@@ -1,0 +1,69 @@
+"""From humidity and wind to each tick's substeps and stencil weights."""
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import kernel
+from wardian.solvers.elementary import exp
+from wardian.solvers.summation import two_sum
+from wardian.solvers.surface.config import SurfaceConfig
+
+STABILITY_MARGIN = 0.85
+
+# The shares of a cell that, after one substep and its decay, are still there or next door.
+# East is +x and north is +z. `survival` is their sum, f.
+STENCIL = np.dtype(
+    [(name, np.float64) for name in ("stay", "east", "west", "north", "south", "survival")]
+    + [("substeps", np.int64)]
+)
+
+
+def diffusion_at(config: SurfaceConfig, humidity: Floats) -> Floats:
+    """D = 0.008 + 0.008u with u = humidity/100, unless it is given."""
+    if config.diffusion is not None:
+        return np.full_like(humidity, config.diffusion)
+    return 0.008 + 0.008 * (humidity / 100)
+
+
+def decay_at(config: SurfaceConfig, humidity: Floats) -> Floats:
+    """λ = 0.012 + 0.012(1 − u), unless it is given."""
+    if config.decay is not None:
+        return np.full_like(humidity, config.decay)
+    return 0.012 + 0.012 * (1 - humidity / 100)
+
+
+def substeps_for(diffusion: Floats, vx: Floats, vz: Floats, h: float, duration: float) -> Floats:
+    """N = max(1, ceil(R·T/0.85)), where R = 4D/h² + (|vx| + |vz|)/h."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        leaving = 4 * diffusion / (h * h) + (np.abs(vx) + np.abs(vz)) / h
+        return np.asarray(np.maximum(1.0, np.ceil(leaving * duration / STABILITY_MARGIN)))
+
+
+def numerical_diffusion(velocity: float, h: float, substep: float) -> float:
+    """The spreading that upwinding adds along one axis: (|v|h/2)(1 − |v|δ/h)."""
+    return abs(velocity) * h / 2 * (1 - abs(velocity) * substep / h)
+
+
+@kernel
+def fill_stencils(
+    stencils: Array, weather: tuple[Floats, Floats, Floats, Floats], h: float, duration: float
+) -> None:
+    """Each share sent is δ·r·f, with r = D/h² + max(v·d, 0)/h and f = exp(−λδ)."""
+    diffusion, decay, vx, vz = weather
+    for tick in range(len(stencils)):
+        stencil = stencils[tick]
+        substep = duration / stencil.substeps
+        survival = exp(-decay[tick] * substep)
+        spread = diffusion[tick] / (h * h)
+        stencil.east = substep * (spread + max(vx[tick], 0.0) / h) * survival
+        stencil.west = substep * (spread + max(-vx[tick], 0.0) / h) * survival
+        stencil.north = substep * (spread + max(vz[tick], 0.0) / h) * survival
+        stencil.south = substep * (spread + max(-vz[tick], 0.0) / h) * survival
+        stencil.survival = survival
+        # Any bias in the sum of the shares would recur in every substep, so round only once.
+        stay, remainder = survival, 0.0
+        for sent in (stencil.east, stencil.west, stencil.north, stencil.south):
+            stay, dropped = two_sum(stay, -sent)
+            remainder += dropped
+        # With no negative share, no cell can go negative.
+        stencil.stay = max(stay + remainder, 0.0)

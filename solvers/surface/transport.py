@@ -1,0 +1,199 @@
+"""The upwind stencil in a closed box, blocked over substeps and ticks.
+
+A pass takes a tile through up to `DEPTH` substeps while it is in cache. It works down the rows as
+a wavefront: once row r has been loaded, row r − 1 can take its first substep, row r − 2 its
+second, and so on. Two rings of rows hold the even and the odd substeps. A tile also computes a
+halo as wide as the pass is deep, so threads meet only between passes, and a cell gets the same
+operations, and so the same bits, however the grid is cut.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats, Ints, aligned_zeros
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.surface.deposits import after_drop
+from wardian.solvers.threads import choose_threads, in_parallel
+
+DEPTH = 32
+_RING = 64  # A power of two, and more rows than a wavefront spans.
+_WIDEST_TILE = 512  # The six rows in use then fit in a level-1 cache.
+_LANES = 8  # Rows are padded by, and rounded up to, the widest vector.
+_CELLS_PER_THREAD = 30_000
+
+_TILE = np.dtype([(edge, np.int64) for edge in ("south", "north", "west", "east")])
+# For each substep of a pass: its tick, and the drops that are still to follow it.
+_LEVEL = np.dtype([(name, np.int64) for name in ("tick", "next_drop", "end_drop")])
+
+
+class Schedule(NamedTuple):
+    """Consecutive ticks. `first_substep` and `first_drop` have one more entry, for the end."""
+
+    stencils: Array
+    first_substep: Ints
+    drops: Array
+    first_drop: Ints
+
+
+class Transport:
+    """Owns the field, and takes it through the ticks of a schedule."""
+
+    def __init__(self, field: Floats, threads: int | None) -> None:
+        nz, nx = field.shape
+        self._threads = min(nz, choose_threads(threads, field.size, _CELLS_PER_THREAD))
+        rows = [nz * band // self._threads for band in range(self._threads + 1)]
+        columns = [*range(0, nx, _WIDEST_TILE), nx]
+        self._tiles = [
+            np.array([(*band, *strip) for strip in pairwise(columns)], _TILE)
+            for band in pairwise(rows)
+        ]
+        self.field = field
+        # A lone tile writes each row after it was last read, and so can work in place.
+        self._spare = field if len(rows) == len(columns) == 2 else np.empty_like(field)
+        width = (min(nx, _WIDEST_TILE + 2 * DEPTH) // _LANES + 3) * _LANES
+        self._rings = [aligned_zeros((2 * _RING, width)) for _ in self._tiles]
+        self._levels = [np.zeros(DEPTH + 1, _LEVEL) for _ in self._tiles]
+
+    def run(self, schedule: Schedule, first: int, count: int) -> None:
+        """Take `count` ticks from entry `first` of the schedule."""
+        begin, end = schedule.first_substep[[first, first + count]].tolist()
+        passes = -(-(end - begin) // DEPTH)
+        for index in range(passes):
+            substeps = (
+                begin + (end - begin) * index // passes,
+                begin + (end - begin) * (index + 1) // passes,
+            )
+            in_parallel(partial(self._pass, tuple(schedule), substeps), self._threads)
+            self.field, self._spare = self._spare, self.field
+
+    def _pass(self, schedule: tuple[Any, ...], substeps: tuple[int, int], thread: int) -> None:
+        scratch = self._rings[thread], self._levels[thread]
+        _pass_over_tiles(self.field, self._spare, self._tiles[thread], schedule, substeps, scratch)
+
+
+@kernel
+def _pass_over_tiles(
+    old: Floats,
+    new: Floats,
+    tiles: Array,
+    schedule_parts: tuple[Any, ...],
+    substeps: tuple[int, int],
+    scratch: tuple[Floats, Array],
+) -> None:
+    # A plain tuple crosses from Python a hundred times faster than a named one.
+    schedule = Schedule(*schedule_parts)
+    rings, levels = scratch
+    nz, nx = old.shape
+    depth = substeps[1] - substeps[0]
+    for tile in tiles:
+        _plan_levels(levels, schedule, substeps)
+        west, east = max(0, tile.west - _round_up(depth)), min(nx, tile.east + _round_up(depth))
+        for front in range(max(0, tile.south - depth), tile.north + depth):
+            if front < nz:
+                _copy(rings[_slot(0, front), _LANES:], old[front, west:east], east - west)
+            # Each substep needs one row less of the halo than the one before.
+            deepest = min(depth, front, (front - tile.south + depth) // 2)
+            for level in range(max(1, front - nz + 1), deepest + 1):
+                row, plan = front - level, levels[level]
+                _substep_row(
+                    rings, level, row, schedule.stencils[plan.tick], (west, east), (nz, nx)
+                )
+                if plan.next_drop < plan.end_drop:
+                    line = rings[_slot(level, row), _LANES:]
+                    _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
+            done = front - depth
+            if done >= tile.south:
+                line = rings[_slot(depth, done), _LANES + tile.west - west :]
+                _copy(new[done, tile.west :], line, tile.east - tile.west)
+
+
+@inlined
+def _plan_levels(levels: Array, schedule: Schedule, substeps: tuple[int, int]) -> None:
+    tick, beyond = 0, len(schedule.stencils)
+    while beyond - tick > 1:
+        middle = (tick + beyond) // 2
+        if schedule.first_substep[middle] <= substeps[0]:
+            tick = middle
+        else:
+            beyond = middle
+    for level in range(1, substeps[1] - substeps[0] + 1):
+        plan = levels[level]
+        plan.tick = tick
+        plan.next_drop = plan.end_drop = schedule.first_drop[tick]
+        if substeps[0] + level == schedule.first_substep[tick + 1]:
+            tick += 1
+            plan.end_drop = schedule.first_drop[tick]
+
+
+@inlined
+def _substep_row(
+    rings: Floats,
+    level: int,
+    row: int,
+    stencil: Any,
+    columns: tuple[int, int],
+    shape: tuple[int, int],
+) -> None:
+    """new = stay·C + Σ (the share that a neighbour sends this way)·(its C).
+
+    What a cell would send through a wall stays in it.
+    """
+    new, here = rings[_slot(level, row)], rings[_slot(level - 1, row)]
+    south, north = rings[_slot(level - 1, row - 1)], rings[_slot(level - 1, row + 1)]
+    stay, from_south, from_north = stencil.stay, stencil.north, stencil.south
+    from_west, from_east = stencil.east, stencil.west
+    if row == 0:
+        stay, from_south, south = stay + stencil.south, 0.0, here
+    if row == shape[0] - 1:
+        stay, from_north, north = stay + stencil.north, 0.0, here
+
+    for column in range(_round_up(columns[1] - columns[0])):
+        x = column + _LANES
+        across = from_west * here[x - 1] + from_east * here[x + 1]
+        new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
+
+    first, last = _LANES, _LANES + columns[1] - columns[0] - 1
+    if columns[0] == 0:
+        x = first
+        across = from_east * here[x] + (from_east * here[x + 1] if shape[1] > 1 else 0.0)
+        across += 0.0 if shape[1] > 1 else from_west * here[x]
+        new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
+    if columns[1] == shape[1] and shape[1] > 1:
+        x = last
+        across = from_west * here[x - 1] + from_west * here[x]
+        new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
+
+
+@inlined
+def _drop_on_row(
+    line: Floats, row: int, columns: tuple[int, int], tile: Any, drops: Array, plan: Any
+) -> None:
+    while plan.next_drop < plan.end_drop and drops[plan.next_drop].row <= row:
+        drop = drops[plan.next_drop]
+        plan.next_drop += 1
+        if drop.row == row and columns[0] <= drop.column < columns[1]:
+            x = drop.column - columns[0]
+            held = line[x]
+            line[x] = after_drop(held, drop.amount, drop.capacity)
+            # A drop falls in the halos of other tiles too; only its own tile books it.
+            if tile.south <= row < tile.north and tile.west <= drop.column < tile.east:
+                drop.added = line[x] - held
+
+
+@inlined
+def _slot(level: int, row: int) -> int:
+    return (level & 1) * _RING + (row & (_RING - 1))
+
+
+@inlined
+def _round_up(columns: int) -> int:
+    return (columns + _LANES - 1) & -_LANES
+
+
+@inlined
+def _copy(target: Floats, source: Floats, count: int) -> None:
+    for index in range(count):
+        target[index] = source[index]

@@ -1,0 +1,43 @@
+"""Simulations built from YAML, audited at every snapshot, and reproducible bit for bit.
+
+`run` drives the whole pipeline. The solvers in `wardian.solvers` work without it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from wardian.solvers.errors import InputError, WardianWarning
+
+if TYPE_CHECKING:
+    import xarray
+
+__all__ = ["InputError", "RunFailed", "WardianWarning", "run"]
+__version__ = "0.1.0"
+
+
+class RunFailed(RuntimeError):
+    """A run that an audit or a refused tick stopped. `dataset` holds what it wrote until then."""
+
+    def __init__(self, reason: str, dataset: xarray.Dataset | None = None) -> None:
+        super().__init__(reason)
+        self.dataset = dataset
+
+
+def run(
+    scenario: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+) -> xarray.Dataset:
+    """Run an experiment by name, a scenario file or a mapping, and return the result.
+
+    `overrides` are written as on the command line. `output` is a `.nc` file, or a folder that gets
+    `result.nc`; without it the result is loaded into memory and no file is kept.
+    Raises `InputError` before anything runs, or `RunFailed`.
+    """
+    # Imported here, so that a game loop pays for neither Hydra nor xarray.
+    from wardian.pipeline.api import run_to_dataset
+
+    return run_to_dataset(scenario, overrides, output)
