@@ -1,0 +1,28 @@
+# Hydra's own settings. The scenario's keys and their defaults come from the config models.
+defaults:
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+  - _self_
+
+hydra:
+  run:
+    # Microseconds keep apart two runs that start in the same second.
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}-sweep
+  help:
+    app_name: wardian
+    template: |
+      Wardian builds simulations from YAML, runs them, and writes audited NetCDF.
+
+        wardian [scenario.yaml] [key=value ...]    run; with no scenario, experiment=trail
+        wardian -m [scenario.yaml] key=a,b ...     sweep
+        wardian list                               the shipped experiments and groups
+
+      Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted.
+      --cfg job shows a scenario without running it, and --hydra-help lists Hydra's flags.
+
+      == Groups (choose with group=option) ==
+      $APP_CONFIG_GROUPS
+      == Scenario (override any key with key=value) ==
+      $CONFIG

@@ -1,0 +1,15 @@
+# Carriers lay a pheromone trail from food to their nest, in a light breeze.
+defaults:
+  - grid: viveiro
+
+name: trail
+ticks: 600
+processes: [surface]
+vars: {breeze: 0.01}
+surface:
+  wind: {x: "${vars.breeze}"}
+  deposits:
+    food:
+      path: [[7, 4], [3, 3.5], [0, -0.5], [-4, -1], [-7, -4]]
+      speed: 0.2
+      carriers: 6

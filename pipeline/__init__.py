@@ -1,0 +1,1 @@
+"""From YAML to an audited dataset. Nothing in this package is public."""

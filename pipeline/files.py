@@ -1,0 +1,63 @@
+"""Reads the files that a scenario names, and keeps what it read for the result."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wardian.pipeline.array_files import read_netcdf_field, read_netcdf_series, read_npy
+from wardian.pipeline.tables import read_matrix, read_table
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.context import Column
+from wardian.solvers.errors import bad_input
+from wardian.solvers.fields import FieldFile
+from wardian.solvers.grid import Grid
+from wardian.solvers.inputs import wrong_shape
+from wardian.solvers.series import SeriesFile
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+class FileReader:
+    """`contents` holds arrays by config key, and then by name."""
+
+    def __init__(self) -> None:
+        self.contents: dict[str, Mapping[str, Array]] = {}
+
+    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+        if key not in self.contents:
+            self.contents[key] = {"values": _read_field(key, source, grid)}
+        return self.contents[key]["values"].copy()
+
+    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+        if key not in self.contents:
+            self.contents[key] = _read_series(key, source)
+        return self.contents[key]
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        if key not in self.contents:
+            self.contents[key] = read_table(key, Path(file), columns)
+        return self.contents[key]
+
+
+def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:
+    suffix = Path(source.file).suffix.lower()
+    if suffix not in (".npy", *_TABLE_SUFFIXES):
+        return read_netcdf_field(key, source, grid)
+    if source.variable is not None or source.select:
+        raise bad_input(key, source.file, "holds one array; remove `variable` and `select`")
+    if suffix == ".npy":
+        return read_npy(key, source.file, grid)
+    values = read_matrix(key, Path(source.file))
+    if values.shape != grid.shape:
+        remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
+        raise bad_input(key, source.file, remedy)
+    return values
+
+
+def _read_series(key: str, source: SeriesFile) -> Mapping[str, Array]:
+    if Path(source.file).suffix.lower() not in _TABLE_SUFFIXES:
+        return read_netcdf_series(key, source)
+    if source.column.casefold() == "tick":
+        raise bad_input(f"{key}.column", source.column, "name the column that holds the values")
+    columns = Column("tick", "integer"), Column(source.column)
+    table = read_table(key, Path(source.file), columns, allow_others=True)
+    return {"tick": table["tick"], "value": table[source.column]}
