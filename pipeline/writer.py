@@ -67,8 +67,10 @@ class Writer:
                 self._file, name, variable.dimensions, batch, self._compression
             )
             _describe(stored, variable)
-        inputs = self._file.createGroup("inputs")
-        write_sections(inputs, simulation.reader.contents, self._compression)
+        # compliance-checker 6.1 trips over any file with two groups, so an empty one is left out.
+        if simulation.reader.contents:
+            inputs = self._file.createGroup("inputs")
+            write_sections(inputs, simulation.reader.contents, self._compression)
         self._file.sync()
 
     def write_snapshot(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
 from wardian.solvers.errors import InputError, bad_input
@@ -67,8 +67,11 @@ class _Builder:
         if isinstance(node, SequenceNode) and kind == "seq":
             return [self.build(item, depth + 1) for item in node.value]
         known = ("str", "int", "float", "bool", "null", "timestamp", "value")
-        if kind not in known or not isinstance(node.value, str):
+        if kind not in known or not isinstance(node, ScalarNode):
             raise self._error(node, f"has the tag {node.tag}; a scenario is plain data, so drop it")
+        # ruamel.yaml takes `.5e3` for text, though YAML 1.2 makes it a number.
+        if kind == "str" and node.style is None and _DECIMAL.fullmatch(node.value):
+            kind = "float"
         return _scalar(kind, node.value)
 
     def _mapping(self, node: MappingNode, depth: int) -> dict[str, Any]:

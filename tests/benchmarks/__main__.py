@@ -1,0 +1,22 @@
+"""Run with `uv run python tests/benchmarks [word ...]`; words choose benchmarks by name."""
+
+import importlib
+import sys
+from pathlib import Path
+
+MODULES = ["surface"]
+
+
+def main(words):
+    sys.path[0] = str(Path(__file__).resolve().parent.parent)
+    print("| Work | Against | Ratio | Target | Measured |\n|---|---|---|---|---|")
+    for module in MODULES:
+        for benchmark in importlib.import_module(f"benchmarks.{module}").BENCHMARKS:
+            if not words or any(word in benchmark.__name__ for word in words):
+                for row in benchmark():
+                    cells = row.work, row.against, f"{row.ratio:.3g}", row.target, row.detail
+                    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
