@@ -1,6 +1,7 @@
 """Merging and overriding scenario trees. No function here changes its argument."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from wardian.pipeline.outline import SCENARIO, Outline
@@ -50,9 +51,11 @@ def _overridden(tree: Any, path: Sequence[str], value: Any, outline: Outline, ke
 
     mapping = tree if isinstance(tree, dict) else {}
     child, row = outline.child(step), outline.row
+    if child.patches is not None and mapping.get(child.patches.source) is None:
+        child = replace(child, patches=None)
     if not rest and row is not None and (value is None or value is REMOVE):
         # Where rows patch others that come from elsewhere, the solver checks the name.
-        if step not in mapping and not row.allows_null:
+        if step not in mapping and outline.patches is None:
             raise bad_input(key, NO_VALUE, f"is no row to remove; {suggest(step, mapping)}")
         return mapping | {step: None}
     if not rest and value is REMOVE:

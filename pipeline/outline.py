@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from wardian.pipeline.registry import process_class, solver_names, solver_of
 from wardian.pipeline.settings import Settings
-from wardian.solvers.schema import Whole
+from wardian.solvers.schema import Patches, Whole
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Outline:
     forms: tuple[tuple[str | None, Any], ...] = ()
     whole: Whole | None = None
     default: Any = None
+    patches: Patches | None = None
 
     @staticmethod
     def of(annotation: Any, default: Any = None) -> "Outline":
@@ -29,7 +30,8 @@ class Outline:
         whole = next((item for item in metadata if isinstance(item, Whole)), None)
         if get_origin(annotation) in (Union, types.UnionType):
             whole = Outline.of(get_args(annotation)[0]).whole
-        return Outline(forms, whole, to_jsonable_python(default, by_alias=True))
+        patches = next((item for item in metadata if isinstance(item, Patches)), None)
+        return Outline(forms, whole, to_jsonable_python(default, by_alias=True), patches)
 
     @property
     def fields(self) -> dict[str, FieldInfo]:
@@ -47,10 +49,6 @@ class Outline:
             if get_origin(form) is dict:
                 return Outline.of(get_args(form)[1])
         return None
-
-    @property
-    def allows_null(self) -> bool:
-        return any(form is type(None) for _, form in self.forms)
 
     @property
     def known_keys(self) -> list[str]:

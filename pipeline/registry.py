@@ -8,6 +8,7 @@ from wardian.solvers.process import Process
 
 _SHIPPED = {
     "surface": "wardian.solvers.surface:Surface",
+    "flora": "wardian.solvers.flora:Flora",
 }
 
 

@@ -15,34 +15,10 @@ from wardian.pipeline.settings import Settings
 from wardian.pipeline.text import existing_file
 from wardian.pipeline.yaml_text import format_yaml
 from wardian.solvers.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
-from wardian.solvers.schema import Config
+from wardian.solvers.schema import MISSING, Config, remedy_for
 
 _Model = TypeVar("_Model", bound=Config)
 _BLOCK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_REMEDIES = {
-    "missing": "is missing; add it",
-    "finite_number": "give a finite number",
-    "float_parsing": "give a number, with a point for decimals",
-    "float_type": "give a number",
-    "int_parsing": "give a whole number",
-    "int_type": "give a whole number",
-    "int_from_float": "give a whole number",
-    "greater_than": "give a number above {gt:g}",
-    "greater_than_equal": "give a number of at least {ge:g}",
-    "less_than": "give a number below {lt:g}",
-    "less_than_equal": "give a number of at most {le:g}",
-    "string_type": "give text, in quotes if need be",
-    "string_too_short": "give a name that is not empty",
-    "string_pattern_mismatch": "give a name without a null character",
-    "bool_parsing": "give true or false",
-    "bool_type": "give true or false",
-    "tuple_type": "give a list, such as [a, b]",
-    "too_short": "give a list of at least {min_length}",
-    "too_long": "give a list of at most {max_length}",
-    "dict_type": "give a mapping keyed by name, such as {{first: …}}",
-    "literal_error": "choose from {expected}",
-    "value_error": "{error}",
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +51,7 @@ def validated(tree: Mapping[str, Any]) -> Scenario:
             faults: list[Problem] = []
             config = _validate(process_class(solver).config_model, block, (name,), faults)
             # A block that does not run may be incomplete, but a typo in it is still a typo.
-            problems += [f for f in faults if name in names or f.remedy != _REMEDIES["missing"]]
+            problems += [f for f in faults if name in names or f.remedy != MISSING]
             if config is not None and name in names:
                 blocks[name] = config
     if problems or settings is None:
@@ -128,10 +104,8 @@ def _problem(error: ErrorDetails, place: tuple[str, ...]) -> Problem:
         remedy = f"unknown key; {suggest(path[-1], parent.known_keys)}"
     elif kind == "model_type":
         remedy = f"give a mapping with keys from {', '.join(parent.child(path[-1]).fields)}"
-    elif kind in _REMEDIES:
-        remedy = _REMEDIES[kind].format(**error.get("ctx", {}))
     else:
-        remedy = error["msg"]
+        remedy = remedy_for(error)
     if parent.whole and kind in ("float_parsing", "float_type"):
         remedy += f", or another form of {parent.whole.type_name}, such as {{file: …}}"
     return Problem(key, NO_VALUE if kind == "missing" else value, remedy)

@@ -6,7 +6,8 @@ coefficients in a fixed order. `exp` and `ln` have no branches, so loops over th
 
 import numpy as np
 
-from wardian.solvers.compiled import inlined
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.summation import two_sum
 
 # ln 2 in two parts. The first has 32 significant bits, so its product with an exponent is exact.
 LN2_HIGH = 0.6931471803691238
@@ -17,6 +18,9 @@ _SMALLEST_NORMAL = 2.2250738585072014e-308
 _TWO_TO_54 = 18014398509481984.0
 # Adding and subtracting 1.5·2^52 rounds to the nearest integer.
 _ROUNDER = 6755399441055744.0
+# π/2 in three parts. The first two have 33 significant bits.
+_HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
+_LARGEST_ANGLE = 1e6
 
 
 @inlined
@@ -103,3 +107,37 @@ def ln(x: float) -> float:
     result = x if x == np.inf else result
     result = -np.inf if x == 0.0 else result
     return result if x >= 0.0 else np.nan
+
+
+@inlined
+def _sine_of_quarters(x: float, extra_quarters: int) -> float:
+    """sin(x + extra_quarters·π/2)."""
+    if not abs(x) <= _LARGEST_ANGLE:
+        return np.nan
+    quarters = (x * (2 / np.pi) + _ROUNDER) - _ROUNDER
+    r, rest = two_sum(x - quarters * _HALF_PI[0], -quarters * _HALF_PI[1])
+    r, rest = two_sum(r, rest - quarters * _HALF_PI[2])
+    z = r * r
+    quadrant = int(quarters) + extra_quarters
+    if quadrant & 1:
+        tail = -1 / 3628800 + z * (1 / 479001600 + z * (-1 / 87178291200 + z / 20922789888000))
+        tail = z * z * (1 / 24 + z * (-1 / 720 + z * (1 / 40320 + z * tail)))
+        head = 1.0 - 0.5 * z
+        value = head + (((1.0 - head) - 0.5 * z) + (tail - r * rest))
+    else:
+        tail = 1 / 6227020800 + z * (-1 / 1307674368000 + z / 355687428096000)
+        tail = 1 / 120 + z * (-1 / 5040 + z * (1 / 362880 + z * (-1 / 39916800 + z * tail)))
+        value = r + (r * z * (-1 / 6 + z * tail) + rest * (1.0 - 0.5 * z))
+    return -value if quadrant & 2 else value
+
+
+@kernel
+def sin(x: float) -> float:
+    """The sine, within 1 ulp; NaN past ±10^6."""
+    return _sine_of_quarters(x, 0)
+
+
+@kernel
+def cos(x: float) -> float:
+    """The cosine, within 1 ulp; NaN past ±10^6."""
+    return _sine_of_quarters(x, 1)

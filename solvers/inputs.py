@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from wardian.solvers.fields import FieldFile, FieldSpec, ShapesField, TerrainFie
 from wardian.solvers.grid import GROUND, Grid, ground_mask
 from wardian.solvers.schema import by_name
 from wardian.solvers.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
+
+_Row = TypeVar("_Row")
 
 
 class Inputs:
@@ -106,7 +109,20 @@ class Inputs:
         """The columns of a CSV file, and `line`."""
         with self._noting():
             return self.reader(key, file).table(self.full_key(key), file, columns)
-        return {name: np.zeros(0) for name in ["line", *(column.name for column in columns)]}
+        kinds = {"text": object, "number": np.float64, "integer": np.int64}
+        return {c.name: np.zeros(0, kinds[c.kind]) for c in (Column("line", "integer"), *columns)}
+
+    def cell_problem(self, key: str, file: str, line: int, column: str, fault: str) -> None:
+        self.problem(key, file, f"line {line}, column '{column}' {fault}")
+
+    def patched(
+        self, key: str, rows: Mapping[str, _Row | None], imported: Collection[str]
+    ) -> dict[str, _Row]:
+        """The rows that are not removed. A removal that misses the imported ones warns."""
+        for name, row in rows.items():
+            if row is None and imported and name not in imported:
+                self.warn(f"{key}.{name}", f"removes no row of the file; {suggest(name, imported)}")
+        return {name: row for name, row in rows.items() if row is not None}
 
     def reader(self, key: str, file: str) -> Reader:
         if self._context.reader is None:

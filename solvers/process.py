@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -18,6 +18,7 @@ from wardian.solvers.inputs import Inputs
 from wardian.solvers.schema import Config
 
 MOST_SUBSTEPS = 10**7
+_BATCH_TICKS = 4096
 
 _Config = TypeVar("_Config", bound=Config)
 
@@ -50,6 +51,12 @@ class Group:
 
     package: str
     replaces: tuple[str, ...]
+
+
+def in_batches(first: int, count: int) -> Iterator[tuple[int, int]]:
+    """The first tick and the length of each batch, so that arrays over ticks stay small."""
+    for start in range(first, first + count, _BATCH_TICKS):
+        yield start, min(_BATCH_TICKS, first + count - start)
 
 
 class Process(ABC, Generic[_Config]):

@@ -1,5 +1,7 @@
 """A counter-based generator: a draw depends on its seed and counters, never on earlier draws."""
 
+import hashlib
+
 import numpy as np
 
 from wardian.solvers.compiled import inlined
@@ -9,6 +11,11 @@ _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
 _TWO_TO_MINUS_53 = 1 / 9007199254740992
+
+
+def counter_of(name: str) -> int:
+    """A counter for a name, so that a row's stream does not depend on which others exist."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7], "little")
 
 
 @inlined

@@ -10,8 +10,38 @@ from pydantic import (
     ConfigDict,
     Field,
     Tag,
+    ValidationError,
     ValidationInfo,
 )
+from pydantic_core import ErrorDetails
+
+from wardian.solvers.errors import InputError, Problem, suggest
+
+MISSING = "is missing; add it"
+_REMEDIES = {
+    "missing": MISSING,
+    "finite_number": "give a finite number",
+    "float_parsing": "give a number, with a point for decimals",
+    "float_type": "give a number",
+    "int_parsing": "give a whole number",
+    "int_type": "give a whole number",
+    "int_from_float": "give a whole number",
+    "greater_than": "give a number above {gt:g}",
+    "greater_than_equal": "give a number of at least {ge:g}",
+    "less_than": "give a number below {lt:g}",
+    "less_than_equal": "give a number of at most {le:g}",
+    "string_type": "give text, in quotes if need be",
+    "string_too_short": "give a name that is not empty",
+    "string_pattern_mismatch": "give a name without a null character",
+    "bool_parsing": "give true or false",
+    "bool_type": "give true or false",
+    "tuple_type": "give a list, such as [a, b]",
+    "too_short": "give a list of at least {min_length}",
+    "too_long": "give a list of at most {max_length}",
+    "dict_type": "give a mapping keyed by name, such as {{first: …}}",
+    "literal_error": "choose from {expected}",
+    "value_error": "{error}",
+}
 
 
 class Config(BaseModel):
@@ -30,11 +60,44 @@ class Config(BaseModel):
     )
 
 
+_Model = TypeVar("_Model", bound=Config)
+
+
+def remedy_for(error: ErrorDetails) -> str:
+    template = _REMEDIES.get(error["type"])
+    return template.format(**error.get("ctx", {})) if template else error["msg"]
+
+
+def checked(model: type[_Model], values: Mapping[str, object], key: str) -> _Model:
+    """A flat model from values that did not come through a scenario, or `InputError`."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = [
+            Problem(
+                ".".join([key, *map(str, details["loc"])]),
+                details["input"],
+                f"unknown key; {suggest(details['loc'][-1], model.model_fields)}"
+                if details["type"] == "extra_forbidden"
+                else remedy_for(details),
+            )
+            for details in error.errors()
+        ]
+        raise InputError(*problems) from None
+
+
 @dataclass(frozen=True)
 class Whole:
     """Marks a value with several forms, which an override replaces instead of merging into."""
 
     type_name: str
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Marks rows that may edit or remove those of a file, which the key `source` names."""
+
+    source: str
 
 
 def form(name: str) -> Tag:
@@ -51,6 +114,10 @@ def _refuse_boolean(value: object) -> object:
 def _drop_removed_rows(rows: object) -> object:
     if isinstance(rows, Mapping):
         return {name: row for name, row in rows.items() if row is not None}
+    return _no_rows_for_null(rows)
+
+
+def _no_rows_for_null(rows: object) -> object:
     return {} if rows is None else rows
 
 
@@ -74,6 +141,7 @@ Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 _Row = TypeVar("_Row")
 Rows: TypeAlias = Annotated[dict[Name, _Row], BeforeValidator(_drop_removed_rows)]
+PatchRows: TypeAlias = Annotated[dict[Name, _Row | None], BeforeValidator(_no_rows_for_null)]
 
 
 def by_name(rows: Mapping[str, _Row]) -> list[tuple[str, _Row]]:

@@ -89,7 +89,7 @@ class Noise(_Shape):
     """Picks the pattern: each cell gets a draw that is even on 0 to `value`."""
 
     def paint(self, field: Floats, grid: Grid) -> bool:
-        _add_noise(field, self.value, self.random_seed)
+        add_noise(field, self.value, self.random_seed)
         return True
 
 
@@ -123,7 +123,7 @@ def _bell(distances: Floats) -> None:
 
 
 @kernel
-def _add_noise(field: Floats, height: float, seed: int) -> None:
+def add_noise(field: Floats, height: float, seed: int) -> None:
     for z in range(field.shape[0]):
         row_seed = branch(seed, z)
         for x in range(field.shape[1]):

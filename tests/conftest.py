@@ -62,3 +62,21 @@ def python():
         return Finished(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture
+def plant_leak(monkeypatch):
+    """Makes a solver lose a share of one of its arrays in one tick, without booking it."""
+
+    def plant(solver, array, share, tick=27, where=..., block=None):
+        take_ticks = solver.take_ticks
+
+        def leaking(self, first, count):
+            refusal = take_ticks(self, first, count)
+            if first <= tick < first + count and block in (None, self.name):
+                self.arrays()[array][where] *= 1 - share
+            return refusal
+
+        monkeypatch.setattr(solver, "take_ticks", leaking)
+
+    return plant

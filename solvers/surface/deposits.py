@@ -110,9 +110,8 @@ class _Log(Depositor):
             ("amount", 0, "give an amount of at least 0"),
         ):
             for index in np.flatnonzero(log[column] < least)[:1]:
-                place = f"line {log['line'][index]}, column '{column}'"
-                fault = f"{place} holds {log[column][index]:g}; {remedy}"
-                inputs.problem(f"{key}.file", row.file, fault)
+                fault = f"holds {log[column][index]:g}; {remedy}"
+                inputs.cell_problem(f"{key}.file", row.file, log["line"][index], column, fault)
         amount = np.where(np.isnan(log["amount"]), row.amount, log["amount"])
         drops = make_drops(inputs.grid, log["tick"], log["x"], log["z"], amount, row.capacity)
         # A canonical order, so that shuffling the lines of a log changes no bit.

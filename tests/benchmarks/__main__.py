@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-MODULES = ["surface"]
+MODULES = ["surface", "flora"]
 
 
 def main(words):

@@ -108,7 +108,7 @@ def test_a_setting_without_effect_warns(command, overrides, message):
 
 def test_list_help_and_cfg_run_nothing(command):
     assert "experiment=plume" in command("list").out
-    assert "grid: viveiro" in command("--help").out
+    assert "grid: valley, viveiro" in command("--help").out
     assert "--multirun" in command("--hydra-help").out
     assert "hydra/launcher" in command("--info", "defaults", "ticks=3").out
     shown = command("--cfg", "job", "--resolve", "vars.breeze=0.7").out

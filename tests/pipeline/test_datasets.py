@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from compliance_checker.runner import CheckSuite, ComplianceChecker
+from shipped import EXPERIMENTS
 
 import wardian
 from wardian import RunFailed, WardianWarning
@@ -12,8 +13,6 @@ from wardian.pipeline.compose import Composer
 from wardian.pipeline.launch import prepare
 from wardian.solvers import Refusal
 from wardian.solvers.surface import Surface
-
-EXPERIMENTS = list(Composer().options("experiment"))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -109,15 +108,8 @@ def test_large_snapshots_stream_and_the_part_file_claims_nothing():
 
 
 @pytest.fixture
-def leak(monkeypatch):
-    take_ticks = Surface.take_ticks
-
-    def leaking(self, first, count):
-        take_ticks(self, first, count)
-        if first <= 27 < first + count:
-            self.arrays()["concentration"][...] *= 1 - 1e-8
-
-    monkeypatch.setattr(Surface, "take_ticks", leaking)
+def leak(plant_leak):
+    plant_leak(Surface, "concentration", 1e-8)
 
 
 def test_a_planted_leak_stops_the_run_and_keeps_the_file(command, leak):

@@ -6,20 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from shipped import EXPERIMENTS, processes_of
 
 import wardian
-from wardian.pipeline.compose import Composer
-from wardian.pipeline.launch import prepare
 from wardian.pipeline.registry import solver_names, solver_of
 from wardian.solvers import Grid
 from wardian.solvers.conformance import check_process
 from wardian.solvers.surface import Surface, SurfaceConfig
-
-EXPERIMENTS = list(Composer().options("experiment"))
-
-
-def processes_of(experiment):
-    return prepare(Composer(), [f"experiment={experiment}"]).simulation.processes
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)

@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from wardian.solvers.elementary import exp, ln
+from wardian.solvers.elementary import cos, exp, ln, sin
 from wardian.solvers.randomness import branch, uniform
 from wardian.solvers.summation import accumulate, total
 
@@ -31,7 +31,16 @@ def test_ln_is_within_one_ulp(low, high):
     assert worst_ulp(ln, mpmath.log, points) < 1
 
 
+@pytest.mark.parametrize("largest", [1e-6, 0.8, 7, 1e6])
+def test_sin_and_cos_are_within_one_ulp(largest):
+    points = np.append(RANDOM.uniform(-largest, largest, 3000), np.arange(1, 200) * np.pi / 2)
+    assert worst_ulp(sin, mpmath.sin, points) < 1
+    assert worst_ulp(cos, mpmath.cos, points) < 1
+
+
 def test_edge_values():
+    assert (sin(0.0), cos(0.0)) == (0, 1)
+    assert np.isnan([sin(math.inf), cos(2e6)]).all()
     assert [exp(x) for x in (0.0, -math.inf, -800.0, 710.0, math.inf)] == [1, 0, 0] + [math.inf] * 2
     assert [ln(x) for x in (1.0, 0.0, math.inf)] == [0, -math.inf, math.inf]
     assert np.isnan([exp(math.nan), ln(math.nan), ln(-1.0)]).all()

@@ -1,0 +1,115 @@
+"""The settings of a flora block."""
+
+from typing import Annotated, TypeAlias
+
+from pydantic import Field
+
+from wardian.solvers.fields import FieldSpec
+from wardian.solvers.flora.grammar import MOST_GENERATIONS, Grammar
+from wardian.solvers.schema import (
+    Config,
+    Count,
+    FileName,
+    Name,
+    NonNegative,
+    Number,
+    Patches,
+    PatchRows,
+    Positive,
+    Rows,
+    Share,
+)
+from wardian.solvers.series import SeriesSpec
+
+# Products of a few such numbers stay finite.
+LARGEST = 1e50
+
+_Size: TypeAlias = Annotated[NonNegative, Field(le=LARGEST)]
+_PositiveSize: TypeAlias = Annotated[Positive, Field(le=LARGEST)]
+_PositiveShare: TypeAlias = Annotated[Share, Field(gt=0)]
+_Radius: TypeAlias = Annotated[NonNegative, Field(le=10_000)]
+
+
+class Species(Config):
+    """A row needs every trait, from here or from the same name's row in `species_file`."""
+
+    grammar: Name | None = None
+    """The rule set: `fan`, `sprig`, or one of `grammars`."""
+    part: Annotated[Number, Field(ge=1, le=LARGEST)] | None = None
+    """A branch turns 1/part of a circle."""
+    seg: _PositiveSize | None = None
+    """Pixels per stroke."""
+    seg_mass: _PositiveSize | None = None
+    """Grams that generation 0 needs."""
+    fan: Annotated[Number, Field(ge=1, le=1000)] | None = None
+    """The price factor per generation."""
+    max_generation: Annotated[Count, Field(le=MOST_GENERATIONS)] | None = None
+    """The last generation."""
+    seed: _PositiveSize | None = None
+    """Grams at germination."""
+    catch: _PositiveShare | None = None
+    """The share of its light that it intercepts."""
+    thirst: _Size | None = None
+    """Water per unit of energy fixed."""
+    hunger: _Size | None = None
+    """Nutrient per unit of energy fixed."""
+    upkeep: _PositiveShare | None = None
+    """Energy per gram and tick."""
+    root: _Radius | None = None
+    """The root radius in cells."""
+    reach: _Radius | None = None
+    """The crown radius in cells."""
+    leafy: _Size | None = None
+    """Cells of leaf per gram."""
+    tall: _Size | None = None
+    """Cells of height per gram."""
+
+
+class Stand(Config):
+    species: Name
+    """The row that the stand copies."""
+    cell: tuple[Count, Count]
+    """Its column and row, [x, z], counted from 0. It must be soil."""
+    mass: _PositiveSize | None = None
+    """Grams at birth; null for the row's seed."""
+    born: Count = 0
+    """The tick at whose end it appears. It first grows in the next."""
+
+
+class Scatter(Config):
+    density: Rows[FieldSpec] = {}
+    """By species: the chance, from 0 to 1, that a soil cell gets a seedling at tick 0."""
+    random_seed: Count = 0
+    """Picks the pattern. Each species has its own, whichever others are listed."""
+
+
+class Capacity(Config):
+    water: _Size = 4.0
+    """The water that a soil cell holds when full."""
+    nutrient: _Size = 0.68
+    """The nutrient, likewise."""
+
+
+class FloraConfig(Config):
+    """Stands of plants that compete for light, water and nutrient."""
+
+    daylight: SeriesSpec = 12.0
+    """The light on an open cell."""
+    rain: SeriesSpec = 0.6
+    """Water put back per soil cell and tick."""
+    feed: SeriesSpec = 0.15
+    """Nutrient put back, likewise."""
+    capacity: Capacity = Capacity()
+    """Per soil cell, which starts full."""
+    species: Annotated[PatchRows[Species], Patches("species_file")] = {}
+    """Rows by name. The group `species` fills this."""
+    species_file: FileName | None = None
+    """More rows: a CSV with `name` and a column per trait. `species` patches it."""
+    grammars: Rows[Grammar] = {}
+    """More rule sets by name."""
+    stands: Rows[Stand] = {}
+    """Stands by name."""
+    stands_file: FileName | None = None
+    """More stands: a CSV with `species`, `x`, `z` and optionally `name`, `mass`, `born`."""
+    scatter: Scatter = Scatter()
+    """More stands, sown at random."""

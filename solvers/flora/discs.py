@@ -1,0 +1,31 @@
+"""Discs of cells. A radius r covers the offsets with dx² + dz² ≤ r²."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.compiled import inlined
+
+
+def disc_cells(radius: float) -> int:
+    """The cells of a whole disc, on the grid or not."""
+    limit = int(radius * radius)
+    reach = math.isqrt(limit)
+    return sum(2 * math.isqrt(limit - dz * dz) + 1 for dz in range(-reach, reach + 1))
+
+
+@inlined
+def disc_rows(stand: Any, radius: float, shape: tuple[int, int]) -> tuple[int, int]:
+    """The range of rows of the grid that a disc around a stand touches."""
+    reach = int(np.sqrt(np.floor(radius * radius)))
+    return max(stand.z - reach, 0), min(stand.z + reach + 1, shape[0])
+
+
+@inlined
+def disc_span(stand: Any, radius: float, z: int, shape: tuple[int, int]) -> tuple[int, int]:
+    """The range of flat cell indices that it covers in one of those rows."""
+    dz = z - stand.z
+    reach = int(np.sqrt(np.floor(radius * radius) - dz * dz))
+    start = z * shape[1]
+    return start + max(stand.x - reach, 0), start + min(stand.x + reach + 1, shape[1])

@@ -1,0 +1,90 @@
+"""The turtle that turns a generation into strokes, and strokes into pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats, digest, read_only
+from wardian.solvers.compiled import kernel
+from wardian.solvers.elementary import cos, sin
+from wardian.solvers.flora.grammar import Grammar, rewritten
+
+MOST_PIXELS_ACROSS = 512
+_STROKE, _LEFT, _RIGHT, _SAVE, _RESTORE = b"F+-[]"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    strokes: Floats
+    """(stroke, end, axis): x and height in pixels, with the foot at 0, 0."""
+    width: float
+    height: float
+    pixels: Array
+    """1 where there is ink, with row 0 at the bottom. Past 512 pixels across it is scaled down."""
+    digest: str
+    """SHA-256 of the strokes, which shows a change too small to move a pixel."""
+
+
+def draw(grammar: Grammar, generation: int, part: float, seg: float) -> Drawing:
+    word = rewritten(grammar, generation)
+    strokes = np.zeros((word.count("F"), 2, 2))
+    saved = np.zeros((word.count("["), 3))
+    _walk(np.frombuffer(word.encode(), np.uint8), float(part), float(seg), strokes, saved)
+    low = strokes.min(axis=(0, 1), initial=0)
+    size = strokes.max(axis=(0, 1), initial=0) - low
+    scale = min(1.0, (MOST_PIXELS_ACROSS - 1) / max(size.max(), 1.0))
+    columns, rows = (size * scale + 0.5).astype(np.int64) + 1
+    pixels = np.zeros((rows, columns), np.uint8)
+    _ink((strokes - low) * scale, pixels)
+    width, height = size.tolist()
+    return Drawing(read_only(strokes), width, height, read_only(pixels), digest({"": strokes}))
+
+
+def frame(drawings: Sequence[Drawing]) -> Array:
+    """The drawings' pixels on (drawing, row, column), standing in the middle of equal panes."""
+    rows, columns = (max((d.pixels.shape[axis] for d in drawings), default=1) for axis in (0, 1))
+    panes = np.zeros((len(drawings), rows, columns), np.uint8)
+    for pane, drawing in zip(panes, drawings, strict=True):
+        high, wide = drawing.pixels.shape
+        pane[:high, (columns - wide) // 2 :][:, :wide] = drawing.pixels
+    return panes
+
+
+def frame_digest(drawings: Sequence[Drawing]) -> str:
+    return digest({"": np.array([drawing.digest for drawing in drawings], "S64")})
+
+
+@kernel
+def _walk(word: Array, part: float, seg: float, strokes: Floats, saved: Floats) -> None:
+    """The turtle starts upward. Its heading is a count of turns, so no error builds up in it."""
+    x, y, turns = 0.0, 0.0, 0.0
+    drawn, depth = 0, 0
+    for symbol in word:
+        if symbol == _STROKE:
+            angle = 2 * np.pi * (np.fmod(turns, part) / part)
+            strokes[drawn, 0, 0], strokes[drawn, 0, 1] = x, y
+            x, y = x - seg * sin(angle), y + seg * cos(angle)
+            strokes[drawn, 1, 0], strokes[drawn, 1, 1] = x, y
+            drawn += 1
+        elif symbol == _LEFT:
+            turns += 1
+        elif symbol == _RIGHT:
+            turns -= 1
+        elif symbol == _SAVE:
+            saved[depth, 0], saved[depth, 1], saved[depth, 2] = x, y, turns
+            depth += 1
+        elif symbol == _RESTORE:
+            depth -= 1
+            x, y, turns = saved[depth, 0], saved[depth, 1], saved[depth, 2]
+
+
+@kernel
+def _ink(strokes: Floats, pixels: Array) -> None:
+    for stroke in strokes:
+        dx, dy = stroke[1, 0] - stroke[0, 0], stroke[1, 1] - stroke[0, 1]
+        steps = int(max(abs(dx), abs(dy))) + 1
+        for step in range(steps + 1):
+            row = int(stroke[0, 1] + dy * step / steps + 0.5)
+            column = int(stroke[0, 0] + dx * step / steps + 0.5)
+            pixels[min(row, pixels.shape[0] - 1), min(column, pixels.shape[1] - 1)] = 1

@@ -1,0 +1,155 @@
+"""The variables of a flora block."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardian.solvers.arrays import Array, Floats, Ints
+from wardian.solvers.flora.drawing import Drawing, frame
+from wardian.solvers.flora.light import shade_ground
+from wardian.solvers.flora.predictions import DESCRIPTIONS, predict
+from wardian.solvers.flora.roots import count_in_root_discs
+from wardian.solvers.flora.soil import RESOURCES, OwnSoil
+from wardian.solvers.flora.species import TRAITS, SpeciesTable, generation_at
+from wardian.solvers.flora.stands import LIMITS, Stands
+from wardian.solvers.grid import Grid, ground_mask
+from wardian.solvers.process import Variable
+
+_Reader = Callable[[], ArrayLike]
+
+
+@dataclass
+class Outputs:
+    grid: Grid
+    table: SpeciesTable
+    stands: Stands
+    soil: OwnSoil
+    first_daylight: float
+    last_daylight: Floats
+
+    @functools.cached_property
+    def variables(self) -> dict[str, Variable]:
+        return self._of_stands() | self._of_cells() | self._of_places() | self._of_species()
+
+    @functools.cached_property
+    def row_generations(self) -> Ints:
+        """Each row's generation at its ceiling in the open, where only light limits."""
+        rows = self.table.rows
+        predictions = predict(rows, np.zeros(len(rows), np.int64), self.first_daylight, None)
+        return predictions["predicted_generation"]
+
+    @functools.cached_property
+    def row_drawings(self) -> list[Drawing]:
+        return list(map(self.table.drawing, self.table.rows, self.row_generations))
+
+    def _of_stands(self) -> dict[str, Variable]:
+        of = self.stands.named
+        readers: dict[str, tuple[str, str, _Reader]] = {
+            "mass": ("g", "mass", lambda: of("mass")),
+            "height": ("1", "height in cells", lambda: of("mass") * of("tall")),
+            "leaf": ("1", "leaf area in cells", lambda: of("mass") * of("leafy")),
+            "lit": ("1", "light on the crown", lambda: of("lit")),
+            "caught": ("g", "energy caught in the tick", lambda: of("caught")),
+            "grown": ("g", "change of mass in the tick", lambda: of("grown")),
+            "ceiling": ("g", "mass that the catch could hold", lambda: of("caught") / of("upkeep")),
+            "generation": (
+                "1",
+                "generation shown",
+                lambda: self._generations()[self.stands.places],
+            ),
+            "segments": ("1", "strokes shown", self._segments),
+        }
+        variables = {name: Variable(("tick", "stand"), *entry) for name, entry in readers.items()}
+        flags = {"flag_values": np.arange(4, dtype=np.int32), "flag_meanings": " ".join(LIMITS)}
+        limit = Variable(
+            ("tick", "stand"), "1", "what limited the catch", lambda: of("limit"), flags
+        )
+        return variables | {"limit": limit}
+
+    def _of_cells(self) -> dict[str, Variable]:
+        on_grid = ("tick", "z", "x")
+        variables = {
+            name: Variable(
+                on_grid, "1", f"{name} in the soil", functools.partial(self.soil.field, name)
+            )
+            for name in RESOURCES
+        }
+        return variables | {"light": Variable(on_grid, "1", "light on the ground", self._light)}
+
+    def _of_places(self) -> dict[str, Variable]:
+        of, names = self.stands.named, np.array(self.table.names, object)
+        readers: dict[str, tuple[str, str, _Reader]] = {
+            "stand_species": ("1", "species", lambda: names[of("species")]),
+            "stand_x": ("1", "column of the stand's cell", lambda: of("x")),
+            "stand_z": ("1", "row of the stand's cell", lambda: of("z")),
+            "born": ("1", "tick of birth", lambda: of("born")),
+        }
+        for name, description in DESCRIPTIONS.items():
+            readers[name] = (*description, functools.partial(self._prediction, name))
+        return {name: Variable(("stand",), *entry) for name, entry in readers.items()}
+
+    def _of_species(self) -> dict[str, Variable]:
+        def drawings(attribute: str, dtype: type) -> _Reader:
+            return lambda: np.array([getattr(d, attribute) for d in self.row_drawings], dtype)
+
+        readers: dict[str, tuple[str, _Reader]] = {
+            f"row_{trait}": (f"the trait {trait}", functools.partial(self._trait, trait))
+            for trait in TRAITS
+        }
+        readers |= {
+            "drawing_generation": (
+                "generation at the ceiling in the open",
+                lambda: self.row_generations,
+            ),
+            "drawing_width": ("width of the drawing in pixels", drawings("width", float)),
+            "drawing_height": ("height of the drawing in pixels", drawings("height", float)),
+            "drawing_digest": ("SHA-256 of the drawing's strokes", drawings("digest", object)),
+        }
+        variables = {name: Variable(("species",), "1", *entry) for name, entry in readers.items()}
+        panes = ("species", "pixel_row", "pixel_column")
+        return variables | {
+            "drawing": Variable(
+                panes, "1", "ink, from the foot up", lambda: frame(self.row_drawings)
+            ),
+            "species_mass": Variable(
+                ("tick", "species"), "g", "mass of all stands", lambda: self._by_species("mass")
+            ),
+            "species_count": Variable(
+                ("tick", "species"),
+                "1",
+                "living stands",
+                lambda: self._by_species("alive").astype(np.int64),
+            ),
+        }
+
+    def _generations(self) -> Ints:
+        return generation_at(self.stands.records, self.stands.records["mass"])
+
+    def _segments(self) -> Array:
+        records = self.stands.records
+        strokes = self.table.strokes(records, self._generations()) * records["alive"]
+        return np.asarray(strokes[self.stands.places])
+
+    def _by_species(self, field: str) -> Floats:
+        records = self.stands.records
+        return np.bincount(records["species"], records[field], len(self.table.names)).astype(float)
+
+    def _light(self) -> Floats:
+        light = np.full(self.grid.cells, self.last_daylight)
+        shade_ground(self.stands.records, light, self.grid.shape)
+        return light.reshape(self.grid.shape)
+
+    def _trait(self, trait: str) -> Array:
+        values = self.table.rows[trait]
+        return np.array(self.table.grammar_names, object)[values] if trait == "grammar" else values
+
+    def _prediction(self, name: str) -> Array:
+        records = self.stands.records
+        soil_cells = np.zeros(len(records), np.int64)
+        is_soil = ground_mask(self.grid, "soil").ravel()
+        count_in_root_discs(records, is_soil, self.grid.shape, soil_cells)
+        predictions = predict(records, soil_cells, self.first_daylight, self.soil.first_refill)
+        return np.asarray(predictions[name][self.stands.places])

@@ -1,0 +1,132 @@
+"""Flora as a process."""
+
+import bisect
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, digest
+from wardian.solvers.budget import Budget
+from wardian.solvers.context import Context
+from wardian.solvers.errors import bad_input, suggest
+from wardian.solvers.flora.config import LARGEST, FloraConfig, Species, Stand
+from wardian.solvers.flora.drawing import Drawing, frame_digest
+from wardian.solvers.flora.growth import LEDGER
+from wardian.solvers.flora.light import cast_light
+from wardian.solvers.flora.outputs import Outputs
+from wardian.solvers.flora.planting import listed, plant_all
+from wardian.solvers.flora.roots import CELL
+from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
+from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
+from wardian.solvers.flora.stands import LEDGER_LINE
+from wardian.solvers.grid import Grid
+from wardian.solvers.process import Group, Process, Variable, in_batches
+from wardian.solvers.schema import checked
+from wardian.solvers.summation import accumulate, total
+
+
+class Flora(Process[FloraConfig]):
+    """Stands that grow on light, water and nutrient. The series are `daylight`, `rain`, `feed`."""
+
+    config_model = FloraConfig
+    groups = {"species": Group("species", ("",))}
+
+    def __init__(
+        self, config: FloraConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        inputs = self.inputs
+        self._grid = inputs.grid
+        inputs.reserve(2 * CELL.itemsize * self._grid.cells)
+        self._daylight = inputs.series("daylight", config.daylight, 0, LARGEST)
+        self._soil = OwnSoil(config, inputs)
+        self._table = SpeciesTable(config, inputs)
+        self._stands = plant_all(config, self._table, inputs)
+
+        records = self._stands.records
+        records["alive"] = records["born"] == 0
+        records["mass"] = records["birth_mass"] * records["alive"]
+        self._initial_mass = total(records["mass"])
+        self._books = np.zeros(1, LEDGER)
+        self._last_daylight = np.array(self._daylight.at(0))
+        stands, first_in_cell, shape, scratch, _ = self._stands.parts()
+        cast_light(stands, first_in_cell, shape, self._daylight.at(0), scratch)
+        self._outputs = Outputs(
+            self._grid,
+            self._table,
+            self._stands,
+            self._soil,
+            self._daylight.at(1),
+            self._last_daylight,
+        )
+
+    def take_ticks(self, first: int, count: int) -> None:
+        for start, ticks in in_batches(first, count):
+            daylight = self._daylight.over(start, ticks)
+            self._soil.take_ticks(self._stands.parts(), start, daylight, self._books)
+            self._last_daylight[()] = daylight[-1]
+
+    def plant(
+        self, name: str, species: str, cell: Sequence[int], mass: float | None = None
+    ) -> None:
+        """Add a stand at the cell [x, z], between ticks. It first grows in the next."""
+        key = self.inputs.full_key(f"stands.{name}")
+        given = {"species": species, "cell": cell, "mass": mass, "born": self.tick}
+        if not isinstance(name, str) or not name or "\0" in name or name in self._stands.names:
+            raise bad_input("name", name, "give text that no other stand is called")
+        record = listed({name: checked(Stand, given, key)}, self._table, self.inputs)
+        self.inputs.check()
+        record["alive"], record["mass"] = 1, record["birth_mass"]
+        self._stands.add(name, record)
+        accumulate(self._books["germinated"][0], float(record["mass"][0]))
+
+    def change_stand(self, name: str, **traits: float | str) -> None:
+        """Change traits in one stand's own copy of its row."""
+        stand, key = self._stands.records[self._place(name)], f"stands.{name}"
+        changed = checked(Species, traits, self.inputs.full_key(key)).model_dump(exclude_none=True)
+        row = self._table.record(key, self._table.traits(stand) | changed)
+        self.inputs.check()
+        for trait in ROW.names or ():
+            stand[trait] = row[trait]
+        self._stands.arrange(self._stands.records)
+
+    def drawing(self, name: str) -> Drawing:
+        """A stand in the generation that its mass now pays for."""
+        stand = self._stands.records[[self._place(name)]]
+        return self._table.drawing(stand[0], generation_at(stand, stand["mass"])[0])
+
+    def variables(self) -> Mapping[str, Variable]:
+        return self._outputs.variables
+
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        return {"stand": self._stands.names, "species": self._table.names}
+
+    def attributes(self) -> Mapping[str, str | float]:
+        covered = self._stands.arrays() | self._soil.arrays()
+        for name in LEDGER_LINE:
+            del covered[f"stand_{name}"]
+        return {"digest": digest(covered), "frame_digest": frame_digest(self._outputs.row_drawings)}
+
+    def budgets(self) -> Mapping[str, Budget]:
+        biomass = Budget(
+            initial=self._initial_mass,
+            stock=total(self._stands.records["mass"]),
+            flows={f: float(self._books[f][0, 0]) for f in ("germinated", "caught", "upkeep")},
+            tolerance=TOLERANCE,
+        )
+        return {"biomass": biomass, **self._soil.budgets(self._books)}
+
+    def arrays(self) -> Mapping[str, Array]:
+        own = {"ledger": self._books.view(np.float64), "daylight": self._last_daylight}
+        return own | self._stands.arrays() | self._soil.arrays()
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._stands.restore(state)
+        super().restore(state)
+
+    def _place(self, name: str) -> int:
+        names = self._stands.names
+        label = bisect.bisect_left(names, name)
+        if names[label : label + 1] != [name]:
+            raise bad_input("name", name, f"no such stand; {suggest(name, names)}")
+        return int(self._stands.places[label])
