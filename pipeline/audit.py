@@ -7,6 +7,7 @@ from wardian.pipeline.naming import identifier
 from wardian.pipeline.simulation import Simulation
 from wardian.solvers.budget import Budget
 from wardian.solvers.errors import InputError, Problem, WardianWarning, suggest
+from wardian.solvers.exchange import EXCHANGE_TOLERANCE, exchanges_of
 
 
 class Audit:
@@ -16,6 +17,8 @@ class Audit:
         self._block_of: dict[str, str] = {}
         self.budgets = self._measure()
         self.max_errors = dict.fromkeys(self.budgets, 0.0)
+        self.exchange_errors: dict[str, float] = {}
+        """The worst disagreement between each process and each partner that it trades with."""
         self.violated: set[str] = set()
         self._last_audited = -1
         problems = [
@@ -39,17 +42,24 @@ class Audit:
         self.budgets = self._measure()
         first, last = self._last_audited + 1, self._simulation.tick
         self._last_audited = last
+        ticks = f"tick {last}" if first == last else f"ticks {first} to {last}"
         faults = []
         for name, budget in self.budgets.items():
             error = budget.error
             self.max_errors[name] = max(self.max_errors[name], error)
             if error > budget.tolerance and name not in self.violated:
                 self.violated.add(name)
-                ticks = f"tick {last}" if first == last else f"ticks {first} to {last}"
                 faults.append(
                     f"{self._block_of[name]} broke the budget {name} in {ticks}: residual "
                     f"{budget.residual:.6g}, error {error:.3g}, tolerance {budget.tolerance:.3g}"
                 )
+        for block, process in self._simulation.processes.items():
+            for exchange in exchanges_of(process):
+                name = f"exchange_{block}_{exchange.partner}"
+                self.exchange_errors[name] = max(self.exchange_errors.get(name, 0), exchange.error)
+                if exchange.error > EXCHANGE_TOLERANCE and name not in self.violated:
+                    self.violated.add(name)
+                    faults.append(f"{block} {exchange.disagreement}, in {ticks}")
         if self._rules.on_violation == "stop":
             return "; ".join(faults) or None
         for fault in faults:
@@ -57,10 +67,13 @@ class Audit:
         return None
 
     def attributes(self) -> dict[str, str | float]:
+        broken = [error for name, error in self.exchange_errors.items() if name in self.violated]
         attributes: dict[str, str | float] = {
             "conservation_status": "failed" if self.violated else "passed",
-            "conservation_max_error": max(self.max_errors.values(), default=0.0),
+            "conservation_max_error": max([0.0, *self.max_errors.values(), *broken]),
         }
+        for name, error in self.exchange_errors.items():
+            attributes[f"conservation_{name}_max_error"] = error
         for name, budget in self.budgets.items():
             terms = {
                 "initial": budget.initial,

@@ -213,7 +213,7 @@ def _group(target: str) -> Group:
     if name not in ("experiment", "grid"):
         for solver in solver_names():
             if own := process_class(solver).groups.get(name):
-                group = Group(f"{solver}.{own.package}", own.replaces)
+                group = Group(f"{solver}.{own.package}".rstrip("."), own.replaces)
     return Group(package or group.package, group.replaces)
 
 

@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from wardian.pipeline.audit import Audit
 from wardian.pipeline.compose import Composer, parse_overrides
 from wardian.pipeline.hydra_loader import CONFIG_NAME, task_overrides
 from wardian.pipeline.interpolation import resolved
@@ -18,6 +19,7 @@ from wardian.pipeline.scenario import validated
 from wardian.pipeline.terminal import complain, progress, say, show_table
 from wardian.pipeline.writer import RESULT_NAME
 from wardian.solvers.errors import InputError, Problem, bad_input
+from wardian.solvers.exchange import EXCHANGE_TOLERANCE
 
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
@@ -39,7 +41,7 @@ def run_once(hydra: Hydra, composer: Composer, lines: list[str]) -> int:
             return run.execute(absolute, show_tick)
 
     outcome: Outcome = hydra.run(CONFIG_NAME, task, lines).return_value
-    _show_budgets(run)
+    _show_budgets(run.audit)
     if outcome.status == "failed":
         complain(f"Failed: {outcome.failure}")
     say(f"{run.settings.name}: {outcome.status} at tick {outcome.tick}")
@@ -90,20 +92,14 @@ def _check_jobs(hydra: Hydra, composer: Composer, config: DictConfig, folder: Pa
         raise InputError(*problems)
 
 
-def _show_budgets(run: Run) -> None:
-    audit = run.audit
-    show_table(
-        ("budget", "initial", "net flow", "final", "max error", "tolerance", "audit"),
-        (
-            (
-                name,
-                float(budget.initial),
-                float(sum(budget.flows.values())),
-                float(budget.stock),
-                f"{audit.max_errors[name]:.1e}",
-                f"{budget.tolerance:.1e}",
-                "FAILED" if name in audit.violated else "passed",
-            )
-            for name, budget in audit.budgets.items()
-        ),
-    )
+def _show_budgets(audit: Audit) -> None:
+    def verdict(name: str, error: float, tolerance: float) -> tuple[str, str, str]:
+        return f"{error:.1e}", f"{tolerance:.1e}", "FAILED" if name in audit.violated else "passed"
+
+    rows: list[tuple[object, ...]] = []
+    for name, budget in audit.budgets.items():
+        terms = map(float, (budget.initial, sum(budget.flows.values()), budget.stock))
+        rows.append((name, *terms, *verdict(name, audit.max_errors[name], budget.tolerance)))
+    for name, error in audit.exchange_errors.items():
+        rows.append((name, "", "", "", *verdict(name, error, EXCHANGE_TOLERANCE)))
+    show_table(("budget", "initial", "net flow", "final", "max error", "tolerance", "audit"), rows)

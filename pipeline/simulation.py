@@ -23,8 +23,8 @@ class Simulation:
         self.reader = reader or FileReader()
         self.tick = 0
         self.processes = _Builder(scenario, self.reader).build_all()
-        linked = {p.name for p in self.processes.values() if p.partners}
-        linked |= {partner.name for p in self.processes.values() for partner in p.partners}
+        self._partners = {partner for p in self.processes.values() for partner in p.partners}
+        linked = {name for name, p in self.processes.items() if p.partners or p in self._partners}
         self._linked = [p for name, p in self.processes.items() if name in linked]
         self._alone = [p for name, p in self.processes.items() if name not in linked]
         self._may_fall_out_of_step = len(self.processes) > 1 and any(
@@ -61,9 +61,11 @@ class Simulation:
         """Processes that meet no other take all their ticks at once; the rest take turns."""
         for process in self._alone:
             yield process, ticks
-        for _ in range(ticks if self._linked else 0):
+        while ticks and self._linked:
+            count = max(1, min(ticks, *(partner.ticks_unchanged() for partner in self._partners)))
             for process in self._linked:
-                yield process, 1
+                yield process, count
+            ticks -= count
 
 
 def _copied(state: State) -> State:

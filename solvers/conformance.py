@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.arrays import Array, digest
+from wardian.solvers.exchange import EXCHANGE_TOLERANCE, exchanges_of
 from wardian.solvers.process import Process
 
 _World = list[Process[Any]]
@@ -27,6 +28,10 @@ def check_process(build: Callable[[], Process[Any]], ticks: int = 12) -> None:
         for name, budget in process.budgets().items():
             fault = f"has an error of {budget.error:.3g} in the budget '{name}' at tick {tick}"
             _require(budget.error <= budget.tolerance, fault)
+        for exchange in exchanges_of(process):
+            _require(
+                exchange.error <= EXCHANGE_TOLERANCE, f"{exchange.disagreement} at tick {tick}"
+            )
     _check_variables(process)
     expected, outputs = _digest(stepped), _outputs(process)
     _require(_digest(_world(build())) == start, "starts from other bits when it is built again")

@@ -73,6 +73,12 @@ def exp(x: float) -> float:
 
 
 @inlined
+def first_order_share(x: float) -> float:
+    """1 − e^−x, to a few ulp even where x is tiny."""
+    return x - _exp_tail(-x) if abs(x) < 0.34 else 1.0 - exp(-x)
+
+
+@inlined
 def _split(x: float) -> tuple[float, float]:
     """(k, m) with x = 2^k · m and √½ ≤ m < √2."""
     subnormal = x < _SMALLEST_NORMAL

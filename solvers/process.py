@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,10 @@ from wardian.solvers.schema import Config
 MOST_SUBSTEPS = 10**7
 _BATCH_TICKS = 4096
 
+Exchanges: TypeAlias = Mapping[str, Mapping[str, float | tuple[float, ...]]]
+
 _Config = TypeVar("_Config", bound=Config)
+_Partner = TypeVar("_Partner", bound="Process[Any]")
 
 
 @dataclass(frozen=True)
@@ -80,14 +83,43 @@ class Process(ABC, Generic[_Config]):
         self.inputs = Inputs(self.name, grid, self.context)
         self.partners: list[Process[Any]] = []
         """The processes that this one reads or changes; it takes turns with them tick by tick."""
+        self.visitor: str | None = None
+        """While a process that has this one as its partner takes its ticks, that one's name."""
         self.tick = 0
+
+    def link(self, key: str, name: str, kind: type[_Partner]) -> _Partner:
+        """Make the block that the config names under `key` a partner. Call it in `__init__`."""
+        blocks, solver = self.context.partners, kind.__name__.lower()
+        if name not in blocks:
+            remedy = f"is not in `processes`; add a {solver} there, or {suggest(name, blocks)}"
+            raise bad_input(self.inputs.full_key(key), name, remedy)
+        partner = blocks[name]
+        if not isinstance(partner, kind):
+            raise bad_input(self.inputs.full_key(key), name, f"is no {solver}; name one that is")
+        if partner not in self.partners:
+            self.partners.append(partner)
+            partner.open_account(self.name)
+        return partner
+
+    def open_account(self, visitor: str) -> None:
+        """Called when another process links to this one, before any tick."""
+
+    def ticks_unchanged(self) -> int:
+        """For how many ticks those that link to this process need not take turns with it."""
+        return 0
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         """Take `ticks` ticks, or as many as come before one that is refused."""
         if operator.index(ticks) < 0:
             raise bad_input("ticks", ticks, "give a whole number of at least 0")
         last = self.tick + int(ticks)
-        refusal = self.take_ticks(self.tick + 1, int(ticks)) if ticks else None
+        for partner in self.partners:
+            partner.visitor = self.name
+        try:
+            refusal = self.take_ticks(self.tick + 1, int(ticks)) if ticks else None
+        finally:
+            for partner in self.partners:
+                partner.visitor = None
         self.tick = last if refusal is None else refusal.tick - 1
         return refusal
 
@@ -106,6 +138,14 @@ class Process(ABC, Generic[_Config]):
     @abstractmethod
     def arrays(self) -> Mapping[str, Array]:
         """The live arrays that hold the whole state, ledgers included, in canonical order."""
+
+    def exchanges(self) -> Exchanges:
+        """What has passed between this process and others, by their name and then by item.
+
+        Amounts are cumulative and inward positive, so the two entries for an item add up to 0.
+        An amount that is the sum of terms which may cancel is given as those terms.
+        """
+        return {}
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         """The labels along each dimension that the process brings."""

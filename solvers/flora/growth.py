@@ -1,6 +1,5 @@
 """One tick of the stands, and their ledger."""
 
-
 import numpy as np
 
 from wardian.solvers.arrays import Array

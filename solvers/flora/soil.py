@@ -1,6 +1,5 @@
 """Flora's own soil: cells that rain and feed refill."""
 
-
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats

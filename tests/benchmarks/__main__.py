@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-MODULES = ["surface", "flora"]
+MODULES = ["surface", "flora", "pool"]
 
 
 def main(words):

@@ -1,0 +1,99 @@
+"""A tick of the consumers: eating, dying and moving."""
+
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import kernel
+from wardian.solvers.pool.tab import available
+from wardian.solvers.summation import accumulate
+
+NOWHERE = -1
+# `excretes` and `remains` index the tab's credits. `dying` is the share that dies in a tick.
+ROW = np.dtype(
+    [(name, np.int64) for name in ("excretes", "remains")]
+    + [(name, np.float64) for name in ("biomass_yield", "dying", "grown_here", "dead_lately")]
+    + [("dead", np.float64, 2)]
+)
+# One row eating one resource, which `food` finds among the tab's debts. `appetite` is μ·T/yield.
+UPTAKE = np.dtype(
+    [(name, np.int64) for name in ("row", "food")]
+    + [(name, np.float64) for name in ("appetite", "half_saturation", "asked_here", "eaten_lately")]
+    + [("eaten", np.float64, 2)]
+)
+_BLOCK = 1024
+
+
+@kernel
+def feed(biomass: Floats, rows: Array, uptakes: Array, tab: tuple[Any, ...]) -> float:
+    """Each row asks for B·μ·S/(K + S)·T/yield, grows, excretes, and dies in part.
+
+    `uptakes` are in order of food. Returns the fastest growth, as a share of the biomass.
+    """
+    shown, fields, debts, credits = tab
+    fastest, cells = 0.0, biomass.shape[1]
+    for cell in range(cells):
+        start = 0
+        for food in range(len(debts)):
+            there = available(shown[fields[food], cell], debts[food, cell])
+            stop, asked = start, 0.0
+            while stop < len(uptakes) and uptakes[stop].food == food:
+                uptake = uptakes[stop]
+                saturation = there / (uptake.half_saturation + there) if there > 0.0 else 0.0
+                uptake.asked_here = biomass[uptake.row, cell] * uptake.appetite * saturation
+                asked += uptake.asked_here
+                stop += 1
+            share = there / asked if asked > there else 1.0
+            for uptake in uptakes[start:stop]:
+                row, eaten = rows[uptake.row], uptake.asked_here * share
+                debts[food, cell] += eaten
+                uptake.eaten_lately += eaten
+                row.grown_here += eaten * row.biomass_yield
+                if row.excretes != NOWHERE:
+                    credits[row.excretes, cell] += eaten * (1.0 - row.biomass_yield)
+            start = stop
+
+        for index in range(len(rows)):
+            row = rows[index]
+            if row.grown_here > fastest * biomass[index, cell]:
+                fastest = row.grown_here / biomass[index, cell]
+            grown, row.grown_here = biomass[index, cell] + row.grown_here, 0.0
+            dead = grown * row.dying
+            biomass[index, cell] = grown - dead
+            row.dead_lately += dead
+            if row.remains != NOWHERE:
+                credits[row.remains, cell] += dead
+
+        # Short sums keep their rounding small on a large grid.
+        if cell % _BLOCK == _BLOCK - 1 or cell == cells - 1:
+            for uptake in uptakes:
+                accumulate(uptake.eaten, uptake.eaten_lately)
+                uptake.eaten_lately = 0.0
+            for row in rows:
+                accumulate(row.dead, row.dead_lately)
+                row.dead_lately = 0.0
+    return fastest
+
+
+@kernel
+def move(
+    field: Floats, faces: tuple[Array, Array], share: float, substeps: int, old: Floats
+) -> None:
+    """The pool's periodic diffusion, in Float64 so that the rarest population keeps its digits."""
+    east, north = faces
+    nz, nx = field.shape
+    for _ in range(substeps):
+        for z in range(nz):
+            for x in range(nx):
+                old[z, x] = field[z, x]
+        for z in range(nz):
+            below, above = (z + nz - 1) % nz, (z + 1) % nz
+            level, south = east[min(z, len(east) - 1)], north[min(below, len(north) - 1)]
+            up = north[min(z, len(north) - 1)]
+            for x in range(nx):
+                left, right = x - 1 if x else nx - 1, x + 1 if x + 1 < nx else 0
+                here = old[z, x]
+                along = level[x] * (old[z, right] - here) + level[left] * (old[z, left] - here)
+                across = up[x] * (old[above, x] - here) + south[x] * (old[below, x] - here)
+                field[z, x] = max(0.0, here + share * (along + across))

@@ -1,0 +1,174 @@
+"""The consumers as a process."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wardian.solvers.arrays import Array
+from wardian.solvers.budget import Budget
+from wardian.solvers.consumers.config import Consumer, ConsumersConfig
+from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, feed, move
+from wardian.solvers.context import Context
+from wardian.solvers.elementary import first_order_share
+from wardian.solvers.grid import Grid
+from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.pool.process import Pool
+from wardian.solvers.pool.tab import Tab
+from wardian.solvers.process import Exchanges, Process, Variable
+from wardian.solvers.schema import LARGEST_FLOAT32, by_name
+from wardian.solvers.summation import total
+
+TOLERANCE = 1e-10
+_FASTEST_GROWTH = 0.1
+
+
+class Consumers(Process[ConsumersConfig]):
+    """Biomass fields. A script gives it its pool as `Context(partners={"pool": pool})`."""
+
+    config_model = ConsumersConfig
+
+    def __init__(
+        self, config: ConsumersConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        inputs = self.inputs
+        self._pool = self.link("pool", config.pool, Pool)
+        self._names = sorted(config.rows)
+        self._configs = [config.rows[name] for name in self._names]
+        inputs.reserve(8 * inputs.grid.cells * (len(self._names) + 2))
+        self._biomass = np.zeros((len(self._names), *inputs.grid.shape))
+        for biomass, (name, row) in zip(self._biomass, by_name(config.rows), strict=True):
+            biomass[:] = inputs.field(f"rows.{name}.initial", row.initial, high=LARGEST_FLOAT32)
+            self._check_resources(f"rows.{name}", row)
+        motilities = {f"rows.{name}.motility": row.motility for name, row in by_name(config.rows)}
+        self._spreading = Spreading(
+            motilities, self._pool._medium, self._pool.config.tick_duration, inputs
+        )
+        inputs.check()
+
+        gives = [name for row in self._configs for name in (row.excretes, row.remains) if name]
+        self._tab = Tab(
+            self._pool, inputs, [name for row in self._configs for name in row.eats], gives
+        )
+        self._rows, self._uptakes = self._tables()
+        self._initial = total(self._biomass)
+        self._before_moving = np.zeros(inputs.grid.shape)
+
+    def take_ticks(self, first: int, count: int) -> None:
+        tab, flat = self._tab, self._biomass.reshape(len(self._rows), self._before_moving.size)
+        faces, substeps, shares = self._spreading.plan()
+        for _ in range(count):
+            growth = feed(
+                flat, self._rows, self._uptakes, (tab.shown, tab.fields, tab.debts, tab.credits)
+            )
+            tab.settle()
+            for field, share, steps in zip(self._biomass, shares, substeps, strict=True):
+                if share:
+                    move(field, (faces.east, faces.north), share, steps, self._before_moving)
+            if growth > _FASTEST_GROWTH:
+                self.inputs.warn(
+                    "rows",
+                    f"growth exceeds 10% in a tick, which can pick the wrong winner; "
+                    f"shorten {self._pool.name}.tick_duration",
+                )
+
+    def variables(self) -> Mapping[str, Variable]:
+        on_grid = ("tick", "consumer", "z", "x")
+        return {"biomass": Variable(on_grid, "1", "biomass", lambda: self._biomass)}
+
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        return {"consumer": self._names}
+
+    def budgets(self) -> Mapping[str, Budget]:
+        """What is still on the tab counts as stock, so that the flows are the pool's own."""
+        potential, tab = self._pool._stock.potential, self._tab
+        eaten, given = self._traded()
+        debts, credits = tab.outstanding()
+        mass = dict.fromkeys(("respired", "died"), 0.0)
+        energy = dict.fromkeys(("work", "heat"), 0.0)
+        for uptake in self._uptakes:
+            row, amount = self._configs[uptake["row"]], float(uptake["eaten"][0])
+            waste = amount * (1 - row.biomass_yield)
+            released = amount * potential[tab.takes[uptake["food"]]]
+            if row.excretes is None:
+                mass["respired"] -= waste
+            else:
+                released -= waste * potential[row.excretes]
+            energy["work"] -= row.efficiency * released
+            energy["heat"] -= (1 - row.efficiency) * released
+        for row, dead in zip(self._configs, self._rows["dead"][:, 0].tolist(), strict=True):
+            mass["died"] -= dead if row.remains is None else 0.0
+
+        def budget(
+            initial: float, held: float, weight: Mapping[str, float], others: dict[str, float]
+        ) -> Budget:
+            def weighed(amounts: Mapping[str, float]) -> float:
+                return total(np.array([weight[name] * amount for name, amount in amounts.items()]))
+
+            owed, due = weighed(debts), weighed(credits)
+            return Budget(
+                initial=initial,
+                stock=held - owed + due,
+                flows={"withdrawn": weighed(eaten) - owed, "returned": due - weighed(given)}
+                | others,
+                tolerance=TOLERANCE,
+                scale=max(initial, held + owed + due),
+            )
+
+        return {
+            "biomass": budget(
+                self._initial, total(self._biomass), dict.fromkeys(potential, 1.0), mass
+            ),
+            "potential": budget(0.0, 0.0, potential, energy),
+        }
+
+    def exchanges(self) -> Exchanges:
+        return self._tab.exchanges(*self._traded())
+
+    def arrays(self) -> Mapping[str, Array]:
+        ledgers = {"eaten": self._uptakes["eaten"], "dead": self._rows["dead"]}
+        return {"biomass": self._biomass, **ledgers, **self._tab.arrays()}
+
+    def _traded(self) -> tuple[dict[str, float], dict[str, float]]:
+        """By resource, what the rows' own rates say that they ate and gave back."""
+        eaten, given = dict.fromkeys(self._tab.takes, 0.0), dict.fromkeys(self._tab.gives, 0.0)
+        for uptake in self._uptakes:
+            row, amount = self._configs[uptake["row"]], float(uptake["eaten"][0])
+            eaten[self._tab.takes[uptake["food"]]] += amount
+            if row.excretes is not None:
+                given[row.excretes] += amount * (1 - row.biomass_yield)
+        for row, dead in zip(self._configs, self._rows["dead"][:, 0].tolist(), strict=True):
+            if row.remains is not None:
+                given[row.remains] += dead
+        return eaten, given
+
+    def _check_resources(self, key: str, row: Consumer) -> None:
+        stock, inputs = self._pool._stock, self.inputs
+        for food in row.eats:
+            stock.find(inputs, f"{key}.eats", food)
+            if row.excretes is not None:
+                stock.require_downhill(inputs, f"{key}.excretes", food, row.excretes)
+        if row.excretes is not None:
+            stock.find(inputs, f"{key}.excretes", row.excretes)
+        if row.remains is not None:
+            stock.find(inputs, f"{key}.remains", row.remains)
+            stock.require_no_potential(inputs, f"{key}.remains", row.remains)
+
+    def _tables(self) -> tuple[Array, Array]:
+        duration, tab = self._pool.config.tick_duration, self._tab
+        rows = np.zeros(len(self._configs), ROW)
+        uptakes = np.zeros(sum(len(row.eats) for row in self._configs), UPTAKE)
+        for entry, row in zip(rows, self._configs, strict=True):
+            for key, name in ("excretes", row.excretes), ("remains", row.remains):
+                entry[key] = NOWHERE if name is None else tab.gives.index(name)
+            entry["biomass_yield"] = row.biomass_yield
+            entry["dying"] = first_order_share(row.mortality * duration)
+        meals = sorted(
+            (food, index) for index, row in enumerate(self._configs) for food in row.eats
+        )
+        for entry, (food, index) in zip(uptakes, meals, strict=True):
+            row = self._configs[index]
+            entry["row"], entry["food"] = index, tab.takes.index(food)
+            entry["appetite"] = min(row.eats[food].max_growth * duration / row.biomass_yield, 1e200)
+            entry["half_saturation"] = row.eats[food].half_saturation
+        return rows, uptakes

@@ -1,0 +1,82 @@
+"""The medium as a process."""
+
+import bisect
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.budget import Budget
+from wardian.solvers.context import Context
+from wardian.solvers.grid import Grid
+from wardian.solvers.medium.config import MediumConfig
+from wardian.solvers.medium.faces import Faces
+from wardian.solvers.process import Process, Variable
+from wardian.solvers.schema import LARGEST_FLOAT32, LARGEST_INTEGER, by_name
+
+
+class Medium(Process[MediumConfig]):
+    """A permeability that a pool reads when it diffuses."""
+
+    config_model = MediumConfig
+
+    def __init__(
+        self, config: MediumConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        inputs = self.inputs
+        inputs.reserve(8 * (2 + len(config.changes)) * inputs.grid.cells)
+        self._permeability = inputs.field("permeability", config.permeability, high=LARGEST_FLOAT32)
+        self._changes: dict[int, Floats] = {}
+        for name, change in by_name(config.changes):
+            if change.tick in self._changes:
+                inputs.problem(
+                    f"changes.{name}.tick", change.tick, "has another change; merge the two"
+                )
+            key = f"changes.{name}.permeability"
+            self._changes[change.tick] = inputs.field(
+                key, change.permeability, high=LARGEST_FLOAT32
+            )
+        inputs.check()
+        self._ticks = sorted(self._changes)
+        self._highest_ever = max(
+            float(p.max()) for p in (self._permeability, *self._changes.values())
+        )
+
+    @functools.cached_property
+    def _faces(self) -> Faces:
+        return Faces.of(self._permeability)
+
+    def take_ticks(self, first: int, count: int) -> None:
+        made = bisect.bisect_left(self._ticks, first + count)
+        if made and self._ticks[made - 1] >= first:
+            self._become(self._changes[self._ticks[made - 1]])
+
+    def set_permeability(self, permeability: Floats) -> None:
+        """Replace the field between ticks."""
+        field = self.inputs.field("permeability", np.asarray(permeability), high=LARGEST_FLOAT32)
+        self.inputs.check()
+        self._become(field)
+
+    def ticks_unchanged(self) -> int:
+        made = bisect.bisect_right(self._ticks, self.tick)
+        return self._ticks[made] - self.tick - 1 if made < len(self._ticks) else LARGEST_INTEGER
+
+    def variables(self) -> Mapping[str, Variable]:
+        on_grid = ("tick", "z", "x")
+        return {"permeability": Variable(on_grid, "1", "permeability", lambda: self._permeability)}
+
+    def budgets(self) -> Mapping[str, Budget]:
+        return {}
+
+    def arrays(self) -> Mapping[str, Array]:
+        return {"permeability": self._permeability}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        super().restore(state)
+        self._become(self._permeability)
+
+    def _become(self, permeability: Floats) -> None:
+        self._permeability[...] = permeability
+        vars(self).pop("_faces", None)

@@ -1,0 +1,69 @@
+"""The settings of a pool block."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from wardian.solvers.fields import FieldSpec
+from wardian.solvers.schema import LARGEST_FLOAT32, Config, Name, NonNegative, Rows, Share
+from wardian.solvers.series import SeriesSpec
+
+DEFAULT_EFFICIENCY = 0.4
+
+
+class Resource(Config):
+    potential: Annotated[NonNegative, Field(le=LARGEST_FLOAT32)] = 0.0
+    """The energy in a unit of its mass."""
+    initial: FieldSpec = 0.0
+    """The concentration at tick 0."""
+    diffusion: NonNegative = 0.1
+    """D, in length² per unit time."""
+
+
+class Rated(Config):
+    rate: SeriesSpec
+    """Per cell and unit time."""
+    mask: FieldSpec = 1.0
+    """Multiplies the rate in each cell."""
+
+
+class Source(Rated):
+    resource: Name
+    """The resource."""
+    budget: NonNegative | None = None
+    """The most mass that it may ever move; null for no end."""
+
+
+class Sink(Source):
+    proportional: bool = False
+    """Ask for the share 1 − exp(−rate × mask × tick_duration), instead of a fixed amount."""
+
+
+class Conversion(Rated):
+    origin: Name = Field(alias="from")
+    """The resource that loses the share 1 − exp(−rate × mask × tick_duration)."""
+    to: Name
+    """The resource that gains it, of lower potential."""
+    efficiency: Share = DEFAULT_EFFICIENCY
+    """The share of the released potential that is work. The rest is heat."""
+
+
+class PoolConfig(Config):
+    """Float32 resource fields on a periodic grid."""
+
+    resources: Annotated[Rows[Resource], Field(min_length=1)] = {
+        "substrate_a": Resource.model_construct(potential=4.0, initial=1.0),
+        "substrate_b": Resource.model_construct(potential=3.0, initial=1.0),
+        "byproduct": Resource.model_construct(potential=1.0),
+    }
+    """Resources by name. A scenario that lists its own replaces these."""
+    tick_duration: NonNegative = 1.0
+    """The time that a tick covers, for the pool's consumers too."""
+    medium: Name | None = None
+    """The name of a medium block; null for a permeability of 1."""
+    sources: Rows[Source] = {}
+    """What adds mass. The group `sources` fills this and `sinks`."""
+    sinks: Rows[Sink] = {}
+    """What removes it."""
+    conversions: Rows[Conversion] = {}
+    """What turns one resource into another."""

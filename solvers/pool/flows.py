@@ -1,0 +1,194 @@
+"""Sources, sinks and conversions: the part of a tick that comes before diffusion."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import inlined, kernel, subkernel
+from wardian.solvers.elementary import first_order_share
+from wardian.solvers.inputs import Inputs
+from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
+from wardian.solvers.pool.ledger import book_conversion
+from wardian.solvers.pool.resources import Resources
+from wardian.solvers.pool.storage import give, held, take
+from wardian.solvers.schema import LARGEST_FLOAT32, by_name
+from wardian.solvers.summation import accumulate, sum_flat
+
+# `dose` is the rate × tick_duration for which the row's demands were last worked out.
+_ROW = np.dtype(
+    [(name, np.int64) for name in ("resource", "to", "proportional")]
+    + [(name, np.float64) for name in ("budget", "efficiency", "dose")]
+    + [("moved", np.float64, 2)]
+)
+KINDS = ("sources", "sinks", "conversions")
+
+
+class Flows:
+    """All rows in one table: sources, sinks, then conversions, each in order of name."""
+
+    def __init__(self, config: PoolConfig, resources: Resources, inputs: Inputs) -> None:
+        self._duration = config.tick_duration
+        tables: Sequence[Mapping[str, Rated]] = config.sources, config.sinks, config.conversions
+        listed = [
+            (f"{k}.{n}", row) for k, t in zip(KINDS, tables, strict=True) for n, row in by_name(t)
+        ]
+        self._ends = len(config.sources), len(config.sources) + len(config.sinks)
+        self.of = {"source": slice(self._ends[0]), "sink": slice(*self._ends)}
+        cells = inputs.grid.cells
+        inputs.reserve(8 * cells * (3 * len(listed) + 1))
+        self.rows = np.zeros(len(listed), _ROW)
+        self.masks = np.zeros((len(listed), cells))
+        self._rates = []
+        for entry, mask, (key, row) in zip(self.rows, self.masks, listed, strict=True):
+            mask[:] = inputs.field(f"{key}.mask", row.mask, high=LARGEST_FLOAT32).ravel()
+            self._rates.append(inputs.series(f"{key}.rate", row.rate, 0, LARGEST_FLOAT32))
+            _describe(entry, key, row, resources, inputs)
+            rate = self._rates[-1].values.max()
+            if (
+                not entry["proportional"]
+                and not float(rate) * float(mask.max()) * self._duration <= LARGEST_FLOAT32
+            ):
+                remedy = "times mask and tick_duration overflows Float32 (3.4e38); use larger units"
+                inputs.problem(f"{key}.rate", rate, remedy)
+        self._demands = np.zeros_like(self.masks)
+        most = max(1, len(config.sinks), len(config.conversions))
+        self._scratch = np.zeros((most + 1, cells if listed else 0))
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.rows, self._ends, self.masks, self._demands, self._scratch
+
+    def doses(self, first: int, count: int) -> Floats:
+        """rate × tick_duration on (tick, row)."""
+        doses = np.empty((count, len(self._rates)))
+        for row, rate in enumerate(self._rates):
+            doses[:, row] = rate.values[0] if len(rate.values) == 1 else rate.over(first, count)
+        with np.errstate(over="ignore"):
+            return np.minimum(doses * self._duration, 1e250)
+
+    def rates(self, tick: int) -> Floats:
+        return np.array([rate.at(tick) for rate in self._rates])
+
+    def remaining(self) -> Floats:
+        moved = self.rows["moved"]
+        return np.asarray(np.maximum(0.0, self.rows["budget"] - moved[:, 0] - moved[:, 1]))
+
+
+def _describe(entry: Any, key: str, row: Rated, resources: Resources, inputs: Inputs) -> None:
+    entry["budget"] = np.inf
+    if isinstance(row, Source):
+        entry["resource"] = resources.find(inputs, f"{key}.resource", row.resource)
+        entry["proportional"] = isinstance(row, Sink) and row.proportional
+        entry["budget"] = np.inf if row.budget is None else row.budget
+    elif isinstance(row, Conversion):
+        entry["resource"] = resources.find(inputs, f"{key}.from", row.origin)
+        entry["to"] = resources.find(inputs, f"{key}.to", row.to)
+        entry["proportional"], entry["efficiency"] = True, row.efficiency
+        resources.require_downhill(inputs, f"{key}.to", row.origin, row.to)
+
+
+@kernel
+def apply_flows(stock: tuple[Array, Array, Array], parts: tuple[Any, ...], doses: Floats) -> bool:
+    """One tick's sources, sinks and conversions. Says whether any cell is full."""
+    values, remainders, ledger = stock
+    rows, (sinks, conversions), masks, demands, scratch = parts
+    for index in range(len(rows)):
+        if rows[index].dose != doses[index]:
+            rows[index].dose = doses[index]
+            _work_out_demands(rows[index], masks[index], demands[index])
+    full = False
+
+    for index in range(sinks):
+        row, amounts = rows[index], scratch[0]
+        share = _within_budget(row, demands[index])
+        for cell in range(len(amounts)):
+            amounts[cell] = demands[index, cell] * share
+        full |= give(values[row.resource], remainders[row.resource], amounts)
+        accumulate(ledger[row.resource].sourced, _spend(row, amounts))
+
+    _compete(values, remainders, rows[sinks:conversions], demands[sinks:conversions], scratch)
+    for index in range(conversions - sinks):
+        row = rows[sinks + index]
+        accumulate(ledger[row.resource].sunk, _spend(row, scratch[index]))
+
+    _compete(values, remainders, rows[conversions:], demands[conversions:], scratch)
+    for index in range(len(rows) - conversions):
+        row, amounts = rows[conversions + index], scratch[index]
+        taken = sum_flat(amounts)
+        full |= give(values[row.to], remainders[row.to], amounts)
+        book_conversion(ledger, row.resource, row.to, (taken, sum_flat(amounts)), row.efficiency)
+    return full
+
+
+@inlined
+def _work_out_demands(row: Any, mask: Floats, demands: Floats) -> None:
+    """What each cell is asked for: a share of what it holds, or an amount."""
+    for cell in range(len(mask)):
+        dose = row.dose * mask[cell]
+        demands[cell] = first_order_share(dose) if row.proportional else dose
+
+
+@subkernel
+def _compete(
+    values: Array, remainders: Array, rows: Array, demands: Floats, scratch: Floats
+) -> None:
+    """Take what the rows ask for, all from one snapshot, and leave each row's part in `scratch`."""
+    together = scratch[-1]
+    for index in range(len(rows)):
+        row, asked = rows[index], scratch[index]
+        value, remainder, demand = values[row.resource], remainders[row.resource], demands[index]
+        for cell in range(len(asked)):
+            asked[cell] = demand[cell] * (held(value, remainder, cell) if row.proportional else 1.0)
+        if row.budget < np.inf:
+            # What a cell does not hold must not count against the budget.
+            for cell in range(len(asked)):
+                together[cell] = min(asked[cell], held(value, remainder, cell))
+            share = _within_budget(row, together)
+            for cell in range(len(asked) if share < 1.0 else 0):
+                asked[cell] = together[cell] * share
+
+    for resource in range(len(values)):
+        rivals, last = 0, 0
+        for index in range(len(rows)):
+            if rows[index].resource == resource:
+                rivals, last = rivals + 1, index
+        if rivals == 1:
+            take(values[resource], remainders[resource], scratch[last])
+        elif rivals:
+            _share_out(values[resource], remainders[resource], resource, rows, scratch)
+
+
+@inlined
+def _share_out(value: Array, remainder: Array, resource: int, rows: Array, scratch: Floats) -> None:
+    together = scratch[-1]
+    for cell in range(len(together)):
+        together[cell] = 0.0
+        for index in range(len(rows)):
+            together[cell] += scratch[index, cell] if rows[index].resource == resource else 0.0
+        for index in range(len(rows) if together[cell] > 0.0 else 0):
+            scratch[index, cell] /= together[cell] if rows[index].resource == resource else 1.0
+    take(value, remainder, together)
+    for index in range(len(rows)):
+        for cell in range(len(together) if rows[index].resource == resource else 0):
+            scratch[index, cell] *= together[cell]
+
+
+@inlined
+def _left(row: Any) -> float:
+    return float(max(0.0, row.budget - row.moved[0] - row.moved[1]))
+
+
+@inlined
+def _within_budget(row: Any, amounts: Floats) -> float:
+    """The share of the amounts that the row's budget still allows."""
+    asked = sum_flat(amounts) if row.budget < np.inf else 0.0
+    return _left(row) / asked if asked > _left(row) else 1.0
+
+
+@inlined
+def _spend(row: Any, amounts: Floats) -> float:
+    # The sum's last bit must not pass the budget.
+    moved = min(sum_flat(amounts), _left(row))
+    accumulate(row.moved, moved)
+    return moved

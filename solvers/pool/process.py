@@ -1,0 +1,237 @@
+"""The pool as a process."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.budget import Budget
+from wardian.solvers.compiled import kernel
+from wardian.solvers.context import Context
+from wardian.solvers.errors import bad_input
+from wardian.solvers.grid import Grid
+from wardian.solvers.medium.faces import Faces
+from wardian.solvers.medium.process import Medium
+from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.pool import outputs, storage
+from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
+from wardian.solvers.pool.diffusion import Diffusion, diffuse
+from wardian.solvers.pool.flows import Flows, apply_flows
+from wardian.solvers.pool.ledger import book_conversion
+from wardian.solvers.pool.requests import Places
+from wardian.solvers.pool.resources import Resources
+from wardian.solvers.process import Exchanges, Group, Process, Variable, in_batches
+from wardian.solvers.summation import accumulate, total
+
+_TRADES = ("withdrawn", "returned")
+
+
+class Pool(Process[PoolConfig]):
+    """Resource fields. The series are the rates, such as `sources.feed.rate`.
+
+    Cells are given as [x, z] pairs. A bad request raises `InputError` and changes nothing.
+    """
+
+    config_model = PoolConfig
+    groups = {"sources": Group("", ("sources", "sinks"))}
+
+    def __init__(
+        self, config: PoolConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        self._grid = self.inputs.grid
+        self._stock = Resources(config, self.inputs)
+        self.resources = self._stock.names
+        """The resources' names, sorted. Every array over resources has this order."""
+        self._flows = Flows(config, self._stock, self.inputs)
+        self._medium = None if config.medium is None else self.link("medium", config.medium, Medium)
+        diffusions = {
+            f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
+        }
+        self._spreading = Spreading(diffusions, self._medium, config.tick_duration, self.inputs)
+        self.inputs.check()
+        self._diffusion = Diffusion(self._grid, self.context.threads)
+        self._initial = self._stock.masses()
+        self._traded: dict[str, Floats] = {}
+
+    def take_ticks(self, first: int, count: int) -> None:
+        faces, substeps, shares = self._spreading.plan()
+        stock, full = self._stock, False
+        for start, ticks in in_batches(first, count):
+            if not len(self._flows.rows):
+                self._diffuse(faces, substeps * ticks, shares)
+            elif self._diffusion.threads == 1:
+                plan = (
+                    self._stock.on_grid,
+                    faces.east,
+                    faces.north,
+                    shares,
+                    substeps,
+                    self._diffusion.fluxes[0],
+                )
+                full |= _take_ticks(
+                    stock.parts(), self._flows.parts(), self._flows.doses(start, ticks), plan
+                )
+            else:
+                for doses in self._flows.doses(start, ticks):
+                    full |= apply_flows(stock.parts(), self._flows.parts(), doses)
+                    self._diffuse(faces, substeps, shares)
+        if full:
+            self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
+
+    def allocate(self, cells: ArrayLike, requests: ArrayLike | Mapping[str, ArrayLike]) -> Floats:
+        """Grant requests on (resource, consumer). Each consumer stands on one of `cells`.
+
+        A cell gives what is asked or all that it shows, and its consumers share that in
+        proportion. Requests by name get their rows of grants in that same order.
+        """
+        places = Places.of(cells, self._grid)
+        if not isinstance(requests, Mapping):
+            matrix = np.asarray(requests, np.float64)
+            if matrix.shape != (len(self.resources), len(places.at)):
+                remedy = f"needs the rows {', '.join(self.resources)}, and a column for each cell"
+                raise bad_input("requests", matrix.tolist(), remedy)
+            requests = dict(zip(self.resources, matrix, strict=True))
+        asked = {
+            self._index("requests", n): places.amounts("requests", a) for n, a in requests.items()
+        }
+        grants = [
+            self._move(index, places, amounts, "withdrawn") for index, amounts in asked.items()
+        ]
+        return np.array(grants).reshape(len(asked), len(places.at))
+
+    def add(
+        self, resource: str, cells: ArrayLike, amounts: ArrayLike, external: bool = False
+    ) -> Floats:
+        """Return mass to cells, or supply it from outside. The caller keeps what is not added."""
+        index, places = self._index("resource", resource), Places.of(cells, self._grid)
+        offered = places.amounts("amounts", amounts)
+        return self._move(index, places, offered, "supplied" if external else "returned")
+
+    def convert(
+        self,
+        origin: str,
+        to: str,
+        cells: ArrayLike,
+        amounts: ArrayLike,
+        efficiency: float = DEFAULT_EFFICIENCY,
+    ) -> tuple[float, float, float]:
+        """Move mass to a resource of lower potential, and return the mass, work and heat."""
+        source, target = self._index("origin", origin), self._index("to", to)
+        self._stock.require_downhill(self.inputs, "to", origin, to)
+        self.inputs.check()
+        if not 0 <= efficiency <= 1:
+            raise bad_input("efficiency", efficiency, "give a number from 0 to 1")
+        places = Places.of(cells, self._grid)
+        moved, totals = places.gathered(places.amounts("amounts", amounts)), []
+        values, remainders, ledger = self._stock.parts()
+        for index, operation in (source, storage.take), (target, storage.give):
+            value, remainder = values[index, places.cells], remainders[index, places.cells]
+            operation(value, remainder, moved)
+            values[index, places.cells], remainders[index, places.cells] = value, remainder
+            totals.append(total(moved))
+        work, heat = book_conversion(
+            ledger, source, target, (totals[0], totals[1]), float(efficiency)
+        )
+        return totals[0], work, heat
+
+    def inventory(self) -> dict[str, dict[str, float]]:
+        """Each resource's `mass` and `potential`, remainders included."""
+        return {
+            name: {"mass": mass, "potential": mass * self._stock.potential[name]}
+            for name, mass in zip(self.resources, self._stock.masses(), strict=True)
+        }
+
+    def statistics(self) -> dict[str, dict[str, float]]:
+        """The `min`, `max`, `mean` and `std` of each resource's concentration."""
+        return {
+            name: {
+                "min": float(values.min()),
+                "max": float(values.max()),
+                "mean": float(values.mean(dtype=np.float64)),
+                "std": float(values.std(dtype=np.float64)),
+            }
+            for name, values in zip(self.resources, self._stock.values, strict=True)
+        }
+
+    def open_account(self, visitor: str) -> None:
+        self._traded[visitor] = np.zeros((len(_TRADES), len(self.resources), 2))
+
+    def exchanges(self) -> Exchanges:
+        return {
+            visitor: {
+                f"{name}.{trade}": sign * amount
+                for trade, sign, amounts in zip(
+                    _TRADES, (-1, 1), traded[:, :, 0].tolist(), strict=True
+                )
+                for name, amount in zip(self.resources, amounts, strict=True)
+            }
+            for visitor, traded in self._traded.items()
+        }
+
+    def variables(self) -> Mapping[str, Variable]:
+        return outputs.variables(self._stock, self._flows, self._grid, lambda: self.tick)
+
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        config = self.config
+        return {
+            "resource": self.resources,
+            "source": sorted(config.sources),
+            "sink": sorted(config.sinks),
+        }
+
+    def budgets(self) -> Mapping[str, Budget]:
+        return outputs.budgets(self._stock, self._initial)
+
+    def arrays(self) -> Mapping[str, Array]:
+        stock = self._stock
+        return {
+            "concentration": stock.on_grid[0],
+            "remainder": stock.on_grid[1],
+            "ledger": stock.ledger.view(np.float64),
+            "moved": self._flows.rows["moved"],
+            **{f"traded_{visitor}": traded for visitor, traded in self._traded.items()},
+        }
+
+    def _index(self, key: str, resource: str) -> int:
+        index = self._stock.find(self.inputs, key, resource)
+        self.inputs.check()
+        return index
+
+    def _move(self, index: int, places: Places, amounts: Floats, flow: str) -> Floats:
+        values, moved = self._stock.values[index, places.cells], places.gathered(amounts)
+        self._move_shown(index, values, moved, flow)
+        self._stock.values[index, places.cells] = values
+        return places.shared(moved, amounts)
+
+    def _move_shown(self, index: int, values: Array, amounts: Floats, flow: str) -> None:
+        """Change some of a resource's values, book it, and replace the amounts by what moved."""
+        (storage.take_shown if flow == "withdrawn" else storage.give_shown)(values, amounts)
+        moved = total(amounts)
+        accumulate(self._stock.ledger[flow][index], moved)
+        if self.visitor is not None and flow in _TRADES:
+            accumulate(self._traded[self.visitor][_TRADES.index(flow), index], moved)
+
+    def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
+        values, remainders = self._stock.on_grid
+        for index in np.flatnonzero(shares):
+            self._diffusion.run(
+                values[index], remainders[index], faces, shares[index], int(substeps[index])
+            )
+
+
+@kernel
+def _take_ticks(
+    stock: tuple[Any, ...], flows: tuple[Any, ...], doses: Floats, plan: tuple[Any, ...]
+) -> bool:
+    (values, remainders), east, north, shares, substeps, fluxes = plan
+    full = False
+    for tick in range(len(doses)):
+        full |= apply_flows(stock, flows, doses[tick])
+        for index in range(len(shares)):
+            if shares[index] > 0:
+                field = values[index], remainders[index], east, north, shares[index]
+                diffuse(field, substeps[index], fluxes)
+    return full

@@ -1,0 +1,64 @@
+"""The resources' fields and ledger, and the checks on names and potentials."""
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, aligned_zeros
+from wardian.solvers.errors import suggest
+from wardian.solvers.inputs import Inputs
+from wardian.solvers.pool.config import PoolConfig
+from wardian.solvers.pool.ledger import ENTRY
+from wardian.solvers.schema import LARGEST_FLOAT32
+from wardian.solvers.summation import total
+
+_SMALLEST_FLOAT32 = 1.2e-38
+
+
+class Resources:
+    """Everything is in order of name. `values` and `remainders` are on (resource, flat cell)."""
+
+    def __init__(self, config: PoolConfig, inputs: Inputs) -> None:
+        self.names = tuple(sorted(config.resources))
+        self.potential = {name: config.resources[name].potential for name in self.names}
+        shape = len(self.names), inputs.grid.cells
+        inputs.reserve((8 * shape[0] + 8) * shape[1])
+        self.values = aligned_zeros(shape, np.float32)
+        self.remainders = aligned_zeros(shape, np.float32)
+        self.on_grid = tuple(
+            a.reshape(-1, *inputs.grid.shape) for a in (self.values, self.remainders)
+        )
+        for values, name in zip(self.values, self.names, strict=True):
+            key = f"resources.{name}.initial"
+            field = inputs.field(key, config.resources[name].initial)
+            if (largest := field.max()) > LARGEST_FLOAT32:
+                inputs.problem(key, largest, "overflows Float32 (3.4e38); use larger units")
+            elif 0 < largest < _SMALLEST_FLOAT32:
+                inputs.problem(key, largest, "underflows Float32 (1.2e-38); use smaller units")
+            else:
+                # Adding zero turns −0 into 0, which the steps between Float32 values rely on.
+                np.add(field.ravel(), 0.0, out=values, casting="same_kind")
+        self.ledger = np.zeros(len(self.names), ENTRY)
+        self.ledger["potential"] = list(self.potential.values())
+
+    def parts(self) -> tuple[Array, Array, Array]:
+        return self.values, self.remainders, self.ledger
+
+    def masses(self) -> list[float]:
+        return [total(v) + total(r) for v, r in zip(self.values, self.remainders, strict=True)]
+
+    def find(self, inputs: Inputs, key: str, name: str) -> int:
+        """A resource's index. If there is none, the problem is noted under `key`."""
+        if name not in self.potential:
+            inputs.problem(key, name, f"no such resource; {suggest(name, self.names)}")
+            return 0
+        return self.names.index(name)
+
+    def require_downhill(self, inputs: Inputs, key: str, origin: str, to: str) -> None:
+        high, low = self.potential.get(origin, np.inf), self.potential.get(to, -np.inf)
+        if low >= high:
+            remedy = f"has potential {low:g}; name a resource below the {high:g} of {origin}"
+            inputs.problem(key, to, remedy)
+
+    def require_no_potential(self, inputs: Inputs, key: str, name: str) -> None:
+        if potential := self.potential.get(name):
+            remedy = f"has potential {potential:g}, but only mass moves; name one of potential 0"
+            inputs.problem(key, name, remedy)
