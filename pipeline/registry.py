@@ -9,6 +9,7 @@ from wardian.solvers.process import Process
 _SHIPPED = {
     "surface": "wardian.solvers.surface:Surface",
     "flora": "wardian.solvers.flora:Flora",
+    "vessel": "wardian.solvers.vessel:Vessel",
     "pool": "wardian.solvers.pool:Pool",
     "medium": "wardian.solvers.medium:Medium",
     "consumers": "wardian.solvers.consumers:Consumers",

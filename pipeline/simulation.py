@@ -53,6 +53,11 @@ class Simulation:
             process.restore(state[name])
             self.tick = process.tick
 
+    def config(self) -> str:
+        """The scenario as YAML, with what the processes filled in from their libraries."""
+        blocks = {name: process.config for name, process in self.processes.items()}
+        return Scenario(self.scenario.settings, blocks).as_yaml()
+
     def state_digest(self) -> str:
         state = self.state()
         return digest({f"{b}.{name}": array for b in state for name, array in state[b].items()})

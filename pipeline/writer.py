@@ -52,7 +52,7 @@ class Writer:
                 "wardian_version": __version__,
                 "format_version": FORMAT_VERSION,
                 "status": "running",
-                "config": simulation.scenario.as_yaml(),
+                "config": simulation.config(),
             }
         )
         self._write_coordinates()

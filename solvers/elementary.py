@@ -1,7 +1,8 @@
 """Elementary functions that give the same bits on every machine.
 
 libm and NumPy choose their code by the CPU's features. These use only +, −, × and ÷, with fixed
-coefficients in a fixed order. `exp` and `ln` have no branches, so loops over them vectorise.
+coefficients in a fixed order. `exp` and `ln` have no branches, so loops over them vectorise. The
+hardware's square root is correctly rounded everywhere, and needs no stand-in.
 """
 
 import numpy as np
@@ -21,6 +22,7 @@ _ROUNDER = 6755399441055744.0
 # π/2 in three parts. The first two have 33 significant bits.
 _HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
 _LARGEST_ANGLE = 1e6
+_SPLITTER = 134217729.0  # 2^27 + 1
 
 
 @inlined
@@ -113,6 +115,35 @@ def ln(x: float) -> float:
     result = x if x == np.inf else result
     result = -np.inf if x == 0.0 else result
     return result if x >= 0.0 else np.nan
+
+
+@inlined
+def _two_product(a: float, b: float) -> tuple[float, float]:
+    """The rounded product, and exactly what the rounding dropped (Dekker)."""
+    a_high = a * _SPLITTER - (a * _SPLITTER - a)
+    b_high = b * _SPLITTER - (b * _SPLITTER - b)
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+@kernel
+def power(x: float, y: float) -> float:
+    """x^y for x ≥ 0, within 1 ulp where |y| ≤ 32. The logarithm is carried in two parts."""
+    if y == 0.0 or y == 1.0 or y == 2.0:
+        return 1.0 if y == 0.0 else x if y == 1.0 else x * x
+    if not (0.0 < x < np.inf and abs(y * ln(x)) < 750.0):
+        return exp(y * ln(x))
+    twos, mantissa = _split(x)
+    below, below_rest = two_sum(mantissa, 1.0)
+    s = (mantissa - 1.0) / below
+    product, product_rest = _two_product(s, below)
+    s_rest = (((mantissa - 1.0) - product) - product_rest - s * below_rest) / below
+    z = s * s
+    small = 2 * s_rest * (1.0 + z) + s * z * (2 / 3 + z * _atanh_tail(z)) + twos * LN2_LOW
+    head, rest = two_sum(twos * LN2_HIGH, 2 * s)
+    head, rest = two_sum(head, rest + small)
+    exponent, exponent_rest = _two_product(y, head)
+    return exp_of_sum(exponent, exponent_rest + y * rest)
 
 
 @inlined

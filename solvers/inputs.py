@@ -87,13 +87,19 @@ class Inputs:
         return np.full(grid.shape, max(float(low), 0.0))
 
     def series(
-        self, key: str, spec: SeriesSpec, low: float = -math.inf, high: float = math.inf
+        self,
+        key: str,
+        spec: SeriesSpec,
+        low: float = -math.inf,
+        high: float = math.inf,
+        settable: bool = True,
     ) -> Series:
-        """A series that is finite and within the bounds, and that `set_series` can reach."""
+        """A series that is finite and within the bounds. `set_series` reaches a `settable` one."""
         series = Series(np.zeros(1, np.int64), np.full(1, max(float(low), 0.0)))
         with self._noting():
             series = self._steps(key, spec, low, high)
-        self._series[key] = series, low, high
+        if settable:
+            self._series[key] = series, low, high
         return series
 
     def hold_series(self, key: str, value: float) -> None:
@@ -101,9 +107,13 @@ class Inputs:
             remedy = f"is not a series; {suggest(key, self._series)}"
             raise bad_input(self.full_key(key), value, remedy)
         series, low, high = self._series[key]
+        self.require(key, value, low, high)
+        series.hold(float(value))
+
+    def require(self, key: str, value: float, low: float, high: float) -> None:
+        """Raise `InputError` at once unless a number is finite and within the bounds."""
         if not (math.isfinite(value) and low <= value <= high):
             raise bad_input(self.full_key(key), value, _bounds(low, high))
-        series.hold(float(value))
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         """The columns of a CSV file, and `line`."""

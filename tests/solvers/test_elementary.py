@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from wardian.solvers.elementary import cos, exp, ln, sin
+from wardian.solvers.elementary import cos, exp, ln, power, sin
 from wardian.solvers.randomness import branch, uniform
 from wardian.solvers.summation import accumulate, total
 
@@ -38,7 +38,16 @@ def test_sin_and_cos_are_within_one_ulp(largest):
     assert worst_ulp(cos, mpmath.cos, points) < 1
 
 
+@pytest.mark.parametrize("widest, largest", [(0.5, 32), (20, 32), (300, 2)])
+def test_power_is_within_one_ulp(widest, largest):
+    bases = np.exp(RANDOM.uniform(-widest, widest, 4000))
+    exponents = RANDOM.uniform(-largest, largest, 4000)
+    exponents[:500] = np.round(exponents[:500])
+    assert worst_ulp(power, mpmath.power, bases, exponents) < 1
+
+
 def test_edge_values():
+    assert [power(0.0, y) for y in (0.0, 0.5, -0.5)] == [1, 0, math.inf]
     assert (sin(0.0), cos(0.0)) == (0, 1)
     assert np.isnan([sin(math.inf), cos(2e6)]).all()
     assert [exp(x) for x in (0.0, -math.inf, -800.0, 710.0, math.inf)] == [1, 0, 0] + [math.inf] * 2

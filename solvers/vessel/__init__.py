@@ -1,0 +1,6 @@
+"""Chemistry in a closed, rigid volume, one all-or-nothing tick at a time."""
+
+from wardian.solvers.vessel.config import VesselConfig
+from wardian.solvers.vessel.process import Vessel
+
+__all__ = ["Vessel", "VesselConfig"]

@@ -1,0 +1,116 @@
+"""The checks that need thermodynamics, and the words for a refused tick."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.errors import NO_VALUE
+from wardian.solvers.inputs import Inputs
+from wardian.solvers.vessel import state
+from wardian.solvers.vessel.evaluator import evaluate
+from wardian.solvers.vessel.substances import Species
+from wardian.solvers.vessel.tables import RANGE_MARGIN, Tables
+from wardian.solvers.vessel.thermo import update_energies
+
+_LARGEST_JUMP = 0.01
+
+
+def check_fits(tables: Tables, inputs: Inputs) -> None:
+    matter = tables.matter
+    for index, species in enumerate(tables.chemistry.species):
+        key, (jump, where) = f"substances.{species.name}", tables.jumps[index]
+        if not jump <= _LARGEST_JUMP:
+            fault = f"its pieces jump by {jump:.3g} in h/RT or s/R at {where:g} K, more than 0.01"
+            if species.imported and math.isfinite(jump):
+                inputs.warn(key, fault)
+            else:
+                inputs.problem(key, NO_VALUE, f"{fault}; check the coefficients")
+        for low, high, *_ in species.pieces:
+            update_energies(matter.substances[index : index + 1], matter.pieces, (low + high) / 2)
+            if not (
+                0 < matter.substances["cv"][index] < 1e50
+                and abs(matter.substances["u"][index]) < 1e50
+            ):
+                remedy = (
+                    f"has no positive, finite cv at {(low + high) / 2:g} K; check the coefficients"
+                )
+                inputs.problem(key, NO_VALUE, remedy)
+
+    for change in tables.chemistry.changes:
+        key, temperature = f"transitions.{change.name}", change.temperature
+        if math.isinf(temperature):
+            temperature = max(change.origin.pieces[0][0], 1.0)
+        elif not _covers(change.origin, temperature) or not _covers(change.to, temperature):
+            outside = change.to if _covers(change.origin, temperature) else change.origin
+            inputs.problem(
+                f"{key}.temperature", temperature, f"{outside_fit(outside)}; mend one of them"
+            )
+            continue
+        update_energies(matter.substances, matter.pieces, temperature)
+        origin, to = (
+            matter.substances["u"][tables.index[s.name]] for s in (change.origin, change.to)
+        )
+        if not to > origin:
+            remedy = (
+                f"has a latent heat of {to - origin:.4g} J/mol; mend the fits to make it positive"
+            )
+            inputs.problem(key, NO_VALUE, remedy)
+
+
+def check_charge(
+    tables: Tables,
+    charge: Mapping[str, float],
+    temperature: float,
+    extrapolate: bool,
+    inputs: Inputs,
+) -> None:
+    amounts = tables.amounts(charge)
+    taken = math.fsum(amounts[:, 0] * tables.matter.substances["molar_volume"])
+    if taken >= tables.matter.volume:
+        remedy = f"leaves no room for gas, since liquids and solids take {taken:.4g} m³; raise it"
+        inputs.problem("volume", tables.matter.volume, remedy)
+        return
+    concerned = {species for species in tables.chemistry.species if charge.get(species.name)}
+    for index in np.flatnonzero(evaluate(tables, amounts, temperature)["can_proceed"]):
+        concerned |= {p.species for p in tables.chemistry.steps[index].participants}
+    for species in sorted(concerned):
+        if not _covers(species, temperature) and not (extrapolate and species.phase == "gas"):
+            inputs.problem(
+                "temperature", temperature, f"{outside_fit(species)}; {_remedy(species)}"
+            )
+
+
+def outside_fit(species: Species) -> str:
+    low, high = species.pieces[0][0], species.pieces[-1][1]
+    return f"is outside the fit of {species.name}, {low:g} to {high:g} K"
+
+
+def reason_for(ending: int, report: Any, tables: Tables) -> str:
+    subject, value = int(report["subject"]), float(report["value"])
+    if ending == state.OUT_OF_RANGE:
+        species = tables.chemistry.species[subject]
+        return f"{value:.6g} K {outside_fit(species)}; {_remedy(species)}"
+    if ending == state.DRIFT:
+        what = "mass" if subject == state.NOBODY else f"the element {tables.elements[subject]}"
+        return f"{what} would drift by {value:.3g}, more than 1e-13"
+    return {
+        state.NO_TEMPERATURE: "no temperature from 1 to 100000 K has this energy; apply less heat",
+        state.NO_ROOM: "liquids and solids would fill the vessel; raise `volume`",
+        state.NOT_FINITE: "a rate is not finite; check A, b and Ea",
+        state.EVENTS: f"its {value:g} events exceed `event_capacity`; raise that",
+        state.STUCK: f"the implicit integrator did not converge, {value:.3g} s into the tick; "
+        "shorten the tick, or loosen `rtol` and `atol`",
+    }[ending]
+
+
+def _covers(species: Species, temperature: float) -> bool:
+    return (
+        species.pieces[0][0] - RANGE_MARGIN <= temperature <= species.pieces[-1][1] + RANGE_MARGIN
+    )
+
+
+def _remedy(species: Species) -> str:
+    other = "set `extrapolate`" if species.phase == "gas" else "add its transition"
+    return f"stay within it, or {other}"

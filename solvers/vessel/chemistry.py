@@ -1,0 +1,121 @@
+"""A vessel's substances, reactions and transitions, checked and in canonical order."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wardian.solvers.errors import NO_VALUE
+from wardian.solvers.inputs import Inputs
+from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
+from wardian.solvers.vessel.reactions import Step, build_step
+from wardian.solvers.vessel.substances import Shelf, Species
+
+
+class Change(NamedTuple):
+    """A transition. Saturation has an infinite temperature, and so comes last."""
+
+    temperature: float
+    origin: Species
+    to: Species
+    name: str
+
+
+@dataclass(frozen=True)
+class Chemistry:
+    species: list[Species]
+    steps: list[Step]
+    changes: list[Change]
+
+    def within_reach(self, charge: Mapping[str, float]) -> "Chemistry":
+        """Only what the charge can form or set going. All else stays exactly 0."""
+        formed, before = {name for name, moles in charge.items() if moles > 0}, -1
+        steps: list[Step] = []
+        while len(formed) > before:
+            before = len(formed)
+            steps = [step for step in self.steps if _can_run(step, formed)]
+            formed |= {p.species.name for step in steps for p in step.participants}
+            for change in self.changes:
+                if formed & {change.origin.name, change.to.name}:
+                    formed |= {change.origin.name, change.to.name}
+        species = [species for species in self.species if species.name in formed]
+        return Chemistry(species, steps, [c for c in self.changes if c.to.name in formed])
+
+
+def _can_run(step: Step, formed: set[str]) -> bool:
+    missing = [p for p in step.participants if p.species.name not in formed]
+    forward = not any(p.left or p.order for p in missing)
+    return forward or (step.reversible and not any(p.right or p.order > p.left for p in missing))
+
+
+def gather_chemistry(
+    config: VesselConfig, inputs: Inputs
+) -> tuple[Chemistry, dict[str, Substance]]:
+    """Also gives the substances' rows, with those from the library filled in."""
+    shelf = Shelf(config.substances, {}, inputs)
+    rows: dict[str, Reaction] = inputs.patched("reactions", config.reactions, ())
+    if len(rows) > config.max_reactions:
+        remedy = f"is exceeded by {len(rows)} reactions; raise it"
+        inputs.problem("max_reactions", config.max_reactions, remedy)
+        inputs.check()
+    for name in config.charge:
+        shelf.take(f"charge.{name}", name)
+    if not any(config.charge.values()):
+        inputs.problem("charge", config.charge, "is empty; give moles, such as {N2: 0.04}")
+    steps = [step for name, row in rows.items() if (step := build_step(name, row, shelf, inputs))]
+    for name in sorted(rows.keys() & config.transitions.keys()):
+        inputs.problem(f"transitions.{name}", NO_VALUE, "has the id of a reaction; rename one")
+    changes = [c for n, row in config.transitions.items() if (c := _change(n, row, shelf, inputs))]
+    _check_chains(changes, inputs)
+    inputs.check()
+    chemistry = Chemistry(sorted(shelf.taken.values()), sorted(steps), sorted(changes))
+    _warn_of_unlinked_phases(chemistry, inputs)
+    return chemistry, dict(sorted(shelf.rows.items()))
+
+
+def _change(name: str, row: Transition, shelf: Shelf, inputs: Inputs) -> Change | None:
+    key = f"transitions.{name}"
+    origin, to = shelf.take(f"{key}.from", row.origin), shelf.take(f"{key}.to", row.to)
+    if origin is None or to is None:
+        return None
+    if (origin.phase, to.phase) not in (("solid", "liquid"), ("liquid", "gas")):
+        fault = f"goes from {origin.phase} to {to.phase}; write solid to liquid, or liquid to gas"
+    elif origin.atoms != to.atoms:
+        fault = "joins two formulas; use a reaction for that"
+    elif row.temperature == "saturation" and to.phase != "gas":
+        fault = "is at `saturation`, which is for boiling; give a temperature"
+    else:
+        return Change(
+            math.inf if row.temperature == "saturation" else row.temperature, origin, to, name
+        )
+    inputs.problem(key, f"{row.origin} → {row.to}", fault)
+    return None
+
+
+def _check_chains(changes: list[Change], inputs: Inputs) -> None:
+    for first, second in itertools.combinations(sorted(changes), 2):
+        if first.origin == second.origin or first.to == second.to:
+            fault = f"repeats the change that '{first.name}' makes; remove one"
+        elif first.origin == second.to or (
+            first.to == second.origin and first.temperature == second.temperature
+        ):
+            fault = f"and '{first.name}' do not ascend; melting must come below boiling"
+        else:
+            continue
+        inputs.problem(f"transitions.{second.name}", NO_VALUE, fault)
+
+
+def _warn_of_unlinked_phases(chemistry: Chemistry, inputs: Inputs) -> None:
+    links = [{c.origin.name, c.to.name} for c in chemistry.changes]
+    links += [a | b for a, b in itertools.combinations(links, 2) if a & b]
+    for condensed in (species for species in chemistry.species if species.phase != "gas"):
+        for other in chemistry.species:
+            names = {condensed.name, other.name}
+            if (
+                other.atoms == condensed.atoms
+                and other.phase < condensed.phase
+                and not any(names <= link for link in links)
+            ):
+                message = f"{condensed.name} and {other.name} are one formula with no transition"
+                inputs.warn("transitions", f"{message}, so neither turns into the other by heat")

@@ -1,0 +1,186 @@
+"""The vessel as a process."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wardian.solvers.arrays import Array
+from wardian.solvers.budget import Budget
+from wardian.solvers.context import Context
+from wardian.solvers.errors import suggest
+from wardian.solvers.grid import Grid
+from wardian.solvers.process import Group, Process, Refusal, Variable, in_batches
+from wardian.solvers.schema import checked
+from wardian.solvers.series import Series
+from wardian.solvers.vessel import checks, tick
+from wardian.solvers.vessel.chemistry import gather_chemistry
+from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig
+from wardian.solvers.vessel.evaluator import Evaluation
+from wardian.solvers.vessel.events import most_events
+from wardian.solvers.vessel.outputs import Outputs
+from wardian.solvers.vessel.state import INTEGRATORS, NOBODY, OK, REPORT, SETUP, new_state
+from wardian.solvers.vessel.tables import Tables
+
+_MOST_ERROR = 0.01
+_EVENTS_AT_ONCE = 256
+
+
+class Vessel(Process[VesselConfig]):
+    """The series are `heat`, `ambient.temperature`, and `temperature` if it is isothermal."""
+
+    config_model = VesselConfig
+    groups = {"catalogue": Group("", ("reactions", "transitions"))}
+    may_refuse = True
+
+    def __init__(
+        self, config: VesselConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        inputs = self.inputs
+        self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
+        temperature, self._outside = self._temperatures()
+        chemistry, substances = gather_chemistry(config, inputs)
+        self.config = config.model_copy(update={"substances": substances})
+        self._whole = Tables(chemistry, config.volume)
+        checks.check_fits(self._whole, inputs)
+        inputs.check()
+        checks.check_charge(self._whole, config.charge, temperature, config.extrapolate, inputs)
+        inputs.check()
+        self._warn_of_idle_settings()
+
+        tables = self._tables = Tables(chemistry.within_reach(config.charge), config.volume)
+        sizes = len(tables.index), len(tables.chemistry.steps)
+        self._state = new_state(*sizes)
+        self._state.amounts[:] = tables.amounts(config.charge)
+        self._state.books["temperature"] = temperature
+        setup, self._report = self._setup(), np.zeros(1, REPORT)
+        self._report["extrapolated"] = NOBODY
+        seconds = float(setup["seconds"][0])
+        self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds)
+        self._state.books["energy"][0, 0] = self._outputs.measured()[2]
+        self._spare_events = most_events(sizes[1], len(tables.chemistry.changes))
+        self._drafts = np.zeros((self._spare_events + _EVENTS_AT_ONCE, 3), np.int64)
+        views = map(tuple, (tables.matter, tables.kinetics, self._state, new_state(*sizes)))
+        self._parts = *views, setup, self._report, np.zeros(sizes[0]), tables.atoms
+
+    def take_ticks(self, first: int, count: int) -> Refusal | None:
+        report = self._report[0]
+        try:
+            for start, ticks in in_batches(first, count):
+                end = start + ticks
+                while start < end:
+                    forcing = np.array(
+                        [s.over(start, end - start) for s in (self._heat, self._outside)]
+                    )
+                    taken, ending = tick.take_ticks(
+                        self._parts, forcing, start, self._drafts, self._spare_events
+                    )
+                    if drafted := report["events"]:
+                        self._outputs.events = np.concatenate(
+                            [self._outputs.events, self._drafts[:drafted]]
+                        )
+                    start += taken
+                    if ending != OK:
+                        return Refusal(start, checks.reason_for(ending, report, self._tables))
+            return None
+        finally:
+            self._warn_of_accuracy()
+
+    def evaluate(
+        self, temperature: float | None = None, moles: Mapping[str, float] | None = None
+    ) -> dict[str, Evaluation]:
+        """Each reaction as the vessel stands, or at another temperature or with other contents."""
+        if temperature is None:
+            temperature = float(self._state.books["temperature"][0])
+        self.inputs.require("temperature", temperature, COLDEST, HOTTEST)
+        amounts = self._outputs.amounts()
+        if moles is not None:
+            given = checked(VesselConfig, {"charge": moles}, self.name).charge
+            for name in given.keys() - self._whole.index.keys():
+                self.inputs.problem(
+                    "charge", name, f"is not in this vessel; {suggest(name, self._whole.index)}"
+                )
+            amounts = self._whole.amounts(given)
+        charge = dict(zip(self._whole.index, amounts[:, 0].tolist(), strict=True))
+        checks.check_charge(
+            self._whole, charge, float(temperature), self.config.extrapolate, self.inputs
+        )
+        self.inputs.check()
+        results = self._outputs.evaluated(amounts, float(temperature)).tolist()
+        return {
+            name: Evaluation(*row)
+            for name, row in zip(self._outputs.reactions, results, strict=True)
+        }
+
+    def variables(self) -> Mapping[str, Variable]:
+        return self._outputs.variables
+
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        return {"substance": self._outputs.substances, "reaction": self._outputs.reactions}
+
+    def budgets(self) -> Mapping[str, Budget]:
+        return self._outputs.budgets()
+
+    def arrays(self) -> Mapping[str, Array]:
+        state = self._state
+        books = state.books.view(np.float64)
+        return {
+            "amounts": state.amounts,
+            "extents": state.extents,
+            "books": books,
+            "events": self._outputs.events,
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._outputs.events = np.zeros((len(state["events"]), 3), np.int64)
+        super().restore(state)
+
+    def _temperatures(self) -> tuple[float, Series]:
+        """The first temperature, and the series that the vessel is held at or drawn towards."""
+        config, inputs = self.config, self.inputs
+        if config.isothermal:
+            series = inputs.series("temperature", config.temperature, COLDEST, HOTTEST)
+            return series.at(0), series
+        series = inputs.series("temperature", config.temperature, COLDEST, HOTTEST, settable=False)
+        if len(series.values) > 1:
+            remedy = "changes with the tick; set `isothermal`, or use `ambient.temperature`"
+            inputs.problem("temperature", series.values.tolist(), remedy)
+        if config.ambient is None:
+            return series.at(0), series
+        ambient = inputs.series("ambient.temperature", config.ambient.temperature, COLDEST, HOTTEST)
+        return series.at(0), ambient
+
+    def _setup(self) -> Array:
+        config, substances = self.config, self._tables.matter.substances
+        setup, scale = np.zeros(1, SETUP), config.time_scale
+        for key in ("isothermal", "extrapolate", "event_capacity", "rtol", "atol"):
+            setup[key] = getattr(config, key)
+        setup["integrator"] = INTEGRATORS.index(config.integrator)
+        setup["seconds"] = (
+            scale.multiplier / scale.ticks_per_second
+            if config.tick_seconds is None
+            else config.tick_seconds
+        )
+        setup["conductance"] = config.ambient.conductance if config.ambient else 0.0
+        setup["coolest"], setup["warmest"] = substances["low"].max(), substances["high"].min()
+        return setup
+
+    def _warn_of_idle_settings(self) -> None:
+        config = self.config
+        for key, given in ("heat", self._heat.values.any()), ("ambient", config.ambient):
+            if config.isothermal and given:
+                self.inputs.warn(key, "has no effect, since `isothermal` holds the temperature")
+        if config.tick_seconds is not None and config.time_scale != TimeScale():
+            self.inputs.warn("time_scale", "has no effect, since `tick_seconds` is given")
+
+    def _warn_of_accuracy(self) -> None:
+        report, remedy = self._report[0], "shorten the tick, or set integrator=implicit"
+        if self._state.books[0]["scaled_ticks"]:
+            fault = "64 substeps were too few, so the result conserves but may be wrong"
+            self.inputs.warn("integrator", f"{fault}; {remedy}")
+        elif report["worst_error"] > _MOST_ERROR:
+            fault = f"an explicit tick has an estimated error of {report['worst_error']:.1%}"
+            self.inputs.warn("tick_seconds", f"{fault}; {remedy}")
+        if report["extrapolated"] != NOBODY:
+            species = self._tables.chemistry.species[report["extrapolated"]]
+            self.inputs.warn("extrapolate", f"the temperature {checks.outside_fit(species)}")

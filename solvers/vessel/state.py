@@ -1,0 +1,121 @@
+"""What a tick changes, how it is set up, and what it has to say."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import inlined, subkernel
+from wardian.solvers.summation import accumulate
+from wardian.solvers.vessel.kinetics import Kinetics, update_rates
+from wardian.solvers.vessel.phases import Matter, hold, settle
+from wardian.solvers.vessel.thermo import gas_volume
+
+# The first three are pairs of value and remainder. `step` is the implicit integrator's next.
+BOOKS = np.dtype(
+    [(name, np.float64, 2) for name in ("energy", "heat", "reaction_heat")]
+    + [(name, np.float64) for name in ("temperature", "substeps", "mass_drift", "step")]
+    + [(name, np.float64) for name in ("scaled_ticks", "implicit_ticks", "element_correction")]
+)
+INTEGRATORS = ("auto", "explicit", "implicit")
+AUTO, EXPLICIT, IMPLICIT = range(3)
+# Between `coolest` and `warmest`, every substance is within its range.
+SETUP = np.dtype(
+    [(name, np.int64) for name in ("integrator", "isothermal", "extrapolate", "event_capacity")]
+    + [
+        (name, np.float64)
+        for name in ("seconds", "conductance", "rtol", "atol", "coolest", "warmest")
+    ]
+)
+# How a part of a tick ends. From OUT_OF_RANGE on, the tick is refused.
+OK, TOO_FEW, OUT_OF_RANGE, NO_TEMPERATURE, NO_ROOM, NOT_FINITE, DRIFT, EVENTS, STUCK = range(9)
+NOBODY = -1
+# A refusal concerns `subject` and `value`. `extrapolated` is a gas that left its range.
+REPORT = np.dtype(
+    [(name, np.int64) for name in ("subject", "extrapolated", "events", "rates_are_current")]
+    + [(name, np.float64) for name in ("value", "tick_error", "worst_error")]
+)
+
+
+class State(NamedTuple):
+    """Views of one vector, `whole`, so that a tick is undone by one copy."""
+
+    whole: Floats
+    amounts: Floats
+    """Value and remainder, by substance."""
+    extents: Floats
+    """Value, remainder and whether it is running, by reaction."""
+    books: Array
+
+
+class Model(NamedTuple):
+    matter: Matter
+    kinetics: Kinetics
+    state: State
+    setup: Any
+    report: Any
+    scratch: Floats
+    """One number per substance."""
+
+
+def new_state(substances: int, reactions: int) -> State:
+    ends = np.cumsum([2 * substances, 3 * reactions, BOOKS.itemsize // 8])
+    whole = np.zeros(ends[-1])
+    amounts, extents, books = np.split(whole, ends[:-1])
+    return State(whole, amounts.reshape(-1, 2), extents.reshape(-1, 3), books.view(BOOKS))
+
+
+@inlined
+def refresh_rates(model: Model) -> None:
+    """Rates depend on the state alone, so it changes no bit to keep them while they are current."""
+    if not model.report.rates_are_current:
+        temperature = model.state.books[0].temperature
+        update_rates(model.matter, model.kinetics, model.state.amounts, temperature, 0.0)
+        model.report.rates_are_current = 1
+
+
+@inlined
+def add_heat(books: Any, heat: float) -> None:
+    accumulate(books.energy, heat)
+    accumulate(books.heat, heat)
+
+
+@subkernel
+def apply_heat(model: Model, applied: float, absorbed: float) -> int:
+    """End a substep whose reactions have `absorbed` energy: find its temperature and phases."""
+    matter, amounts, books = model.matter, model.state.amounts, model.state.books[0]
+    model.report.rates_are_current = 0
+    if model.setup.isothermal:
+        add_heat(books, absorbed + hold(matter, amounts, books.temperature, model.scratch))
+    else:
+        add_heat(books, applied)
+        books.temperature = settle(matter, amounts, books.energy[0], books.temperature)
+    if not books.temperature > 0:
+        return NO_TEMPERATURE
+    if not gas_volume(matter.substances, amounts, matter.volume) > 0:
+        return NO_ROOM
+    if model.setup.coolest <= books.temperature <= model.setup.warmest:
+        return OK
+    return check_ranges(model)
+
+
+@subkernel
+def check_ranges(model: Model) -> int:
+    """A substance counts if it is present, or in a reaction that can run."""
+    substances, report, concerned = model.matter.substances, model.report, model.scratch
+    refresh_rates(model)
+    for index in range(len(substances)):
+        concerned[index] = model.state.amounts[index, 0]
+    for term in model.kinetics.terms:
+        reaction = model.kinetics.reactions[term.reaction]
+        if (reaction.forward + reaction.reverse) * reaction.size > 0:
+            concerned[term.substance] = 1.0
+    temperature = model.state.books[0].temperature
+    for index in range(len(substances)):
+        substance = substances[index]
+        if concerned[index] > 0 and not substance.low <= temperature <= substance.high:
+            if not (substance.gas and model.setup.extrapolate):
+                report.subject, report.value = index, temperature
+                return OUT_OF_RANGE
+            report.extrapolated = index
+    return OK

@@ -1,0 +1,127 @@
+"""Substances, checked and in one thermodynamic form."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from wardian.solvers.elementary import ln
+from wardian.solvers.errors import NO_VALUE, suggest
+from wardian.solvers.inputs import Inputs
+from wardian.solvers.vessel.config import Piece, Substance
+from wardian.solvers.vessel.formula import KILOGRAMS_PER_MOLE, parse_formula
+from wardian.solvers.vessel.library import library
+from wardian.solvers.vessel.thermo import GAS_CONSTANT
+
+ONE_BAR = 1e5
+
+
+@dataclass(frozen=True, order=True)
+class Species:
+    """Ordered by physical definition, and the name last."""
+
+    phase: str
+    atoms: tuple[tuple[str, float], ...]
+    pieces: tuple[tuple[float, ...], ...]
+    """From, to, and the coefficients of `thermo.PIECE` in its order."""
+    molar_volume: float
+    reference_pressure: float
+    name: str
+    imported: bool = field(compare=False)
+
+    @property
+    def molar_mass(self) -> float:
+        return math.fsum(KILOGRAMS_PER_MOLE[symbol] * count for symbol, count in self.atoms)
+
+
+class Shelf:
+    """All the rows that a name may stand for. `taken` holds the substances that were asked for."""
+
+    def __init__(
+        self, own: Mapping[str, Substance], imported: Mapping[str, Substance], inputs: Inputs
+    ) -> None:
+        self._own, self._imported, self._inputs = own, imported, inputs
+        self.names = {*library(), *imported, *own}
+        self.taken: dict[str, Species] = {}
+        self.rows = dict(own)
+        """The scenario's rows, and in full those that came from the library."""
+        self._faulty: set[str] = set()
+        for name in (*imported, *own):
+            self.take("substances", name)
+
+    def knows(self, key: str, value: object, name: str) -> bool:
+        if name not in self.names:
+            remedy = f"add it to `substances`, or {suggest(name, self.names)}"
+            self._inputs.problem(key, value, f"has the unknown substance '{name}'; {remedy}")
+        return name in self.names
+
+    def take(self, key: str, name: str, value: object = NO_VALUE) -> Species | None:
+        """None if the substance is unknown or faulty, which has then been noted."""
+        if name not in self.taken and name not in self._faulty and self.knows(key, value, name):
+            try:
+                self.taken[name] = self._build(name)
+            except ValueError as error:
+                self._faulty.add(name)
+                self._inputs.problem(f"substances.{name}", NO_VALUE, str(error))
+        return self.taken.get(name)
+
+    def _build(self, name: str) -> Species:
+        imported = name in self._imported
+        base = _given(self._imported[name]) if imported else library().get(name, {})
+        patch = _given(self._own[name]) if name in self._own else {}
+        own_fit = bool(patch.keys() & {"shomate", "nasa7"})
+        if own_fit:
+            base = {key: base[key] for key in base.keys() & {"formula", "phase", "molar_volume"}}
+        row = Substance(**(base | patch))
+        if not imported:
+            self.rows[name] = row
+        if row.formula is None:
+            raise ValueError("has no `formula`; add one")
+        try:
+            atoms = parse_formula(row.formula)
+        except ValueError as error:
+            raise ValueError(f"the formula '{row.formula}' {error}") from None
+        phase = row.phase or "gas"
+        if (row.molar_volume is None) != (phase == "gas"):
+            raise ValueError("a liquid or solid needs a `molar_volume`, and a gas has none")
+        volume, pressure = row.molar_volume or 0.0, row.reference_pressure or ONE_BAR
+        return Species(
+            phase,
+            tuple(atoms.items()),
+            _pieces(row),
+            volume,
+            pressure,
+            name,
+            imported and not own_fit,
+        )
+
+
+def _given(row: Substance) -> dict[str, Any]:
+    return {key: value for key, value in row if value is not None}
+
+
+def _pieces(row: Substance) -> tuple[tuple[float, ...], ...]:
+    if (row.shomate is None) == (row.nasa7 is None):
+        raise ValueError("needs thermodynamics: give either `shomate` or `nasa7`")
+    pieces = row.shomate or row.nasa7 or ()
+    if any(low >= high for low, high in (piece.range for piece in pieces)) or any(
+        lower.range[1] != upper.range[0] for lower, upper in pairwise(pieces)
+    ):
+        ranges = [list(piece.range) for piece in pieces]
+        raise ValueError(
+            f"has the ranges {ranges}; each must ascend, and start where the last ends"
+        )
+    return tuple(map(_from_shomate if row.shomate else _from_nasa, pieces))
+
+
+def _from_nasa(piece: Piece) -> tuple[float, ...]:
+    if len(piece.coefficients) != 7:
+        raise ValueError("has a `nasa7` piece of 8 coefficients; give 7")
+    return (*piece.range, *piece.coefficients[:5], 0.0, *piece.coefficients[5:])
+
+
+def _from_shomate(piece: Piece) -> tuple[float, ...]:
+    """Shomate's t is T/1000, and its enthalpy is in kJ."""
+    a, b, c, d, e, f, g = (number / GAS_CONSTANT for number in piece.coefficients[:7])
+    return (*piece.range, a, b / 1e3, c / 1e6, d / 1e9, 0.0, e * 1e6, f * 1e3, g - a * ln(1e3))

@@ -1,0 +1,139 @@
+"""Heat capacity, energy and chemical potential from polynomial pieces."""
+
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.elementary import ln
+
+GAS_CONSTANT = 8.31446261815324  # J/(mol K)
+STANDARD_TEMPERATURE = 298.15
+
+# cp/R = a0 + a1·T + a2·T² + a3·T³ + a4·T⁴ + e/T², up to the temperature `high`. `enthalpy` and
+# `entropy` are the constants of integration. `shift` is what anchoring added to the enthalpy of an
+# imported fit; its potential leaves that out, so that rates are the mechanism's own.
+PIECE = np.dtype(
+    [(name, np.float64) for name in ("high", "a0", "a1", "a2", "a3", "a4", "e")]
+    + [(name, np.float64) for name in ("enthalpy", "entropy", "shift")]
+)
+# `gas` is 1 or 0. A substance's pieces begin and end with one of constant cp, so that the search
+# for a temperature can pass beyond the fit. `mu` is g°/RT, plus ln(RT/p°) for a gas.
+SUBSTANCE = np.dtype(
+    [(name, np.uint32) for name in ("first_piece", "last_piece")]
+    + [(name, np.float64) for name in ("gas", "imported", "low", "high", "molar_mass")]
+    + [(name, np.float64) for name in ("molar_volume", "reference_pressure", "ln_reference")]
+    + [(name, np.float64) for name in ("u", "cv", "s", "mu")]
+    # Scratch for a substep.
+    + [(name, np.float64) for name in ("demand", "largest_demand", "flow", "error")]
+)
+
+
+@inlined
+def _heat_capacity(p: Any, t: float) -> float:
+    """cp/R."""
+    return float(p.a0 + t * (p.a1 + t * (p.a2 + t * (p.a3 + t * p.a4))) + p.e * (1 / (t * t)))
+
+
+@inlined
+def _enthalpy(p: Any, t: float) -> float:
+    """h/R."""
+    series = p.a0 + t * (p.a1 * 0.5 + t * (p.a2 * (1 / 3) + t * (p.a3 * 0.25 + t * p.a4 * 0.2)))
+    return float(t * series - p.e * (1 / t) + p.enthalpy)
+
+
+@inlined
+def _entropy(p: Any, t: float, ln_t: float) -> float:
+    """s°/R."""
+    series = p.a1 + t * (p.a2 * 0.5 + t * (p.a3 * (1 / 3) + t * p.a4 * 0.25))
+    return float(p.a0 * ln_t + t * series - p.e * (0.5 / (t * t)) + p.entropy)
+
+
+@inlined
+def _update(substance: Any, pieces: Array, t: float) -> Any:
+    """u = h − RT for a gas, and h − p°v otherwise. Returns the piece that holds."""
+    index = substance.first_piece
+    while t > pieces[index].high:
+        index += np.uint32(1)
+    piece = pieces[index]
+    substance.u = GAS_CONSTANT * (_enthalpy(piece, t) - substance.gas * t)
+    substance.u -= substance.reference_pressure * substance.molar_volume
+    substance.cv = GAS_CONSTANT * (_heat_capacity(piece, t) - substance.gas)
+    return piece
+
+
+@kernel
+def update_energies(substances: Array, pieces: Array, t: float) -> None:
+    for substance in substances:
+        _update(substance, pieces, t)
+
+
+@kernel
+def update_potentials(substances: Array, pieces: Array, t: float) -> None:
+    """The energies, and the entropies and potentials too."""
+    ln_t = ln(t)
+    for substance in substances:
+        piece = _update(substance, pieces, t)
+        substance.s = _entropy(piece, t, ln_t)
+        substance.mu = (_enthalpy(piece, t) - piece.shift) * (1 / t) - substance.s
+        substance.mu += substance.gas * (ln_t - substance.ln_reference)
+
+
+@inlined
+def energy_and_capacity(substances: Array, amounts: Floats) -> tuple[float, float]:
+    """U = Σ n·u and Cv = Σ n·cv, at the temperature of the last update."""
+    energy, capacity = 0.0, 0.0
+    for index in range(len(substances)):
+        energy += amounts[index, 0] * substances[index].u
+        capacity += amounts[index, 0] * substances[index].cv
+    return energy, capacity
+
+
+@inlined
+def gas_volume(substances: Array, amounts: Floats, volume: float) -> float:
+    for index in range(len(substances)):
+        volume -= amounts[index, 0] * substances[index].molar_volume
+    return volume
+
+
+@kernel
+def join_pieces(substances: Array, pieces: Array, jumps: Floats) -> None:
+    """Make h and s continuous, outward from the piece of 298.15 K.
+
+    `jumps` gets each substance's largest jump, as h/RT or s/R, and the temperature there.
+    """
+    for index in range(len(substances)):
+        substance = substances[index]
+        first, last = int(substance.first_piece), int(substance.last_piece)
+        anchor = first + 1
+        for below in range(first + 1, last - 1):
+            t = pieces[below].high
+            h, s = _jump(pieces[below], pieces[below + 1], t)
+            if not max(abs(h / t), abs(s)) <= jumps[index, 0]:
+                jumps[index, 0], jumps[index, 1] = max(abs(h / t), abs(s)), t
+            anchor += t < STANDARD_TEMPERATURE
+        for step in range(1, last - first + 1):
+            moving = anchor + step if anchor + step <= last else last - step
+            fixed = moving - 1 if moving > anchor else moving + 1
+            piece, t = pieces[moving], pieces[min(moving, fixed)].high
+            beyond_fit = not first < moving < last
+            if beyond_fit:
+                piece.a0, piece.shift = (
+                    max(_heat_capacity(pieces[fixed], t), 2.5),
+                    pieces[fixed].shift,
+                )
+            h, s = _jump(piece, pieces[fixed], t)
+            piece.enthalpy += h
+            if substance.imported and not beyond_fit:
+                piece.shift = h
+            else:
+                piece.entropy += s
+
+
+@inlined
+def _jump(before: Any, after: Any, t: float) -> tuple[float, float]:
+    ln_t = ln(t)
+    return _enthalpy(after, t) - _enthalpy(before, t), _entropy(after, t, ln_t) - _entropy(
+        before, t, ln_t
+    )

@@ -1,0 +1,49 @@
+"""Cantera, given the same data as a vessel."""
+
+import cantera as ct
+
+from wardian.solvers.vessel.formula import parse_formula
+
+
+def gas_like(vessel, temperature=None, moles=None):
+    """An ideal gas with the vessel's rows, whose rates are on the basis of concentration."""
+    config = vessel.config
+    species = [_species(name, row) for name, row in config.substances.items()]
+    gas = ct.Solution(thermo="ideal-gas", kinetics="gas", species=species, reactions=[])
+    for name in vessel.labels()["reaction"]:
+        row = config.reactions[name]
+        order = sum(ct.Reaction(equation=row.equation, rate=ct.ArrheniusRate()).reactants.values())
+        rate = ct.ArrheniusRate(
+            row.rate.A * 1e3 ** (order - 1), row.rate.b or 0, 1e3 * (row.rate.Ea or 0)
+        )
+        gas.add_reaction(ct.Reaction(equation=row.equation, rate=rate))
+    fill(gas, temperature or config.temperature, moles or config.charge, config.volume)
+    return gas
+
+
+def fill(gas, temperature, moles, volume):
+    gas.TPX = temperature, sum(moles.values()) * ct.gas_constant / 1e3 * temperature / volume, moles
+
+
+def moles_in(gas, names, volume):
+    return gas[list(names)].concentrations * 1e3 * volume
+
+
+def reactor_for(gas, energy="on", rtol=1e-12, atol=1e-22):
+    reactor = ct.IdealGasReactor(gas, energy=energy, clone=False)
+    network = ct.ReactorNet([reactor])
+    network.rtol, network.atol, network.max_steps = rtol, atol, 10**6
+    return network
+
+
+def _species(name, row):
+    pieces = (row.nasa7 or row.shomate)[:2]
+    thermo = {
+        "model": "NASA7" if row.nasa7 else "Shomate",
+        "temperature-ranges": [pieces[0].range[0], *(piece.range[1] for piece in pieces)],
+        "data": [list(piece.coefficients[:7]) for piece in pieces],
+        "reference-pressure": 1e5,
+    }
+    return ct.Species.from_dict(
+        {"name": name, "composition": parse_formula(row.formula), "thermo": thermo}
+    )

@@ -1,0 +1,43 @@
+"""Small vessels that several test files use."""
+
+from wardian.solvers.vessel import Vessel, VesselConfig
+
+WATER = {
+    "melt": {"from": "H2O_s", "to": "H2O_l", "temperature": 273.15},
+    "boil": {"from": "H2O_l", "to": "H2O", "temperature": 373.15},
+}
+
+
+def vessel(**config):
+    return Vessel(VesselConfig(**config))
+
+
+def reaction(equation, a, b=0, activation=0, **more):
+    rate = {"A": a, "b": b, "Ea": activation}
+    return {"equation": equation, "rate": rate, "basis": "concentration", **more}
+
+
+def isomer(enthalpy=0.0, entropy=0.0, formula="N2", **more):
+    """cp = 3.5 R. The enthalpy is in K, and the entropy in R."""
+    piece = {"range": [100, 5000], "coefficients": [3.5, 0, 0, 0, 0, enthalpy, entropy]}
+    return {"formula": formula, "nasa7": [piece], **more}
+
+
+def with_isomers(names, **config):
+    """Substances that differ in entropy alone, so that their reactions have no heat."""
+    return vessel(substances={n: isomer(entropy=i) for i, n in enumerate(names)}, **config)
+
+
+def moles(process):
+    return dict(zip(process.labels()["substance"], process.read("moles").tolist(), strict=True))
+
+
+def advanced(process, ticks=1):
+    assert process.advance(ticks) is None
+    assert all(budget.error < 1e-11 for budget in process.budgets().values())
+    return process
+
+
+def events(process):
+    columns = (process.read(f"event_{name}").tolist() for name in ("tick", "kind", "subject"))
+    return list(zip(*columns, strict=True))
