@@ -1,10 +1,16 @@
 """Reads the files that a scenario names, and keeps what it read for the result."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from wardian.pipeline.array_files import read_netcdf_field, read_netcdf_series, read_npy
 from wardian.pipeline.tables import read_matrix, read_table
+from wardian.pipeline.text import read_text
+from wardian.pipeline.yaml_text import check_size, parse_yaml
 from wardian.solvers.arrays import Array, Floats
 from wardian.solvers.context import Column
 from wardian.solvers.errors import bad_input
@@ -36,6 +42,13 @@ class FileReader:
         if key not in self.contents:
             self.contents[key] = read_table(key, Path(file), columns)
         return self.contents[key]
+
+    def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
+        if key not in self.contents:
+            check_size(key, Path(file))
+            rows = convert(parse_yaml(read_text(key, Path(file)), key, file))
+            self.contents[key] = {"json": np.array([json.dumps(rows)], object)}
+        return json.loads(self.contents[key]["json"][0])
 
 
 def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:

@@ -1,15 +1,15 @@
-"""YAML 1.2 as plain data: keys are always text, and nothing in a file can build an object."""
+"""YAML 1.2 as plain data: keys are always text, and nothing in a file can build an object.
 
-import io
+libyaml only cuts the text into events. What a scalar means is decided here, since PyYAML's own
+loader follows YAML 1.1, where `NO` is false and `1e-3` is text.
+"""
+
 import re
-import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.representer import SafeRepresenter
+import yaml
 
 from wardian.solvers.errors import InputError, bad_input
 
@@ -18,8 +18,14 @@ MOST_NODES = 10**6
 MOST_DEPTH = 64
 
 _CORE = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {
+    None,
+    "!",
+    *(_CORE + kind for kind in ("str", "int", "float", "bool", "null", "map", "seq")),
+}
 _DECIMAL_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _SAFE_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -32,87 +38,112 @@ def check_size(key: str, path: Path) -> None:
 def parse_yaml(text: str, key: str, source: str) -> Any:
     """`key` and `source` say in errors where the text came from."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            root = YAML(typ="safe", pure=True).compose(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        fault = getattr(error, "problem", None) or str(error)
-        if "'\\t'" in fault:
+        return _Builder(yaml.parse(text, yaml.CSafeLoader), key, source).document()
+    except yaml.MarkedYAMLError as error:
+        mark, fault = error.problem_mark, str(error.problem)
+        assert mark is not None
+        line = [*text.split("\n"), ""][min(mark.line, text.count("\n") + 1)]
+        if line[mark.column :].startswith("\t") or "tab" in fault.split():
             fault = "found a tab; indent with spaces"
-        elif "${" in (mark.get_snippet() or "" if mark else ""):
+        elif "nesting depth" in fault:
+            fault = f"it nests past the limit of {MOST_DEPTH} levels"
+        elif "${" in line:
             fault += '; inside {…} or […], put "${…}" in quotes'
-        raise bad_input(key, source, f"is not valid YAML. {place}{fault}") from None
-    except RecursionError:
-        raise bad_input(key, source, f"nests past the limit of {MOST_DEPTH} levels") from None
-    except (ValueError, OverflowError, AssertionError) as error:
-        raise bad_input(key, source, f"is not valid YAML: {error}") from None
-    return None if root is None else _Builder(key, source).build(root, 0)
+        place = f"line {mark.line + 1}, column {mark.column + 1}"
+        raise bad_input(key, source, f"is not valid YAML. {place}: {fault}") from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise bad_input(key, source, f"is not valid YAML: {str(error).splitlines()[0]}") from None
 
 
 class _Builder:
-    def __init__(self, key: str, source: str) -> None:
-        self._key, self._source = key, source
-        self._nodes = 0
+    def __init__(self, events: Iterator[Any], key: str, source: str) -> None:
+        self._events, self._key, self._source = events, key, source
+        self._nodes = self._deepest = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        """Each anchor's value, and how many nodes and levels it stands for."""
 
-    def build(self, node: Node, depth: int) -> Any:
-        self._nodes += 1
-        if self._nodes > MOST_NODES:
-            raise self._error(node, "expands past the limit of 10^6 nodes; use fewer aliases")
-        if depth > MOST_DEPTH:
-            raise self._error(node, f"nests past the limit of {MOST_DEPTH} levels")
-        kind = str(node.tag).removeprefix(_CORE)
-        if isinstance(node, MappingNode) and kind == "map":
-            return self._mapping(node, depth)
-        if isinstance(node, SequenceNode) and kind == "seq":
-            return [self.build(item, depth + 1) for item in node.value]
-        known = ("str", "int", "float", "bool", "null", "timestamp", "value")
-        if kind not in known or not isinstance(node, ScalarNode):
-            raise self._error(node, f"has the tag {node.tag}; a scenario is plain data, so drop it")
-        # ruamel.yaml takes `.5e3` for text, though YAML 1.2 makes it a number.
-        if kind == "str" and node.style is None and _DECIMAL.fullmatch(node.value):
-            kind = "float"
-        return _scalar(kind, node.value)
+    def document(self) -> Any:
+        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+        tree = self._build(next(self._events), 0) if next(starts, None) else None
+        for start in starts:
+            if self._build(next(self._events), 0) is not None:
+                raise self._error(start, "starts a second document; remove the `---`")
+        return tree
 
-    def _mapping(self, node: MappingNode, depth: int) -> dict[str, Any]:
+    def _build(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._error(
+                    event, f"uses *{event.anchor} before it is complete; define it first"
+                )
+            value, nodes, levels = self._anchors[event.anchor]
+            self._count(event, nodes, depth + levels)
+            return value
+        if event.tag not in _PLAIN_TAGS:
+            raise self._error(
+                event, f"has the tag {event.tag}; a scenario is plain data, so drop it"
+            )
+        nodes_before, deepest_before, self._deepest = self._nodes, self._deepest, 0
+        self._count(event, 1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            is_text = event.tag in ("!", f"{_CORE}str") or (event.style and not event.tag)
+            value = event.value if is_text else _scalar(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._build(item, depth + 1) for item in self._children()]
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._nodes - nodes_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for key, value in node.value:
-            if not isinstance(key.value, str):
-                raise self._error(key, "has a list or mapping as a key; put the name in quotes")
-            built = self.build(value, depth + 1)
-            if key.tag == f"{_CORE}merge":
-                for parent in built if isinstance(built, list) else [built]:
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise self._error(
+                    key, "has a list, mapping or alias as a key; put the name in quotes"
+                )
+            value = self._build(next(self._events), depth + 1)
+            if key.value == "<<" and not key.style:
+                for parent in value if isinstance(value, list) else [value]:
                     if not isinstance(parent, dict):
                         raise self._error(key, "`<<` needs a mapping to merge")
                     inherited = parent | inherited
             elif key.value in own:
                 raise self._error(key, f"repeats the key '{key.value}'; rename or remove one")
             else:
-                own[key.value] = built
+                own[key.value] = value
         return inherited | own
 
-    def _error(self, node: Node, fault: str) -> InputError:
-        return bad_input(self._key, self._source, f"line {node.start_mark.line + 1} {fault}")
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _count(self, event: Any, nodes: int, depth: int) -> None:
+        self._nodes, self._deepest = self._nodes + nodes, max(self._deepest, depth)
+        if self._nodes > MOST_NODES:
+            raise self._error(event, "expands past the limit of 10^6 nodes; use fewer aliases")
+        if depth > MOST_DEPTH:
+            raise self._error(event, f"nests past the limit of {MOST_DEPTH} levels")
+
+    def _error(self, event: Any, fault: str) -> InputError:
+        return bad_input(self._key, self._source, f"line {event.start_mark.line + 1} {fault}")
 
 
-def _scalar(kind: str, text: str) -> Any:
-    if kind == "null":
-        return None
-    if kind == "bool":
-        return text.lower() == "true"
-    if kind in ("int", "float"):
-        if _DECIMAL_INTEGER.fullmatch(text):
-            return int(text)
-        if _DECIMAL.fullmatch(text):
-            return float(text)
-        if text.lower().lstrip("+-") in (".inf", ".nan"):
-            return float(text.replace(".", ""))
+def _scalar(text: str) -> Any:
+    if _DECIMAL_INTEGER.fullmatch(text):
+        return int(text)
+    if _DECIMAL.fullmatch(text):
+        return float(text)
+    if re.fullmatch(r"[-+]?\.(inf|nan)", text.lower()):
+        return float(text.replace(".", ""))
     # `007` stays as typed: it may be a name, and where a number is wanted it reads as 7.
-    return text
+    return _WORDS.get(text.lower(), text)
 
 
-class _Representer(SafeRepresenter):
+class _Dumper(yaml.CSafeDumper):
     """Writes what YAML 1.1 and 1.2 readers agree on."""
 
     def ignore_aliases(self, data: object) -> bool:
@@ -122,20 +153,17 @@ class _Representer(SafeRepresenter):
         style = None if _SAFE_WORD.fullmatch(value) else '"'
         return self.represent_scalar(f"{_CORE}str", str(value), style=style)
 
-    def number(self, value: float) -> Any:
-        return self.represent_scalar(f"{_CORE}float", re.sub(r"^(-?\d+)e", r"\1.0e", repr(value)))
 
-
-_Representer.add_representer(str, _Representer.text)
-_Representer.add_multi_representer(str, _Representer.text)
-_Representer.add_representer(float, _Representer.number)
+_Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_multi_representer(str, _Dumper.text)
 
 
 def format_yaml(tree: Any) -> str:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Representer = _Representer
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 10**9
-    stream = io.StringIO()
-    yaml.dump(tree, stream)
-    return stream.getvalue()
+    return yaml.dump(
+        tree,
+        Dumper=_Dumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=10**9,
+    )

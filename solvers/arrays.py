@@ -13,11 +13,13 @@ Ints: TypeAlias = NDArray[np.int64]
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 _CACHE_LINE = 64
+LANES = 8
+"""Float64 values in the widest vector."""
 
 
 def read_only(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -27,6 +29,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Arra
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def padded_zeros(*shape: int) -> Floats:
+    """Aligned zeros whose last axis is rounded up to whole vectors."""
+    return aligned_zeros((*shape[:-1], -(-shape[-1] // LANES) * LANES))
 
 
 def digest(arrays: Mapping[str, Array]) -> str:

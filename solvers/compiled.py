@@ -22,31 +22,23 @@ _on_compile: ContextVar[Callable[[], None]] = ContextVar("on_compile", default=l
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+    def __init__(self, function: Callable[..., Any], inline: bool) -> None:
         functools.update_wrapper(self, function)
-        self._function = function
-        self._options = options
+        self._function, self._inline = function, inline
 
     @functools.cached_property
     def _dispatcher(self) -> Any:
-        import numba
+        stamp = _source_stamp(Path(self._function.__code__.co_filename))
+        return _jit().entry_point(self._function, stamp)
 
-        dispatcher = numba.njit(
-            nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **self._options
-        )(self._function)
-        # With no writable folder anywhere, compiling in every run is the only way left.
-        with contextlib.suppress(RuntimeError):
-            dispatcher.enable_caching()
-            # numba watches only the kernel's own file, and would miss a change to a callee.
-            source = Path(self._function.__code__.co_filename)
-            dispatcher._cache._cache_file._source_stamp = _source_stamp(source)
-        _listen_for_compiling()
-        return dispatcher
+    @functools.cached_property
+    def _callee(self) -> Any:
+        return _jit().callee(self._function, self._inline)
 
     @property
     def _numba_type_(self) -> Any:
         """What numba asks for when one kernel calls another."""
-        return self._dispatcher._numba_type_
+        return self._callee._numba_type_
 
     def __call__(self, *arguments: Any) -> Any:
         return self._dispatcher(*arguments)
@@ -54,17 +46,39 @@ class _Kernel:
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python or another kernel calls."""
-    return cast(_Function, _Kernel(function))
+    return cast(_Function, _Kernel(function, inline=False))
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a small function into its callers, so that their loops can be vectorised."""
-    return cast(_Function, _Kernel(function, forceinline=True))
+    return cast(_Function, _Kernel(function, inline=True))
 
 
-def subkernel(function: _Function) -> _Function:
-    """Compile a function that only kernels may call. Having no Python entry, it compiles faster."""
-    return cast(_Function, _Kernel(function, no_cpython_wrapper=True))
+class _Intrinsic:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def _numba_type_(self) -> Any:
+        from numba.core.registry import cpu_target
+
+        return cpu_target.typing_context.resolve_value_type(getattr(_jit(), self._name))
+
+
+subtract_lanes = cast(Callable[[Any, Any, int, float], None], _Intrinsic("subtract_lanes"))
+"""In a kernel, target[i] −= multiple × source[i] for `LANES` places from `first`, as one vector.
+
+For short loops, which the compiler's own vectorising would spend mostly on getting ready.
+"""
+
+
+def specialised(function: _Function, *arguments: Any) -> _Function:
+    """A kernel for exactly these arguments' types, which later calls must keep to unchecked.
+
+    It spares a small call the microseconds that numba takes to tell the types of many arrays.
+    """
+    dispatcher = cast(_Kernel, function)._dispatcher
+    return cast(_Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))
 
 
 @contextlib.contextmanager
@@ -78,24 +92,18 @@ def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
 
 
 @functools.cache
-def _listen_for_compiling() -> None:
-    from numba.core import event
+def _jit() -> Any:
+    from wardian.solvers import jit
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            _on_compile.get()()
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    event.register("numba:compile", Listener())
+    jit.on_compiling(lambda: _on_compile.get()())
+    return jit
 
 
 @functools.cache
 def _source_stamp(source: Path) -> str:
     """A hash of a module and of all the solver modules that it imports, however indirectly."""
     texts: dict[Path, bytes] = {}
-    waiting = [source]
+    waiting = [source, _SOLVERS / "jit.py"]
     while waiting:
         path = waiting.pop()
         if path not in texts and path.is_file():

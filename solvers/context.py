@@ -1,6 +1,6 @@
 """What surrounds a process: its name, its partners, and who reads files for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -33,6 +33,9 @@ class Reader(Protocol):
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         """An array for each column, and `line`: where in the file each row stands."""
+
+    def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
+        """The plain data that `convert` makes of a YAML file. That is what a result stores."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,6 +72,13 @@ class Series:
             ticks = (ticks - start) % self.period + start
         return np.asarray(self.values[np.searchsorted(self.ticks, ticks, "right") - 1])
 
+    def fill(self, target: Floats, first: int, count: int) -> None:
+        """Write those values to the start of an array."""
+        if count == 1:
+            target[0] = self.at(first)
+        else:
+            target[:count] = self.over(first, count)
+
     def at(self, tick: int) -> float:
         return float(self.values[0] if len(self.values) == 1 else self.over(tick, 1)[0])
 

@@ -1,5 +1,7 @@
 """Small vessels that several test files use."""
 
+from wardian.pipeline.files import FileReader
+from wardian.solvers import Context
 from wardian.solvers.vessel import Vessel, VesselConfig
 
 WATER = {
@@ -10,6 +12,10 @@ WATER = {
 
 def vessel(**config):
     return Vessel(VesselConfig(**config))
+
+
+def from_mechanism(file, **config):
+    return Vessel(VesselConfig(mechanism=str(file), **config), context=Context(reader=FileReader()))
 
 
 def reaction(equation, a, b=0, activation=0, **more):

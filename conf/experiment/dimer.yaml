@@ -1,4 +1,4 @@
-# Pure N2O4 comes to equilibrium with NO2, and cools as it does.
+# Pure N2O4 comes to equilibrium with NO2 within the first tick, and shifts as it warms again.
 defaults:
   - catalogue: dimer
 
@@ -7,3 +7,5 @@ ticks: 200
 processes: [vessel]
 vessel:
   charge: {N2O4: 0.04}
+  ambient: {temperature: 298.15, conductance: 0.4}
+output: {every: 1}

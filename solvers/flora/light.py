@@ -8,7 +8,7 @@ the stands and their discs, however many share a cell.
 from typing import Any
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel, subkernel
+from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.flora.discs import disc_rows, disc_span
 
 
@@ -74,7 +74,7 @@ def _first_shorter(ranked: Floats, start: int, stop: int, height: float) -> int:
     return start
 
 
-@subkernel
+@kernel
 def _sort_descending(values: Floats) -> None:
     """Heapsort, since numba's own sort allocates."""
     count = len(values)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.arrays import Array, aligned_zeros
-from wardian.solvers.compiled import inlined, kernel, subkernel
+from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.grid import Grid
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.pool.storage import stepped
@@ -99,7 +99,7 @@ def _fill_seam(field: tuple[Any, ...], seam: int, depth: int, below: Array, abov
         _update_edge_row(field, seam + level, above[_SOUTH, level], flux, along)
 
 
-@subkernel
+@kernel
 def _update_row(
     field: tuple[Any, ...], row: int, next_row: Array, flux: Array, along: Array
 ) -> None:
@@ -114,7 +114,7 @@ def _update_row(
         value[x], remainder[x] = _carry(value[x], remainder[x] + gain)
 
 
-@subkernel
+@kernel
 def _update_edge_row(
     field: tuple[Any, ...], row: int, kept: Array, flux: Array, along: Array
 ) -> None:

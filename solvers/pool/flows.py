@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel, subkernel
+from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.elementary import first_order_share
 from wardian.solvers.inputs import Inputs
 from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
@@ -129,7 +129,7 @@ def _work_out_demands(row: Any, mask: Floats, demands: Floats) -> None:
         demands[cell] = first_order_share(dose) if row.proportional else dose
 
 
-@subkernel
+@kernel
 def _compete(
     values: Array, remainders: Array, rows: Array, demands: Floats, scratch: Floats
 ) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, Ints, aligned_zeros
+from wardian.solvers.arrays import LANES, Array, Floats, Ints, aligned_zeros
 from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.surface.deposits import after_drop
 from wardian.solvers.threads import choose_threads, in_parallel
@@ -21,7 +21,6 @@ from wardian.solvers.threads import choose_threads, in_parallel
 DEPTH = 32
 _RING = 64  # A power of two, and more rows than a wavefront spans.
 _WIDEST_TILE = 512  # The six rows in use then fit in a level-1 cache.
-_LANES = 8  # Rows are padded by, and rounded up to, the widest vector.
 _CELLS_PER_THREAD = 30_000
 
 _TILE = np.dtype([(edge, np.int64) for edge in ("south", "north", "west", "east")])
@@ -53,7 +52,7 @@ class Transport:
         self.field = field
         # A lone tile writes each row after it was last read, and so can work in place.
         self._spare = field if len(rows) == len(columns) == 2 else np.empty_like(field)
-        width = (min(nx, _WIDEST_TILE + 2 * DEPTH) // _LANES + 3) * _LANES
+        width = (min(nx, _WIDEST_TILE + 2 * DEPTH) // LANES + 3) * LANES
         self._rings = [aligned_zeros((2 * _RING, width)) for _ in self._tiles]
         self._levels = [np.zeros(DEPTH + 1, _LEVEL) for _ in self._tiles]
 
@@ -93,7 +92,7 @@ def _pass_over_tiles(
         west, east = max(0, tile.west - _round_up(depth)), min(nx, tile.east + _round_up(depth))
         for front in range(max(0, tile.south - depth), tile.north + depth):
             if front < nz:
-                _copy(rings[_slot(0, front), _LANES:], old[front, west:east], east - west)
+                _copy(rings[_slot(0, front), LANES:], old[front, west:east], east - west)
             # Each substep needs one row less of the halo than the one before.
             deepest = min(depth, front, (front - tile.south + depth) // 2)
             for level in range(max(1, front - nz + 1), deepest + 1):
@@ -102,11 +101,11 @@ def _pass_over_tiles(
                     rings, level, row, schedule.stencils[plan.tick], (west, east), (nz, nx)
                 )
                 if plan.next_drop < plan.end_drop:
-                    line = rings[_slot(level, row), _LANES:]
+                    line = rings[_slot(level, row), LANES:]
                     _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
             done = front - depth
             if done >= tile.south:
-                line = rings[_slot(depth, done), _LANES + tile.west - west :]
+                line = rings[_slot(depth, done), LANES + tile.west - west :]
                 _copy(new[done, tile.west :], line, tile.east - tile.west)
 
 
@@ -151,11 +150,11 @@ def _substep_row(
         stay, from_north, north = stay + stencil.north, 0.0, here
 
     for column in range(_round_up(columns[1] - columns[0])):
-        x = column + _LANES
+        x = column + LANES
         across = from_west * here[x - 1] + from_east * here[x + 1]
         new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
 
-    first, last = _LANES, _LANES + columns[1] - columns[0] - 1
+    first, last = LANES, LANES + columns[1] - columns[0] - 1
     if columns[0] == 0:
         x = first
         across = from_east * here[x] + (from_east * here[x + 1] if shape[1] > 1 else 0.0)
@@ -190,7 +189,7 @@ def _slot(level: int, row: int) -> int:
 
 @inlined
 def _round_up(columns: int) -> int:
-    return (columns + _LANES - 1) & -_LANES
+    return (columns + LANES - 1) & -LANES
 
 
 @inlined

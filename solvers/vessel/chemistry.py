@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wardian.solvers.errors import NO_VALUE
+from wardian.solvers.errors import NO_VALUE, InputError, Problem, suggest
 from wardian.solvers.inputs import Inputs
+from wardian.solvers.schema import checked
 from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
-from wardian.solvers.vessel.reactions import Step, build_step
+from wardian.solvers.vessel.equation import parse_equation
+from wardian.solvers.vessel.mechanism import convert_mechanism
+from wardian.solvers.vessel.reactions import Step, build_step, patched
 from wardian.solvers.vessel.substances import Shelf, Species
 
 
@@ -53,9 +56,10 @@ def gather_chemistry(
     config: VesselConfig, inputs: Inputs
 ) -> tuple[Chemistry, dict[str, Substance]]:
     """Also gives the substances' rows, with those from the library filled in."""
-    shelf = Shelf(config.substances, {}, inputs)
-    rows: dict[str, Reaction] = inputs.patched("reactions", config.reactions, ())
-    if len(rows) > config.max_reactions:
+    mechanism = _import(config.mechanism, inputs)
+    shelf = Shelf(config.substances, mechanism.substances, inputs)
+    rows = _patch_reactions(config, mechanism, inputs)
+    if len(rows) > config.max_reactions + len(mechanism.reactions):
         remedy = f"is exceeded by {len(rows)} reactions; raise it"
         inputs.problem("max_reactions", config.max_reactions, remedy)
         inputs.check()
@@ -72,6 +76,51 @@ def gather_chemistry(
     chemistry = Chemistry(sorted(shelf.taken.values()), sorted(steps), sorted(changes))
     _warn_of_unlinked_phases(chemistry, inputs)
     return chemistry, dict(sorted(shelf.rows.items()))
+
+
+def _import(file: str | None, inputs: Inputs) -> VesselConfig:
+    if file is None:
+        return VesselConfig()
+    key = inputs.full_key("mechanism")
+    try:
+        rows = inputs.reader("mechanism", file).document(key, file, convert_mechanism)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(*(Problem(key, file, str(fault)) for fault in error.args)) from None
+    return checked(VesselConfig, rows, key)
+
+
+def _patch_reactions(
+    config: VesselConfig, mechanism: VesselConfig, inputs: Inputs
+) -> dict[str, Reaction]:
+    imported = inputs.patched("reactions", mechanism.reactions, ())
+    patches = inputs.patched("reactions", config.reactions, imported)
+    rows = {name: row for name, row in imported.items() if name not in config.reactions}
+    twins = {_sides(row): name for name, row in rows.items()}
+    for name, patch in patches.items():
+        base = imported.get(name, Reaction()).model_dump(exclude_none=True)
+        rows[name] = Reaction(**patched(base, patch.model_dump(exclude_none=True)))
+        if imported and name not in imported and patch.equation is None:
+            inputs.problem(
+                f"reactions.{name}", NO_VALUE, f"patches no row; {suggest(name, imported)}"
+            )
+        elif name not in imported and _sides(patch) and _sides(patch) in twins:
+            remedy = "patch or remove that row, or drop the catalogue with ~catalogue"
+            fault = f"would run beside the mechanism's {twins[_sides(patch)]}; {remedy}"
+            inputs.problem(f"reactions.{name}", patch.equation, fault)
+    inputs.check()
+    return rows
+
+
+def _sides(row: Reaction) -> object:
+    """What two rows of one reaction have in common. None if the equation is faulty."""
+    try:
+        equation = parse_equation(row.equation or "")
+    except ValueError:
+        return None
+    sides = [frozenset(side.items()) for side in (equation.left, equation.right)]
+    return frozenset(sides) if equation.reversible else tuple(sides), equation.third_body
 
 
 def _change(name: str, row: Transition, shelf: Shelf, inputs: Inputs) -> Change | None:

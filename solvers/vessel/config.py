@@ -168,7 +168,7 @@ class VesselConfig(Config):
     max_reactions: PositiveCount = 128
     """More are refused. A mechanism raises this by its own size."""
     event_capacity: Annotated[Count, Field(le=10**6)] = 1024
-    """Events that one tick may record; more refuses the tick."""
+    """Events that one tick may record; more refuses it. A mechanism raises the default."""
     mechanism: FileName | None = None
     """A Cantera YAML file, whose rows `substances` and `reactions` patch."""
     extrapolate: bool = False

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardian.solvers.compiled import inlined, subkernel
+from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.summation import accumulate
 from wardian.solvers.vessel.kinetics import NO_SURFACE, slot_slope, update_heat_effects
 from wardian.solvers.vessel.state import NOT_FINITE, OK, TOO_FEW, Model, apply_heat, refresh_rates
@@ -15,7 +15,7 @@ _MOST_WARMING = 0.1
 _NEGLIGIBLE = 1e-4
 
 
-@subkernel
+@kernel
 def run_explicit(model: Model, heat: float, count: int, forced: bool) -> tuple[int, int]:
     """Take at least `count` substeps. Returns how it ended, and the count that it took or needs.
 
@@ -67,14 +67,12 @@ def _substeps_needed(model: Model) -> tuple[float, float]:
     capacity = np.inf if model.setup.isothermal else capacity
     per_room = 1.0 / gas_volume(matter.substances, amounts, matter.volume)
     consuming, heating, stiffness = 0.0, 0.0, 0.0
-    for index in range(len(kinetics.reactions)):
-        reaction = kinetics.reactions[index]
+    for slot in kinetics.gas_slots:
+        size = kinetics.reactions[slot.reaction].size
+        stiffness += slot.weight * slot_slope(kinetics, slot) * size * per_room
+    for reaction in kinetics.reactions:
         heating += reaction.energy * reaction.rate
         stiffness += abs(reaction.energy * reaction.warming) / capacity
-        for direction in range(2):
-            for slot in range(kinetics.slots.shape[2]):
-                slope = slot_slope(kinetics, index, direction, slot) * reaction.size * per_room
-                stiffness += kinetics.slots[index, direction, slot].weight * slope
         for term in kinetics.terms[reaction.first_term : reaction.end_term]:
             moles = amounts[term.substance, 0]
             if moles > 0:

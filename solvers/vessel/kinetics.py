@@ -2,6 +2,7 @@
 
 Every rate law is in concentrations here: for one in activities, (RT/p°)^order has been folded into
 A and b. A law is a product of `factors`: the concentrations, then a 1 to pad with, then `powers`.
+A liquid or solid is among the powers for the sake of its potential, and its factor stays 1.
 """
 
 from typing import Any, NamedTuple
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, subkernel
-from wardian.solvers.elementary import exp, ln, power
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.elementary import ln, power
+from wardian.solvers.vessel.collisions import collide, exponentiate
 from wardian.solvers.vessel.phases import Matter
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, gas_volume, update_potentials
 
@@ -32,35 +34,36 @@ TERM = np.dtype(
     [(name, np.uint32) for name in ("reaction", "substance", "on_left", "on_right")]
     + [("nu", np.float64)]
 )
-# One factor of a law, with its substance and that one's |ν|.
-SLOT = np.dtype([("factor", np.uint32), ("substance", np.uint32), ("weight", np.float64)])
-POWER = np.dtype([("substance", np.int64), ("order", np.float64), ("slope", np.float64)])
-# With falloff, k_low/k_high = exp(ln_a + b·ln T − theta/T). `per_collider` is the derivative of the
-# third body's share by [M], and `per_kelvin` that of its logarithm by T.
-COLLIDER = np.dtype(
-    [(name, np.uint32) for name in ("reaction", "falloff", "troe", "has_t2")]
-    + [(name, np.float64) for name in ("ln_a", "b", "theta", "weight", "per_t3", "per_t1", "t2")]
-    + [(name, np.float64) for name in ("per_collider", "per_kelvin")]
+# Nearly every law fits three slots, which the kernels spell out.
+FEWEST_SLOTS = 3
+# A slot that holds a gas: where it is, its rate constant, and its substance with that one's |ν|.
+# `second` and `third` are two more factors of its law, the first that are not its own.
+SLOT = np.dtype(
+    [(name, np.uint32) for name in ("reaction", "direction", "place", "constant", "substance")]
+    + [("second", np.uint32), ("third", np.uint32), ("weight", np.float32)]
 )
-_LARGEST_LN_K = 690.0
-_LN_10 = 2.302585092994046
+POWER = np.dtype([("substance", np.int64), ("order", np.float64), ("slope", np.float64)])
 
 
 class Kinetics(NamedTuple):
     reactions: Array
     terms: Array
     slots: Array
-    """On (reaction, direction, slot)."""
+    """Indices of factors, on (reaction, direction, place)."""
+    gas_slots: Array
     powers: Array
     colliders: Array
     efficiencies: Floats
     """On (substance, collider)."""
     factors: Floats
+    potentials: Floats
+    """Each factor's part in ln Kc."""
     constants: Floats
-    """The forward rate constants, the reverse ones, and each collider's [M]."""
+    """The forward rate constants, and then the reverse ones."""
+    collisions: Floats
 
 
-@subkernel
+@kernel
 def update_rates(
     matter: Matter, kinetics: Kinetics, amounts: Floats, t: float, trace: float
 ) -> None:
@@ -69,75 +72,95 @@ def update_rates(
     A reactant of order 0 throttles its reaction once less than `trace` of it is left.
     """
     substances, reactions, factors = matter.substances, kinetics.reactions, kinetics.factors
+    potentials = kinetics.potentials
     update_potentials(substances, matter.pieces, t)
     room = gas_volume(substances, amounts, matter.volume)
     for index in range(len(substances)):
         factors[index] = amounts[index, 0] * (substances[index].gas / room)
+        potentials[index] = substances[index].mu
     for index in range(len(kinetics.powers)):
-        entry = kinetics.powers[index]
-        concentration = max(factors[entry.substance], 0.0)
-        value = factors[len(substances) + 1 + index] = power(concentration, entry.order)
-        # A slope that is infinite at 0 is left out.
-        entry.slope = entry.order * value / concentration if concentration > 0 else 0.0
+        entry, factor = kinetics.powers[index], len(substances) + 1 + index
+        potentials[factor] = entry.order * potentials[entry.substance]
+        if substances[entry.substance].gas:
+            concentration = max(factors[entry.substance], 0.0)
+            value = factors[factor] = power(concentration, entry.order)
+            # A slope that is infinite at 0 is left out.
+            entry.slope = entry.order * value / concentration if concentration > 0 else 0.0
 
-    count, ln_t = len(reactions), ln(t)
-    constants = kinetics.constants[: 2 * count]
+    count, ln_t, constants, slots = len(reactions), ln(t), kinetics.constants, kinetics.slots
     for index in range(count):
         reaction = reactions[index]
-        ln_k = ln_reverse = reaction.ln_a + reaction.b * ln_t - reaction.theta * (1 / t)
-        for place in range(reaction.first_term, reaction.end_term):
-            term = kinetics.terms[place]
-            ln_reverse += term.nu * substances[term.substance].mu
-        constants[index], constants[count + index] = ln_k, ln_reverse
+        ln_k = reaction.ln_a + reaction.b * ln_t - reaction.theta * (1 / t)
+        ln_inverse_kc = _sum(potentials, slots[index, REVERSE]) - _sum(
+            potentials, slots[index, FORWARD]
+        )
+        constants[index], constants[count + index] = ln_k, ln_k + ln_inverse_kc
         reaction.size = room
-    for index in range(2 * count):
-        constants[index] = exp(min(constants[index], _LARGEST_LN_K))
+    exponentiate(constants)
     if len(kinetics.colliders):
-        _collide(kinetics, t, ln_t)
+        collide(kinetics.colliders, kinetics.efficiencies, factors, t, ln_t, kinetics.collisions)
+        for collider in kinetics.colliders:
+            reactions[collider.reaction].size *= collider.share
 
     for index in range(count):
         reaction = reactions[index]
-        constants[count + index] *= reaction.reversible
-        forward, reverse = constants[index], constants[count + index]
-        for slot in range(kinetics.slots.shape[2]):
-            forward *= factors[kinetics.slots[index, FORWARD, slot].factor]
-            reverse *= factors[kinetics.slots[index, REVERSE, slot].factor]
+        forward = constants[index] * _product(factors, slots[index, FORWARD])
+        reverse = constants[count + index] = (
+            constants[count + index] if reaction.reversible else 0.0
+        )
+        reverse *= _product(factors, slots[index, REVERSE])
         reaction.forward, reaction.reverse = forward, reverse
         if reaction.gated:
             reaction.size *= _gate(reaction, kinetics.terms, substances, amounts, room, trace)
         reaction.rate = (forward - reverse) * reaction.size
 
 
-@subkernel
+@inlined
+def _sum(values: Floats, slots: Array) -> float:
+    result = values[slots[0]] + values[slots[1]] + values[slots[2]]
+    for slot in range(FEWEST_SLOTS, len(slots)):
+        result += values[slots[slot]]
+    return float(result)
+
+
+@inlined
+def _product(values: Floats, slots: Array) -> float:
+    result = values[slots[0]] * values[slots[1]] * values[slots[2]]
+    for slot in range(FEWEST_SLOTS, len(slots)):
+        result *= values[slots[slot]]
+    return float(result)
+
+
+@kernel
 def update_heat_effects(matter: Matter, kinetics: Kinetics, t: float) -> None:
     """Each reaction's `energy`, Δu, and `warming`, ∂R/∂T at constant amounts."""
     for reaction in kinetics.reactions:
-        energy = 0.0
-        for place in range(reaction.first_term, reaction.end_term):
-            term = kinetics.terms[place]
-            energy += term.nu * matter.substances[term.substance].u
-        reaction.energy = energy
+        reaction.energy = 0.0
+    for term in kinetics.terms:
+        kinetics.reactions[term.reaction].energy += term.nu * matter.substances[term.substance].u
+    for reaction in kinetics.reactions:
         reaction.warming = reaction.rate * (reaction.b + reaction.theta * (1 / t)) * (1 / t)
-        reaction.warming += reaction.reverse * reaction.size * energy * (1 / (GAS_CONSTANT * t * t))
+        reaction.warming += (
+            reaction.reverse * reaction.size * reaction.energy * (1 / (GAS_CONSTANT * t * t))
+        )
     for collider in kinetics.colliders:
         reaction = kinetics.reactions[collider.reaction]
         reaction.warming += reaction.rate * collider.per_kelvin
 
 
 @inlined
-def slot_slope(kinetics: Kinetics, index: int, direction: int, slot: int) -> float:
+def slot_slope(kinetics: Kinetics, slot: Any) -> float:
     """The derivative of one direction's rate per size by the concentration in one slot."""
-    slots, padding = kinetics.slots, len(kinetics.factors) - len(kinetics.powers) - 1
-    factor = np.int64(slots[index, direction, slot].factor)
-    if factor == padding:
-        return 0.0
-    slope: float = kinetics.constants[direction * len(kinetics.reactions) + index]
-    for other in range(slots.shape[2]):
-        slope *= kinetics.factors[slots[index, direction, other].factor] if other != slot else 1.0
-    return slope * kinetics.powers[factor - padding - 1].slope if factor > padding else slope
+    slots, factors = kinetics.slots[slot.reaction, slot.direction], kinetics.factors
+    own = slots[slot.place]
+    slope: float = kinetics.constants[slot.constant] * factors[slot.second] * factors[slot.third]
+    for place in range(FEWEST_SLOTS, len(slots)):
+        slope *= factors[slots[place if place != slot.place else FEWEST_SLOTS - 1]]
+    first_power = len(kinetics.efficiencies) + 1
+    return slope * kinetics.powers[own - first_power].slope if own >= first_power else slope
 
 
-@subkernel
+@kernel
 def _gate(
     reaction: Any, terms: Array, substances: Array, amounts: Floats, room: float, trace: float
 ) -> float:
@@ -156,54 +179,3 @@ def _gate(
     if reaction.scarcest == NO_SURFACE:
         return opening
     return float(opening * reaction.surface * least / room)
-
-
-@subkernel
-def _collide(kinetics: Kinetics, t: float, ln_t: float) -> None:
-    """Multiply by [M], or with falloff by F·Pr/(1 + Pr), where Pr = [M]·k_low/k_high."""
-    bodies = kinetics.constants[2 * len(kinetics.reactions) :]
-    for index in range(len(bodies)):
-        bodies[index] = 0.0
-    for substance in range(len(kinetics.efficiencies)):
-        concentration, efficiencies = kinetics.factors[substance], kinetics.efficiencies[substance]
-        for index in range(len(bodies)):
-            bodies[index] += efficiencies[index] * concentration
-
-    for index in range(len(bodies)):
-        collider, share = kinetics.colliders[index], bodies[index]
-        collider.per_collider, collider.per_kelvin = 1.0, 0.0
-        if collider.falloff:
-            body = max(bodies[index], 1e-300)
-            ln_reduced = collider.ln_a + collider.b * ln_t - collider.theta * (1 / t) + ln(body)
-            reduced = exp(min(ln_reduced, _LARGEST_LN_K))
-            share, by_ln_reduced = reduced / (1.0 + reduced), 1.0 / (1.0 + reduced)
-            if collider.troe:
-                ln_broadening, by_pressure, collider.per_kelvin = _troe(collider, t, ln_reduced)
-                share, by_ln_reduced = share * exp(ln_broadening), by_ln_reduced + by_pressure
-            collider.per_collider = share * by_ln_reduced / body
-            collider.per_kelvin += by_ln_reduced * (collider.b + collider.theta * (1 / t)) * (1 / t)
-            share = share if bodies[index] > 0 else 0.0
-        kinetics.reactions[collider.reaction].size *= share
-
-
-@inlined
-def _troe(collider: Any, t: float, ln_reduced: float) -> tuple[float, float, float]:
-    """ln F, and its derivatives by ln Pr and by T.
-
-    lg F = lg Fc/(1 + f²), with f = x/(0.75 − 1.27·lg Fc − 0.14·x), x = lg Pr − 0.4 − 0.67·lg Fc.
-    """
-    first = (1.0 - collider.weight) * exp(-t * collider.per_t3)
-    second = collider.weight * exp(-t * collider.per_t1)
-    third = exp(-collider.t2 / t) if collider.has_t2 else 0.0
-    centre = max(first + second + third, 1e-300)
-    centre_slope = (
-        third * collider.t2 / (t * t) - first * collider.per_t3 - second * collider.per_t1
-    )
-    lg_centre = ln(centre) * (1 / _LN_10)
-    x, n = ln_reduced * (1 / _LN_10) - 0.4 - 0.67 * lg_centre, 0.75 - 1.27 * lg_centre
-    below = n - 0.14 * x
-    per_norm = 1.0 / (below * below + x * x)
-    narrowing = below * below * per_norm
-    common = -2.0 * lg_centre * x * below * per_norm * per_norm
-    by_centre = narrowing + common * (1.27 * x - 0.67 * n)
-    return _LN_10 * lg_centre * narrowing, common * n, by_centre * centre_slope / centre

@@ -29,7 +29,6 @@ class Outputs:
         self.events = np.zeros((0, 3), np.int64)
         self.substances = sorted(whole.index)
         self.reactions = _as_numbered(step.name for step in whole.chemistry.steps)
-        self._substance_order = _places(self.substances, whole.index)
         self._reaction_order = _places(
             self.reactions, (step.name for step in whole.chemistry.steps)
         )
@@ -37,6 +36,7 @@ class Outputs:
         self._active_reactions = _places(
             (step.name for step in active.chemistry.steps), self.reactions
         )
+        self._listed = _places(active.index, self.substances)
         self._initial = self._stocks()
 
     def amounts(self) -> Floats:
@@ -67,7 +67,8 @@ class Outputs:
     @functools.cached_property
     def variables(self) -> dict[str, Variable]:
         def book(name: str, kind: type = float) -> Callable[[], ArrayLike]:
-            return lambda: np.array(self._book(name), kind)
+            entry = self._state.books[name].reshape(-1)[:1].reshape(())
+            return lambda: entry.astype(kind)
 
         def of_reactions(name: str) -> Callable[[], ArrayLike]:
             return lambda: self.evaluated(self.amounts(), self._book("temperature"))[name]
@@ -89,7 +90,7 @@ class Outputs:
                 ("tick", "substance"),
                 "mol",
                 "amount",
-                lambda: self.amounts()[self._substance_order, 0],
+                self._moles,
             ),
             "temperature": Variable(("tick",), "K", "temperature", book("temperature"), on_scale),
             **{name: Variable(("tick",), *entry) for name, entry in on_tick.items()},
@@ -119,6 +120,11 @@ class Outputs:
             **{f"element_{symbol}": total(atoms * moles) for symbol, atoms in elements},
             "energy": self.measured()[2],
         }
+
+    def _moles(self) -> Floats:
+        moles = np.zeros(len(self.substances))
+        moles[self._listed] = self._state.amounts[:, 0]
+        return moles
 
     def _extents(self) -> Floats:
         extents = np.zeros(len(self.reactions))

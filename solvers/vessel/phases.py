@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, subkernel
+from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.elementary import exp
 from wardian.solvers.summation import accumulate
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
@@ -39,7 +39,7 @@ class Matter(NamedTuple):
     volume: float
 
 
-@subkernel
+@kernel
 def settle(matter: Matter, amounts: Floats, energy: float, guess: float) -> float:
     """Solve Σ n·u(T) = U, melting and boiling on the way. NaN if no temperature does."""
     transitions = matter.transitions
@@ -77,7 +77,7 @@ def settle(matter: Matter, amounts: Floats, energy: float, guess: float) -> floa
     return _solve_between(matter, amounts, energy, guess, passed)
 
 
-@subkernel
+@kernel
 def hold(matter: Matter, amounts: Floats, temperature: float, scratch: Floats) -> float:
     """Bring the phases to those of a set temperature, and return the latent heat that it takes."""
     if len(matter.transitions) == 0:
@@ -151,7 +151,7 @@ def _solve_between(
     return np.nan
 
 
-@subkernel
+@kernel
 def _energy_at(
     matter: Matter, amounts: Floats, temperature: float, passed: int
 ) -> tuple[float, float]:
@@ -189,7 +189,7 @@ def _condensate(matter: Matter, amounts: Floats, saturation: Any, passed: int) -
     return int(saturation.origin)
 
 
-@subkernel
+@kernel
 def _transfer(amounts: Floats, origin: int, to: int, moles: float) -> None:
     """Move moles either way, or all that there is with its remainder."""
     if moles < 0 and moles < amounts[origin, 0]:

@@ -1,15 +1,17 @@
 """The vessel as a process."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from wardian.solvers.arrays import Array
 from wardian.solvers.budget import Budget
+from wardian.solvers.compiled import specialised
 from wardian.solvers.context import Context
 from wardian.solvers.errors import suggest
 from wardian.solvers.grid import Grid
-from wardian.solvers.process import Group, Process, Refusal, Variable, in_batches
+from wardian.solvers.process import Group, Process, Refusal, Variable
 from wardian.solvers.schema import checked
 from wardian.solvers.series import Series
 from wardian.solvers.vessel import checks, tick
@@ -17,11 +19,12 @@ from wardian.solvers.vessel.chemistry import gather_chemistry
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig
 from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import most_events
+from wardian.solvers.vessel.implicit import new_workspace
 from wardian.solvers.vessel.outputs import Outputs
 from wardian.solvers.vessel.state import INTEGRATORS, NOBODY, OK, REPORT, SETUP, new_state
 from wardian.solvers.vessel.tables import Tables
 
-_MOST_ERROR = 0.01
+_TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
 
 
@@ -58,33 +61,38 @@ class Vessel(Process[VesselConfig]):
         seconds = float(setup["seconds"][0])
         self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds)
         self._state.books["energy"][0, 0] = self._outputs.measured()[2]
-        self._spare_events = most_events(sizes[1], len(tables.chemistry.changes))
-        self._drafts = np.zeros((self._spare_events + _EVENTS_AT_ONCE, 3), np.int64)
+        spare_events = most_events(sizes[1], len(tables.chemistry.changes))
+        self._drafts = np.zeros((spare_events + _EVENTS_AT_ONCE, 3), np.int64)
+        inputs.reserve(24 * sizes[0] * (sizes[0] + (0 if tables.smooth else 10 * sizes[1])))
+        workspace = new_workspace(tables)
         views = map(tuple, (tables.matter, tables.kinetics, self._state, new_state(*sizes)))
-        self._parts = *views, setup, self._report, np.zeros(sizes[0]), tables.atoms
+        self._forcing = np.zeros((2, _TICKS_AT_ONCE))
+        exchange = self._forcing, self._drafts, spare_events
+        self._parts = *views, setup, self._report, np.zeros(sizes[0]), workspace, exchange
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
-        report = self._report[0]
-        try:
-            for start, ticks in in_batches(first, count):
-                end = start + ticks
-                while start < end:
-                    forcing = np.array(
-                        [s.over(start, end - start) for s in (self._heat, self._outside)]
-                    )
-                    taken, ending = tick.take_ticks(
-                        self._parts, forcing, start, self._drafts, self._spare_events
-                    )
-                    if drafted := report["events"]:
-                        self._outputs.events = np.concatenate(
-                            [self._outputs.events, self._drafts[:drafted]]
-                        )
-                    start += taken
-                    if ending != OK:
-                        return Refusal(start, checks.reason_for(ending, report, self._tables))
-            return None
-        finally:
+        end, ending, news = first + count, OK, False
+        while first < end and ending == OK:
+            ticks = min(end - first, self._forcing.shape[1])
+            self._heat.fill(self._forcing[tick.HEAT], first, ticks)
+            self._outside.fill(self._forcing[tick.TEMPERATURE], first, ticks)
+            taken, ending, drafted, news = self._kernel(self._parts, first, ticks)
+            if drafted:
+                self._outputs.events = np.concatenate(
+                    [self._outputs.events, self._drafts[:drafted]]
+                )
+            first += taken
+        if news:
             self._warn_of_accuracy()
+        return (
+            None
+            if ending == OK
+            else Refusal(first, checks.reason_for(ending, self._report[0], self._tables))
+        )
+
+    @functools.cached_property
+    def _kernel(self) -> Callable[..., tuple[int, int, int, bool]]:
+        return specialised(tick.take_ticks, self._parts, 0, 0)
 
     def evaluate(
         self, temperature: float | None = None, moles: Mapping[str, float] | None = None
@@ -161,6 +169,9 @@ class Vessel(Process[VesselConfig]):
             if config.tick_seconds is None
             else config.tick_seconds
         )
+        setup["smooth"] = self._tables.smooth
+        if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
+            setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.ambient.conductance if config.ambient else 0.0
         setup["coolest"], setup["warmest"] = substances["low"].max(), substances["high"].min()
         return setup
@@ -178,7 +189,7 @@ class Vessel(Process[VesselConfig]):
         if self._state.books[0]["scaled_ticks"]:
             fault = "64 substeps were too few, so the result conserves but may be wrong"
             self.inputs.warn("integrator", f"{fault}; {remedy}")
-        elif report["worst_error"] > _MOST_ERROR:
+        elif report["worst_error"] > tick.MOST_ERROR:
             fault = f"an explicit tick has an estimated error of {report['worst_error']:.1%}"
             self.inputs.warn("tick_seconds", f"{fault}; {remedy}")
         if report["extrapolated"] != NOBODY:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, subkernel
+from wardian.solvers.compiled import inlined, kernel
 from wardian.solvers.summation import accumulate
 from wardian.solvers.vessel.kinetics import Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter, hold, settle
@@ -19,9 +19,11 @@ BOOKS = np.dtype(
 )
 INTEGRATORS = ("auto", "explicit", "implicit")
 AUTO, EXPLICIT, IMPLICIT = range(3)
-# Between `coolest` and `warmest`, every substance is within its range.
+# Between `coolest` and `warmest`, every substance is within its range. With no surface, transition
+# or reactant of order 0, the rates are `smooth` and have an analytic Jacobian.
 SETUP = np.dtype(
     [(name, np.int64) for name in ("integrator", "isothermal", "extrapolate", "event_capacity")]
+    + [("smooth", np.int64)]
     + [
         (name, np.float64)
         for name in ("seconds", "conductance", "rtol", "atol", "coolest", "warmest")
@@ -31,9 +33,10 @@ SETUP = np.dtype(
 OK, TOO_FEW, OUT_OF_RANGE, NO_TEMPERATURE, NO_ROOM, NOT_FINITE, DRIFT, EVENTS, STUCK = range(9)
 NOBODY = -1
 # A refusal concerns `subject` and `value`. `extrapolated` is a gas that left its range.
+# In this tick, an amount up to `trace` counts as nothing.
 REPORT = np.dtype(
-    [(name, np.int64) for name in ("subject", "extrapolated", "events", "rates_are_current")]
-    + [(name, np.float64) for name in ("value", "tick_error", "worst_error")]
+    [(name, np.int64) for name in ("subject", "extrapolated", "rates_are_current")]
+    + [(name, np.float64) for name in ("value", "tick_error", "worst_error", "trace")]
 )
 
 
@@ -80,7 +83,7 @@ def add_heat(books: Any, heat: float) -> None:
     accumulate(books.heat, heat)
 
 
-@subkernel
+@kernel
 def apply_heat(model: Model, applied: float, absorbed: float) -> int:
     """End a substep whose reactions have `absorbed` energy: find its temperature and phases."""
     matter, amounts, books = model.matter, model.state.amounts, model.state.books[0]
@@ -99,7 +102,7 @@ def apply_heat(model: Model, applied: float, absorbed: float) -> int:
     return check_ranges(model)
 
 
-@subkernel
+@kernel
 def check_ranges(model: Model) -> int:
     """A substance counts if it is present, or in a reaction that can run."""
     substances, report, concerned = model.matter.substances, model.report, model.scratch

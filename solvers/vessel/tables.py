@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.arrays import Array, Floats, padded_zeros
 from wardian.solvers.elementary import ln
 from wardian.solvers.vessel.chemistry import Change, Chemistry
-from wardian.solvers.vessel.kinetics import COLLIDER, POWER, REACTION, SLOT, TERM, Kinetics
+from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
+from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, REACTION, SLOT, TERM, Kinetics
 from wardian.solvers.vessel.phases import NO_LINK, TRANSITION, Matter
-from wardian.solvers.vessel.reactions import Step
+from wardian.solvers.vessel.reactions import Participant, Step
 from wardian.solvers.vessel.substances import Species
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, PIECE, SUBSTANCE, join_pieces
 
@@ -32,6 +33,7 @@ class Tables:
             substances, pieces, _transitions(chemistry.changes, self.index), fixed, volume
         )
         self.kinetics = _kinetics(chemistry, self.index)
+        self.smooth = not (chemistry.changes or self.kinetics.reactions["gated"].any())
         given = [(ln(step.rate.a) + ln(step.factor), step.rate.b) for step in chemistry.steps]
         self.rate_constants = np.array(given).reshape(-1, 2)
         """ln A and b as the rows give them, whatever their basis."""
@@ -111,9 +113,17 @@ def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
         )
         laws.append([_law(step, reverse, index, powers) for reverse in (False, True)])
 
-    width = max([1, *(len(law) for pair in laws for law in pair)])
-    padding = [(len(index), 0, 0.0)] * width
-    slots = np.array([[(law + padding)[:width] for law in pair] for pair in laws], SLOT)
+    width = max([FEWEST_SLOTS, *(len(law) for pair in laws for law in pair)])
+    slots = np.full((len(steps), 2, width), len(index), np.uint32)
+    gas_slots = []
+    for number, direction in np.ndindex(len(steps), 2):
+        law, factors = laws[number][direction], slots[number, direction]
+        factors[: len(law)] = [factor for factor, _ in law]
+        for place, (_, p) in enumerate(law):
+            if p.species.phase == "gas" and (steps[number].reversible or not direction):
+                where = number, direction, place, direction * len(steps) + number
+                others = np.delete(factors, place)[:2]
+                gas_slots.append((*where, index[p.species.name], *others, abs(p.right - p.left)))
     colliding = [(place, step) for place, step in enumerate(steps) if step.collisions]
     efficiencies = [
         [step.efficiencies.get(name, step.collisions[0]) for _, step in colliding] for name in index
@@ -121,12 +131,15 @@ def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
     return Kinetics(
         reactions,
         np.array(terms, TERM),
-        slots.reshape(len(steps), 2, width),
+        slots,
+        np.array(gas_slots, SLOT),
         np.array([(*power, 0.0) for power in powers], POWER),
         np.array([_collider(place, step) for place, step in colliding], COLLIDER),
         np.array(efficiencies, np.float64),
         np.ones(len(index) + 1 + len(powers)),
-        np.zeros(2 * len(steps) + len(colliding)),
+        np.zeros(len(index) + 1 + len(powers)),
+        padded_zeros(2 * len(steps)),
+        padded_zeros(COLLISION_ROWS, len(colliding)),
     )
 
 
@@ -140,18 +153,17 @@ def _rate_constant(step: Step) -> tuple[float, float, float]:
 
 def _law(
     step: Step, reverse: bool, index: Mapping[str, int], powers: dict[tuple[int, float], int]
-) -> list[tuple[int, int, float]]:
-    """One direction's slots. Small whole orders are multiplied out, and others join `powers`."""
-    slots = []
+) -> list[tuple[int, Participant]]:
+    """One direction's factors. Small whole orders are multiplied out, and others join `powers`."""
+    law = []
     for p in step.participants:
         order = (p.order - p.left + p.right) * step.reversible if reverse else p.order
-        substance, weight = index[p.species.name], abs(p.right - p.left)
+        substance = index[p.species.name]
         if p.species.phase == "gas" and order in range(_MOST_REPEATS + 1):
-            slots += [(substance, substance, weight)] * int(order)
-        elif p.species.phase == "gas":
-            factor = len(index) + 1 + powers.setdefault((substance, order), len(powers))
-            slots.append((factor, substance, weight))
-    return slots
+            law += [(substance, p)] * int(order)
+        elif order:
+            law.append((len(index) + 1 + powers.setdefault((substance, order), len(powers)), p))
+    return law
 
 
 def _collider(place: int, step: Step) -> tuple[float, ...]:
@@ -162,4 +174,18 @@ def _collider(place: int, step: Step) -> tuple[float, ...]:
         ratio = ln_ratio, b - high.b, (activation - high.activation) / GAS_CONSTANT
     weight, t3, t1, t2 = step.troe or (0.0, 1.0, 1.0, 0.0)
     per_t3, per_t1 = (1 / t if abs(t) > 1e-100 else 1e100 for t in (t3, t1))
-    return place, bool(step.low), bool(step.troe), t2 != 0, *ratio, weight, per_t3, per_t1, t2, 0, 0
+    return (
+        place,
+        bool(step.low),
+        bool(step.troe),
+        t2 != 0,
+        *ratio,
+        weight,
+        per_t3,
+        per_t1,
+        t2,
+        0,
+        0,
+        0,
+        0,
+    )

@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel, subkernel
+from wardian.solvers.arrays import Floats
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.vessel.elements import Elements
 from wardian.solvers.vessel.events import draft_events
 from wardian.solvers.vessel.explicit import MOST_SUBSTEPS, run_explicit
+from wardian.solvers.vessel.implicit import run_implicit
 from wardian.solvers.vessel.kinetics import Kinetics
 from wardian.solvers.vessel.phases import Matter, hold
 from wardian.solvers.vessel.state import (
     DRIFT,
     EVENTS,
+    EXPLICIT,
+    IMPLICIT,
     NOBODY,
     OK,
     TOO_FEW,
@@ -28,62 +32,73 @@ from wardian.solvers.vessel.state import (
 from wardian.solvers.vessel.thermo import energy_and_capacity, update_energies
 
 HEAT, TEMPERATURE = range(2)
+MOST_ERROR = 0.01
 _MOST_DRIFT = 1e-13
 
 
 @kernel
-def take_ticks(
-    parts: tuple[Any, ...], forcing: Floats, first: int, events: Array, spare: int
-) -> tuple[int, int]:
-    """Returns the ticks taken, and why the next was not. It stops while `spare` events still fit.
+def take_ticks(parts: tuple[Any, ...], first: int, count: int) -> tuple[int, int, int, bool]:
+    """Returns the ticks taken, why the next was not, the events, and whether to warn.
 
-    `forcing` holds each tick's heat, and its set or ambient temperature.
+    `forcing` holds each tick's heat, and its set or ambient temperature. The ticks stop early when
+    fewer than `spare` more events would fit.
     """
-    matter, kinetics, state, saved, setup, report, scratch, atoms = parts
-    model = Model(Matter(*matter), Kinetics(*kinetics), State(*state), setup[0], report[0], scratch)
-    before = State(*saved)
-    model.report.rates_are_current = model.report.events = 0
-    for offset in range(forcing.shape[1]):
-        if model.report.events + spare > len(events):
-            return offset, OK
+    matter, kinetics, state, saved, setup, reports, scratch, workspace, (forcing, events, spare) = (
+        parts
+    )
+    report, before = reports[0], State(*saved)
+    model = Model(Matter(*matter), Kinetics(*kinetics), State(*state), setup[0], report, scratch)
+    report.rates_are_current = 0
+    taken, ending, recorded = 0, OK, 0
+    while taken < count and ending == OK and recorded + spare <= len(events):
         _copy(before.whole, model.state.whole)
         # Steps 3 to 5: choose substeps, apply their extents, and follow the heat.
-        ending = _integrate(model, before, forcing[HEAT, offset], forcing[TEMPERATURE, offset])
+        heat, outside = forcing[HEAT, taken], forcing[TEMPERATURE, taken]
+        ending = _integrate(model, before, workspace, heat, outside)
         # Step 6: check.
         if ending == OK:
-            ending = _check_drift(model, before, atoms)
+            ending = _check_drift(model, before, Elements(*workspace[2]).atoms)
+        drafted = (
+            draft_events(model, before, first + taken, events[recorded:]) if ending == OK else 0
+        )
+        if drafted > model.setup.event_capacity:
+            ending, report.value = EVENTS, drafted
         # Step 7: commit, and only then count the events in.
         if ending == OK:
-            drafted = draft_events(
-                model, before, first + offset, 0.0, events[model.report.events :]
-            )
-            if drafted <= model.setup.event_capacity:
-                model.report.events += drafted
-                model.report.worst_error = max(model.report.worst_error, model.report.tick_error)
-                continue
-            ending, model.report.value = EVENTS, drafted
-        _copy(model.state.whole, before.whole)
-        return offset, ending
-    return forcing.shape[1], OK
+            taken, recorded = taken + 1, recorded + drafted
+            report.worst_error = max(report.worst_error, report.tick_error)
+        else:
+            _copy(model.state.whole, before.whole)
+    doubtful = model.state.books[0].scaled_ticks > 0 or report.worst_error > MOST_ERROR
+    return taken, ending, recorded, doubtful or report.extrapolated != NOBODY
 
 
 @inlined
-def _integrate(model: Model, before: State, heat: float, outside: float) -> int:
-    count, forced = 1, False
+def _integrate(
+    model: Model, before: State, workspace: tuple[Any, ...], heat: float, outside: float
+) -> int:
+    """Start again while the substeps are too few. Past 64, go implicit, or else force them."""
+    setup, report = model.setup, model.report
+    count = 2 * MOST_SUBSTEPS if setup.integrator == IMPLICIT and setup.seconds > 0 else 1
+    report.trace = report.tick_error = 0.0
     while True:
         ending, applied = _meet_surroundings(model, before, heat, outside)
-        if ending == OK:
-            ending, count = run_explicit(model, applied, count, forced)
+        if ending != OK:
+            return ending
+        stiff = count > MOST_SUBSTEPS
+        if stiff and setup.integrator != EXPLICIT:
+            for index in range(len(before.amounts)):
+                report.trace += setup.atol * before.amounts[index, 0]
+            return run_implicit(model, workspace, applied, report.trace)
+        model.state.books[0].scaled_ticks += stiff
+        ending, count = run_explicit(model, applied, min(count, MOST_SUBSTEPS), stiff)
         if ending != TOO_FEW:
-            break
+            return ending
         _copy(model.state.whole, before.whole)
-        model.report.rates_are_current = 0
-        count, forced = min(count, MOST_SUBSTEPS), count > MOST_SUBSTEPS
-    model.state.books[0].scaled_ticks += forced
-    return ending
+        report.rates_are_current = 0
 
 
-@subkernel
+@kernel
 def _meet_surroundings(
     model: Model, before: State, heat: float, outside: float
 ) -> tuple[int, float]:

@@ -135,7 +135,8 @@ REFERENCES = "\n".join(f"a{i + 1}: {f'${{a{i}}}' * 9}" for i in range(12))
         pytest.param("a0: " + "x" * 99 + "\n" + REFERENCES, "expands past the limit", id="refs"),
         pytest.param("#" * 10_000_001, "limit of 10 MB", id="size"),
         pytest.param("[" * 5000, "limit of 64 levels", id="depth"),
-        ("a: &a [*a]", "limit of 64 levels"),
+        ("a: &a [*a]", "before it is complete"),
+        ("a: 1\n---\na: 2", "second document"),
     ],
 )
 def test_what_is_not_plain_data_is_refused(text, message):

@@ -1,8 +1,13 @@
 """Cantera, given the same data as a vessel."""
 
+from pathlib import Path
+
 import cantera as ct
+import numpy as np
 
 from wardian.solvers.vessel.formula import parse_formula
+
+DATA = Path(ct.__file__).parent / "data"
 
 
 def gas_like(vessel, temperature=None, moles=None):
@@ -34,6 +39,13 @@ def reactor_for(gas, energy="on", rtol=1e-12, atol=1e-22):
     network = ct.ReactorNet([reactor])
     network.rtol, network.atol, network.max_steps = rtol, atol, 10**6
     return network
+
+
+def ignition_delay(temperatures):
+    """In samples: when the temperature has risen by 400 K."""
+    rise = np.asarray(temperatures) - temperatures[0]
+    after = np.argmax(rise > 400)
+    return after + (400 - rise[after - 1]) / (rise[after] - rise[after - 1])
 
 
 def _species(name, row):

@@ -223,4 +223,4 @@ def test_a_gas_may_be_extrapolated_with_a_warning():
 def test_a_planted_leak_fails_the_run(plant_leak, budget, isothermal):
     plant_leak(Vessel, "amounts", 1e-7, tick=28)
     with pytest.raises(RunFailed, match=f"vessel broke the budget vessel_{budget} "):
-        wardian.run("dimer", [f"vessel.isothermal={isothermal}"])
+        wardian.run("dimer", [f"vessel.isothermal={isothermal}", "~vessel.ambient"])

@@ -1,0 +1,95 @@
+"""What Wardian asks of numba beyond its public interface. Importing this imports numba.
+
+`pyproject.toml` pins numba's minor version for the sake of this file.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import codegen, compiler, event
+from numba.extending import intrinsic
+
+from wardian.solvers.arrays import LANES
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def entry_point(function: Callable[..., Any], source_stamp: str) -> Any:
+    """A dispatcher that Python calls, cached for as long as the stamp stays the same."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    # With no writable folder anywhere, compiling in every run is the only way left.
+    with contextlib.suppress(RuntimeError):
+        dispatcher.enable_caching()
+        # numba watches only the kernel's own file, and would miss a change to a callee.
+        dispatcher._cache._cache_file._source_stamp = source_stamp
+    return dispatcher
+
+
+def callee(function: Callable[..., Any], inline: bool) -> Any:
+    """A dispatcher that only kernels call.
+
+    Left to itself, numba optimises every function and makes machine code of it, with all its
+    callees, at each level of the calls. A callee is left as it is until its entry point is made.
+    """
+    options = {"no_cpython_wrapper": True, "forceinline": inline, "pipeline_class": _CalleeCompiler}
+    return numba.njit(**_OPTIONS, **options)(function)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def subtract_lanes(_: object, target: Any, source: Any, first: Any, multiple: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), LANES)
+        places = []
+        for kind, array in zip(signature.args[:2], arguments, strict=False):
+            data = context.make_array(kind)(context, builder, array).data
+            places.append(builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer()))
+        multiples = vector(ir.Undefined)
+        for lane in range(LANES):
+            multiples = builder.insert_element(multiples, arguments[3], ir.IntType(32)(lane))
+        ours, theirs = (builder.load(place, align=8, typ=vector) for place in places)
+        builder.store(builder.fsub(ours, builder.fmul(multiples, theirs)), places[0], align=8)
+        return context.get_dummy_value()
+
+    contiguous = numba.float64[::1]
+    return numba.void(contiguous, contiguous, numba.intp, numba.float64), generate
+
+
+def on_compiling(announce: Callable[[], None]) -> None:
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            announce()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
+
+
+class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), "callee")
+
+
+class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return _NoMachineCode() if self._finalized else self._codegen
+
+
+class _NoMachineCode:
+    def set_env(self, name: str, environment: object) -> None:
+        """There is no code to tell of its environment."""

@@ -1,0 +1,111 @@
+"""Third bodies and falloff.
+
+A third body multiplies a rate by [M], or with falloff by F·Pr/(1 + Pr), with Pr = [M]·k_low/k_high.
+The work goes in passes over all colliders, to take exponentials and logarithms as vectors.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.elementary import exp, ln
+
+# k_low/k_high = exp(ln_a + b·ln T − theta/T). `share` multiplies the rate, `per_collider` is its
+# derivative by [M], and `per_kelvin` that of its logarithm by T.
+COLLIDER = np.dtype(
+    [(name, np.uint32) for name in ("reaction", "falloff", "troe", "has_t2")]
+    + [(name, np.float64) for name in ("ln_a", "b", "theta", "weight", "per_t3", "per_t1", "t2")]
+    + [(name, np.float64) for name in ("body", "share", "per_collider", "per_kelvin")]
+)
+# Rows of scratch: k_low/k_high, the three terms of Troe's centre, and then Pr, the centre, and F.
+_RATIO, _FIRST, _SECOND, _THIRD, _REDUCED, _CENTRE, _BROADENING = range(7)
+COLLISION_ROWS = 7
+_LARGEST_EXPONENT = 600.0
+_LN_10 = 2.302585092994046
+
+
+@kernel
+def exponentiate(values: Floats) -> None:
+    """In place, and capped so that no product with 0 is NaN."""
+    for index in range(len(values)):
+        values[index] = exp(min(values[index], _LARGEST_EXPONENT))
+
+
+@kernel
+def collide(
+    colliders: Array,
+    efficiencies: Floats,
+    concentrations: Floats,
+    t: float,
+    ln_t: float,
+    rows: Floats,
+) -> None:
+    bodies, count = rows[_REDUCED], len(colliders)
+    for index in range(count):
+        collider = colliders[index]
+        rows[_RATIO, index] = collider.ln_a + collider.b * ln_t - collider.theta * (1 / t)
+        rows[_FIRST, index], rows[_SECOND, index] = -t * collider.per_t3, -t * collider.per_t1
+        rows[_THIRD, index], bodies[index] = -collider.t2 * (1 / t), 0.0
+    for row in range(_REDUCED):
+        exponentiate(rows[row])
+    for substance in range(len(efficiencies)):
+        concentration, efficiency = concentrations[substance], efficiencies[substance]
+        for index in range(count):
+            bodies[index] += efficiency[index] * concentration
+
+    for index in range(count):
+        collider = colliders[index]
+        collider.body = bodies[index]
+        rows[_FIRST, index] *= 1.0 - collider.weight
+        rows[_SECOND, index] *= collider.weight
+        rows[_THIRD, index] *= collider.has_t2
+        rows[_CENTRE, index] = _centre(rows, index)
+        rows[_REDUCED, index] = max(collider.body * rows[_RATIO, index], 1e-300)
+    for row in range(_REDUCED, _BROADENING):
+        values = rows[row]
+        for index in range(len(values)):
+            values[index] = ln(values[index]) * (1 / _LN_10)
+
+    for index in range(count):
+        collider = colliders[index]
+        collider.share, collider.per_collider, collider.per_kelvin = collider.body, 1.0, 0.0
+        rows[_BROADENING, index] = 0.0
+        if collider.falloff:
+            _fall_off(collider, rows, index, t)
+    exponentiate(rows[_BROADENING])
+    for index in range(count):
+        colliders[index].share *= rows[_BROADENING, index]
+        colliders[index].per_collider *= rows[_BROADENING, index]
+
+
+@inlined
+def _centre(rows: Floats, index: int) -> float:
+    return float(max(rows[_FIRST, index] + rows[_SECOND, index] + rows[_THIRD, index], 1e-300))
+
+
+@inlined
+def _fall_off(collider: Any, rows: Floats, index: int, t: float) -> None:
+    """All but the factor F, whose logarithm is left in the scratch.
+
+    lg F = lg Fc/(1 + f²), with f = x/(0.75 − 1.27·lg Fc − 0.14·x), x = lg Pr − 0.4 − 0.67·lg Fc.
+    """
+    reduced = max(collider.body, 0.0) * rows[_RATIO, index]
+    by_ln_reduced = unsaturated = 1.0 / (1.0 + reduced)
+    if collider.troe:
+        lg_centre = rows[_CENTRE, index]
+        x, n = rows[_REDUCED, index] - 0.4 - 0.67 * lg_centre, 0.75 - 1.27 * lg_centre
+        below = n - 0.14 * x
+        per_norm = 1.0 / (below * below + x * x)
+        narrowing = below * below * per_norm
+        rows[_BROADENING, index] = _LN_10 * lg_centre * narrowing
+        common = -2.0 * lg_centre * x * below * per_norm * per_norm
+        by_ln_reduced += common * n
+        warming = rows[_THIRD, index] * collider.t2 * (1 / (t * t))
+        warming -= rows[_FIRST, index] * collider.per_t3 + rows[_SECOND, index] * collider.per_t1
+        by_ln_centre = narrowing + common * (1.27 * x - 0.67 * n)
+        collider.per_kelvin = by_ln_centre * warming / _centre(rows, index)
+    collider.share = reduced * unsaturated
+    collider.per_collider = rows[_RATIO, index] * unsaturated * by_ln_reduced
+    collider.per_kelvin += by_ln_reduced * (collider.b + collider.theta * (1 / t)) * (1 / t)

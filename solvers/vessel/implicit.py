@@ -1,0 +1,267 @@
+"""A stiff tick, by the Rosenbrock method RODAS4 with error control.
+
+It has six stages and order 4, with an embedded order 3, and is stiffly accurate (Hairer and Wanner,
+Solving Ordinary Differential Equations II, section VI.4). Stage i solves
+
+    (1/(γh) − J)·uᵢ = f(y + Σⱼ aᵢⱼ·uⱼ) + Σⱼ (cᵢⱼ/h)·uⱼ
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wardian.solvers.arrays import Floats, padded_zeros
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.summation import accumulate
+from wardian.solvers.vessel.elements import Elements, new_elements, restore_elements
+from wardian.solvers.vessel.jacobian import (
+    Linearisation,
+    find_phases,
+    linearise,
+    new_linearisation,
+    rates_at,
+)
+from wardian.solvers.vessel.linear import Factors, factorise, new_factors, solve, subtract_multiple
+from wardian.solvers.vessel.state import OK, STUCK, Model, apply_heat
+from wardian.solvers.vessel.tables import Tables
+
+MOST_ATTEMPTS = 50_000
+_STAGES, _GAMMA = 6, 0.25
+_LAST = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950)
+# The last row gives the new solution, and the sixth stage alone is its error.
+_A_ROWS = (
+    (),
+    (1.544,),
+    (0.9466785280815826, 0.2557011698983284),
+    (3.314825187068521, 2.896124015972201, 0.9986419139977817),
+    _LAST,
+    (*_LAST, 1.0),
+    (*_LAST, 1.0, 1.0),
+)
+_C_ROWS = (
+    (),
+    (-5.6688,),
+    (-2.430093356833875, -0.2063599157091915),
+    (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
+    (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
+    (
+        8.083246795921522,
+        -7.981132988064893,
+        -31.52159432874371,
+        16.31930543123136,
+        -6.058818238834054,
+    ),
+)
+_A, _C = (
+    np.array([(*row, *[0.0] * (_STAGES - len(row))) for row in rows]) for rows in (_A_ROWS, _C_ROWS)
+)
+# What rounding may do to a sum, as a share of its terms' sizes.
+_ROUNDING = 1e-13
+
+
+def _quadrature_weights() -> Floats:
+    """The b with Δξ = h·Σᵢ bᵢ·(Rᵢ + (∂R/∂y)·uᵢ), which spares the extents a linear system."""
+    weights: Floats = _A[-1].copy()
+    for stage in reversed(range(_STAGES)):
+        weights[stage] *= _GAMMA
+        weights[:stage] += weights[stage] * _C[stage, :stage]
+    return weights
+
+
+_B = _quadrature_weights()
+
+
+class Work(NamedTuple):
+    stages: Floats
+    given: Floats
+    """A stage's right-hand side."""
+    weighted: Floats
+    """Σ bᵢ·uᵢ, by column of the Jacobian."""
+    sizes: Floats
+    """Σ |uᵢ|, likewise."""
+    energies: Floats
+    """Each substance's u where the step began."""
+    extents: Floats
+
+
+def new_workspace(tables: Tables) -> tuple[tuple[Any, ...], ...]:
+    """The parts of a `Work`, a `Linearisation`, an `Elements` and `Factors`."""
+    size, at = len(tables.index) + 1, new_linearisation(tables.kinetics, tables.smooth)
+    weighted, sizes, energies = padded_zeros(3, at.jacobian.shape[1])
+    work = Work(
+        padded_zeros(_STAGES, size), padded_zeros(size), weighted, sizes, energies, at.rates.copy()
+    )
+    return tuple(map(tuple, (work, at, new_elements(tables.atoms), new_factors(size))))
+
+
+@kernel
+def run_implicit(model: Model, workspace: tuple[Any, ...], heat: float, trace: float) -> int:
+    """`trace` is the absolute tolerance, in moles."""
+    work, at, elements = Work(*workspace[0]), Linearisation(*workspace[1]), Elements(*workspace[2])
+    books, seconds = model.state.books[0], model.setup.seconds
+    books.substeps, books.implicit_ticks = 0, books.implicit_ticks + 1
+    for element in range(len(elements.drift)):
+        elements.drift[element] = 0.0
+    wanted = books.step if books.step > 0 else 1e-4 * seconds
+    left, rejected = seconds, False
+    for _ in range(MOST_ATTEMPTS):
+        if not rejected:
+            linearise(model, at, trace)
+            for index in range(len(at.trial)):
+                work.energies[index] = model.matter.substances[index].u
+        # Two equal steps end a tick better than a long one and a sliver.
+        step = left if left <= 1.05 * wanted else min(wanted, 0.5 * left)
+        applied = heat * (step / seconds)
+        error = _take_stages(model, work, at, Factors(*workspace[3]), (step, applied, trace))
+        restored = _admit(model, work, at, elements, (step, applied, trace)) if error <= 1 else 0.0
+        change = 0.9 / np.sqrt(np.sqrt(error)) if error >= 0 and restored >= 0 else 0.25
+        if not (error <= 1 and restored >= 0):
+            wanted, rejected = step * max(change, 0.2), True
+            if wanted < 1e-200 * seconds:
+                break
+            continue
+        ending = _accept(model, work, at, elements, applied)
+        if ending != OK:
+            return ending
+        books.substeps += 1
+        books.element_correction += restored
+        proposed = step * min(change, 1.0 if rejected else 6.0)
+        wanted = max(proposed, wanted) if step < wanted and change >= 1 else proposed
+        rejected = False
+        if step == left:
+            books.step = wanted
+            return OK
+        left -= step
+    model.report.value = seconds - left
+    return STUCK
+
+
+@inlined
+def _factorise(factors: Factors, at: Linearisation, step: float) -> bool:
+    for column in range(len(factors.pivots)):
+        for row in range(len(factors.pivots)):
+            factors.upper[column, row] = -at.jacobian[row, column]
+        factors.upper[column, column] += 1.0 / (_GAMMA * step)
+    return factorise(factors)
+
+
+@kernel
+def _take_stages(
+    model: Model, work: Work, at: Linearisation, factors: Factors, given: tuple[float, float, float]
+) -> float:
+    """Leave the step's change in `at.offset`, and return its error over the tolerance."""
+    step, applied, trace = given
+    size, reactions, amounts = len(factors.pivots), model.kinetics.reactions, model.state.amounts
+    model.report.rates_are_current = 0
+    if not _factorise(factors, at, step):
+        return np.nan
+    for column in range(len(work.weighted)):
+        work.weighted[column] = work.sizes[column] = 0.0
+    for index in range(len(reactions)):
+        reactions[index].rate, work.extents[index] = at.rates[index], 0.0
+
+    temperature = model.state.books[0].temperature
+    for stage in range(_STAGES):
+        if stage:
+            temperature = rates_at(model, at.offset, at.trial, temperature, trace)
+            if not temperature > 0:
+                return np.nan
+        for index in range(len(work.given)):
+            work.given[index] = at.offset[index] = 0.0
+        work.given[size - 1] = applied / step
+        for term in model.kinetics.terms:
+            work.given[term.substance] += term.nu * reactions[term.reaction].rate
+        for index in range(len(reactions)):
+            work.extents[index] += _B[stage] * reactions[index].rate
+        for earlier in range(stage):
+            subtract_multiple(work.given, work.stages[earlier], -_C[stage, earlier] / step)
+        solve(factors, work.given, work.stages[stage])
+        for earlier in range(stage + 1):
+            subtract_multiple(at.offset, work.stages[earlier], -_A[stage + 1, earlier])
+        subtract_multiple(work.weighted, work.stages[stage], -_B[stage])
+        for index in range(size):
+            work.sizes[index] += abs(work.stages[stage, index])
+
+    squares = 0.0
+    for index in range(size - 1):
+        larger = max(amounts[index, 0], amounts[index, 0] + at.offset[index])
+        ratio = work.stages[_STAGES - 1, index] / (trace + model.setup.rtol * larger)
+        squares += ratio * ratio
+    return float(np.sqrt(squares / (size - 1)))
+
+
+@kernel
+def _admit(
+    model: Model,
+    work: Work,
+    at: Linearisation,
+    elements: Elements,
+    given: tuple[float, float, float],
+) -> float:
+    """Make `at.trial` the new amounts, and return the atoms restored. NaN rejects the step."""
+    step, applied, trace = given
+    amounts, unexplained = model.state.amounts, model.scratch
+    rounding = 0.0
+    for index in range(len(amounts)):
+        rounding += work.sizes[index]
+        unexplained[index] = at.offset[index]
+        at.trial[index, 0], at.trial[index, 1] = amounts[index, 0], amounts[index, 1]
+        accumulate(at.trial[index], at.offset[index])
+    rounding += _complete_extents(work, at, step)
+    explained = _ROUNDING * rounding + 1e-300
+
+    # The extents must account for the change, since isothermal heat is booked from it.
+    for term in model.kinetics.terms:
+        unexplained[term.substance] -= term.nu * work.extents[term.reaction]
+    for index in range(len(amounts)):
+        if not abs(unexplained[index]) <= explained:
+            return np.nan
+    if len(model.matter.transitions):
+        find_phases(model, at.trial, applied, model.state.books[0].temperature)
+    for index in range(len(amounts)):
+        if at.trial[index, 0] < 0:
+            if at.trial[index, 0] < -trace:
+                return np.nan
+            explained -= at.trial[index, 0] * (1 + _ROUNDING)
+            at.trial[index, 0] = at.trial[index, 1] = 0.0
+    return restore_elements(elements, amounts, at.trial, explained)
+
+
+@inlined
+def _complete_extents(work: Work, at: Linearisation, step: float) -> float:
+    """Add the part that comes from ∂R/∂y, and return the size of all the terms."""
+    first, spread = at.chain.shape[1], 0.0
+    for dependent in range(len(at.chain)):
+        weighted, size = 0.0, 0.0
+        for unknown in range(len(at.trial) + 1):
+            weighted += at.chain[dependent, unknown] * work.weighted[unknown]
+            size += abs(at.chain[dependent, unknown]) * work.sizes[unknown]
+        work.weighted[first + dependent], work.sizes[first + dependent] = weighted, size
+    for slope in at.slopes:
+        work.extents[slope.reaction] += slope.value * work.weighted[slope.column]
+        spread += abs(slope.value) * work.sizes[slope.column]
+    for index in range(len(work.extents)):
+        spread += abs(at.rates[index]) + abs(work.extents[index])
+        work.extents[index] *= step
+    return step * spread
+
+
+@inlined
+def _accept(model: Model, work: Work, at: Linearisation, elements: Elements, applied: float) -> int:
+    state, absorbed = model.state, 0.0
+    for index in range(len(state.amounts)):
+        now, then = at.trial[index], state.amounts[index]
+        absorbed += work.energies[index] * ((now[0] - then[0]) + (now[1] - then[1]))
+        then[0], then[1] = now[0], now[1]
+    for index in range(len(work.extents)):
+        accumulate(state.extents[index], work.extents[index])
+    for element in range(len(elements.drift)):
+        elements.drift[element] = elements.trial_drift[element]
+    ending = apply_heat(model, applied, absorbed)
+    released = 0.0
+    for index in range(len(state.amounts)):
+        released -= (
+            at.offset[index] * 0.5 * (work.energies[index] + model.matter.substances[index].u)
+        )
+    accumulate(state.books[0].reaction_heat, released)
+    return ending
