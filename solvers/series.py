@@ -75,7 +75,7 @@ class Series:
     def fill(self, target: Floats, first: int, count: int) -> None:
         """Write those values to the start of an array."""
         if count == 1:
-            target[0] = self.at(first)
+            target[0] = self.values[0] if len(self.values) == 1 else self.at(first)
         else:
             target[:count] = self.over(first, count)
 

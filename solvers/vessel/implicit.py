@@ -160,11 +160,12 @@ def _take_stages(
     for index in range(len(reactions)):
         reactions[index].rate, work.extents[index] = at.rates[index], 0.0
 
-    temperature = model.state.books[0].temperature
     for stage in range(_STAGES):
         if stage:
-            temperature = rates_at(model, at.offset, at.trial, temperature, trace)
-            if not temperature > 0:
+            guess = model.state.books[0].temperature
+            for index in range(size):
+                guess += at.chain[0, index] * at.offset[index]
+            if not rates_at(model, at.offset, at.trial, guess, trace) > 0:
                 return np.nan
         for index in range(len(work.given)):
             work.given[index] = at.offset[index] = 0.0

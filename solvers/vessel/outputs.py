@@ -36,7 +36,10 @@ class Outputs:
         self._active_reactions = _places(
             (step.name for step in active.chemistry.steps), self.reactions
         )
-        self._listed = _places(active.index, self.substances)
+        # Where in the state each listed amount is. What cannot form reads the 0 at its end.
+        self._listed = np.array(
+            [2 * active.index[n] if n in active.index else -1 for n in self.substances]
+        )
         self._initial = self._stocks()
 
     def amounts(self) -> Floats:
@@ -90,7 +93,7 @@ class Outputs:
                 ("tick", "substance"),
                 "mol",
                 "amount",
-                self._moles,
+                lambda: self._state.whole.take(self._listed),
             ),
             "temperature": Variable(("tick",), "K", "temperature", book("temperature"), on_scale),
             **{name: Variable(("tick",), *entry) for name, entry in on_tick.items()},
@@ -120,11 +123,6 @@ class Outputs:
             **{f"element_{symbol}": total(atoms * moles) for symbol, atoms in elements},
             "energy": self.measured()[2],
         }
-
-    def _moles(self) -> Floats:
-        moles = np.zeros(len(self.substances))
-        moles[self._listed] = self._state.amounts[:, 0]
-        return moles
 
     def _extents(self) -> Floats:
         extents = np.zeros(len(self.reactions))

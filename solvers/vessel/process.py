@@ -66,16 +66,16 @@ class Vessel(Process[VesselConfig]):
         inputs.reserve(24 * sizes[0] * (sizes[0] + (0 if tables.smooth else 10 * sizes[1])))
         workspace = new_workspace(tables)
         views = map(tuple, (tables.matter, tables.kinetics, self._state, new_state(*sizes)))
-        self._forcing = np.zeros((2, _TICKS_AT_ONCE))
+        self._forcing = np.zeros(_TICKS_AT_ONCE), np.zeros(_TICKS_AT_ONCE)
         exchange = self._forcing, self._drafts, spare_events
         self._parts = *views, setup, self._report, np.zeros(sizes[0]), workspace, exchange
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         end, ending, news = first + count, OK, False
         while first < end and ending == OK:
-            ticks = min(end - first, self._forcing.shape[1])
-            self._heat.fill(self._forcing[tick.HEAT], first, ticks)
-            self._outside.fill(self._forcing[tick.TEMPERATURE], first, ticks)
+            ticks = min(end - first, _TICKS_AT_ONCE)
+            self._heat.fill(self._forcing[0], first, ticks)
+            self._outside.fill(self._forcing[1], first, ticks)
             taken, ending, drafted, news = self._kernel(self._parts, first, ticks)
             if drafted:
                 self._outputs.events = np.concatenate(

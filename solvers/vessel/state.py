@@ -41,7 +41,7 @@ REPORT = np.dtype(
 
 
 class State(NamedTuple):
-    """Views of one vector, `whole`, so that a tick is undone by one copy."""
+    """Views of one vector, `whole`, so that a tick is undone by one copy. It ends in a 0."""
 
     whole: Floats
     amounts: Floats
@@ -63,8 +63,8 @@ class Model(NamedTuple):
 
 def new_state(substances: int, reactions: int) -> State:
     ends = np.cumsum([2 * substances, 3 * reactions, BOOKS.itemsize // 8])
-    whole = np.zeros(ends[-1])
-    amounts, extents, books = np.split(whole, ends[:-1])
+    whole = np.zeros(ends[-1] + 1)
+    amounts, extents, books, _ = np.split(whole, ends)
     return State(whole, amounts.reshape(-1, 2), extents.reshape(-1, 3), books.view(BOOKS))
 
 

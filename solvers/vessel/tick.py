@@ -31,7 +31,6 @@ from wardian.solvers.vessel.state import (
 )
 from wardian.solvers.vessel.thermo import energy_and_capacity, update_energies
 
-HEAT, TEMPERATURE = range(2)
 MOST_ERROR = 0.01
 _MOST_DRIFT = 1e-13
 
@@ -53,7 +52,7 @@ def take_ticks(parts: tuple[Any, ...], first: int, count: int) -> tuple[int, int
     while taken < count and ending == OK and recorded + spare <= len(events):
         _copy(before.whole, model.state.whole)
         # Steps 3 to 5: choose substeps, apply their extents, and follow the heat.
-        heat, outside = forcing[HEAT, taken], forcing[TEMPERATURE, taken]
+        heat, outside = forcing[0][taken], forcing[1][taken]
         ending = _integrate(model, before, workspace, heat, outside)
         # Step 6: check.
         if ending == OK:

@@ -7,8 +7,6 @@ from benchmarks.timing import Result, best_seconds
 from references.cantera_twin import DATA, fill, gas_like, moles_in, reactor_for
 from vessels import from_mechanism, reaction, vessel
 
-ACCURACY = 1e-4
-
 
 def vessel_tick_against_cantera():
     ticks, rows = 5000, {"split": reaction("N2O4 <=> 2 NO2", 2e-5)}
@@ -47,12 +45,17 @@ def vessel_tick_against_cantera():
 
 
 def vessel_ignition_against_cantera():
-    yield _ignition("h2o2.yaml", {"H2": 0.0036, "O2": 0.0018, "N2": 0.00677}, 1000, 1e-3, "≥ 2")
-    yield _ignition("gri30.yaml", {"CH4": 6e-4, "O2": 0.0017, "N2": 0.0064}, 1400, 1e-2, "≥ 1.4")
+    for accuracy in (1e-4, 1e-6):
+        hydrogen, methane = (
+            {"H2": 0.0036, "O2": 0.0018, "N2": 0.00677},
+            {"CH4": 6e-4, "O2": 0.0017, "N2": 0.0064},
+        )
+        yield _ignition("h2o2.yaml", hydrogen, 1000, 1e-3, accuracy, "≥ 2")
+        yield _ignition("gri30.yaml", methane, 1400, 1e-2, accuracy, "≥ 1.4")
 
 
-def _ignition(file, charge, temperature, seconds, target):
-    """Each side gets its fastest tolerances that keep all 200 temperatures within `ACCURACY`."""
+def _ignition(file, charge, temperature, seconds, accuracy, target):
+    """Each side gets its fastest tolerances that keep all 200 temperatures within `accuracy`."""
     gas = ct.Solution(file)
 
     def cantera(rtol, atol):
@@ -83,10 +86,10 @@ def _ignition(file, charge, temperature, seconds, target):
     def tuned(run):
         """For each atol the loosest rtol. The next tighter must pass too, to rule out luck."""
         candidates = {}
-        for atol in (1e-9, 1e-12, 1e-15):
-            ladder = [10 ** (-half / 2) for half in range(4, 20)]
+        for atol in (1e-9, 1e-12, 1e-15, 1e-18):
+            ladder = [10 ** (-half / 2) for half in range(4, 23)]
             passes = functools.cache(
-                lambda r, a=atol: np.abs(run(r, a) / exact - 1).max() < ACCURACY
+                lambda r, a=atol: np.abs(run(r, a) / exact - 1).max() < accuracy
             )
             for rtol, tighter in itertools.pairwise(ladder):
                 if passes(rtol) and passes(tighter):
@@ -101,7 +104,7 @@ def _ignition(file, charge, temperature, seconds, target):
     detail += " and ".join(f"{run.args[0]:.0e}" for run in contestants.values())
     return Result(
         f"`{file}` ignition, 200 outputs",
-        "Cantera, equal accuracy",
+        f"Cantera, both within {accuracy:.0e}",
         taken["cantera"] / taken["ours"],
         target,
         detail,
