@@ -18,6 +18,11 @@ hydra:
         wardian [scenario.yaml] [key=value ...]    run; with no scenario, experiment=trail
         wardian -m [scenario.yaml] key=a,b ...     sweep
         wardian list                               the shipped experiments and groups
+        wardian report FILE                        the budgets, and each solver's summary
+        wardian plot FILE [-o OUT]                 a figure, as .png, .svg or .pdf, or a .gif
+        wardian verify FILE                        run it again from the file alone, and compare
+        wardian resume PATH [ticks=N]              finish a run or sweep, or take it further
+        wardian merge DIR                          write sweep.nc from what has finished
 
       Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted.
       --cfg job shows a scenario without running it, and --hydra-help lists Hydra's flags.

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 
 from wardian import RunFailed
 from wardian.pipeline.compose import YAML_SUFFIXES, Composer, parse_overrides
+from wardian.pipeline.folder import RESULT_NAME
 from wardian.pipeline.interpolation import resolved
-from wardian.pipeline.run import Outcome, Run
+from wardian.pipeline.run import Run
 from wardian.pipeline.scenario import validated
-from wardian.pipeline.writer import RESULT_NAME
 from wardian.solvers.errors import bad_input
 
 
@@ -47,7 +47,7 @@ def run_to_dataset(
 
 def _execute(run: Run, path: Path, keep: bool) -> xr.Dataset:
     run.check_destination(path)
-    outcome: Outcome = run.execute(path)
+    outcome = run.execute(path)
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
     if outcome.path != path:

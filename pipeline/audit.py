@@ -1,6 +1,7 @@
-"""Checks every budget at every snapshot."""
+"""Checks every budget and every exchange at every snapshot."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 
 from wardian.pipeline.naming import identifier
@@ -11,14 +12,16 @@ from wardian.solvers.exchange import EXCHANGE_TOLERANCE, exchanges_of
 
 
 class Audit:
+    """`budgets` and `exchanges` are as last measured. The rest goes by the names of both."""
+
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._rules = simulation.scenario.settings.conservation
-        self._block_of: dict[str, str] = {}
-        self.budgets = self._measure()
-        self.max_errors = dict.fromkeys(self.budgets, 0.0)
-        self.exchange_errors: dict[str, float] = {}
-        """The worst disagreement between each process and each partner that it trades with."""
+        self.budgets: dict[str, Budget] = {}
+        self.exchanges: dict[str, float] = {}
+        self._faults: dict[str, str] = {}
+        self._measure()
+        self.max_errors = dict.fromkeys([*self.budgets, *self.exchanges], 0.0)
         self.violated: set[str] = set()
         self._last_audited = -1
         problems = [
@@ -37,43 +40,45 @@ class Audit:
             for flow, amount in budget.flows.items()
         }
 
+    def tolerance(self, name: str) -> float:
+        return self.budgets[name].tolerance if name in self.budgets else EXCHANGE_TOLERANCE
+
     def check(self) -> str | None:
         """Audit the present state, and return the reason to stop if there is one."""
-        self.budgets = self._measure()
+        for name, error in self._measure().items():
+            self.max_errors[name] = max(self.max_errors[name], error)
         first, last = self._last_audited + 1, self._simulation.tick
         self._last_audited = last
         ticks = f"tick {last}" if first == last else f"ticks {first} to {last}"
-        faults = []
-        for name, budget in self.budgets.items():
-            error = budget.error
-            self.max_errors[name] = max(self.max_errors[name], error)
-            if error > budget.tolerance and name not in self.violated:
-                self.violated.add(name)
-                faults.append(
-                    f"{self._block_of[name]} broke the budget {name} in {ticks}: residual "
-                    f"{budget.residual:.6g}, error {error:.3g}, tolerance {budget.tolerance:.3g}"
-                )
-        for block, process in self._simulation.processes.items():
-            for exchange in exchanges_of(process):
-                name = f"exchange_{block}_{exchange.partner}"
-                self.exchange_errors[name] = max(self.exchange_errors.get(name, 0), exchange.error)
-                if exchange.error > EXCHANGE_TOLERANCE and name not in self.violated:
-                    self.violated.add(name)
-                    faults.append(f"{block} {exchange.disagreement}, in {ticks}")
+        faults = [
+            fault.replace("\0", ticks)
+            for name, fault in self._faults.items()
+            if name not in self.violated
+        ]
+        self.violated.update(self._faults)
         if self._rules.on_violation == "stop":
             return "; ".join(faults) or None
         for fault in faults:
             warnings.warn(fault, WardianWarning, stacklevel=2)
         return None
 
+    def recall(self, max_errors: Iterable[float], last_audited: int) -> None:
+        """Go on from earlier snapshots, whose worst errors come in the order of `max_errors`."""
+        self._measure()
+        self.max_errors = dict(zip(self.max_errors, max_errors, strict=True))
+        self.violated = {n for n, error in self.max_errors.items() if error > self.tolerance(n)}
+        self._last_audited = last_audited
+
     def attributes(self) -> dict[str, str | float]:
-        broken = [error for name, error in self.exchange_errors.items() if name in self.violated]
+        worst = [
+            error
+            for name, error in self.max_errors.items()
+            if name in {*self.budgets, *self.violated}
+        ]
         attributes: dict[str, str | float] = {
             "conservation_status": "failed" if self.violated else "passed",
-            "conservation_max_error": max([0.0, *self.max_errors.values(), *broken]),
+            "conservation_max_error": max(worst, default=0.0),
         }
-        for name, error in self.exchange_errors.items():
-            attributes[f"conservation_{name}_max_error"] = error
         for name, budget in self.budgets.items():
             terms = {
                 "initial": budget.initial,
@@ -87,14 +92,25 @@ class Audit:
                 attributes[identifier(f"conservation_{name}_{term}")] = float(value)
         return attributes
 
-    def _measure(self) -> dict[str, Budget]:
-        budgets = {}
+    def _measure(self) -> dict[str, float]:
+        """The errors by name. In a fault, a null character stands for the ticks."""
+        errors, self._faults = {}, {}
         for block, process in self._simulation.processes.items():
             for quantity, budget in process.budgets().items():
                 name = f"{block}_{quantity}"
-                self._block_of[name] = block
-                tolerance = self._rules.tolerance.get(name)
-                budgets[name] = (
-                    budget if tolerance is None else replace(budget, tolerance=tolerance)
-                )
-        return budgets
+                if name in self._rules.tolerance:
+                    budget = replace(budget, tolerance=self._rules.tolerance[name])
+                self.budgets[name], errors[name] = budget, budget.error
+                if errors[name] > budget.tolerance:
+                    self._faults[name] = (
+                        f"{block} broke the budget {name} in \0: residual {budget.residual:.6g}, "
+                        f"error {errors[name]:.3g}, tolerance {budget.tolerance:.3g}"
+                    )
+            self.exchanges |= {f"{block}.{partner.name}": 0.0 for partner in process.partners}
+            for exchange in exchanges_of(process):
+                name = f"{block}.{exchange.partner}"
+                if exchange.error > self.exchanges[name]:
+                    self.exchanges[name] = exchange.error
+                    if exchange.error > EXCHANGE_TOLERANCE:
+                        self._faults[name] = f"{block} {exchange.disagreement}, in \0"
+        return errors | self.exchanges

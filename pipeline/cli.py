@@ -1,8 +1,8 @@
 """The `wardian` command."""
 
 import sys
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from hydra._internal.utils import get_args_parser
@@ -10,10 +10,13 @@ from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from wardian import __version__
-from wardian.pipeline.compose import SHIPPED, YAML_SUFFIXES, Composer
+from wardian.pipeline.commands import COMMANDS, run_command
+from wardian.pipeline.compose import YAML_SUFFIXES, Composer
 from wardian.pipeline.hydra_loader import CONFIG_NAME, create_hydra
-from wardian.pipeline.launch import run_once, sweep
-from wardian.pipeline.terminal import complain, notices, say, show_table
+from wardian.pipeline.launch import run_once
+from wardian.pipeline.stopping import sigterm_as_interrupt
+from wardian.pipeline.sweep import sweep
+from wardian.pipeline.terminal import complain, notices, say
 from wardian.solvers.errors import InputError, bad_input, suggest
 
 
@@ -21,9 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with notices():
-            if words and words[0] in _COMMANDS:
-                return _COMMANDS[words[0]](words[1:])
+        with notices(), sigterm_as_interrupt():
+            if words and words[0] in COMMANDS:
+                return run_command(words)
             if "--version" in words:
                 say(f"wardian {__version__}")
                 return 0
@@ -34,25 +37,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("Interrupted.")
         return 130
-
-
-def _list(words: Sequence[str]) -> int:
-    ArgumentParser(
-        "wardian list", description="Show the shipped experiments and groups."
-    ).parse_args(words)
-    groups = sorted((path.name for path in SHIPPED.iterdir()), key=lambda n: (n != "experiment", n))
-    show_table(
-        ("choice", "what it is"),
-        (
-            (f"{group}={name}", path.read_text("utf-8").partition("\n")[0].lstrip("# "))
-            for group in groups
-            for name, path in Composer().options(group).items()
-        ),
-    )
-    return 0
-
-
-_COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {"list": _list}
 
 
 def _hydra_application(words: Sequence[str]) -> int:
@@ -108,7 +92,7 @@ def _take_scenario(flags: Namespace, folders: Sequence[Path]) -> Path | None:
         remedy = "no such file; mend the path"
         if Path(files[0]).name == files[0] and not Path(files[0]).suffix:
             known = [
-                *_COMMANDS,
+                *COMMANDS,
                 *(f"experiment={name}" for name in Composer().options("experiment")),
             ]
             word = files[0] if f"experiment={files[0]}" not in known else f"experiment={files[0]}"

@@ -13,7 +13,7 @@ from wardian.pipeline.text import read_text
 from wardian.pipeline.yaml_text import check_size, parse_yaml
 from wardian.solvers.arrays import Array, Floats
 from wardian.solvers.context import Column
-from wardian.solvers.errors import bad_input
+from wardian.solvers.errors import NO_VALUE, bad_input
 from wardian.solvers.fields import FieldFile
 from wardian.solvers.grid import Grid
 from wardian.solvers.inputs import wrong_shape
@@ -49,6 +49,48 @@ class FileReader:
             rows = convert(parse_yaml(read_text(key, Path(file)), key, file))
             self.contents[key] = {"json": np.array([json.dumps(rows)], object)}
         return json.loads(self.contents[key]["json"][0])
+
+
+class StoredReader(FileReader):
+    """Gives what a result stored, and opens no file that its config names."""
+
+    def __init__(self, contents: Mapping[str, Mapping[str, Array]]) -> None:
+        self.contents = dict(contents)
+
+    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+        self._require(key, {"values": "f"}, grid.shape)
+        return super().field(key, source, grid).astype(np.float64, copy=False)
+
+    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+        self._require(key, {"tick": "i", "value": "f"})
+        return super().series(key, source)
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        kinds = {
+            c.name: "O" if c.kind == "text" else "i" if c.kind == "integer" and c.required else "f"
+            for c in columns
+        }
+        self._require(key, kinds | {"line": "i"})
+        return super().table(key, file, columns)
+
+    def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
+        self._require(key, {"json": "O"}, (1,))
+        return super().document(key, file, convert)
+
+    def _require(
+        self, key: str, kinds: Mapping[str, str], shape: tuple[int, ...] | None = None
+    ) -> None:
+        arrays = self.contents.get(key, {})
+        shapes = {array.shape if shape else (array.size,) for array in arrays.values()}
+        found = {
+            name: array.dtype.kind
+            for name, array in arrays.items()
+            if shapes == {shape or array.shape}
+        }
+        if found != kinds:
+            raise bad_input(
+                key, NO_VALUE, "is missing or damaged in the file's `inputs`; use an intact copy"
+            )
 
 
 def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:

@@ -21,6 +21,7 @@ class Layout:
         self.labels: dict[str, Sequence[str]] = {
             "budget": list(audit.budgets),
             "flow": list(audit.flows),
+            "exchange": list(audit.exchanges),
         }
         variables = self._gather(simulation)
         own = dict(_own_variables(simulation, audit))
@@ -73,6 +74,12 @@ def _own_variables(simulation: Simulation, audit: Audit) -> Iterator[tuple[str, 
             return [float(getattr(budget, term)) for budget in audit.budgets.values()]
 
         yield f"budget_{term}", Variable(("tick", "budget"), "1", long_name, read)
+    if audit.exchanges:
+        long_name = "disagreement between two blocks about what passed between them"
+        yield (
+            "exchange_error",
+            Variable(("tick", "exchange"), "1", long_name, lambda: list(audit.exchanges.values())),
+        )
     yield (
         "budget_flow",
         Variable(

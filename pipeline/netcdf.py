@@ -1,14 +1,17 @@
 """How arrays and text are laid down in a NetCDF-4 file."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.machine import free_memory
 from wardian.pipeline.naming import identifier
 from wardian.solvers.arrays import Array
 
+SLAB_BYTES = 2**22
 _CHUNK_BYTES = 2**20
 _SMALLEST_COMPRESSED = 4096
 
@@ -19,6 +22,7 @@ def create_variable(
     dimensions: Sequence[str],
     like: Array,
     compression: int,
+    fill: float | None = None,
 ) -> Any:
     """A numeric variable, chunked for writes of the shape of `like`."""
     chunks = [max(1, size) for size in like.shape]
@@ -37,7 +41,7 @@ def create_variable(
         chunksizes=chunks if chunked else None,
         # The default of many megabytes per variable would make memory grow with the run.
         chunk_cache=2 * _CHUNK_BYTES if chunked else None,
-        fill_value=False,
+        fill_value=False if fill is None else fill,
     )
     variable.set_auto_maskandscale(False)
     return variable
@@ -72,12 +76,53 @@ def write_sections(
             variable.setncatts({"section": section, "array": name})
 
 
+def read_sections(group: netCDF4.Dataset | None) -> dict[str, dict[str, Array]]:
+    """The inverse of `write_sections`."""
+    sections: dict[str, dict[str, Array]] = {}
+    for variable in group.variables.values() if group is not None else ():
+        if variable.size * variable.dtype.itemsize > free_memory():
+            raise MemoryError
+        sections.setdefault(str(variable.section), {})[str(variable.array)] = read_array(variable)
+    return sections
+
+
+def read_array(variable: Any, index: Any = ...) -> Array:
+    """Values as they were written: nothing masked, and text as objects."""
+    variable.set_auto_maskandscale(False)
+    variable.set_auto_chartostring(False)
+    values = (
+        np.asarray(variable[index]) if variable.size else np.zeros(variable.shape, variable.dtype)
+    )
+    if values.dtype.kind != "S":
+        return values
+    joined = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
+    return np.array([text.decode() for text in joined.ravel().tolist()], object).reshape(
+        joined.shape
+    )
+
+
+def in_slabs(variable: Any, rows: range) -> Iterator[tuple[range, Array]]:
+    """Rows of a variable's first axis, a few megabytes at a time."""
+    row_bytes = variable.dtype.itemsize * math.prod(variable.shape[1:])
+    count = max(1, SLAB_BYTES // max(1, row_bytes))
+    for start in range(0, len(rows), count):
+        part = rows[start : start + count]
+        yield part, read_array(variable, slice(part.start, part.stop, part.step))[: len(part)]
+
+
+def characters(texts: Array, width: int = 1) -> Array:
+    """Text as UTF-8 along one more axis, at least `width` long."""
+    encoded = np.array([text.encode() for text in texts.ravel().tolist()], "S")
+    encoded = encoded.astype(f"S{max(width, encoded.itemsize)}")
+    return encoded.view("S1").reshape(*texts.shape, encoded.itemsize)
+
+
 def _write_text(
     group: netCDF4.Dataset, name: str, dimensions: Sequence[str], array: Array, compression: int
 ) -> Any:
     """Char arrays, unlike strings, pass the CF checker and stay dimension coordinates."""
-    encoded = np.array([text.encode() for text in array.ravel().tolist()], "S")
-    characters = encoded.view("S1").reshape(*array.shape, encoded.itemsize)
-    variable = write_array(group, name, [*dimensions, f"{name}_bytes"], characters, compression)
+    variable = write_array(
+        group, name, [*dimensions, f"{name}_bytes"], characters(array), compression
+    )
     variable.setncattr("_Encoding", "utf-8")
     return variable

@@ -1,7 +1,9 @@
 """The only place where the pipeline knows solvers by name."""
 
 import functools
+import importlib
 from importlib.metadata import EntryPoint
+from types import ModuleType
 from typing import Any
 
 from wardian.solvers.process import Process
@@ -14,6 +16,7 @@ _SHIPPED = {
     "medium": "wardian.solvers.medium:Medium",
     "consumers": "wardian.solvers.consumers:Consumers",
 }
+_VIEWED = ("surface", "flora", "vessel", "pool")
 
 
 def solver_names() -> list[str]:
@@ -30,3 +33,11 @@ def solver_of(block: str) -> str | None:
 def process_class(solver: str) -> type[Process[Any]]:
     loaded: type[Process[Any]] = EntryPoint(solver, _SHIPPED[solver], "wardian.solvers").load()
     return loaded
+
+
+def view_of(block: str) -> ModuleType:
+    """The module that summarises and plots a block, as `views.plain` does for any."""
+    solver = solver_of(block)
+    return importlib.import_module(
+        f"wardian.pipeline.views.{solver if solver in _VIEWED else 'plain'}"
+    )

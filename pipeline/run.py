@@ -7,25 +7,30 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from wardian.pipeline.audit import Audit
+from wardian.pipeline.files import FileReader
+from wardian.pipeline.folder import checkpoint_of, claimed, part_of
 from wardian.pipeline.layout import Layout
 from wardian.pipeline.machine import free_disk, nearest_existing
 from wardian.pipeline.scenario import Scenario
 from wardian.pipeline.simulation import Simulation
 from wardian.pipeline.stopping import stop_requests
-from wardian.pipeline.writer import Writer, part_of
+from wardian.pipeline.writer import History, Writer
 from wardian.solvers.errors import WardianWarning, bad_input
 
 # How long the processes may run before the loop shows progress and looks for a stop request.
 _STRIDE_SECONDS = 0.5
 _BEST_COMPRESSION = 20
 
+Status: TypeAlias = Literal["complete", "failed", "interrupted"]
+ShowTick: TypeAlias = Callable[[int], None]
+
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Literal["complete", "failed", "interrupted"]
+    status: Status
     failure: str
     tick: int
     path: Path
@@ -34,18 +39,22 @@ class Outcome:
 class Run:
     """A scenario that is built and checked, and ready to be executed once."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(
+        self, scenario: Scenario, reader: FileReader | None = None, threads: int | None = None
+    ) -> None:
         self.settings = scenario.settings
-        self.simulation = Simulation(scenario)
+        self.simulation = Simulation(scenario, reader, threads)
         self.audit = Audit(self.simulation)
         self.layout = Layout(self.simulation, self.audit)
         self._stride = 1
 
     def check_destination(self, path: Path) -> None:
         """Raise `InputError` unless the result can be written to `path`."""
-        for taken in (path, part_of(path)):
+        for taken in (path, part_of(path), checkpoint_of(path)):
             if taken.exists():
-                remedy = "already exists, and a run never overwrites another; choose a new folder"
+                remedy = (
+                    "already exists, and is never overwritten; choose a new folder, or `resume`"
+                )
                 raise bad_input("output", str(taken), remedy)
         folder = nearest_existing(path)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -61,45 +70,75 @@ class Run:
                 raise bad_input("output.every", self.settings.snapshot_spacing, fault)
             warnings.warn(f"output.every: {fault}", WardianWarning, stacklevel=2)
 
-    def execute(self, path: Path, show_tick: Callable[[int], None] = lambda _: None) -> Outcome:
-        writer = None
+    def execute(self, path: Path, show_tick: ShowTick = lambda _: None) -> Outcome:
+        """Run from tick 0 into a new file."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with claimed(path):
+            return self.proceed(path, show_tick)
+
+    def proceed(
+        self,
+        path: Path,
+        show_tick: ShowTick,
+        history: History | None = None,
+        until: int | None = None,
+    ) -> Outcome:
+        """Go on from the present state, in a file that is claimed. `until` interrupts at a tick."""
+        writer = Writer(path, self.simulation, self.layout)
         with stop_requests() as stop:
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                writer = Writer(path, self.simulation, self.layout)
-                outcome = self._loop(writer, path, stop, show_tick)
-                ending = {"status": outcome.status, "failure": outcome.failure}
-                writer.close({**ending, **self.audit.attributes()})
-                return outcome
+                writer.open(history)
+                last_written = (
+                    (len(history.rows) - 1) * self.settings.snapshot_spacing if history else -1
+                )
+                failure = self._loop(
+                    writer,
+                    last_written,
+                    self.settings.ticks if until is None else until,
+                    stop,
+                    show_tick,
+                )
+                finished = self.simulation.tick == self.settings.ticks
+                status: Status = "failed" if failure else "complete" if finished else "interrupted"
+                writer.close({"status": status, "failure": failure, **self.audit.attributes()})
+                return Outcome(status, failure, self.simulation.tick, path)
             except (OSError, RuntimeError) as error:
                 # netCDF4 reports a full disk as an "HDF error" or as a lack of permission.
                 if isinstance(error, RuntimeError) and "NetCDF" not in str(error):
                     raise
                 failure = (
-                    f"writing failed ({error}); {free_disk(path) / 1e6:.0f} MB of disk is free"
+                    f"writing failed ({error}), with {free_disk(path) / 1e6:.0f} MB of disk free; "
+                    "make room, and then `wardian resume`"
                 )
                 return Outcome("failed", failure, self.simulation.tick, part_of(path))
             finally:
-                if writer is not None:
-                    writer.abandon()
+                writer.abandon()
 
     def _loop(
-        self, writer: Writer, path: Path, stop: threading.Event, show_tick: Callable[[int], None]
-    ) -> Outcome:
+        self,
+        writer: Writer,
+        last_written: int,
+        end: int,
+        stop: threading.Event,
+        show_tick: ShowTick,
+    ) -> str:
+        """Returns the reason why the run failed, or nothing."""
         simulation, spacing = self.simulation, self.settings.snapshot_spacing
-        failure = self._snapshot(writer)
-        while not failure and simulation.tick < self.settings.ticks and not stop.is_set():
-            start = simulation.tick
-            target = min((start // spacing + 1) * spacing, self.settings.ticks)
-            while not failure and simulation.tick < target and not stop.is_set():
-                failure = self._take_stride(target - simulation.tick)
-                show_tick(simulation.tick)
-            if simulation.tick > start:
-                failure = "; ".join(filter(None, [failure, self._snapshot(writer)]))
-        if failure:
-            return Outcome("failed", failure, simulation.tick, path)
-        finished = simulation.tick == self.settings.ticks
-        return Outcome("complete" if finished else "interrupted", "", simulation.tick, path)
+        failure, last_checkpoint = None, time.monotonic()
+        while True:
+            tick = simulation.tick
+            ending = bool(failure) or tick >= end or stop.is_set()
+            if tick > last_written and (ending or tick % spacing == 0):
+                failure = "; ".join(filter(None, [failure, self.audit.check()]))
+                writer.write_snapshot()
+                last_written = tick
+            if ending or failure:
+                return failure or ""
+            if time.monotonic() - last_checkpoint >= self.settings.output.checkpoint_seconds:
+                writer.checkpoint()
+                last_checkpoint = time.monotonic()
+            failure = self._take_stride(min((tick // spacing + 1) * spacing, end) - tick)
+            show_tick(simulation.tick)
 
     def _take_stride(self, most: int) -> str | None:
         ticks, started = min(self._stride, most), time.perf_counter()
@@ -107,8 +146,3 @@ class Run:
         affordable = ticks * _STRIDE_SECONDS / max(time.perf_counter() - started, 1e-9)
         self._stride = max(1, int(min(affordable, 16 * ticks)))
         return refusal
-
-    def _snapshot(self, writer: Writer) -> str | None:
-        failure = self.audit.check()
-        writer.write_snapshot()
-        return failure

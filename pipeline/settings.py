@@ -18,6 +18,8 @@ class Output(Config):
     """The variables to write; null for all, `[]` for the budgets only."""
     compression: Annotated[Count, Field(le=9)] = 1
     """The zlib level; 0 for none."""
+    checkpoint_seconds: NonNegative = 120.0
+    """Seconds from one checkpoint to the next."""
 
 
 class Conservation(Config):
@@ -43,7 +45,7 @@ class Settings(Config):
     conservation: Conservation = Conservation()
     """How the audit judges."""
     threads: Annotated[PositiveCount, Field(le=MOST_THREADS)] | None = None
-    """Threads per solver; null to choose from the size of the work."""
+    """Threads per solver; null to choose from the size of the work, or 1 in a parallel sweep."""
 
     @property
     def snapshot_spacing(self) -> int:

@@ -1,5 +1,6 @@
 """A scenario's processes on one clock."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,11 +19,16 @@ State = Mapping[str, Mapping[str, Array]]
 class Simulation:
     """Building one checks all the input that validation could not."""
 
-    def __init__(self, scenario: Scenario, reader: FileReader | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, reader: FileReader | None = None, threads: int | None = None
+    ) -> None:
+        """`threads` holds where the scenario leaves the choice open."""
         self.scenario = scenario
         self.reader = reader or FileReader()
         self.tick = 0
-        self.processes = _Builder(scenario, self.reader).build_all()
+        self.processes = _Builder(
+            scenario, self.reader, scenario.settings.threads or threads
+        ).build_all()
         self._partners = {partner for p in self.processes.values() for partner in p.partners}
         linked = {name for name, p in self.processes.items() if p.partners or p in self._partners}
         self._linked = [p for name, p in self.processes.items() if name in linked]
@@ -53,6 +59,7 @@ class Simulation:
             process.restore(state[name])
             self.tick = process.tick
 
+    @functools.cached_property
     def config(self) -> str:
         """The scenario as YAML, with what the processes filled in from their libraries."""
         blocks = {name: process.config for name, process in self.processes.items()}
@@ -82,8 +89,8 @@ def _copied(state: State) -> State:
 class _Builder(Mapping[str, Process[Any]]):
     """Builds a block when it is first asked for, so that a partner may come later in the list."""
 
-    def __init__(self, scenario: Scenario, reader: FileReader) -> None:
-        self._scenario, self._reader = scenario, reader
+    def __init__(self, scenario: Scenario, reader: FileReader, threads: int | None) -> None:
+        self._scenario, self._reader, self._threads = scenario, reader, threads
         self._built: dict[str, Process[Any] | InputError] = {}
 
     def build_all(self) -> dict[str, Process[Any]]:
@@ -128,7 +135,7 @@ class _Builder(Mapping[str, Process[Any]]):
         assert solver is not None
         context = Context(
             name=name,
-            threads=settings.threads,
+            threads=self._threads,
             partners=self,
             reader=self._reader,
             free_memory=free_memory(),

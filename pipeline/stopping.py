@@ -7,6 +7,19 @@ from contextlib import contextmanager
 
 
 @contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """Outside a run loop, SIGTERM then acts as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """The event is set by the first signal. A second one ends the process at once."""
     requested = threading.Event()

@@ -16,6 +16,8 @@ from wardian.solvers.errors import InputError, bad_input
 MOST_BYTES = 10**7
 MOST_NODES = 10**6
 MOST_DEPTH = 64
+# A stored scenario has grown by its defaults.
+MOST_STORED_NODES = 10 * MOST_NODES
 
 _CORE = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {
@@ -35,10 +37,10 @@ def check_size(key: str, path: Path) -> None:
         raise bad_input(key, str(path), remedy)
 
 
-def parse_yaml(text: str, key: str, source: str) -> Any:
+def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -> Any:
     """`key` and `source` say in errors where the text came from."""
     try:
-        return _Builder(yaml.parse(text, yaml.CSafeLoader), key, source).document()
+        return _Builder(yaml.parse(text, yaml.CSafeLoader), key, source, most_nodes).document()
     except yaml.MarkedYAMLError as error:
         mark, fault = error.problem_mark, str(error.problem)
         assert mark is not None
@@ -56,7 +58,8 @@ def parse_yaml(text: str, key: str, source: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], key: str, source: str) -> None:
+    def __init__(self, events: Iterator[Any], key: str, source: str, most_nodes: int) -> None:
+        self._most_nodes = most_nodes
         self._events, self._key, self._source = events, key, source
         self._nodes = self._deepest = 0
         self._anchors: dict[str, tuple[Any, int, int]] = {}
@@ -123,7 +126,7 @@ class _Builder:
 
     def _count(self, event: Any, nodes: int, depth: int) -> None:
         self._nodes, self._deepest = self._nodes + nodes, max(self._deepest, depth)
-        if self._nodes > MOST_NODES:
+        if self._nodes > self._most_nodes:
             raise self._error(event, "expands past the limit of 10^6 nodes; use fewer aliases")
         if depth > MOST_DEPTH:
             raise self._error(event, f"nests past the limit of {MOST_DEPTH} levels")

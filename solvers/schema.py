@@ -75,7 +75,7 @@ def checked(model: type[_Model], values: Mapping[str, object], key: str) -> _Mod
     except ValidationError as error:
         problems = [
             Problem(
-                ".".join([key, *map(str, details["loc"])]),
+                ".".join([key, *map(str, details["loc"])]).lstrip("."),
                 details["input"],
                 f"unknown key; {suggest(details['loc'][-1], model.model_fields)}"
                 if details["type"] == "extra_forbidden"

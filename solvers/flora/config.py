@@ -23,11 +23,12 @@ from wardian.solvers.series import SeriesSpec
 
 # Products of a few such numbers stay finite.
 LARGEST = 1e50
+WIDEST = 10_000
 
 _Size: TypeAlias = Annotated[NonNegative, Field(le=LARGEST)]
 _PositiveSize: TypeAlias = Annotated[Positive, Field(le=LARGEST)]
 _PositiveShare: TypeAlias = Annotated[Share, Field(gt=0)]
-_Radius: TypeAlias = Annotated[NonNegative, Field(le=10_000)]
+_Radius: TypeAlias = Annotated[NonNegative, Field(le=WIDEST)]
 
 
 class Species(Config):

@@ -6,6 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats, Ints
+from wardian.solvers.errors import NO_VALUE, bad_input
+from wardian.solvers.flora.config import WIDEST
 from wardian.solvers.flora.species import ROW
 from wardian.solvers.grid import Grid
 
@@ -60,6 +62,11 @@ class Stands:
         records = np.zeros(len(state["stand_mass"]), STAND)
         for name in STAND.names or ():
             records[name] = state[f"stand_{name}"]
+        # The kernels check no index, so a damaged state must not reach them.
+        bounds = {"x": self._grid.nx - 1, "z": self._grid.nz - 1, "root": WIDEST, "reach": WIDEST}
+        for name, bound in bounds.items():
+            if not np.all((records[name] >= 0) & (records[name] <= bound)):
+                raise bad_input(f"state 'stand_{name}'", NO_VALUE, f"must be from 0 to {bound}")
         self.arrange(records)
 
     def arrange(self, records: Array) -> None:

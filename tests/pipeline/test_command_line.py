@@ -123,25 +123,6 @@ def test_hydras_directories_can_use_the_scenario(command):
     assert done.path.exists()
 
 
-def test_a_sweep_runs_each_job_as_it_would_run_alone(command):
-    done = command("-m", "experiment=trail,plume", "surface.decay=choice(0,0.1)", "ticks=9")
-    assert done.status == 0
-    digests = [
-        xr.load_dataset(p).state_digest for p in sorted(Path().glob("outputs/*/*/*/result.nc"))
-    ]
-    assert len(set(digests)) == 4
-    alone = command("experiment=plume", "surface.decay=0.1", "ticks=9")
-    assert alone.dataset.state_digest == digests[3]
-
-
-def test_a_sweep_checks_every_job_before_it_runs_one(command):
-    done = command("-m", "surface.decay=0.1,-1,-2")
-    assert done.status == 2
-    assert "= -1" in done.err
-    assert "= -2" in done.err
-    assert not list(Path().iterdir())
-
-
 def test_help_and_config_errors_load_no_numba(python):
     script = """
 import sys

@@ -1,0 +1,74 @@
+"""What a view is given, and the tables that it gives back."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from wardian.pipeline.stored import config_tree, opened
+
+MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    total: int = 0
+    """How many rows there would be, if only the first are given."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """One block's variables, without its prefix on their names and dimensions."""
+
+    name: str
+    data: xr.Dataset
+    config: dict[str, Any]
+
+    def has(self, *names: str) -> bool:
+        """`output.variables` may have left any of them out."""
+        return all(name in self.data and self.data[name].size > 0 for name in names)
+
+    def last(self, name: str) -> xr.DataArray:
+        return self.data[name].isel(tick=-1, missing_dims="ignore")
+
+    def table(self, title: str, dimension: str, columns: dict[str, str]) -> Iterator[Table]:
+        """The final values along a dimension, of those `columns` (by header) that were written."""
+        present = {header: self.last(name) for header, name in columns.items() if self.has(name)}
+        if present:
+            labels = self.data[dimension][:MOST_ROWS].values.tolist()
+            values = (column[:MOST_ROWS].values.tolist() for column in present.values())
+            rows = list(zip(labels, *values, strict=True))
+            yield Table(title, [dimension, *present], rows, self.data.sizes[dimension])
+
+
+@contextmanager
+def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
+    """A result or a sweep, read lazily."""
+    with opened(path) as file:
+        dataset = xr.open_dataset(
+            xr.backends.NetCDF4DataStore(file),
+            decode_times=False,
+            decode_timedelta=False,
+            cache=False,
+        )
+        config = config_tree(dataset.attrs.get("config", "{}"), path)
+        names = str(dataset.processes).split()
+        yield dataset, [_block(dataset, name, names, config.get(name, {})) for name in names]
+
+
+def _block(dataset: xr.Dataset, name: str, all_names: list[str], config: dict[str, Any]) -> Block:
+    def owner(variable: str) -> str | None:
+        return max((n for n in all_names if variable.startswith(f"{n}_")), key=len, default=None)
+
+    own = dataset[[str(variable) for variable in dataset.data_vars if owner(str(variable)) == name]]
+    prefixed = {str(key) for key in (*own.variables, *own.dims) if str(key).startswith(f"{name}_")}
+    shorter = {
+        key: key.removeprefix(f"{name}_") for key in prefixed if not key.startswith(f"{name}__")
+    }
+    return Block(name, own.rename(shorter), config)

@@ -1,0 +1,115 @@
+"""The kinds of panel that a figure is made of. Building one needs no matplotlib."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+
+from wardian.solvers.arrays import Array
+
+MOST_LINES = 10
+_MOST_PIXELS = 800
+_MOST_POINTS = 4000
+
+Panel: TypeAlias = Callable[[Any], object]
+"""Draws on matplotlib's axes."""
+
+
+def as_text(text: object) -> str:
+    """Users' text, which matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def axis_label(variable: xr.DataArray) -> str:
+    name, units = variable.attrs.get("long_name", variable.name), variable.attrs.get("units", "1")
+    return as_text(name if units == "1" else f"{name} ({units})")
+
+
+def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[object]) -> None:
+    # Texts are set afterwards, since matplotlib drops a label that starts with an underscore.
+    legend = axes.legend(
+        lines, ["-"] * len(lines), fontsize="small", frameon=False, ncols=1 + len(lines) // 7
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(as_text(label))
+
+
+@dataclass(frozen=True)
+class FieldMap:
+    """A field on (tick, z, x) at its last snapshot. Only these are animated."""
+
+    field: xr.DataArray
+    title: str
+    colours: str = "viridis"
+    gamma: float = 1.0
+
+    def frame(self, index: int) -> Array:
+        step = 1 + max(self.field.sizes["z"], self.field.sizes["x"]) // _MOST_PIXELS
+        every = slice(None, None, step)
+        return np.asarray(self.field.isel(tick=index, z=every, x=every).values)
+
+    def __call__(self, axes: Any, limits: tuple[float, float] | None = None) -> Any:
+        from matplotlib.colors import PowerNorm
+
+        x, z = self.field.x.values, self.field.z.values
+        half = max(np.ptp(x) / max(1, len(x) - 1), np.ptp(z) / max(1, len(z) - 1)) / 2 or 0.5
+        image = axes.imshow(
+            self.frame(-1),
+            origin="lower",
+            extent=(x[0] - half, x[-1] + half, z[0] - half, z[-1] + half),
+            cmap=self.colours,
+            norm=PowerNorm(self.gamma, *(limits or ())),
+            aspect="equal" if 0.2 < len(x) / len(z) < 5 else "auto",
+            interpolation="nearest",
+        )
+        axes.figure.colorbar(image, ax=axes, label=axis_label(self.field), shrink=0.85)
+        axes.set(title=as_text(self.title), xlabel="x", ylabel="z")
+        return image
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A variable on `tick` and at most one more dimension. Of many lines, the highest are drawn."""
+
+    variable: xr.DataArray
+    title: str
+    along: xr.DataArray | None = None
+    logarithmic: bool = False
+    marks: Sequence[tuple[float, str]] = ()
+
+    def __call__(self, axes: Any) -> None:
+        every = slice(None, None, 1 + self.variable.sizes["tick"] // _MOST_POINTS)
+        along = (self.variable.tick if self.along is None else self.along)[every]
+        variable, title = self.variable[every], self.title
+        if variable.ndim == 2 and variable.shape[1] > MOST_LINES:
+            sample = variable[:: 1 + len(variable) // 20].values
+            highest = np.argsort(-np.nan_to_num(sample).max(axis=0), kind="stable")[:MOST_LINES]
+            title += f" (highest {MOST_LINES} of {variable.shape[1]})"
+            variable = variable[:, np.sort(highest)]
+        values = variable.values
+        lines = axes.plot(along.values, values, marker="o" if len(along) == 1 else None)
+        if variable.ndim == 2:
+            add_legend(axes, lines, variable[variable.dims[1]].values.tolist())
+        if self.logarithmic and np.nanmax(values, initial=0) > 0:
+            axes.set_yscale("log")
+            axes.set_ylim(
+                max(values[values > 0].min() / 2, np.nanmax(values) / 1e8), 2 * np.nanmax(values)
+            )
+        for place, text in self.marks:
+            axes.axvline(place, color="0.6", linestyle=":", linewidth=1)
+            where = axes.get_xaxis_transform()
+            axes.text(
+                place,
+                0.98,
+                as_text(text),
+                transform=where,
+                rotation=90,
+                ha="right",
+                va="top",
+                size="x-small",
+                color="0.35",
+            )
+        axes.ticklabel_format(axis="x", scilimits=(-3, 6))
+        axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))

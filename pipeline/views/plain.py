@@ -1,0 +1,66 @@
+"""The view of a solver that has none of its own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.views.block import Block, Table
+from wardian.pipeline.views.panels import FieldMap, Lines, Panel
+
+_MOST_MAPS = 4
+
+
+def tables(block: Block) -> Iterator[Table]:
+    rows = []
+    for name in outcomes(block):
+        values = block.last(name).values
+        rows.append(
+            (
+                name,
+                block.data[name].attrs.get("units", ""),
+                *map(float, (values.min(), values.mean(), values.max())),
+            )
+        )
+    if rows:
+        yield Table("at the end", ("variable", "units", "min", "mean", "max"), rows)
+
+
+def panels(block: Block) -> Iterator[Panel]:
+    for name in outcomes(block):
+        variable, title = block.data[name], f"{block.name} {name}"
+        if variable.dims[-2:] == ("z", "x"):
+            yield from maps(variable, title)
+            if variable.ndim == 4:
+                yield Lines(summed_over_cells(variable), f"{title}, summed")
+        elif variable.ndim <= 2:
+            yield Lines(variable, title)
+
+
+def outcomes(block: Block) -> list[str]:
+    """The variables whose final values a sweep plots."""
+    return [
+        str(n)
+        for n, v in block.data.items()
+        if "tick" in v.dims and v.size and v.dtype.kind in "fiu"
+    ]
+
+
+def maps(field: xr.DataArray, title: str, colours: str = "viridis") -> Iterator[Panel]:
+    """One map, or one for each of the first few labels. A single cell makes no map."""
+    if field.sizes["x"] * field.sizes["z"] == 1:
+        return
+    if field.ndim == 3:
+        yield FieldMap(field, title, colours)
+    elif field.ndim == 4:
+        for index in range(min(field.shape[1], _MOST_MAPS)):
+            yield FieldMap(
+                field[:, index], f"{title}: {field[field.dims[1]].values[index]}", colours
+            )
+
+
+def summed_over_cells(field: xr.DataArray) -> xr.DataArray:
+    """Snapshot by snapshot, and of at most some hundreds, to keep memory small."""
+    field = field[:: 1 + len(field) // 300]
+    sums = [snapshot.values.sum(axis=(-2, -1), dtype=np.float64) for snapshot in field]
+    return field.isel(z=0, x=0, drop=True).copy(data=np.array(sums))

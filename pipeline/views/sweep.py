@@ -1,0 +1,80 @@
+"""The view of a sweep: each block's outcomes against the swept keys."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.registry import view_of
+from wardian.pipeline.views.block import Block
+from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, axis_label
+
+_MOST_OUTCOMES = 8
+
+
+def panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> Iterator[Panel]:
+    swept = dataset.attrs["sweep_dimensions"].split()
+    # The key with most values goes along the axis, and numbers before text.
+    along = max(swept, key=lambda name: (dataset.sizes[name], dataset[name].dtype.kind in "fiu"))
+    chosen = [(b, n) for b in blocks for n in view_of(b.name).outcomes(b) if b.has(n)]
+    for block, name in chosen[:_MOST_OUTCOMES]:
+        variable = block.data[name]
+        title = f"{block.name} {name} at the end" + ", summed" * ("x" in variable.dims)
+        yield functools.partial(_draw, _final(variable, dataset), along, title)
+    errors = dataset.conservation_max_error.clip(1e-17).assign_attrs(long_name="relative error")
+    yield functools.partial(_draw, errors, along, "worst budget error", scale="log")
+
+
+def _final(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    """At each job's own last tick, read job by job. A job that failed has no outcome."""
+    last_ticks, complete = dataset.last_tick.values, dataset["status"].values == "complete"
+    like = variable.isel(tick=0, z=0, x=0, drop=True, missing_dims="ignore")
+    values = np.full(like.shape, np.nan)
+    for place in map(tuple, np.argwhere(complete)):
+        final = variable[place].sel(tick=last_ticks[place]).values
+        values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
+    return like.copy(data=values)
+
+
+def _draw(outcome: xr.DataArray, along: str, title: str, axes: Any, scale: str = "linear") -> None:
+    choices, others = outcome[along].values, [name for name in outcome.dims if name != along]
+    numeric = choices.dtype.kind in "fiu"
+    positions = choices if numeric else np.arange(len(choices))
+    table = outcome.transpose(along, *others).values.reshape(len(choices), -1)
+    present = np.flatnonzero(np.isfinite(table).any(axis=0))
+    highest = np.sort(
+        present[np.argsort(-np.nanmax(table[:, present], axis=0), kind="stable")[:MOST_LINES]]
+    )
+    lines = (
+        axes.plot(positions, table[:, highest], "o-" if numeric else "o", markersize=5, alpha=0.85)
+        if len(highest)
+        else []
+    )
+    if others and lines:
+        places = zip(
+            *np.unravel_index(highest, [outcome.sizes[name] for name in others]), strict=True
+        )
+        add_legend(
+            axes,
+            lines,
+            [", ".join(map(functools.partial(_name, outcome), others, p)) for p in places],
+        )
+    if not numeric:
+        axes.set_xticks(positions, list(map(as_text, choices)))
+    elif choices.min() > 0 and choices.max() > 100 * choices.min():
+        axes.set_xscale("log")
+    title += f" (highest {MOST_LINES} of {len(present)})" if len(present) > MOST_LINES else ""
+    axes.set(title=as_text(title), xlabel=axis_label(outcome[along]), ylabel=axis_label(outcome))
+    axes.set_yscale(scale if lines else "linear")
+
+
+def _name(outcome: xr.DataArray, dimension: Any, index: int) -> str:
+    labels = outcome[dimension]
+    value = labels.values[index]
+    return (
+        f"{labels.attrs.get('long_name', dimension)}={value}"
+        if labels.dtype.kind in "fiu"
+        else str(value)
+    )

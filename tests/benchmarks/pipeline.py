@@ -1,0 +1,63 @@
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.timing import Result, best_seconds, peak_megabytes
+
+EMPTY_APPLICATION = """
+import hydra
+hydra.main(version_base="1.3", config_path=None)(lambda config: None)()
+"""
+
+
+def in_new_folder(*words):
+    """A callable that runs Python in a folder that is then removed."""
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "empty.py").write_text(EMPTY_APPLICATION)
+            subprocess.run([sys.executable, *words], cwd=folder, check=True, capture_output=True)
+
+    return run
+
+
+def wardian(*words):
+    return in_new_folder("-m", "wardian", *words)
+
+
+def compared(work, against, target, ours, theirs, rounds):
+    seconds = best_seconds({"ours": ours, "theirs": theirs}, rounds)
+    detail = f"{seconds['ours']:.2f} against {seconds['theirs']:.2f} s"
+    return Result(work, against, seconds["ours"] / seconds["theirs"], target, detail)
+
+
+def sweep_of_small_jobs():
+    ours = wardian("-m", "ticks=10", "vars.job=range(200)")
+    theirs = in_new_folder("empty.py", "-m", "+job=range(200)")
+    yield compared("time for 200 small jobs", "Hydra's empty jobs", "≤ 2", ours, theirs, 1)
+
+
+def sweep_on_two_workers():
+    jobs = "-m", "experiment=chemostat", "ticks=100000", "vars.dilution=range(0.1,0.49,0.05)"
+    workers = [
+        wardian(*jobs, "hydra/launcher=joblib", f"hydra.launcher.n_jobs={n}") for n in (1, 2)
+    ]
+    yield compared("time for 8 jobs on one worker", "two workers", "≥ 1.6", *workers, 1)
+
+
+def sweep_merge_memory():
+    peaks = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        wardian("experiment=plume", f"hydra.run.dir={folder / '0'}")()
+        for jobs in (5, 50):
+            for job in range(1, jobs):
+                shutil.copytree(folder / "0", folder / str(job), dirs_exist_ok=True)
+            peaks.append(peak_megabytes("merge", folder))
+    detail = f"{peaks[1]:.0f} against {peaks[0]:.0f} MB"
+    yield Result("peak memory, merging 50 jobs", "5", peaks[1] / peaks[0], "≈ 1", detail)
+
+
+BENCHMARKS = [sweep_of_small_jobs, sweep_on_two_workers, sweep_merge_memory]
