@@ -68,9 +68,9 @@ def _write_choices(
         while name in taken:
             name += "_choice"
         taken.add(name)
-        values = [job.choices[key] for job in jobs]
-        numeric = not any(isinstance(value, str) for value in values)
-        chosen[name] = np.array(values) if numeric else np.array(list(map(str, values)), object)
+        given = [job.choices[key] for job in jobs]
+        numeric = not any(isinstance(value, str) for value in given)
+        chosen[name] = np.array(given) if numeric else np.array(list(map(str, given)), object)
         names[name] = key
     axes = {name: _axis(values) for name, values in chosen.items()}
     indices = [

@@ -22,7 +22,7 @@ def create_variable(
     dimensions: Sequence[str],
     like: Array,
     compression: int,
-    fill: float | None = None,
+    fill: object = None,
 ) -> Any:
     """A numeric variable, chunked for writes of the shape of `like`."""
     chunks = [max(1, size) for size in like.shape]

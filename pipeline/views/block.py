@@ -51,8 +51,9 @@ class Block:
 def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
     """A result or a sweep, read lazily."""
     with opened(path) as file:
+        store = xr.backends.NetCDF4DataStore(file)  # type: ignore[no-untyped-call]
         dataset = xr.open_dataset(
-            xr.backends.NetCDF4DataStore(file),
+            store,
             decode_times=False,
             decode_timedelta=False,
             cache=False,

@@ -45,7 +45,7 @@ def tables(block: Block) -> Iterator[Table]:
         block = replace(
             block, data=block.data.assign(limit=limits.copy(data=np.array(LIMITS)[limits.values]))
         )
-    columns = {
+    beside = {
         "species": "stand_species",
         "predicted ceiling": "predicted_ceiling",
         "mass": "mass",
@@ -56,7 +56,7 @@ def tables(block: Block) -> Iterator[Table]:
         "lit": "lit",
         "limit": "limit",
     }
-    yield from block.table("predicted alone, and the outcome", "stand", columns)
+    yield from block.table("predicted alone, and the outcome", "stand", beside)
 
 
 def panels(block: Block) -> Iterator[Panel]:
@@ -70,10 +70,12 @@ def panels(block: Block) -> Iterator[Panel]:
         yield Lines(masses, f"{block.name} growth", logarithmic=masses.shape[1] > 1)
     if block.has(*_FORM):
         yield functools.partial(_draw_plants, block)
-    if block.has("light"):
-        yield from plain.maps(block.data.light, block.name, "cividis")
+    if block.has("cover"):
+        yield from plain.maps(block.data.cover, f"{block.name} cover", "Greens")
+    elif block.has("light"):
+        yield from plain.maps(block.data.light, f"{block.name} light", "cividis")
     if block.has("nutrient"):
-        yield from plain.maps(block.data.nutrient, block.name)
+        yield from plain.maps(block.data.nutrient, f"{block.name} nutrient")
 
 
 def outcomes(block: Block) -> list[str]:

@@ -111,5 +111,6 @@ class Lines:
                 size="x-small",
                 color="0.35",
             )
+        axes.locator_params(axis="x", nbins=6)
         axes.ticklabel_format(axis="x", scilimits=(-3, 6))
         axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))

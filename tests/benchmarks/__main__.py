@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-MODULES = ["surface", "flora", "pool", "vessel"]
+MODULES = ["surface", "flora", "pool", "vessel", "pipeline"]
 
 
 def main(words):

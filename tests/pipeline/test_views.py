@@ -50,7 +50,8 @@ NAMES = ["NO", "007", "a/b", r"$\x$", "[red]", "_hidden", "ñ [/]"]
 def test_odd_names_survive_everywhere(command):
     resources = ", ".join(f"'{name}': {{initial: 1}}" for name in NAMES)
     Path("s.yaml").write_text(
-        f"name: '{NAMES[3]}'\nticks: 2\ngrid: {{nx: 2, nz: 2}}\nprocesses: [pool_b]\npool_b: {{resources: {{{resources}}}}}",
+        f"name: '{NAMES[3]}'\nticks: 2\ngrid: {{nx: 2, nz: 2}}\nprocesses: [pool_b]\n"
+        f"pool_b: {{resources: {{{resources}}}}}",
         "utf-8",
     )
     run, sweep = command("s.yaml"), command("-m", "s.yaml", "+vars.v='[red]','$x$','007'")
