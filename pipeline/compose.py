@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 
 import wardian.conf
 from wardian.pipeline.editing import REMOVE, merged, nested, overridden, without
-from wardian.pipeline.registry import process_class, solver_names
+from wardian.pipeline.registry import SHIPPED_SOLVERS, process_class
 from wardian.pipeline.text import anchored, read_text
 from wardian.pipeline.yaml_text import check_size, parse_yaml
 from wardian.solvers.errors import InputError, Problem, bad_input, suggest
@@ -211,7 +211,7 @@ def _group(target: str) -> Group:
     name, _, package = target.partition("@")
     group = Group("" if name == "experiment" else name.replace("/", "."), ("",))
     if name not in ("experiment", "grid"):
-        for solver in solver_names():
+        for solver in SHIPPED_SOLVERS:
             if own := process_class(solver).groups.get(name):
                 group = Group(f"{solver}.{own.package}".rstrip("."), own.replaces)
     return Group(package or group.package, group.replaces)

@@ -2,25 +2,30 @@
 
 import functools
 import importlib
-from importlib.metadata import EntryPoint
+from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
 from typing import Any
 
+from wardian.solvers.errors import bad_input
 from wardian.solvers.process import Process
 
-_SHIPPED = {
-    "surface": "wardian.solvers.surface:Surface",
-    "flora": "wardian.solvers.flora:Flora",
-    "vessel": "wardian.solvers.vessel:Vessel",
-    "pool": "wardian.solvers.pool:Pool",
-    "medium": "wardian.solvers.medium:Medium",
-    "consumers": "wardian.solvers.consumers:Consumers",
-}
-_VIEWED = ("surface", "flora", "vessel", "pool")
+ENTRY_POINT_GROUP = "wardian.solvers"
+SHIPPED_SOLVERS = ("surface", "flora", "vessel", "pool", "medium", "consumers", "transfer")
+_VIEWED = ("surface", "flora", "vessel", "pool", "transfer")
+
+
+@functools.cache
+def _entry_points() -> dict[str, EntryPoint]:
+    """A plug-in cannot take a shipped solver's name, and is imported only when a block needs it."""
+    shipped = {
+        name: EntryPoint(name, f"wardian.solvers.{name}:{name.title()}", ENTRY_POINT_GROUP)
+        for name in SHIPPED_SOLVERS
+    }
+    return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)} | shipped
 
 
 def solver_names() -> list[str]:
-    return list(_SHIPPED)
+    return list(_entry_points())
 
 
 def solver_of(block: str) -> str | None:
@@ -31,7 +36,15 @@ def solver_of(block: str) -> str | None:
 
 @functools.cache
 def process_class(solver: str) -> type[Process[Any]]:
-    loaded: type[Process[Any]] = EntryPoint(solver, _SHIPPED[solver], "wardian.solvers").load()
+    point = _entry_points()[solver]
+    try:
+        loaded = point.load()
+    except (ImportError, AttributeError) as error:
+        raise bad_input(
+            solver, point.value, f"cannot be imported ({error}); reinstall its package"
+        ) from error
+    if not (isinstance(loaded, type) and issubclass(loaded, Process)):
+        raise bad_input(solver, point.value, "is no subclass of Process; mend its entry point")
     return loaded
 
 

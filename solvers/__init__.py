@@ -2,7 +2,20 @@
 
 from wardian.solvers.budget import Budget
 from wardian.solvers.context import Context
+from wardian.solvers.fields import FieldSpec
 from wardian.solvers.grid import Grid
 from wardian.solvers.process import Process, Refusal, Variable
+from wardian.solvers.schema import Config
+from wardian.solvers.series import SeriesSpec
 
-__all__ = ["Budget", "Context", "Grid", "Process", "Refusal", "Variable"]
+__all__ = [
+    "Budget",
+    "Config",
+    "Context",
+    "FieldSpec",
+    "Grid",
+    "Process",
+    "Refusal",
+    "SeriesSpec",
+    "Variable",
+]

@@ -67,7 +67,7 @@ def panels(block: Block) -> Iterator[Panel]:
     )
     if few or block.has("species_mass"):
         masses = block.data.mass if few else block.data.species_mass
-        yield Lines(masses, f"{block.name} growth", logarithmic=masses.shape[1] > 1)
+        yield Lines(masses, f"{block.name} growth", logarithmic=masses.shape[1] > 1 and few)
     if block.has(*_FORM):
         yield functools.partial(_draw_plants, block)
     if block.has("cover"):

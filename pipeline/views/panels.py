@@ -30,7 +30,11 @@ def axis_label(variable: xr.DataArray) -> str:
 def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[object]) -> None:
     # Texts are set afterwards, since matplotlib drops a label that starts with an underscore.
     legend = axes.legend(
-        lines, ["-"] * len(lines), fontsize="small", frameon=False, ncols=1 + len(lines) // 7
+        lines,
+        ["-"] * len(lines),
+        fontsize="small" if len(lines) < 7 else "x-small",
+        frameon=False,
+        ncols=1 + (len(lines) > 6 and max(len(str(label)) for label in labels) < 20),
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(as_text(label))

@@ -16,6 +16,7 @@ from wardian.solvers.schema import (
     Patches,
     PatchRows,
     Positive,
+    PositiveCount,
     Rows,
     Share,
 )
@@ -91,6 +92,32 @@ class Capacity(Config):
     """The nutrient, likewise."""
 
 
+class Soil(Config):
+    pool: Name = "pool"
+    """The name of the pool block. Its three resources must have potential 0."""
+    water: Name = "water"
+    """The resource that roots transpire."""
+    nutrient: Name = "nitrogen"
+    """The resource that they build into tissue."""
+    litter: Name = "litter"
+    """The resource that gets the nutrient of burnt and dead tissue."""
+
+
+class LifeCycle(Config):
+    year: PositiveCount = 100
+    """Ticks in a year. Stands die and set seed at its end."""
+    seeds: Annotated[Count, Field(le=10_000)] = 3
+    """The most that a stand sets in a year."""
+    dispersal: _Radius = 4.0
+    """The radius, in cells, within which they land."""
+    maturity: Count = 1
+    """The generation from which a stand sets seed."""
+    wither: _Size = 0.5
+    """A stand below this many times its seed mass dies."""
+    random_seed: Count = 0
+    """Picks where the seeds land."""
+
+
 class FloraConfig(Config):
     """Stands of plants that compete for light, water and nutrient."""
 
@@ -114,3 +141,7 @@ class FloraConfig(Config):
     """More stands: a CSV with `species`, `x`, `z` and optionally `name`, `mass`, `born`."""
     scatter: Scatter = Scatter()
     """More stands, sown at random."""
+    soil: Soil | None = None
+    """A pool's resources, in place of flora's own soil, `rain`, `feed` and `capacity`."""
+    life_cycle: LifeCycle | None = None
+    """Seeds and death; null for neither."""

@@ -11,7 +11,8 @@ from wardian.solvers.summation import accumulate
 
 # Running totals. Each comes from the stands' own rates, so that the soil can contradict it.
 LEDGER = np.dtype(
-    [(name, np.float64, 2) for name in ("germinated", "caught", "upkeep")]
+    [(name, np.float64, 2) for name in ("germinated", "caught", "upkeep", "litter")]
+    + [(name, np.float64, 2) for name in ("nutrient_germinated", "nutrient_littered")]
     + [
         (f"{r}_{flow}", np.float64, 2)
         for r in ("water", "nutrient")
@@ -47,6 +48,7 @@ def grow(stand_parts: StandParts, soil: Array, daylight: float, tick: int, books
         if stand.born == tick:
             stand.mass, stand.alive = stand.birth_mass, 1
             accumulate(books[0].germinated, stand.mass)
+            accumulate(books[0].nutrient_germinated, stand.mass * stand.hunger)
     ledger = books[0]
     accumulate(ledger.caught, caught)
     accumulate(ledger.upkeep, -burnt)

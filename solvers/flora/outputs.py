@@ -1,6 +1,7 @@
 """The variables of a flora block."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,9 +11,10 @@ from numpy.typing import ArrayLike
 from wardian.solvers.arrays import Array, Floats, Ints
 from wardian.solvers.flora.drawing import Drawing, frame
 from wardian.solvers.flora.light import shade_ground
+from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.predictions import DESCRIPTIONS, predict
 from wardian.solvers.flora.roots import count_in_root_discs
-from wardian.solvers.flora.soil import RESOURCES, OwnSoil
+from wardian.solvers.flora.soil import OwnSoil
 from wardian.solvers.flora.species import TRAITS, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import LIMITS, Stands
 from wardian.solvers.grid import Grid, ground_mask
@@ -26,7 +28,8 @@ class Outputs:
     grid: Grid
     table: SpeciesTable
     stands: Stands
-    soil: OwnSoil
+    soil: OwnSoil | PoolSoil
+    has_seedlings: bool
     first_daylight: float
     last_daylight: Floats
 
@@ -71,13 +74,19 @@ class Outputs:
 
     def _of_cells(self) -> dict[str, Variable]:
         on_grid = ("tick", "z", "x")
-        variables = {
-            name: Variable(
-                on_grid, "1", f"{name} in the soil", functools.partial(self.soil.field, name)
-            )
-            for name in RESOURCES
-        }
-        return variables | {"light": Variable(on_grid, "1", "light on the ground", self._light)}
+        variables = {"light": Variable(on_grid, "1", "light on the ground", self._light)}
+        if isinstance(self.soil, OwnSoil):
+            for name in self.soil.resources:
+                read = functools.partial(self.soil.field, name)
+                variables[name] = Variable(on_grid, "1", f"{name} in the soil", read)
+        if self.has_seedlings:
+            variables["cover"] = Variable(("tick", "species", "z", "x"), "g", "mass", self._cover)
+        return variables
+
+    def _cover(self) -> Floats:
+        records, shape = self.stands.records, (len(self.table.names), *self.grid.shape)
+        places = np.ravel_multi_index((records["species"], records["z"], records["x"]), shape)
+        return np.bincount(places, records["mass"], math.prod(shape)).astype(float).reshape(shape)
 
     def _of_places(self) -> dict[str, Variable]:
         of, names = self.stands.named, np.array(self.table.names, object)

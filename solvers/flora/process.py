@@ -9,20 +9,24 @@ from wardian.solvers.arrays import Array, digest
 from wardian.solvers.budget import Budget
 from wardian.solvers.context import Context
 from wardian.solvers.errors import bad_input, suggest
-from wardian.solvers.flora.config import LARGEST, FloraConfig, Species, Stand
+from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species, Stand
 from wardian.solvers.flora.drawing import Drawing, frame_digest
 from wardian.solvers.flora.growth import LEDGER
+from wardian.solvers.flora.life_cycle import Seasons
 from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.outputs import Outputs
 from wardian.solvers.flora.planting import listed, plant_all
+from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.roots import CELL
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import LEDGER_LINE
 from wardian.solvers.grid import Grid
-from wardian.solvers.process import Group, Process, Variable, in_batches
+from wardian.solvers.process import Exchanges, Group, Process, Variable
 from wardian.solvers.schema import checked
 from wardian.solvers.summation import accumulate, total
+
+_TICKS_AT_ONCE = 4096
 
 
 class Flora(Process[FloraConfig]):
@@ -39,7 +43,7 @@ class Flora(Process[FloraConfig]):
         self._grid = inputs.grid
         inputs.reserve(2 * CELL.itemsize * self._grid.cells)
         self._daylight = inputs.series("daylight", config.daylight, 0, LARGEST)
-        self._soil = OwnSoil(config, inputs)
+        own_soil = OwnSoil(config, inputs) if config.soil is None else None
         self._table = SpeciesTable(config, inputs)
         self._stands = plant_all(config, self._table, inputs)
 
@@ -47,6 +51,10 @@ class Flora(Process[FloraConfig]):
         records["alive"] = records["born"] == 0
         records["mass"] = records["birth_mass"] * records["alive"]
         self._initial_mass = total(records["mass"])
+        self._soil = own_soil or self._take_root_in(config.soil)
+        self._seasons = None
+        if config.life_cycle is not None:
+            self._seasons = Seasons(config.life_cycle, self._grid, self._table, self._soil.litter)
         self._books = np.zeros(1, LEDGER)
         self._last_daylight = np.array(self._daylight.at(0))
         stands, first_in_cell, shape, scratch, _ = self._stands.parts()
@@ -56,15 +64,23 @@ class Flora(Process[FloraConfig]):
             self._table,
             self._stands,
             self._soil,
+            self._seasons is not None,
             self._daylight.at(1),
             self._last_daylight,
         )
 
     def take_ticks(self, first: int, count: int) -> None:
-        for start, ticks in in_batches(first, count):
-            daylight = self._daylight.over(start, ticks)
-            self._soil.take_ticks(self._stands.parts(), start, daylight, self._books)
+        end, seasons = first + count, self._seasons
+        while first < end:
+            ticks = min(
+                end - first, _TICKS_AT_ONCE, -first % seasons.year + 1 if seasons else count
+            )
+            daylight = self._daylight.over(first, ticks)
+            self._soil.take_ticks(self._stands.parts(), first, daylight, self._books)
             self._last_daylight[()] = daylight[-1]
+            first += ticks
+            if seasons and (first - 1) % seasons.year == 0:
+                seasons.end_year(self._stands, first - 1, self._books)
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None
@@ -79,11 +95,20 @@ class Flora(Process[FloraConfig]):
         record["alive"], record["mass"] = 1, record["birth_mass"]
         self._stands.add(name, record)
         accumulate(self._books["germinated"][0], float(record["mass"][0]))
+        accumulate(
+            self._books["nutrient_germinated"][0], float((record["mass"] * record["hunger"])[0])
+        )
 
     def change_stand(self, name: str, **traits: float | str) -> None:
         """Change traits in one stand's own copy of its row."""
         stand, key = self._stands.records[self._place(name)], f"stands.{name}"
         changed = checked(Species, traits, self.inputs.full_key(key)).model_dump(exclude_none=True)
+        if "hunger" in changed and self.config.soil is not None:
+            self.inputs.problem(
+                f"{key}.hunger",
+                changed["hunger"],
+                "is fixed while the tissue holds a pool's nutrient",
+            )
         row = self._table.record(key, self._table.traits(stand) | changed)
         self.inputs.check()
         for trait in ROW.names or ():
@@ -108,13 +133,17 @@ class Flora(Process[FloraConfig]):
         return {"digest": digest(covered), "frame_digest": frame_digest(self._outputs.row_drawings)}
 
     def budgets(self) -> Mapping[str, Budget]:
+        flows = ["germinated", "caught", "upkeep", *["litter"] * (self._seasons is not None)]
         biomass = Budget(
             initial=self._initial_mass,
             stock=total(self._stands.records["mass"]),
-            flows={f: float(self._books[f][0, 0]) for f in ("germinated", "caught", "upkeep")},
+            flows={f: float(self._books[f][0, 0]) for f in flows},
             tolerance=TOLERANCE,
         )
         return {"biomass": biomass, **self._soil.budgets(self._books)}
+
+    def exchanges(self) -> Exchanges:
+        return self._soil.exchanges(self._books)
 
     def arrays(self) -> Mapping[str, Array]:
         own = {"ledger": self._books.view(np.float64), "daylight": self._last_daylight}
@@ -123,6 +152,13 @@ class Flora(Process[FloraConfig]):
     def restore(self, state: Mapping[str, Array]) -> None:
         self._stands.restore(state)
         super().restore(state)
+
+    def _take_root_in(self, soil: Soil | None) -> PoolSoil:
+        assert soil is not None
+        for key in ("rain", "feed", "capacity"):
+            if getattr(self.config, key) != FloraConfig.model_fields[key].default:
+                self.inputs.warn(key, "has no effect, since `soil` names a pool")
+        return PoolSoil(self, soil, self._stands)
 
     def _place(self, name: str) -> int:
         names = self._stands.names

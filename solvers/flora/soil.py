@@ -11,13 +11,16 @@ from wardian.solvers.flora.roots import CELL, settle
 from wardian.solvers.flora.stands import StandParts
 from wardian.solvers.grid import ground_mask
 from wardian.solvers.inputs import Inputs
+from wardian.solvers.process import Exchanges
 from wardian.solvers.summation import accumulate, total
 
-RESOURCES = ("water", "nutrient")
 TOLERANCE = 1e-10
 
 
 class OwnSoil:
+    resources = ("water", "nutrient")
+    litter = None
+
     def __init__(self, config: FloraConfig, inputs: Inputs) -> None:
         self._rain = inputs.series("rain", config.rain, 0, LARGEST)
         self._feed = inputs.series("feed", config.feed, 0, LARGEST)
@@ -25,9 +28,9 @@ class OwnSoil:
         self._is_soil = ground_mask(inputs.grid, "soil").ravel()
         self._shape = inputs.grid.shape
         self._cells = np.zeros(inputs.grid.cells, CELL)
-        for resource, capacity in zip(RESOURCES, self._capacity, strict=True):
+        for resource, capacity in zip(self.resources, self._capacity, strict=True):
             self._cells[resource][self._is_soil] = capacity
-        self._initial = {resource: total(self.field(resource)) for resource in RESOURCES}
+        self._initial = {resource: total(self.field(resource)) for resource in self.resources}
         self.first_refill = (
             min(self._rain.at(1), self._capacity[0]),
             min(self._feed.at(1), self._capacity[1]),
@@ -56,11 +59,14 @@ class OwnSoil:
                 flows={f: float(books[f"{resource}_{f}"][0, 0]) for f in ("refilled", "drawn")},
                 tolerance=TOLERANCE,
             )
-            for resource in RESOURCES
+            for resource in self.resources
         }
 
+    def exchanges(self, books: Array) -> Exchanges:
+        return {}
+
     def arrays(self) -> dict[str, Array]:
-        return {resource: self.field(resource) for resource in RESOURCES}
+        return {resource: self.field(resource) for resource in self.resources}
 
 
 @kernel

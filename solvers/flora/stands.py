@@ -13,6 +13,8 @@ from wardian.solvers.grid import Grid
 
 LIMITS = ("none", "light", "water", "nutrient")
 NONE, LIGHT, WATER, NUTRIENT = range(4)
+UNNAMED = -1
+"""The label of a stand that grew from another's seed."""
 LEDGER_LINE = ("caught", "grown", "limit")
 
 # A stand carries its own copy of its row. `label` is its place among the names. `mass` is 0 until
@@ -46,7 +48,8 @@ class Stands:
         self._name(names, records)
 
     def add(self, name: str, record: Array) -> None:
-        self._name([*self.names, name], np.concatenate([self.named(), record]))
+        seedlings = self.records[self.records["label"] == UNNAMED]
+        self._name([*self.names, name], np.concatenate([self.named(), record, seedlings]))
 
     def named(self, field: str | None = None) -> Array:
         """A copy of the records, or of one field, in order of name."""
@@ -72,7 +75,9 @@ class Stands:
     def arrange(self, records: Array) -> None:
         cells = records["z"].astype(np.int64) * self._grid.nx + records["x"]
         self.records = records[np.lexsort((records["label"], cells))]
-        self.places = np.argsort(self.records["label"], kind="stable")
+        self.places = np.argsort(self.records["label"], kind="stable")[
+            len(records) - len(self.names) :
+        ]
         """Where each named stand is among the records."""
         self._first_in_cell = np.zeros(self._grid.cells + 1, np.int32)
         np.cumsum(np.bincount(cells, minlength=self._grid.cells), out=self._first_in_cell[1:])

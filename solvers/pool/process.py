@@ -206,13 +206,14 @@ class Pool(Process[PoolConfig]):
         self._stock.values[index, places.cells] = values
         return places.shared(moved, amounts)
 
-    def _move_shown(self, index: int, values: Array, amounts: Floats, flow: str) -> None:
-        """Change some of a resource's values, book it, and replace the amounts by what moved."""
+    def _move_shown(self, index: int, values: Array, amounts: Floats, flow: str) -> float:
+        """Change and book some of a resource's values. The amounts become what moved, in sum."""
         (storage.take_shown if flow == "withdrawn" else storage.give_shown)(values, amounts)
         moved = total(amounts)
         accumulate(self._stock.ledger[flow][index], moved)
         if self.visitor is not None and flow in _TRADES:
             accumulate(self._traded[self.visitor][_TRADES.index(flow), index], moved)
+        return moved
 
     def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
         values, remainders = self._stock.on_grid

@@ -13,7 +13,7 @@ from wardian.solvers.arrays import Array, Floats
 from wardian.solvers.compiled import inlined
 from wardian.solvers.inputs import Inputs
 from wardian.solvers.pool.process import Pool
-from wardian.solvers.summation import total
+from wardian.solvers.summation import accumulate, total
 
 
 @inlined
@@ -38,6 +38,8 @@ class Tab:
         self.shown = pool._stock.values
         """The pool's fields, to be read only. `fields` says which is which of `takes`."""
         self.fields = np.array([pool.resources.index(name) for name in self.takes], np.int64)
+        self.settled = np.zeros((len(self.takes) + len(self.gives), 2))
+        """What the pool has granted of each of `takes`, and then accepted of each of `gives`."""
         self._moved = np.zeros(cells)
         self._open = [
             (pool.resources.index(name), amounts, flow)
@@ -49,9 +51,9 @@ class Tab:
         ]
 
     def settle(self) -> None:
-        for index, amounts, flow in self._open:
+        for settled, (index, amounts, flow) in zip(self.settled, self._open, strict=True):
             self._moved[:] = amounts
-            self._pool._move_shown(index, self.shown[index], self._moved, flow)
+            accumulate(settled, self._pool._move_shown(index, self.shown[index], self._moved, flow))
             amounts -= self._moved
 
     def outstanding(self) -> tuple[dict[str, float], dict[str, float]]:
@@ -68,7 +70,7 @@ class Tab:
         return {self._pool.name: entries}
 
     def arrays(self) -> dict[str, Array]:
-        return {"debts": self.debts, "credits": self.credits}
+        return {"debts": self.debts, "credits": self.credits, "settled": self.settled}
 
 
 def _totals(names: list[str], table: Floats) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """The settings of a surface block."""
 
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, model_validator
 
@@ -108,3 +108,13 @@ class SurfaceConfig(Config):
     """The concentration at tick 0."""
     deposits: Rows[Deposit] = {}
     """Drops that follow each tick's transport, applied in order of name."""
+    boundary: Literal["closed", "periodic", "open"] = "closed"
+    """Open walls face clean air."""
+    obstacles: FieldSpec = 0.0
+    """No flux crosses a face of a cell that is not 0."""
+    supply: SeriesSpec = 0.0
+    """Added to every free cell in each tick, after transport and before deposits."""
+    supply_mask: FieldSpec = 1.0
+    """Multiplies the supply in each cell."""
+    scheme: Literal["upwind", "limited"] = "upwind"
+    """`limited` is second order, and slower."""

@@ -7,30 +7,25 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.arrays import Array, Floats
 from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import kernel
 from wardian.solvers.context import Context
-from wardian.solvers.errors import NO_VALUE, bad_input
+from wardian.solvers.errors import bad_input
 from wardian.solvers.grid import Grid
-from wardian.solvers.process import MOST_SUBSTEPS, Process, Variable
+from wardian.solvers.process import Exchanges, Process, Variable
 from wardian.solvers.summation import accumulate, total
-from wardian.solvers.surface import rates
+from wardian.solvers.surface import ledger
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
-from wardian.solvers.surface.deposits import (
-    apply_drops,
-    build_depositors,
-    gather_drops,
-    make_drops,
-)
+from wardian.solvers.surface.deposits import apply_drops, make_drops
+from wardian.solvers.surface.general import GeneralTransport
+from wardian.solvers.surface.planning import Planner
+from wardian.solvers.surface.rates import STENCIL
 from wardian.solvers.surface.transport import Schedule, Transport
 
-_MOST_TICKS_SCHEDULED = 4096
-_MOST_DROPS_SCHEDULED = 2**18
-# The rows of the ledger. `expected` is the stock that the ledger itself predicts.
-_INITIAL, _EXPECTED, _DEPOSITED, _DECAYED = range(4)
+_LARGEST = 1e290
+_NO_TRANSPORT = np.zeros(1, STENCIL)
 
 
 class Surface(Process[SurfaceConfig]):
-    """Transport on the grid, and deposits. The series are `humidity`, `wind.x` and `wind.z`."""
+    """Transport and deposits. The series are `humidity`, `wind.x`, `wind.z` and `supply`."""
 
     config_model = SurfaceConfig
 
@@ -40,47 +35,73 @@ class Surface(Process[SurfaceConfig]):
         super().__init__(config, grid, context)
         inputs = self.inputs
         self._grid = inputs.grid
-        inputs.reserve(3 * 8 * self._grid.cells)
-        self._humidity = inputs.series("humidity", config.humidity, 0, 100)
-        self._wind = inputs.series("wind.x", config.wind.x), inputs.series("wind.z", config.wind.z)
-        field = inputs.field("initial", config.initial, high=1e290)
-        self._depositors = build_depositors(config, inputs)
-        self._check_substeps({})
+        plain = (
+            config.boundary == "closed" and config.scheme == "upwind" and _is(config.obstacles, 0)
+        )
+        inputs.reserve((3 if plain else 7) * 8 * self._grid.cells)
+        self._planner = Planner(config, inputs)
+        self._supply = inputs.series("supply", config.supply, 0, 1e100)
+        field = inputs.field("initial", config.initial, high=_LARGEST)
+        free = (
+            np.array(True)
+            if plain
+            else inputs.field("obstacles", config.obstacles, low=-np.inf) == 0
+        )
+        self._supply_mask = np.ones(())
+        if not (plain and _is(config.supply_mask, 1)):
+            self._supply_mask = inputs.field("supply_mask", config.supply_mask, high=1e100) * free
         inputs.check()
-        humidity_is_set = config.humidity != SurfaceConfig.model_fields["humidity"].default
-        if humidity_is_set and config.diffusion is not None and config.decay is not None:
-            inputs.warn("humidity", "has no effect, since both `diffusion` and `decay` are given")
+        self._warn_of_idle_settings()
 
-        self._transport = Transport(field, self.context.threads)
-        self._ledger = np.zeros((4, 2))
-        self._ledger[[_INITIAL, _EXPECTED], 0] = total(field)
+        self._ledger = np.zeros((ledger.ROWS, 2))
+        self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
+        self._transport = (
+            Transport(field, self.context.threads)
+            if plain
+            else GeneralTransport(field, free, config)
+        )
+        self._supplied_cells = (
+            total(self._supply_mask) if self._supply_mask.ndim else self._grid.cells
+        )
+        self._flows = {"deposited": ledger.DEPOSITED, "decayed": ledger.DECAYED}
+        if config.boundary == "open":
+            self._flows["escaped"] = ledger.ESCAPED
+        if self._supply.values.any():
+            self._flows["supplied"] = ledger.SUPPLIED
+        self._traded: dict[str, Floats] = {}
         self._substeps = np.zeros(1, np.int64)
         self._last_substeps = np.zeros((), np.int64)
         self._last_spreading = np.zeros(2)
-        self._schedule: Schedule | None = None
-        self._scheduled = range(0)
 
     def take_ticks(self, first: int, count: int) -> None:
         end = first + count
         while first < end:
-            if self._schedule is None or first not in self._scheduled:
-                self._schedule = self._plan(first, end - first)
-            schedule, offset = self._schedule, first - self._scheduled.start
-            ticks = min(end, self._scheduled.stop) - first
-            self._transport.run(schedule, offset, ticks)
-            stencils = schedule.stencils[offset : offset + ticks]
-            drops = schedule.drops[
-                schedule.first_drop[offset] : schedule.first_drop[offset + ticks]
-            ]
-            if _book(self._ledger, self._substeps, stencils, drops, first):
-                self._warn_of_clamping()
-            self._last_substeps[()] = stencils["substeps"][-1]
-            first += ticks
-        substep = self.config.tick_duration / int(self._last_substeps)
-        for axis, wind in enumerate(self._wind):
-            self._last_spreading[axis] = rates.numerical_diffusion(
-                wind.at(end - 1), self._grid.spacing, substep
+            schedule, scheduled = (
+                self._planner.schedule(first, end - first),
+                self._planner.scheduled,
             )
+            offset, ticks = first - scheduled.start, min(end, scheduled.stop) - first
+            stencils = schedule.stencils[offset : offset + ticks]
+            if isinstance(self._transport, Transport) and "supplied" not in self._flows:
+                self._transport.run(schedule, offset, ticks)
+                self._book(stencils, schedule.drops_of(offset, ticks), first)
+            else:
+                for step in range(ticks):
+                    self._take_one_tick(schedule, offset + step, first + step)
+            self._substeps += (
+                schedule.first_substep[offset + ticks] - schedule.first_substep[offset]
+            )
+            last = stencils[-1]
+            self._last_substeps[()], self._last_spreading[:] = (
+                last["substeps"],
+                (last["smear_x"], last["smear_z"]),
+            )
+            if stencils["smears"].any():
+                self.inputs.warn(
+                    "scheme",
+                    "upwinding spreads more than diffusion does; set it to `limited`",
+                )
+            first += ticks
 
     def deposit(
         self,
@@ -101,17 +122,27 @@ class Surface(Process[SurfaceConfig]):
             raise bad_input("capacity", capacity, "give a finite number of at least 0")
         drops = make_drops(self._grid, self.tick, places[:, 0], places[:, 1], amounts, capacity)
         apply_drops(self._transport.field, drops)
-        no_transport = np.zeros(1, rates.STENCIL)
-        if _book(self._ledger, self._substeps, no_transport, drops, self.tick):
-            self._warn_of_clamping()
+        self._book(_NO_TRANSPORT, drops, self.tick)
         return drops["added"].copy()
 
     def set_series(self, key: str, value: float) -> None:
         if np.isfinite(value):
-            self._check_substeps({key: value})
+            self._planner.check_substeps({key: value})
         self.inputs.check()
         super().set_series(key, value)
-        self._scheduled = range(0)
+        self._planner.scheduled = range(0)
+        if key == "supply":
+            self._flows["supplied"] = ledger.SUPPLIED
+
+    def open_account(self, visitor: str) -> None:
+        self._traded[visitor] = np.zeros((2, 2))
+        self._flows["transferred"] = ledger.TRANSFERRED
+
+    def exchanges(self) -> Exchanges:
+        return {
+            visitor: {"withdrawn": float(traded[0, 0]), "returned": float(traded[1, 0])}
+            for visitor, traded in self._traded.items()
+        }
 
     def variables(self) -> Mapping[str, Variable]:
         return {
@@ -130,82 +161,75 @@ class Surface(Process[SurfaceConfig]):
         }
 
     def budgets(self) -> Mapping[str, Budget]:
-        ledger = self._ledger[:, 0].tolist()
+        entries = self._ledger[:, 0].tolist()
         mass = Budget(
-            initial=ledger[_INITIAL],
+            initial=entries[ledger.INITIAL],
             stock=total(self._transport.field),
-            flows={"deposited": ledger[_DEPOSITED], "decayed": ledger[_DECAYED]},
+            flows={name: entries[row] for name, row in self._flows.items()},
             tolerance=1e-10 + 2e-16 * int(self._substeps[0]),
         )
         return {"mass": mass}
 
     def arrays(self) -> Mapping[str, Array]:
+        rows = ledger.ROWS if len(self._flows) > 2 else ledger.CLOSED_BOX_ROWS
         return {
             "concentration": self._transport.field,
-            "ledger": self._ledger,
+            "ledger": self._ledger[:rows],
             "substeps": self._substeps,
             "last_substeps": self._last_substeps,
             "last_spreading": self._last_spreading,
+            **{f"traded_{visitor}": traded for visitor, traded in self._traded.items()},
         }
 
-    def _plan(self, first: int, wanted: int) -> Schedule:
-        """Schedule ticks from `first`, looking further ahead for as long as no series is set."""
-        drops_per_tick = 1 + sum(depositor.most_per_tick for depositor in self._depositors)
-        longest = min(_MOST_TICKS_SCHEDULED, max(1, _MOST_DROPS_SCHEDULED // drops_per_tick))
-        count = min(max(wanted, 4 * len(self._scheduled)), longest)
-        self._scheduled = range(first, first + count)
+    def restore(self, state: Mapping[str, Array]) -> None:
+        saved = state.get("ledger", self._ledger)
+        if len(saved) == ledger.ROWS and (len(self._flows) == 2 or saved[ledger.SUPPLIED, 0]):
+            self._flows["supplied"] = ledger.SUPPLIED
+        super().restore(state)
 
-        config, spacing = self.config, self._grid.spacing
-        humidity = self._humidity.over(first, count)
-        diffusion, decay = rates.diffusion_at(config, humidity), rates.decay_at(config, humidity)
-        vx, vz = (wind.over(first, count) for wind in self._wind)
-        stencils = np.zeros(count, rates.STENCIL)
-        stencils["substeps"] = rates.substeps_for(diffusion, vx, vz, spacing, config.tick_duration)
-        rates.fill_stencils(stencils, (diffusion, decay, vx, vz), spacing, config.tick_duration)
-        first_substep = np.concatenate([[0], np.cumsum(stencils["substeps"])])
-        drops = gather_drops(self._depositors, first, count)
-        first_drop = np.searchsorted(drops["tick"], np.arange(first, first + count + 1))
-        return Schedule(stencils, first_substep, drops, first_drop)
+    def _trade(self, amounts: Floats, sign: int) -> float:
+        """For a partner: take (−1) or add (1) a field of amounts, and return their sum."""
+        field = self._transport.field
+        (np.add if sign > 0 else np.subtract)(field, amounts, out=field)
+        moved = total(amounts)
+        ledger.book(self._ledger, ledger.TRANSFERRED, sign * moved)
+        if self.visitor is not None:
+            accumulate(self._traded[self.visitor][int(sign > 0)], sign * moved)
+        return moved
 
-    def _check_substeps(self, proposed: Mapping[str, float]) -> None:
-        """Note a problem if the dampest air with the strongest wind passes the limit."""
-        series = {"humidity": self._humidity, "wind.x": self._wind[0], "wind.z": self._wind[1]}
-        humidity, vx, vz = (
-            np.abs(proposed.get(key, steps.values)).max().reshape(1)
-            for key, steps in series.items()
-        )
-        diffusion, duration = rates.diffusion_at(self.config, humidity), self.config.tick_duration
-        substeps = rates.substeps_for(diffusion, vx, vz, self._grid.spacing, duration)[0]
-        if not substeps <= MOST_SUBSTEPS:
-            self.inputs.problem(
-                "",
-                NO_VALUE,
-                f"diffusion {diffusion[0]:g}, wind ({vx[0]:g}, {vz[0]:g}) and tick_duration "
-                f"{duration:g} need {substeps:.3g} substeps a tick, past the limit of 10^7; "
-                "lower one of them, or widen grid.spacing",
+    def _take_one_tick(self, schedule: Schedule, offset: int, tick: int) -> None:
+        """Transport, supply and deposits in turn, where the fast path cannot do all at once."""
+        drops = schedule.drops_of(offset, 1)
+        if isinstance(self._transport, Transport):
+            self._transport.run(schedule.without_drops(offset), 0, 1)
+            self._book(schedule.stencils[offset : offset + 1], drops[:0], tick)
+        else:
+            self._transport.take_tick(schedule.stencils[offset], self._ledger)
+        if supply := self._supply.at(tick):
+            self._transport.field += supply * self._supply_mask
+            ledger.book(self._ledger, ledger.SUPPLIED, supply * self._supplied_cells)
+        if len(drops):
+            apply_drops(self._transport.field, drops)
+            self._book(_NO_TRANSPORT, drops, tick)
+
+    def _book(self, stencils: Array, drops: Array, first: int) -> None:
+        if ledger.book_ticks(self._ledger, stencils, drops, first):
+            self.inputs.warn(
+                "deposits", "positions outside the grid were moved to its nearest cell"
             )
 
-    def _warn_of_clamping(self) -> None:
-        self.inputs.warn("deposits", "positions outside the grid were moved to its nearest cell")
+    def _warn_of_idle_settings(self) -> None:
+        config = self.config
+        if config.humidity != SurfaceConfig().humidity and None not in (
+            config.diffusion,
+            config.decay,
+        ):
+            self.inputs.warn(
+                "humidity", "has no effect, since both `diffusion` and `decay` are given"
+            )
+        if not _is(config.supply_mask, 1) and not self._supply.values.any():
+            self.inputs.warn("supply_mask", "has no effect while `supply` is 0")
 
 
-@kernel
-def _book(ledger: Floats, substeps: Array, stencils: Array, drops: Array, first: int) -> bool:
-    """Enter ticks in the ledger, and say whether any drop was clamped.
-
-    Decay is the share 1 − f of the ledger's own stock, so a leak in the field cannot hide in it.
-    """
-    next_drop, clamped = 0, False
-    for offset in range(len(stencils)):
-        stencil = stencils[offset]
-        for _ in range(stencil.substeps):
-            lost = ledger[_EXPECTED, 0] * (1.0 - stencil.survival)
-            accumulate(ledger[_EXPECTED], -lost)
-            accumulate(ledger[_DECAYED], -lost)
-        substeps[0] += stencil.substeps
-        while next_drop < len(drops) and drops[next_drop].tick == first + offset:
-            accumulate(ledger[_EXPECTED], drops[next_drop].added)
-            accumulate(ledger[_DEPOSITED], drops[next_drop].added)
-            clamped |= drops[next_drop].clamped != 0
-            next_drop += 1
-    return clamped
+def _is(field: object, number: float) -> bool:
+    return isinstance(field, int | float) and field == number

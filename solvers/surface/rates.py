@@ -11,10 +11,12 @@ from wardian.solvers.surface.config import SurfaceConfig
 STABILITY_MARGIN = 0.85
 
 # The shares of a cell that, after one substep and its decay, are still there or next door.
-# East is +x and north is +z. `survival` is their sum, f.
+# East is +x and north is +z. `survival` is their sum, f. By faces, `spread` is Dδ/h² and a
+# drift vδ/h. A smear is numerical diffusion, and a tick `smears` if that exceeds D.
 STENCIL = np.dtype(
     [(name, np.float64) for name in ("stay", "east", "west", "north", "south", "survival")]
-    + [("substeps", np.int64)]
+    + [(name, np.float64) for name in ("spread", "drift_x", "drift_z", "smear_x", "smear_z")]
+    + [("substeps", np.int64), ("smears", np.int64)]
 )
 
 
@@ -32,16 +34,25 @@ def decay_at(config: SurfaceConfig, humidity: Floats) -> Floats:
     return 0.012 + 0.012 * (1 - humidity / 100)
 
 
-def substeps_for(diffusion: Floats, vx: Floats, vz: Floats, h: float, duration: float) -> Floats:
-    """N = max(1, ceil(R·T/0.85)), where R = 4D/h² + (|vx| + |vz|)/h."""
+def substeps_for(
+    config: SurfaceConfig, diffusion: Floats, vx: Floats, vz: Floats, h: float
+) -> Floats:
+    """N = max(1, ceil(R·T/0.85)), where R = 4D/h² + (|vx| + |vz|)/h.
+
+    The limited scheme takes the three terms one after another, so its R is the largest of them.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         leaving = 4 * diffusion / (h * h) + (np.abs(vx) + np.abs(vz)) / h
-        return np.asarray(np.maximum(1.0, np.ceil(leaving * duration / STABILITY_MARGIN)))
+        if config.scheme == "limited":
+            leaving = np.maximum(4 * diffusion / (h * h), np.maximum(np.abs(vx), np.abs(vz)) / h)
+        return np.asarray(
+            np.maximum(1.0, np.ceil(leaving * config.tick_duration / STABILITY_MARGIN))
+        )
 
 
-def numerical_diffusion(velocity: float, h: float, substep: float) -> float:
+def numerical_diffusion(velocity: Floats, h: float, substep: Floats) -> Floats:
     """The spreading that upwinding adds along one axis: (|v|h/2)(1 − |v|δ/h)."""
-    return abs(velocity) * h / 2 * (1 - abs(velocity) * substep / h)
+    return np.asarray(np.abs(velocity) * h / 2 * (1 - np.abs(velocity) * substep / h))
 
 
 @kernel
@@ -59,7 +70,8 @@ def fill_stencils(
         stencil.west = substep * (spread + max(-vx[tick], 0.0) / h) * survival
         stencil.north = substep * (spread + max(vz[tick], 0.0) / h) * survival
         stencil.south = substep * (spread + max(-vz[tick], 0.0) / h) * survival
-        stencil.survival = survival
+        stencil.survival, stencil.spread = survival, substep * spread
+        stencil.drift_x, stencil.drift_z = substep * vx[tick] / h, substep * vz[tick] / h
         # Any bias in the sum of the shares would recur in every substep, so round only once.
         stay, remainder = survival, 0.0
         for sent in (stencil.east, stencil.west, stencil.north, stencil.south):

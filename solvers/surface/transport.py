@@ -36,6 +36,14 @@ class Schedule(NamedTuple):
     drops: Array
     first_drop: Ints
 
+    def drops_of(self, first: int, count: int) -> Array:
+        return self.drops[self.first_drop[first] : self.first_drop[first + count]]
+
+    def without_drops(self, entry: int) -> "Schedule":
+        """One tick alone."""
+        substeps = self.first_substep[entry : entry + 2]
+        return Schedule(self.stencils[entry : entry + 1], substeps, self.drops, 0 * substeps)
+
 
 class Transport:
     """Owns the field, and takes it through the ticks of a schedule."""

@@ -2,9 +2,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.timing import Result, best_seconds, peak_megabytes
+
+from wardian.pipeline.compose import Composer
+from wardian.pipeline.launch import prepare
 
 EMPTY_APPLICATION = """
 import hydra
@@ -60,4 +64,46 @@ def sweep_merge_memory():
     yield Result("peak memory, merging 50 jobs", "5", peaks[1] / peaks[0], "≈ 1", detail)
 
 
-BENCHMARKS = [sweep_of_small_jobs, sweep_on_two_workers, sweep_merge_memory]
+def run_loop_share():
+    """The scenario's own snapshots are audited, compressed and written."""
+    terrarium = "experiment=terrarium", "grid.nx=256", "grid.nz=256", "ticks=300"
+    scaled = "surface.supply_mask.shapes.hills={at:[32,150],sigma:100}"
+    for title, words in (
+        ("256² terrarium", (*terrarium, scaled)),
+        ("terrarium", terrarium[:1]),
+        ("plume", ["experiment=plume"]),
+    ):
+        shares = [_timed_run(words) for _ in range(3)]
+        whole, solvers = min(shares, key=lambda pair: pair[0])
+        target = "≤ 1.2" if "256" in title else ""
+        yield Result(
+            f"time of the run loop, {title}",
+            "its solvers",
+            whole / solvers,
+            target,
+            f"{whole:.3f} against {solvers:.3f} s",
+        )
+
+
+def _timed_run(words):
+    """The seconds of a whole run, and of its solvers."""
+    run, inside = prepare(Composer(), words), []
+
+    def timed(advance):
+        def call(ticks):
+            start = time.perf_counter()
+            refusal = advance(ticks)
+            inside.append(time.perf_counter() - start)
+            return refusal
+
+        return call
+
+    for process in run.simulation.processes.values():
+        process.advance = timed(process.advance)
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        assert run.execute(Path(folder, "result.nc")).status == "complete"
+        return time.perf_counter() - start, sum(inside)
+
+
+BENCHMARKS = [run_loop_share, sweep_of_small_jobs, sweep_on_two_workers, sweep_merge_memory]

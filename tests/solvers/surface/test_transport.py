@@ -10,6 +10,8 @@ from wardian import InputError
 from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*upwinding")
+
 
 def surface(initial, spacing=1.0, threads=None, **settings):
     initial = np.atleast_2d(np.asarray(initial, float))

@@ -1,0 +1,30 @@
+# All four solvers on one clock: a scent, plants rooted in a pool, and a flask of N2O4.
+defaults:
+  - grid: valley
+  - species: valley
+  - catalogue: dimer
+
+name: showcase
+ticks: 200
+processes: [surface, pool, flora, vessel]
+surface:
+  wind: {x: 0.02}
+  deposits:
+    blossom: {at: [5.5, 1.5]}
+pool:
+  resources:
+    water: {initial: 4}
+    nitrogen: {initial: 3}
+    litter: {diffusion: 0}
+  sources:
+    spring: {resource: water, rate: 1, mask: {terrain: {water: 1}}}
+flora:
+  soil: {pool: pool, water: water, nutrient: nitrogen, litter: litter}
+  stands:
+    moss: {species: moss, cell: [3, 1]}
+    herb: {species: herb, cell: [8, 5]}
+    tree: {species: tree, cell: [5, 1]}
+    scrub: {species: scrub, cell: [2, 6]}
+vessel:
+  charge: {N2O4: 0.04}
+  heat: 1

@@ -1,0 +1,35 @@
+"""The surface's running totals. Each is a pair: the value and its rounding remainder."""
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.summation import accumulate
+
+# `EXPECTED` is the stock that the ledger itself predicts. The closed box uses the first four rows.
+INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(7)
+ROWS, CLOSED_BOX_ROWS = 7, 4
+
+
+@inlined
+def book(ledger: Floats, flow: int, amount: float) -> None:
+    accumulate(ledger[EXPECTED], amount)
+    accumulate(ledger[flow], amount)
+
+
+@inlined
+def book_decay(ledger: Floats, survival: float) -> None:
+    """The share 1 − f of the ledger's own stock, so that a leak in the field cannot hide in it."""
+    book(ledger, DECAYED, -(ledger[EXPECTED, 0] * (1.0 - survival)))
+
+
+@kernel
+def book_ticks(ledger: Floats, stencils: Array, drops: Array, first: int) -> bool:
+    """Enter each tick's decay and then its drops, and say whether any drop was clamped."""
+    next_drop, clamped = 0, False
+    for offset in range(len(stencils)):
+        for _ in range(stencils[offset].substeps):
+            book_decay(ledger, stencils[offset].survival)
+        while next_drop < len(drops) and drops[next_drop].tick == first + offset:
+            book(ledger, DEPOSITED, drops[next_drop].added)
+            clamped |= drops[next_drop].clamped != 0
+            next_drop += 1
+    return clamped

@@ -1,0 +1,96 @@
+"""A transfer as a process."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import Field
+
+from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.budget import Budget
+from wardian.solvers.compiled import kernel
+from wardian.solvers.context import Context
+from wardian.solvers.elementary import first_order_share
+from wardian.solvers.fields import FieldSpec
+from wardian.solvers.grid import Grid
+from wardian.solvers.process import Exchanges, Process, Variable
+from wardian.solvers.schema import LARGEST_FLOAT32, Config, Name
+from wardian.solvers.series import SeriesSpec
+from wardian.solvers.summation import accumulate, total
+from wardian.solvers.transfer.ends import end_at
+
+
+class TransferConfig(Config):
+    """Each tick, the share 1 − exp(−rate × mask) moves from one stock to another."""
+
+    origin: Name = Field(alias="from")
+    """A surface block, or `<pool>.<resource>` for a resource of potential 0."""
+    to: Name
+    """Likewise."""
+    rate: SeriesSpec
+    """Per tick."""
+    mask: FieldSpec = 1.0
+    """Multiplies the rate in each cell."""
+
+
+class Transfer(Process[TransferConfig]):
+    """The series is `rate`."""
+
+    config_model = TransferConfig
+
+    def __init__(
+        self, config: TransferConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        inputs = self.inputs
+        inputs.reserve(3 * 8 * inputs.grid.cells)
+        self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32)
+        self._mask = inputs.field("mask", config.mask, high=LARGEST_FLOAT32).ravel()
+        if config.origin == config.to:
+            inputs.problem("to", config.to, "is where it comes from; name another stock")
+        self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
+        inputs.check()
+        self._shares, self._amounts = np.zeros((2, inputs.grid.cells))
+        self._rate_of_shares = 0.0
+        self._moved = np.zeros(2)
+
+    def take_ticks(self, first: int, count: int) -> None:
+        for tick in range(first, first + count):
+            if (rate := self._rate.at(tick)) != self._rate_of_shares:
+                self._rate_of_shares = rate
+                _fill_shares(self._shares, self._mask, rate)
+            self._origin.take_share(self._shares, self._amounts)
+            accumulate(self._moved, total(self._amounts))
+            self._to.give(self._amounts)
+
+    def variables(self) -> Mapping[str, Variable]:
+        return {"moved": Variable(("tick",), "1", "mass moved so far", lambda: self._moved[0])}
+
+    def budgets(self) -> Mapping[str, Budget]:
+        """The stock is what is on its way, because Float32 cannot yet show it."""
+        debt, credit = self._origin.outstanding(), self._to.outstanding()
+        flows = {"withdrawn": self._origin.settled(), "returned": 0.0 - self._to.settled()}
+        return {
+            "mass": Budget(
+                initial=0.0, stock=credit - debt, flows=flows, tolerance=1e-10, scale=credit + debt
+            )
+        }
+
+    def exchanges(self) -> Exchanges:
+        entries: dict[str, dict[str, tuple[float, float]]] = {}
+        for end, sign in (self._origin, 1), (self._to, -1):
+            terms = sign * float(self._moved[0]), -sign * end.outstanding()
+            entries.setdefault(end.block, {})[end.item] = terms
+        return entries
+
+    def arrays(self) -> Mapping[str, Array]:
+        ends = {"from": self._origin, "to": self._to}
+        arrays = {
+            f"{key}_{n}": array for key, end in ends.items() for n, array in end.arrays().items()
+        }
+        return {"moved": self._moved, **arrays}
+
+
+@kernel
+def _fill_shares(shares: Floats, mask: Floats, rate: float) -> None:
+    for cell in range(len(shares)):
+        shares[cell] = first_order_share(rate * mask[cell])
