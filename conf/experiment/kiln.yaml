@@ -10,3 +10,4 @@ vessel:
   temperature: 700
   charge: {CaCO3_s: 1, N2: 0.5}
   ambient: {temperature: 1150, conductance: 8}
+  integrator: implicit

@@ -51,6 +51,9 @@ class PoolSoil:
             )
             tab.settle()
 
+    def settle(self) -> None:
+        self._tab.settle()
+
     def budgets(self, books: Array) -> dict[str, Budget]:
         """What is still on the tab counts as stock, so that the flows are the pool's own."""
         (debts, credits), names, tissue = self._tab.outstanding(), self._names, self._in_tissue()

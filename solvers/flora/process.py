@@ -81,6 +81,8 @@ class Flora(Process[FloraConfig]):
             first += ticks
             if seasons and (first - 1) % seasons.year == 0:
                 seasons.end_year(self._stands, first - 1, self._books)
+                if isinstance(self._soil, PoolSoil):
+                    self._soil.settle()
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None

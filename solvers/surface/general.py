@@ -27,7 +27,7 @@ class GeneralTransport:
             passable = np.pad(free, _MARGIN, "wrap")
         else:
             passable = np.pad(free, _MARGIN, constant_values=config.boundary == "open")
-        fluxes = np.zeros((2, self._padded.size))
+        fluxes = np.zeros((2 + (config.scheme == "limited"), self._padded.size))
         self._parts = (
             self._padded,
             self._padded.ravel(),
@@ -55,11 +55,27 @@ def _take_substeps(
         if limited:
             escaped = _move(parts, periodic, 0.0, (drift_x, 0.0), True, 1.0) if drift_x else 0.0
             escaped += _move(parts, periodic, 0.0, (0.0, drift_z), True, 1.0) if drift_z else 0.0
-            escaped += _move(parts, periodic, spread, (0.0, 0.0), False, survival)
+            escaped += _diffuse_by_heun(parts, periodic, spread, survival)
         else:
             escaped = _move(parts, periodic, spread, (drift_x, drift_z), False, survival)
         book(ledger, ESCAPED, -escaped)
         book_decay(ledger, survival)
+
+
+@inlined
+def _diffuse_by_heun(
+    parts: tuple[Floats, ...], periodic: bool, spread: float, survival: float
+) -> float:
+    """The mean of the field and two forward steps of it: second order, and still non-negative."""
+    flat, before = parts[1], parts[3][2]
+    for index in range(len(flat)):
+        before[index] = flat[index]
+    escaped = 0.0
+    for _ in range(2 if spread else 0):
+        escaped += 0.5 * _move(parts, periodic, spread, (0.0, 0.0), False, 1.0)
+    for index in range(len(flat)):
+        flat[index] = 0.5 * (before[index] + flat[index]) * survival
+    return escaped
 
 
 @kernel

@@ -1,10 +1,10 @@
-"""Run with `uv run python tests/benchmarks [word ...]`; words choose benchmarks by name."""
+"""Run with `uv run --group peers python tests/benchmarks [word ...]`; words choose benchmarks by name."""
 
 import importlib
 import sys
 from pathlib import Path
 
-MODULES = ["surface", "flora", "pool", "vessel", "pipeline"]
+MODULES = ["surface", "flora", "pool", "vessel", "peers", "pipeline", "costs"]
 
 
 def main(words):

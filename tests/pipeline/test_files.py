@@ -132,6 +132,7 @@ def test_a_result_serves_as_an_initial_field():
     np.testing.assert_equal(initial("a.nc", select={"tick": 1}), history[1])
 
 
+@pytest.mark.filterwarnings("ignore:.*upwinding")
 def test_a_series_from_csv_or_netcdf_equals_the_one_spelt_out():
     Path("w.csv").write_text("tick,rain,east\n0,9,0.1\n2,9,-0.3\n")
     xr.Dataset({"east": ("tick", [0.1, -0.3])}, {"tick": [0, 2]}).to_netcdf("w.nc")

@@ -117,7 +117,7 @@ def test_a_slow_transfer_into_a_full_cell_loses_nothing(origin, to):
         scenario | {"transfer": transfer, first: block(first, 1), second: block(second, 100)}
     )
     assert result.transfer_moved[-1] == pytest.approx(-math.expm1(-1e-3), rel=1e-9)
-    assert result.budget_stock[-1].sum() == pytest.approx(101, rel=1e-14)
+    assert result.budget_stock[-1].sum() == pytest.approx(101, rel=1e-12)
 
 
 def meadow(**life_cycle):

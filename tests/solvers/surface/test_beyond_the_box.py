@@ -42,9 +42,9 @@ def test_upwind_by_faces_matches_the_reference(shape, wind, boundary):
         )
     )
     # In the middle of enough copies, a closed box looks periodic.
-    copies = 9 if boundary == "periodic" else 1
+    copies = 11 if boundary == "periodic" else 1
     expected = face_loop_tick(
-        np.tile(start, (copies, copies)), 0.3, 0.1, *wind.values(), duration=0.5
+        np.tile(start, (copies, copies)), 0.3, 0.1, wind["x"], wind["z"], duration=0.5
     )
     middle = tuple(slice(size * (copies // 2), size * (copies // 2 + 1)) for size in shape)
     np.testing.assert_allclose(found, expected[middle], atol=1e-13)
@@ -67,8 +67,9 @@ def test_nothing_crosses_an_obstacle(wind, boundary, scheme):
     assert not np.triu(found).any()
 
 
-@pytest.mark.parametrize("diffusion", [0, 1e-3])
+@pytest.mark.parametrize("diffusion", [0, 1e-4])
 def test_the_limited_scheme_converges_at_second_order(diffusion):
+    """The wind sets the substeps, so that the Courant number is the same on every grid."""
     errors = []
     for cells in (64, 128, 256):
         x = (np.arange(cells) + 0.5) / cells

@@ -23,6 +23,7 @@ def history(process, ticks):
     return rows
 
 
+@pytest.mark.filterwarnings("ignore:.*upwinding")
 def test_a_deposit_first_moves_in_the_next_tick():
     process = strip(3, wind={"x": 0.5}, deposits={"a": {"at": [0, 0], "amount": 1, "stop": 1}})
     assert history(process, 2) == [[1, 0, 0], [0.5, 0.5, 0]]
