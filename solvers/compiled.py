@@ -62,14 +62,19 @@ class _Intrinsic:
     def _numba_type_(self) -> Any:
         from numba.core.registry import cpu_target
 
-        return cpu_target.typing_context.resolve_value_type(getattr(_jit(), self._name))
+        from wardian.solvers import lanes
+
+        # The module may have been imported in the middle of a compilation.
+        cpu_target.target_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(getattr(lanes, self._name))
 
 
-subtract_lanes = cast(Callable[[Any, Any, int, float], None], _Intrinsic("subtract_lanes"))
-"""In a kernel, target[i] −= multiple × source[i] for `LANES` places from `first`, as one vector.
+load = cast(Callable[[Any, int], Any], _Intrinsic("load"))
+"""In a kernel, `LANES` Float64 values from an index on, as one vector that takes +, − and ×.
 
 For short loops, which the compiler's own vectorising would spend mostly on getting ready.
 """
+store = cast(Callable[[Any, int, Any], None], _Intrinsic("store"))
 
 
 def specialised(function: _Function, *arguments: Any) -> _Function:
@@ -103,7 +108,7 @@ def _jit() -> Any:
 def _source_stamp(source: Path) -> str:
     """A hash of a module and of all the solver modules that it imports, however indirectly."""
     texts: dict[Path, bytes] = {}
-    waiting = [source, _SOLVERS / "jit.py"]
+    waiting = [source, _SOLVERS / "jit.py", _SOLVERS / "lanes.py"]
     while waiting:
         path = waiting.pop()
         if path not in texts and path.is_file():

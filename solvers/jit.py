@@ -8,11 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite import ir
 from numba.core import codegen, compiler, event
-from numba.extending import intrinsic
-
-from wardian.solvers.arrays import LANES
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -38,25 +34,6 @@ def callee(function: Callable[..., Any], inline: bool) -> Any:
     return numba.njit(**_OPTIONS, **options)(function)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def subtract_lanes(_: object, target: Any, source: Any, first: Any, multiple: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), LANES)
-        places = []
-        for kind, array in zip(signature.args[:2], arguments, strict=False):
-            data = context.make_array(kind)(context, builder, array).data
-            places.append(builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer()))
-        multiples = vector(ir.Undefined)
-        for lane in range(LANES):
-            multiples = builder.insert_element(multiples, arguments[3], ir.IntType(32)(lane))
-        ours, theirs = (builder.load(place, align=8, typ=vector) for place in places)
-        builder.store(builder.fsub(ours, builder.fmul(multiples, theirs)), places[0], align=8)
-        return context.get_dummy_value()
-
-    contiguous = numba.float64[::1]
-    return numba.void(contiguous, contiguous, numba.intp, numba.float64), generate
-
-
 def on_compiling(announce: Callable[[], None]) -> None:
     class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
@@ -75,6 +52,13 @@ class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        # Inside a deep nest of loops, the compiler gives up on vectorising a callee's own.
+        for function in module.functions:
+            if function.blocks and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -35,4 +35,4 @@ flora:
   life_cycle: {year: 100, seeds: 3, dispersal: 6, maturity: 2, wither: 60}
   scatter:
     density: {moss: 0.02, herb: 0.08, scrub: 0.006, tree: 0.001}
-output: {every: 50}
+output: {every: 100}

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.arrays import LANES, Array, Floats, Ints, aligned_zeros
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined, kernel, load, store
 from wardian.solvers.surface.deposits import after_drop
 from wardian.solvers.threads import choose_threads, in_parallel
 
 DEPTH = 32
+_FRONTS = 4  # Rows that take a substep together, while their neighbours are in cache.
 _RING = 64  # A power of two, and more rows than a wavefront spans.
-_WIDEST_TILE = 512  # The six rows in use then fit in a level-1 cache.
+_WIDEST_TILE = 512  # Both rings then fit in a level-2 cache.
 _CELLS_PER_THREAD = 30_000
 
 _TILE = np.dtype([(edge, np.int64) for edge in ("south", "north", "west", "east")])
@@ -98,23 +99,23 @@ def _pass_over_tiles(
     for tile in tiles:
         _plan_levels(levels, schedule, substeps)
         west, east = max(0, tile.west - _round_up(depth)), min(nx, tile.east + _round_up(depth))
-        for front in range(max(0, tile.south - depth), tile.north + depth):
-            if front < nz:
-                _copy(rings[_slot(0, front), LANES:], old[front, west:east], east - west)
-            # Each substep needs one row less of the halo than the one before.
-            deepest = min(depth, front, (front - tile.south + depth) // 2)
-            for level in range(max(1, front - nz + 1), deepest + 1):
-                row, plan = front - level, levels[level]
-                _substep_row(
-                    rings, level, row, schedule.stencils[plan.tick], (west, east), (nz, nx)
-                )
-                if plan.next_drop < plan.end_drop:
-                    line = rings[_slot(level, row), LANES:]
-                    _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
-            done = front - depth
-            if done >= tile.south:
-                line = rings[_slot(depth, done), LANES + tile.west - west :]
-                _copy(new[done, tile.west :], line, tile.east - tile.west)
+        for first in range(max(0, tile.south - depth), tile.north + depth, _FRONTS):
+            end = min(first + _FRONTS, tile.north + depth)
+            for row in range(first, min(end, nz)):
+                _copy(rings[_slot(0, row), LANES:], old[row, west:east], east - west)
+            for level in range(1, depth + 1):
+                plan = levels[level]
+                # Each substep needs one row less of the halo than the one before.
+                lowest = max(0, first - level, tile.south - depth + level)
+                for row in range(lowest, min(end - level, nz)):
+                    stencil = schedule.stencils[plan.tick]
+                    _substep_row(rings, level, row, stencil, (west, east), (nz, nx))
+                    if plan.next_drop < plan.end_drop:
+                        line = rings[_slot(level, row), LANES:]
+                        _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
+            for row in range(max(first - depth, tile.south), end - depth):
+                line = rings[_slot(depth, row), LANES + tile.west - west :]
+                _copy(new[row, tile.west :], line, tile.east - tile.west)
 
 
 @inlined
@@ -157,10 +158,10 @@ def _substep_row(
     if row == shape[0] - 1:
         stay, from_north, north = stay + stencil.north, 0.0, here
 
-    for column in range(_round_up(columns[1] - columns[0])):
-        x = column + LANES
-        across = from_west * here[x - 1] + from_east * here[x + 1]
-        new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
+    for x in range(LANES, LANES + columns[1] - columns[0], LANES):
+        across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
+        along = from_south * load(south, x) + from_north * load(north, x)
+        store(new, x, (stay * load(here, x) + along) + across)
 
     first, last = LANES, LANES + columns[1] - columns[0] - 1
     if columns[0] == 0:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.arrays import LANES, Floats, Ints, padded_zeros
-from wardian.solvers.compiled import inlined, kernel, subtract_lanes
+from wardian.solvers.compiled import inlined, kernel, load, store
 
 
 class Factors(NamedTuple):
@@ -77,4 +77,4 @@ def _subtract_within(
     """The source must be 0 outside the range."""
     if multiple != 0.0:
         for first in range(start & -LANES, stop, LANES):
-            subtract_lanes(target, source, first, multiple)
+            store(target, first, load(target, first) - multiple * load(source, first))

@@ -1,4 +1,4 @@
-"""Run with `uv run --group peers python tests/benchmarks [word ...]`; words choose benchmarks by name."""
+"""Run with `uv run --group peers python tests/benchmarks`. Words choose benchmarks by name."""
 
 import importlib
 import sys

@@ -7,9 +7,10 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from shipped import processes_of
+
 from benchmarks.pipeline import compared, in_new_folder, wardian
 from benchmarks.timing import Result, best_seconds, peak_megabytes
-from shipped import processes_of
 
 
 def start_up():

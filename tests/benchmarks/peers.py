@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+
 from benchmarks import pool, surface
 from benchmarks.timing import Result, best_seconds
-
 from wardian.pipeline.compose import Composer
 from wardian.pipeline.launch import prepare
 

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import Result, best_seconds, peak_megabytes
-
 from wardian.pipeline.compose import Composer
 from wardian.pipeline.launch import prepare
 
@@ -66,14 +65,14 @@ def sweep_merge_memory():
 
 def run_loop_share():
     """The scenario's own snapshots are audited, compressed and written."""
-    terrarium = "experiment=terrarium", "grid.nx=256", "grid.nz=256", "ticks=300"
+    terrarium = "experiment=terrarium", "grid.nx=256", "grid.nz=256", "ticks=1000"
     scaled = "surface.supply_mask.shapes.hills={at:[32,150],sigma:100}"
     for title, words in (
         ("256² terrarium", (*terrarium, scaled)),
         ("terrarium", terrarium[:1]),
         ("plume", ["experiment=plume"]),
     ):
-        shares = [_timed_run(words) for _ in range(3)]
+        shares = [_timed_run(words) for _ in range(2)]
         whole, solvers = min(shares, key=lambda pair: pair[0])
         target = "≤ 1.2" if "256" in title else ""
         yield Result(

@@ -91,3 +91,18 @@ print(values[0])
     callee = tmp_path / "wardian/solvers/elementary.py"
     callee.write_text(callee.read_text().replace("exp_of_sum(x, 0.0)", "exp_of_sum(x, 0.0) * 2"))
     assert python("-c", script).out == "compiled\n2.0\n"
+
+
+def test_the_compile_cache_works_when_the_install_cannot_be_written_to(python, tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(wardian.__file__).parent, tmp_path / "wardian", ignore=ignored)
+    # A file in the cache folder's place stops even root.
+    (tmp_path / "wardian/solvers/__pycache__").touch()
+    script = """
+from wardian.solvers.compiled import announcing_compilation
+from wardian.solvers.elementary import sin
+with announcing_compilation(lambda: print("compiled")):
+    sin(0.0)
+"""
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    assert [python("-c", script, **home).out for _ in range(2)] == ["compiled\n", ""]

@@ -36,7 +36,7 @@ def test_the_terrarium_keeps_its_nitrogen_and_water_through_a_succession():
         stored[0] + flows.sel(flow="surface_mass.supplied"),
         rtol=1e-6,
     )
-    assert world.flora_species_mass.sel(tick=[50, 3000]).idxmax("species").values.tolist() == [
+    assert world.flora_species_mass.sel(tick=[100, 3000]).idxmax("species").values.tolist() == [
         "herb",
         "tree",
     ]

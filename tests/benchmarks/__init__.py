@@ -1,0 +1,1 @@
+"""A regular package, since Devito installs one of the same name."""
