@@ -34,6 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, HydraException, OmegaConfBaseException) as error:
         complain("Bad input:\n" + "\n".join(f"  {line}" for line in str(error).splitlines()))
         return 2
+    except MemoryError:
+        complain("Bad input:\n  the model passes the limit of free memory; make it smaller")
+        return 2
+    except OSError as error:
+        complain(f"Failed: {error}")
+        return 1
     except KeyboardInterrupt:
         complain("Interrupted.")
         return 130

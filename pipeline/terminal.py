@@ -12,23 +12,27 @@ from wardian.solvers.compiled import announcing_compilation
 from wardian.solvers.errors import WardianWarning
 
 
+# A name from a stranger's file must not steer the terminal.
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) != "\n"}
+
+
 def say(text: str) -> None:
-    print(text, flush=True)
+    print(text.translate(_CONTROLS), flush=True)
 
 
 def complain(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(text.translate(_CONTROLS), file=sys.stderr, flush=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = Table(box=None, pad_edge=False, header_style="")
     for header in headers:
-        table.add_column(header, overflow="fold")
+        table.add_column(header.translate(_CONTROLS), overflow="fold")
     for row in rows:
-        table.add_row(*(f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 10_000
+        table.add_row(*(f"{cell:.6g}" if isinstance(cell, float) else str(cell).translate(_CONTROLS) for cell in row))
+    console = Console(markup=False, emoji=False, highlight=False, color_system=None)
+    # A table that is wider than the terminal wraps there, which loses less than folding its cells.
+    console.width = 10_000
     with console.capture() as capture:
         console.print(table)
     say("\n".join(line.rstrip() for line in capture.get().splitlines()))
@@ -52,7 +56,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     console = Console(stderr=True, markup=False, emoji=False)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total)
+        task = bar.add_task(title.translate(_CONTROLS), total=total)
         yield lambda done: bar.update(task, completed=done)
 
 

@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
+import config_reference
 import pytest
 
 import wardian
@@ -31,3 +33,14 @@ def test_the_page_runs_and_its_links_hold(page, command):
                     assert done.status == 0, done.err
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists()
+
+
+def test_the_config_reference_is_current():
+    assert config_reference.PAGE.read_text("utf-8") == config_reference.reference(), config_reference.__doc__
+
+
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    folders = (path.parent for top in ("conf", "pipeline", "solvers") for path in (ROOT / top).rglob("__init__.py"))
+    found = {".".join(["wardian", *folder.relative_to(ROOT).parts]) for folder in folders}
+    assert set(listed["packages"]) == {"wardian", *found}

@@ -20,7 +20,7 @@ from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.roots import CELL
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
-from wardian.solvers.flora.stands import LEDGER_LINE
+from wardian.solvers.flora.stands import BYTES_PER_STAND, LEDGER_LINE
 from wardian.solvers.grid import Grid
 from wardian.solvers.process import Exchanges, Group, Process, Variable
 from wardian.solvers.schema import checked
@@ -54,6 +54,7 @@ class Flora(Process[FloraConfig]):
         self._soil = own_soil or self._take_root_in(config.soil)
         self._seasons = None
         if config.life_cycle is not None:
+            inputs.reserve((BYTES_PER_STAND + 16 * len(self._table.names)) * self._grid.cells)
             self._seasons = Seasons(config.life_cycle, self._grid, self._table, self._soil.litter)
         self._books = np.zeros(1, LEDGER)
         self._last_daylight = np.array(self._daylight.at(0))
