@@ -11,7 +11,6 @@ from rich.table import Table
 from wardian.solvers.compiled import announcing_compilation
 from wardian.solvers.errors import WardianWarning
 
-
 # A name from a stranger's file must not steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) != "\n"}
 
@@ -29,7 +28,12 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for header in headers:
         table.add_column(header.translate(_CONTROLS), overflow="fold")
     for row in rows:
-        table.add_row(*(f"{cell:.6g}" if isinstance(cell, float) else str(cell).translate(_CONTROLS) for cell in row))
+        table.add_row(
+            *(
+                f"{cell:.6g}" if isinstance(cell, float) else str(cell).translate(_CONTROLS)
+                for cell in row
+            )
+        )
     console = Console(markup=False, emoji=False, highlight=False, color_system=None)
     # A table that is wider than the terminal wraps there, which loses less than folding its cells.
     console.width = 10_000

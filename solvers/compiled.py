@@ -22,7 +22,7 @@ _on_compile: ContextVar[Callable[[], None]] = ContextVar("on_compile", default=l
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any], inline: bool) -> None:
+    def __init__(self, function: Callable[..., Any], inline: bool | None) -> None:
         functools.update_wrapper(self, function)
         self._function, self._inline = function, inline
 
@@ -46,6 +46,11 @@ class _Kernel:
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python or another kernel calls."""
+    return cast(_Function, _Kernel(function, inline=None))
+
+
+def out_of_line(function: _Function) -> _Function:
+    """Compile a hot loop apart. Inside its callers' loops, the compiler may not vectorise it."""
     return cast(_Function, _Kernel(function, inline=False))
 
 

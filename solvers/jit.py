@@ -24,13 +24,14 @@ def entry_point(function: Callable[..., Any], source_stamp: str) -> Any:
     return dispatcher
 
 
-def callee(function: Callable[..., Any], inline: bool) -> Any:
-    """A dispatcher that only kernels call.
+def callee(function: Callable[..., Any], inline: bool | None) -> Any:
+    """A dispatcher that only kernels call. With `inline` None, the compiler decides.
 
     Left to itself, numba optimises every function and makes machine code of it, with all its
     callees, at each level of the calls. A callee is left as it is until its entry point is made.
     """
-    options = {"no_cpython_wrapper": True, "forceinline": inline, "pipeline_class": _CalleeCompiler}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": bool(inline)}
+    options["pipeline_class"] = _OutOfLineCompiler if inline is False else _CalleeCompiler
     return numba.njit(**_OPTIONS, **options)(function)
 
 
@@ -51,10 +52,17 @@ class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
         self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), "callee")
 
 
+class _OutOfLineCompiler(_CalleeCompiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library.out_of_line = True
+
+
 class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    out_of_line = False
+
     def add_ir_module(self, module: Any) -> None:
-        # Inside a deep nest of loops, the compiler gives up on vectorising a callee's own.
-        for function in module.functions:
+        for function in module.functions if self.out_of_line else ():
             if function.blocks and "alwaysinline" not in function.attributes:
                 function.attributes.add("noinline")
         super().add_ir_module(module)

@@ -17,7 +17,11 @@ TYPE_NAMES = {float: "number", int: "integer", str: "text", bool: "true or false
 
 
 def reference():
-    lines = ["# Config reference", "", "Made from the config models by `tests/config_reference.py`."]
+    lines = [
+        "# Config reference",
+        "",
+        "Made from the config models by `tests/config_reference.py`.",
+    ]
     sections = {"Scenario": (SCENARIO, Settings)}
     for solver in SHIPPED_SOLVERS:
         sections[f"`{solver}`"] = SCENARIO.child(solver), process_class(solver).config_model

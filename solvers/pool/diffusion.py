@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.arrays import Array, aligned_zeros
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined, kernel, out_of_line
 from wardian.solvers.grid import Grid
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.pool.storage import stepped
 from wardian.solvers.threads import choose_threads, in_parallel
 
 _DEEPEST = 16
-_CACHE_BYTES = 640_000
+_CACHE_BYTES = 1_400_000
 _BYTES_PER_CELL = 20  # Value, remainder, two faces and a flux.
 _CELLS_PER_THREAD = 100_000
 # For each band and substep: the flux at its south edge, at its north edge, and along a row.
@@ -99,7 +99,7 @@ def _fill_seam(field: tuple[Any, ...], seam: int, depth: int, below: Array, abov
         _update_edge_row(field, seam + level, above[_SOUTH, level], flux, along)
 
 
-@kernel
+@out_of_line
 def _update_row(
     field: tuple[Any, ...], row: int, next_row: Array, flux: Array, along: Array
 ) -> None:
@@ -114,7 +114,7 @@ def _update_row(
         value[x], remainder[x] = _carry(value[x], remainder[x] + gain)
 
 
-@kernel
+@out_of_line
 def _update_edge_row(
     field: tuple[Any, ...], row: int, kept: Array, flux: Array, along: Array
 ) -> None:

@@ -8,7 +8,7 @@ less than was asked, and reports what really moved.
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined, kernel, out_of_line
 from wardian.solvers.schema import LARGEST_FLOAT32
 
 
@@ -35,7 +35,7 @@ def held(values: Array, remainders: Array, cell: int) -> float:
     return np.float64(values[cell]) + np.float64(remainders[cell])
 
 
-@kernel
+@out_of_line
 def give(values: Array, remainders: Array, amounts: Floats) -> bool:
     """Add to each cell, and replace each amount by what it gained. Say if any cell is full."""
     full = False
@@ -54,7 +54,7 @@ def give(values: Array, remainders: Array, amounts: Floats) -> bool:
     return full
 
 
-@kernel
+@out_of_line
 def take(values: Array, remainders: Array, amounts: Floats) -> None:
     """Take from each cell at most what it holds, and replace each amount by what it lost."""
     for cell in range(len(amounts)):

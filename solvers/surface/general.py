@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined, kernel, out_of_line
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import ESCAPED, book, book_decay
 
@@ -78,7 +78,7 @@ def _diffuse_by_heun(
     return escaped
 
 
-@kernel
+@out_of_line
 def _move(
     parts: tuple[Floats, ...],
     periodic: bool,
@@ -108,7 +108,7 @@ def _move(
     return escaped
 
 
-@kernel
+@out_of_line
 def _fill_fluxes(
     fluxes: Floats,
     flat: Floats,

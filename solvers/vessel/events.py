@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardian.solvers.arrays import Array
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined
 from wardian.solvers.vessel.phases import progress
 from wardian.solvers.vessel.state import Model, State
 
@@ -16,7 +16,7 @@ def most_events(reactions: int, transitions: int) -> int:
     return 2 * (reactions + transitions)
 
 
-@kernel
+@inlined
 def draft_events(model: Model, before: State, tick: int, drafts: Array) -> int:
     """Write rows of tick, kind and subject, and return how many."""
     state, trace, count = model.state, model.report.trace, 0

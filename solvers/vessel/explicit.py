@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined
 from wardian.solvers.summation import accumulate
 from wardian.solvers.vessel.kinetics import NO_SURFACE, slot_slope, update_heat_effects
 from wardian.solvers.vessel.state import NOT_FINITE, OK, TOO_FEW, Model, apply_heat, refresh_rates
@@ -15,7 +15,7 @@ _MOST_WARMING = 0.1
 _NEGLIGIBLE = 1e-4
 
 
-@kernel
+@inlined
 def run_explicit(model: Model, heat: float, count: int, forced: bool) -> tuple[int, int]:
     """Take at least `count` substeps. Returns how it ended, and the count that it took or needs.
 

@@ -1,9 +1,6 @@
-"""A stiff tick, by the Rosenbrock method RODAS4 with error control.
+"""A stiff tick, by Rosenbrock steps with error control.
 
-It has six stages and order 4, with an embedded order 3, and is stiffly accurate (Hairer and Wanner,
-Solving Ordinary Differential Equations II, section VI.4). Stage i solves
-
-    (1/(γh) − J)·uᵢ = f(y + Σⱼ aᵢⱼ·uⱼ) + Σⱼ (cᵢⱼ/h)·uⱼ
+Steps are of order 4. Where the tick's end cuts one far shorter than it could be, order 3 is tried.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.arrays import Floats, padded_zeros
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiled import inlined, out_of_line
 from wardian.solvers.summation import accumulate
 from wardian.solvers.vessel.elements import Elements, new_elements, restore_elements
 from wardian.solvers.vessel.jacobian import (
@@ -23,52 +20,24 @@ from wardian.solvers.vessel.jacobian import (
 )
 from wardian.solvers.vessel.linear import Factors, factorise, new_factors, solve, subtract_multiple
 from wardian.solvers.vessel.state import OK, STUCK, Model, apply_heat
+from wardian.solvers.vessel.tableaux import (
+    GAMMA,
+    MOST_STAGES,
+    MOVES,
+    RODAS3,
+    RODAS4,
+    STAGES,
+    A,
+    B,
+    C,
+)
 from wardian.solvers.vessel.tables import Tables
 
 MOST_ATTEMPTS = 50_000
-_STAGES, _GAMMA = 6, 0.25
-_LAST = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950)
-# The last row gives the new solution, and the sixth stage alone is its error.
-_A_ROWS = (
-    (),
-    (1.544,),
-    (0.9466785280815826, 0.2557011698983284),
-    (3.314825187068521, 2.896124015972201, 0.9986419139977817),
-    _LAST,
-    (*_LAST, 1.0),
-    (*_LAST, 1.0, 1.0),
-)
-_C_ROWS = (
-    (),
-    (-5.6688,),
-    (-2.430093356833875, -0.2063599157091915),
-    (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
-    (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
-    (
-        8.083246795921522,
-        -7.981132988064893,
-        -31.52159432874371,
-        16.31930543123136,
-        -6.058818238834054,
-    ),
-)
-_A, _C = (
-    np.array([(*row, *[0.0] * (_STAGES - len(row))) for row in rows]) for rows in (_A_ROWS, _C_ROWS)
-)
+# How many times longer a step could be, if the cheaper method is to take it.
+_EASY = 5.0
 # What rounding may do to a sum, as a share of its terms' sizes.
 _ROUNDING = 1e-13
-
-
-def _quadrature_weights() -> Floats:
-    """The b with Δξ = h·Σᵢ bᵢ·(Rᵢ + (∂R/∂y)·uᵢ), which spares the extents a linear system."""
-    weights: Floats = _A[-1].copy()
-    for stage in reversed(range(_STAGES)):
-        weights[stage] *= _GAMMA
-        weights[:stage] += weights[stage] * _C[stage, :stage]
-    return weights
-
-
-_B = _quadrature_weights()
 
 
 class Work(NamedTuple):
@@ -89,12 +58,17 @@ def new_workspace(tables: Tables) -> tuple[tuple[Any, ...], ...]:
     size, at = len(tables.index) + 1, new_linearisation(tables.kinetics, tables.smooth)
     weighted, sizes, energies = padded_zeros(3, at.jacobian.shape[1])
     work = Work(
-        padded_zeros(_STAGES, size), padded_zeros(size), weighted, sizes, energies, at.rates.copy()
+        padded_zeros(MOST_STAGES, size),
+        padded_zeros(size),
+        weighted,
+        sizes,
+        energies,
+        at.rates.copy(),
     )
     return tuple(map(tuple, (work, at, new_elements(tables.atoms), new_factors(size))))
 
 
-@kernel
+@out_of_line
 def run_implicit(model: Model, workspace: tuple[Any, ...], heat: float, trace: float) -> int:
     """`trace` is the absolute tolerance, in moles."""
     work, at, elements = Work(*workspace[0]), Linearisation(*workspace[1]), Elements(*workspace[2])
@@ -112,11 +86,14 @@ def run_implicit(model: Model, workspace: tuple[Any, ...], heat: float, trace: f
         # Two equal steps end a tick better than a long one and a sliver.
         step = left if left <= 1.05 * wanted else min(wanted, 0.5 * left)
         applied = heat * (step / seconds)
-        error = _take_stages(model, work, at, Factors(*workspace[3]), (step, applied, trace))
+        method = RODAS3 if wanted >= _EASY * step else RODAS4
+        error = _take_stages(
+            model, work, at, Factors(*workspace[3]), method, (step, applied, trace)
+        )
         restored = _admit(model, work, at, elements, (step, applied, trace)) if error <= 1 else 0.0
         change = 0.9 / np.sqrt(np.sqrt(error)) if error >= 0 and restored >= 0 else 0.25
         if not (error <= 1 and restored >= 0):
-            wanted, rejected = step * max(change, 0.2), True
+            wanted, rejected = step * (1.0 if method == RODAS3 else max(change, 0.2)), True
             if wanted < 1e-200 * seconds:
                 break
             continue
@@ -137,31 +114,36 @@ def run_implicit(model: Model, workspace: tuple[Any, ...], heat: float, trace: f
 
 
 @inlined
-def _factorise(factors: Factors, at: Linearisation, step: float) -> bool:
+def _factorise(factors: Factors, at: Linearisation, diagonal: float) -> bool:
     for column in range(len(factors.pivots)):
         for row in range(len(factors.pivots)):
             factors.upper[column, row] = -at.jacobian[row, column]
-        factors.upper[column, column] += 1.0 / (_GAMMA * step)
+        factors.upper[column, column] += diagonal
     return factorise(factors)
 
 
-@kernel
+@inlined
 def _take_stages(
-    model: Model, work: Work, at: Linearisation, factors: Factors, given: tuple[float, float, float]
+    model: Model,
+    work: Work,
+    at: Linearisation,
+    factors: Factors,
+    method: int,
+    given: tuple[float, float, float],
 ) -> float:
     """Leave the step's change in `at.offset`, and return its error over the tolerance."""
     step, applied, trace = given
     size, reactions, amounts = len(factors.pivots), model.kinetics.reactions, model.state.amounts
     model.report.rates_are_current = 0
-    if not _factorise(factors, at, step):
+    if not _factorise(factors, at, 1.0 / (GAMMA[method] * step)):
         return np.nan
     for column in range(len(work.weighted)):
         work.weighted[column] = work.sizes[column] = 0.0
     for index in range(len(reactions)):
         reactions[index].rate, work.extents[index] = at.rates[index], 0.0
 
-    for stage in range(_STAGES):
-        if stage:
+    for stage in range(STAGES[method]):
+        if MOVES[method, stage]:
             guess = model.state.books[0].temperature
             for index in range(size):
                 guess += at.chain[0, index] * at.offset[index]
@@ -173,25 +155,25 @@ def _take_stages(
         for term in model.kinetics.terms:
             work.given[term.substance] += term.nu * reactions[term.reaction].rate
         for index in range(len(reactions)):
-            work.extents[index] += _B[stage] * reactions[index].rate
+            work.extents[index] += B[method, stage] * reactions[index].rate
         for earlier in range(stage):
-            subtract_multiple(work.given, work.stages[earlier], -_C[stage, earlier] / step)
+            subtract_multiple(work.given, work.stages[earlier], -C[method, stage, earlier] / step)
         solve(factors, work.given, work.stages[stage])
         for earlier in range(stage + 1):
-            subtract_multiple(at.offset, work.stages[earlier], -_A[stage + 1, earlier])
-        subtract_multiple(work.weighted, work.stages[stage], -_B[stage])
+            subtract_multiple(at.offset, work.stages[earlier], -A[method, stage + 1, earlier])
+        subtract_multiple(work.weighted, work.stages[stage], -B[method, stage])
         for index in range(size):
             work.sizes[index] += abs(work.stages[stage, index])
 
     squares = 0.0
     for index in range(size - 1):
         larger = max(amounts[index, 0], amounts[index, 0] + at.offset[index])
-        ratio = work.stages[_STAGES - 1, index] / (trace + model.setup.rtol * larger)
+        ratio = work.stages[STAGES[method] - 1, index] / (trace + model.setup.rtol * larger)
         squares += ratio * ratio
     return float(np.sqrt(squares / (size - 1)))
 
 
-@kernel
+@inlined
 def _admit(
     model: Model,
     work: Work,

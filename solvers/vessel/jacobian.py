@@ -75,7 +75,7 @@ def new_linearisation(kinetics: Kinetics, smooth: bool) -> Linearisation:
     )
 
 
-@kernel
+@inlined
 def find_phases(model: Model, trial: Floats, heat: float, guess: float) -> float:
     """The temperature of trial amounts after some heat, with their phases sorted. NaN if none."""
     books = model.state.books[0]
@@ -85,7 +85,7 @@ def find_phases(model: Model, trial: Floats, heat: float, guess: float) -> float
     return settle(model.matter, trial, books.energy[0] + heat, guess)
 
 
-@kernel
+@inlined
 def rates_at(model: Model, offset: Floats, trial: Floats, guess: float, trace: float) -> float:
     """Update the rates for the state plus an offset, and return the temperature there."""
     for index in range(len(trial)):

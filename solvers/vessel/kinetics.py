@@ -131,7 +131,7 @@ def _product(values: Floats, slots: Array) -> float:
     return float(result)
 
 
-@kernel
+@inlined
 def update_heat_effects(matter: Matter, kinetics: Kinetics, t: float) -> None:
     """Each reaction's `energy`, Δu, and `warming`, ∂R/∂T at constant amounts."""
     for reaction in kinetics.reactions:

@@ -83,7 +83,7 @@ def add_heat(books: Any, heat: float) -> None:
     accumulate(books.heat, heat)
 
 
-@kernel
+@inlined
 def apply_heat(model: Model, applied: float, absorbed: float) -> int:
     """End a substep whose reactions have `absorbed` energy: find its temperature and phases."""
     matter, amounts, books = model.matter, model.state.amounts, model.state.books[0]

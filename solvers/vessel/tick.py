@@ -97,7 +97,7 @@ def _integrate(
         report.rates_are_current = 0
 
 
-@kernel
+@inlined
 def _meet_surroundings(
     model: Model, before: State, heat: float, outside: float
 ) -> tuple[int, float]:

@@ -18,7 +18,10 @@ HUGE = "grid.nx=16384", "grid.nz=16384"
         (HUGE, "free memory"),
         (["experiment=forest", *HUGE], "free memory"),
         (["experiment=crossfeeding", *HUGE], "free memory"),
-        (["experiment=forest", "grid.nx=2500", "grid.nz=2500", "flora.scatter.density.herb=1"], "free memory"),
+        (
+            ["experiment=forest", "grid.nx=2500", "grid.nz=2500", "flora.scatter.density.herb=1"],
+            "free memory",
+        ),
         (["surface.diffusion=1e7"], "10^7"),
         (["experiment=patches", "pool.tick_duration=1e9"], "10^7"),
         (["experiment=valley", "flora.species.tree.max_generation=64"], "10^6 strokes"),
@@ -29,7 +32,9 @@ HUGE = "grid.nx=16384", "grid.nz=16384"
 )
 def test_each_limit_is_refused_within_4_gb(words, limit):
     Path("large.yaml").write_text("#" * 10_000_001)
-    Path("aliases.yaml").write_text("a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)))
+    Path("aliases.yaml").write_text(
+        "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))
+    )
     done = subprocess.run(
         [sys.executable, "-m", "wardian", *words],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),
@@ -58,7 +63,13 @@ def test_a_dataset_runs_no_code_and_reads_nothing_else(command, monkeypatch, old
     with netCDF4.Dataset(path, "a") as file:
         assert old in file.config
         file.config = file.config.replace(old, new)
-    for words in ["verify", path], ["report", path], ["plot", path], ["merge", "jobs"], ["resume", path, "ticks=3"]:
+    for words in (
+        ["verify", path],
+        ["report", path],
+        ["plot", path],
+        ["merge", "jobs"],
+        ["resume", path, "ticks=3"],
+    ):
         done = command(*words)
         assert "hunter2" not in done.out + done.err
     assert not Path("ran").exists()
@@ -71,7 +82,9 @@ def test_a_state_that_points_off_the_grid_reaches_no_kernel(command):
         file["restart/flora__stand_x"][:] = np.full(4, 10**8)
     resumed = command("resume", path, "ticks=4")
     assert "starts again from tick 0" in resumed.err
-    assert resumed.dataset.state_digest == command("experiment=valley", "ticks=4").dataset.state_digest
+    assert (
+        resumed.dataset.state_digest == command("experiment=valley", "ticks=4").dataset.state_digest
+    )
 
 
 def test_a_name_cannot_steer_the_terminal(command):

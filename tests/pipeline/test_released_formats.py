@@ -14,10 +14,14 @@ def files(request):
 
 
 def test_a_result_verifies_and_is_shown(command, files):
-    assert [command(action, files / "finished").status for action in ("verify", "report", "plot")] == [0] * 3
+    assert [
+        command(action, files / "finished").status for action in ("verify", "report", "plot")
+    ] == [0] * 3
 
 
 def test_a_checkpoint_goes_on_to_the_result(command, files):
     resumed = command("resume", files / "killed")
     assert "starts again" not in resumed.err
-    assert resumed.dataset.state_digest == command("resume", files / "finished").dataset.state_digest
+    assert (
+        resumed.dataset.state_digest == command("resume", files / "finished").dataset.state_digest
+    )

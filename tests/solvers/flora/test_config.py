@@ -129,7 +129,11 @@ def test_a_bad_table_gives_line_and_column(key, text, message):
 words = st.text("FFX+-[[]] f", max_size=8)
 
 
-@given(words, st.dictionaries(st.sampled_from(["F", "X", "+", "FX"]), words, max_size=2), st.integers(0, 4))
+@given(
+    words,
+    st.dictionaries(st.sampled_from(["F", "X", "+", "FX"]), words, max_size=2),
+    st.integers(0, 4),
+)
 def test_any_grammar_draws_the_strokes_that_it_counts_or_is_refused(axiom, rules, generation):
     try:
         grammar = checked(Grammar, {"axiom": axiom, "rules": rules}, "grammar")
@@ -147,14 +151,23 @@ def test_any_grammar_draws_the_strokes_that_it_counts_or_is_refused(axiom, rules
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: "Prado, 2026\n\n" + text.replace(",", "\t").replace("\n", "\n\n"),
-        lambda text: text.partition("\n")[0].title().replace("_", " ") + "\n" + text.partition("\n")[2],
+        lambda text: (
+            text.partition("\n")[0].title().replace("_", " ") + "\n" + text.partition("\n")[2]
+        ),
     ],
 )
 def test_tables_as_people_save_them(save):
-    tables = {"species": f"{HEADER}\n{FERN_LINE.replace('fern', 'fétuque')}\n", "stands": "species,x,z,mass\nfétuque,2,1,1.5\n"}
+    tables = {
+        "species": f"{HEADER}\n{FERN_LINE.replace('fern', 'fétuque')}\n",
+        "stands": "species,x,z,mass\nfétuque,2,1,1.5\n",
+    }
     digests = []
     for form in (str, save):
         for key, text in tables.items():
             Path(f"mis {key}.csv").write_bytes(form(text).encode())
-        digests.append(wardian.run("solitary", ["ticks=5", *(f"flora.{key}_file='mis {key}.csv'" for key in tables)]).state_digest)
+        digests.append(
+            wardian.run(
+                "solitary", ["ticks=5", *(f"flora.{key}_file='mis {key}.csv'" for key in tables)]
+            ).state_digest
+        )
     assert digests[0] == digests[1]

@@ -23,7 +23,8 @@ from wardian.solvers.arrays import digest
 AIR = {"H2": 0.0036, "O2": 0.0018, "N2": 0.00677}
 
 
-def test_the_order_is_four():
+@pytest.mark.parametrize("leeway, order", [(1, 4), (10, 3)])
+def test_each_method_has_its_order(leeway, order):
     """Loose tolerances make each tick one step. Falloff and heat exercise all the Jacobian."""
     troe = {"A": 0.6, "T3": 200, "T1": 900, "T2": 700}
     rows = {
@@ -48,12 +49,14 @@ def test_the_order_is_four():
             tick_seconds=0.1 / ticks,
             **given,
         )
-        process._state.books["step"] = 1
-        assert advanced(process, ticks).read("substeps") == 1
+        for _ in range(ticks):
+            process._state.books["step"] = leeway * 0.1 / ticks
+            assert process.advance() is None
+            assert process.read("substeps") == 1
         return np.concatenate([process.read("moles"), process.read("extent")])
 
     errors = [np.abs(end(ticks) - end(2048)).max() for ticks in (16, 32, 64)]
-    assert np.log2(np.divide(errors[:-1], errors[1:])) == pytest.approx(4, abs=0.25)
+    assert np.log2(np.divide(errors[:-1], errors[1:])) == pytest.approx(order, abs=0.25)
 
 
 def test_the_error_falls_with_rtol():
