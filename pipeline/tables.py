@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -82,7 +83,8 @@ def read_matrix(key: str, path: Path) -> Floats:
 class _Sheet:
     def __init__(self, key: str, path: Path) -> None:
         self._key, self._path = key, path
-        self.text = read_text(key, path)
+        # macOS may save an accent as a character of its own.
+        self.text = unicodedata.normalize("NFC", read_text(key, path))
         self.separator = ","
         self._decimal_marks: set[str] = set()
         self._problems: list[Problem] = []
@@ -181,7 +183,10 @@ class _Sheet:
     def number(self, cell: _Cell) -> float:
         text = cell[2].replace("−", "-")
         if not _NUMBER.fullmatch(text) or not np.isfinite(value := float(text.replace(",", "."))):
-            self._cell_problem(cell, "give a finite number" if text else "fill it in")
+            self._cell_problem(
+                cell,
+                "give a finite number, with no unit or thousands mark" if text else "fill it in",
+            )
             return 0.0
         if "," in text or self._decimal_marks == {","}:
             mark = "," if "," in text else "."

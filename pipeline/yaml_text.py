@@ -49,6 +49,8 @@ def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -
             fault = "found a tab; indent with spaces"
         elif "nesting depth" in fault:
             fault = f"it nests past the limit of {MOST_DEPTH} levels"
+        elif "\xa0" in text:
+            fault += "; the file has a no-break space, which must be a plain one"
         elif "${" in line:
             fault += '; inside {…} or […], put "${…}" in quotes'
         place = f"line {mark.line + 1}, column {mark.column + 1}"

@@ -13,6 +13,10 @@ from wardian.pipeline.cli import main
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
 )
+# For a deeper search by hand: pytest --hypothesis-profile=fuzz
+hypothesis.settings.register_profile(
+    "fuzz", deadline=None, database=None, max_examples=5000, derandomize=False
+)
 hypothesis.settings.load_profile("seeded")
 
 

@@ -41,6 +41,7 @@ class Step:
     troe: tuple[float, ...]
     """Empty, or A, T3, T1 and T2."""
     efficiency_values: tuple[float, ...]
+    """For the order alone, which must not depend on names."""
     name: str
     efficiencies: Mapping[str, float] = field(compare=False)
 

@@ -1,10 +1,10 @@
 import itertools
 
 import numpy as np
-from benchmarks.timing import Result, best_seconds
 from references import flora as reference
 from shipped import VALLEY_SPECIES
 
+from benchmarks.timing import Result, best_seconds
 from wardian.solvers import Grid
 from wardian.solvers.flora import Flora, FloraConfig
 

@@ -1,8 +1,8 @@
 import numpy as np
-from benchmarks.surface import SIZES, start_field
-from benchmarks.timing import Result, best_seconds
 from references.pool import face_conductances, substep
 
+from benchmarks.surface import SIZES, start_field
+from benchmarks.timing import Result, best_seconds
 from wardian.solvers import Context, Grid
 from wardian.solvers.medium import Medium, MediumConfig
 from wardian.solvers.pool import Pool, PoolConfig

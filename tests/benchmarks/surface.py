@@ -1,9 +1,9 @@
 import tempfile
 
 import numpy as np
-from benchmarks.timing import Result, best_seconds, peak_megabytes
 from references.surface import sliced_tick
 
+from benchmarks.timing import Result, best_seconds, peak_megabytes
 from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
 

@@ -3,9 +3,10 @@ import itertools
 
 import cantera as ct
 import numpy as np
-from benchmarks.timing import Result, best_seconds
 from references.cantera_twin import DATA, fill, gas_like, moles_in, reactor_for
 from vessels import from_mechanism, reaction, vessel
+
+from benchmarks.timing import Result, best_seconds
 
 
 def vessel_tick_against_cantera():

@@ -3,10 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.tables import read_table
+from wardian.pipeline.tables import read_matrix, read_table
 from wardian.solvers.context import Column
 
 FIELD = np.array([[1.5, 2, 3], [4, 5, 6.25]])
@@ -140,3 +142,23 @@ def test_a_series_from_csv_or_netcdf_equals_the_one_spelt_out():
     forms += [{"ticks": [0, 2], "values": [0.1, -0.3]}, 0.1]
     digests = [run(4, initial=FIELD, wind={"x": form}).state_digest for form in forms]
     assert digests[0] == digests[1] == digests[2] != digests[3]
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            ["tick", "x", ",", ";", "\t", "\n", '"', "1", "1,5", "2.000", "-", " ", "e9"]
+        ),
+        max_size=14,
+    )
+)
+def test_any_table_gives_columns_or_a_clear_error(pieces):
+    Path("t.csv").write_text("".join(pieces))
+    for read in (
+        lambda *file: read_table(*file, [Column("tick", "integer"), Column("x")])["x"],
+        read_matrix,
+    ):
+        try:
+            assert np.isfinite(read("key", Path("t.csv"))).all()
+        except InputError as error:
+            assert str(error).startswith("key = 't.csv': ")

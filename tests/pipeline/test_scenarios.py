@@ -148,3 +148,20 @@ def test_groups_that_include_each_other_are_refused():
     write("grid/a.yaml", "defaults: [grid: a]")
     with pytest.raises(InputError, match="circle"):
         tree("defaults: [grid: a]")
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"a1-?:,[]{}#'\"\n\t |>%", ": ", "&a ", "*a", "<<", "!!int ", "---\n", "\x85", "\r"]
+        ),
+        max_size=14,
+    )
+)
+def test_any_yaml_gives_plain_data_or_a_clear_error(pieces):
+    try:
+        tree = parse_yaml("".join(pieces), "key", "source")
+    except InputError as error:
+        assert str(error).startswith("key = 'source': ")
+    else:
+        assert parse_yaml(format_yaml([tree]), "key", "source") == [tree]

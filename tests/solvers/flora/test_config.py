@@ -1,3 +1,4 @@
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,7 @@ def test_any_grammar_draws_the_strokes_that_it_counts_or_is_refused(axiom, rules
     "save",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: unicodedata.normalize("NFD", text),
         lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: "Prado, 2026\n\n" + text.replace(",", "\t").replace("\n", "\n\n"),
         lambda text: (
