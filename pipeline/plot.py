@@ -50,6 +50,8 @@ def plot(path: Path, output: Path) -> None:
             _animate([p for p in panels if isinstance(p, FieldMap)], dataset, output)
             return
         figure, all_axes = _figure(len(panels), title)
+        if panels and not isinstance(panels[-1], FieldMap):
+            _widen_to_row_end(all_axes[-1])
         for panel, axes in zip(panels, all_axes, strict=True):
             panel(axes)
         figure.savefig(output, dpi=110)
@@ -61,6 +63,11 @@ def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:
     figure = Figure((4.8 * columns, 3.5 * rows + 0.3), layout="constrained")
     figure.suptitle(as_text(title))
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _widen_to_row_end(axes: Any) -> None:
+    place = axes.get_subplotspec()
+    axes.set_subplotspec(place.get_gridspec()[-1, place.colspan.start :])
 
 
 def _draw_errors(dataset: xr.Dataset, axes: Any) -> None:
@@ -75,10 +82,14 @@ def _draw_errors(dataset: xr.Dataset, axes: Any) -> None:
     for tolerance in tolerances:
         axes.axhline(max(tolerance, _ERROR_FLOOR), color="0.5", linestyle="--", linewidth=0.8)
     axes.set_ylabel("relative error (dashed: tolerances)")
-    # Room above for the legend.
-    top = max([float(errors.max()), *tolerances])
-    axes.set_ylim(_ERROR_FLOOR / 3, top * 10.0 ** (2 + min(errors.shape[1], 6)))
+    # The legend gets room beside the lines of a wide panel, or else above them.
+    top, wide = max([float(errors.max()), *tolerances]), len(axes.get_subplotspec().colspan) > 2
+    axes.set_ylim(_ERROR_FLOOR / 3, top * 10.0 ** (1 if wide else 2 + min(errors.shape[1], 6)))
     axes.get_legend().set_loc("upper left")
+    if wide:
+        axes.get_legend().set(loc="center right", frame_on=True)
+        first, last = axes.get_xlim()
+        axes.set_xlim(first, first + (last - first) / 0.8)
 
 
 def _animate(maps: Sequence[FieldMap], dataset: xr.Dataset, output: Path) -> None:

@@ -106,11 +106,12 @@ def test_a_setting_without_effect_warns(command, overrides, message):
     assert done.err.count(message) == 1
 
 
-def test_list_help_and_cfg_run_nothing(command):
+def test_list_help_and_cfg_run_nothing(command, python):
     assert "experiment=plume" in command("list").out
     assert "grid: valley, viveiro" in command("--help").out
     assert "--multirun" in command("--hydra-help").out
-    assert "hydra/launcher" in command("--info", "defaults", "ticks=3").out
+    # For --info, Hydra turns on the debug log of the whole process.
+    assert "hydra/launcher" in python("-m", "wardian", "--info", "defaults", "ticks=3").out
     shown = command("--cfg", "job", "--resolve", "vars.breeze=0.7").out
     assert "x: 0.7" in shown
     assert "tick_duration: 1.0" in shown

@@ -73,6 +73,8 @@ def test_ignition_delay_and_the_end_state(file, mixture, temperature, bars, seco
     assert ignition_delay(found) == pytest.approx(ignition_delay(expected), rel=1e-4)
 
     settled = advanced(from_mechanism(DATA / file, charge=charge, temperature=temperature), 40)
+    # From the burnt state, Cantera's search for the equilibrium fails on some CPUs.
+    fill(gas, temperature, charge, 1e-3)
     gas.equilibrate("UV")
     end = moles(settled)
     assert settled.read("temperature") == pytest.approx(gas.T, rel=1e-6)
