@@ -2,9 +2,9 @@
 
 A pass takes a tile through up to `DEPTH` substeps while it is in cache. It works down the rows as
 a wavefront: once row r has been loaded, row r − 1 can take its first substep, row r − 2 its
-second, and so on. Two rings of rows hold the even and the odd substeps. A tile also computes a
-halo as wide as the pass is deep, so threads meet only between passes, and a cell gets the same
-operations, and so the same bits, however the grid is cut.
+second, and so on. The rows lie in a ring, and each new one replaces the south neighbour that it was
+the last to need. A tile also computes a halo as wide as the pass is deep, so threads meet only
+between passes, and a cell gets the same operations, and so the same bits, however the grid is cut.
 """
 
 from functools import partial
@@ -19,9 +19,9 @@ from wardian.solvers.surface.deposits import after_drop
 from wardian.solvers.threads import choose_threads, in_parallel
 
 DEPTH = 32
-_FRONTS = 4  # Rows that take a substep together, while their neighbours are in cache.
-_RING = 64  # A power of two, and more rows than a wavefront spans.
-_WIDEST_TILE = 512  # Both rings then fit in a level-2 cache.
+_FRONTS = 8  # Rows that take a substep together, while their neighbours are in cache.
+_RING = 2 * DEPTH + _FRONTS + 2
+_WIDEST_TILE = 1024  # The ring then fits in a level-2 cache.
 _CELLS_PER_THREAD = 30_000
 
 _TILE = np.dtype([(edge, np.int64) for edge in ("south", "north", "west", "east")])
@@ -62,7 +62,7 @@ class Transport:
         # A lone tile writes each row after it was last read, and so can work in place.
         self._spare = field if len(rows) == len(columns) == 2 else np.empty_like(field)
         width = (min(nx, _WIDEST_TILE + 2 * DEPTH) // LANES + 3) * LANES
-        self._rings = [aligned_zeros((2 * _RING, width)) for _ in self._tiles]
+        self._rings = [aligned_zeros((_RING, width)) for _ in self._tiles]
         self._levels = [np.zeros(DEPTH + 1, _LEVEL) for _ in self._tiles]
 
     def run(self, schedule: Schedule, first: int, count: int) -> None:
@@ -93,7 +93,7 @@ def _pass_over_tiles(
 ) -> None:
     # A plain tuple crosses from Python a hundred times faster than a named one.
     schedule = Schedule(*schedule_parts)
-    rings, levels = scratch
+    ring, levels = scratch
     nz, nx = old.shape
     depth = substeps[1] - substeps[0]
     for tile in tiles:
@@ -102,19 +102,20 @@ def _pass_over_tiles(
         for first in range(max(0, tile.south - depth), tile.north + depth, _FRONTS):
             end = min(first + _FRONTS, tile.north + depth)
             for row in range(first, min(end, nz)):
-                _copy(rings[_slot(0, row), LANES:], old[row, west:east], east - west)
+                _copy(ring[_slot(0, row), LANES:], old[row, west:east], east - west)
             for level in range(1, depth + 1):
                 plan = levels[level]
-                # Each substep needs one row less of the halo than the one before.
-                lowest = max(0, first - level, tile.south - depth + level)
-                for row in range(lowest, min(end - level, nz)):
-                    stencil = schedule.stencils[plan.tick]
-                    _substep_row(rings, level, row, stencil, (west, east), (nz, nx))
-                    if plan.next_drop < plan.end_drop:
-                        line = rings[_slot(level, row), LANES:]
-                        _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
+                # Each substep needs one cell less of the halo than the one before.
+                halo = depth - level
+                rows = max(0, first - level, tile.south - halo), min(end - level, nz)
+                needed = max(0, tile.west - halo - west), min(tile.east + halo, east) - west
+                stencil = schedule.stencils[plan.tick]
+                _substep_rows(ring, level, rows, needed, stencil, (west, nz, nx))
+                for row in range(rows[0], rows[1] if plan.next_drop < plan.end_drop else 0):
+                    line = ring[_slot(level, row), LANES:]
+                    _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
             for row in range(max(first - depth, tile.south), end - depth):
-                line = rings[_slot(depth, row), LANES + tile.west - west :]
+                line = ring[_slot(depth, row), LANES + tile.west - west :]
                 _copy(new[row, tile.west :], line, tile.east - tile.west)
 
 
@@ -137,42 +138,45 @@ def _plan_levels(levels: Array, schedule: Schedule, substeps: tuple[int, int]) -
 
 
 @inlined
-def _substep_row(
-    rings: Floats,
+def _substep_rows(
+    ring: Floats,
     level: int,
-    row: int,
+    rows: tuple[int, int],
+    needed: tuple[int, int],
     stencil: Any,
-    columns: tuple[int, int],
-    shape: tuple[int, int],
+    place: tuple[int, int, int],
 ) -> None:
     """new = stay·C + Σ (the share that a neighbour sends this way)·(its C).
 
-    What a cell would send through a wall stays in it.
+    What a cell would send through a wall stays in it. `needed` counts columns from the ring's
+    first, and `place` is that one's index in the grid, then nz and nx.
     """
-    new, here = rings[_slot(level, row)], rings[_slot(level - 1, row)]
-    south, north = rings[_slot(level - 1, row - 1)], rings[_slot(level - 1, row + 1)]
-    stay, from_south, from_north = stencil.stay, stencil.north, stencil.south
-    from_west, from_east = stencil.east, stencil.west
-    if row == 0:
-        stay, from_south, south = stay + stencil.south, 0.0, here
-    if row == shape[0] - 1:
-        stay, from_north, north = stay + stencil.north, 0.0, here
+    (west, nz, nx), from_west, from_east = place, stencil.east, stencil.west
+    first, last = LANES + (needed[0] & -LANES), LANES + needed[1] - 1
+    slot = _slot(level, rows[0])
+    new, slot = ring[slot], _after(slot)
+    here = ring[slot]
+    for row in range(*rows):
+        slot = _after(slot)
+        south, north = new, ring[slot]
+        stay, from_south, from_north = stencil.stay, stencil.north, stencil.south
+        if row == 0:
+            stay, from_south, south = stay + stencil.south, 0.0, here
+        if row == nz - 1:
+            stay, from_north, north = stay + stencil.north, 0.0, here
 
-    for x in range(LANES, LANES + columns[1] - columns[0], LANES):
-        across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
-        along = from_south * load(south, x) + from_north * load(north, x)
-        store(new, x, (stay * load(here, x) + along) + across)
-
-    first, last = LANES, LANES + columns[1] - columns[0] - 1
-    if columns[0] == 0:
-        x = first
-        across = from_east * here[x] + (from_east * here[x + 1] if shape[1] > 1 else 0.0)
-        across += 0.0 if shape[1] > 1 else from_west * here[x]
-        new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
-    if columns[1] == shape[1] and shape[1] > 1:
-        x = last
-        across = from_west * here[x - 1] + from_west * here[x]
-        new[x] = (stay * here[x] + (from_south * south[x] + from_north * north[x])) + across
+        at_west = stay * here[first] + (from_south * south[first] + from_north * north[first])
+        at_east = stay * here[last] + (from_south * south[last] + from_north * north[last])
+        for x in range(first, last + 1, LANES):
+            across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
+            along = from_south * load(south, x) + from_north * load(north, x)
+            store(new, x, (stay * load(here, x) + along) + across)
+        if west == 0:
+            beside = from_east * here[first + 1] if nx > 1 else from_west * here[first]
+            new[first] = at_west + (from_east * here[first] + beside)
+        if west + needed[1] == nx > 1:
+            new[last] = at_east + (from_west * here[last - 1] + from_west * here[last])
+        new, here = here, ring[slot]
 
 
 @inlined
@@ -193,7 +197,12 @@ def _drop_on_row(
 
 @inlined
 def _slot(level: int, row: int) -> int:
-    return (level & 1) * _RING + (row & (_RING - 1))
+    return (row - level + _RING) % _RING
+
+
+@inlined
+def _after(slot: int) -> int:
+    return slot + 1 if slot + 1 < _RING else 0
 
 
 @inlined

@@ -59,13 +59,13 @@ def test_thin_grids_in_either_wind(shape, vx, vz):
     assert result == pytest.approx(face_loop_tick(start, 0.3, 0.1, vx, vz), abs=1e-12)
 
 
-@pytest.mark.parametrize("shape", [(150, 1100), (3, 513), (70, 40), (131, 1)])
+@pytest.mark.parametrize("shape", [(150, 2100), (3, 1025), (70, 40), (131, 1)])
 def test_tiles_threads_and_passes_change_no_bit_and_match_slices(shape):
     random = np.random.default_rng(5)
     start, ticks = random.random(shape), 45
     winds = random.uniform(-1.5, 1.5, (2, ticks))
     # On both sides of the seams between tiles.
-    places = [(min(x, shape[1] - 1), z) for x in (0, 511, 512) for z in (0, shape[0] // 2)]
+    places = [(min(x, shape[1] - 1), z) for x in (0, 1023, 1024) for z in (0, shape[0] // 2)]
     settings = {
         "diffusion": 0.1,
         "decay": 0.01,
