@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Parts = TypeVar("_Parts", bound=tuple[Any, ...])
 _SOLVERS = Path(__file__).parent
 _SOLVER_IMPORT = re.compile(rb"^from wardian\.solvers\.([\w.]+) import", re.MULTILINE)
 
@@ -82,10 +83,21 @@ For short loops, which the compiler's own vectorising would spend mostly on gett
 store = cast(Callable[[Any, int, Any], None], _Intrinsic("store"))
 
 
+def pack(parts: _Parts) -> _Parts:
+    """A named tuple in the form that is cheapest to give to kernels, which read its parts by name.
+
+    A part is a C-contiguous array, a number, or another named tuple. An array of records with no
+    dimensions is read as its one record.
+    """
+    from wardian.solvers.packed import Packed
+
+    return cast(_Parts, Packed(parts))
+
+
 def specialised(function: _Function, *arguments: Any) -> _Function:
     """A kernel for exactly these arguments' types, which later calls must keep to unchecked.
 
-    It spares a small call the microseconds that numba takes to tell the types of many arrays.
+    It spares a small call the microseconds that numba takes to tell them.
     """
     dispatcher = cast(_Kernel, function)._dispatcher
     return cast(_Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))
@@ -113,7 +125,7 @@ def _jit() -> Any:
 def _source_stamp(source: Path) -> str:
     """A hash of a module and of all the solver modules that it imports, however indirectly."""
     texts: dict[Path, bytes] = {}
-    waiting = [source, _SOLVERS / "jit.py", _SOLVERS / "lanes.py"]
+    waiting = [source, *(_SOLVERS / f"{name}.py" for name in ("jit", "lanes", "packed"))]
     while waiting:
         path = waiting.pop()
         if path not in texts and path.is_file():

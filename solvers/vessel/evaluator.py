@@ -1,7 +1,6 @@
 """What each reaction would do in one snapshot."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -42,8 +41,8 @@ def evaluate(tables: Tables, amounts: Floats, temperature: float) -> Array:
     """A record like `Evaluation` for each reaction of the tables."""
     results = np.zeros(len(tables.chemistry.steps), _RESULT)
     _evaluate(
-        tuple(tables.matter),
-        tuple(tables.kinetics),
+        tables.packed_matter,
+        tables.packed_kinetics,
         tables.rate_constants,
         amounts,
         temperature,
@@ -54,14 +53,13 @@ def evaluate(tables: Tables, amounts: Floats, temperature: float) -> Array:
 
 @kernel
 def _evaluate(
-    matter_parts: tuple[Any, ...],
-    kinetics_parts: tuple[Any, ...],
+    matter: Matter,
+    kinetics: Kinetics,
     given: Floats,
     amounts: Floats,
     t: float,
     results: Array,
 ) -> None:
-    matter, kinetics = Matter(*matter_parts), Kinetics(*kinetics_parts)
     update_rates(matter, kinetics, amounts, t, 0.0)
     room, ln_t = gas_volume(matter.substances, amounts, matter.volume), ln(t)
     for index in range(len(results)):
@@ -90,11 +88,8 @@ def _evaluate(
 
 
 @kernel
-def measure(
-    matter_parts: tuple[Any, ...], amounts: Floats, t: float
-) -> tuple[float, float, float, float]:
+def measure(matter: Matter, amounts: Floats, t: float) -> tuple[float, float, float, float]:
     """Pressure, entropy, Σ n·u(T), and the scale of that sum: Cv·T + Σ|n·u|."""
-    matter = Matter(*matter_parts)
     update_potentials(matter.substances, matter.pieces, t)
     room = gas_volume(matter.substances, amounts, matter.volume)
     pressure, entropy, energy, scale = 0.0, 0.0, 0.0, 0.0

@@ -3,7 +3,7 @@
 Steps are of order 4. Where the tick's end cuts one far shorter than it could be, order 3 is tried.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,8 @@ _ROUNDING = 1e-13
 
 class Work(NamedTuple):
     stages: Floats
+    flows: Floats
+    """dy/dt where the rates were last taken."""
     given: Floats
     """A stage's right-hand side."""
     weighted: Floats
@@ -53,25 +55,32 @@ class Work(NamedTuple):
     extents: Floats
 
 
-def new_workspace(tables: Tables) -> tuple[tuple[Any, ...], ...]:
-    """The parts of a `Work`, a `Linearisation`, an `Elements` and `Factors`."""
+class Workspace(NamedTuple):
+    work: Work
+    at: Linearisation
+    elements: Elements
+    factors: Factors
+
+
+def new_workspace(tables: Tables) -> Workspace:
     size, at = len(tables.index) + 1, new_linearisation(tables.kinetics, tables.smooth)
     weighted, sizes, energies = padded_zeros(3, at.jacobian.shape[1])
     work = Work(
         padded_zeros(MOST_STAGES, size),
+        padded_zeros(size),
         padded_zeros(size),
         weighted,
         sizes,
         energies,
         at.rates.copy(),
     )
-    return tuple(map(tuple, (work, at, new_elements(tables.atoms), new_factors(size))))
+    return Workspace(work, at, new_elements(tables.atoms), new_factors(size))
 
 
 @out_of_line
-def run_implicit(model: Model, workspace: tuple[Any, ...], heat: float, trace: float) -> int:
+def run_implicit(model: Model, workspace: Workspace, heat: float, trace: float) -> int:
     """`trace` is the absolute tolerance, in moles."""
-    work, at, elements = Work(*workspace[0]), Linearisation(*workspace[1]), Elements(*workspace[2])
+    work, at, elements = workspace.work, workspace.at, workspace.elements
     books, seconds = model.state.books[0], model.setup.seconds
     books.substeps, books.implicit_ticks = 0, books.implicit_ticks + 1
     for element in range(len(elements.drift)):
@@ -87,9 +96,7 @@ def run_implicit(model: Model, workspace: tuple[Any, ...], heat: float, trace: f
         step = left if left <= 1.05 * wanted else min(wanted, 0.5 * left)
         applied = heat * (step / seconds)
         method = RODAS3 if wanted >= _EASY * step else RODAS4
-        error = _take_stages(
-            model, work, at, Factors(*workspace[3]), method, (step, applied, trace)
-        )
+        error = _take_stages(model, work, at, workspace.factors, method, (step, applied, trace))
         restored = _admit(model, work, at, elements, (step, applied, trace)) if error <= 1 else 0.0
         change = 0.9 / np.sqrt(np.sqrt(error)) if error >= 0 and restored >= 0 else 0.25
         if not (error <= 1 and restored >= 0):
@@ -149,11 +156,10 @@ def _take_stages(
                 guess += at.chain[0, index] * at.offset[index]
             if not rates_at(model, at.offset, at.trial, guess, trace) > 0:
                 return np.nan
+        if MOVES[method, stage] or stage == 0:
+            _sum_flows(model, work.flows, applied / step)
         for index in range(len(work.given)):
-            work.given[index] = at.offset[index] = 0.0
-        work.given[size - 1] = applied / step
-        for term in model.kinetics.terms:
-            work.given[term.substance] += term.nu * reactions[term.reaction].rate
+            work.given[index], at.offset[index] = work.flows[index], 0.0
         for index in range(len(reactions)):
             work.extents[index] += B[method, stage] * reactions[index].rate
         for earlier in range(stage):
@@ -171,6 +177,15 @@ def _take_stages(
         ratio = work.stages[STAGES[method] - 1, index] / (trace + model.setup.rtol * larger)
         squares += ratio * ratio
     return float(np.sqrt(squares / (size - 1)))
+
+
+@inlined
+def _sum_flows(model: Model, flows: Floats, heating: float) -> None:
+    for index in range(len(flows)):
+        flows[index] = 0.0
+    flows[len(model.state.amounts)] = heating
+    for term in model.kinetics.terms:
+        flows[term.substance] += term.nu * model.kinetics.reactions[term.reaction].rate
 
 
 @inlined

@@ -28,7 +28,7 @@ def new_factors(size: int) -> Factors:
 @kernel
 def factorise(factors: Factors) -> bool:
     """With partial pivoting. False if the matrix is singular."""
-    upper, lower, reciprocals, pivots = factors
+    upper, lower, pivots = factors.upper, factors.lower, factors.pivots
     size = len(pivots)
     for step in range(size):
         leading, multipliers = upper[step], lower[step]
@@ -41,7 +41,7 @@ def factorise(factors: Factors) -> bool:
         pivots[step] = pivot
         for column in range(step, size if pivot != step else 0):
             upper[column, step], upper[column, pivot] = upper[column, pivot], upper[column, step]
-        reciprocal = reciprocals[step] = 1.0 / leading[step]
+        reciprocal = factors.reciprocals[step] = 1.0 / leading[step]
         leading[step] = 0.0
         for row in range(step + 1, size):
             multipliers[row], leading[row] = leading[row] * reciprocal, 0.0
@@ -53,14 +53,14 @@ def factorise(factors: Factors) -> bool:
 @kernel
 def solve(factors: Factors, given: Floats, solution: Floats) -> None:
     """The right-hand side is used up."""
-    upper, lower, reciprocals, pivots = factors
+    upper, lower, pivots = factors.upper, factors.lower, factors.pivots
     size = len(pivots)
     for step in range(size):
         if pivots[step] != step:
             given[step], given[pivots[step]] = given[pivots[step]], given[step]
         _subtract_within(given, lower[step], given[step], step + 1, size)
     for step in range(size - 1, -1, -1):
-        solution[step] = given[step] * reciprocals[step]
+        solution[step] = given[step] * factors.reciprocals[step]
         _subtract_within(given, upper[step], solution[step], 0, step)
 
 

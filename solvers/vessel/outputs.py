@@ -52,7 +52,7 @@ class Outputs:
         return np.asarray(evaluate(self._whole, amounts, temperature)[self._reaction_order])
 
     def measured(self) -> tuple[float, float, float, float]:
-        return measure(tuple(self._active.matter), self._state.amounts, self._book("temperature"))
+        return measure(self._active.packed_matter, self._state.amounts, self._book("temperature"))
 
     def budgets(self) -> dict[str, Budget]:
         heat = {"heat": self._book("heat")}
@@ -71,7 +71,7 @@ class Outputs:
     def variables(self) -> dict[str, Variable]:
         def book(name: str, kind: type = float) -> Callable[[], ArrayLike]:
             entry = self._state.books[name].reshape(-1)[:1].reshape(())
-            return lambda: entry.astype(kind)
+            return lambda: entry if kind is float else entry.astype(kind)
 
         def of_reactions(name: str) -> Callable[[], ArrayLike]:
             return lambda: self.evaluated(self.amounts(), self._book("temperature"))[name]

@@ -7,7 +7,7 @@ import numpy as np
 
 from wardian.solvers.arrays import Array
 from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import specialised
+from wardian.solvers.compiled import pack, specialised
 from wardian.solvers.context import Context
 from wardian.solvers.errors import suggest
 from wardian.solvers.grid import Grid
@@ -21,7 +21,7 @@ from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import most_events
 from wardian.solvers.vessel.implicit import new_workspace
 from wardian.solvers.vessel.outputs import Outputs
-from wardian.solvers.vessel.state import INTEGRATORS, NOBODY, OK, REPORT, SETUP, new_state
+from wardian.solvers.vessel.state import INTEGRATORS, NOBODY, OK, REPORT, SETUP, Model, new_state
 from wardian.solvers.vessel.tables import Tables
 
 _TICKS_AT_ONCE = 4096
@@ -56,19 +56,20 @@ class Vessel(Process[VesselConfig]):
         self._state = new_state(*sizes)
         self._state.amounts[:] = tables.amounts(config.charge)
         self._state.books["temperature"] = temperature
-        setup, self._report = self._setup(), np.zeros(1, REPORT)
+        setup, self._report = self._setup(), np.zeros((), REPORT)
         self._report["extrapolated"] = NOBODY
-        seconds = float(setup["seconds"][0])
+        seconds = float(setup["seconds"])
         self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds)
         self._state.books["energy"][0, 0] = self._outputs.measured()[2]
         spare_events = most_events(sizes[1], len(tables.chemistry.changes))
         self._drafts = np.zeros((spare_events + _EVENTS_AT_ONCE, 3), np.int64)
         inputs.reserve(24 * sizes[0] * (sizes[0] + (0 if tables.smooth else 10 * sizes[1])))
-        workspace = new_workspace(tables)
-        views = map(tuple, (tables.matter, tables.kinetics, self._state, new_state(*sizes)))
+        model = Model(
+            tables.matter, tables.kinetics, self._state, setup, self._report, np.zeros(sizes[0])
+        )
         self._forcing = np.zeros(_TICKS_AT_ONCE), np.zeros(_TICKS_AT_ONCE)
-        exchange = self._forcing, self._drafts, spare_events
-        self._parts = *views, setup, self._report, np.zeros(sizes[0]), workspace, exchange
+        scratch = new_state(*sizes), new_workspace(tables)
+        self._batch = pack(tick.Batch(model, *scratch, *self._forcing, self._drafts, spare_events))
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         end, ending, news = first + count, OK, False
@@ -76,7 +77,7 @@ class Vessel(Process[VesselConfig]):
             ticks = min(end - first, _TICKS_AT_ONCE)
             self._heat.fill(self._forcing[0], first, ticks)
             self._outside.fill(self._forcing[1], first, ticks)
-            taken, ending, drafted, news = self._kernel(self._parts, first, ticks)
+            taken, ending, drafted, news = self._kernel(self._batch, first, ticks)
             if drafted:
                 self._outputs.events = np.concatenate(
                     [self._outputs.events, self._drafts[:drafted]]
@@ -87,12 +88,12 @@ class Vessel(Process[VesselConfig]):
         return (
             None
             if ending == OK
-            else Refusal(first, checks.reason_for(ending, self._report[0], self._tables))
+            else Refusal(first, checks.reason_for(ending, self._report[()], self._tables))
         )
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., tuple[int, int, int, bool]]:
-        return specialised(tick.take_ticks, self._parts, 0, 0)
+        return specialised(tick.take_ticks, self._batch, 0, 0)
 
     def evaluate(
         self, temperature: float | None = None, moles: Mapping[str, float] | None = None
@@ -160,7 +161,7 @@ class Vessel(Process[VesselConfig]):
 
     def _setup(self) -> Array:
         config, substances = self.config, self._tables.matter.substances
-        setup, scale = np.zeros(1, SETUP), config.time_scale
+        setup, scale = np.zeros((), SETUP), config.time_scale
         for key in ("isothermal", "extrapolate", "event_capacity", "rtol", "atol"):
             setup[key] = getattr(config, key)
         setup["integrator"] = INTEGRATORS.index(config.integrator)
@@ -185,7 +186,7 @@ class Vessel(Process[VesselConfig]):
             self.inputs.warn("time_scale", "has no effect, since `tick_seconds` is given")
 
     def _warn_of_accuracy(self) -> None:
-        report, remedy = self._report[0], "shorten the tick, or set integrator=implicit"
+        report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"
         if self._state.books[0]["scaled_ticks"]:
             fault = "64 substeps were too few, so the result conserves but may be wrong"
             self.inputs.warn("integrator", f"{fault}; {remedy}")

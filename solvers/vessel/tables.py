@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from wardian.solvers.arrays import Array, Floats, padded_zeros
+from wardian.solvers.compiled import pack
 from wardian.solvers.elementary import ln
 from wardian.solvers.vessel.chemistry import Change, Chemistry
 from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
@@ -30,9 +31,10 @@ class Tables:
         join_pieces(substances, pieces, self.jumps)
         fixed = sum(math.isfinite(change.temperature) for change in chemistry.changes)
         self.matter = Matter(
-            substances, pieces, _transitions(chemistry.changes, self.index), fixed, volume
+            substances, pieces, _transitions(chemistry.changes, self.index), fixed, float(volume)
         )
         self.kinetics = _kinetics(chemistry, self.index)
+        self.packed_matter, self.packed_kinetics = pack(self.matter), pack(self.kinetics)
         self.smooth = not (chemistry.changes or self.kinetics.reactions["gated"].any())
         given = [(ln(step.rate.a) + ln(step.factor), step.rate.b) for step in chemistry.steps]
         self.rate_constants = np.array(given).reshape(-1, 2)

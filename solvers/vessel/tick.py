@@ -4,18 +4,16 @@ Its first two steps are taken once, at load: `chemistry` validates the input, an
 and reactions by their physical definition.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Floats
+from wardian.solvers.arrays import Array, Floats
 from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.vessel.elements import Elements
 from wardian.solvers.vessel.events import draft_events
 from wardian.solvers.vessel.explicit import MOST_SUBSTEPS, run_explicit
-from wardian.solvers.vessel.implicit import run_implicit
-from wardian.solvers.vessel.kinetics import Kinetics
-from wardian.solvers.vessel.phases import Matter, hold
+from wardian.solvers.vessel.implicit import Workspace, run_implicit
+from wardian.solvers.vessel.phases import hold
 from wardian.solvers.vessel.state import (
     DRIFT,
     EVENTS,
@@ -35,28 +33,34 @@ MOST_ERROR = 0.01
 _MOST_DRIFT = 1e-13
 
 
-@kernel
-def take_ticks(parts: tuple[Any, ...], first: int, count: int) -> tuple[int, int, int, bool]:
-    """Returns the ticks taken, why the next was not, the events, and whether to warn.
+class Batch(NamedTuple):
+    """All that consecutive ticks need."""
 
-    `forcing` holds each tick's heat, and its set or ambient temperature. The ticks stop early when
-    fewer than `spare` more events would fit.
-    """
-    matter, kinetics, state, saved, setup, reports, scratch, workspace, (forcing, events, spare) = (
-        parts
-    )
-    report, before = reports[0], State(*saved)
-    model = Model(Matter(*matter), Kinetics(*kinetics), State(*state), setup[0], report, scratch)
+    model: Model
+    before: State
+    workspace: Workspace
+    heat: Floats
+    """By tick."""
+    outside: Floats
+    """The set or ambient temperature, by tick."""
+    events: Array
+    spare: int
+    """The ticks stop early when fewer events than this would still fit."""
+
+
+@kernel
+def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, int, int, bool]:
+    """Returns the ticks taken, why the next was not, the events, and whether to warn."""
+    model, before, events, report = batch.model, batch.before, batch.events, batch.model.report
     report.rates_are_current = 0
     taken, ending, recorded = 0, OK, 0
-    while taken < count and ending == OK and recorded + spare <= len(events):
+    while taken < count and ending == OK and recorded + batch.spare <= len(events):
         _copy(before.whole, model.state.whole)
         # Steps 3 to 5: choose substeps, apply their extents, and follow the heat.
-        heat, outside = forcing[0][taken], forcing[1][taken]
-        ending = _integrate(model, before, workspace, heat, outside)
+        ending = _integrate(model, before, batch.workspace, batch.heat[taken], batch.outside[taken])
         # Step 6: check.
         if ending == OK:
-            ending = _check_drift(model, before, Elements(*workspace[2]).atoms)
+            ending = _check_drift(model, before, batch.workspace.elements.atoms)
         drafted = (
             draft_events(model, before, first + taken, events[recorded:]) if ending == OK else 0
         )
@@ -74,7 +78,7 @@ def take_ticks(parts: tuple[Any, ...], first: int, count: int) -> tuple[int, int
 
 @inlined
 def _integrate(
-    model: Model, before: State, workspace: tuple[Any, ...], heat: float, outside: float
+    model: Model, before: State, workspace: Workspace, heat: float, outside: float
 ) -> int:
     """Start again while the substeps are too few. Past 64, go implicit, or else force them."""
     setup, report = model.setup, model.report

@@ -1,0 +1,101 @@
+"""Named tuples of arrays that kernels take by one pointer. Importing this imports numba.
+
+numba passes a tuple by value, which is seven words for each array in it, and unpacks every array
+anew in each call from Python. A packed tuple is a table of addresses and shapes that is made once.
+"""
+
+from typing import Any, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core.imputils import lower_getattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
+from numba.np.arrayobj import populate_array
+
+_WORD = ir.IntType(64)
+
+
+class Packed:
+    def __init__(self, parts: tuple[Any, ...]) -> None:
+        words: list[int] = []
+        self._numba_type_ = _lay_out(parts, words)
+        self._parts, self._table = parts, np.array(words, np.int64)
+        self.address = self._table.ctypes.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must point at its own arrays."""
+        return Packed, (self._parts,)
+
+
+class _PackedType(numba.types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, members: dict[str, tuple[Any, int]]) -> None:
+        super().__init__(name)
+        self.members = members
+        """Each part's type, and where in the table its words begin."""
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.name, tuple(self.members.items())
+
+
+def _lay_out(part: Any, words: list[int]) -> Any:
+    """Add a part's words to the table, and return its type."""
+    if isinstance(part, tuple):
+        members, start = {}, len(words)
+        for name, member in cast(Any, part)._asdict().items():
+            offset = len(words) - start
+            members[name] = _lay_out(member, words), offset
+        return _PackedType(type(part).__name__, members)
+    if isinstance(part, np.ndarray):
+        assert part.flags.c_contiguous
+        words += [part.ctypes.data, *part.shape]
+        return numba.typeof(part) if part.ndim else numba.from_dtype(part.dtype)
+    words.append(np.array(part).view(np.int64).item())
+    return numba.typeof(part)
+
+
+register_model(_PackedType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _WORD.as_pointer())
+)
+
+
+@unbox(_PackedType)  # type: ignore[untyped-decorator]
+def _unbox(_: object, packed: Any, unboxer: Any) -> Any:
+    address = unboxer.pyapi.object_getattr_string(packed, "address")
+    table = unboxer.pyapi.long_as_voidptr(address)
+    unboxer.pyapi.decref(address)
+    return NativeValue(unboxer.builder.bitcast(table, _WORD.as_pointer()))
+
+
+@infer_getattr
+class _Members(AttributeTemplate):  # type: ignore[misc]
+    key = _PackedType
+
+    def generic_resolve(self, packed: _PackedType, name: str) -> Any:
+        return packed.members[name][0] if name in packed.members else None
+
+
+@lower_getattr_generic(_PackedType)  # type: ignore[untyped-decorator]
+def _read(context: Any, builder: Any, packed: _PackedType, table: Any, name: str) -> Any:
+    kind, offset = packed.members[name]
+
+    def word(index: int, of: Any = _WORD) -> Any:
+        place = builder.bitcast(builder.gep(table, [_WORD(offset + index)]), of.as_pointer())
+        value = builder.load(place, typ=of)
+        # The table never changes, so the compiler may read it once for a whole loop.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if isinstance(kind, _PackedType):
+        return builder.gep(table, [_WORD(offset)])
+    if not isinstance(kind, numba.types.Array):
+        return word(0, context.get_value_type(kind))
+    array = context.make_array(kind)(context, builder)
+    shape = [word(1 + axis) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, word(0, array.data.type), shape, strides, strides[-1], meminfo=None)
+    return array._getvalue()
