@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from wardian import RunFailed
 from wardian.pipeline.compose import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.folder import RESULT_NAME
-from wardian.pipeline.interpolation import resolved
 from wardian.pipeline.run import Run
 from wardian.pipeline.scenario import validated
 from wardian.solvers.errors import bad_input
@@ -24,6 +23,8 @@ def run_to_dataset(
     overrides: Sequence[str],
     output: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
+    if isinstance(overrides, Mapping):
+        raise bad_input("overrides", overrides, 'give a list of text, such as ["ticks=10"]')
     lines = [overrides] if isinstance(overrides, str) else list(overrides)
     if isinstance(scenario, Mapping):
         composer = Composer(_plain(scenario))
@@ -36,7 +37,7 @@ def run_to_dataset(
         if override.is_hydra_override():
             remedy = "is for the command line; from Python, `output` says where the result goes"
             raise bad_input("override", override.input_line, remedy)
-    run = Run(validated(resolved(composer.compose(parsed))))
+    run = Run(validated(composer.resolve(parsed)))
 
     if output is None:
         with tempfile.TemporaryDirectory(prefix="wardian-") as folder:

@@ -1,7 +1,7 @@
 """Fields and series from NetCDF and `.npy` files."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import netCDF4
@@ -13,8 +13,6 @@ from wardian.solvers.fields import FieldFile
 from wardian.solvers.grid import MOST_CELLS, Grid
 from wardian.solvers.inputs import wrong_shape
 from wardian.solvers.series import SeriesFile
-
-_AXES = {"x": "x", "z": "z", "y": "z"}
 
 
 def read_npy(key: str, file: str, grid: Grid) -> Floats:
@@ -29,7 +27,10 @@ def read_npy(key: str, file: str, grid: Grid) -> Floats:
 
 def read_netcdf_field(key: str, source: FieldFile, grid: Grid) -> Floats:
     with _opened(key, source.file) as dataset:
-        on_grid = [name for name, v in dataset.variables.items() if _axes(v) == ["x", "z"]]
+        on_grid = [name for name, v in dataset.variables.items() if len(_axes(v)) == 2]
+        if not on_grid:
+            remedy = f"has the dimensions {tuple(dataset.dimensions)}, and no variable on x and z"
+            raise bad_input(key, source.file, f"{remedy}; name two of them x and z (or y)")
         if source.variable is None and len(on_grid) != 1:
             remedy = f"needs `variable`; of those on x and z, {suggest('', on_grid)}"
             raise bad_input(key, source.file, remedy)
@@ -38,7 +39,7 @@ def read_netcdf_field(key: str, source: FieldFile, grid: Grid) -> Floats:
             remedy = f"has the dimensions {variable.dimensions}; name two of them x and z (or y)"
             raise bad_input(f"{key}.variable", variable.name, remedy)
 
-        names = {_AXES[d.lower()]: d for d in variable.dimensions if d.lower() in _AXES}
+        names = _axes(variable)
         shape = len(dataset.dimensions[names["z"]]), len(dataset.dimensions[names["x"]])
         if shape != grid.shape:
             raise bad_input(key, source.file, wrong_shape(shape, grid))
@@ -83,8 +84,11 @@ def _opened(key: str, file: str) -> Iterator[netCDF4.Dataset]:
         raise bad_input(key, file, remedy) from None
 
 
-def _axes(variable: Any) -> list[str]:
-    return sorted(_AXES[name.lower()] for name in variable.dimensions if name.lower() in _AXES)
+def _axes(variable: Any) -> dict[str, str]:
+    """The dimensions that stand for x and z, in their order. Beside a y, a file's z is a depth."""
+    names = {name.lower(): name for name in variable.dimensions}
+    axes = {"x": "x", "y" if "y" in names else "z": "z"}
+    return {axes[lower]: name for lower, name in names.items() if lower in axes}
 
 
 def _variable(key: str, dataset: netCDF4.Dataset, name: str) -> Any:
@@ -97,13 +101,22 @@ def _select(key: str, dataset: netCDF4.Dataset, dimension: str, chosen: Mapping[
     size = len(dataset.dimensions[dimension])
     if dimension not in chosen and size and (size == 1 or dimension == "tick"):
         return size - 1
-    coordinate = dataset.variables[dimension][:] if dimension in dataset.variables else range(size)
-    labels = [str(label) for label in coordinate]
+    coordinate = dataset.variables.get(dimension)
+    labels = list(map(str, range(size) if coordinate is None else _labels(coordinate)))
     label = chosen.get(dimension, "")
-    for spelling in (label, f"{label}.0"):
+    for spelling in (label, f"{label}.0", f"{label} 00:00:00"):
         if spelling in labels:
             return labels.index(spelling)
     raise bad_input(key, label, f"must pick one {dimension} of the file; {suggest(label, labels)}")
+
+
+def _labels(coordinate: Any) -> Any:
+    values, units = coordinate[:], str(getattr(coordinate, "units", ""))
+    # A unit that no calendar knows, such as months since a date, leaves the numbers.
+    with suppress(ValueError, OverflowError):
+        if " since " in units:
+            return netCDF4.num2date(values, units, getattr(coordinate, "calendar", "standard"))
+    return netCDF4.chartostring(values) if values.dtype == "S1" and values.ndim == 2 else values
 
 
 def _direction(
@@ -122,8 +135,9 @@ def _direction(
     raise bad_input(
         key,
         file,
-        f"has {name} from {given.flat[0]:g} to {given.flat[-1]:g}, but the grid's cell centres run "
-        f"evenly from {centres[0]:g} to {centres[-1]:g}; match grid.origin and grid.spacing to it",
+        f"has {name} from {given.flat[0]:.12g} to {given.flat[-1]:.12g}, but the grid's cell "
+        f"centres run evenly from {centres[0]:.12g} to {centres[-1]:.12g}; "
+        "match grid.origin and grid.spacing to it",
     )
 
 

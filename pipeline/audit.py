@@ -98,6 +98,9 @@ class Audit:
         for block, process in self._simulation.processes.items():
             for quantity, budget in process.budgets().items():
                 name = f"{block}_{quantity}"
+                if name in errors:
+                    remedy = f"has the budget {name}, as another block does; give it another suffix"
+                    raise InputError(Problem("processes", block, remedy))
                 if name in self._rules.tolerance:
                     budget = replace(budget, tolerance=self._rules.tolerance[name])
                 self.budgets[name], errors[name] = budget, budget.error

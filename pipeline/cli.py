@@ -1,6 +1,7 @@
 """The `wardian` command."""
 
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from wardian.pipeline.launch import run_once
 from wardian.pipeline.stopping import sigterm_as_interrupt
 from wardian.pipeline.sweep import sweep
 from wardian.pipeline.terminal import complain, notices, say
-from wardian.solvers.errors import InputError, bad_input, suggest
+from wardian.solvers.errors import InputError, WardianWarning, bad_input, suggest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -70,10 +71,17 @@ def _hydra_application(words: Sequence[str]) -> int:
     elif flags.shell_completion:
         hydra.shell_completion(CONFIG_NAME, lines)
     elif flags.multirun or "hydra.mode=MULTIRUN" in lines:
+        _warn_of_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
         return sweep(hydra, composer, [*lines, "hydra.mode=MULTIRUN"])
     else:
+        _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
         return run_once(hydra, composer, lines)
     return 0
+
+
+def _warn_of_idle_folder(lines: Sequence[str], mode: str, reason: str) -> None:
+    if any(line.startswith(f"hydra.{mode}.dir=") for line in lines):
+        warnings.warn(f"hydra.{mode}.dir: has no effect; {reason}", WardianWarning, stacklevel=2)
 
 
 def _take_scenario(flags: Namespace, folders: Sequence[Path]) -> Path | None:

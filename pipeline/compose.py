@@ -15,9 +15,10 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 import wardian.conf
-from wardian.pipeline.editing import REMOVE, merged, nested, overridden, without
+from wardian.pipeline.editing import REMOVE, merged, nested, overridden, warn_of_blank_rows, without
+from wardian.pipeline.interpolation import resolved
 from wardian.pipeline.registry import SHIPPED_SOLVERS, process_class
-from wardian.pipeline.text import anchored, read_text
+from wardian.pipeline.text import anchored, read_text, spelt
 from wardian.pipeline.yaml_text import check_size, parse_yaml
 from wardian.solvers.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.process import Group
@@ -113,6 +114,9 @@ class Composer:
             raise InputError(*problems)
         return tree
 
+    def resolve(self, overrides: Sequence[Override]) -> dict[str, Any]:
+        return resolved(self.compose(overrides), {o.key_or_group for o in overrides})
+
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:
             name = DEFAULT_EXPERIMENT if experiment is None else experiment.value()
@@ -138,8 +142,10 @@ class Composer:
         key = override.key_or_group
         if override.package is not None or "/" in key:
             raise bad_input(key, override.value(), "is not a group; `wardian list` shows them")
-        value = REMOVE if override.is_delete() else anchored(override.value(), self._working_folder)
-        return overridden(tree, key, value)
+        if override.is_delete():
+            return overridden(tree, key, REMOVE)
+        value = spelt(override.value(), str(override.input_line).partition("=")[2].strip())
+        return overridden(tree, key, anchored(value, self._working_folder))
 
     def _expand(self, document: _Document, package: str, replaced: set[str]) -> dict[str, Any]:
         """A document at its package, merged with the groups that its `defaults` pull in."""
@@ -158,6 +164,8 @@ class Composer:
         tree: dict[str, Any] = {}
         for entry in entries:
             if entry == "_self_":
+                if document is self._scenario:
+                    warn_of_blank_rows(tree, own)
                 tree = merged(tree, nested(_path(package), own))
                 continue
             if not isinstance(entry, dict):

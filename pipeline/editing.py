@@ -1,11 +1,12 @@
 """Merging and overriding scenario trees. No function here changes its argument."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from wardian.pipeline.outline import SCENARIO, Outline
-from wardian.solvers.errors import NO_VALUE, bad_input, suggest
+from wardian.solvers.errors import NO_VALUE, WardianWarning, bad_input, suggest
 
 REMOVE = object()
 
@@ -15,6 +16,20 @@ def merged(old: Any, new: Any, outline: Outline = SCENARIO) -> Any:
     if outline.whole or not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {key: merged(old.get(key), new[key], outline.child(key)) for key in new}
+
+
+def warn_of_blank_rows(old: Any, new: Any, outline: Outline = SCENARIO, place: str = "") -> None:
+    """Of those that remove no old row, and so would vanish without a word."""
+    old = old if isinstance(old, dict) else {}
+    for key, value in new.items():
+        if value is None and outline.row is not None and key not in old:
+            message = f"{place}{key}: is blank, so there is no such row; fill it in, or write {{}}"
+            warnings.warn(message, WardianWarning, stacklevel=2)
+        elif isinstance(value, dict) and place + key != "vars":
+            child = outline.child(key)
+            # Where rows patch others that come from elsewhere, the solver checks the name.
+            if child.patches is None or (old | new).get(child.patches.source) is None:
+                warn_of_blank_rows(old.get(key), value, child, f"{place}{key}.")
 
 
 def nested(path: Sequence[str], value: Any) -> Any:

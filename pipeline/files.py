@@ -11,7 +11,7 @@ from wardian.pipeline.array_files import read_netcdf_field, read_netcdf_series, 
 from wardian.pipeline.tables import read_matrix, read_table
 from wardian.pipeline.text import read_text
 from wardian.pipeline.yaml_text import check_size, parse_yaml
-from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.arrays import Array, Floats, digest
 from wardian.solvers.context import Column
 from wardian.solvers.errors import NO_VALUE, bad_input
 from wardian.solvers.fields import FieldFile
@@ -49,6 +49,9 @@ class FileReader:
             rows = convert(parse_yaml(read_text(key, Path(file)), key, file))
             self.contents[key] = {"json": np.array([json.dumps(rows)], object)}
         return json.loads(self.contents[key]["json"][0])
+
+    def digests(self) -> dict[str, str]:
+        return {key: digest(arrays) for key, arrays in self.contents.items()}
 
 
 class StoredReader(FileReader):

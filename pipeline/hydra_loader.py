@@ -1,6 +1,7 @@
 """Gives Hydra the scenarios that `Composer` builds, beside its own settings."""
 
 import copy
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ from wardian.pipeline.registry import solver_of
 CONFIG_NAME = "config"
 # Hydra copies its tree several times a job, so larger values are left out of it.
 _LARGEST_VALUE_KEPT = 200
+# Hydra would read the folder 2026_12_26 as the number 20261226.
+_BARE_FOLDER = re.compile(r"\A(hydra\.(?:run|sweep)\.dir=)([-+.\w]+)\Z", re.ASCII)
 
 
 def create_hydra(composer: Composer, folders: Sequence[Path], for_display: bool) -> Hydra:
@@ -112,7 +115,8 @@ class _Loader(ConfigLoaderImpl):
 
 
 def _hydra_lines(lines: Sequence[str]) -> list[str]:
-    return [line for line in lines if line.lstrip("+~").startswith(("hydra.", "hydra/"))]
+    own = (line for line in lines if line.lstrip("+~").startswith(("hydra.", "hydra/")))
+    return [_BARE_FOLDER.sub(r"\1'\2'", line) for line in own]
 
 
 def _first_of(override: Override) -> Override:
@@ -127,12 +131,12 @@ def _first_of(override: Override) -> Override:
 
 
 def _bare(tree: Any) -> Any:
-    """OmegaConf takes no subclass of `str`."""
+    """OmegaConf takes no subclass of `str` or `float`."""
     if isinstance(tree, dict):
         return {str(key): _bare(value) for key, value in tree.items()}
     if isinstance(tree, list):
         return [_bare(value) for value in tree]
-    return str(tree) if isinstance(tree, str) else tree
+    return str(tree) if isinstance(tree, str) else float(tree) if isinstance(tree, float) else tree
 
 
 def _abridged(tree: Any, depth: int) -> Any:
@@ -143,7 +147,7 @@ def _abridged(tree: Any, depth: int) -> Any:
         return {str(key): _abridged(value, depth + 1) for key, value in tree.items()}
     if isinstance(tree, list):
         return [_abridged(value, depth + 1) for value in tree]
-    return str(tree).replace("${", r"\${") if isinstance(tree, str) else tree
+    return str(tree).replace("${", r"\${") if isinstance(tree, str) else _bare(tree)
 
 
 def _size(tree: Any) -> int:

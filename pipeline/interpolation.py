@@ -1,12 +1,14 @@
 """`${key}` references between the values of a scenario. Resolvers are refused."""
 
 import re
+import warnings
+from collections.abc import Collection
 from typing import Any
 
 from wardian.pipeline.outline import SCENARIO
 from wardian.pipeline.text import Text
 from wardian.pipeline.yaml_text import MOST_BYTES, MOST_DEPTH, MOST_NODES
-from wardian.solvers.errors import InputError, Problem, bad_input, suggest
+from wardian.solvers.errors import InputError, Problem, WardianWarning, bad_input, suggest
 
 _REFERENCE = re.compile(r"\\\$\{|\$\{([^${}]*)(\}?)")
 _Path = tuple[str, ...]
@@ -16,12 +18,25 @@ class _PastLimit(InputError):
     """Ends the whole resolution, where other problems are gathered."""
 
 
-def resolved(tree: dict[str, Any]) -> dict[str, Any]:
+def resolved(tree: dict[str, Any], overridden: Collection[str] = ()) -> dict[str, Any]:
     resolver = _Resolver(tree)
     result: dict[str, Any] = resolver.resolve(tree, (), ())
     if resolver.problems:
         raise InputError(*resolver.problems)
+    if isinstance(tree.get("vars"), dict) and ("vars",) not in resolver.targets:
+        used = {target[1] for target in resolver.targets if target[:1] == ("vars",)}
+        # A stored config is resolved already, and keeps its `vars` only as a record.
+        watched = {n: v for n, v in tree["vars"].items() if used or f"vars.{n}" in overridden}
+        _warn_of_idle_vars(watched, used)
     return result
+
+
+def _warn_of_idle_vars(given: dict[str, Any], used: set[str]) -> None:
+    for name, value in given.items():
+        if name not in used and value is not None:
+            remedy = suggest(name, used) if used else f"use it as ${{vars.{name}}}"
+            message = f"vars.{name}: has no effect, since nothing refers to it; {remedy}"
+            warnings.warn(message, WardianWarning, stacklevel=2)
 
 
 class _Resolver:
@@ -29,6 +44,7 @@ class _Resolver:
         self._root = root
         self._nodes = self._characters = 0
         self.problems: list[Problem] = []
+        self.targets: set[_Path] = set()
 
     def resolve(self, value: Any, path: _Path, visiting: tuple[_Path, ...]) -> Any:
         self._nodes += 1
@@ -65,6 +81,7 @@ class _Resolver:
                 remedy = r"write a reference as ${key}, or \${ for the characters themselves"
                 raise bad_input(".".join(path), text, remedy)
             target, value = self._look_up(match[1].strip(), path, text, visiting)
+            self.targets.add(target)
             if target in visiting:
                 raise bad_input(".".join(path), text, "refers back to itself; give it a value")
             return self.resolve(value, target, visiting)

@@ -12,7 +12,6 @@ from wardian.pipeline.audit import Audit
 from wardian.pipeline.compose import Composer, parse_overrides
 from wardian.pipeline.folder import RESULT_NAME
 from wardian.pipeline.hydra_loader import CONFIG_NAME, task_overrides
-from wardian.pipeline.interpolation import resolved
 from wardian.pipeline.run import Outcome, Run
 from wardian.pipeline.scenario import validated
 from wardian.pipeline.terminal import complain, progress, say, show_table
@@ -21,7 +20,7 @@ EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
 
 def prepare(composer: Composer, lines: Sequence[str]) -> Run:
-    return Run(validated(resolved(composer.compose(task_overrides(parse_overrides(lines))))))
+    return Run(validated(composer.resolve(task_overrides(parse_overrides(lines)))))
 
 
 def run_once(hydra: Hydra, composer: Composer, lines: list[str]) -> int:

@@ -25,6 +25,14 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Plan:
+    config: str
+    """The job's scenario, as YAML."""
+    inputs: dict[str, str]
+    """By config key, a digest of what the job's files held when the sweep began."""
+
+
+@dataclass(frozen=True)
 class Manifest:
     folder: Path
 
@@ -32,10 +40,10 @@ class Manifest:
     def exists(self) -> bool:
         return self._index.is_file()
 
-    def write(self, jobs: Sequence[Job], configs: Sequence[str]) -> None:
+    def write(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
         self._index.parent.mkdir(parents=True, exist_ok=True)
-        for job, config in zip(jobs, configs, strict=True):
-            self.config_file(job.number).write_text(config, "utf-8")
+        for job, plan in zip(jobs, plans, strict=True):
+            self._plan_file(job.number).write_text(json.dumps(asdict(plan)), "utf-8")
         draft_of(self._index).write_text(json.dumps([asdict(job) for job in jobs]), "utf-8")
         draft_of(self._index).replace(self._index)
 
@@ -66,12 +74,16 @@ class Manifest:
     def result(self, job: Job) -> Path:
         return self.folder / job.folder / RESULT_NAME
 
-    def config_file(self, number: int) -> Path:
-        return self._index.with_name(f"{number}.yaml")
+    def plan(self, number: int) -> Plan:
+        with reading(self._plan_file(number)):
+            return Plan(**json.loads(self._plan_file(number).read_text("utf-8")))
 
     def failure_file(self, number: int) -> Path:
         """Says why a job left no result."""
         return self._index.with_name(f"{number}.failure")
+
+    def _plan_file(self, number: int) -> Path:
+        return self._index.with_name(f"{number}.json")
 
     @property
     def _index(self) -> Path:

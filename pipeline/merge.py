@@ -81,9 +81,11 @@ def _write_choices(
         coordinates = {name: (name, values) for name, values in axes.items()}
     else:
         places = [(index,) for index in range(len(jobs))]
+        chosen = chosen or {"folder": np.array([job.folder for job in jobs], object)}
         coordinates = {"job": ("job", np.arange(len(jobs)))} | {
             n: ("job", v) for n, v in chosen.items()
         }
+    file.sweep_choices = " ".join(chosen)
     for name, (dimension, values) in coordinates.items():
         write_array(file, name, [dimension], values, 0).setncattr(
             "long_name", names.get(name, name)

@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
+from wardian.pipeline.naming import identifier
 from wardian.pipeline.registry import view_of
 from wardian.pipeline.views import sweep
 from wardian.pipeline.views.block import loaded
@@ -20,7 +21,7 @@ from wardian.solvers.errors import bad_input
 FORMATS = (".png", ".svg", ".pdf", ".gif")
 _MOST_PANELS = 19
 _MOST_FRAMES = 100
-_ERROR_FLOOR = 1e-17
+_ERROR_FLOOR = 1e-11
 
 
 def plot(path: Path, output: Path) -> None:
@@ -43,6 +44,8 @@ def plot(path: Path, output: Path) -> None:
             panels = list(sweep.panels(dataset, blocks))
         else:
             panels = [panel for block in blocks for panel in view_of(block.name).panels(block)]
+            if len(panels) > _MOST_PANELS:
+                title += f" (the first {_MOST_PANELS} of {len(panels)} panels)"
             panels = panels[:_MOST_PANELS] + [functools.partial(_draw_errors, dataset)] * bool(
                 dataset.budget.size
             )
@@ -71,19 +74,17 @@ def _widen_to_row_end(axes: Any) -> None:
 
 
 def _draw_errors(dataset: xr.Dataset, axes: Any) -> None:
-    errors = dataset.budget_error.clip(_ERROR_FLOOR, 1).assign_attrs(long_name="relative error")
+    """Each budget has a tolerance of its own, so errors are shown as shares of theirs."""
+    tolerances = [
+        max(dataset.attrs.get(identifier(f"conservation_{name}_tolerance"), 1.0), 1e-300)
+        for name in dataset.budget.values
+    ]
+    errors = (dataset.budget_error / tolerances).clip(_ERROR_FLOOR, 1e10)
     Lines(errors, "budget errors")(axes)
-    axes.set_yscale("log")
-    tolerances = {
-        float(v)
-        for k, v in dataset.attrs.items()
-        if k.startswith("conservation_") and k.endswith("_tolerance")
-    }
-    for tolerance in tolerances:
-        axes.axhline(max(tolerance, _ERROR_FLOOR), color="0.5", linestyle="--", linewidth=0.8)
-    axes.set_ylabel("relative error (dashed: tolerances)")
+    axes.set(yscale="log", ylabel="error over tolerance")
+    axes.axhline(1, color="0.5", linestyle="--", linewidth=0.8)
     # The legend gets room beside the lines of a wide panel, or else above them.
-    top, wide = max([float(errors.max()), *tolerances]), len(axes.get_subplotspec().colspan) > 2
+    top, wide = max(float(errors.max()), 1), len(axes.get_subplotspec().colspan) > 2
     axes.set_ylim(_ERROR_FLOOR / 3, top * 10.0 ** (1 if wide else 2 + min(errors.shape[1], 6)))
     axes.get_legend().set_loc("upper left")
     if wide:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
 from wardian.pipeline.naming import identifier
@@ -65,12 +64,12 @@ def _budgets(dataset: xr.Dataset) -> Iterator[Table]:
 
 
 def _jobs(dataset: xr.Dataset) -> Table:
-    dimensions = dataset.attrs["sweep_dimensions"].split()
-    values = [dataset[name].values for name in _JOB_COLUMNS]
-    choices = [dataset[name].values.tolist() for name in dimensions]
-    rows = [
-        (*(axis[at] for axis, at in zip(choices, place, strict=True)), *(v[place] for v in values))
-        for place in np.ndindex(values[0].shape)
-    ]
-    keys = [dataset[name].attrs["long_name"] for name in dimensions]
+    swept = f"{dataset.attrs['sweep_dimensions']} {dataset.attrs['sweep_choices']}".split()
+    names = list(dict.fromkeys(swept))
+    columns = (
+        dataset[name].broadcast_like(dataset["status"]).values.ravel().tolist()
+        for name in (*names, *_JOB_COLUMNS)
+    )
+    rows = list(zip(*columns, strict=True))
+    keys = [dataset[name].attrs["long_name"] for name in names]
     return Table("jobs", [*keys, "status", "last tick", "audit", "max error", "failure"], rows)

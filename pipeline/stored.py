@@ -55,7 +55,7 @@ def reading(path: Path) -> Iterator[None]:
         raise bad_input("path", str(path), "holds arrays past the limit of free memory") from None
     except (OSError, RuntimeError, LookupError, AttributeError, ValueError, TypeError) as error:
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-        remedy = f"is cut short, damaged or no NetCDF file ({cause}); use an intact copy"
+        remedy = f"is cut short, damaged, edited or no NetCDF file ({cause}); use an intact copy"
         raise bad_input("path", str(path), remedy) from error
 
 

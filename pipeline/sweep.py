@@ -23,14 +23,14 @@ from wardian.pipeline.compose import Composer, parse_overrides
 from wardian.pipeline.folder import RESULT_NAME, SWEEP_NAME, checkpoint_of, claimed
 from wardian.pipeline.hydra_loader import CONFIG_NAME
 from wardian.pipeline.launch import prepare
-from wardian.pipeline.manifest import Job, Manifest
+from wardian.pipeline.manifest import Job, Manifest, Plan
 from wardian.pipeline.merge import merge
 from wardian.pipeline.resume import resume
 from wardian.pipeline.run import Outcome, Run
 from wardian.pipeline.scenario import validated
 from wardian.pipeline.stored import config_tree, opened, with_ticks
 from wardian.pipeline.terminal import complain, notices, progress, say, show_table
-from wardian.solvers.errors import InputError, Problem, bad_input
+from wardian.solvers.errors import NO_VALUE, InputError, Problem, bad_input
 
 MOST_JOBS = 10**5
 _MOST_PROBLEMS = 30
@@ -51,9 +51,13 @@ class _Task:
             self.attempt(job.job.num, lambda: self.start(job.job.num, path))
 
     def start(self, number: int, path: Path, ticks: int | None = None) -> Outcome:
-        file = self.manifest.config_file(number)
-        scenario = with_ticks(validated(config_tree(file.read_text("utf-8"), file)), ticks)
+        plan = self.manifest.plan(number)
+        scenario = with_ticks(validated(config_tree(plan.config, self.manifest.folder)), ticks)
         run = Run(scenario, threads=1 if self.parallel else None)
+        for key, digest in run.simulation.reader.digests().items():
+            if digest != plan.inputs.get(key):
+                remedy = "its file has changed since the sweep began; put it back, or sweep anew"
+                raise bad_input(key, NO_VALUE, remedy)
         run.check_destination(path)
         return run.execute(path)
 
@@ -88,8 +92,8 @@ def sweep(hydra: Hydra, composer: Composer, lines: list[str]) -> int:
         raise bad_input(
             "hydra.sweep.dir", str(shown), "holds another sweep; choose a new folder, or `resume`"
         )
-    jobs, configs = _checked_jobs(hydra, composer, config, manifest)
-    manifest.write(jobs, configs)
+    jobs, plans = _checked_jobs(hydra, composer, config, manifest)
+    manifest.write(jobs, plans)
     parallel = not config.hydra.launcher._target_.endswith(".BasicLauncher")
     task = _Task(manifest, parallel, quiet=sys.stderr.isatty())
     return _see_through(manifest, shown, lambda: hydra.multirun(CONFIG_NAME, task, lines))
@@ -186,15 +190,15 @@ def _watching(manifest: Manifest) -> Iterator[None]:
 
 def _checked_jobs(
     hydra: Hydra, composer: Composer, config: DictConfig, manifest: Manifest
-) -> tuple[list[Job], list[str]]:
-    """The jobs, and their scenarios as YAML. Raises `InputError` with the problems of all."""
+) -> tuple[list[Job], list[Plan]]:
+    """Raises `InputError` with the problems of all."""
     params = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
     parser = OverridesParser.create(hydra.config_loader)
     overrides = parser.parse_overrides([*params, *config.hydra.overrides.task])
     swept = {o.get_key_element(): o for o in overrides}
     swept = {key: override for key, override in swept.items() if override.is_sweep_override()}
     _check_size(swept)
-    jobs, configs = [], []
+    jobs, plans = [], []
     problems: dict[str, Problem] = {}
     for number, lines in enumerate(BasicSweeper.split_arguments(overrides, None)[0]):
         try:
@@ -207,7 +211,7 @@ def _checked_jobs(
             jobs.append(Job(number, _job_folder(hydra, config, lines, number), choices))
             manifest.check_inside(jobs[-1].folder)
             run.check_destination(manifest.result(jobs[-1]))
-            configs.append(run.simulation.config)
+            plans.append(Plan(run.simulation.config, run.simulation.reader.digests()))
         except InputError as error:
             problems |= {str(problem): problem for problem in error.problems}
             if len(problems) > _MOST_PROBLEMS:
@@ -218,7 +222,7 @@ def _checked_jobs(
         raise bad_input(
             "hydra.sweep.subdir", jobs[0].folder, "is the same for two jobs; add ${hydra.job.num}"
         )
-    return jobs, configs
+    return jobs, plans
 
 
 def _check_size(swept: dict[str, Override]) -> None:

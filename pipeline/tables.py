@@ -38,6 +38,11 @@ def read_table(
     lines = []
     texts: dict[str, list[str]] = {name: [] for name in places}
     for line, cells in rows:
+        if 0 in unnamed and cells[0]:
+            # pandas and R write the rows' numbers in a first column with no header.
+            if not cells[0].isdecimal():
+                sheet.problem(f"line {header_line}, column 1 has no header; name or remove it")
+            cells[0] = ""
         if len(cells) != len(header) or any(cells[place] for place in unnamed):
             named = len(header) - len(unnamed)
             sheet.problem(
@@ -63,7 +68,7 @@ def read_matrix(key: str, path: Path) -> Floats:
     """Rows of numbers with no header. Lines of words above them are a title."""
     sheet = _Sheet(key, path)
     last_line = sheet.text.rstrip().rpartition("\n")[2]
-    sheet.separator = next((mark for mark in "\t;|" if mark in last_line), ",")
+    sheet.separator = next((mark for mark in "\t;|, " if mark in last_line.strip(" ")), ",")
     is_number = _NUMBER.fullmatch
     rows = list(itertools.dropwhile(lambda row: not any(map(is_number, row[1])), sheet.rows()))
     if not rows:
@@ -188,7 +193,8 @@ class _Sheet:
                 "give a finite number, with no unit or thousands mark" if text else "fill it in",
             )
             return 0.0
-        if "," in text or self._decimal_marks == {","}:
+        # Spreadsheets write semicolons where the comma is decimal, and the point parts thousands.
+        if "," in text or self._decimal_marks == {","} or self.separator == ";":
             mark = "," if "," in text else "."
             if _MAYBE_THOUSANDS.fullmatch(text) and self._decimal_marks != {mark}:
                 self._ambiguous(cell)
@@ -201,7 +207,9 @@ class _Sheet:
 
     def _ambiguous(self, cell: _Cell) -> None:
         self._cell_problem(
-            cell, "its mark may be decimal or part thousands; write thousands with no mark"
+            cell,
+            "its mark may be decimal or part thousands; "
+            "write thousands with no mark, or a decimal with one more 0",
         )
 
     def _cell_problem(self, cell: _Cell, remedy: str) -> None:

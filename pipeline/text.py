@@ -18,6 +18,23 @@ class Text(str):
         return result
 
 
+class Numeral(float):
+    """A number that remembers how it was spelt, should it turn out to be a name such as 1.10."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def spelt(value: Any, spelling: str) -> Any:
+    if type(value) not in (int, float) or str(value) == spelling:
+        return value
+    numeral = Numeral(value)
+    numeral.spelling = spelling
+    return numeral
+
+
 def anchored(tree: Any, folder: Path) -> Any:
     """A copy of a tree of plain data, with every string relative to `folder`."""
     if isinstance(tree, dict):
@@ -37,6 +54,8 @@ def existing_file(name: str) -> str:
     path = name.folder / name
     try:
         found = path.is_file()
+        if path.is_dir():
+            raise ValueError("is a folder; name a file in it")
     except OSError:
         found = False
     if not found:

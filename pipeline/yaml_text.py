@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from wardian.pipeline.text import spelt
 from wardian.solvers.errors import InputError, bad_input
 
 MOST_BYTES = 10**7
@@ -141,7 +142,7 @@ def _scalar(text: str) -> Any:
     if _DECIMAL_INTEGER.fullmatch(text):
         return int(text)
     if _DECIMAL.fullmatch(text):
-        return float(text)
+        return spelt(float(text), text)
     if re.fullmatch(r"[-+]?\.(inf|nan)", text.lower()):
         return float(text.replace(".", ""))
     # `007` stays as typed: it may be a name, and where a number is wanted it reads as 7.
@@ -161,6 +162,7 @@ class _Dumper(yaml.CSafeDumper):
 
 _Dumper.add_representer(str, _Dumper.text)
 _Dumper.add_multi_representer(str, _Dumper.text)
+_Dumper.add_multi_representer(float, lambda dumper, value: dumper.represent_float(float(value)))
 
 
 def format_yaml(tree: Any) -> str:

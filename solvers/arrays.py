@@ -1,11 +1,11 @@
-"""Array types, and the two ways in which solvers hand arrays out."""
+"""Array types, and how solvers take arrays in and hand them out."""
 
 import hashlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
@@ -21,6 +21,13 @@ def read_only(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def unmasked(values: ArrayLike) -> Floats:
+    """With NaN where a masked array hides a value, which `np.asarray` would let through."""
+    if hasattr(values, "mask"):
+        return np.asarray(np.ma.asarray(values, np.float64).filled(np.nan))
+    return np.asarray(values, np.float64)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
@@ -40,7 +47,7 @@ def digest(arrays: Mapping[str, Array]) -> str:
     """SHA-256 of named arrays: names, types, shapes and little-endian values, in name order."""
     hasher = hashlib.sha256()
     for name in sorted(arrays):
-        array = arrays[name]
+        array = arrays[name].astype(str) if arrays[name].dtype == object else arrays[name]
         little_endian = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
         hasher.update(f"{name}|{little_endian.dtype.str}|{array.shape}|".encode())
         hasher.update(little_endian.reshape(-1).view(np.uint8).data)

@@ -57,7 +57,7 @@ def bad_input(key: str, value: object, remedy: str) -> InputError:
 
 def suggest(name: object, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, or else the choices."""
-    choices = sorted(known)
+    choices = sorted(set(known))
     by_lower_case = {choice.lower(): choice for choice in choices}
     if nearest := difflib.get_close_matches(str(name).lower(), by_lower_case, n=1):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"

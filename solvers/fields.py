@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from pydantic import Discriminator, PlainSerializer, PlainValidator
 
+from wardian.solvers.arrays import unmasked
 from wardian.solvers.schema import Config, FileName, Number, Rows, Whole, form, keys_of
 from wardian.solvers.shapes import Shape
 
@@ -54,7 +55,7 @@ def _form_of(value: object) -> str:
 
 _FromPython: TypeAlias = Annotated[
     Any,
-    PlainValidator(lambda array: np.asarray(array, np.float64)),
+    PlainValidator(unmasked),
     PlainSerializer(lambda array: array.tolist()),
 ]
 

@@ -4,11 +4,12 @@ import math
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wardian.solvers.arrays import Array, Floats
+from wardian.solvers.arrays import Array, Floats, unmasked
 from wardian.solvers.context import Column, Context, Reader
 from wardian.solvers.errors import (
     NO_VALUE,
@@ -35,7 +36,7 @@ class Inputs:
 
     def __init__(self, block: str, grid: Grid | None, context: Context) -> None:
         self._block = block
-        self._grid = grid
+        self.given_grid = grid
         self._context = context
         self._problems: list[Problem] = []
         self._series: dict[str, tuple[Series, float, float]] = {}
@@ -43,10 +44,10 @@ class Inputs:
 
     @property
     def grid(self) -> Grid:
-        if self._grid is None:
+        if self.given_grid is None:
             remedy = f"{self._block} needs a grid; add one such as grid: {{nx: 40, nz: 26}}"
             raise bad_input("grid", NO_VALUE, remedy)
-        return self._grid
+        return self.given_grid
 
     def problem(self, key: str, value: object, remedy: str) -> None:
         self._problems.append(Problem(self.full_key(key), value, remedy))
@@ -112,7 +113,7 @@ class Inputs:
 
     def require(self, key: str, value: float, low: float, high: float) -> None:
         """Raise `InputError` at once unless a number is finite and within the bounds."""
-        if not (math.isfinite(value) and low <= value <= high):
+        if not (is_finite(value) and low <= value <= high):
             raise bad_input(self.full_key(key), value, _bounds(low, high))
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
@@ -187,6 +188,22 @@ class Inputs:
             place = f" (at tick {series.ticks[index]})" if len(series.ticks) > 1 else ""
             raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
         return series
+
+
+def is_finite(value: Any) -> bool:
+    """False for what is no number, too."""
+    try:
+        return math.isfinite(value)
+    except TypeError:
+        return False
+
+
+def numbers(key: str, given: ArrayLike) -> Floats:
+    """What a script passed, as an array. A masked value becomes NaN, which every check refuses."""
+    try:
+        return unmasked(given)
+    except (TypeError, ValueError):
+        raise bad_input(key, given, "give numbers, in rows of equal length") from None
 
 
 def wrong_shape(shape: tuple[int, ...], grid: Grid) -> str:

@@ -4,11 +4,13 @@
 """
 
 import contextlib
+import hashlib
+import pickle
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, event
+from numba.core import caching, codegen, compiler, event, serialize
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -20,7 +22,8 @@ def entry_point(function: Callable[..., Any], source_stamp: str) -> Any:
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
         # numba watches only the kernel's own file, and would miss a change to a callee.
-        dispatcher._cache._cache_file._source_stamp = source_stamp
+        cache = dispatcher._cache
+        cache._cache_file = _CacheFiles(cache.cache_path, cache._impl.filename_base, source_stamp)
     return dispatcher
 
 
@@ -44,6 +47,32 @@ def on_compiling(announce: Callable[[], None]) -> None:
             pass
 
     event.register("numba:compile", Listener())
+
+
+class _CacheFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """One file for each signature, which says itself what it was compiled from.
+
+    numba keeps that in an index of numbered files. Two jobs that compile at once can take the same
+    number, and one that is killed can leave a new index beside old code.
+    """
+
+    def save(self, key: object, code: object) -> None:
+        self._save_data(self._file_of(key), (self._origin(), serialize.dumps((key, code))))
+
+    def load(self, key: object) -> object:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            origin, entry = self._load_data(self._file_of(key))
+            if origin == self._origin():
+                stored_key, code = pickle.loads(entry)
+                return code if stored_key == key else None
+        return None
+
+    def _origin(self) -> tuple[str, str]:
+        return self._version, self._source_stamp
+
+    def _file_of(self, key: Any) -> str:
+        signature_and_machine = repr(key[:2]).encode()
+        return str(self._data_name(int(hashlib.sha256(signature_and_machine).hexdigest()[:12], 16)))
 
 
 class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]

@@ -1,6 +1,5 @@
 """The contract between a solver and whatever drives it."""
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from wardian.solvers.schema import Config
 
 MOST_SUBSTEPS = 10**7
 _BATCH_TICKS = 4096
+_WHOLE = int, np.integer
 
 Exchanges: TypeAlias = Mapping[str, Mapping[str, float | tuple[float, ...]]]
 
@@ -77,7 +77,11 @@ class Process(ABC, Generic[_Config]):
     def __init__(
         self, config: _Config, grid: Grid | None = None, context: Context | None = None
     ) -> None:
-        self.config = config
+        if not isinstance(config, self.config_model):
+            raise bad_input("config", config, f"give a {self.config_model.__name__}")
+        if not isinstance(grid, Grid | None):
+            raise bad_input("grid", grid, "give a Grid, such as Grid(nx=40, nz=26)")
+        self.config: _Config = config
         self.context = context or Context()
         self.name = self.context.name or type(self).__name__.lower()
         self.inputs = Inputs(self.name, grid, self.context)
@@ -96,6 +100,12 @@ class Process(ABC, Generic[_Config]):
         partner = blocks[name]
         if not isinstance(partner, kind):
             raise bad_input(self.inputs.full_key(key), name, f"is no {solver}; name one that is")
+        # Kernels check no index, so a partner's arrays must have the shape that they expect.
+        for other in (self, *self.partners):
+            ours, theirs = other.inputs.given_grid, partner.inputs.given_grid
+            if ours is not None and theirs is not None and ours != theirs:
+                remedy = f"has the grid ({theirs}), but {other.name} has ({ours}); share one"
+                raise bad_input(self.inputs.full_key(key), name, remedy)
         if partner not in self.partners:
             self.partners.append(partner)
             partner.open_account(self.name)
@@ -110,7 +120,7 @@ class Process(ABC, Generic[_Config]):
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         """Take `ticks` ticks, or as many as come before one that is refused."""
-        if operator.index(ticks) < 0:
+        if not isinstance(ticks, _WHOLE) or ticks < 0:
             raise bad_input("ticks", ticks, "give a whole number of at least 0")
         last = self.tick + int(ticks)
         for partner in self.partners:
@@ -174,8 +184,9 @@ class Process(ABC, Generic[_Config]):
     def restore(self, state: Mapping[str, Array]) -> None:
         """Go on from the `state` of a process with the same config."""
         for name, array in self.state().items():
-            if name not in state or np.shape(state[name]) != array.shape:
-                remedy = f"needs an array of shape {array.shape}, as the same config gives"
+            given = state.get(name)
+            if not isinstance(given, np.ndarray | np.generic) or given.shape != array.shape:
+                remedy = f"needs a NumPy array of shape {array.shape}, as the same config gives"
                 raise bad_input(f"{self.name} state '{name}'", NO_VALUE, remedy)
         for name, array in self.arrays().items():
             array[...] = state[name]

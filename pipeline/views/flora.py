@@ -108,7 +108,10 @@ def _draw_plants(block: Block, axes: Any) -> None:
         axes.add_collection(LineCollection(list(strokes), colors="#2b6a3a", linewidths=0.9))
         places[left + room / 2] = f"{as_text(name)}\ngen. {generation}"
         left += room
-    axes.set_xticks(list(places), list(places.values()), size="small")
+    axes.set_xticks(
+        list(places), list(places.values()), size="small", rotation=90 * (len(places) > 5)
+    )
     axes.autoscale_view()
     axes.set_aspect("equal", "datalim")
+    axes.yaxis.set_major_formatter(lambda height, _: f"{height:g}" if height >= 0 else "")
     axes.set(title=f"{block.name} forms", ylabel="pixels")

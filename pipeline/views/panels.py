@@ -12,6 +12,7 @@ from wardian.solvers.arrays import Array
 MOST_LINES = 10
 _MOST_PIXELS = 800
 _MOST_POINTS = 4000
+_MORE = ", and more"
 
 Panel: TypeAlias = Callable[[Any], object]
 """Draws on matplotlib's axes."""
@@ -59,12 +60,16 @@ class FieldMap:
 
         x, z = self.field.x.values, self.field.z.values
         half = max(np.ptp(x) / max(1, len(x) - 1), np.ptp(z) / max(1, len(z) - 1)) / 2 or 0.5
+        last = self.frame(-1)
+        low, high = limits or (last.min(), last.max())
         image = axes.imshow(
-            self.frame(-1),
+            last,
             origin="lower",
             extent=(x[0] - half, x[-1] + half, z[0] - half, z[-1] + half),
             cmap=self.colours,
-            norm=PowerNorm(self.gamma, *(limits or ())),
+            norm=PowerNorm(
+                self.gamma, *((low, high) if low < high else (min(low, 0), max(high, 0) or 1))
+            ),
             aspect="equal" if 0.2 < len(x) / len(z) < 5 else "auto",
             interpolation="nearest",
         )
@@ -101,8 +106,9 @@ class Lines:
             axes.set_ylim(
                 max(values[values > 0].min() / 2, np.nanmax(values) / 1e8), 2 * np.nanmax(values)
             )
-        for place, text in self.marks:
+        for place, _ in self.marks:
             axes.axvline(place, color="0.6", linestyle=":", linewidth=1)
+        for place, text in _spaced(self.marks, np.ptp(along.values) / 25):
             where = axes.get_xaxis_transform()
             axes.text(
                 place,
@@ -118,3 +124,14 @@ class Lines:
         axes.locator_params(axis="x", nbins=6)
         axes.ticklabel_format(axis="x", scilimits=(-3, 6))
         axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
+
+
+def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> list[tuple[float, str]]:
+    """Of texts that would overprint, the first."""
+    shown: list[tuple[float, str]] = []
+    for place, text in marks:
+        if shown and place - shown[-1][0] < gap:
+            shown[-1] = shown[-1][0], shown[-1][1].removesuffix(_MORE) + _MORE * bool(text)
+        else:
+            shown.append((place, text))
+    return shown

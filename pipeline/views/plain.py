@@ -53,10 +53,10 @@ def maps(field: xr.DataArray, title: str, colours: str = "viridis") -> Iterator[
     if field.ndim == 3:
         yield FieldMap(field, title, colours)
     elif field.ndim == 4:
-        for index in range(min(field.shape[1], _MOST_MAPS)):
-            yield FieldMap(
-                field[:, index], f"{title}: {field[field.dims[1]].values[index]}", colours
-            )
+        labels = field[field.dims[1]].values
+        for index, label in enumerate(labels[:_MOST_MAPS]):
+            among = f" ({index + 1} of {len(labels)})" if len(labels) > _MOST_MAPS else ""
+            yield FieldMap(field[:, index], f"{title}: {label}{among}", colours)
 
 
 def summed_over_cells(field: xr.DataArray) -> xr.DataArray:

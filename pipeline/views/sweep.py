@@ -23,6 +23,9 @@ def panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> Iterator[Panel]:
         variable = block.data[name]
         title = f"{block.name} {name} at the end" + ", summed" * ("x" in variable.dims)
         yield functools.partial(_draw, _final(variable, dataset), along, title)
+    if not chosen and "budget_stock" in dataset:
+        stocks = _final(dataset.budget_stock, dataset)
+        yield functools.partial(_draw, stocks, along, "stocks at the end")
     errors = dataset.conservation_max_error.clip(1e-17).assign_attrs(long_name="relative error")
     yield functools.partial(_draw, errors, along, "worst budget error", scale="log")
 

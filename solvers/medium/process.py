@@ -4,12 +4,11 @@ import bisect
 import functools
 from collections.abc import Mapping
 
-import numpy as np
-
 from wardian.solvers.arrays import Array, Floats
 from wardian.solvers.budget import Budget
 from wardian.solvers.context import Context
 from wardian.solvers.grid import Grid
+from wardian.solvers.inputs import numbers
 from wardian.solvers.medium.config import MediumConfig
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.process import Process, Variable
@@ -55,7 +54,8 @@ class Medium(Process[MediumConfig]):
 
     def set_permeability(self, permeability: Floats) -> None:
         """Replace the field between ticks."""
-        field = self.inputs.field("permeability", np.asarray(permeability), high=LARGEST_FLOAT32)
+        given = numbers("permeability", permeability)
+        field = self.inputs.field("permeability", given, high=LARGEST_FLOAT32)
         self.inputs.check()
         self._become(field)
 

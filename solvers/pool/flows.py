@@ -23,6 +23,7 @@ _ROW = np.dtype(
     + [("moved", np.float64, 2)]
 )
 KINDS = ("sources", "sinks", "conversions")
+_NEGLIGIBLE = 1e-8
 
 
 class Flows:
@@ -115,10 +116,32 @@ def apply_flows(stock: tuple[Array, Array, Array], parts: tuple[Any, ...], doses
     _compete(values, remainders, rows[conversions:], demands[conversions:], scratch)
     for index in range(len(rows) - conversions):
         row, amounts = rows[conversions + index], scratch[index]
-        taken = sum_flat(amounts)
-        full |= give(values[row.to], remainders[row.to], amounts)
-        book_conversion(ledger, row.resource, row.to, (taken, sum_flat(amounts)), row.efficiency)
+        moved, overflows = deliver(values, remainders, (row.resource, row.to), amounts, scratch[-1])
+        book_conversion(ledger, row.resource, row.to, moved, row.efficiency)
+        full |= overflows
     return full
+
+
+@kernel
+def deliver(
+    values: Array, remainders: Array, route: tuple[int, int], amounts: Floats, unplaced: Floats
+) -> tuple[tuple[float, float], bool]:
+    """Give one resource what was taken from another. Returns both sums, and if a cell is full.
+
+    A cell that holds far more cannot resolve the gain. That goes back, or it would pass for work.
+    """
+    origin, to = route
+    for cell in range(len(amounts)):
+        unplaced[cell] = amounts[cell]
+    taken = sum_flat(amounts)
+    full = give(values[to], remainders[to], amounts)
+    given = sum_flat(amounts)
+    if taken - given > _NEGLIGIBLE * taken:
+        for cell in range(len(amounts)):
+            unplaced[cell] -= amounts[cell]
+        give(values[origin], remainders[origin], unplaced)
+        taken = max(given, taken - sum_flat(unplaced))
+    return (taken, given), full
 
 
 @inlined

@@ -12,13 +12,14 @@ from wardian.solvers.compiled import kernel
 from wardian.solvers.context import Context
 from wardian.solvers.errors import bad_input
 from wardian.solvers.grid import Grid
+from wardian.solvers.inputs import numbers
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
 from wardian.solvers.medium.spreading import Spreading
 from wardian.solvers.pool import outputs, storage
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
 from wardian.solvers.pool.diffusion import Diffusion, diffuse
-from wardian.solvers.pool.flows import Flows, apply_flows
+from wardian.solvers.pool.flows import Flows, apply_flows, deliver
 from wardian.solvers.pool.ledger import book_conversion
 from wardian.solvers.pool.requests import Places
 from wardian.solvers.pool.resources import Resources
@@ -47,6 +48,7 @@ class Pool(Process[PoolConfig]):
         """The resources' names, sorted. Every array over resources has this order."""
         self._flows = Flows(config, self._stock, self.inputs)
         self._medium = None if config.medium is None else self.link("medium", config.medium, Medium)
+        self._warn_of_idle_medium()
         diffusions = {
             f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
         }
@@ -89,7 +91,7 @@ class Pool(Process[PoolConfig]):
         """
         places = Places.of(cells, self._grid)
         if not isinstance(requests, Mapping):
-            matrix = np.asarray(requests, np.float64)
+            matrix = numbers("requests", requests)
             if matrix.shape != (len(self.resources), len(places.at)):
                 remedy = f"needs the rows {', '.join(self.resources)}, and a column for each cell"
                 raise bad_input("requests", matrix.tolist(), remedy)
@@ -125,17 +127,14 @@ class Pool(Process[PoolConfig]):
         if not 0 <= efficiency <= 1:
             raise bad_input("efficiency", efficiency, "give a number from 0 to 1")
         places = Places.of(cells, self._grid)
-        moved, totals = places.gathered(places.amounts("amounts", amounts)), []
+        moved = places.gathered(places.amounts("amounts", amounts))
         values, remainders, ledger = self._stock.parts()
-        for index, operation in (source, storage.take), (target, storage.give):
-            value, remainder = values[index, places.cells], remainders[index, places.cells]
-            operation(value, remainder, moved)
-            values[index, places.cells], remainders[index, places.cells] = value, remainder
-            totals.append(total(moved))
-        work, heat = book_conversion(
-            ledger, source, target, (totals[0], totals[1]), float(efficiency)
-        )
-        return totals[0], work, heat
+        both = np.array([[source], [target]]), places.cells
+        value, remainder = values[both], remainders[both]
+        storage.take(value[0], remainder[0], moved)
+        totals, _ = deliver(value, remainder, (0, 1), moved, np.empty_like(moved))
+        values[both], remainders[both] = value, remainder
+        return totals[0], *book_conversion(ledger, source, target, totals, float(efficiency))
 
     def inventory(self) -> dict[str, dict[str, float]]:
         """Each resource's `mass` and `potential`, remainders included."""
@@ -194,6 +193,11 @@ class Pool(Process[PoolConfig]):
             "moved": self._flows.rows["moved"],
             **{f"traded_{visitor}": traded for visitor, traded in self._traded.items()},
         }
+
+    def _warn_of_idle_medium(self) -> None:
+        for block in self.context.partners:
+            if block.partition("_")[0] == "medium" and "medium" not in self.config.model_fields_set:
+                self.inputs.warn("medium", f"is not set, so {block} has no effect here; name it")
 
     def _index(self, key: str, resource: str) -> int:
         index = self._stock.find(self.inputs, key, resource)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.arrays import Floats, Ints
 from wardian.solvers.errors import bad_input
 from wardian.solvers.grid import Grid
+from wardian.solvers.inputs import numbers
 from wardian.solvers.schema import LARGEST_FLOAT32
 
 
@@ -32,7 +33,7 @@ class Places:
 
     def amounts(self, key: str, given: ArrayLike) -> Floats:
         """One checked amount for each entry."""
-        amounts = np.asarray(given, np.float64)
+        amounts = numbers(key, given)
         if amounts.shape not in ((), self.at.shape):
             remedy = f"give one number, or one for each of the {len(self.at)} cells"
             raise bad_input(key, amounts.tolist(), remedy)

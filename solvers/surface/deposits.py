@@ -127,6 +127,8 @@ def build_depositors(config: SurfaceConfig, inputs: Inputs) -> list[Depositor]:
     depositors: list[Depositor] = []
     for name, row in by_name(config.deposits):
         key = f"deposits.{name}"
+        if row.amount > row.capacity and "capacity" not in row.model_fields_set:
+            inputs.warn(f"{key}.amount", f"is cut to the default `capacity` of {row.capacity:g}")
         if isinstance(row, PlaceDeposit):
             depositors.append(_Place(row, inputs.grid))
         elif isinstance(row, PathDeposit):

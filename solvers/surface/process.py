@@ -10,6 +10,7 @@ from wardian.solvers.budget import Budget
 from wardian.solvers.context import Context
 from wardian.solvers.errors import bad_input
 from wardian.solvers.grid import Grid
+from wardian.solvers.inputs import is_finite, numbers
 from wardian.solvers.process import Exchanges, Process, Variable
 from wardian.solvers.summation import accumulate, total
 from wardian.solvers.surface import ledger
@@ -110,15 +111,15 @@ class Surface(Process[SurfaceConfig]):
         capacity: float = DEFAULT_CAPACITY,
     ) -> Floats:
         """Drop at each [x, z] in turn, between ticks, and return what each drop really added."""
-        places = np.asarray(positions, np.float64)
+        places = numbers("positions", positions)
         places = places.reshape(-1, 2) if places.shape in ((0,), (2,)) else places
         if places.ndim != 2 or places.shape[1] != 2 or not np.isfinite(places).all():
             raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
-        amounts = np.asarray(amount, np.float64)
+        amounts = numbers("amount", amount)
         if amounts.shape not in ((), (len(places),)) or not np.all(amounts >= 0):
             remedy = "give a number of at least 0, or one for each position"
             raise bad_input("amount", amounts.tolist(), remedy)
-        if not 0 <= capacity < np.inf:
+        if not (is_finite(capacity) and capacity >= 0):
             raise bad_input("capacity", capacity, "give a finite number of at least 0")
         drops = make_drops(self._grid, self.tick, places[:, 0], places[:, 1], amounts, capacity)
         apply_drops(self._transport.field, drops)
@@ -126,7 +127,7 @@ class Surface(Process[SurfaceConfig]):
         return drops["added"].copy()
 
     def set_series(self, key: str, value: float) -> None:
-        if np.isfinite(value):
+        if is_finite(value):
             self._planner.check_substeps({key: value})
         self.inputs.check()
         super().set_series(key, value)
@@ -162,11 +163,15 @@ class Surface(Process[SurfaceConfig]):
 
     def budgets(self) -> Mapping[str, Budget]:
         entries = self._ledger[:, 0].tolist()
+        initial, stock = entries[ledger.INITIAL], total(self._transport.field)
+        withdrawn, returned = sum((t[:, 0] for t in self._traded.values()), np.zeros(2)).tolist()
         mass = Budget(
-            initial=entries[ledger.INITIAL],
-            stock=total(self._transport.field),
+            initial=initial,
+            stock=stock,
             flows={name: entries[row] for name, row in self._flows.items()},
             tolerance=1e-10 + 2e-16 * int(self._substeps[0]),
+            # What passed through cancels in `transferred`, but its rounding stays.
+            scale=max(initial, stock) + 2 * min(-withdrawn, returned),
         )
         return {"mass": mass}
 

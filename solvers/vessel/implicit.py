@@ -216,6 +216,10 @@ def _admit(
             return np.nan
     if len(model.matter.transitions):
         find_phases(model, at.trial, applied, model.state.books[0].temperature)
+        for transition in model.matter.transitions:
+            explained += _ROUNDING * (
+                abs(at.trial[transition.origin, 0]) + abs(at.trial[transition.to, 0])
+            )
     for index in range(len(amounts)):
         if at.trial[index, 0] < 0:
             if at.trial[index, 0] < -trace:

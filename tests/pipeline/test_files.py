@@ -36,6 +36,8 @@ def table(text):
         "\ufeffname,tick,seed_mass\r\nNA,1,0.5\r\n007,2,\r\nçà,3,1.25",
         "Plot 4, spring\n\n Name ;TICK;Seed Mass\nNA;1;0,5\n;;\n007;2;\nçà;3;1,250\n",
         "tick\tnotes\tname\tseed_mass\t\n1\tx\tNA\t.5\t\n2.0\t\t007\t\t\n3\t\tçà\t125e-2\t\n",
+        ",name,tick,seed_mass\n0,NA,1,0.5\n4,007,2,\n7,çà,3,1.25\n",
+        "name;tick;seed_mass\nNA;1;0.5\n007;2;\nçà;3;1.250\n",
         '"name", "tick", "seed_mass"\rNA, 1, "0,5"\r"007", 2,\rçà, 3, "1,25"\r',
     ],
 )
@@ -57,6 +59,8 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("name;tick\na;2.000", "decimal or part thousands"),
         ("name;tick;seed_mass\na;1;1,250", "decimal or part thousands"),
         ("name;tick;seed_mass\na;1;0,5\nb;1;1.250", "line 3.*decimal or part thousands"),
+        ("name;tick;seed_mass\na;1;950\nb;1;1.250", "line 3.*decimal or part thousands"),
+        (",name,tick\nfirst,a,1", "column 1 has no header"),
         ("name,tick,seed_mass\na,1,nan", "finite number"),
         ("name,tick,Tick\na,1,2", "column 3 repeats the header"),
         ("name,tick,sead_mass\na,1,2", "column 3 .* did you mean 'seed_mass'"),
@@ -73,7 +77,12 @@ def test_a_doubtful_table_is_refused_with_its_line(text, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["1.5,2,3\n4,5,6.25\n", "\ufeffA map\r\n\r\n1,5;2;3;\r\n4;5;6,25;"]
+    "text",
+    [
+        "1.5,2,3\n4,5,6.25\n",
+        "# A map\n 1.5  2 3\n4 5 6.25 \n",
+        "\ufeffA map\r\n\r\n1,5;2;3;\r\n4;5;6,25;",
+    ],
 )
 def test_a_field_from_csv(text):
     Path("f.csv").write_bytes(text.encode())
@@ -107,6 +116,20 @@ def test_a_netcdf_field_is_matched_by_dimension_name(change):
     packing = {"dtype": "int16", "scale_factor": 0.25, "_FillValue": -1}
     change(labelled()).to_netcdf("f.nc", encoding={"c": packing})
     np.testing.assert_equal(initial("f.nc", variable="c"), FIELD)
+
+
+@pytest.mark.parametrize(
+    "dimension, labels, label",
+    [
+        ("z", [0, 1], 1),
+        ("time", np.array(["2020-01-01", "2020-01-02"], "M8[ns]"), "2020-01-02"),
+        ("kind", np.array([b"7", b"007"]), "007"),
+    ],
+)
+def test_a_further_dimension_is_selected_by_its_label(dimension, labels, label):
+    layers = xr.concat([labelled().rename(z="y") * factor for factor in (0, 1)], dimension)
+    layers.assign_coords({dimension: labels}).to_netcdf("f.nc", format="NETCDF3_CLASSIC")
+    np.testing.assert_equal(initial("f.nc", select={dimension: label}), FIELD)
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ surface:
     assert edited == {"background": 1, "shapes": {"a": {"kind": "noise", "value": 4}}}
 
 
+@pytest.mark.filterwarnings("ignore:vars.* has no effect")
 def test_references_resolve_after_the_overrides():
     text = r"""
 name: run ${vars.a} of \${all}
@@ -165,3 +166,36 @@ def test_any_yaml_gives_plain_data_or_a_clear_error(pieces):
         assert str(error).startswith("key = 'source': ")
     else:
         assert parse_yaml(format_yaml([tree]), "key", "source") == [tree]
+
+
+@pytest.mark.parametrize(
+    "text, words, warning",
+    [
+        ("vars: {wind: 0}\nsurface: {decay: '${vars.wind}'}", ["vars.wnid=1"], "mean 'wind'"),
+        ("surface:\n  deposits:\n    well:\n", [], "surface.deposits.well: is blank"),
+        ("surface: {deposits: {a: {at: [0, 0], amount: 9}}}", [], "default `capacity`"),
+        ("", ["processes=[medium,pool]"], "pool.medium: is not set"),
+        ("", ["hydra.sweep.dir=here"], "hydra.sweep.dir: has no effect"),
+        ("", ["-m", "hydra.run.dir=here"], "hydra.run.dir: has no effect"),
+    ],
+)
+def test_what_would_go_unnoticed_draws_a_warning(command, text, words, warning):
+    done = command(write("s.yaml", BASE + text), *words)
+    assert (done.status, done.err.count(warning)) == (0, 1)
+
+
+def test_removing_an_inherited_row_draws_no_warning():
+    text = "defaults: [experiment: trail]\nsurface: {deposits: {food: null}}"
+    assert "food" not in wardian.run(write("s.yaml", text), "ticks=1").config
+
+
+def test_names_that_look_like_numbers_keep_their_spelling(command):
+    done = command(write("s.yaml", BASE + "name: 1.10"), "hydra.run.dir=2026_12_26")
+    assert (done.dataset.title, done.path.parent.name) == ("1.10", "2026_12_26")
+    assert command("s.yaml", "name=2.50", "ticks=1_0").dataset.title == "2.50"
+
+
+def test_a_var_set_on_a_resolved_config_is_said_to_have_no_effect():
+    config = parse_yaml(wardian.run("chemostat", ["ticks=1"]).config, "", "")
+    with pytest.warns(wardian.WardianWarning, match="vars.dilution: has no effect"):
+        wardian.run(config, ["vars.dilution=0.2"])

@@ -165,3 +165,23 @@ def test_a_terminal_sees_the_jobs_go_by():
             shown += os.read(ours, 4096)
     os.close(ours)
     assert b"1/2" in shown
+
+
+def test_a_job_does_not_start_on_a_file_that_has_changed(command):
+    Path("rain.csv").write_text("tick,rain\n0,1\n")
+    words = "surface.supply={file:rain.csv,column:rain}", "ticks=1,2", "hydra.sweep.dir=s"
+    first = command("-m", *words).dataset
+    shutil.rmtree("s/1")
+    Path("rain.csv").write_text("tick,rain\n0,100\n")
+    done = command("resume", "s")
+    assert done.status == 1
+    assert "surface.supply: its file has changed" in done.out
+    Path("rain.csv").write_text("Rain;Tick\n1;0\n")
+    xr.testing.assert_equal(command("resume", "s").dataset, first)
+
+
+def test_merged_runs_are_named_by_their_folders(command):
+    for name in ("wet", "dry"):
+        command("ticks=1", f"hydra.run.dir=runs/{name}")
+    assert command("merge", "runs").dataset.folder.values.tolist() == ["dry", "wet"]
+    assert "wet" in command("report", "runs").out

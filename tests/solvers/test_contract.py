@@ -93,6 +93,20 @@ print(values[0])
     assert python("-c", script).out == "compiled\n2.0\n"
 
 
+def test_the_compile_cache_never_serves_the_code_of_another_signature(python, tmp_path):
+    script = """
+import numpy
+from wardian.solvers.summation import sum_flat
+print(sum_flat(numpy.ones(3)), sum_flat(numpy.ones(4, numpy.float32)))
+"""
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert python("-c", script, **cache).out == "3.0 4.0\n"
+    first, second = tmp_path.rglob("*.nbc")
+    first.write_bytes(second.read_bytes())
+    second.write_bytes(b"")
+    assert python("-c", script, **cache).out == "3.0 4.0\n"
+
+
 def test_the_compile_cache_works_when_the_install_cannot_be_written_to(python, tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(wardian.__file__).parent, tmp_path / "wardian", ignore=ignored)

@@ -206,3 +206,30 @@ def test_planting_between_ticks_keeps_the_seedlings_and_the_books():
 def test_a_bad_coupling_is_named(override, message):
     with pytest.raises(InputError, match=message):
         wardian.run("terrarium", [override])
+
+
+def test_mass_that_only_passes_through_a_surface_passes_the_audit():
+    result = wardian.run(
+        {
+            "ticks": 300,
+            "grid": {"nx": 7, "nz": 5},
+            "processes": ["pool", "transfer_up", "surface", "transfer_down"],
+            "pool": {"resources": {"a": {"initial": 0.7}, "b": {}}},
+            "transfer_up": {
+                "from": "pool.a",
+                "to": "surface",
+                "rate": 0.37,
+                "mask": np.linspace(1, 2, 35).reshape(5, 7).tolist(),
+            },
+            "surface": {"diffusion": 0.1, "decay": 0},
+            "transfer_down": {"from": "surface", "to": "pool.b", "rate": 50},
+        }
+    )
+    assert result.pool_mass.sel(resource="b")[-1] == pytest.approx(0.7 * 35)
+
+
+def test_two_blocks_cannot_share_a_budgets_name():
+    scenario = {"grid": {"nx": 2, "nz": 2}, "processes": ["pool", "pool_mass"], "ticks": 1}
+    scenario |= {"pool": {"resources": {"potential": {}}}, "pool_mass": {"resources": {"a": {}}}}
+    with pytest.raises(InputError, match="has the budget pool_mass_potential"):
+        wardian.run(scenario)

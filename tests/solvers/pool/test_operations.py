@@ -150,3 +150,16 @@ def test_no_cycle_of_operations_gains_energy():
         pool.convert("substrate_b", "byproduct", [0, 0], 1e-3 * random.random(), 1.0)
         assert in_hand >= 0
         assert pool.read("potential").sum() + 4 * in_hand + pool.read("work") <= 42 * (1 + 1e-15)
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+def test_what_a_far_fuller_cell_cannot_resolve_is_not_converted(by_row):
+    resources = {
+        "rich": {"initial": 1e-12, "potential": 2},
+        "poor": {"initial": 1e6, "potential": 1},
+    }
+    conversions = {"c": {"from": "rich", "to": "poor", "rate": 1}}
+    pool = Pool(PoolConfig(resources=resources, conversions=conversions), Grid(nx=2, nz=1))
+    pool.advance(5) if by_row else pool.convert("rich", "poor", [[0, 0], [1, 0]], 1e-12)
+    assert pool.inventory()["rich"]["mass"] == pytest.approx(2e-12, rel=1e-7, abs=0)
+    assert pool.read("work") + pool.read("heat") < 1e-24
