@@ -201,7 +201,8 @@ def _admit(
     amounts, unexplained = model.state.amounts, model.scratch
     rounding = 0.0
     for index in range(len(amounts)):
-        rounding += work.sizes[index]
+        # Even with its remainder, an amount cannot follow a change that is small enough.
+        rounding += work.sizes[index] + _ROUNDING * amounts[index, 0]
         unexplained[index] = at.offset[index]
         at.trial[index, 0], at.trial[index, 1] = amounts[index, 0], amounts[index, 1]
         accumulate(at.trial[index], at.offset[index])

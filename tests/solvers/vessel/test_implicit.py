@@ -100,6 +100,32 @@ def test_the_real_dimer_is_at_equilibrium_after_a_tick(isothermal):
         assert result.vessel_rate[0] / 0.04 == pytest.approx(2e5, rel=0.9)
 
 
+@pytest.mark.parametrize("oxygen", [3.16e-4, 1e-3, 5e-3])
+def test_a_vessel_rests_once_a_reagent_is_spent(oxygen):
+    """Steps then move less than an amount can hold, which is no leak."""
+    burnt = vessel(
+        charge={"CO": 0.01385, "O2": oxygen, "N2": 1},
+        reactions={"burn": reaction("2 CO + O2 <=> 2 CO2", 132.84)},
+        volume=0.03,
+        temperature=1017,
+        isothermal=True,
+        integrator="implicit",
+    )
+    assert moles(advanced(burnt, 100))["CO2"] == pytest.approx(2 * oxygen, rel=1e-12)
+
+
+def test_a_saturated_vapour_rests_beside_a_reaction_at_equilibrium():
+    damp = vessel(
+        charge={"H2O_l": 1, "N2O4": 0.004},
+        reactions={"split": reaction("N2O4 <=> 2 NO2", 1e3)},
+        transitions={"boil": WATER["boil"] | {"temperature": "saturation"}},
+        temperature=330,
+        integrator="implicit",
+    )
+    settled = moles(advanced(damp, 2))
+    assert moles(advanced(damp, 100)) == pytest.approx(settled, rel=1e-9)
+
+
 def test_a_reactant_of_order_zero_runs_out_and_one_that_is_fed_is_passed_on():
     rows = {"feed": reaction("C => A", 0.01), "use": reaction("A => B", 400, orders={"A": 0})}
     fed = advanced(with_isomers("ABC", charge={"A": 1, "C": 1}, reactions=rows), 5)
