@@ -1,5 +1,6 @@
 """Opens what Wardian wrote. A file is data: nothing that it names is imported, called or read."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -54,6 +55,8 @@ def reading(path: Path) -> Iterator[None]:
     except MemoryError:
         raise bad_input("path", str(path), "holds arrays past the limit of free memory") from None
     except (OSError, RuntimeError, LookupError, AttributeError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise  # A full disk is no fault of the file that is being read.
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         remedy = f"is cut short, damaged, edited or no NetCDF file ({cause}); use an intact copy"
         raise bad_input("path", str(path), remedy) from error

@@ -1,9 +1,12 @@
 """What the command line shows. Users' text is never read as markup."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
 
 from rich.console import Console
 from rich.table import Table
@@ -16,11 +19,20 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) i
 
 
 def say(text: str) -> None:
-    print(text.translate(_CONTROLS), flush=True)
+    _write(text, sys.stdout)
 
 
 def complain(text: str) -> None:
-    print(text.translate(_CONTROLS), file=sys.stderr, flush=True)
+    _write(text, sys.stderr)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    try:
+        print(text.translate(_CONTROLS), file=stream, flush=True)
+    except BrokenPipeError:
+        # A reader that has seen enough, such as `head`, must not stop a sweep or fail a command.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -146,6 +146,26 @@ def test_a_terminal_gets_a_progress_bar_with_the_name_as_text():
     assert b"[red]x " in shown
 
 
+def test_a_reader_that_leaves_early_stops_nothing():
+    for words in (["-m", "ticks=5,6", "hydra.sweep.dir=s"], ["report", "s/0"]):
+        reader, writer = os.pipe()
+        os.close(reader)
+        done = subprocess.run(
+            [sys.executable, "-m", "wardian", *words], stdout=writer, stderr=subprocess.PIPE
+        )
+        os.close(writer)
+        assert done.returncode == 0
+        assert b"Broken" not in done.stderr
+    assert xr.load_dataset("s/sweep.nc").status.values.tolist() == ["complete"] * 2
+
+
+def test_a_full_disk_is_not_blamed_on_the_result_that_is_drawn(command):
+    Path("full.png").symlink_to("/dev/full")
+    done = command("plot", command("ticks=5").path, "-o", "full.png")
+    assert done.status == 1
+    assert "No space left" in done.err
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_closes_the_file_as_interrupted(number):
     words = [sys.executable, "-m", "wardian", "ticks=1e12", "hydra.run.dir=run"]
