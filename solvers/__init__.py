@@ -1,12 +1,12 @@
 """Solvers that a script or a game loop drives with NumPy arrays, and the contract they share."""
 
-from wardian.solvers.budget import Budget
-from wardian.solvers.context import Context
-from wardian.solvers.fields import FieldSpec
-from wardian.solvers.grid import Grid
-from wardian.solvers.process import Process, Refusal, Variable
-from wardian.solvers.schema import Config
-from wardian.solvers.series import SeriesSpec
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Process, Refusal, Variable
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import Config
+from wardian.solvers.values.series import SeriesSpec
 
 __all__ = [
     "Budget",

@@ -6,9 +6,9 @@ import itertools
 import json
 from pathlib import Path
 
-from wardian.pipeline.outline import SCENARIO, Outline
-from wardian.pipeline.registry import SHIPPED_SOLVERS, process_class
-from wardian.pipeline.settings import Settings
+from wardian.pipeline.scenario.outline import SCENARIO, Outline
+from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, process_class
+from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers import Config, FieldSpec, SeriesSpec
 
 PAGE = Path(__file__).parent.parent / "docs/reference.md"

@@ -8,7 +8,7 @@ import hypothesis
 import pytest
 import xarray as xr
 
-from wardian.pipeline.cli import main
+from wardian.pipeline.cli.application import main
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60

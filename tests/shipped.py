@@ -1,8 +1,8 @@
 """The shipped configs, for tests that drive a solver without the pipeline."""
 
-from wardian.pipeline.compose import SHIPPED, Composer
-from wardian.pipeline.launch import prepare
-from wardian.pipeline.yaml_text import parse_yaml
+from wardian.pipeline.cli.launch import prepare
+from wardian.pipeline.inputs.yaml_text import parse_yaml
+from wardian.pipeline.scenario.compose import SHIPPED, Composer
 
 EXPERIMENTS = list(Composer().options("experiment"))
 VALLEY_SPECIES = parse_yaml((SHIPPED / "species/valley.yaml").read_text("utf-8"), "", "")

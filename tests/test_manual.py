@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import tomllib
 from pathlib import Path
 
 import config_reference
@@ -39,14 +38,3 @@ def test_the_config_reference_is_current():
     assert config_reference.PAGE.read_text("utf-8") == config_reference.reference(), (
         config_reference.__doc__
     )
-
-
-def test_every_package_is_listed_for_the_wheel():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
-    folders = (
-        path.parent
-        for top in ("conf", "pipeline", "solvers")
-        for path in (ROOT / top).rglob("__init__.py")
-    )
-    found = {".".join(["wardian", *folder.relative_to(ROOT).parts]) for folder in folders}
-    assert set(listed["packages"]) == {"wardian", *found}

@@ -1,6 +1,6 @@
 """Small vessels that several test files use."""
 
-from wardian.pipeline.files import FileReader
+from wardian.pipeline.inputs.files import FileReader
 from wardian.solvers import Context
 from wardian.solvers.vessel import Vessel, VesselConfig
 

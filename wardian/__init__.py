@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from wardian.solvers.errors import InputError, WardianWarning
+from wardian.solvers.values.errors import InputError, WardianWarning
 
 if TYPE_CHECKING:
     import xarray
@@ -38,6 +38,6 @@ def run(
     Raises `InputError` before anything runs, or `RunFailed`.
     """
     # Imported here, so that a game loop pays for neither Hydra nor xarray.
-    from wardian.pipeline.api import run_to_dataset
+    from wardian.pipeline.run.api import run_to_dataset
 
     return run_to_dataset(scenario, overrides, output)

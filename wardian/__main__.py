@@ -1,6 +1,6 @@
 import sys
 
-from wardian.pipeline.cli import main
+from wardian.pipeline.cli.application import main
 
 if __name__ == "__main__":
     sys.exit(main())

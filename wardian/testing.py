@@ -1,5 +1,5 @@
 """For the authors of solvers: the checks that every shipped solver passes too."""
 
-from wardian.solvers.conformance import check_process
+from wardian.solvers.contract.conformance import check_process
 
 __all__ = ["check_process"]

@@ -15,7 +15,7 @@ from wardian.solvers.flora.drawing import draw
 from wardian.solvers.flora.grammar import stroke_counts, with_built_in
 from wardian.solvers.flora.species import TRAITS
 from wardian.solvers.flora.stands import LIMITS
-from wardian.solvers.schema import checked
+from wardian.solvers.values.schema import checked
 
 _FORM = "row_grammar", "row_part", "row_seg", "drawing_generation"
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from wardian.solvers.arrays import Array
+from wardian.solvers.compiler.arrays import Array
 
 MOST_LINES = 10
 _MOST_PIXELS = 800

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.registry import view_of
+from wardian.pipeline.scenario.registry import view_of
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, axis_label
 

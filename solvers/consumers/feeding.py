@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.numerics.summation import accumulate
 from wardian.solvers.pool.tab import available
-from wardian.solvers.summation import accumulate
 
 NOWHERE = -1
 # `excretes` and `remains` index the tab's credits. `dying` is the share that dies in a tick.

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Array
-from wardian.solvers.budget import Budget
+from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.consumers.config import Consumer, ConsumersConfig
 from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, feed, move
-from wardian.solvers.context import Context
-from wardian.solvers.elementary import first_order_share
-from wardian.solvers.grid import Grid
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.pool.tab import Tab
-from wardian.solvers.process import Exchanges, Process, Variable
-from wardian.solvers.schema import LARGEST_FLOAT32, by_name
-from wardian.solvers.summation import total
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import LARGEST_FLOAT32, by_name
 
 TOLERANCE = 1e-10
 _FASTEST_GROWTH = 0.1

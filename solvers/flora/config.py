@@ -4,9 +4,9 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
-from wardian.solvers.fields import FieldSpec
 from wardian.solvers.flora.grammar import MOST_GENERATIONS, Grammar
-from wardian.solvers.schema import (
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.schema import (
     Config,
     Count,
     FileName,
@@ -20,7 +20,7 @@ from wardian.solvers.schema import (
     Rows,
     Share,
 )
-from wardian.solvers.series import SeriesSpec
+from wardian.solvers.values.series import SeriesSpec
 
 # Products of a few such numbers stay finite.
 LARGEST = 1e50

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.compiled import inlined
+from wardian.solvers.compiler.kernels import inlined
 
 
 def disc_cells(radius: float) -> int:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, digest, read_only
-from wardian.solvers.compiled import kernel
-from wardian.solvers.elementary import cos, sin
+from wardian.solvers.compiler.arrays import Array, Floats, digest, read_only
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.flora.grammar import Grammar, rewritten
+from wardian.solvers.numerics.elementary import cos, sin
 
 MOST_PIXELS_ACROSS = 512
 _STROKE, _LEFT, _RIGHT, _SAVE, _RESTORE = b"F+-[]"

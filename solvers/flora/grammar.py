@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from wardian.solvers.schema import Config, Rows
+from wardian.solvers.values.schema import Config, Rows
 
 MOST_GENERATIONS = 64
 MOST_STROKES = 10**6

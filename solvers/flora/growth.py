@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from wardian.solvers.arrays import Array
-from wardian.solvers.compiled import kernel
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.roots import catch, claim
 from wardian.solvers.flora.stands import StandParts
-from wardian.solvers.summation import accumulate
+from wardian.solvers.numerics.summation import accumulate
 
 # Running totals. Each comes from the stands' own rates, so that the soil can contradict it.
 LEDGER = np.dtype(

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.flora.config import LifeCycle
 from wardian.solvers.flora.species import SpeciesTable, generation_at
 from wardian.solvers.flora.stands import LEDGER_LINE, UNNAMED, Stands, sown
-from wardian.solvers.grid import Grid, ground_mask
-from wardian.solvers.randomness import branch, uniform
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.numerics.randomness import branch, uniform
+from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.values.grid import Grid, ground_mask
 
 _NO_SEED = -1
 

@@ -7,8 +7,8 @@ the stands and their discs, however many share a cell.
 
 from typing import Any
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.flora.discs import disc_rows, disc_span
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.process import Variable
 from wardian.solvers.flora.drawing import Drawing, frame
 from wardian.solvers.flora.light import shade_ground
 from wardian.solvers.flora.pool_soil import PoolSoil
@@ -17,8 +18,7 @@ from wardian.solvers.flora.roots import count_in_root_discs
 from wardian.solvers.flora.soil import OwnSoil
 from wardian.solvers.flora.species import TRAITS, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import LIMITS, Stands
-from wardian.solvers.grid import Grid, ground_mask
-from wardian.solvers.process import Variable
+from wardian.solvers.values.grid import Grid, ground_mask
 
 _Reader = Callable[[], ArrayLike]
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardian.solvers.arrays import Array
-from wardian.solvers.context import Column
-from wardian.solvers.errors import suggest
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.reader import Column
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Scatter, Stand
 from wardian.solvers.flora.species import SpeciesTable
 from wardian.solvers.flora.stands import BYTES_PER_STAND, STAND, Stands, sown
-from wardian.solvers.grid import GROUND, Grid, ground_mask
-from wardian.solvers.inputs import Inputs
-from wardian.solvers.randomness import branch, counter_of
-from wardian.solvers.schema import LARGEST_INTEGER, by_name
-from wardian.solvers.shapes import add_noise
+from wardian.solvers.numerics.randomness import branch, counter_of
+from wardian.solvers.values.errors import suggest
+from wardian.solvers.values.grid import GROUND, Grid, ground_mask
+from wardian.solvers.values.schema import LARGEST_INTEGER, by_name
+from wardian.solvers.values.shapes import add_noise
 
 _MOST_PROBLEMS = 20
 _COLUMNS = (

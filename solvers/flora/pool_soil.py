@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.process import Exchanges, Process
 from wardian.solvers.flora.config import Soil
 from wardian.solvers.flora.growth import grow
 from wardian.solvers.flora.roots import CELL, settle
 from wardian.solvers.flora.soil import TOLERANCE
 from wardian.solvers.flora.stands import StandParts, Stands
-from wardian.solvers.grid import ground_mask
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.pool.tab import Tab, available
-from wardian.solvers.process import Exchanges, Process
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.values.grid import ground_mask
 
 
 class PoolSoil:

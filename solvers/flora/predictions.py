@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.flora.species import generation_at
 
 DESCRIPTIONS = {

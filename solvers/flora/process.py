@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, digest
-from wardian.solvers.budget import Budget
-from wardian.solvers.context import Context
-from wardian.solvers.errors import bad_input, suggest
+from wardian.solvers.compiler.arrays import Array, digest
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species, Stand
 from wardian.solvers.flora.drawing import Drawing, frame_digest
 from wardian.solvers.flora.growth import LEDGER
@@ -21,10 +21,10 @@ from wardian.solvers.flora.roots import CELL
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import BYTES_PER_STAND, LEDGER_LINE
-from wardian.solvers.grid import Grid
-from wardian.solvers.process import Exchanges, Group, Process, Variable
-from wardian.solvers.schema import checked
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.values.errors import bad_input, suggest
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import checked
 
 _TICKS_AT_ONCE = 4096
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.flora.discs import disc_rows, disc_span
 from wardian.solvers.flora.stands import LIGHT, NUTRIENT, WATER
 

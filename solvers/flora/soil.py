@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import Exchanges
 from wardian.solvers.flora.config import LARGEST, FloraConfig
 from wardian.solvers.flora.growth import grow
 from wardian.solvers.flora.roots import CELL, settle
 from wardian.solvers.flora.stands import StandParts
-from wardian.solvers.grid import ground_mask
-from wardian.solvers.inputs import Inputs
-from wardian.solvers.process import Exchanges
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.values.grid import ground_mask
 
 TOLERANCE = 1e-10
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from wardian.solvers.arrays import Array, Floats, Ints
-from wardian.solvers.context import Column
-from wardian.solvers.errors import NO_VALUE, suggest
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.reader import Column
 from wardian.solvers.flora.config import FloraConfig, Species
 from wardian.solvers.flora.discs import disc_cells
 from wardian.solvers.flora.drawing import Drawing, draw
 from wardian.solvers.flora.grammar import MOST_GENERATIONS, stroke_counts, with_built_in
-from wardian.solvers.inputs import Inputs
-from wardian.solvers.schema import by_name, remedy_for
+from wardian.solvers.values.errors import NO_VALUE, suggest
+from wardian.solvers.values.schema import by_name, remedy_for
 
 TRAITS = tuple(Species.model_fields)
 # `grammar` is an index, and `crown_cells` counts the crown's whole disc.

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, Ints
-from wardian.solvers.errors import NO_VALUE, bad_input
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.flora.config import WIDEST
 from wardian.solvers.flora.species import ROW
-from wardian.solvers.grid import Grid
+from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.grid import Grid
 
 LIMITS = ("none", "light", "water", "nutrient")
 NONE, LIGHT, WATER, NUTRIENT = range(4)

@@ -1,7 +1,7 @@
 """The settings of a medium block."""
 
-from wardian.solvers.fields import FieldSpec
-from wardian.solvers.schema import Config, PositiveCount, Rows
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.schema import Config, PositiveCount, Rows
 
 
 class Change(Config):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, aligned_zeros
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats, aligned_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel
 
 
 @dataclass(frozen=True)

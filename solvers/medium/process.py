@@ -4,15 +4,15 @@ import bisect
 import functools
 from collections.abc import Mapping
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.context import Context
-from wardian.solvers.grid import Grid
-from wardian.solvers.inputs import numbers
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.medium.config import MediumConfig
 from wardian.solvers.medium.faces import Faces
-from wardian.solvers.process import Process, Variable
-from wardian.solvers.schema import LARGEST_FLOAT32, LARGEST_INTEGER, by_name
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import LARGEST_FLOAT32, LARGEST_INTEGER, by_name
 
 
 class Medium(Process[MediumConfig]):

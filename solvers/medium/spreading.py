@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardian.solvers.arrays import Floats, Ints
-from wardian.solvers.inputs import Inputs
+from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
-from wardian.solvers.process import MOST_SUBSTEPS
 
 _STABILITY_MARGIN = 0.85
 

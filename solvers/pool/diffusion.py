@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, aligned_zeros
-from wardian.solvers.compiled import inlined, kernel, out_of_line
-from wardian.solvers.grid import Grid
+from wardian.solvers.compiler.arrays import Array, aligned_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.pool.storage import stepped
-from wardian.solvers.threads import choose_threads, in_parallel
+from wardian.solvers.values.grid import Grid
 
 _DEEPEST = 16
 _CACHE_BYTES = 1_400_000

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array
-from wardian.solvers.compiled import kernel
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.numerics.summation import accumulate
 
 # Each flow's sign, inward positive.
 MASS_FLOWS = {"sourced": 1, "sunk": -1, "supplied": 1, "withdrawn": -1, "returned": 1}

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.grid import Grid
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.process import Variable
+from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.flows import Flows
 from wardian.solvers.pool.ledger import MASS_FLOWS
 from wardian.solvers.pool.resources import Resources
-from wardian.solvers.process import Variable
-from wardian.solvers.summation import total
+from wardian.solvers.values.grid import Grid
 
 TOLERANCE = 1e-6
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import kernel
-from wardian.solvers.context import Context
-from wardian.solvers.errors import bad_input
-from wardian.solvers.grid import Grid
-from wardian.solvers.inputs import numbers
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.contract.process import Exchanges, Group, Process, Variable, in_batches
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
 from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool import outputs, storage
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
 from wardian.solvers.pool.diffusion import Diffusion, diffuse
@@ -23,8 +23,8 @@ from wardian.solvers.pool.flows import Flows, apply_flows, deliver
 from wardian.solvers.pool.ledger import book_conversion
 from wardian.solvers.pool.requests import Places
 from wardian.solvers.pool.resources import Resources
-from wardian.solvers.process import Exchanges, Group, Process, Variable, in_batches
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.grid import Grid
 
 _TRADES = ("withdrawn", "returned")
 

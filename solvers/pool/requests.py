@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.arrays import Floats, Ints
-from wardian.solvers.errors import bad_input
-from wardian.solvers.grid import Grid
-from wardian.solvers.inputs import numbers
-from wardian.solvers.schema import LARGEST_FLOAT32
+from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import LARGEST_FLOAT32
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, aligned_zeros
-from wardian.solvers.errors import suggest
-from wardian.solvers.inputs import Inputs
+from wardian.solvers.compiler.arrays import Array, aligned_zeros
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.config import PoolConfig
 from wardian.solvers.pool.ledger import ENTRY
-from wardian.solvers.schema import LARGEST_FLOAT32
-from wardian.solvers.summation import total
+from wardian.solvers.values.errors import suggest
+from wardian.solvers.values.schema import LARGEST_FLOAT32
 
 _SMALLEST_FLOAT32 = 1.2e-38
 

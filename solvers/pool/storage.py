@@ -7,9 +7,9 @@ less than was asked, and reports what really moved.
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel, out_of_line
-from wardian.solvers.schema import LARGEST_FLOAT32
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.values.schema import LARGEST_FLOAT32
 
 
 @inlined

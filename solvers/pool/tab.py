@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined
-from wardian.solvers.inputs import Inputs
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.process import Pool
-from wardian.solvers.summation import accumulate, total
 
 
 @inlined

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, model_validator
 
-from wardian.solvers.fields import FieldSpec
-from wardian.solvers.schema import (
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.schema import (
     Config,
     FileName,
     NonNegative,
@@ -15,7 +15,7 @@ from wardian.solvers.schema import (
     form,
     keys_of,
 )
-from wardian.solvers.series import SeriesSpec
+from wardian.solvers.values.series import SeriesSpec
 
 DEFAULT_AMOUNT = 0.25
 DEFAULT_CAPACITY = 5.0

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, Ints
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.context import Column
-from wardian.solvers.grid import Grid, locate
-from wardian.solvers.inputs import Inputs
-from wardian.solvers.schema import by_name
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.reader import Column
 from wardian.solvers.surface.config import (
     LogDeposit,
     PathDeposit,
@@ -18,6 +16,8 @@ from wardian.solvers.surface.config import (
     Scheduled,
     SurfaceConfig,
 )
+from wardian.solvers.values.grid import Grid, locate
+from wardian.solvers.values.schema import by_name
 
 # `added` is what the cell really gained, and is filled in when the drop falls.
 DROP = np.dtype(

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel, out_of_line
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import ESCAPED, book, book_decay
 

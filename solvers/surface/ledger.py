@@ -1,8 +1,8 @@
 """The surface's running totals. Each is a pair: the value and its rounding remainder."""
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.summation import accumulate
 
 # `EXPECTED` is the stock that the ledger itself predicts. The closed box uses the first four rows.
 INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(7)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardian.solvers.errors import NO_VALUE
-from wardian.solvers.inputs import Inputs
-from wardian.solvers.process import MOST_SUBSTEPS
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.surface import rates
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.deposits import build_depositors, gather_drops
 from wardian.solvers.surface.transport import Schedule
+from wardian.solvers.values.errors import NO_VALUE
 
 _MOST_TICKS = 4096
 _MOST_DROPS = 2**18

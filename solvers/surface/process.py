@@ -5,14 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.context import Context
-from wardian.solvers.errors import bad_input
-from wardian.solvers.grid import Grid
-from wardian.solvers.inputs import is_finite, numbers
-from wardian.solvers.process import Exchanges, Process, Variable
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.inputs import is_finite, numbers
+from wardian.solvers.contract.process import Exchanges, Process, Variable
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.surface import ledger
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
 from wardian.solvers.surface.deposits import apply_drops, make_drops
@@ -20,6 +18,8 @@ from wardian.solvers.surface.general import GeneralTransport
 from wardian.solvers.surface.planning import Planner
 from wardian.solvers.surface.rates import STENCIL
 from wardian.solvers.surface.transport import Schedule, Transport
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.grid import Grid
 
 _LARGEST = 1e290
 _NO_TRANSPORT = np.zeros(1, STENCIL)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import kernel
-from wardian.solvers.elementary import exp
-from wardian.solvers.summation import two_sum
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.numerics.elementary import exp
+from wardian.solvers.numerics.summation import two_sum
 from wardian.solvers.surface.config import SurfaceConfig
 
 STABILITY_MARGIN = 0.85

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import LANES, Array, Floats, Ints, aligned_zeros
-from wardian.solvers.compiled import inlined, kernel, load, store
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, aligned_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel, load, store
+from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.surface.deposits import after_drop
-from wardian.solvers.threads import choose_threads, in_parallel
 
 DEPTH = 32
 _FRONTS = 8  # Rows that take a substep together, while their neighbours are in cache.

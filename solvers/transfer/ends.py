@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import kernel
-from wardian.solvers.errors import bad_input
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.process import Process
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.pool.tab import Tab, available
-from wardian.solvers.process import Process
-from wardian.solvers.summation import accumulate, total
 from wardian.solvers.surface.process import Surface
+from wardian.solvers.values.errors import bad_input
 
 
 class SurfaceEnd:

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import Field
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import kernel
-from wardian.solvers.context import Context
-from wardian.solvers.elementary import first_order_share
-from wardian.solvers.fields import FieldSpec
-from wardian.solvers.grid import Grid
-from wardian.solvers.process import Exchanges, Process, Variable
-from wardian.solvers.schema import LARGEST_FLOAT32, Config, Name
-from wardian.solvers.series import SeriesSpec
-from wardian.solvers.summation import accumulate, total
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Exchanges, Process, Variable
+from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.transfer.ends import end_at
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import LARGEST_FLOAT32, Config, Name
+from wardian.solvers.values.series import SeriesSpec
 
 
 class TransferConfig(Config):

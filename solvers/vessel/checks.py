@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.errors import NO_VALUE
-from wardian.solvers.inputs import Inputs
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.vessel import state
 from wardian.solvers.vessel.evaluator import evaluate
 from wardian.solvers.vessel.substances import Species

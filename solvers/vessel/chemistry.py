@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wardian.solvers.errors import NO_VALUE, InputError, Problem, suggest
-from wardian.solvers.inputs import Inputs
-from wardian.solvers.schema import checked
+from wardian.solvers.chemistry.equation import parse_equation
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, suggest
+from wardian.solvers.values.schema import checked
 from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
-from wardian.solvers.vessel.equation import parse_equation
 from wardian.solvers.vessel.mechanism import convert_mechanism
 from wardian.solvers.vessel.reactions import Step, build_step, patched
 from wardian.solvers.vessel.substances import Shelf, Species

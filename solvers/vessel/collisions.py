@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.elementary import exp, ln
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.elementary import exp, ln
 
 # k_low/k_high = exp(ln_a + b·ln T − theta/T). `share` multiplies the rate, `per_collider` is its
 # derivative by [M], and `per_kelvin` that of its logarithm by T.

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from wardian.solvers.schema import (
+from wardian.solvers.values.schema import (
     Config,
     Count,
     FileName,
@@ -17,7 +17,7 @@ from wardian.solvers.schema import (
     PositiveCount,
     Rows,
 )
-from wardian.solvers.series import SeriesSpec
+from wardian.solvers.values.series import SeriesSpec
 
 COLDEST, HOTTEST = 1.0, 1e5
 Kelvin: TypeAlias = Annotated[Number, Field(ge=COLDEST, le=HOTTEST)]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.summation import accumulate
 
 # As shares of each element: a drift that is worth restoring, and the most that may be left.
 _NOTICEABLE, _TOLERABLE = 4e-15, 2e-14

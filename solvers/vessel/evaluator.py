@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import kernel
-from wardian.solvers.elementary import exp, ln
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.numerics.elementary import exp, ln
 from wardian.solvers.vessel.kinetics import NO_SURFACE, Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter
 from wardian.solvers.vessel.tables import Tables

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wardian.solvers.arrays import Array
-from wardian.solvers.compiled import inlined
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.kernels import inlined
 from wardian.solvers.vessel.phases import progress
 from wardian.solvers.vessel.state import Model, State
 

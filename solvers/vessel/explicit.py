@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wardian.solvers.compiled import inlined
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.kernels import inlined
+from wardian.solvers.numerics.summation import accumulate
 from wardian.solvers.vessel.kinetics import NO_SURFACE, slot_slope, update_heat_effects
 from wardian.solvers.vessel.state import NOT_FINITE, OK, TOO_FEW, Model, apply_heat, refresh_rates
 from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Floats, padded_zeros
-from wardian.solvers.compiled import inlined, out_of_line
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.arrays import Floats, padded_zeros
+from wardian.solvers.compiler.kernels import inlined, out_of_line
+from wardian.solvers.numerics.summation import accumulate
 from wardian.solvers.vessel.elements import Elements, new_elements, restore_elements
 from wardian.solvers.vessel.jacobian import (
     Linearisation,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, padded_zeros
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats, padded_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.vessel.kinetics import (
     FORWARD,
     Kinetics,

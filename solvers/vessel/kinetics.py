@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.elementary import ln, power
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.elementary import ln, power
 from wardian.solvers.vessel.collisions import collide, exponentiate
 from wardian.solvers.vessel.phases import Matter
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, gas_volume, update_potentials

@@ -12,7 +12,7 @@ import math
 import re
 from typing import Any
 
-from wardian.solvers.vessel.formula import KILOGRAMS_PER_MOLE, parse_formula
+from wardian.solvers.chemistry.formula import KILOGRAMS_PER_MOLE, parse_formula
 
 # name | the report's code for the data | kg/m³ if condensed; then per piece, its range and a1 to a7
 _TABLE = """

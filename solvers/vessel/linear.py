@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import LANES, Floats, Ints, padded_zeros
-from wardian.solvers.compiled import inlined, kernel, load, store
+from wardian.solvers.compiler.arrays import LANES, Floats, Ints, padded_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel, load, store
 
 
 class Factors(NamedTuple):

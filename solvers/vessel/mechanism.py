@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 from typing import Any
 
-from wardian.solvers.vessel.equation import ANY_GAS, parse_equation
+from wardian.solvers.chemistry.equation import ANY_GAS, parse_equation
 from wardian.solvers.vessel.units import Units, number
 
 ONE_ATMOSPHERE = 101325.0

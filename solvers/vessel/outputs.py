@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.budget import Budget
-from wardian.solvers.process import Variable
-from wardian.solvers.summation import total
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.process import Variable
+from wardian.solvers.numerics.summation import total
 from wardian.solvers.vessel import events
 from wardian.solvers.vessel.evaluator import evaluate, measure
 from wardian.solvers.vessel.state import State

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.elementary import exp
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.elementary import exp
+from wardian.solvers.numerics.summation import accumulate
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
 from wardian.solvers.vessel.thermo import (
     GAS_CONSTANT,

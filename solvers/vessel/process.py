@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Array
-from wardian.solvers.budget import Budget
-from wardian.solvers.compiled import pack, specialised
-from wardian.solvers.context import Context
-from wardian.solvers.errors import suggest
-from wardian.solvers.grid import Grid
-from wardian.solvers.process import Group, Process, Refusal, Variable
-from wardian.solvers.schema import checked
-from wardian.solvers.series import Series
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.kernels import pack, specialised
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Group, Process, Refusal, Variable
+from wardian.solvers.values.errors import suggest
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import checked
+from wardian.solvers.values.series import Series
 from wardian.solvers.vessel import checks, tick
 from wardian.solvers.vessel.chemistry import gather_chemistry
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from wardian.solvers.errors import NO_VALUE
-from wardian.solvers.inputs import Inputs
+from wardian.solvers.chemistry.equation import ANY_GAS, Equation, parse_equation
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.vessel.config import Rate, Reaction
-from wardian.solvers.vessel.equation import ANY_GAS, Equation, parse_equation
 from wardian.solvers.vessel.substances import Shelf, Species
 
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.summation import accumulate
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.summation import accumulate
 from wardian.solvers.vessel.kinetics import Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter, hold, settle
 from wardian.solvers.vessel.thermo import gas_volume

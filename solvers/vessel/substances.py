@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from wardian.solvers.elementary import ln
-from wardian.solvers.errors import NO_VALUE, suggest
-from wardian.solvers.inputs import Inputs
+from wardian.solvers.chemistry.formula import KILOGRAMS_PER_MOLE, parse_formula
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.numerics.elementary import ln
+from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.vessel.config import Piece, Substance
-from wardian.solvers.vessel.formula import KILOGRAMS_PER_MOLE, parse_formula
 from wardian.solvers.vessel.library import library
 from wardian.solvers.vessel.thermo import GAS_CONSTANT
 

@@ -9,7 +9,7 @@ measure both orders. Stage i solves
 
 import numpy as np
 
-from wardian.solvers.arrays import Floats
+from wardian.solvers.compiler.arrays import Floats
 
 RODAS4, RODAS3 = range(2)
 MOST_STAGES = 6

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats, padded_zeros
-from wardian.solvers.compiled import pack
-from wardian.solvers.elementary import ln
+from wardian.solvers.compiler.arrays import Array, Floats, padded_zeros
+from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.numerics.elementary import ln
 from wardian.solvers.vessel.chemistry import Change, Chemistry
 from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
 from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, REACTION, SLOT, TERM, Kinetics

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
-from wardian.solvers.elementary import ln
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.elementary import ln
 
 GAS_CONSTANT = 8.31446261815324  # J/(mol K)
 STANDARD_TEMPERATURE = 298.15

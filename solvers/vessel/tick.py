@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.arrays import Array, Floats
-from wardian.solvers.compiled import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.vessel.events import draft_events
 from wardian.solvers.vessel.explicit import MOST_SUBSTEPS, run_explicit
 from wardian.solvers.vessel.implicit import Workspace, run_implicit

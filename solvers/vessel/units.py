@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wardian.solvers.elementary import power
+from wardian.solvers.numerics.elementary import power
 from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 _AVOGADRO = 6.02214076e23

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import Result, best_seconds, peak_megabytes
-from wardian.pipeline.compose import Composer
-from wardian.pipeline.launch import prepare
+from wardian.pipeline.cli.launch import prepare
+from wardian.pipeline.scenario.compose import Composer
 
 EMPTY_APPLICATION = """
 import hydra

@@ -34,7 +34,7 @@ def peak_megabytes(*words):
     # `ru_maxrss` will not do: a child inherits its parent's.
     script = """
 import sys
-from wardian.pipeline.cli import main
+from wardian.pipeline.cli.application import main
 assert main(sys.argv[1:]) == 0
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 import cantera as ct
 import numpy as np
 
-from wardian.solvers.vessel.formula import parse_formula
+from wardian.solvers.chemistry.formula import parse_formula
 
 DATA = Path(ct.__file__).parent / "data"
 

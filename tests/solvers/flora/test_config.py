@@ -11,7 +11,7 @@ import wardian
 from wardian import InputError
 from wardian.solvers.flora.drawing import draw
 from wardian.solvers.flora.grammar import Grammar, stroke_counts
-from wardian.solvers.schema import checked
+from wardian.solvers.values.schema import checked
 
 FERN = {"name": "fern", **VALLEY_SPECIES["herb"], "catch": 0.2}
 HEADER, FERN_LINE = ",".join(FERN), ",".join(map(str, FERN.values()))

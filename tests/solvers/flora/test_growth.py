@@ -8,7 +8,7 @@ from shipped import VALLEY_SPECIES, processes_of
 import wardian
 from wardian import InputError, RunFailed
 from wardian.solvers import Grid
-from wardian.solvers.arrays import digest
+from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.flora import Flora, FloraConfig
 
 GRID = Grid(nx=6, nz=4, terrain=["......", "..~...", ".....#", "......"])

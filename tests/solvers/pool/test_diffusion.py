@@ -7,7 +7,7 @@ from references.pool import diffused
 import wardian
 from wardian import InputError
 from wardian.solvers import Context, Grid
-from wardian.solvers.arrays import digest
+from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.medium import Medium, MediumConfig
 from wardian.solvers.pool import Pool, PoolConfig
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from wardian import InputError
 from wardian.solvers import Grid
-from wardian.solvers.arrays import digest
+from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.pool import Pool, PoolConfig
 
 GRID = Grid(nx=3, nz=2)

@@ -5,7 +5,7 @@ from references.cantera_twin import gas_like, moles_in, reactor_for
 from shipped import processes_of
 from vessels import advanced, moles, reaction, vessel
 
-from wardian.solvers.vessel.formula import KILOGRAMS_PER_MOLE
+from wardian.solvers.chemistry.formula import KILOGRAMS_PER_MOLE
 from wardian.solvers.vessel.library import library
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*estimated error")

@@ -7,8 +7,8 @@ from vessels import WATER, isomer, reaction, vessel
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.solvers.vessel.equation import parse_equation
-from wardian.solvers.vessel.formula import parse_formula
+from wardian.solvers.chemistry.equation import parse_equation
+from wardian.solvers.chemistry.formula import parse_formula
 
 
 def test_no_is_nitric_oxide_in_a_file_and_on_the_command_line():

@@ -18,7 +18,7 @@ from vessels import (
 )
 
 import wardian
-from wardian.solvers.arrays import digest
+from wardian.solvers.compiler.arrays import digest
 
 AIR = {"H2": 0.0036, "O2": 0.0018, "N2": 0.00677}
 

@@ -9,7 +9,7 @@ from vessels import advanced, events, isomer, moles, reaction, vessel, with_isom
 
 import wardian
 from wardian import RunFailed, WardianWarning
-from wardian.solvers.arrays import digest
+from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.vessel import Vessel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*estimated error")

@@ -1,0 +1,115 @@
+"""The `wardian` command."""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra._internal.utils import get_args_parser
+from hydra.errors import HydraException
+from omegaconf.errors import OmegaConfBaseException
+
+from wardian import __version__
+from wardian.pipeline.cli.commands import COMMANDS, run_command
+from wardian.pipeline.cli.hydra_loader import CONFIG_NAME, create_hydra
+from wardian.pipeline.cli.launch import run_once
+from wardian.pipeline.cli.terminal import complain, notices, say
+from wardian.pipeline.run.stopping import sigterm_as_interrupt
+from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
+from wardian.pipeline.sweep.launching import sweep
+from wardian.solvers.values.errors import InputError, WardianWarning, bad_input, suggest
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with notices(), sigterm_as_interrupt():
+            if words and words[0] in COMMANDS:
+                return run_command(words)
+            if "--version" in words:
+                say(f"wardian {__version__}")
+                return 0
+            return _hydra_application(words)
+    except (InputError, HydraException, OmegaConfBaseException) as error:
+        complain("Bad input:\n" + "\n".join(f"  {line}" for line in str(error).splitlines()))
+        return 2
+    except MemoryError:
+        complain("Bad input:\n  the model passes the limit of free memory; make it smaller")
+        return 2
+    except OSError as error:
+        complain(f"Failed: {error}")
+        return 1
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return 130
+
+
+def _hydra_application(words: Sequence[str]) -> int:
+    parser = get_args_parser()
+    parser.prog = "wardian"
+    flags = parser.parse_intermixed_args(words)
+    if flags.experimental_rerun:
+        raise bad_input("--experimental-rerun", flags.experimental_rerun, "is not supported")
+    folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]
+    for folder in folders:
+        if not folder.is_dir():
+            raise bad_input("--config-dir", str(folder), "is not a folder; mend the path")
+    composer = Composer(_take_scenario(flags, folders), folders)
+    lines: list[str] = flags.overrides
+    hydra = create_hydra(composer, folders, for_display=bool(flags.help or flags.cfg or flags.info))
+
+    if flags.help:
+        hydra.app_help(CONFIG_NAME, parser, flags)
+    elif flags.hydra_help:
+        hydra.hydra_help(CONFIG_NAME, parser, flags)
+    elif flags.cfg:
+        hydra.show_cfg(CONFIG_NAME, lines, flags.cfg, flags.package, flags.resolve)
+    elif flags.info:
+        hydra.show_info(flags.info, CONFIG_NAME, lines)
+    elif flags.shell_completion:
+        hydra.shell_completion(CONFIG_NAME, lines)
+    elif flags.multirun or "hydra.mode=MULTIRUN" in lines:
+        _warn_of_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
+        return sweep(hydra, composer, [*lines, "hydra.mode=MULTIRUN"])
+    else:
+        _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
+        return run_once(hydra, composer, lines)
+    return 0
+
+
+def _warn_of_idle_folder(lines: Sequence[str], mode: str, reason: str) -> None:
+    if any(line.startswith(f"hydra.{mode}.dir=") for line in lines):
+        warnings.warn(f"hydra.{mode}.dir: has no effect; {reason}", WardianWarning, stacklevel=2)
+
+
+def _take_scenario(flags: Namespace, folders: Sequence[Path]) -> Path | None:
+    """Take the scenario file out of the overrides, or find the one that --config-name names."""
+    files = [
+        word
+        for word in flags.overrides
+        if ("=" not in word and not word.startswith("~"))
+        or (word.lower().endswith(YAML_SUFFIXES) and Path(word).is_file())
+    ]
+    flags.overrides = [word for word in flags.overrides if word not in files]
+    if name := flags.config_name:
+        places = [
+            folder / f"{name}{suffix}"
+            for folder in (*folders, Path())
+            for suffix in ("", *YAML_SUFFIXES)
+        ]
+        files.append(str(next((place for place in places if place.is_file()), name)))
+    if len(files) > 1:
+        raise bad_input("scenario", files, "give one scenario file, and the rest as key=value")
+    if files and not Path(files[0]).is_file():
+        remedy = "no such file; mend the path"
+        if Path(files[0]).name == files[0] and not Path(files[0]).suffix:
+            known = [
+                *COMMANDS,
+                *(f"experiment={name}" for name in Composer().options("experiment")),
+            ]
+            word = files[0] if f"experiment={files[0]}" not in known else f"experiment={files[0]}"
+            remedy = f"is no file, command or key=value; {suggest(word, known)}"
+        raise bad_input("scenario", files[0], remedy)
+    return Path(files[0]) if files else None

@@ -1,0 +1,106 @@
+"""The commands other than running: list, report, plot, verify, resume and merge."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from wardian.pipeline.cli.launch import tell
+from wardian.pipeline.cli.terminal import complain, progress, say, show_table
+from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
+from wardian.pipeline.run.resume import resume
+from wardian.pipeline.run.stored import dataset_at
+from wardian.pipeline.run.verify import first_difference
+from wardian.pipeline.scenario.compose import SHIPPED, Composer, parse_overrides
+from wardian.pipeline.scenario.settings import Settings
+from wardian.pipeline.sweep.launching import merge_and_tell, resume_sweep
+from wardian.pipeline.sweep.manifest import Manifest
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.schema import checked
+
+
+def run_command(words: Sequence[str]) -> int:
+    name, command = words[0], COMMANDS[words[0]]
+    parser = ArgumentParser(f"wardian {name}", description=command.__doc__)
+    if name != "list":
+        parser.add_argument("path", type=Path, metavar="PATH")
+    if name == "plot":
+        parser.add_argument("-o", "--output", type=Path, help="a .png, .svg, .pdf or .gif file")
+    if name == "resume":
+        parser.add_argument("ticks", nargs="*", metavar="ticks=N", help="a new total of ticks")
+    return command(parser.parse_args(words[1:]))
+
+
+def _list(_: Namespace) -> int:
+    """Show the shipped experiments and groups."""
+    groups = sorted((path.name for path in SHIPPED.iterdir()), key=lambda n: (n != "experiment", n))
+    show_table(
+        ("choice", "what it is"),
+        (
+            (f"{group}={name}", path.read_text("utf-8").partition("\n")[0].lstrip("# "))
+            for group in groups
+            for name, path in Composer().options(group).items()
+        ),
+    )
+    return 0
+
+
+def _report(given: Namespace) -> int:
+    """Show a result's budgets term by term and each solver's summary, or a sweep's jobs."""
+    # Only this command and `plot` need xarray.
+    from wardian.pipeline.views.report import report
+
+    report(dataset_at(given.path))
+    return 0
+
+
+def _plot(given: Namespace) -> int:
+    """Draw a result or a sweep. A .gif animates the fields."""
+    from wardian.pipeline.views.plot import plot
+
+    path = dataset_at(given.path)
+    output = given.output or path.with_suffix(".png")
+    plot(path, output)
+    say(str(output))
+    return 0
+
+
+def _verify(given: Namespace) -> int:
+    """Run a result again from the file alone, and compare every value."""
+    path = dataset_at(given.path)
+    if difference := first_difference(path, progress):
+        complain(f"Differs: {difference}")
+        return 1
+    say(f"{path} reproduces itself, bit for bit")
+    return 0
+
+
+def _resume(given: Namespace) -> int:
+    """Finish a result, a run folder or a sweep folder, or take it to a new total of ticks."""
+    ticks = None
+    for override in parse_overrides(given.ticks):
+        if override.key_or_group != "ticks" or override.is_sweep_override():
+            remedy = "only ticks=N can change; start a new run for anything else"
+            raise bad_input("override", override.input_line, remedy)
+        ticks = checked(Settings, {"ticks": override.value(), "processes": [""]}, "").ticks
+    folder = given.path.parent if given.path.name == SWEEP_NAME else given.path
+    if Manifest(folder).exists:
+        return resume_sweep(folder, ticks)
+    path = result_of(given.path)
+    return tell(*resume(path, ticks, progress), path)
+
+
+def _merge(given: Namespace) -> int:
+    """Write a sweep's sweep.nc from the jobs that have finished."""
+    if not given.path.is_dir():
+        raise bad_input("path", str(given.path), "is no folder; give the sweep's")
+    return merge_and_tell(Manifest(given.path), given.path)
+
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    "list": _list,
+    "report": _report,
+    "plot": _plot,
+    "verify": _verify,
+    "resume": _resume,
+    "merge": _merge,
+}

@@ -1,0 +1,64 @@
+"""A single run under Hydra. Nothing is created until all the input has been checked."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra._internal.hydra import Hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from wardian.pipeline.cli.hydra_loader import CONFIG_NAME, task_overrides
+from wardian.pipeline.cli.terminal import complain, progress, say, show_table
+from wardian.pipeline.dataset.folder import RESULT_NAME
+from wardian.pipeline.run.audit import Audit
+from wardian.pipeline.run.loop import Outcome, Run
+from wardian.pipeline.scenario.compose import Composer, parse_overrides
+from wardian.pipeline.scenario.validation import validated
+
+EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
+
+
+def prepare(composer: Composer, lines: Sequence[str]) -> Run:
+    return Run(validated(composer.resolve(task_overrides(parse_overrides(lines)))))
+
+
+def run_once(hydra: Hydra, composer: Composer, lines: list[str]) -> int:
+    run = prepare(composer, lines)
+    config = hydra.compose_config(CONFIG_NAME, lines, RunMode.RUN)
+    HydraConfig.instance().set_config(config)
+    path = Path(config.hydra.run.dir) / RESULT_NAME
+    run.check_destination(path)
+    absolute = path.absolute()
+
+    def task(_: DictConfig) -> Outcome:
+        with progress(run.settings.name, run.settings.ticks) as show_tick:
+            return run.execute(absolute, show_tick)
+
+    outcome: Outcome = hydra.run(CONFIG_NAME, task, lines).return_value
+    return tell(outcome, run, path)
+
+
+def tell(outcome: Outcome, run: Run | None, shown: Path) -> int:
+    """Show how a run ended, and give the exit status."""
+    if run is not None:
+        _show_budgets(run.audit)
+    if outcome.status == "failed":
+        complain(f"Failed: {outcome.failure}")
+    say(f"{run.settings.name if run else 'Nothing to do'}: {outcome.status} at tick {outcome.tick}")
+    say(str(shown.with_name(outcome.path.name)))
+    return EXIT_STATUS[outcome.status]
+
+
+def _show_budgets(audit: Audit) -> None:
+    rows = []
+    for name, error in audit.max_errors.items():
+        terms: Sequence[object] = "", "", ""
+        if budget := audit.budgets.get(name):
+            terms = [
+                float(term) for term in (budget.initial, sum(budget.flows.values()), budget.stock)
+            ]
+        verdict = "FAILED" if name in audit.violated else "passed"
+        title = name if budget else name.replace(".", " with ")
+        rows.append((title, *terms, f"{error:.1e}", f"{audit.tolerance(name):.1e}", verdict))
+    show_table(("budget", "initial", "net flow", "final", "max error", "tolerance", "audit"), rows)

@@ -1,0 +1,128 @@
+"""How arrays and text are laid down in a NetCDF-4 file."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.dataset.naming import identifier
+from wardian.solvers.compiler.arrays import Array
+
+SLAB_BYTES = 2**22
+_CHUNK_BYTES = 2**20
+_SMALLEST_COMPRESSED = 4096
+
+
+def create_variable(
+    group: netCDF4.Dataset,
+    name: str,
+    dimensions: Sequence[str],
+    like: Array,
+    compression: int,
+    fill: object = None,
+) -> Any:
+    """A numeric variable, chunked for writes of the shape of `like`."""
+    chunks = [max(1, size) for size in like.shape]
+    for axis in range(like.ndim):
+        inner = like.itemsize * int(np.prod(chunks[axis + 1 :]))
+        chunks[axis] = max(1, min(chunks[axis], _CHUNK_BYTES // inner))
+    compress = compression > 0 and like.nbytes >= _SMALLEST_COMPRESSED
+    chunked = compress or any(group.dimensions[d].isunlimited() for d in dimensions)
+    variable = group.createVariable(  # type: ignore[call-overload]
+        name,
+        like.dtype,
+        tuple(dimensions),
+        compression="zlib" if compress else None,
+        complevel=compression,
+        shuffle=compress,
+        chunksizes=chunks if chunked else None,
+        # The default of many megabytes per variable would make memory grow with the run.
+        chunk_cache=2 * _CHUNK_BYTES if chunked else None,
+        fill_value=False if fill is None else fill,
+    )
+    variable.set_auto_maskandscale(False)
+    return variable
+
+
+def write_array(
+    group: netCDF4.Dataset, name: str, dimensions: Sequence[str], array: Array, compression: int
+) -> Any:
+    """Write numbers or text whole, creating the dimensions that the group lacks."""
+    for dimension, size in zip(dimensions, array.shape, strict=True):
+        if dimension not in group.dimensions:
+            group.createDimension(dimension, size)
+    if array.dtype.kind in "OU":
+        return _write_text(group, name, dimensions, array, compression)
+    variable = create_variable(group, name, dimensions, array, compression)
+    if array.size:
+        variable[...] = array
+    return variable
+
+
+def write_sections(
+    group: netCDF4.Dataset, sections: Mapping[str, Mapping[str, Array]], compression: int
+) -> None:
+    """Write arrays that are named by section and name. The attributes hold those names exactly."""
+    for section, arrays in sections.items():
+        for name, array in arrays.items():
+            stored = identifier(f"{section}.{name}".replace(".", "__"))
+            while stored in group.variables:
+                stored += "_"
+            dimensions = [f"{stored}_axis{axis}" for axis in range(array.ndim)]
+            variable = write_array(group, stored, dimensions, array, compression)
+            variable.setncatts({"section": section, "array": name})
+
+
+def read_sections(group: netCDF4.Dataset | None) -> dict[str, dict[str, Array]]:
+    """The inverse of `write_sections`."""
+    sections: dict[str, dict[str, Array]] = {}
+    for variable in group.variables.values() if group is not None else ():
+        if variable.size * variable.dtype.itemsize > free_memory():
+            raise MemoryError
+        sections.setdefault(str(variable.section), {})[str(variable.array)] = read_array(variable)
+    return sections
+
+
+def read_array(variable: Any, index: Any = ...) -> Array:
+    """Values as they were written: nothing masked, and text as objects."""
+    variable.set_auto_maskandscale(False)
+    variable.set_auto_chartostring(False)
+    values = (
+        np.asarray(variable[index]) if variable.size else np.zeros(variable.shape, variable.dtype)
+    )
+    if values.dtype.kind != "S":
+        return values
+    joined = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
+    return np.array([text.decode() for text in joined.ravel().tolist()], object).reshape(
+        joined.shape
+    )
+
+
+def in_slabs(variable: Any, rows: range) -> Iterator[tuple[range, Array]]:
+    """Rows of a variable's first axis, a few megabytes at a time."""
+    row_bytes = variable.dtype.itemsize * math.prod(variable.shape[1:])
+    count = max(1, SLAB_BYTES // max(1, row_bytes))
+    for start in range(0, len(rows), count):
+        part = rows[start : start + count]
+        yield part, read_array(variable, slice(part.start, part.stop, part.step))[: len(part)]
+
+
+def characters(texts: Array, width: int = 1) -> Array:
+    """Text as UTF-8 along one more axis, at least `width` long."""
+    encoded = np.array([text.encode() for text in texts.ravel().tolist()], "S")
+    encoded = encoded.astype(f"S{max(width, encoded.itemsize)}")
+    return encoded.view("S1").reshape(*texts.shape, encoded.itemsize)
+
+
+def _write_text(
+    group: netCDF4.Dataset, name: str, dimensions: Sequence[str], array: Array, compression: int
+) -> Any:
+    """Char arrays, unlike strings, pass the CF checker and stay dimension coordinates."""
+    variable = write_array(
+        group, name, [*dimensions, f"{name}_bytes"], characters(array), compression
+    )
+    variable.setncattr("_Encoding", "utf-8")
+    return variable

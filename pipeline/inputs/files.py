@@ -1,0 +1,121 @@
+"""Reads the files that a scenario names, and keeps what it read for the result."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wardian.pipeline.inputs.array_files import read_netcdf_field, read_netcdf_series, read_npy
+from wardian.pipeline.inputs.tables import read_matrix, read_table
+from wardian.pipeline.inputs.text import read_text
+from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
+from wardian.solvers.compiler.arrays import Array, Floats, digest
+from wardian.solvers.contract.inputs import wrong_shape
+from wardian.solvers.contract.reader import Column
+from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.fields import FieldFile
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.series import SeriesFile
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+class FileReader:
+    """`contents` holds arrays by config key, and then by name."""
+
+    def __init__(self) -> None:
+        self.contents: dict[str, Mapping[str, Array]] = {}
+
+    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+        if key not in self.contents:
+            self.contents[key] = {"values": _read_field(key, source, grid)}
+        return self.contents[key]["values"].copy()
+
+    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+        if key not in self.contents:
+            self.contents[key] = _read_series(key, source)
+        return self.contents[key]
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        if key not in self.contents:
+            self.contents[key] = read_table(key, Path(file), columns)
+        return self.contents[key]
+
+    def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
+        if key not in self.contents:
+            check_size(key, Path(file))
+            rows = convert(parse_yaml(read_text(key, Path(file)), key, file))
+            self.contents[key] = {"json": np.array([json.dumps(rows)], object)}
+        return json.loads(self.contents[key]["json"][0])
+
+    def digests(self) -> dict[str, str]:
+        return {key: digest(arrays) for key, arrays in self.contents.items()}
+
+
+class StoredReader(FileReader):
+    """Gives what a result stored, and opens no file that its config names."""
+
+    def __init__(self, contents: Mapping[str, Mapping[str, Array]]) -> None:
+        self.contents = dict(contents)
+
+    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+        self._require(key, {"values": "f"}, grid.shape)
+        return super().field(key, source, grid).astype(np.float64, copy=False)
+
+    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+        self._require(key, {"tick": "i", "value": "f"})
+        return super().series(key, source)
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        kinds = {
+            c.name: "O" if c.kind == "text" else "i" if c.kind == "integer" and c.required else "f"
+            for c in columns
+        }
+        self._require(key, kinds | {"line": "i"})
+        return super().table(key, file, columns)
+
+    def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
+        self._require(key, {"json": "O"}, (1,))
+        return super().document(key, file, convert)
+
+    def _require(
+        self, key: str, kinds: Mapping[str, str], shape: tuple[int, ...] | None = None
+    ) -> None:
+        arrays = self.contents.get(key, {})
+        shapes = {array.shape if shape else (array.size,) for array in arrays.values()}
+        found = {
+            name: array.dtype.kind
+            for name, array in arrays.items()
+            if shapes == {shape or array.shape}
+        }
+        if found != kinds:
+            raise bad_input(
+                key, NO_VALUE, "is missing or damaged in the file's `inputs`; use an intact copy"
+            )
+
+
+def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:
+    suffix = Path(source.file).suffix.lower()
+    if suffix not in (".npy", *_TABLE_SUFFIXES):
+        return read_netcdf_field(key, source, grid)
+    if source.variable is not None or source.select:
+        raise bad_input(key, source.file, "holds one array; remove `variable` and `select`")
+    if suffix == ".npy":
+        return read_npy(key, source.file, grid)
+    values = read_matrix(key, Path(source.file))
+    if values.shape != grid.shape:
+        remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
+        raise bad_input(key, source.file, remedy)
+    return values
+
+
+def _read_series(key: str, source: SeriesFile) -> Mapping[str, Array]:
+    if Path(source.file).suffix.lower() not in _TABLE_SUFFIXES:
+        return read_netcdf_series(key, source)
+    if source.column.casefold() == "tick":
+        raise bad_input(f"{key}.column", source.column, "name the column that holds the values")
+    columns = Column("tick", "integer"), Column(source.column)
+    table = read_table(key, Path(source.file), columns, allow_others=True)
+    return {"tick": table["tick"], "value": table[source.column]}

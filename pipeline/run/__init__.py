@@ -1,0 +1,1 @@
+"""Building a scenario, running and auditing it, and running it again."""

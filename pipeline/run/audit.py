@@ -1,0 +1,119 @@
+"""Checks every budget and every exchange at every snapshot."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+
+from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.run.simulation import Simulation
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, exchanges_of
+from wardian.solvers.values.errors import InputError, Problem, WardianWarning, suggest
+
+
+class Audit:
+    """`budgets` and `exchanges` are as last measured. The rest goes by the names of both."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._rules = simulation.scenario.settings.conservation
+        self.budgets: dict[str, Budget] = {}
+        self.exchanges: dict[str, float] = {}
+        self._faults: dict[str, str] = {}
+        self._measure()
+        self.max_errors = dict.fromkeys([*self.budgets, *self.exchanges], 0.0)
+        self.violated: set[str] = set()
+        self._last_audited = -1
+        problems = [
+            Problem(f"conservation.tolerance.{name}", value, f"no such budget; {remedy}")
+            for name, value in self._rules.tolerance.items()
+            if name not in self.budgets and (remedy := suggest(name, self.budgets))
+        ]
+        if problems:
+            raise InputError(*problems)
+
+    @property
+    def flows(self) -> dict[str, float]:
+        return {
+            f"{name}.{flow}": amount
+            for name, budget in self.budgets.items()
+            for flow, amount in budget.flows.items()
+        }
+
+    def tolerance(self, name: str) -> float:
+        return self.budgets[name].tolerance if name in self.budgets else EXCHANGE_TOLERANCE
+
+    def check(self) -> str | None:
+        """Audit the present state, and return the reason to stop if there is one."""
+        for name, error in self._measure().items():
+            self.max_errors[name] = max(self.max_errors[name], error)
+        first, last = self._last_audited + 1, self._simulation.tick
+        self._last_audited = last
+        ticks = f"tick {last}" if first == last else f"ticks {first} to {last}"
+        faults = [
+            fault.replace("\0", ticks)
+            for name, fault in self._faults.items()
+            if name not in self.violated
+        ]
+        self.violated.update(self._faults)
+        if self._rules.on_violation == "stop":
+            return "; ".join(faults) or None
+        for fault in faults:
+            warnings.warn(fault, WardianWarning, stacklevel=2)
+        return None
+
+    def recall(self, max_errors: Iterable[float], last_audited: int) -> None:
+        """Go on from earlier snapshots, whose worst errors come in the order of `max_errors`."""
+        self._measure()
+        self.max_errors = dict(zip(self.max_errors, max_errors, strict=True))
+        self.violated = {n for n, error in self.max_errors.items() if error > self.tolerance(n)}
+        self._last_audited = last_audited
+
+    def attributes(self) -> dict[str, str | float]:
+        worst = [
+            error
+            for name, error in self.max_errors.items()
+            if name in {*self.budgets, *self.violated}
+        ]
+        attributes: dict[str, str | float] = {
+            "conservation_status": "failed" if self.violated else "passed",
+            "conservation_max_error": max(worst, default=0.0),
+        }
+        for name, budget in self.budgets.items():
+            terms = {
+                "initial": budget.initial,
+                "final": budget.stock,
+                "residual": budget.residual,
+                "max_error": self.max_errors[name],
+                "tolerance": budget.tolerance,
+                **budget.flows,
+            }
+            for term, value in terms.items():
+                attributes[identifier(f"conservation_{name}_{term}")] = float(value)
+        return attributes
+
+    def _measure(self) -> dict[str, float]:
+        """The errors by name. In a fault, a null character stands for the ticks."""
+        errors, self._faults = {}, {}
+        for block, process in self._simulation.processes.items():
+            for quantity, budget in process.budgets().items():
+                name = f"{block}_{quantity}"
+                if name in errors:
+                    remedy = f"has the budget {name}, as another block does; give it another suffix"
+                    raise InputError(Problem("processes", block, remedy))
+                if name in self._rules.tolerance:
+                    budget = replace(budget, tolerance=self._rules.tolerance[name])
+                self.budgets[name], errors[name] = budget, budget.error
+                if errors[name] > budget.tolerance:
+                    self._faults[name] = (
+                        f"{block} broke the budget {name} in \0: residual {budget.residual:.6g}, "
+                        f"error {errors[name]:.3g}, tolerance {budget.tolerance:.3g}"
+                    )
+            self.exchanges |= {f"{block}.{partner.name}": 0.0 for partner in process.partners}
+            for exchange in exchanges_of(process):
+                name = f"{block}.{exchange.partner}"
+                if exchange.error > self.exchanges[name]:
+                    self.exchanges[name] = exchange.error
+                    if exchange.error > EXCHANGE_TOLERANCE:
+                        self._faults[name] = f"{block} {exchange.disagreement}, in \0"
+        return errors | self.exchanges

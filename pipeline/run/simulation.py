@@ -1,0 +1,145 @@
+"""A scenario's processes on one clock."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.inputs.files import FileReader
+from wardian.pipeline.scenario.registry import process_class, solver_of
+from wardian.pipeline.scenario.validation import Scenario
+from wardian.solvers.compiler.arrays import Array, digest
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Process
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
+
+State = Mapping[str, Mapping[str, Array]]
+
+
+class Simulation:
+    """Building one checks all the input that validation could not."""
+
+    def __init__(
+        self, scenario: Scenario, reader: FileReader | None = None, threads: int | None = None
+    ) -> None:
+        """`threads` holds where the scenario leaves the choice open."""
+        self.scenario = scenario
+        self.reader = reader or FileReader()
+        self.tick = 0
+        self.processes = _Builder(
+            scenario, self.reader, scenario.settings.threads or threads
+        ).build_all()
+        self._partners = {partner for p in self.processes.values() for partner in p.partners}
+        linked = {name for name, p in self.processes.items() if p.partners or p in self._partners}
+        self._linked = [p for name, p in self.processes.items() if name in linked]
+        self._alone = [p for name, p in self.processes.items() if name not in linked]
+        self._may_fall_out_of_step = len(self.processes) > 1 and any(
+            process.may_refuse for process in self.processes.values()
+        )
+
+    def advance(self, ticks: int) -> str | None:
+        """Take `ticks` ticks. If one is refused, say why, and stand at the tick before it."""
+        before = _copied(self.state()) if self._may_fall_out_of_step else None
+        for process, count in self._turns(ticks):
+            if (refusal := process.advance(count)) is not None:
+                reason = f"{process.name} refused tick {refusal.tick}: {refusal.reason}"
+                if before is None:
+                    self.tick = refusal.tick - 1
+                    return reason
+                self.restore(before)
+                return self.advance(refusal.tick - 1 - self.tick) or reason
+        self.tick += ticks
+        return None
+
+    def state(self) -> State:
+        return {name: process.state() for name, process in self.processes.items()}
+
+    def restore(self, state: State) -> None:
+        for name, process in self.processes.items():
+            process.restore(state[name])
+            self.tick = process.tick
+
+    @functools.cached_property
+    def config(self) -> str:
+        """The scenario as YAML, with what the processes filled in from their libraries."""
+        blocks = {name: process.config for name, process in self.processes.items()}
+        return Scenario(self.scenario.settings, blocks).as_yaml()
+
+    def state_digest(self) -> str:
+        state = self.state()
+        return digest({f"{b}.{name}": array for b in state for name, array in state[b].items()})
+
+    def _turns(self, ticks: int) -> Iterator[tuple[Process[Any], int]]:
+        """Processes that meet no other take all their ticks at once; the rest take turns."""
+        for process in self._alone:
+            yield process, ticks
+        while ticks and self._linked:
+            count = max(1, min(ticks, *(partner.ticks_unchanged() for partner in self._partners)))
+            for process in self._linked:
+                yield process, count
+            ticks -= count
+
+
+def _copied(state: State) -> State:
+    return {
+        block: {name: a.copy() for name, a in arrays.items()} for block, arrays in state.items()
+    }
+
+
+class _Builder(Mapping[str, Process[Any]]):
+    """Builds a block when it is first asked for, so that a partner may come later in the list."""
+
+    def __init__(self, scenario: Scenario, reader: FileReader, threads: int | None) -> None:
+        self._scenario, self._reader, self._threads = scenario, reader, threads
+        self._built: dict[str, Process[Any] | InputError] = {}
+
+    def build_all(self) -> dict[str, Process[Any]]:
+        processes = {}
+        problems: list[Problem] = []
+        for name in self:
+            try:
+                processes[name] = self[name]
+            except InputError as error:
+                problems += error.problems
+        if problems:
+            raise InputError(*problems)
+        return processes
+
+    def __getitem__(self, name: str) -> Process[Any]:
+        if name not in self:
+            raise KeyError(name)
+        if name not in self._built:
+            self._built[name] = bad_input(name, NO_VALUE, "is its own partner; name another block")
+            try:
+                self._built[name] = self._build(name)
+            except InputError as error:
+                self._built[name] = error
+            except MemoryError:
+                remedy = "its state passes the limit of free memory; make the model smaller"
+                self._built[name] = bad_input(name, NO_VALUE, remedy)
+        if isinstance(built := self._built[name], InputError):
+            raise built
+        return built
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._scenario.blocks
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scenario.blocks)
+
+    def __len__(self) -> int:
+        return len(self._scenario.blocks)
+
+    def _build(self, name: str) -> Process[Any]:
+        settings, solver = self._scenario.settings, solver_of(name)
+        assert solver is not None
+        context = Context(
+            name=name,
+            threads=self._threads,
+            partners=self,
+            reader=self._reader,
+            free_memory=free_memory(),
+        )
+        process = process_class(solver)(self._scenario.blocks[name], settings.grid, context)
+        process.inputs.check()
+        return process

@@ -1,0 +1,89 @@
+"""Opens what Wardian wrote. A file is data: nothing that it names is imported, called or read."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+
+from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, result_of
+from wardian.pipeline.dataset.netcdf import read_sections
+from wardian.pipeline.inputs.files import StoredReader
+from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
+from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.writer import FORMAT_VERSION
+from wardian.pipeline.scenario.validation import Scenario, validated
+from wardian.solvers.values.errors import InputError, bad_input
+
+
+def dataset_at(path: Path) -> Path:
+    """The file that a command means by a file, a run folder or a sweep folder."""
+    if path.is_dir():
+        path = path / SWEEP_NAME if (path / SWEEP_NAME).exists() else result_of(path)
+    if not path.is_file():
+        unfinished = checkpoint_of(result_of(path)).exists()
+        remedy = (
+            "is unfinished; run `wardian resume` on it"
+            if unfinished
+            else "no such file; mend the path"
+        )
+        raise bad_input("path", str(path), remedy)
+    return path
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[netCDF4.Dataset]:
+    """Whatever goes wrong in reading the file, here or in the block, becomes an `InputError`."""
+    with reading(path), netCDF4.Dataset(path.absolute()) as dataset:
+        if not {"format_version", "wardian_version", "status"} <= set(dataset.ncattrs()):
+            raise bad_input("path", str(path), "is NetCDF, but not Wardian's; give a result.nc")
+        if int(dataset.format_version) > FORMAT_VERSION:
+            remedy = f"has format {dataset.format_version}, from wardian {dataset.wardian_version}"
+            raise bad_input("path", str(path), f"{remedy}; upgrade wardian to read it")
+        yield dataset
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except MemoryError:
+        raise bad_input("path", str(path), "holds arrays past the limit of free memory") from None
+    except (OSError, RuntimeError, LookupError, AttributeError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise  # A full disk is no fault of the file that is being read.
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        remedy = f"is cut short, damaged, edited or no NetCDF file ({cause}); use an intact copy"
+        raise bad_input("path", str(path), remedy) from error
+
+
+def is_sweep(dataset: netCDF4.Dataset) -> bool:
+    return "sweep_dimensions" in dataset.ncattrs()
+
+
+def config_tree(text: str, source: Path) -> dict[str, Any]:
+    tree = parse_yaml(str(text), "config", str(source), MOST_STORED_NODES)
+    if not isinstance(tree, dict):
+        raise bad_input("path", str(source), "holds no scenario; use an intact copy")
+    return tree
+
+
+def with_ticks(scenario: Scenario, ticks: int | None) -> Scenario:
+    if ticks is None:
+        return scenario
+    return replace(scenario, settings=scenario.settings.model_copy(update={"ticks": ticks}))
+
+
+def rebuilt(path: Path, ticks: int | None = None) -> Run:
+    """The run of a result or checkpoint at tick 0, with another total of ticks if one is given."""
+    with opened(path) as dataset:
+        if is_sweep(dataset):
+            raise bad_input("path", str(path), "is a sweep; give the result.nc of one of its jobs")
+        scenario = validated(config_tree(dataset.config, path))
+        reader = StoredReader(read_sections(dataset.groups.get("inputs")))
+    return Run(with_ticks(scenario, ticks), reader)

@@ -1,0 +1,93 @@
+"""What the config models say about a place in a scenario: its keys, defaults and kind."""
+
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, Tag
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
+from wardian.pipeline.scenario.settings import Settings
+from wardian.solvers.values.schema import Patches, Whole
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`forms` are the types that the place may hold, each with its tag if it has one."""
+
+    forms: tuple[tuple[str | None, Any], ...] = ()
+    whole: Whole | None = None
+    default: Any = None
+    patches: Patches | None = None
+
+    @staticmethod
+    def of(annotation: Any, default: Any = None) -> "Outline":
+        metadata = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
+        forms = tuple(_forms(annotation, None))
+        whole = next((item for item in metadata if isinstance(item, Whole)), None)
+        if get_origin(annotation) in (Union, types.UnionType):
+            whole = Outline.of(get_args(annotation)[0]).whole
+        patches = next((item for item in metadata if isinstance(item, Patches)), None)
+        return Outline(forms, whole, to_jsonable_python(default, by_alias=True), patches)
+
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        return {
+            field.alias or name: field
+            for _, form in self.forms
+            if isinstance(form, type) and issubclass(form, BaseModel)
+            for name, field in form.model_fields.items()
+        }
+
+    @property
+    def row(self) -> "Outline | None":
+        """The outline of each entry, if this place is a mapping keyed by name."""
+        for _, form in self.forms:
+            if get_origin(form) is dict:
+                return Outline.of(get_args(form)[1])
+        return None
+
+    @property
+    def known_keys(self) -> list[str]:
+        return [*self.fields, *(solver_names() if self is SCENARIO else ())]
+
+    def child(self, key: str) -> "Outline":
+        """The outline under a key, or of one form if the key is a tag. Empty if unknown."""
+        if chosen := tuple(form for form in self.forms if form[0] == key):
+            return Outline(chosen)
+        if field := self.fields.get(key):
+            return Outline.of(
+                field.rebuild_annotation(), None if field.is_required() else field.default
+            )
+        if self is SCENARIO and (solver := solver_of(key)):
+            return Outline.of(process_class(solver).config_model)
+        return self.row or Outline()
+
+    def filled(self, tree: Any) -> Any:
+        """The tree with every default that it leaves out."""
+        if not isinstance(tree, dict) or self.whole:
+            return tree
+        one_model = sum(form is not type(None) for _, form in self.forms) == 1
+        defaults = {
+            key: self.child(key).default
+            for key, field in self.fields.items()
+            if one_model and not field.is_required() and key not in tree
+        }
+        return {key: self.child(key).filled(value) for key, value in tree.items()} | defaults
+
+
+def _forms(annotation: Any, tag: str | None) -> Iterator[tuple[str | None, Any]]:
+    if get_origin(annotation) is Annotated:
+        inner, *metadata = get_args(annotation)
+        yield from _forms(inner, next((m.tag for m in metadata if isinstance(m, Tag)), tag))
+    elif get_origin(annotation) in (Union, types.UnionType):
+        for member in get_args(annotation):
+            yield from _forms(member, tag)
+    else:
+        yield tag, annotation
+
+
+SCENARIO = Outline.of(Settings)

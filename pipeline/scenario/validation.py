@@ -1,0 +1,111 @@
+"""From a tree of plain data to a validated scenario."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from wardian.pipeline.inputs.text import existing_file
+from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.scenario.outline import SCENARIO
+from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
+from wardian.pipeline.scenario.settings import Settings
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
+from wardian.solvers.values.schema import MISSING, Config, remedy_for
+
+_Model = TypeVar("_Model", bound=Config)
+_BLOCK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    settings: Settings
+    blocks: Mapping[str, Config]
+    """The config of each block in `settings.processes`, in that order."""
+
+    def as_yaml(self) -> str:
+        tree = self.settings.model_dump(mode="json")
+        tree |= {name: block.model_dump(mode="json") for name, block in self.blocks.items()}
+        return format_yaml(tree)
+
+
+def validated(tree: Mapping[str, Any]) -> Scenario:
+    """Check a resolved tree, and raise `InputError` with all its problems."""
+    problems: list[Problem] = []
+    given = {key: value for key, value in tree.items() if solver_of(key)}
+    settings = _validate(Settings, {k: v for k, v in tree.items() if k not in given}, (), problems)
+    listed = tree.get("processes")
+    names = (
+        [str(name) for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
+    )
+    problems += _faults_in_processes(names)
+
+    blocks = {}
+    for name in dict.fromkeys([*names, *given]):
+        if solver := solver_of(name):
+            block = {} if given.get(name) is None else given[name]
+            faults: list[Problem] = []
+            config = _validate(process_class(solver).config_model, block, (name,), faults)
+            # A block that does not run may be incomplete, but a typo in it is still a typo.
+            problems += [f for f in faults if name in names or f.remedy != MISSING]
+            if config is not None and name in names:
+                blocks[name] = config
+    if problems or settings is None:
+        raise InputError(*problems)
+    for name, block in given.items():
+        if name not in blocks and block is not None:
+            message = f"{name}: has no effect, since the block is not listed in `processes`"
+            warnings.warn(message, WardianWarning, stacklevel=2)
+    return Scenario(settings, blocks)
+
+
+def _faults_in_processes(names: list[str]) -> Iterator[Problem]:
+    seen = set()
+    for name in names:
+        if solver_of(name) is None:
+            remedy = f"is not named after a solver; {suggest(name, solver_names())}"
+            yield Problem("processes", name, remedy)
+        elif not _BLOCK_NAME.fullmatch(name):
+            yield Problem("processes", name, "name a block with up to 64 letters, digits and _")
+        elif name in seen:
+            yield Problem("processes", name, f"is listed twice; call a second one {name}_2")
+        seen.add(name)
+
+
+def _validate(
+    model: type[_Model], tree: Any, place: tuple[str, ...], problems: list[Problem]
+) -> _Model | None:
+    try:
+        return model.model_validate(tree, context={"locate": existing_file})
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+        # pydantic also calls a list too short when it has only dropped the faulty entries.
+        parents = {item["loc"][:depth] for item in details for depth in range(len(item["loc"]))}
+        problems += [
+            _problem(item, place)
+            for item in details
+            if item["type"] != "too_short" or item["loc"] not in parents
+        ]
+        return None
+
+
+def _problem(error: ErrorDetails, place: tuple[str, ...]) -> Problem:
+    path = [*place, *map(str, error["loc"])]
+    key = ".".join(step for step in path if not re.fullmatch(r"<\w+>|\[key\]", step))
+    kind, value = error["type"], error["input"]
+    parent = SCENARIO
+    for step in path[:-1]:
+        parent = parent.child(step)
+    if kind == "extra_forbidden":
+        remedy = f"unknown key; {suggest(path[-1], parent.known_keys)}"
+    elif kind == "model_type":
+        remedy = f"give a mapping with keys from {', '.join(parent.child(path[-1]).fields)}"
+    else:
+        remedy = remedy_for(error)
+    if parent.whole and kind in ("float_parsing", "float_type"):
+        remedy += f", or another form of {parent.whole.type_name}, such as {{file: …}}"
+    return Problem(key, NO_VALUE if kind == "missing" else value, remedy)

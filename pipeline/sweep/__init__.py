@@ -1,0 +1,1 @@
+"""Many runs that end in one dataset."""

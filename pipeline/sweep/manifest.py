@@ -1,0 +1,90 @@
+"""A sweep's record of its jobs, from which it can be resumed and merged."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from wardian.pipeline.dataset.folder import RESULT_NAME, draft_of
+from wardian.pipeline.run.stored import reading
+from wardian.solvers.values.errors import bad_input
+
+_RECORDS = ".sweep"
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    folder: str
+    choices: dict[str, str | float]
+    """The value of each swept key."""
+
+    @property
+    def description(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.choices.items()) or self.folder
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: str
+    """The job's scenario, as YAML."""
+    inputs: dict[str, str]
+    """By config key, a digest of what the job's files held when the sweep began."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Path
+
+    @property
+    def exists(self) -> bool:
+        return self._index.is_file()
+
+    def write(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
+        self._index.parent.mkdir(parents=True, exist_ok=True)
+        for job, plan in zip(jobs, plans, strict=True):
+            self._plan_file(job.number).write_text(json.dumps(asdict(plan)), "utf-8")
+        draft_of(self._index).write_text(json.dumps([asdict(job) for job in jobs]), "utf-8")
+        draft_of(self._index).replace(self._index)
+
+    def jobs(self) -> list[Job]:
+        """In a folder that no sweep made, every result below it is a job."""
+        if not self.exists:
+            found = sorted(
+                path.parent.relative_to(self.folder) for path in self.folder.rglob(RESULT_NAME)
+            )
+            if not found:
+                raise bad_input(
+                    "path", str(self.folder), "holds no sweep and no result.nc; mend the path"
+                )
+            return [Job(number, folder.as_posix(), {}) for number, folder in enumerate(found)]
+        with reading(self._index):
+            entries = json.loads(self._index.read_text("utf-8"))
+            jobs = [Job(int(e["number"]), str(e["folder"]), dict(e["choices"])) for e in entries]
+        for job in jobs:
+            self.check_inside(job.folder)
+        return jobs
+
+    def check_inside(self, job_folder: str) -> None:
+        if not (self.folder / job_folder).resolve().is_relative_to(self.folder.resolve()):
+            raise bad_input(
+                "hydra.sweep.subdir", job_folder, "leads out of the sweep's folder; mend it"
+            )
+
+    def result(self, job: Job) -> Path:
+        return self.folder / job.folder / RESULT_NAME
+
+    def plan(self, number: int) -> Plan:
+        with reading(self._plan_file(number)):
+            return Plan(**json.loads(self._plan_file(number).read_text("utf-8")))
+
+    def failure_file(self, number: int) -> Path:
+        """Says why a job left no result."""
+        return self._index.with_name(f"{number}.failure")
+
+    def _plan_file(self, number: int) -> Path:
+        return self._index.with_name(f"{number}.json")
+
+    @property
+    def _index(self) -> Path:
+        return self.folder / _RECORDS / "jobs.json"

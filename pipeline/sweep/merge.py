@@ -1,0 +1,224 @@
+"""Joins a sweep's results into `sweep.nc`, holding a slab of one job at a time."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from wardian.pipeline.dataset.folder import SWEEP_NAME, claimed, draft_of
+from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.dataset.netcdf import (
+    SLAB_BYTES,
+    characters,
+    create_variable,
+    read_array,
+    write_array,
+)
+from wardian.pipeline.run.stored import opened
+from wardian.pipeline.run.writer import provenance
+from wardian.pipeline.sweep.manifest import Job, Manifest
+from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.values.errors import WardianWarning
+
+_WORST_FIRST = ("failed", "interrupted", "missing", "running", "complete")
+_COMPRESSION = 1
+
+
+def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
+    """Write `sweep.nc`, and say how each job ended."""
+    jobs, survey = manifest.jobs(), Survey()
+    for job in jobs:
+        survey.add(manifest, job)
+    columns = survey.kept()
+    if dropped := sorted(survey.columns.keys() - columns.keys()):
+        reason = "grids" if survey.left_out >= set(GRID) else "dimensions"
+        message = (
+            f"{SWEEP_NAME} leaves out {', '.join(dropped)}, whose {reason} differ between jobs"
+        )
+        warnings.warn(message, WardianWarning, stacklevel=2)
+
+    path = manifest.folder / SWEEP_NAME
+    with claimed(draft_of(path)), netCDF4.Dataset(draft_of(path).absolute(), "w") as file:
+        taken = {
+            *survey.columns,
+            *survey.labels,
+            *survey.sizes,
+            "job",
+            *(f.name for f in fields(Ending)),
+        }
+        dimensions, places = _write_choices(file, jobs, taken)
+        _write_endings(file, dimensions, places, survey)
+        positions = _write_labels(file, survey, columns)
+        for name, column in columns.items():
+            _create(file, name, dimensions, column, len(jobs))
+        for job, place, ending in zip(jobs, places, survey.endings, strict=True):
+            if ending.state_digest:
+                with opened(manifest.result(job)) as result:
+                    _copy_job(result, file, place, columns, positions)
+    draft_of(path).replace(path)
+    return list(zip(jobs, survey.endings, strict=True))
+
+
+def _write_choices(
+    file: netCDF4.Dataset, jobs: Sequence[Job], taken: set[str]
+) -> tuple[list[str], list[tuple[int, ...]]]:
+    """The sweep's dimensions, and each job's place along them."""
+    chosen, names = {}, {}
+    for key in jobs[0].choices:
+        name = identifier(key.replace(".", "__"))
+        while name in taken:
+            name += "_choice"
+        taken.add(name)
+        given = [job.choices[key] for job in jobs]
+        numeric = not any(isinstance(value, str) for value in given)
+        chosen[name] = np.array(given) if numeric else np.array(list(map(str, given)), object)
+        names[name] = key
+    axes = {name: _axis(values) for name, values in chosen.items()}
+    indices = [
+        list(map({value: i for i, value in enumerate(axes[n])}.get, chosen[n])) for n in axes
+    ]
+    places: list[Any] = list(zip(*indices, strict=True))
+    if axes and len(set(places)) == len(jobs) == math.prod(map(len, axes.values())):
+        coordinates = {name: (name, values) for name, values in axes.items()}
+    else:
+        places = [(index,) for index in range(len(jobs))]
+        chosen = chosen or {"folder": np.array([job.folder for job in jobs], object)}
+        coordinates = {"job": ("job", np.arange(len(jobs)))} | {
+            n: ("job", v) for n, v in chosen.items()
+        }
+    file.sweep_choices = " ".join(chosen)
+    for name, (dimension, values) in coordinates.items():
+        write_array(file, name, [dimension], values, 0).setncattr(
+            "long_name", names.get(name, name)
+        )
+    return list(dict.fromkeys(dimension for dimension, _ in coordinates.values())), places
+
+
+def _axis(values: Array) -> Array:
+    """The distinct values in the order given, unless numbers must be sorted to be monotonic."""
+    distinct = np.array(list(dict.fromkeys(values.tolist())), values.dtype)
+    return (
+        distinct if distinct.dtype == object or np.all(np.diff(distinct) < 0) else np.sort(distinct)
+    )
+
+
+def _write_endings(
+    file: netCDF4.Dataset, dimensions: list[str], places: list[tuple[int, ...]], survey: Survey
+) -> None:
+    shape, endings = [len(file.dimensions[name]) for name in dimensions], survey.endings
+    for entry in fields(Ending):
+        values = np.empty(shape, object if entry.type is str else np.float64)
+        for place, ending in zip(places, endings, strict=True):
+            values[place] = getattr(ending, entry.name)
+        if entry.name == "last_tick" and not np.isnan(values).any():
+            values = values.astype(np.int64)
+        stored = write_array(file, entry.name, dimensions, values, 0)
+        stored.setncatts({"long_name": entry.name.replace("_", " "), "units": "1"})
+    audits = {ending.conservation_status for ending in endings}
+    errors = [ending.conservation_max_error for ending in endings if ending.state_digest]
+    failed = [ending.failure for ending in endings if ending.status == "failed"]
+    file.setncatts(provenance(", ".join(survey.titles) or "sweep", "merged"))
+    file.setncatts(
+        {
+            "status": next(
+                (s for s in _WORST_FIRST if any(e.status == s for e in endings)), "failed"
+            ),
+            "failure": f"{len(failed)} of {len(endings)} jobs failed, first: {failed[0]}"
+            if failed
+            else "",
+            "conservation_status": next(
+                (s for s in ("failed", "passed") if s in audits), "unknown"
+            ),
+            "conservation_max_error": max(errors, default=np.nan),
+            "sweep_dimensions": " ".join(dimensions),
+            "processes": " ".join(survey.blocks),
+        }
+    )
+
+
+def _write_labels(
+    file: netCDF4.Dataset, survey: Survey, columns: Mapping[str, Column]
+) -> dict[str, dict[Any, int]]:
+    """Join the jobs' labels, and return the position of each."""
+    positions = {}
+    for name in dict.fromkeys(d for column in columns.values() for d in column.dimensions):
+        if name not in survey.labels:
+            file.createDimension(name, survey.sizes[name])
+            continue
+        labels = sorted(survey.labels[name]) if name == "tick" else list(survey.labels[name])
+        positions[name] = {label: position for position, label in enumerate(labels)}
+        values = np.array(labels, None if name in ("tick", *GRID) else object)
+        write_array(file, name, [name], values, _COMPRESSION).setncatts(
+            survey.label_attributes[name]
+        )
+    return positions
+
+
+def _create(file: netCDF4.Dataset, name: str, swept: list[str], column: Column, jobs: int) -> None:
+    shape = [len(file.dimensions[dimension]) for dimension in column.dimensions]
+    dimensions, dtype, attributes = (
+        [*swept, *column.dimensions],
+        column.dtype,
+        dict(column.attributes),
+    )
+    if dtype.kind == "S":
+        file.createDimension(f"{name}_bytes", column.width)
+        dimensions, shape = [*dimensions, f"{name}_bytes"], [*shape, column.width]
+        attributes["_Encoding"] = "utf-8"
+    elif dtype.kind != "f" and column.cells < jobs * math.prod(shape):
+        dtype = np.dtype(np.float64)
+    if "flag_values" in attributes:
+        attributes["flag_values"] = attributes["flag_values"].astype(dtype)
+    one_job = np.broadcast_to(np.zeros((), dtype), [1] * len(swept) + shape)
+    fill = {"f": np.nan, "S": b"\0"}.get(dtype.kind)
+    stored = create_variable(file, name, dimensions, one_job, _COMPRESSION, fill)
+    stored.set_auto_chartostring(False)
+    stored.setncatts(attributes)
+
+
+def _copy_job(
+    result: netCDF4.Dataset,
+    file: netCDF4.Dataset,
+    place: tuple[int, ...],
+    columns: Mapping[str, Column],
+    positions: Mapping[str, Mapping[Any, int]],
+) -> None:
+    targets = {name: np.arange(len(dimension)) for name, dimension in result.dimensions.items()}
+    for name in positions.keys() & result.variables.keys():
+        targets[name] = np.array(
+            [positions[name][label] for label in read_array(result[name]).tolist()], int
+        )
+    for name in columns.keys() & result.variables.keys():
+        source, stored, dimensions = result[name], file[name], columns[name].dimensions
+        if not source.size:
+            continue
+        shape = stored.shape[len(place) :][: len(dimensions)]
+        if dimensions[:1] != ("tick",):
+            stored[place] = _spread(
+                read_array(source), [targets[d] for d in dimensions], shape, stored
+            )
+            continue
+        count = max(1, SLAB_BYTES // (8 * math.prod(shape[1:])))
+        for start in np.unique(targets["tick"] // count) * count:
+            stop = min(start + count, shape[0])
+            rows = slice(*np.searchsorted(targets["tick"], [start, stop]))
+            indices = [targets["tick"][rows] - start, *(targets[d] for d in dimensions[1:])]
+            slab = _spread(read_array(source, rows), indices, (stop - start, *shape[1:]), stored)
+            stored[(*place, slice(start, stop))] = slab
+
+
+def _spread(values: Array, indices: list[Array], shape: tuple[int, ...], stored: Any) -> Array:
+    """A job's values at their places in the joined array, which is otherwise missing."""
+    is_text = values.dtype == object
+    if values.shape != shape or any(np.any(np.diff(index) < 0) for index in indices):
+        joined = np.full(shape, "" if is_text else np.nan, object if is_text else np.float64)
+        joined[np.ix_(*indices)] = values
+        values = joined
+    return (
+        characters(values, stored.shape[-1]) if is_text else values.astype(stored.dtype, copy=False)
+    )

@@ -1,0 +1,115 @@
+"""A first pass over a sweep's results: how each job ended, and what all of them hold together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from wardian.pipeline.dataset.folder import checkpoint_of
+from wardian.pipeline.dataset.netcdf import read_array
+from wardian.pipeline.run.stored import opened
+from wardian.pipeline.sweep.manifest import Job, Manifest
+from wardian.solvers.values.errors import InputError
+
+GRID = ("z", "x")
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    failure: str = ""
+    conservation_status: str = ""
+    conservation_max_error: float = np.nan
+    last_tick: float = np.nan
+    state_digest: str = ""
+
+
+@dataclass
+class Column:
+    """One variable, over all the jobs that have it."""
+
+    dimensions: tuple[str, ...]
+    dtype: np.dtype[Any]
+    attributes: dict[str, Any]
+    cells: int = 0
+    """How many values the jobs have for it."""
+    width: int = 1
+    """The bytes of its longest text."""
+
+
+@dataclass
+class Survey:
+    endings: list[Ending] = field(default_factory=list)
+    columns: dict[str, Column] = field(default_factory=dict)
+    labels: dict[str, dict[Any, None]] = field(default_factory=dict)
+    """The values along each dimension that has a coordinate."""
+    label_attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The largest size of each other dimension."""
+    left_out: set[str] = field(default_factory=set)
+    titles: dict[str, None] = field(default_factory=dict)
+    blocks: dict[str, None] = field(default_factory=dict)
+
+    def add(self, manifest: Manifest, job: Job) -> None:
+        path, note = manifest.result(job), manifest.failure_file(job.number)
+        if note.is_file():
+            self.endings.append(Ending("failed", note.read_text("utf-8", "replace")))
+        elif not path.is_file():
+            self.endings.append(
+                Ending("interrupted" if checkpoint_of(path).exists() else "missing")
+            )
+        else:
+            try:
+                with opened(path) as result:
+                    ending = _ending_of(result)
+                    self._add_contents(result)
+                self.endings.append(ending)
+            except InputError as error:
+                self.endings.append(Ending("failed", str(error)))
+
+    def kept(self) -> Mapping[str, Column]:
+        return {n: c for n, c in self.columns.items() if not self.left_out & {n, *c.dimensions}}
+
+    def _add_contents(self, result: netCDF4.Dataset) -> None:
+        self.titles[str(result.title)] = None
+        self.blocks |= dict.fromkeys(str(result.processes).split())
+        for name, variable in result.variables.items():
+            is_text = variable.dtype.kind == "S"
+            dimensions = variable.dimensions[: variable.ndim - is_text]
+            if dimensions == (name,):
+                values = dict.fromkeys(read_array(variable).tolist())
+                if name in GRID and list(self.labels.get(name, values)) != list(values):
+                    self.left_out.update(GRID)
+                elif name not in self.left_out:
+                    self.labels.setdefault(name, {}).update(values)
+                    self.label_attributes.setdefault(name, _attributes(variable))
+                continue
+            column = self.columns.get(name) or Column(
+                dimensions, variable.dtype, _attributes(variable)
+            )
+            self.columns[name] = column
+            if (column.dimensions, column.dtype) != (dimensions, variable.dtype):
+                self.left_out.add(name)
+            column.cells += int(np.prod(variable.shape[: len(dimensions)]))
+            column.width = max(column.width, variable.shape[-1] if is_text else 1)
+            for dimension, size in zip(dimensions, variable.shape, strict=False):
+                self.sizes[dimension] = max(self.sizes.get(dimension, 0), size)
+
+
+def _ending_of(result: netCDF4.Dataset) -> Ending:
+    return Ending(
+        str(result.status),
+        str(result.failure),
+        str(result.conservation_status),
+        float(result.conservation_max_error),
+        float(result["tick"][-1]),
+        str(result.state_digest),
+    )
+
+
+def _attributes(variable: Any) -> dict[str, Any]:
+    return {
+        name: variable.getncattr(name) for name in variable.ncattrs() if not name.startswith("_")
+    }

@@ -1,0 +1,113 @@
+"""`wardian plot`: one figure of a result, or an animation of its fields."""
+
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.animation import PillowWriter
+from matplotlib.figure import Figure
+
+from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.scenario.registry import view_of
+from wardian.pipeline.views import sweep
+from wardian.pipeline.views.block import loaded
+from wardian.pipeline.views.panels import FieldMap, Lines, as_text
+from wardian.solvers.values.errors import bad_input
+
+FORMATS = (".png", ".svg", ".pdf", ".gif")
+_MOST_PANELS = 19
+_MOST_FRAMES = 100
+_ERROR_FLOOR = 1e-11
+
+
+def plot(path: Path, output: Path) -> None:
+    if output.suffix.lower() not in FORMATS:
+        raise bad_input("-o", str(output), f"needs one of the suffixes {', '.join(FORMATS)}")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        existed = output.exists()
+        output.open("ab").close()
+    except OSError as error:
+        raise bad_input(
+            "-o", str(output), f"cannot be written ({error.strerror}); choose another"
+        ) from None
+    if not existed:
+        output.unlink()
+    with loaded(path) as (dataset, blocks):
+        title = f"{dataset.attrs['title']}: {dataset.attrs['status']}"
+        title += f", audit {dataset.attrs.get('conservation_status', 'not finished')}"
+        if "sweep_dimensions" in dataset.attrs:
+            panels = list(sweep.panels(dataset, blocks))
+        else:
+            panels = [panel for block in blocks for panel in view_of(block.name).panels(block)]
+            if len(panels) > _MOST_PANELS:
+                title += f" (the first {_MOST_PANELS} of {len(panels)} panels)"
+            panels = panels[:_MOST_PANELS] + [functools.partial(_draw_errors, dataset)] * bool(
+                dataset.budget.size
+            )
+        if output.suffix.lower() == ".gif":
+            _animate([p for p in panels if isinstance(p, FieldMap)], dataset, output)
+            return
+        figure, all_axes = _figure(len(panels), title)
+        if panels and not isinstance(panels[-1], FieldMap):
+            _widen_to_row_end(all_axes[-1])
+        for panel, axes in zip(panels, all_axes, strict=True):
+            panel(axes)
+        figure.savefig(output, dpi=110)
+
+
+def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:
+    columns = max(1, count) if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+    rows = max(1, math.ceil(count / columns))
+    figure = Figure((4.8 * columns, 3.5 * rows + 0.3), layout="constrained")
+    figure.suptitle(as_text(title))
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _widen_to_row_end(axes: Any) -> None:
+    place = axes.get_subplotspec()
+    axes.set_subplotspec(place.get_gridspec()[-1, place.colspan.start :])
+
+
+def _draw_errors(dataset: xr.Dataset, axes: Any) -> None:
+    """Each budget has a tolerance of its own, so errors are shown as shares of theirs."""
+    tolerances = [
+        max(dataset.attrs.get(identifier(f"conservation_{name}_tolerance"), 1.0), 1e-300)
+        for name in dataset.budget.values
+    ]
+    errors = (dataset.budget_error / tolerances).clip(_ERROR_FLOOR, 1e10)
+    Lines(errors, "budget errors")(axes)
+    axes.set(yscale="log", ylabel="error over tolerance")
+    axes.axhline(1, color="0.5", linestyle="--", linewidth=0.8)
+    # The legend gets room beside the lines of a wide panel, or else above them.
+    top, wide = max(float(errors.max()), 1), len(axes.get_subplotspec().colspan) > 2
+    axes.set_ylim(_ERROR_FLOOR / 3, top * 10.0 ** (1 if wide else 2 + min(errors.shape[1], 6)))
+    axes.get_legend().set_loc("upper left")
+    if wide:
+        axes.get_legend().set(loc="center right", frame_on=True)
+        first, last = axes.get_xlim()
+        axes.set_xlim(first, first + (last - first) / 0.8)
+
+
+def _animate(maps: Sequence[FieldMap], dataset: xr.Dataset, output: Path) -> None:
+    if not maps:
+        raise bad_input("-o", str(output), "this dataset has no field to animate; choose a .png")
+    frames = np.unique(np.linspace(0, dataset.sizes["tick"] - 1, _MOST_FRAMES).round().astype(int))
+    figure, all_axes = _figure(len(maps), "")
+    images = []
+    for field, axes in zip(maps, all_axes, strict=True):
+        ranges = np.array([(frame.min(), frame.max()) for frame in map(field.frame, frames)])
+        images.append(field(axes, (ranges.min(), ranges.max())))
+    writer = PillowWriter(fps=12)
+    with writer.saving(figure, output, dpi=70):
+        for index in frames:
+            for field, image in zip(maps, images, strict=True):
+                image.set_data(field.frame(index))
+            figure.suptitle(as_text(f"{dataset.attrs['title']}: tick {dataset.tick.values[index]}"))
+            writer.grab_frame()
+            # The layout stands once it is found, which is faster and keeps the frames still.
+            figure.set_layout_engine("none")

@@ -1,0 +1,1 @@
+"""Chemical equations and formulas, as text."""

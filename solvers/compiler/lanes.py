@@ -1,0 +1,74 @@
+"""Explicit vectors of Float64 for kernels. Importing this imports numba.
+
+LLVM splits a vector to suit the CPU. Each lane is rounded as a single number would be.
+"""
+
+import operator
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from wardian.solvers.compiler.arrays import LANES
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _Lanes(numba.types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _place(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load(_: object, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_place(context, builder, signature, arguments), align=8, typ=_VECTOR)
+
+    return _Lanes()(numba.float64[::1], numba.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store(_: object, array: Any, index: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _place(context, builder, signature, arguments), align=8)
+        return context.get_dummy_value()
+
+    return numba.void(numba.float64[::1], numba.intp, _Lanes()), generate
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    if value.type == _VECTOR:
+        return value
+    vector = _VECTOR(ir.Undefined)
+    for lane in range(LANES):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
+def _teach(operation: Any, instruction: str) -> None:
+    @type_callable(operation)  # type: ignore[untyped-decorator]
+    def _(_: object) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            return right if right == _Lanes() and left in (right, numba.float64) else None
+
+        return result
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*(_spread(builder, value) for value in arguments))
+
+    for left in (_Lanes, numba.float64):
+        lower_builtin(operation, left, _Lanes)(generate)
+
+
+_teach(operator.add, "fadd")
+_teach(operator.sub, "fsub")
+_teach(operator.mul, "fmul")

@@ -1,0 +1,1 @@
+"""What every solver is and does, and the checks that it does so."""

@@ -1,0 +1,19 @@
+"""What surrounds a process: its name, its partners, and who reads files for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from wardian.solvers.contract.reader import Reader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """A script needs one only to set `threads`, or to give a process its `partners` by name."""
+
+    name: str | None = None
+    threads: int | None = None
+    partners: Mapping[str, Any] = field(default_factory=dict)
+    """Processes by name. `Process.link` checks what kind each is."""
+    reader: Reader | None = None
+    free_memory: int | None = None

@@ -1,0 +1,224 @@
+"""Turns a process's config into checked arrays, gathering every problem on the way."""
+
+import math
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardian.solvers.compiler.arrays import Array, Floats, unmasked
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.reader import Column, Reader
+from wardian.solvers.values.errors import (
+    NO_VALUE,
+    InputError,
+    Problem,
+    WardianWarning,
+    bad_input,
+    suggest,
+)
+from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField, TerrainField
+from wardian.solvers.values.grid import GROUND, Grid, ground_mask
+from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
+
+_Row = TypeVar("_Row")
+
+
+class Inputs:
+    """Keys are relative to the block.
+
+    A method that finds a problem notes it and returns a harmless stand-in, so that `check` can
+    report all problems at once.
+    """
+
+    def __init__(self, block: str, grid: Grid | None, context: Context) -> None:
+        self._block = block
+        self.given_grid = grid
+        self._context = context
+        self._problems: list[Problem] = []
+        self._series: dict[str, tuple[Series, float, float]] = {}
+        self._warned: set[str] = set()
+
+    @property
+    def grid(self) -> Grid:
+        if self.given_grid is None:
+            remedy = f"{self._block} needs a grid; add one such as grid: {{nx: 40, nz: 26}}"
+            raise bad_input("grid", NO_VALUE, remedy)
+        return self.given_grid
+
+    def problem(self, key: str, value: object, remedy: str) -> None:
+        self._problems.append(Problem(self.full_key(key), value, remedy))
+
+    def check(self) -> None:
+        """Raise `InputError` if any problem has been noted."""
+        problems, self._problems = self._problems, []
+        if problems:
+            raise InputError(*problems)
+
+    def warn(self, key: str, message: str) -> None:
+        """Warn about a key, once in the life of the process."""
+        if key not in self._warned:
+            self._warned.add(key)
+            warnings.warn(f"{self.full_key(key)}: {message}", WardianWarning, stacklevel=3)
+
+    def full_key(self, key: str) -> str:
+        return f"{self._block}.{key}" if key else self._block
+
+    def reserve(self, size: int) -> None:
+        """Refuse at once a state of `size` bytes, if that exceeds the free memory."""
+        free = self._context.free_memory
+        if free is not None and size > free:
+            remedy = f"needs {size / 1e9:.3g} GB, past the limit of free memory"
+            self.problem("", NO_VALUE, f"{remedy} ({free / 1e9:.3g} GB); make the model smaller")
+            self.check()
+
+    def field(self, key: str, spec: FieldSpec, low: float = 0, high: float = math.inf) -> Floats:
+        """A new array on the grid, finite and within the bounds."""
+        grid = self.grid
+        with self._noting(), np.errstate(over="ignore", invalid="ignore"):
+            values = self._evaluate(key, spec, grid)
+            if (index := _first_outside(values, low, high)) is None:
+                return values
+            z, x = divmod(index, grid.nx)
+            place = "" if isinstance(spec, float) else f" (at cell x = {x}, z = {z})"
+            self.problem(key, values[z, x], _bounds(low, high) + place)
+        return np.full(grid.shape, max(float(low), 0.0))
+
+    def series(
+        self,
+        key: str,
+        spec: SeriesSpec,
+        low: float = -math.inf,
+        high: float = math.inf,
+        settable: bool = True,
+    ) -> Series:
+        """A series that is finite and within the bounds. `set_series` reaches a `settable` one."""
+        series = Series(np.zeros(1, np.int64), np.full(1, max(float(low), 0.0)))
+        with self._noting():
+            series = self._steps(key, spec, low, high)
+        if settable:
+            self._series[key] = series, low, high
+        return series
+
+    def hold_series(self, key: str, value: float) -> None:
+        if key not in self._series:
+            remedy = f"is not a series; {suggest(key, self._series)}"
+            raise bad_input(self.full_key(key), value, remedy)
+        series, low, high = self._series[key]
+        self.require(key, value, low, high)
+        series.hold(float(value))
+
+    def require(self, key: str, value: float, low: float, high: float) -> None:
+        """Raise `InputError` at once unless a number is finite and within the bounds."""
+        if not (is_finite(value) and low <= value <= high):
+            raise bad_input(self.full_key(key), value, _bounds(low, high))
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        """The columns of a CSV file, and `line`."""
+        with self._noting():
+            return self.reader(key, file).table(self.full_key(key), file, columns)
+        kinds = {"text": object, "number": np.float64, "integer": np.int64}
+        return {c.name: np.zeros(0, kinds[c.kind]) for c in (Column("line", "integer"), *columns)}
+
+    def cell_problem(self, key: str, file: str, line: int, column: str, fault: str) -> None:
+        self.problem(key, file, f"line {line}, column '{column}' {fault}")
+
+    def patched(
+        self, key: str, rows: Mapping[str, _Row | None], imported: Collection[str]
+    ) -> dict[str, _Row]:
+        """The rows that are not removed. A removal that misses the imported ones warns."""
+        for name, row in rows.items():
+            if row is None and imported and name not in imported:
+                self.warn(f"{key}.{name}", f"removes no row of the file; {suggest(name, imported)}")
+        return {name: row for name, row in rows.items() if row is not None}
+
+    def reader(self, key: str, file: str) -> Reader:
+        if self._context.reader is None:
+            remedy = "a solver opens no files; pass the values themselves, or use wardian.run"
+            raise bad_input(self.full_key(key), file, remedy)
+        return self._context.reader
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._problems.extend(error.problems)
+
+    def _evaluate(self, key: str, spec: FieldSpec, grid: Grid) -> Floats:
+        if isinstance(spec, FieldFile):
+            return self.reader(key, spec.file).field(self.full_key(key), spec, grid)
+        if isinstance(spec, TerrainField):
+            values = np.zeros(grid.shape)
+            for ground in GROUND:
+                values[ground_mask(grid, ground)] = getattr(spec.terrain, ground)
+            return values
+        if isinstance(spec, ShapesField):
+            values = np.full(grid.shape, spec.background)
+            for name, shape in by_name(spec.shapes):
+                if not shape.paint(values, grid):
+                    self.warn(f"{key}.shapes.{name}", "covers no cell of the grid")
+            return values
+        if isinstance(spec, int | float):
+            return np.full(grid.shape, float(spec))
+        if isinstance(spec, tuple) and len(widths := {len(row) for row in spec}) > 1:
+            remedy = f"has rows of {min(widths)} to {max(widths)} values; give each {grid.nx}"
+            raise bad_input(self.full_key(key), spec, remedy)
+        values = np.array(spec, np.float64, order="C")
+        if values.shape != grid.shape:
+            raise bad_input(self.full_key(key), values.tolist(), wrong_shape(values.shape, grid))
+        return values
+
+    def _steps(self, key: str, spec: SeriesSpec, low: float, high: float) -> Series:
+        given: object = spec
+        if isinstance(spec, SeriesFile):
+            table = self.reader(key, spec.file).series(self.full_key(key), spec)
+            series, given = Series(table["tick"], table["value"], spec.period), spec.file
+        elif isinstance(spec, Steps):
+            series = Series(np.array(spec.ticks, np.int64), np.array(spec.values), spec.period)
+            given = spec.model_dump(mode="json", exclude_none=True)
+        else:
+            series = Series(np.zeros(1, np.int64), np.full(1, float(spec)))
+        if fault := fault_in_steps(series.ticks, series.values, series.period):
+            raise bad_input(self.full_key(key), given, fault)
+        if (index := _first_outside(series.values, low, high)) is not None:
+            place = f" (at tick {series.ticks[index]})" if len(series.ticks) > 1 else ""
+            raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
+        return series
+
+
+def is_finite(value: Any) -> bool:
+    """False for what is no number, too."""
+    try:
+        return math.isfinite(value)
+    except TypeError:
+        return False
+
+
+def numbers(key: str, given: ArrayLike) -> Floats:
+    """What a script passed, as an array. A masked value becomes NaN, which every check refuses."""
+    try:
+        return unmasked(given)
+    except (TypeError, ValueError):
+        raise bad_input(key, given, "give numbers, in rows of equal length") from None
+
+
+def wrong_shape(shape: tuple[int, ...], grid: Grid) -> str:
+    return f"has shape {shape}; the grid needs {grid.shape}: nz rows of nx values"
+
+
+def _first_outside(values: Floats, low: float, high: float) -> int | None:
+    least, most = values.min(), values.max()
+    if np.isfinite(least) and np.isfinite(most) and low <= least and most <= high:
+        return None
+    return int(np.argmin(np.isfinite(values) & (low <= values) & (values <= high)))
+
+
+def _bounds(low: float, high: float) -> str:
+    if high < math.inf:
+        return f"give a number from {low:g} to {high:g}"
+    return "give a finite number" + (f" of at least {low:g}" if low > -math.inf else "")

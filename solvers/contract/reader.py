@@ -1,0 +1,35 @@
+"""How a solver, which opens no file, asks for what a file holds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.values.fields import FieldFile
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.series import SeriesFile
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a table. Where an optional one is blank or absent, it reads as NaN or ''."""
+
+    name: str
+    kind: Literal["text", "number", "integer"] = "number"
+    required: bool = True
+
+
+class Reader(Protocol):
+    """Reads the file that config names under `key`, or raises `InputError`."""
+
+    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+        """An array of the grid's shape, which the caller may keep and change."""
+
+    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+        """The arrays `tick` and `value`."""
+
+    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+        """An array for each column, and `line`: where in the file each row stands."""
+
+    def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
+        """The plain data that `convert` makes of a YAML file. That is what a result stores."""

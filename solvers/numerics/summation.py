@@ -1,0 +1,44 @@
+"""Sums in a fixed order, and running totals that lose nothing to rounding."""
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+
+_BLOCK = 256
+
+
+@inlined
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """The rounded sum, and exactly what the rounding dropped (Knuth)."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+@inlined
+def accumulate(running: Floats, amount: float) -> None:
+    """Add to a running total, which is a pair: the value and its rounding remainder."""
+    total, dropped = two_sum(running[0], amount)
+    running[0], running[1] = two_sum(total, running[1] + dropped)
+
+
+@kernel
+def sum_flat(values: Array) -> float:
+    """The Float64 sum of a vector: four strands within a block, compensated between blocks."""
+    result, remainder = 0.0, 0.0
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        a, b, c, d = 0.0, 0.0, 0.0, 0.0
+        for group in range(len(block) // 4):
+            a += block[4 * group]
+            b += block[4 * group + 1]
+            c += block[4 * group + 2]
+            d += block[4 * group + 3]
+        for index in range(len(block) // 4 * 4, len(block)):
+            a += block[index]
+        result, dropped = two_sum(result, (a + b) + (c + d))
+        remainder += dropped
+    return result + remainder
+
+
+def total(values: Array) -> float:
+    return sum_flat(values.ravel())

@@ -1,0 +1,1 @@
+"""What a config is made of: errors, the grid, fields, series and shapes."""

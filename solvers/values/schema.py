@@ -1,0 +1,158 @@
+"""The building blocks of config models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    Tag,
+    ValidationError,
+    ValidationInfo,
+)
+from pydantic_core import ErrorDetails
+
+from wardian.solvers.values.errors import InputError, Problem, suggest
+
+MISSING = "is missing; add it"
+_REMEDIES = {
+    "missing": MISSING,
+    "finite_number": "give a finite number",
+    "float_parsing": "give a number, with a point for decimals",
+    "float_type": "give a number",
+    "int_parsing": "give a whole number",
+    "int_type": "give a whole number",
+    "int_from_float": "give a whole number",
+    "greater_than": "give a number above {gt:g}",
+    "greater_than_equal": "give a number of at least {ge:g}",
+    "less_than": "give a number below {lt:g}",
+    "less_than_equal": "give a number of at most {le:g}",
+    "string_type": "give text, in quotes if need be",
+    "string_too_short": "give a name that is not empty",
+    "string_pattern_mismatch": "give a name without a null character",
+    "bool_parsing": "give true or false",
+    "bool_type": "give true or false",
+    "tuple_type": "give a list, such as [a, b]",
+    "too_short": "give a list of at least {min_length}",
+    "too_long": "give a list of at most {max_length}",
+    "dict_type": "give a mapping keyed by name, such as {{first: …}}",
+    "literal_error": "choose from {expected}",
+    "value_error": "{error}",
+}
+
+
+class Config(BaseModel):
+    """Frozen settings that refuse unknown keys, NaN and infinity.
+
+    The docstring under a field is its entry in the config reference.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+
+_Model = TypeVar("_Model", bound=Config)
+
+
+def remedy_for(error: ErrorDetails) -> str:
+    template = _REMEDIES.get(error["type"])
+    return template.format(**error.get("ctx", {})) if template else error["msg"]
+
+
+def checked(model: type[_Model], values: Mapping[str, object], key: str) -> _Model:
+    """A flat model from values that did not come through a scenario, or `InputError`."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = [
+            Problem(
+                ".".join([key, *map(str, details["loc"])]).lstrip("."),
+                details["input"],
+                f"unknown key; {suggest(details['loc'][-1], model.model_fields)}"
+                if details["type"] == "extra_forbidden"
+                else remedy_for(details),
+            )
+            for details in error.errors()
+        ]
+        raise InputError(*problems) from None
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Marks a value with several forms, which an override replaces instead of merging into."""
+
+    type_name: str
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Marks rows that may edit or remove those of a file, which the key `source` names."""
+
+    source: str
+
+
+def form(name: str) -> Tag:
+    """Names one form of a value. The brackets keep the name apart from config keys."""
+    return Tag(f"<{name}>")
+
+
+def _refuse_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value
+
+
+def _drop_removed_rows(rows: object) -> object:
+    if isinstance(rows, Mapping):
+        return {name: row for name, row in rows.items() if row is not None}
+    return _no_rows_for_null(rows)
+
+
+def _no_rows_for_null(rows: object) -> object:
+    return {} if rows is None else rows
+
+
+def _locate(name: object, info: ValidationInfo) -> object:
+    # Only the pipeline knows which file named a path.
+    return info.context["locate"](name) if info.context and isinstance(name, str) else name
+
+
+LARGEST_INTEGER = 2**53
+# A little below the true limit, so that rounding cannot carry a value past that.
+LARGEST_FLOAT32 = 3.4e38
+_NOT_BOOLEAN = BeforeValidator(_refuse_boolean)
+
+Number: TypeAlias = Annotated[float, _NOT_BOOLEAN]
+Positive: TypeAlias = Annotated[float, Field(gt=0), _NOT_BOOLEAN]
+NonNegative: TypeAlias = Annotated[float, Field(ge=0), _NOT_BOOLEAN]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1), _NOT_BOOLEAN]
+Count: TypeAlias = Annotated[int, Field(ge=0, le=LARGEST_INTEGER), _NOT_BOOLEAN]
+PositiveCount: TypeAlias = Annotated[int, Field(ge=1, le=LARGEST_INTEGER), _NOT_BOOLEAN]
+Position: TypeAlias = tuple[Number, Number]
+FileName: TypeAlias = Annotated[str, BeforeValidator(_locate)]
+Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+_Row = TypeVar("_Row")
+Rows: TypeAlias = Annotated[dict[Name, _Row], BeforeValidator(_drop_removed_rows)]
+PatchRows: TypeAlias = Annotated[dict[Name, _Row | None], BeforeValidator(_no_rows_for_null)]
+
+
+def by_name(rows: Mapping[str, _Row]) -> list[tuple[str, _Row]]:
+    """Rows in their canonical order."""
+    return sorted(rows.items(), key=lambda item: item[0])
+
+
+def keys_of(value: Any) -> set[str]:
+    """The keys of a mapping or a model, for telling the forms of a value apart."""
+    if isinstance(value, BaseModel):
+        return set(type(value).model_fields)
+    return set(value) if isinstance(value, Mapping) else set()
