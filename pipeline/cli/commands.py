@@ -7,8 +7,8 @@ from pathlib import Path
 from wardian.pipeline.cli.launch import tell
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
+from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.run.resume import resume
-from wardian.pipeline.run.stored import dataset_at
 from wardian.pipeline.run.verify import first_difference
 from wardian.pipeline.scenario.compose import SHIPPED, Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings

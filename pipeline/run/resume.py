@@ -10,8 +10,9 @@ import numpy as np
 
 from wardian.pipeline.dataset.folder import checkpoint_of, claimed, part_of
 from wardian.pipeline.dataset.netcdf import in_slabs, read_array, read_sections
+from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.run.loop import Outcome, Run, ShowTick
-from wardian.pipeline.run.stored import opened, rebuilt
+from wardian.pipeline.run.rebuild import rebuilt
 from wardian.pipeline.run.writer import History, checksum
 from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
 

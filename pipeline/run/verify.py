@@ -10,8 +10,9 @@ import numpy as np
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.netcdf import in_slabs, read_array
+from wardian.pipeline.dataset.stored import opened
+from wardian.pipeline.run.rebuild import rebuilt
 from wardian.pipeline.run.resume import Progress
-from wardian.pipeline.run.stored import opened, rebuilt
 from wardian.solvers.values.errors import bad_input
 
 # The config is what was run, and the others say when and by what.

@@ -7,14 +7,12 @@ import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 import numpy as np
 
-from wardian import __version__
 from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, part_of
 from wardian.pipeline.dataset.machine import free_disk
 from wardian.pipeline.dataset.netcdf import (
@@ -24,12 +22,11 @@ from wardian.pipeline.dataset.netcdf import (
     write_array,
     write_sections,
 )
+from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.run.layout import Layout
 from wardian.pipeline.run.simulation import Simulation
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.contract.process import Variable
-
-FORMAT_VERSION = 1
 
 # Small snapshots are written in batches, since each write to a variable has a fixed price.
 _BATCH_SNAPSHOTS = 1024
@@ -45,17 +42,6 @@ class History:
     path: Path
     rows: range
     lines: str
-
-
-def provenance(title: str, action: str, earlier: str = "") -> dict[str, Any]:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return {
-        "Conventions": "CF-1.11",
-        "title": title,
-        "history": f"{earlier}\n{now} {action} by wardian {__version__}".lstrip(),
-        "wardian_version": __version__,
-        "format_version": FORMAT_VERSION,
-    }
 
 
 def checksum(so_far: int, rows: Array) -> int:

@@ -23,9 +23,10 @@ from wardian.pipeline.cli.hydra_loader import CONFIG_NAME
 from wardian.pipeline.cli.launch import prepare
 from wardian.pipeline.cli.terminal import complain, notices, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME, SWEEP_NAME, checkpoint_of, claimed
+from wardian.pipeline.dataset.stored import config_tree, opened
 from wardian.pipeline.run.loop import Outcome, Run
+from wardian.pipeline.run.rebuild import with_ticks
 from wardian.pipeline.run.resume import resume
-from wardian.pipeline.run.stored import config_tree, opened, with_ticks
 from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.validation import validated
 from wardian.pipeline.sweep.manifest import Job, Manifest, Plan

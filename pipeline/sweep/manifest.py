@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from wardian.pipeline.dataset.folder import RESULT_NAME, draft_of
-from wardian.pipeline.run.stored import reading
+from wardian.pipeline.dataset.stored import reading
 from wardian.solvers.values.errors import bad_input
 
 _RECORDS = ".sweep"

@@ -18,8 +18,8 @@ from wardian.pipeline.dataset.netcdf import (
     read_array,
     write_array,
 )
-from wardian.pipeline.run.stored import opened
-from wardian.pipeline.run.writer import provenance
+from wardian.pipeline.dataset.provenance import provenance
+from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
 from wardian.solvers.compiler.arrays import Array

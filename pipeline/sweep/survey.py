@@ -9,7 +9,7 @@ import numpy as np
 
 from wardian.pipeline.dataset.folder import checkpoint_of
 from wardian.pipeline.dataset.netcdf import read_array
-from wardian.pipeline.run.stored import opened
+from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.solvers.values.errors import InputError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from wardian.pipeline.run.stored import config_tree, opened
+from wardian.pipeline.dataset.stored import config_tree, opened
 
 MOST_ROWS = 40
 

@@ -3,19 +3,14 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 
 from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, result_of
-from wardian.pipeline.dataset.netcdf import read_sections
-from wardian.pipeline.inputs.files import StoredReader
+from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
-from wardian.pipeline.run.loop import Run
-from wardian.pipeline.run.writer import FORMAT_VERSION
-from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import InputError, bad_input
 
 
@@ -71,19 +66,3 @@ def config_tree(text: str, source: Path) -> dict[str, Any]:
     if not isinstance(tree, dict):
         raise bad_input("path", str(source), "holds no scenario; use an intact copy")
     return tree
-
-
-def with_ticks(scenario: Scenario, ticks: int | None) -> Scenario:
-    if ticks is None:
-        return scenario
-    return replace(scenario, settings=scenario.settings.model_copy(update={"ticks": ticks}))
-
-
-def rebuilt(path: Path, ticks: int | None = None) -> Run:
-    """The run of a result or checkpoint at tick 0, with another total of ticks if one is given."""
-    with opened(path) as dataset:
-        if is_sweep(dataset):
-            raise bad_input("path", str(path), "is a sweep; give the result.nc of one of its jobs")
-        scenario = validated(config_tree(dataset.config, path))
-        reader = StoredReader(read_sections(dataset.groups.get("inputs")))
-    return Run(with_ticks(scenario, ticks), reader)
