@@ -2,7 +2,8 @@
 
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.process import Process, Refusal, Variable
+from wardian.solvers.contract.process import Group, Process, Refusal, Variable
+from wardian.solvers.contract.stock import Stock
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config
@@ -14,8 +15,10 @@ __all__ = [
     "Context",
     "FieldSpec",
     "Grid",
+    "Group",
     "Process",
     "Refusal",
     "SeriesSpec",
+    "Stock",
     "Variable",
 ]

@@ -1,13 +1,10 @@
 """A tick of the consumers: eating, dying and moving."""
 
-from typing import Any
-
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.numerics.summation import accumulate
-from wardian.solvers.pool.tab import available
 
 NOWHERE = -1
 # `excretes` and `remains` index the tab's credits. `dying` is the share that dies in a tick.
@@ -26,17 +23,18 @@ _BLOCK = 1024
 
 
 @kernel
-def feed(biomass: Floats, rows: Array, uptakes: Array, tab: tuple[Any, ...]) -> float:
+def feed(
+    biomass: Floats, rows: Array, uptakes: Array, available: Floats, debts: Floats, credits: Floats
+) -> float:
     """Each row asks for B·μ·S/(K + S)·T/yield, grows, excretes, and dies in part.
 
     `uptakes` are in order of food. Returns the fastest growth, as a share of the biomass.
     """
-    shown, fields, debts, credits = tab
     fastest, cells = 0.0, biomass.shape[1]
     for cell in range(cells):
         start = 0
         for food in range(len(debts)):
-            there = available(shown[fields[food], cell], debts[food, cell])
+            there = available[food, cell]
             stop, asked = start, 0.0
             while stop < len(uptakes) and uptakes[stop].food == food:
                 uptake = uptakes[stop]

@@ -9,14 +9,20 @@ from wardian.solvers.consumers.config import Consumer, ConsumersConfig
 from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, feed, move
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.potentials import (
+    require_downhill,
+    require_no_potential,
+    require_resource,
+)
 from wardian.solvers.contract.process import Exchanges, Process, Variable
+from wardian.solvers.contract.tab import Tab
 from wardian.solvers.medium.spreading import Spreading
 from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
-from wardian.solvers.pool.tab import Tab
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import LARGEST_FLOAT32, by_name
+from wardian.solvers.values.schema import by_name
 
 TOLERANCE = 1e-10
 _FASTEST_GROWTH = 0.1
@@ -42,14 +48,15 @@ class Consumers(Process[ConsumersConfig]):
             self._check_resources(f"rows.{name}", row)
         motilities = {f"rows.{name}.motility": row.motility for name, row in by_name(config.rows)}
         self._spreading = Spreading(
-            motilities, self._pool._medium, self._pool.config.tick_duration, inputs
+            motilities, self._pool.medium, self._pool.config.tick_duration, inputs
         )
         inputs.check()
 
+        takes = [name for row in self._configs for name in row.eats]
         gives = [name for row in self._configs for name in (row.excretes, row.remains) if name]
-        self._tab = Tab(
-            self._pool, inputs, [name for row in self._configs for name in row.eats], gives
-        )
+        stocks = {name: self.link_stock("pool", config.pool, name) for name in {*takes, *gives}}
+        self._potentials = {name: stock.potential for name, stock in stocks.items()}
+        self._tab = Tab(inputs, map(stocks.__getitem__, takes), map(stocks.__getitem__, gives))
         self._rows, self._uptakes = self._tables()
         self._initial = total(self._biomass)
         self._before_moving = np.zeros(inputs.grid.shape)
@@ -58,9 +65,7 @@ class Consumers(Process[ConsumersConfig]):
         tab, flat = self._tab, self._biomass.reshape(len(self._rows), self._before_moving.size)
         faces, substeps, shares = self._spreading.plan()
         for _ in range(count):
-            growth = feed(
-                flat, self._rows, self._uptakes, (tab.shown, tab.fields, tab.debts, tab.credits)
-            )
+            growth = feed(flat, self._rows, self._uptakes, tab.available(), tab.debts, tab.credits)
             tab.settle()
             for field, share, steps in zip(self._biomass, shares, substeps, strict=True):
                 if share:
@@ -81,7 +86,7 @@ class Consumers(Process[ConsumersConfig]):
 
     def budgets(self) -> Mapping[str, Budget]:
         """What is still on the tab counts as stock, so that the flows are the pool's own."""
-        potential, tab = self._pool._stock.potential, self._tab
+        potential, tab = self._potentials, self._tab
         eaten, given = self._traded()
         debts, credits = tab.outstanding()
         mass = dict.fromkeys(("respired", "died"), 0.0)
@@ -143,16 +148,17 @@ class Consumers(Process[ConsumersConfig]):
         return eaten, given
 
     def _check_resources(self, key: str, row: Consumer) -> None:
-        stock, inputs = self._pool._stock, self.inputs
+        potentials = {name: stock.potential for name, stock in self._pool.stocks().items()}
+        inputs = self.inputs
         for food in row.eats:
-            stock.find(inputs, f"{key}.eats", food)
+            require_resource(inputs, f"{key}.eats", food, potentials)
             if row.excretes is not None:
-                stock.require_downhill(inputs, f"{key}.excretes", food, row.excretes)
+                require_downhill(inputs, f"{key}.excretes", food, row.excretes, potentials)
         if row.excretes is not None:
-            stock.find(inputs, f"{key}.excretes", row.excretes)
+            require_resource(inputs, f"{key}.excretes", row.excretes, potentials)
         if row.remains is not None:
-            stock.find(inputs, f"{key}.remains", row.remains)
-            stock.require_no_potential(inputs, f"{key}.remains", row.remains)
+            require_resource(inputs, f"{key}.remains", row.remains, potentials)
+            require_no_potential(inputs, f"{key}.remains", row.remains, potentials)
 
     def _tables(self) -> tuple[Array, Array]:
         duration, tab = self._pool.config.tick_duration, self._tab

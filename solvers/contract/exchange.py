@@ -21,7 +21,11 @@ def exchanges_of(process: Process[Any]) -> Iterator[Exchange]:
     """Each item that a process or one of its partners has booked about the other."""
     own = process.exchanges() if process.partners else {}
     for partner in process.partners:
-        ours, theirs = own.get(partner.name, {}), partner.exchanges().get(process.name, {})
+        ours = own.get(partner.name, {})
+        theirs = {
+            **partner.exchanges().get(process.name, {}),
+            **partner.accounts().get(process.name, {}),
+        }
         for item in sorted({*ours, *theirs}):
             said, counter = _terms(ours.get(item, 0.0)), _terms(theirs.get(item, 0.0))
             terms = {str(place): term for place, term in enumerate((*said, *counter))}

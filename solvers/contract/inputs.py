@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +27,17 @@ from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
 
 _Row = TypeVar("_Row")
+_warning = ContextVar("warning", default=True)
+
+
+@contextmanager
+def unwarned() -> Iterator[None]:
+    """For building again what has had its warnings. Unlike a filter, it holds for one thread."""
+    token = _warning.set(False)
+    try:
+        yield
+    finally:
+        _warning.reset(token)
 
 
 class Inputs:
@@ -41,7 +53,9 @@ class Inputs:
         self._context = context
         self._problems: list[Problem] = []
         self._series: dict[str, tuple[Series, float, float]] = {}
-        self._warned: set[str] = set()
+        self.warned: set[str] = set()
+        self.held: dict[str, float] = {}
+        """The series that a script has set."""
 
     @property
     def grid(self) -> Grid:
@@ -61,8 +75,8 @@ class Inputs:
 
     def warn(self, key: str, message: str) -> None:
         """Warn about a key, once in the life of the process."""
-        if key not in self._warned:
-            self._warned.add(key)
+        if key not in self.warned and _warning.get():
+            self.warned.add(key)
             warnings.warn(f"{self.full_key(key)}: {message}", WardianWarning, stacklevel=3)
 
     def full_key(self, key: str) -> str:
@@ -111,6 +125,7 @@ class Inputs:
         series, low, high = self._series[key]
         self.require(key, value, low, high)
         series.hold(float(value))
+        self.held[key] = float(value)
 
     def require(self, key: str, value: float, low: float, high: float) -> None:
         """Raise `InputError` at once unless a number is finite and within the bounds."""

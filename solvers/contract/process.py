@@ -1,17 +1,20 @@
 """The contract between a solver and whatever drives it."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, read_only
+from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.inputs import Inputs, unwarned
+from wardian.solvers.contract.state import CONFIG, REVISION, Bundle, State, config_stamp, unbundled
+from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config
@@ -73,6 +76,21 @@ class Process(ABC, Generic[_Config]):
     groups: ClassVar[Mapping[str, Group]] = {}
     may_refuse: ClassVar[bool] = False
     """Whether `take_ticks` can return a `Refusal`."""
+    revision: ClassVar[int] = 1
+    """Raised whenever the same config gives other bits, or `arrays` holds other quantities."""
+    corrections: ClassVar[Mapping[int, str]] = {}
+    """What each revision after the first has changed."""
+    revision_tolerance: ClassVar[float] = 1e-9
+    """How far, relatively, revisions may differ where none has corrected a wrong result."""
+    of_any_length: ClassVar[Collection[str]] = ()
+    """The arrays whose first axis may change in length. `prepare_for` must resize them."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        process = super().__new__(cls)
+        process._arguments = arguments, keywords
+        return process
 
     def __init__(
         self, config: _Config, grid: Grid | None = None, context: Context | None = None
@@ -89,13 +107,16 @@ class Process(ABC, Generic[_Config]):
         """The processes that this one reads or changes; it takes turns with them tick by tick."""
         self.visitor: str | None = None
         """While a process that has this one as its partner takes its ticks, that one's name."""
+        self._accounts: dict[str, Floats] = {}
+        """For each visitor, running totals on (trade, stock)."""
         self.tick = 0
 
     def link(self, key: str, name: str, kind: type[_Partner]) -> _Partner:
         """Make the block that the config names under `key` a partner. Call it in `__init__`."""
         blocks, solver = self.context.partners, kind.__name__.lower()
         if name not in blocks:
-            remedy = f"is not in `processes`; add a {solver} there, or {suggest(name, blocks)}"
+            wanted = "it" if kind is Process else f"a {solver}"
+            remedy = f"is not in `processes`; add {wanted} there, or {suggest(name, blocks)}"
             raise bad_input(self.inputs.full_key(key), name, remedy)
         partner = blocks[name]
         if not isinstance(partner, kind):
@@ -108,8 +129,39 @@ class Process(ABC, Generic[_Config]):
                 raise bad_input(self.inputs.full_key(key), name, remedy)
         if partner not in self.partners:
             self.partners.append(partner)
-            partner.open_account(self.name)
+            partner._admit(self.name)
         return partner
+
+    def link_stock(self, key: str, block: str, name: str | None = None) -> Stock:
+        """A partner's stock, which needs no `name` if it is the only one. Call it in `__init__`."""
+        partner: Process[Any] = self.link(key, block, Process)  # type: ignore[type-abstract]
+        stocks, key = partner.stocks(), self.inputs.full_key(key)
+        if not stocks:
+            raise bad_input(key, block, "has no stock to trade with; name a block that has")
+        names = list(stocks)
+        if name is None and len(names) > 1:
+            raise bad_input(key, block, f"needs a stock's name too, such as {block}.{names[0]}")
+        name = names[0] if name is None else name
+        if name not in stocks:
+            raise bad_input(key, name, f"is no stock of {block}; {suggest(name, names)}")
+        account = partner._accounts[self.name][:, names.index(name)]
+        return replace(stocks[name], block=partner.name, name=name, account=account)
+
+    def stocks(self) -> Mapping[str, Stock]:
+        """The fields that partners may trade with. Names and order are the same at every tick."""
+        return {}
+
+    def accounts(self) -> Exchanges:
+        """What each visitor has moved through `stocks`, in the form of `exchanges`."""
+        names = list(self.stocks()) if self._accounts else []
+        return {
+            visitor: {
+                f"{name}.{trade}": sign * amount
+                for trade, sign, amounts in zip(TRADES, (-1, 1), totals[..., 0], strict=True)
+                for name, amount in zip(names, amounts.tolist(), strict=True)
+            }
+            for visitor, totals in self._accounts.items()
+        }
 
     def open_account(self, visitor: str) -> None:
         """Called when another process links to this one, before any tick."""
@@ -147,7 +199,7 @@ class Process(ABC, Generic[_Config]):
 
     @abstractmethod
     def arrays(self) -> Mapping[str, Array]:
-        """The live arrays that hold the whole state, ledgers included, in canonical order."""
+        """The whole state, ledgers included: a live array for each physical quantity."""
 
     def exchanges(self) -> Exchanges:
         """What has passed between this process and others, by their name and then by item.
@@ -178,16 +230,136 @@ class Process(ABC, Generic[_Config]):
 
     def state(self) -> dict[str, Array]:
         """The whole state as read-only views. Copy them to keep them past the next change."""
-        arrays = {"tick": np.array(self.tick, np.int64), **self.arrays()}
+        stamps = {REVISION: np.array(self.revision, np.int64), CONFIG: self._config_stamp}
+        arrays = {"tick": np.array(self.tick, np.int64), **self._live_arrays(), **stamps}
         return {name: read_only(array) for name, array in arrays.items()}
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        """Go on from the `state` of a process with the same config."""
-        for name, array in self.state().items():
-            given = state.get(name)
-            if not isinstance(given, np.ndarray | np.generic) or given.shape != array.shape:
+    def restore(self, state: State) -> None:
+        """Go on from the `state` of a process with the same config, of this or an earlier release.
+
+        One that is refused changes nothing.
+        """
+        state = self._up_to_date(state)
+        for name, array in {"tick": np.array(0), **self._live_arrays()}.items():
+            given, first = state.get(name), int(name in self.of_any_length)
+            if not (
+                isinstance(given, np.ndarray | np.generic)
+                and (given.ndim, given.shape[first:]) == (array.ndim, array.shape[first:])
+            ):
                 remedy = f"needs a NumPy array of shape {array.shape}, as the same config gives"
                 raise bad_input(f"{self.name} state '{name}'", NO_VALUE, remedy)
-        for name, array in self.arrays().items():
+        self.prepare_for(state)
+        for name, array in self._live_arrays().items():
             array[...] = state[name]
         self.tick = int(state["tick"])
+
+    def upgrade(self, state: State, revision: int) -> State:
+        """The state that an earlier `revision` saved, as this one's `arrays` would hold it."""
+        return state
+
+    def prepare_for(self, state: State) -> None:
+        """The last step before a state is copied in. To refuse it, raise before any change."""
+
+    def bundles(self) -> Sequence[Bundle]:
+        """How format 1 ran this solver's quantities together. A new solver has none."""
+        return ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew and restored, so that its views and kernels are its own."""
+        arguments, keywords = self._arguments
+        recipe = (
+            [self._detached(value) for value in arguments],
+            {key: self._detached(value) for key, value in keywords.items()},
+        )
+        saved = _Saved(
+            {name: np.array(array) for name, array in self.state().items()},
+            dict(self.inputs.held),
+            set(self.inputs.warned),
+            list(self._accounts),
+            {n: v for n, v in vars(self).items() if n not in _OF_THE_BASE and n[0] != "_"},
+        )
+        return _built, (type(self), *recipe, self.partners), saved
+
+    def __setstate__(self, saved: "_Saved") -> None:
+        with unwarned():
+            for visitor in saved.visitors:
+                self._admit(visitor)
+            for key, value in saved.held_series.items():
+                self.set_series(key, value)
+            self.restore(saved.state)
+        self.inputs.warned = saved.warned
+        vars(self).update(saved.attributes | vars(self))
+
+    def _detached(self, argument: Any) -> Any:
+        """A context without the blocks that this process has nothing to do with."""
+        if not isinstance(argument, Context):
+            return argument
+        known = argument.partners
+        partners = {name: known[name] for name in known if known[name] in self.partners}
+        return replace(argument, partners=partners, free_memory=None)
+
+    def _admit(self, visitor: str) -> None:
+        if stocks := self.stocks():
+            empty = np.zeros((len(TRADES), len(stocks), 2))
+            self._accounts.setdefault(visitor, empty).fill(0)
+        self.open_account(visitor)
+
+    def _live_arrays(self) -> dict[str, Array]:
+        accounts = {
+            f"{trade}_by_{visitor}": totals
+            for visitor, account in self._accounts.items()
+            for trade, totals in zip(TRADES, account, strict=True)
+        }
+        return {**self.arrays(), **accounts}
+
+    @functools.cached_property
+    def _config_stamp(self) -> Array:
+        return config_stamp(self.config, self.inputs.given_grid)
+
+    def _up_to_date(self, state: State) -> State:
+        key = f"{self.name} state"
+        if not isinstance(state, Mapping):
+            raise bad_input(key, state, "give the mapping of arrays that `state()` returned")
+        if CONFIG in state and not np.array_equal(state[CONFIG], self._config_stamp):
+            remedy = "comes from another config or grid; build the solver as the saved one was"
+            raise bad_input(key, NO_VALUE, remedy)
+        revision = int(state.get(REVISION, 1))
+        if revision > self.revision:
+            remedy = f"has revision {revision}, and this solver {self.revision}; upgrade it"
+            raise bad_input(key, NO_VALUE, remedy)
+        try:
+            named = dict(state) if REVISION in state else unbundled(state, self.bundles())
+            return named if revision == self.revision else self.upgrade(named, revision)
+        except (KeyError, IndexError, ValueError) as error:
+            remedy = f"is incomplete, or comes from another config ({error}); give all of `state()`"
+            raise bad_input(key, NO_VALUE, remedy) from error
+
+
+_OF_THE_BASE = {"config", "context", "name", "inputs", "partners", "visitor", "tick"}
+
+
+@dataclass(frozen=True)
+class _Saved:
+    """What a copy takes over, beyond the arguments that built the original."""
+
+    state: State
+    held_series: Mapping[str, float]
+    warned: set[str]
+    visitors: Sequence[str]
+    attributes: dict[str, Any]
+    """Those that a script has put on the solver."""
+
+
+def _built(
+    solver: type[Process[Any]],
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+    partners: Sequence[Process[Any]],
+) -> Process[Any]:
+    # Linking opens empty accounts, and must not wipe those that the partners have brought along.
+    before = [{name: np.array(a) for name, a in other.state().items()} for other in partners]
+    with unwarned():
+        process = solver(*arguments, **keywords)
+    for partner, state in zip(partners, before, strict=True):
+        partner.restore(state)
+    return process

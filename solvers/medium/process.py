@@ -11,8 +11,9 @@ from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.medium.config import MediumConfig
 from wardian.solvers.medium.faces import Faces
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import LARGEST_FLOAT32, LARGEST_INTEGER, by_name
+from wardian.solvers.values.schema import LARGEST_INTEGER, by_name
 
 
 class Medium(Process[MediumConfig]):
@@ -39,12 +40,12 @@ class Medium(Process[MediumConfig]):
             )
         inputs.check()
         self._ticks = sorted(self._changes)
-        self._highest_ever = max(
+        self.highest_ever = max(
             float(p.max()) for p in (self._permeability, *self._changes.values())
         )
 
     @functools.cached_property
-    def _faces(self) -> Faces:
+    def faces(self) -> Faces:
         return Faces.of(self._permeability)
 
     def take_ticks(self, first: int, count: int) -> None:
@@ -79,4 +80,4 @@ class Medium(Process[MediumConfig]):
 
     def _become(self, permeability: Floats) -> None:
         self._permeability[...] = permeability
-        vars(self).pop("_faces", None)
+        vars(self).pop("faces", None)

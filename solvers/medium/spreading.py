@@ -26,12 +26,12 @@ class Spreading:
         self._diffusions, self._medium = diffusions, medium
         self._duration, self._inputs = duration, inputs
         self._uniform = Faces.uniform(inputs.grid.nx)
-        self._highest = 1.0 if medium is None else medium._highest_ever
+        self._highest = 1.0 if medium is None else medium.highest_ever
         self._substeps, self._shares = self._divide(self._highest)
 
     def plan(self) -> tuple[Faces, Ints, Floats]:
         """The faces as they stand, and each coefficient's substeps and share per face."""
-        faces = self._uniform if self._medium is None else self._medium._faces
+        faces = self._uniform if self._medium is None else self._medium.faces
         if faces.highest != self._highest:
             divided = self._divide(faces.highest)
             self._inputs.check()

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.fields import FieldSpec
-from wardian.solvers.values.schema import LARGEST_FLOAT32, Config, Name, NonNegative, Rows, Share
+from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
 from wardian.solvers.values.series import SeriesSpec
 
 DEFAULT_EFFICIENCY = 0.4

@@ -16,7 +16,7 @@ from wardian.solvers.compiler.arrays import Array, aligned_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.medium.faces import Faces
-from wardian.solvers.pool.storage import stepped
+from wardian.solvers.numerics.float32 import stepped
 from wardian.solvers.values.grid import Grid
 
 _DEEPEST = 16

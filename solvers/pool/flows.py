@@ -9,12 +9,13 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
 from wardian.solvers.pool.ledger import book_conversion
 from wardian.solvers.pool.resources import Resources
 from wardian.solvers.pool.storage import give, held, take
-from wardian.solvers.values.schema import LARGEST_FLOAT32, by_name
+from wardian.solvers.values.schema import by_name
 
 # `dose` is the rate × tick_duration for which the row's demands were last worked out.
 _ROW = np.dtype(

@@ -1,5 +1,6 @@
 """The pool as a process."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,9 @@ from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
-from wardian.solvers.contract.process import Exchanges, Group, Process, Variable, in_batches
+from wardian.solvers.contract.process import Group, Process, Variable, in_batches
+from wardian.solvers.contract.state import Bundle
+from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
 from wardian.solvers.medium.spreading import Spreading
@@ -20,13 +23,11 @@ from wardian.solvers.pool import outputs, storage
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
 from wardian.solvers.pool.diffusion import Diffusion, diffuse
 from wardian.solvers.pool.flows import Flows, apply_flows, deliver
-from wardian.solvers.pool.ledger import book_conversion
+from wardian.solvers.pool.ledger import ENTRY, FORMAT_1_ENTRY, book_conversion
 from wardian.solvers.pool.requests import Places
 from wardian.solvers.pool.resources import Resources
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
-
-_TRADES = ("withdrawn", "returned")
 
 
 class Pool(Process[PoolConfig]):
@@ -47,16 +48,16 @@ class Pool(Process[PoolConfig]):
         self.resources = self._stock.names
         """The resources' names, sorted. Every array over resources has this order."""
         self._flows = Flows(config, self._stock, self.inputs)
-        self._medium = None if config.medium is None else self.link("medium", config.medium, Medium)
+        self.medium = None if config.medium is None else self.link("medium", config.medium, Medium)
         self._warn_of_idle_medium()
         diffusions = {
             f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
         }
-        self._spreading = Spreading(diffusions, self._medium, config.tick_duration, self.inputs)
+        self._spreading = Spreading(diffusions, self.medium, config.tick_duration, self.inputs)
         self.inputs.check()
         self._diffusion = Diffusion(self._grid, self.context.threads)
         self._initial = self._stock.masses()
-        self._traded: dict[str, Floats] = {}
+        self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
 
     def take_ticks(self, first: int, count: int) -> None:
         faces, substeps, shares = self._spreading.plan()
@@ -155,20 +156,8 @@ class Pool(Process[PoolConfig]):
             for name, values in zip(self.resources, self._stock.values, strict=True)
         }
 
-    def open_account(self, visitor: str) -> None:
-        self._traded[visitor] = np.zeros((len(_TRADES), len(self.resources), 2))
-
-    def exchanges(self) -> Exchanges:
-        return {
-            visitor: {
-                f"{name}.{trade}": sign * amount
-                for trade, sign, amounts in zip(
-                    _TRADES, (-1, 1), traded[:, :, 0].tolist(), strict=True
-                )
-                for name, amount in zip(self.resources, amounts, strict=True)
-            }
-            for visitor, traded in self._traded.items()
-        }
+    def stocks(self) -> Mapping[str, Stock]:
+        return self._stocks
 
     def variables(self) -> Mapping[str, Variable]:
         return outputs.variables(self._stock, self._flows, self._grid, lambda: self.tick)
@@ -189,10 +178,25 @@ class Pool(Process[PoolConfig]):
         return {
             "concentration": stock.on_grid[0],
             "remainder": stock.on_grid[1],
-            "ledger": stock.ledger.view(np.float64),
+            **{name: stock.ledger[name] for name in ENTRY.names or ()},
             "moved": self._flows.rows["moved"],
-            **{f"traded_{visitor}": traded for visitor, traded in self._traded.items()},
         }
+
+    def bundles(self) -> Sequence[Bundle]:
+        by_resource = (len(self.resources), 2)
+        accounts = [
+            Bundle(f"traded_{v}", (2, *by_resource), {f"{t}_by_{v}": by_resource for t in TRADES})
+            for v in self._accounts
+        ]
+        return [Bundle("ledger", (-1,), FORMAT_1_ENTRY), *accounts]
+
+    def _offer(self, index: int) -> Stock:
+        field = self._stock.on_grid[0][index]
+        potential = self._stock.potential[self.resources[index]]
+        return Stock(lambda: field, functools.partial(self._book, index), potential=potential)
+
+    def _book(self, index: int, flow: str, moved: float) -> None:
+        accumulate(self._stock.totals[flow][index], moved)
 
     def _warn_of_idle_medium(self) -> None:
         for block in self.context.partners:
@@ -206,18 +210,19 @@ class Pool(Process[PoolConfig]):
 
     def _move(self, index: int, places: Places, amounts: Floats, flow: str) -> Floats:
         values, moved = self._stock.values[index, places.cells], places.gathered(amounts)
-        self._move_shown(index, values, moved, flow)
+        move_shown(values, moved, WITHDRAWN if flow == "withdrawn" else RETURNED)
         self._stock.values[index, places.cells] = values
+        self._book(index, flow, total(moved))
+        if self.visitor is not None and flow in TRADES:
+            accumulate(self._accounts[self.visitor][TRADES.index(flow), index], total(moved))
         return places.shared(moved, amounts)
 
     def _move_shown(self, index: int, values: Array, amounts: Floats, flow: str) -> float:
-        """Change and book some of a resource's values. The amounts become what moved, in sum."""
-        (storage.take_shown if flow == "withdrawn" else storage.give_shown)(values, amounts)
-        moved = total(amounts)
-        accumulate(self._stock.ledger[flow][index], moved)
-        if self.visitor is not None and flow in _TRADES:
-            accumulate(self._traded[self.visitor][_TRADES.index(flow), index], moved)
-        return moved
+        move_shown(values, amounts, TRADES.index(flow))
+        self._book(index, flow, total(amounts))
+        if self.visitor is not None:
+            accumulate(self._accounts[self.visitor][TRADES.index(flow), index], total(amounts))
+        return total(amounts)
 
     def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
         values, remainders = self._stock.on_grid

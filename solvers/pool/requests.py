@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import LARGEST_FLOAT32
 
 
 @dataclass(frozen=True)

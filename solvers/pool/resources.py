@@ -4,11 +4,15 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, aligned_zeros
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.potentials import (
+    require_downhill,
+    require_no_potential,
+    require_resource,
+)
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.config import PoolConfig
-from wardian.solvers.pool.ledger import ENTRY
-from wardian.solvers.values.errors import suggest
-from wardian.solvers.values.schema import LARGEST_FLOAT32
+from wardian.solvers.pool.ledger import ENTRY, MASS_FLOWS
 
 _SMALLEST_FLOAT32 = 1.2e-38
 
@@ -38,6 +42,8 @@ class Resources:
                 np.add(field.ravel(), 0.0, out=values, casting="same_kind")
         self.ledger = np.zeros(len(self.names), ENTRY)
         self.ledger["potential"] = list(self.potential.values())
+        self.totals = {flow: list(self.ledger[flow]) for flow in MASS_FLOWS}
+        """Views of the ledger by flow and resource, which cost a tick less than to cut them."""
 
     def parts(self) -> tuple[Array, Array, Array]:
         return self.values, self.remainders, self.ledger
@@ -47,18 +53,10 @@ class Resources:
 
     def find(self, inputs: Inputs, key: str, name: str) -> int:
         """A resource's index. If there is none, the problem is noted under `key`."""
-        if name not in self.potential:
-            inputs.problem(key, name, f"no such resource; {suggest(name, self.names)}")
-            return 0
-        return self.names.index(name)
+        return self.names.index(name) if require_resource(inputs, key, name, self.potential) else 0
 
     def require_downhill(self, inputs: Inputs, key: str, origin: str, to: str) -> None:
-        high, low = self.potential.get(origin, np.inf), self.potential.get(to, -np.inf)
-        if low >= high:
-            remedy = f"has potential {low:g}; name a resource below the {high:g} of {origin}"
-            inputs.problem(key, to, remedy)
+        require_downhill(inputs, key, origin, to, self.potential)
 
     def require_no_potential(self, inputs: Inputs, key: str, name: str) -> None:
-        if potential := self.potential.get(name):
-            remedy = f"has potential {potential:g}, but only mass moves; name one of potential 0"
-            inputs.problem(key, name, remedy)
+        require_no_potential(inputs, key, name, self.potential)

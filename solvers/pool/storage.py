@@ -8,14 +8,8 @@ less than was asked, and reports what really moved.
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
-from wardian.solvers.values.schema import LARGEST_FLOAT32
-
-
-@inlined
-def stepped(x: np.float32, steps: int) -> np.float32:
-    """The Float32 that lies `steps` above a non-negative one."""
-    return np.int32(np.float32(x).view(np.int32) + steps).view(np.float32)
+from wardian.solvers.compiler.kernels import inlined, out_of_line
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32, stepped
 
 
 @inlined
@@ -67,23 +61,3 @@ def take(values: Array, remainders: Array, amounts: Floats) -> None:
         values[cell] = value if moves else values[cell]
         remainders[cell] = remainder if moves else remainders[cell]
         amounts[cell] = min(lost, amount) if moves else 0.0
-
-
-@kernel
-def give_shown(values: Array, amounts: Floats) -> None:
-    """Like `give`, but only as much as the value alone can show."""
-    for cell in range(len(amounts)):
-        before, amount = np.float64(values[cell]), amounts[cell]
-        value = np.float32(min(before + amount, max(before, LARGEST_FLOAT32)))
-        value = stepped(value, -1) if value - before > amount else value
-        values[cell], amounts[cell] = value, value - before
-
-
-@kernel
-def take_shown(values: Array, amounts: Floats) -> None:
-    """Like `take`, but only as much as the value alone can show."""
-    for cell in range(len(amounts)):
-        before, amount = np.float64(values[cell]), amounts[cell]
-        value = np.float32(max(before - amount, 0.0))
-        value = stepped(value, 1) if before - value > amount else value
-        values[cell], amounts[cell] = value, before - value

@@ -4,9 +4,11 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.summation import accumulate
 
-# `EXPECTED` is the stock that the ledger itself predicts. The closed box uses the first four rows.
-INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(7)
-ROWS, CLOSED_BOX_ROWS = 7, 4
+# `expected` is the stock that the ledger itself predicts.
+NAMES = ("initial", "expected", "deposited", "decayed", "escaped", "supplied", "transferred")
+INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(len(NAMES))
+# Format 1 had these rows, and of a closed box only the first four pairs.
+FORMAT_1_NAMES, FORMAT_1_CLOSED_BOX = NAMES[:7], 8
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The surface as a process."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,10 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite, numbers
-from wardian.solvers.contract.process import Exchanges, Process, Variable
-from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.contract.process import Process, Variable
+from wardian.solvers.contract.state import PAIR, Bundle, State
+from wardian.solvers.contract.stock import TRADES, Stock
+from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface import ledger
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
 from wardian.solvers.surface.deposits import apply_drops, make_drops
@@ -54,7 +56,7 @@ class Surface(Process[SurfaceConfig]):
         inputs.check()
         self._warn_of_idle_settings()
 
-        self._ledger = np.zeros((ledger.ROWS, 2))
+        self._ledger = np.zeros((len(ledger.NAMES), 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
         self._transport = (
             Transport(field, self.context.threads)
@@ -69,7 +71,6 @@ class Surface(Process[SurfaceConfig]):
             self._flows["escaped"] = ledger.ESCAPED
         if self._supply.values.any():
             self._flows["supplied"] = ledger.SUPPLIED
-        self._traded: dict[str, Floats] = {}
         self._substeps = np.zeros(1, np.int64)
         self._last_substeps = np.zeros((), np.int64)
         self._last_spreading = np.zeros(2)
@@ -136,14 +137,10 @@ class Surface(Process[SurfaceConfig]):
             self._flows["supplied"] = ledger.SUPPLIED
 
     def open_account(self, visitor: str) -> None:
-        self._traded[visitor] = np.zeros((2, 2))
         self._flows["transferred"] = ledger.TRANSFERRED
 
-    def exchanges(self) -> Exchanges:
-        return {
-            visitor: {"withdrawn": float(traded[0, 0]), "returned": float(traded[1, 0])}
-            for visitor, traded in self._traded.items()
-        }
+    def stocks(self) -> Mapping[str, Stock]:
+        return {"concentration": Stock(lambda: self._transport.field, self._book_trade)}
 
     def variables(self) -> Mapping[str, Variable]:
         return {
@@ -164,43 +161,48 @@ class Surface(Process[SurfaceConfig]):
     def budgets(self) -> Mapping[str, Budget]:
         entries = self._ledger[:, 0].tolist()
         initial, stock = entries[ledger.INITIAL], total(self._transport.field)
-        withdrawn, returned = sum((t[:, 0] for t in self._traded.values()), np.zeros(2)).tolist()
+        traded = sum(self._accounts.values(), np.zeros((len(TRADES), 1, 2)))
+        withdrawn, returned = traded[:, 0, 0].tolist()
         mass = Budget(
             initial=initial,
             stock=stock,
             flows={name: entries[row] for name, row in self._flows.items()},
             tolerance=1e-10 + 2e-16 * int(self._substeps[0]),
             # What passed through cancels in `transferred`, but its rounding stays.
-            scale=max(initial, stock) + 2 * min(-withdrawn, returned),
+            scale=max(initial, stock) + 2 * min(withdrawn, returned),
         )
         return {"mass": mass}
 
     def arrays(self) -> Mapping[str, Array]:
-        rows = ledger.ROWS if len(self._flows) > 2 else ledger.CLOSED_BOX_ROWS
         return {
             "concentration": self._transport.field,
-            "ledger": self._ledger[:rows],
+            **dict(zip(ledger.NAMES, self._ledger, strict=True)),
             "substeps": self._substeps,
             "last_substeps": self._last_substeps,
             "last_spreading": self._last_spreading,
-            **{f"traded_{visitor}": traded for visitor, traded in self._traded.items()},
         }
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        saved = state.get("ledger", self._ledger)
-        if len(saved) == ledger.ROWS and (len(self._flows) == 2 or saved[ledger.SUPPLIED, 0]):
+    def prepare_for(self, state: State) -> None:
+        # A script may have switched the supply on, which its config does not show.
+        if state["supplied"].any():
             self._flows["supplied"] = ledger.SUPPLIED
-        super().restore(state)
 
-    def _trade(self, amounts: Floats, sign: int) -> float:
-        """For a partner: take (−1) or add (1) a field of amounts, and return their sum."""
-        field = self._transport.field
-        (np.add if sign > 0 else np.subtract)(field, amounts, out=field)
-        moved = total(amounts)
-        ledger.book(self._ledger, ledger.TRANSFERRED, sign * moved)
-        if self.visitor is not None:
-            accumulate(self._traded[self.visitor][int(sign > 0)], sign * moved)
-        return moved
+    def bundles(self) -> Sequence[Bundle]:
+        accounts = [
+            Bundle(
+                f"traded_{visitor}",
+                (2, 2),
+                {f"{trade}_by_{visitor}": (1, 2) for trade in TRADES},
+                negated=(f"withdrawn_by_{visitor}",),
+            )
+            for visitor in self._accounts
+        ]
+        totals = dict.fromkeys(ledger.FORMAT_1_NAMES, PAIR)
+        most = ledger.FORMAT_1_CLOSED_BOX if len(self._flows) == 2 else None
+        return [Bundle("ledger", (-1, 2), totals, most_numbers=most), *accounts]
+
+    def _book_trade(self, trade: str, moved: float) -> None:
+        ledger.book(self._ledger, ledger.TRANSFERRED, -moved if trade == "withdrawn" else moved)
 
     def _take_one_tick(self, schedule: Schedule, offset: int, tick: int) -> None:
         """Transport, supply and deposits in turn, where the fast path cannot do all at once."""

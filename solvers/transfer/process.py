@@ -11,11 +11,12 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import LARGEST_FLOAT32, Config, Name
+from wardian.solvers.values.schema import Config, Name
 from wardian.solvers.values.series import SeriesSpec
 
 
@@ -23,7 +24,7 @@ class TransferConfig(Config):
     """Each tick, the share 1 − exp(−rate × mask) moves from one stock to another."""
 
     origin: Name = Field(alias="from")
-    """A surface block, or `<pool>.<resource>` for a resource of potential 0."""
+    """A stock of potential 0, as `<block>.<stock>` such as `pool.water`, or a surface block."""
     to: Name
     """Likewise."""
     rate: SeriesSpec
@@ -45,9 +46,9 @@ class Transfer(Process[TransferConfig]):
         inputs.reserve(3 * 8 * inputs.grid.cells)
         self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32)
         self._mask = inputs.field("mask", config.mask, high=LARGEST_FLOAT32).ravel()
-        if config.origin == config.to:
-            inputs.problem("to", config.to, "is where it comes from; name another stock")
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
+        if len({(end.stock.block, end.stock.name) for end in (self._origin, self._to)}) == 1:
+            inputs.problem("to", config.to, "is where it comes from; name another stock")
         inputs.check()
         self._shares, self._amounts = np.zeros((2, inputs.grid.cells))
         self._rate_of_shares = 0.0
@@ -77,9 +78,9 @@ class Transfer(Process[TransferConfig]):
 
     def exchanges(self) -> Exchanges:
         entries: dict[str, dict[str, tuple[float, float]]] = {}
-        for end, sign in (self._origin, 1), (self._to, -1):
+        for end, trade, sign in (self._origin, "withdrawn", 1), (self._to, "returned", -1):
             terms = sign * float(self._moved[0]), -sign * end.outstanding()
-            entries.setdefault(end.block, {})[end.item] = terms
+            entries.setdefault(end.stock.block, {})[end.stock.item(trade)] = terms
         return entries
 
     def arrays(self) -> Mapping[str, Array]:

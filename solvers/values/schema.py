@@ -127,8 +127,6 @@ def _locate(name: object, info: ValidationInfo) -> object:
 
 
 LARGEST_INTEGER = 2**53
-# A little below the true limit, so that rounding cannot carry a value past that.
-LARGEST_FLOAT32 = 3.4e38
 _NOT_BOOLEAN = BeforeValidator(_refuse_boolean)
 
 Number: TypeAlias = Annotated[float, _NOT_BOOLEAN]
