@@ -2,7 +2,8 @@
 
 from wardian.pipeline.cli.launch import prepare
 from wardian.pipeline.inputs.yaml_text import parse_yaml
-from wardian.pipeline.scenario.compose import SHIPPED, Composer
+from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.groups import SHIPPED
 
 EXPERIMENTS = list(Composer().options("experiment"))
 VALLEY_SPECIES = parse_yaml((SHIPPED / "species/valley.yaml").read_text("utf-8"), "", "")

@@ -6,18 +6,18 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.utils import get_args_parser
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from wardian import __version__
 from wardian.pipeline.cli.commands import COMMANDS, run_command
-from wardian.pipeline.cli.hydra_loader import CONFIG_NAME, create_hydra
 from wardian.pipeline.cli.launch import run_once
+from wardian.pipeline.cli.sweeps import listener, run_sweep
 from wardian.pipeline.cli.terminal import complain, notices, say
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
-from wardian.pipeline.sweep.launching import sweep
+from wardian.pipeline.scenario.hydra_adapter import Application, argument_parser, asks_to_see, show
+from wardian.pipeline.sweep.running import new_sweep
 from wardian.solvers.values.errors import InputError, WardianWarning, bad_input, suggest
 
 
@@ -47,9 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _hydra_application(words: Sequence[str]) -> int:
-    parser = get_args_parser()
-    parser.prog = "wardian"
-    flags = parser.parse_intermixed_args(words)
+    flags = argument_parser().parse_intermixed_args(words)
     if flags.experimental_rerun:
         raise bad_input("--experimental-rerun", flags.experimental_rerun, "is not supported")
     folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]
@@ -58,25 +56,15 @@ def _hydra_application(words: Sequence[str]) -> int:
             raise bad_input("--config-dir", str(folder), "is not a folder; mend the path")
     composer = Composer(_take_scenario(flags, folders), folders)
     lines: list[str] = flags.overrides
-    hydra = create_hydra(composer, folders, for_display=bool(flags.help or flags.cfg or flags.info))
-
-    if flags.help:
-        hydra.app_help(CONFIG_NAME, parser, flags)
-    elif flags.hydra_help:
-        hydra.hydra_help(CONFIG_NAME, parser, flags)
-    elif flags.cfg:
-        hydra.show_cfg(CONFIG_NAME, lines, flags.cfg, flags.package, flags.resolve)
-    elif flags.info:
-        hydra.show_info(flags.info, CONFIG_NAME, lines)
-    elif flags.shell_completion:
-        hydra.shell_completion(CONFIG_NAME, lines)
-    elif flags.multirun or "hydra.mode=MULTIRUN" in lines:
+    if asks_to_see(flags):
+        show(composer, folders, flags)
+        return 0
+    application = Application(composer, folders)
+    if flags.multirun or "hydra.mode=MULTIRUN" in lines:
         _warn_of_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
-        return sweep(hydra, composer, [*lines, "hydra.mode=MULTIRUN"])
-    else:
-        _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
-        return run_once(hydra, composer, lines)
-    return 0
+        return run_sweep(new_sweep(application, lines, listener()))
+    _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
+    return run_once(application, lines)
 
 
 def _warn_of_idle_folder(lines: Sequence[str], mode: str, reason: str) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wardian.pipeline.cli.launch import tell
+from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
 from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.verify import first_difference
-from wardian.pipeline.scenario.compose import SHIPPED, Composer, parse_overrides
+from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.sweep.launching import merge_and_tell, resume_sweep
 from wardian.pipeline.sweep.manifest import Manifest
+from wardian.pipeline.sweep.running import merged, resumed_sweep
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.schema import checked
 
@@ -31,17 +32,23 @@ def run_command(words: Sequence[str]) -> int:
 
 
 def _list(_: Namespace) -> int:
-    """Show the shipped experiments and groups."""
-    groups = sorted((path.name for path in SHIPPED.iterdir()), key=lambda n: (n != "experiment", n))
+    """Show the experiments and groups, shipped or from installed packages."""
+    composer = Composer()
+    groups = sorted(composer.installed_groups(), key=lambda name: name != "experiment")
     show_table(
         ("choice", "what it is"),
         (
-            (f"{group}={name}", path.read_text("utf-8").partition("\n")[0].lstrip("# "))
+            (f"{group}={name}", _first_comment(path))
             for group in groups
-            for name, path in Composer().options(group).items()
+            for name, path in sorted(composer.options(group).items())
         ),
     )
     return 0
+
+
+def _first_comment(path: Path) -> str:
+    line = path.read_text("utf-8-sig", "replace").partition("\n")[0]
+    return line.lstrip("# ") if line.startswith("#") else ""
 
 
 def _report(given: Namespace) -> int:
@@ -49,7 +56,13 @@ def _report(given: Namespace) -> int:
     # Only this command and `plot` need xarray.
     from wardian.pipeline.views.report import report
 
-    report(dataset_at(given.path))
+    shown = report(dataset_at(given.path))
+    say(shown.headline)
+    for table in shown.tables:
+        say(f"\n{table.title}")
+        show_table(table.headers, table.rows)
+        if table.total > len(table.rows):
+            say(f"and {table.total - len(table.rows)} more")
     return 0
 
 
@@ -84,7 +97,7 @@ def _resume(given: Namespace) -> int:
         ticks = checked(Settings, {"ticks": override.value(), "processes": [""]}, "").ticks
     folder = given.path.parent if given.path.name == SWEEP_NAME else given.path
     if Manifest(folder).exists:
-        return resume_sweep(folder, ticks)
+        return run_sweep(resumed_sweep(folder, ticks, listener()))
     path = result_of(given.path)
     return tell(*resume(path, ticks, progress), path)
 
@@ -93,7 +106,7 @@ def _merge(given: Namespace) -> int:
     """Write a sweep's sweep.nc from the jobs that have finished."""
     if not given.path.is_dir():
         raise bad_input("path", str(given.path), "is no folder; give the sweep's")
-    return merge_and_tell(Manifest(given.path), given.path)
+    return tell_sweep(merged(Manifest(given.path)), given.path)
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {

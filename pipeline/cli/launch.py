@@ -3,30 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.hydra import Hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from wardian.pipeline.cli.hydra_loader import CONFIG_NAME, task_overrides
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.loop import Outcome, Run
-from wardian.pipeline.scenario.compose import Composer, parse_overrides
-from wardian.pipeline.scenario.validation import validated
+from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.hydra_adapter import Application
 
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
 
 def prepare(composer: Composer, lines: Sequence[str]) -> Run:
-    return Run(validated(composer.resolve(task_overrides(parse_overrides(lines)))))
+    return Run(composer.scenario(lines))
 
 
-def run_once(hydra: Hydra, composer: Composer, lines: list[str]) -> int:
-    run = prepare(composer, lines)
-    config = hydra.compose_config(CONFIG_NAME, lines, RunMode.RUN)
-    HydraConfig.instance().set_config(config)
+def run_once(application: Application, lines: list[str]) -> int:
+    run = prepare(application.composer, lines)
+    config = application.configure(lines, RunMode.RUN)
     path = Path(config.hydra.run.dir) / RESULT_NAME
     run.check_destination(path)
     absolute = path.absolute()
@@ -35,8 +31,7 @@ def run_once(hydra: Hydra, composer: Composer, lines: list[str]) -> int:
         with progress(run.settings.name, run.settings.ticks) as show_tick:
             return run.execute(absolute, show_tick)
 
-    outcome: Outcome = hydra.run(CONFIG_NAME, task, lines).return_value
-    return tell(outcome, run, path)
+    return tell(application.run(task, lines), run, path)
 
 
 def tell(outcome: Outcome, run: Run | None, shown: Path) -> int:

@@ -4,17 +4,14 @@ Hydra parses the overrides, but the files are read and merged here. Hydra's own 
 1.1, merges a chosen group under the scenario's value, and would run what a file names.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
-
-import wardian.conf
 from wardian.pipeline.inputs.text import anchored, read_text, spelt
 from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
 from wardian.pipeline.scenario.editing import (
@@ -25,12 +22,14 @@ from wardian.pipeline.scenario.editing import (
     warn_of_blank_rows,
     without,
 )
+from wardian.pipeline.scenario.groups import landing_of, libraries
 from wardian.pipeline.scenario.interpolation import resolved
-from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, process_class
-from wardian.solvers.contract.process import Group
+from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 
-SHIPPED = Path(wardian.conf.__file__).parent
+if TYPE_CHECKING:
+    from hydra.core.override_parser.types import Override
+
 DEFAULT_EXPERIMENT = "trail"
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -46,6 +45,12 @@ class _Document:
 
 
 def parse_overrides(lines: Sequence[str]) -> list[Override]:
+    if not lines:
+        return []
+    # Hydra takes longer to import than a small model takes to run.
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     parser, parsed, problems = OverridesParser.create(), [], []
     for line in lines:
         try:
@@ -61,14 +66,23 @@ def parse_overrides(lines: Sequence[str]) -> list[Override]:
     return parsed
 
 
+def task_overrides(overrides: Sequence[Override]) -> list[Override]:
+    return [override for override in overrides if not override.is_hydra_override()]
+
+
 class Composer:
     """Reads each file once, so that all the jobs of a sweep see the same text."""
 
     def __init__(
-        self, scenario: Path | Mapping[str, Any] | None = None, folders: Sequence[Path] = ()
+        self,
+        scenario: Path | Mapping[str, Any] | None = None,
+        folders: Sequence[Path] = (),
+        experiment: str = DEFAULT_EXPERIMENT,
     ) -> None:
+        """`experiment` holds where neither a scenario nor an override chooses one."""
+        self._experiment = experiment
         self._working_folder = Path.cwd()
-        self._folders = [*folders, SHIPPED]
+        self._folders = list(folders)
         self._documents: dict[Path, _Document] = {}
         self._scenario = None
         self._includes = 0
@@ -80,14 +94,19 @@ class Composer:
             self._scenario = _Document("mapping", anchored(dict(scenario), self._working_folder))
 
     def options(self, group: str) -> dict[str, Path]:
-        """A group's files by name. The scenario's folder comes first, the shipped ones last."""
+        """A group's files by name. The scenario's folder comes first, installed packages last."""
+        installed = [library.folder for library in libraries() if library.holds(group)]
         return {
             path.stem: path
-            for folder in reversed(self._folders)
+            for folder in reversed([*self._folders, *installed])
             if (folder / group).is_dir()
             for path in sorted((folder / group).iterdir())
             if path.suffix in YAML_SUFFIXES
         }
+
+    def installed_groups(self) -> list[str]:
+        names = {path.name for library in libraries() for path in library.folder.iterdir()}
+        return sorted(filter(self.options, names))
 
     def chooses_group(self, override: Override) -> bool:
         group = override.key_or_group
@@ -124,9 +143,13 @@ class Composer:
     def resolve(self, overrides: Sequence[Override]) -> dict[str, Any]:
         return resolved(self.compose(overrides), {o.key_or_group for o in overrides})
 
+    def scenario(self, lines: Sequence[str] = ()) -> Scenario:
+        """Composed and validated. Overrides of Hydra's own settings are passed over."""
+        return validated(self.resolve(task_overrides(parse_overrides(lines))))
+
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:
-            name = DEFAULT_EXPERIMENT if experiment is None else experiment.value()
+            name = self._experiment if experiment is None else experiment.value()
             return self._option("experiment", name)
         if experiment is not None:
             remedy = "a scenario replaces the experiment; give only one, or build on it with "
@@ -135,7 +158,7 @@ class Composer:
         return self._scenario
 
     def _choose(self, tree: dict[str, Any], target: str, choice: Override) -> dict[str, Any]:
-        group = _group(target)
+        group = landing_of(target)
         for key in group.replaces:
             path = _path(group.package, key)
             tree = without(tree, path) if path else tree
@@ -193,7 +216,7 @@ class Composer:
             if self._includes > _MOST_INCLUDES:
                 raise bad_input(target, option, "`defaults` go round in a circle; remove one")
             document = self._option(target.partition("@")[0], option)
-            package = _group(target).package
+            package = landing_of(target).package
             if document.package is not None and "@" not in target:
                 package = document.package
             yield self._expand(document, package, replaced - {target})
@@ -201,7 +224,7 @@ class Composer:
     def _option(self, group: str, name: object) -> _Document:
         options = self.options(group) if re.fullmatch(r"[\w-]+(/[\w-]+)*", group) else {}
         if not options:
-            groups = [path.name for path in SHIPPED.iterdir() if self.options(path.name)]
+            groups = self.installed_groups()
             raise bad_input("defaults", group, f"is not a group; {suggest(group, groups)}")
         if str(name) not in options:
             raise bad_input(group, name, f"is not in this group; {suggest(name, options)}")
@@ -219,17 +242,6 @@ class Composer:
                 str(path), anchored(tree, path.parent), header[1] if header else None
             )
         return self._documents[path]
-
-
-def _group(target: str) -> Group:
-    """Where `group` or `group@package` lands in the scenario."""
-    name, _, package = target.partition("@")
-    group = Group("" if name == "experiment" else name.replace("/", "."), ("",))
-    if name not in ("experiment", "grid"):
-        for solver in SHIPPED_SOLVERS:
-            if own := process_class(solver).groups.get(name):
-                group = Group(f"{solver}.{own.package}".rstrip("."), own.replaces)
-    return Group(package or group.package, group.replaces)
 
 
 def _target(key: str) -> str:

@@ -56,7 +56,7 @@ class Outline:
 
     def child(self, key: str) -> "Outline":
         """The outline under a key, or of one form if the key is a tag. Empty if unknown."""
-        if chosen := tuple(form for form in self.forms if form[0] == key):
+        if chosen := tuple((tag, form) for tag, form in self.forms if tag == key):
             return Outline(chosen)
         if field := self.fields.get(key):
             return Outline.of(

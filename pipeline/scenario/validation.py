@@ -15,7 +15,7 @@ from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
-from wardian.solvers.values.schema import MISSING, Config, remedy_for
+from wardian.solvers.values.schema import Config, remedy_for
 
 _Model = TypeVar("_Model", bound=Config)
 _BLOCK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -48,10 +48,9 @@ def validated(tree: Mapping[str, Any]) -> Scenario:
     for name in dict.fromkeys([*names, *given]):
         if solver := solver_of(name):
             block = {} if given.get(name) is None else given[name]
-            faults: list[Problem] = []
-            config = _validate(process_class(solver).config_model, block, (name,), faults)
+            model = process_class(solver).config_model
             # A block that does not run may be incomplete, but a typo in it is still a typo.
-            problems += [f for f in faults if name in names or f.remedy != MISSING]
+            config = _validate(model, block, (name,), problems, complete=name in names)
             if config is not None and name in names:
                 blocks[name] = config
     if problems or settings is None:
@@ -77,7 +76,11 @@ def _faults_in_processes(names: list[str]) -> Iterator[Problem]:
 
 
 def _validate(
-    model: type[_Model], tree: Any, place: tuple[str, ...], problems: list[Problem]
+    model: type[_Model],
+    tree: Any,
+    place: tuple[str, ...],
+    problems: list[Problem],
+    complete: bool = True,
 ) -> _Model | None:
     try:
         return model.model_validate(tree, context={"locate": existing_file})
@@ -88,7 +91,8 @@ def _validate(
         problems += [
             _problem(item, place)
             for item in details
-            if item["type"] != "too_short" or item["loc"] not in parents
+            if (item["type"] != "too_short" or item["loc"] not in parents)
+            and (item["type"] != "missing" or complete)
         ]
         return None
 

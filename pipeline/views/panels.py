@@ -108,7 +108,7 @@ class Lines:
             )
         for place, _ in self.marks:
             axes.axvline(place, color="0.6", linestyle=":", linewidth=1)
-        for place, text in _spaced(self.marks, np.ptp(along.values) / 25):
+        for place, text in _spaced(self.marks, np.ptp(along.values) / 25).items():
             where = axes.get_xaxis_transform()
             axes.text(
                 place,
@@ -126,12 +126,13 @@ class Lines:
         axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
 
 
-def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> list[tuple[float, str]]:
+def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> dict[float, str]:
     """Of texts that would overprint, the first."""
-    shown: list[tuple[float, str]] = []
+    shown: dict[float, str] = {}
+    crowded, previous = set(), -np.inf
     for place, text in marks:
-        if shown and place - shown[-1][0] < gap:
-            shown[-1] = shown[-1][0], shown[-1][1].removesuffix(_MORE) + _MORE * bool(text)
-        else:
-            shown.append((place, text))
-    return shown
+        if place - previous >= gap:
+            shown[place], previous = text, place
+        elif text:
+            crowded.add(previous)
+    return {place: text + _MORE if place in crowded else text for place, text in shown.items()}

@@ -12,10 +12,10 @@ from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
 from wardian.pipeline.dataset.naming import identifier
-from wardian.pipeline.scenario.registry import view_of
 from wardian.pipeline.views import sweep
-from wardian.pipeline.views.block import loaded
-from wardian.pipeline.views.panels import FieldMap, Lines, as_text
+from wardian.pipeline.views.block import Block, loaded
+from wardian.pipeline.views.panels import FieldMap, Lines, Panel, as_text
+from wardian.pipeline.views.registry import view_of
 from wardian.solvers.values.errors import bad_input
 
 FORMATS = (".png", ".svg", ".pdf", ".gif")
@@ -38,26 +38,34 @@ def plot(path: Path, output: Path) -> None:
     if not existed:
         output.unlink()
     with loaded(path) as (dataset, blocks):
-        title = f"{dataset.attrs['title']}: {dataset.attrs['status']}"
-        title += f", audit {dataset.attrs.get('conservation_status', 'not finished')}"
-        if "sweep_dimensions" in dataset.attrs:
-            panels = list(sweep.panels(dataset, blocks))
-        else:
-            panels = [panel for block in blocks for panel in view_of(block.name).panels(block)]
-            if len(panels) > _MOST_PANELS:
-                title += f" (the first {_MOST_PANELS} of {len(panels)} panels)"
-            panels = panels[:_MOST_PANELS] + [functools.partial(_draw_errors, dataset)] * bool(
-                dataset.budget.size
-            )
         if output.suffix.lower() == ".gif":
-            _animate([p for p in panels if isinstance(p, FieldMap)], dataset, output)
-            return
-        figure, all_axes = _figure(len(panels), title)
-        if panels and not isinstance(panels[-1], FieldMap):
-            _widen_to_row_end(all_axes[-1])
-        for panel, axes in zip(panels, all_axes, strict=True):
-            panel(axes)
-        figure.savefig(output, dpi=110)
+            panels = _panels(dataset, blocks)[:_MOST_PANELS]
+            _animate([panel for panel in panels if isinstance(panel, FieldMap)], dataset, output)
+        else:
+            figure_of(dataset, blocks).savefig(output, dpi=110)
+
+
+def figure_of(dataset: xr.Dataset, blocks: Sequence[Block]) -> Figure:
+    title = f"{dataset.attrs['title']}: {dataset.attrs['status']}"
+    title += f", audit {dataset.attrs.get('conservation_status', 'not finished')}"
+    panels = _panels(dataset, blocks)
+    if len(panels) > _MOST_PANELS:
+        title += f" (the first {_MOST_PANELS} of {len(panels)} panels)"
+        panels = panels[:_MOST_PANELS]
+    if "sweep_dimensions" not in dataset.attrs and dataset.budget.size:
+        panels.append(functools.partial(_draw_errors, dataset))
+    figure, all_axes = _figure(len(panels), title)
+    if panels and not isinstance(panels[-1], FieldMap):
+        _widen_to_row_end(all_axes[-1])
+    for panel, axes in zip(panels, all_axes, strict=True):
+        panel(axes)
+    return figure
+
+
+def _panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> list[Panel]:
+    if "sweep_dimensions" in dataset.attrs:
+        return list(sweep.panels(dataset, blocks))
+    return [panel for block in blocks for panel in view_of(block).panels()]
 
 
 def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:

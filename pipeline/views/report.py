@@ -1,41 +1,46 @@
 """`wardian report`: a result or a sweep as text."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xarray as xr
 
-from wardian.pipeline.cli.terminal import say, show_table
 from wardian.pipeline.dataset.naming import identifier
-from wardian.pipeline.scenario.registry import view_of
-from wardian.pipeline.views.block import Table, loaded
+from wardian.pipeline.views.block import Block, Table, loaded
+from wardian.pipeline.views.registry import view_of
 
 _JOB_COLUMNS = "status", "last_tick", "conservation_status", "conservation_max_error", "failure"
 
 
-def report(path: Path) -> None:
+@dataclass(frozen=True)
+class Report:
+    headline: str
+    tables: list[Table]
+
+
+def report(path: Path) -> Report:
     with loaded(path) as (dataset, blocks):
-        is_sweep = "sweep_dimensions" in dataset.attrs
-        reached = "" if is_sweep or not dataset.tick.size else f" at tick {dataset.tick.values[-1]}"
-        audit = dataset.attrs.get("conservation_status", "not finished")
-        say(f"{dataset.attrs['title']}: {dataset.attrs['status']}{reached}; audit {audit}")
-        if failure := dataset.attrs.get("failure"):
-            say(f"Failure: {failure}")
-        if is_sweep:
-            _show(_jobs(dataset))
-        elif dataset.attrs["status"] != "running":
-            for table in _budgets(dataset):
-                _show(table)
-            for block in blocks:
-                for table in view_of(block.name).tables(block):
-                    _show(table, f"{block.name}: ")
+        return Report(_headline(dataset), list(_tables(dataset, blocks)))
 
 
-def _show(table: Table, prefix: str = "") -> None:
-    say(f"\n{prefix}{table.title}")
-    show_table(table.headers, table.rows)
-    if table.total > len(table.rows):
-        say(f"and {table.total - len(table.rows)} more")
+def _headline(dataset: xr.Dataset) -> str:
+    is_sweep = "sweep_dimensions" in dataset.attrs
+    reached = "" if is_sweep or not dataset.tick.size else f" at tick {dataset.tick.values[-1]}"
+    audit = dataset.attrs.get("conservation_status", "not finished")
+    headline = f"{dataset.attrs['title']}: {dataset.attrs['status']}{reached}; audit {audit}"
+    failure = dataset.attrs.get("failure")
+    return f"{headline}\nFailure: {failure}" if failure else headline
+
+
+def _tables(dataset: xr.Dataset, blocks: list[Block]) -> Iterator[Table]:
+    if "sweep_dimensions" in dataset.attrs:
+        yield _jobs(dataset)
+    elif dataset.attrs["status"] != "running":
+        yield from _budgets(dataset)
+        for block in blocks:
+            for table in view_of(block).tables():
+                yield replace(table, title=f"{block.name}: {table.title}")
 
 
 def _budgets(dataset: xr.Dataset) -> Iterator[Table]:
@@ -45,13 +50,8 @@ def _budgets(dataset: xr.Dataset) -> Iterator[Table]:
         own = [flow for name, _, flow in flows if name == budget]
         for term in ("initial", *own, "final", "residual", "max_error", "tolerance"):
             value = float(dataset.attrs[identifier(f"conservation_{budget}_{term}")])
-            shown = (
-                f"{value:+.9g}"
-                if term in own
-                else f"{value:.9g}"
-                if term in ("initial", "final")
-                else f"{value:.2g}"
-            )
+            spec = "+.9g" if term in own else ".9g" if term in ("initial", "final") else ".2g"
+            shown = format(value, spec)
             rows.append((budget if term == "initial" else "", term.replace("max_", "max "), shown))
     yield Table("budgets, with flows inward positive", ("budget", "term", "amount"), rows)
     if "exchange_error" in dataset:

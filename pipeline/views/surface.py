@@ -6,8 +6,6 @@ from wardian.pipeline.views import plain
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel
 
-tables = plain.tables
-
 
 def panels(block: Block) -> Iterator[Panel]:
     if block.has("concentration"):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.scenario.registry import view_of
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, axis_label
+from wardian.pipeline.views.registry import view_of
 
 _MOST_OUTCOMES = 8
 
@@ -18,7 +18,7 @@ def panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> Iterator[Panel]:
     swept = dataset.attrs["sweep_dimensions"].split()
     # The key with most values goes along the axis, and numbers before text.
     along = max(swept, key=lambda name: (dataset.sizes[name], dataset[name].dtype.kind in "fiu"))
-    chosen = [(b, n) for b in blocks for n in view_of(b.name).outcomes(b) if b.has(n)]
+    chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
     for block, name in chosen[:_MOST_OUTCOMES]:
         variable = block.data[name]
         title = f"{block.name} {name} at the end" + ", summed" * ("x" in variable.dims)

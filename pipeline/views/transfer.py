@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from wardian.pipeline.views import plain
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.panels import Panel
-
-tables, outcomes = plain.tables, plain.outcomes
 
 
 def panels(block: Block) -> Iterator[Panel]:

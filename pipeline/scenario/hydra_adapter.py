@@ -1,44 +1,119 @@
-"""Gives Hydra the scenarios that `Composer` builds, beside its own settings."""
+"""The one user of Hydra's internals. Hydra gets the scenarios that `Composer` builds."""
 
 import copy
 import re
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
+from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, OmegaConf, open_dict
 
-from wardian.pipeline.scenario.compose import SHIPPED, Composer, parse_overrides
+from wardian.pipeline.scenario.compose import Composer, parse_overrides, task_overrides
+from wardian.pipeline.scenario.groups import SHIPPED, libraries
 from wardian.pipeline.scenario.interpolation import resolved
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.registry import solver_of
 
-CONFIG_NAME = "config"
+_Result = TypeVar("_Result")
+_CONFIG_NAME = "config"
 # Hydra copies its tree several times a job, so larger values are left out of it.
 _LARGEST_VALUE_KEPT = 200
 # Hydra would read the folder 2026_12_26 as the number 20261226.
 _BARE_FOLDER = re.compile(r"\A(hydra\.(?:run|sweep)\.dir=)([-+.\w]+)\Z", re.ASCII)
 
 
-def create_hydra(composer: Composer, folders: Sequence[Path], for_display: bool) -> Hydra:
+def argument_parser() -> ArgumentParser:
+    parser: ArgumentParser = get_args_parser()
+    parser.prog = "wardian"
+    return parser
+
+
+def asks_to_see(flags: Namespace) -> bool:
+    """Whether Hydra's flags ask for help or a config, and not for a run."""
+    return any((flags.help, flags.hydra_help, flags.cfg, flags.info, flags.shell_completion))
+
+
+def show(composer: Composer, folders: Sequence[Path], flags: Namespace) -> None:
+    """Answer the flag for which `asks_to_see` holds. Hydra itself prints."""
+    hydra = _hydra(composer, folders, for_display=bool(flags.help or flags.cfg or flags.info))
+    if flags.help:
+        hydra.app_help(_CONFIG_NAME, argument_parser(), flags)
+    elif flags.hydra_help:
+        hydra.hydra_help(_CONFIG_NAME, argument_parser(), flags)
+    elif flags.cfg:
+        hydra.show_cfg(_CONFIG_NAME, flags.overrides, flags.cfg, flags.package, flags.resolve)
+    elif flags.info:
+        hydra.show_info(flags.info, _CONFIG_NAME, flags.overrides)
+    else:
+        hydra.shell_completion(_CONFIG_NAME, flags.overrides)
+
+
+def combinations(overrides: list[Override]) -> list[list[str]]:
+    """The overrides of each job, in the order in which a launcher numbers them."""
+    (only_batch,) = BasicSweeper.split_arguments(overrides, None)
+    return only_batch
+
+
+class Application:
+    """Hydra's part in a command: its settings, its output folders and its launchers."""
+
+    def __init__(self, composer: Composer, folders: Sequence[Path] = ()) -> None:
+        self.composer = composer
+        self._hydra = _hydra(composer, folders, for_display=False)
+
+    def configure(self, lines: list[str], mode: RunMode) -> DictConfig:
+        """The config that `run` or `launch` will have. Nothing is created yet."""
+        config = self._hydra.compose_config(_CONFIG_NAME, lines, mode)
+        HydraConfig.instance().set_config(config)
+        return config
+
+    def run(self, task: Callable[[DictConfig], _Result], lines: list[str]) -> _Result:
+        result: _Result = self._hydra.run(_CONFIG_NAME, task, lines).return_value
+        return result
+
+    def launch(self, task: Callable[[DictConfig], None], lines: list[str]) -> None:
+        """Call `task` once for each combination, wherever `hydra/launcher` says."""
+        self._hydra.multirun(_CONFIG_NAME, task, lines)
+
+    def sweep_overrides(self, config: DictConfig) -> list[Override]:
+        """All that the sweeper combines, `hydra.sweeper.params` included."""
+        params = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
+        parser = OverridesParser.create(self._hydra.config_loader)
+        return parser.parse_overrides([*params, *config.hydra.overrides.task])
+
+    def job_folder(self, config: DictConfig, lines: Sequence[str], number: int) -> str:
+        unresolved: Any = OmegaConf.to_container(config.hydra.sweep)
+        if unresolved["subdir"] == "${hydra.job.num}":
+            return str(number)
+        job = self._hydra.config_loader.load_sweep_config(config, list(lines))
+        job.hydra.job.num = job.hydra.job.id = number
+        HydraConfig.instance().set_config(job)
+        return str(job.hydra.sweep.subdir)
+
+
+def _hydra(composer: Composer, folders: Sequence[Path], for_display: bool) -> Hydra:
     version.setbase("1.3")
     search_path = create_config_search_path(f"file://{SHIPPED}")
+    last = SearchPathQuery(provider="schema")
     for folder in folders:
-        search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+        search_path.prepend("command-line", f"file://{folder}", last)
+    for library in libraries():
+        if library.folder != SHIPPED:
+            search_path.prepend("plug-in", f"file://{library.folder}", last)
     return Hydra("wardian", _Loader(search_path, composer, for_display))
-
-
-def task_overrides(overrides: Sequence[Override]) -> list[Override]:
-    return [override for override in overrides if not override.is_hydra_override()]
 
 
 class _Loader(ConfigLoaderImpl):
