@@ -34,7 +34,8 @@ def run(
     """Run an experiment by name, a scenario file or a mapping, and return the result.
 
     `overrides` are written as on the command line. `output` is a `.nc` file, or a folder that gets
-    `result.nc`; without it the result is loaded into memory and no file is kept.
+    `result.nc`; without it the result is kept in memory and no file is touched.
+    It may be called from several threads.
     Raises `InputError` before anything runs, or `RunFailed`.
     """
     # Imported here, so that a game loop pays for neither Hydra nor xarray.

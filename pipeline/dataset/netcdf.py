@@ -8,7 +8,7 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.machine import free_memory
-from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.dataset.naming import stored_name
 from wardian.solvers.compiler.arrays import Array
 
 SLAB_BYTES = 2**22
@@ -51,37 +51,46 @@ def write_array(
     group: netCDF4.Dataset, name: str, dimensions: Sequence[str], array: Array, compression: int
 ) -> Any:
     """Write numbers or text whole, creating the dimensions that the group lacks."""
-    for dimension, size in zip(dimensions, array.shape, strict=True):
-        if dimension not in group.dimensions:
-            group.createDimension(dimension, size)
-    if array.dtype.kind in "OU":
-        return _write_text(group, name, dimensions, array, compression)
-    variable = create_variable(group, name, dimensions, array, compression)
-    if array.size:
-        variable[...] = array
+    variable, values = _define(group, name, dimensions, array, compression)
+    _fill(variable, values)
     return variable
 
 
 def write_sections(
-    group: netCDF4.Dataset, sections: Mapping[str, Mapping[str, Array]], compression: int
+    group: netCDF4.Dataset,
+    sections: Mapping[str, Mapping[str, Array]],
+    compression: int,
+    share_dimensions: bool = False,
 ) -> None:
-    """Write arrays that are named by section and name. The attributes hold those names exactly."""
+    """Write arrays that are named by section and name. The attributes hold those names exactly.
+
+    A dimension costs as much as a variable, so those of one length and place can be shared.
+    """
+    defined = []
     for section, arrays in sections.items():
         for name, array in arrays.items():
-            stored = identifier(f"{section}.{name}".replace(".", "__"))
+            stored = stored_name(section, name)
             while stored in group.variables:
                 stored += "_"
-            dimensions = [f"{stored}_axis{axis}" for axis in range(array.ndim)]
-            variable = write_array(group, stored, dimensions, array, compression)
+            dimensions = [
+                f"axis{axis}_of_{size}" if share_dimensions else f"{stored}_axis{axis}"
+                for axis, size in enumerate(array.shape)
+            ]
+            variable, values = _define(group, stored, dimensions, array, compression)
             variable.setncatts({"section": section, "array": name})
+            defined.append((variable, values))
+    # Each turn from defining to writing makes the library go through the whole file.
+    for variable, values in defined:
+        _fill(variable, values)
 
 
 def read_sections(group: netCDF4.Dataset | None) -> dict[str, dict[str, Array]]:
     """The inverse of `write_sections`."""
     sections: dict[str, dict[str, Array]] = {}
-    for variable in group.variables.values() if group is not None else ():
-        if variable.size * variable.dtype.itemsize > free_memory():
-            raise MemoryError
+    variables = [] if group is None else list(group.variables.values())
+    if sum(variable.size * variable.dtype.itemsize for variable in variables) > free_memory():
+        raise MemoryError
+    for variable in variables:
         sections.setdefault(str(variable.section), {})[str(variable.array)] = read_array(variable)
     return sections
 
@@ -117,12 +126,23 @@ def characters(texts: Array, width: int = 1) -> Array:
     return encoded.view("S1").reshape(*texts.shape, encoded.itemsize)
 
 
-def _write_text(
+def _define(
     group: netCDF4.Dataset, name: str, dimensions: Sequence[str], array: Array, compression: int
-) -> Any:
-    """Char arrays, unlike strings, pass the CF checker and stay dimension coordinates."""
-    variable = write_array(
-        group, name, [*dimensions, f"{name}_bytes"], characters(array), compression
-    )
-    variable.setncattr("_Encoding", "utf-8")
-    return variable
+) -> tuple[Any, Array]:
+    """A variable for an array, and the values to fill it with."""
+    is_text = array.dtype.kind in "OU"
+    if is_text:
+        # Char arrays, unlike strings, pass the CF checker and stay dimension coordinates.
+        dimensions, array = [*dimensions, f"{name}_bytes"], characters(array)
+    for dimension, size in zip(dimensions, array.shape, strict=True):
+        if dimension not in group.dimensions:
+            group.createDimension(dimension, size)
+    variable = create_variable(group, name, dimensions, array, compression)
+    if is_text:
+        variable.setncattr("_Encoding", "utf-8")
+    return variable, array
+
+
+def _fill(variable: Any, values: Array) -> None:
+    if values.size:
+        variable[...] = values

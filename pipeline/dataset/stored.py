@@ -11,7 +11,19 @@ import netCDF4
 from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, result_of
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
-from wardian.solvers.values.errors import InputError, bad_input
+from wardian.solvers.values.errors import InputError, Problem, bad_input
+
+
+class UnusableFile(InputError):
+    """A file that is damaged or foreign. `fault` says what is wrong, without the remedy."""
+
+    fault: str
+
+
+def unusable(path: Path, fault: str, remedy: str = "use an intact copy") -> UnusableFile:
+    error = UnusableFile(Problem("path", str(path), f"{fault}; {remedy}"))
+    error.fault = fault
+    return error
 
 
 def dataset_at(path: Path) -> Path:
@@ -34,7 +46,7 @@ def opened(path: Path) -> Iterator[netCDF4.Dataset]:
     """Whatever goes wrong in reading the file, here or in the block, becomes an `InputError`."""
     with reading(path), netCDF4.Dataset(path.absolute()) as dataset:
         if not {"format_version", "wardian_version", "status"} <= set(dataset.ncattrs()):
-            raise bad_input("path", str(path), "is NetCDF, but not Wardian's; give a result.nc")
+            raise unusable(path, "is NetCDF, but not Wardian's", "give a result.nc")
         if int(dataset.format_version) > FORMAT_VERSION:
             remedy = f"has format {dataset.format_version}, from wardian {dataset.wardian_version}"
             raise bad_input("path", str(path), f"{remedy}; upgrade wardian to read it")
@@ -53,8 +65,9 @@ def reading(path: Path) -> Iterator[None]:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # A full disk is no fault of the file that is being read.
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-        remedy = f"is cut short, damaged, edited or no NetCDF file ({cause}); use an intact copy"
-        raise bad_input("path", str(path), remedy) from error
+        raise unusable(
+            path, f"is cut short, damaged, edited or no NetCDF file ({cause})"
+        ) from error
 
 
 def is_sweep(dataset: netCDF4.Dataset) -> bool:

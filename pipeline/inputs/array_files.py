@@ -7,6 +7,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import wrong_shape
 from wardian.solvers.values.errors import InputError, bad_input, suggest
@@ -77,7 +78,7 @@ def read_netcdf_series(key: str, source: SeriesFile) -> dict[str, Array]:
 @contextmanager
 def _opened(key: str, file: str) -> Iterator[netCDF4.Dataset]:
     try:
-        with netCDF4.Dataset(file) as dataset:
+        with NETCDF_LOCK, netCDF4.Dataset(file) as dataset:
             yield dataset
     except (OSError, RuntimeError) as error:
         remedy = f"cannot be read as NetCDF ({error}); other formats need the suffix .csv or .npy"

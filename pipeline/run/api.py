@@ -1,7 +1,7 @@
 """What stands behind `wardian.run`."""
 
 import os
-import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,15 @@ from pydantic import BaseModel
 
 from wardian import RunFailed
 from wardian.pipeline.dataset.folder import RESULT_NAME
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
+from wardian.pipeline.dataset.room import check_memory
+from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
-from wardian.pipeline.scenario.validation import validated
+from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import bad_input
+
+# The parsers of Hydra and OmegaConf keep their tables in class attributes, and add to them.
+_COMPOSING = threading.RLock()
 
 
 def run_to_dataset(
@@ -23,6 +28,43 @@ def run_to_dataset(
     overrides: Sequence[str],
     output: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
+    with _COMPOSING:
+        composed = _composed(scenario, overrides)
+    run = Run(composed)
+    if output is None:
+        return in_memory(run)
+    path = Path(output)
+    return _in_file(run, path if path.suffix == ".nc" else path / RESULT_NAME)
+
+
+def in_memory(run: Run) -> xr.Dataset:
+    check_memory(run.contents, run.settings)
+    recorder = MemoryRecorder(run.contents)
+    ending = run.record(recorder)
+    if ending.status == "interrupted":
+        raise KeyboardInterrupt
+    return _unless_failed(ending, recorder.dataset)
+
+
+def _in_file(run: Run, path: Path) -> xr.Dataset:
+    run.check_destination(path)
+    outcome = run.execute(path)
+    if outcome.status == "interrupted":
+        raise KeyboardInterrupt
+    if outcome.write_failed:
+        raise RunFailed(outcome.failure)
+    return _unless_failed(outcome, open_lazily(path))
+
+
+def _unless_failed(ending: Ending, dataset: xr.Dataset) -> xr.Dataset:
+    if ending.status == "failed":
+        raise RunFailed(ending.failure, dataset)
+    return dataset
+
+
+def _composed(
+    scenario: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]
+) -> Scenario:
     if isinstance(overrides, Mapping):
         raise bad_input("overrides", overrides, 'give a list of text, such as ["ticks=10"]')
     lines = [overrides] if isinstance(overrides, str) else list(overrides)
@@ -37,28 +79,7 @@ def run_to_dataset(
         if override.is_hydra_override():
             remedy = "is for the command line; from Python, `output` says where the result goes"
             raise bad_input("override", override.input_line, remedy)
-    run = Run(validated(composer.resolve(parsed)))
-
-    if output is None:
-        with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
-            return _execute(run, Path(folder) / RESULT_NAME, keep=False)
-    path = Path(output)
-    return _execute(run, path if path.suffix == ".nc" else path / RESULT_NAME, keep=True)
-
-
-def _execute(run: Run, path: Path, keep: bool) -> xr.Dataset:
-    run.check_destination(path)
-    outcome = run.execute(path)
-    if outcome.status == "interrupted":
-        raise KeyboardInterrupt
-    if outcome.path != path:
-        raise RunFailed(outcome.failure)
-    dataset = xr.open_dataset(path, engine="netcdf4")
-    if not keep:
-        dataset.load().close()
-    if outcome.status == "failed":
-        raise RunFailed(outcome.failure, dataset)
-    return dataset
+    return validated(composer.resolve(parsed))
 
 
 def _looks_like_path(name: str) -> bool:

@@ -2,13 +2,38 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.run.simulation import Simulation
 from wardian.solvers.contract.budget import Budget
-from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, exchanges_of
+from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, Exchange, exchanges_of
+from wardian.solvers.contract.process import Process
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning, suggest
+
+
+@dataclass(frozen=True)
+class _BrokenBudget:
+    block: str
+    name: str
+    budget: Budget
+
+    def describe(self, ticks: str) -> str:
+        budget = self.budget
+        return (
+            f"{self.block} broke the budget {self.name} in {ticks}: residual "
+            f"{budget.residual:.6g}, error {budget.error:.3g}, tolerance {budget.tolerance:.3g}"
+        )
+
+
+@dataclass(frozen=True)
+class _BrokenExchange:
+    block: str
+    exchange: Exchange
+
+    def describe(self, ticks: str) -> str:
+        return f"{self.block} {self.exchange.disagreement}, in {ticks}"
 
 
 class Audit:
@@ -19,7 +44,10 @@ class Audit:
         self._rules = simulation.scenario.settings.conservation
         self.budgets: dict[str, Budget] = {}
         self.exchanges: dict[str, float] = {}
-        self._faults: dict[str, str] = {}
+        self.blocks: dict[str, str] = {}
+        """The block that answers for each."""
+        self._errors: dict[str, float] = {}
+        self._faults: dict[str, _BrokenBudget | _BrokenExchange] = {}
         self._measure()
         self.max_errors = dict.fromkeys([*self.budgets, *self.exchanges], 0.0)
         self.violated: set[str] = set()
@@ -40,6 +68,31 @@ class Audit:
             for flow, amount in budget.flows.items()
         }
 
+    def stocks(self) -> list[float]:
+        return [float(budget.stock) for budget in self.budgets.values()]
+
+    def residuals(self) -> list[float]:
+        return [float(budget.residual) for budget in self.budgets.values()]
+
+    def errors(self) -> list[float]:
+        return list(self._errors.values())
+
+    def amounts(self) -> list[float]:
+        """Of the `flows`, in their order."""
+        return [float(a) for budget in self.budgets.values() for a in budget.flows.values()]
+
+    def terms(self, name: str) -> dict[str, float]:
+        """A budget as the dataset's attributes give it."""
+        budget = self.budgets[name]
+        return {
+            "initial": budget.initial,
+            "final": budget.stock,
+            "residual": budget.residual,
+            "max_error": self.max_errors[name],
+            "tolerance": budget.tolerance,
+            **budget.flows,
+        }
+
     def tolerance(self, name: str) -> float:
         return self.budgets[name].tolerance if name in self.budgets else EXCHANGE_TOLERANCE
 
@@ -49,9 +102,11 @@ class Audit:
             self.max_errors[name] = max(self.max_errors[name], error)
         first, last = self._last_audited + 1, self._simulation.tick
         self._last_audited = last
+        if not self._faults:
+            return None
         ticks = f"tick {last}" if first == last else f"ticks {first} to {last}"
         faults = [
-            fault.replace("\0", ticks)
+            fault.describe(ticks)
             for name, fault in self._faults.items()
             if name not in self.violated
         ]
@@ -79,41 +134,39 @@ class Audit:
             "conservation_status": "failed" if self.violated else "passed",
             "conservation_max_error": max(worst, default=0.0),
         }
-        for name, budget in self.budgets.items():
-            terms = {
-                "initial": budget.initial,
-                "final": budget.stock,
-                "residual": budget.residual,
-                "max_error": self.max_errors[name],
-                "tolerance": budget.tolerance,
-                **budget.flows,
-            }
-            for term, value in terms.items():
+        for name in self.budgets:
+            for term, value in self.terms(name).items():
                 attributes[identifier(f"conservation_{name}_{term}")] = float(value)
         return attributes
 
     def _measure(self) -> dict[str, float]:
-        """The errors by name. In a fault, a null character stands for the ticks."""
-        errors, self._faults = {}, {}
+        """The errors of budgets and exchanges, by name."""
+        self._errors, self._faults = {}, {}
         for block, process in self._simulation.processes.items():
             for quantity, budget in process.budgets().items():
-                name = f"{block}_{quantity}"
-                if name in errors:
-                    remedy = f"has the budget {name}, as another block does; give it another suffix"
-                    raise InputError(Problem("processes", block, remedy))
-                if name in self._rules.tolerance:
-                    budget = replace(budget, tolerance=self._rules.tolerance[name])
-                self.budgets[name], errors[name] = budget, budget.error
-                if errors[name] > budget.tolerance:
-                    self._faults[name] = (
-                        f"{block} broke the budget {name} in \0: residual {budget.residual:.6g}, "
-                        f"error {errors[name]:.3g}, tolerance {budget.tolerance:.3g}"
-                    )
-            self.exchanges |= {f"{block}.{partner.name}": 0.0 for partner in process.partners}
-            for exchange in exchanges_of(process):
-                name = f"{block}.{exchange.partner}"
-                if exchange.error > self.exchanges[name]:
-                    self.exchanges[name] = exchange.error
-                    if exchange.error > EXCHANGE_TOLERANCE:
-                        self._faults[name] = f"{block} {exchange.disagreement}, in \0"
-        return errors | self.exchanges
+                self._measure_budget(block, f"{block}_{quantity}", budget)
+            if process.partners:
+                self._measure_exchanges(block, process)
+        return self._errors | self.exchanges
+
+    def _measure_budget(self, block: str, name: str, budget: Budget) -> None:
+        if name in self._errors:
+            remedy = f"has the budget {name}, as another block does; give it another suffix"
+            raise InputError(Problem("processes", block, remedy))
+        if name in self._rules.tolerance:
+            budget = replace(budget, tolerance=self._rules.tolerance[name])
+        self.budgets[name], self.blocks[name] = budget, block
+        self._errors[name] = float(budget.error)
+        if self._errors[name] > budget.tolerance:
+            self._faults[name] = _BrokenBudget(block, name, budget)
+
+    def _measure_exchanges(self, block: str, process: Process[Any]) -> None:
+        for partner in process.partners:
+            name = f"{block}.{partner.name}"
+            self.exchanges[name], self.blocks[name] = 0.0, block
+        for exchange in exchanges_of(process):
+            name = f"{block}.{exchange.partner}"
+            if exchange.error > self.exchanges[name]:
+                self.exchanges[name] = exchange.error
+                if exchange.error > EXCHANGE_TOLERANCE:
+                    self._faults[name] = _BrokenExchange(block, exchange)

@@ -1,91 +1,122 @@
 """The names and dimensions of a run's dataset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from wardian.pipeline.dataset.contents import Contents, Coordinate
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.registry import solver_of
-from wardian.solvers.contract.process import Variable
+from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.values.errors import InputError, Problem, suggest
+from wardian.solvers.values.grid import Grid
 
 _SHARED_DIMENSIONS = ("tick", "z", "x")
+_CF_AXES = {"z": "Y", "x": "X"}
 
 
-class Layout:
-    """`history` is written at every snapshot, and `closing` once, when the run ends."""
+def contents_of(simulation: Simulation, audit: Audit) -> Contents:
+    settings = simulation.scenario.settings
+    labels: dict[str, Sequence[str]] = {
+        "budget": list(audit.budgets),
+        "flow": list(audit.flows),
+        "exchange": list(audit.exchanges),
+    }
+    variables: dict[str, Variable] = {}
+    for block, process in simulation.processes.items():
+        new_labels, new_variables = _labels_of(block, process), _variables_of(block, process)
+        if taken := {*new_labels, *new_variables} & {*labels, *variables}:
+            remedy = f"would write '{min(taken)}', as another block does; give it another suffix"
+            raise InputError(Problem("processes", block, remedy))
+        labels |= new_labels
+        variables |= new_variables
+    own = dict(_own_variables(simulation, audit))
+    variables = _chosen(variables, settings.output.variables, own) | own
 
-    def __init__(self, simulation: Simulation, audit: Audit) -> None:
-        self.labels: dict[str, Sequence[str]] = {
-            "budget": list(audit.budgets),
-            "flow": list(audit.flows),
-            "exchange": list(audit.exchanges),
-        }
-        variables = self._gather(simulation)
-        own = dict(_own_variables(simulation, audit))
-        wanted = simulation.scenario.settings.output.variables
-        if wanted is not None:
-            if unknown := [name for name in wanted if name not in variables and name not in own]:
-                remedies = {
-                    name: f"no such variable; {suggest(name, variables)}" for name in unknown
-                }
-                raise InputError(*(Problem("output.variables", *item) for item in remedies.items()))
-            variables = {name: variable for name, variable in variables.items() if name in wanted}
-        variables |= own
-        self.history = {n: v for n, v in variables.items() if v.dimensions[:1] == ("tick",)}
-        self.closing = {n: v for n, v in variables.items() if n not in self.history}
-        self.dimensions = {name for v in variables.values() for name in v.dimensions}
-        self.labels = {name: row for name, row in self.labels.items() if name in self.dimensions}
-        self.snapshot_bytes = sum(np.asarray(v.read()).nbytes for v in self.history.values())
+    dimensions = {name for variable in variables.values() for name in variable.dimensions}
+    coordinates = {n: _cell_centres(settings.grid, n) for n in _CF_AXES if n in dimensions} | {
+        name: Coordinate(np.array(row, object), {"long_name": name})
+        for name, row in labels.items()
+        if name in dimensions
+    }
+    history = {n: v for n, v in variables.items() if v.dimensions[:1] == ("tick",)}
+    return Contents(
+        coordinates=coordinates,
+        history=history,
+        closing={n: v for n, v in variables.items() if n not in history},
+        most_snapshots=settings.snapshots,
+        inputs=simulation.reader.contents,
+        read_state=simulation.stored_state,
+    )
 
-    def _gather(self, simulation: Simulation) -> dict[str, Variable]:
-        variables: dict[str, Variable] = {}
-        for block, process in simulation.processes.items():
-            prefix = "" if block == solver_of(block) else f"{block}_"
-            labels = {prefix + name: row for name, row in process.labels().items()}
-            own = {
-                f"{block}_{name}": replace(
-                    variable,
-                    dimensions=tuple(
-                        d if d in _SHARED_DIMENSIONS else prefix + d for d in variable.dimensions
-                    ),
-                )
-                for name, variable in process.variables().items()
-            }
-            for name in sorted({*labels, *own} & {*self.labels, *variables}):
-                remedy = f"would write '{name}', as another block does; give it another suffix"
-                raise InputError(Problem("processes", block, remedy))
-            self.labels |= labels
-            variables |= own
+
+def owners_of(simulation: Simulation) -> dict[str, str]:
+    """The block that each variable comes from. Coordinates and the audit's variables have none."""
+    return {
+        name: block
+        for block, process in simulation.processes.items()
+        for name in _variables_of(block, process)
+    }
+
+
+def _dimension_of(block: str, name: str) -> str:
+    return name if name in _SHARED_DIMENSIONS or block == solver_of(block) else f"{block}_{name}"
+
+
+def _labels_of(block: str, process: Process[Any]) -> dict[str, Sequence[str]]:
+    return {_dimension_of(block, name): row for name, row in process.labels().items()}
+
+
+def _variables_of(block: str, process: Process[Any]) -> dict[str, Variable]:
+    return {
+        f"{block}_{name}": replace(
+            variable, dimensions=tuple(_dimension_of(block, d) for d in variable.dimensions)
+        )
+        for name, variable in process.variables().items()
+    }
+
+
+def _chosen(
+    variables: dict[str, Variable], wanted: Sequence[str] | None, always: Container[str]
+) -> dict[str, Variable]:
+    if wanted is None:
         return variables
+    problems = [
+        Problem("output.variables", name, f"no such variable; {suggest(name, variables)}")
+        for name in wanted
+        if name not in variables and name not in always
+    ]
+    if problems:
+        raise InputError(*problems)
+    return {name: variable for name, variable in variables.items() if name in wanted}
+
+
+def _cell_centres(grid: Grid | None, name: str) -> Coordinate:
+    attributes = {
+        "units": "m",
+        "long_name": f"{name} of the cell centre",
+        "standard_name": f"projection_{_CF_AXES[name].lower()}_coordinate",
+        "axis": _CF_AXES[name],
+    }
+    return Coordinate(getattr(grid, name), attributes)
 
 
 def _own_variables(simulation: Simulation, audit: Audit) -> Iterator[tuple[str, Variable]]:
     yield "tick", Variable(("tick",), "1", "tick", lambda: np.int64(simulation.tick))
-    for term, long_name in (
-        ("stock", "stock of the conserved quantity, in its own units"),
-        ("residual", "stock less initial stock and flows"),
-        ("error", "residual relative to stock and flows"),
+    for term, long_name, values in (
+        ("stock", "stock of the conserved quantity, in its own units", audit.stocks),
+        ("residual", "stock less initial stock and flows", audit.residuals),
+        ("error", "residual relative to stock and flows", audit.errors),
     ):
-
-        def read(term: str = term) -> list[float]:
-            return [float(getattr(budget, term)) for budget in audit.budgets.values()]
-
-        yield f"budget_{term}", Variable(("tick", "budget"), "1", long_name, read)
+        yield f"budget_{term}", Variable(("tick", "budget"), "1", long_name, values)
     if audit.exchanges:
         long_name = "disagreement between two blocks about what passed between them"
         yield (
             "exchange_error",
             Variable(("tick", "exchange"), "1", long_name, lambda: list(audit.exchanges.values())),
         )
-    yield (
-        "budget_flow",
-        Variable(
-            ("tick", "flow"),
-            "1",
-            "cumulative flow, inward positive",
-            lambda: np.array(list(audit.flows.values()), np.float64),
-        ),
-    )
+    long_name = "cumulative flow, inward positive"
+    yield "budget_flow", Variable(("tick", "flow"), "1", long_name, audit.amounts)

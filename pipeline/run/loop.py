@@ -1,39 +1,60 @@
-"""The run loop: advance, audit, write."""
+"""The run loop: advance, audit, and hand snapshots to a recorder."""
 
-import os
 import threading
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from wardian.pipeline.dataset.folder import checkpoint_of, claimed, part_of
-from wardian.pipeline.dataset.machine import free_disk, nearest_existing
+from wardian.pipeline.dataset.contents import Attributes, Recorder
+from wardian.pipeline.dataset.folder import claimed, part_of
+from wardian.pipeline.dataset.provenance import provenance
+from wardian.pipeline.dataset.restart import revision_attributes
+from wardian.pipeline.dataset.room import check_destination
+from wardian.pipeline.dataset.writer import EarlierSnapshots, WriteFailed, Writer
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.run.audit import Audit
-from wardian.pipeline.run.layout import Layout
+from wardian.pipeline.run.layout import contents_of
+from wardian.pipeline.run.revisions import changes_since
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import stop_requests
-from wardian.pipeline.run.writer import History, Writer
 from wardian.pipeline.scenario.validation import Scenario
-from wardian.solvers.values.errors import WardianWarning, bad_input
 
 # How long the processes may run before the loop shows progress and looks for a stop request.
 _STRIDE_SECONDS = 0.5
-_BEST_COMPRESSION = 20
 
 Status: TypeAlias = Literal["complete", "failed", "interrupted"]
 ShowTick: TypeAlias = Callable[[int], None]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ending:
     status: Status
     failure: str
     tick: int
+
+
+@dataclass(frozen=True)
+class Outcome(Ending):
+    """How a run into a file ended. If the file could not be written, `path` is its part."""
+
     path: Path
+    write_error: str = ""
+
+    @property
+    def write_failed(self) -> bool:
+        return bool(self.write_error)
+
+
+@dataclass(frozen=True)
+class Past:
+    """What a resumed run takes over from an earlier file."""
+
+    snapshots: EarlierSnapshots
+    history: str
+    first_revisions: Mapping[str, int]
+    last_revisions: Mapping[str, int]
 
 
 class Run:
@@ -45,30 +66,12 @@ class Run:
         self.settings = scenario.settings
         self.simulation = Simulation(scenario, reader, threads)
         self.audit = Audit(self.simulation)
-        self.layout = Layout(self.simulation, self.audit)
+        self.contents = contents_of(self.simulation, self.audit)
         self._stride = 1
 
     def check_destination(self, path: Path) -> None:
         """Raise `InputError` unless the result can be written to `path`."""
-        for taken in (path, part_of(path), checkpoint_of(path)):
-            if taken.exists():
-                remedy = (
-                    "already exists, and is never overwritten; choose a new folder, or `resume`"
-                )
-                raise bad_input("output", str(taken), remedy)
-        folder = nearest_existing(path)
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise bad_input("output", str(folder), "is no folder to write in; choose another")
-        size, free = self.layout.snapshot_bytes * self.settings.snapshots, free_disk(path)
-        if size > free:
-            fault = (
-                f"{self.settings.snapshots} snapshots take {size / 1e9:.3g} GB before compression, "
-                f"past the limit of the free disk ({free / 1e9:.3g} GB); "
-                "raise output.every, or list fewer output.variables"
-            )
-            if size > free * (_BEST_COMPRESSION if self.settings.output.compression else 1):
-                raise bad_input("output.every", self.settings.snapshot_spacing, fault)
-            warnings.warn(f"output.every: {fault}", WardianWarning, stacklevel=2)
+        check_destination(path, self.contents, self.settings)
 
     def execute(self, path: Path, show_tick: ShowTick = lambda _: None) -> Outcome:
         """Run from tick 0 into a new file."""
@@ -77,66 +80,77 @@ class Run:
             return self.proceed(path, show_tick)
 
     def proceed(
-        self,
-        path: Path,
-        show_tick: ShowTick,
-        history: History | None = None,
-        until: int | None = None,
+        self, path: Path, show_tick: ShowTick, past: Past | None = None, until: int | None = None
     ) -> Outcome:
-        """Go on from the present state, in a file that is claimed. `until` interrupts at a tick."""
-        writer = Writer(path, self.simulation, self.layout)
+        """Go on from the present state, in a file that is claimed."""
+        writer = Writer(path, self.contents, self.settings.output, past.snapshots if past else None)
+        try:
+            ending = self.record(writer, show_tick, past, until)
+        except WriteFailed as error:
+            failure = f"{error}; make room, and then `wardian resume`"
+            return Outcome("failed", failure, self.simulation.tick, part_of(path), str(error))
+        finally:
+            writer.abandon()
+        return Outcome(ending.status, ending.failure, ending.tick, path)
+
+    def record(
+        self,
+        recorder: Recorder,
+        show_tick: ShowTick = lambda _: None,
+        past: Past | None = None,
+        until: int | None = None,
+    ) -> Ending:
+        """Go on from the present state, into any recorder. `until` interrupts at a tick."""
+        settings, simulation = self.settings, self.simulation
+        last_recorded = (len(past.snapshots.rows) - 1) * settings.snapshot_spacing if past else -1
         with stop_requests() as stop:
-            try:
-                writer.open(history)
-                last_written = (
-                    (len(history.rows) - 1) * self.settings.snapshot_spacing if history else -1
-                )
-                failure = self._loop(
-                    writer,
-                    last_written,
-                    self.settings.ticks if until is None else until,
-                    stop,
-                    show_tick,
-                )
-                finished = self.simulation.tick == self.settings.ticks
-                status: Status = "failed" if failure else "complete" if finished else "interrupted"
-                writer.close({"status": status, "failure": failure, **self.audit.attributes()})
-                return Outcome(status, failure, self.simulation.tick, path)
-            except (OSError, RuntimeError) as error:
-                # netCDF4 reports a full disk as an "HDF error" or as a lack of permission.
-                if isinstance(error, RuntimeError) and "NetCDF" not in str(error):
-                    raise
-                failure = (
-                    f"writing failed ({error}), with {free_disk(path) / 1e6:.0f} MB of disk free; "
-                    "make room, and then `wardian resume`"
-                )
-                return Outcome("failed", failure, self.simulation.tick, part_of(path))
-            finally:
-                writer.abandon()
+            recorder.open(self._header(past))
+            end = settings.ticks if until is None else until
+            failure = self._loop(recorder, last_recorded, end, stop, show_tick)
+            finished = simulation.tick == settings.ticks
+            status: Status = "failed" if failure else "complete" if finished else "interrupted"
+            verdict = {"status": status, "failure": failure, **self.audit.attributes()}
+            recorder.close({**simulation.attributes(), **verdict})
+        return Ending(status, failure, simulation.tick)
+
+    def _header(self, past: Past | None) -> Attributes:
+        processes = self.simulation.processes
+        revisions = {block: process.revision for block, process in processes.items()}
+        action, earlier = "run", {}
+        if past is not None:
+            changes = ", ".join(map(str, changes_since(past.last_revisions, processes)))
+            action = f"resumed at tick {self.simulation.tick} ({changes})" if changes else "resumed"
+            earlier = {b: n for b, n in past.first_revisions.items() if n != revisions[b]}
+        return {
+            **provenance(self.settings.name, action, past.history if past else ""),
+            "status": "running",
+            "config": self.simulation.config,
+            "processes": " ".join(processes),
+            **revision_attributes(revisions, earlier),
+        }
 
     def _loop(
         self,
-        writer: Writer,
-        last_written: int,
+        recorder: Recorder,
+        last_recorded: int,
         end: int,
         stop: threading.Event,
         show_tick: ShowTick,
     ) -> str:
         """Returns the reason why the run failed, or nothing."""
         simulation, spacing = self.simulation, self.settings.snapshot_spacing
-        failure, last_checkpoint = None, time.monotonic()
+        failure = None
         while True:
             tick = simulation.tick
             ending = bool(failure) or tick >= end or stop.is_set()
-            if tick > last_written and (ending or tick % spacing == 0):
+            if tick > last_recorded and (ending or tick % spacing == 0):
                 failure = "; ".join(filter(None, [failure, self.audit.check()]))
-                writer.write_snapshot()
-                last_written = tick
+                recorder.take_snapshot()
+                last_recorded = tick
             if ending or failure:
                 return failure or ""
-            if time.monotonic() - last_checkpoint >= self.settings.output.checkpoint_seconds:
-                writer.checkpoint()
-                last_checkpoint = time.monotonic()
+            if tick and recorder.checkpoint_due():
+                recorder.checkpoint(simulation.state_digest())
             failure = self._take_stride(min((tick // spacing + 1) * spacing, end) - tick)
             show_tick(simulation.tick)
 

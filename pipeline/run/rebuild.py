@@ -4,9 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from wardian.pipeline.dataset.netcdf import read_sections
+from wardian.pipeline.dataset.restart import last_revisions
 from wardian.pipeline.dataset.stored import config_tree, is_sweep, opened
 from wardian.pipeline.inputs.files import StoredReader
 from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.revisions import refuse_newer
 from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import bad_input
 
@@ -24,4 +26,7 @@ def rebuilt(path: Path, ticks: int | None = None) -> Run:
             raise bad_input("path", str(path), "is a sweep; give the result.nc of one of its jobs")
         scenario = validated(config_tree(dataset.config, path))
         reader = StoredReader(read_sections(dataset.groups.get("inputs")))
-    return Run(with_ticks(scenario, ticks), reader)
+        revisions = last_revisions(dataset, scenario.blocks)
+    run = Run(with_ticks(scenario, ticks), reader)
+    refuse_newer(path, revisions, run.simulation.processes)
+    return run

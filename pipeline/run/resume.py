@@ -9,11 +9,19 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.folder import checkpoint_of, claimed, part_of
-from wardian.pipeline.dataset.netcdf import in_slabs, read_array, read_sections
-from wardian.pipeline.dataset.stored import opened
-from wardian.pipeline.run.loop import Outcome, Run, ShowTick
+from wardian.pipeline.dataset.netcdf import in_slabs, read_array
+from wardian.pipeline.dataset.restart import (
+    first_revisions,
+    is_intact,
+    last_revisions,
+    read_restart,
+)
+from wardian.pipeline.dataset.stored import UnusableFile, opened, unusable
+from wardian.pipeline.dataset.writer import EarlierSnapshots, checksum
+from wardian.pipeline.run.loop import Outcome, Past, Run, ShowTick
 from wardian.pipeline.run.rebuild import rebuilt
-from wardian.pipeline.run.writer import History, checksum
+from wardian.pipeline.run.revisions import changes_since
+from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
 
 Progress = Callable[[str, int], AbstractContextManager[ShowTick]]
@@ -37,76 +45,108 @@ def resume(path: Path, ticks: int | None, progress: Progress) -> tuple[Outcome, 
                 return Outcome("failed" if failure else "complete", failure, reached, path), None
         source = checkpoint if checkpoint.is_file() else path
         run = rebuilt(source, ticks)
-        history = _go_back_to(run, path)
-        if history is None and run.simulation.tick:
+        past = _go_back_to(run, path)
+        if past is None:
+            # A state that was then found unusable may have been restored, in whole or in part.
             run = rebuilt(source, ticks)
+        else:
+            _tell_of_revisions(run, past, path)
         with progress(run.settings.name, run.settings.ticks) as show_tick:
-            return run.proceed(path, show_tick, history), run
+            return run.proceed(path, show_tick, past), run
 
 
-def _go_back_to(run: Run, path: Path) -> History | None:
+def _go_back_to(run: Run, path: Path) -> Past | None:
     """Restore the latest state that has its snapshots. With none, the run starts again."""
-    checkpoint, faults = checkpoint_of(path), []
+    checkpoint, fault = checkpoint_of(path), None
     for state, snapshots in (checkpoint, part_of(path)), (checkpoint, path), (path, path):
         if state.is_file() and snapshots.is_file():
             try:
-                return _restore(run, state, snapshots)
-            except InputError as error:
-                faults.append(error.problems[0].remedy.partition(";")[0])
-    if faults and faults[-1] != _NO_STATE:
-        message = f"{path}: {faults[-1]}, so the run starts again from tick 0"
+                if past := _restore(run, state, snapshots):
+                    return past
+            except UnusableFile as error:
+                fault = error.fault
+    if fault is not None:
+        message = f"{path}: {fault}, so the run starts again from tick 0"
         warnings.warn(message, WardianWarning, stacklevel=2)
     return None
 
 
-_NO_STATE = "was stopped before its first checkpoint"
+def _tell_of_revisions(run: Run, past: Past, path: Path) -> None:
+    for change in changes_since(past.last_revisions, run.simulation.processes):
+        message = (
+            f"{path}: {change}, so the result joins the two at tick {run.simulation.tick} "
+            "and has the bits of neither; start a new run to have one revision throughout."
+        )
+        warnings.warn(" ".join([message, *change.corrections]), WardianWarning, stacklevel=2)
 
 
-def _restore(run: Run, state_file: Path, snapshots_file: Path) -> History:
-    def unusable(reason: str) -> InputError:
-        return bad_input("path", str(snapshots_file), reason)
-
+def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
+    """There is nothing to restore if the run was stopped before its first checkpoint."""
+    blocks = run.simulation.processes
     with opened(state_file) as saved:
         if "restart" not in saved.groups:
-            raise unusable(_NO_STATE)
-        run.simulation.restore(read_sections(saved["restart"]))
-        if run.simulation.state_digest() != saved.state_digest:
-            raise unusable("its state does not match its digest")
+            return None
+        state = read_restart(saved)
+        if not is_intact(state, saved):
+            raise unusable(state_file, "its state does not match its digest")
+        try:
+            run.simulation.restore(state)
+        except InputError as error:
+            raise unusable(state_file, f"its state cannot be taken up ({error})") from error
+        first, last = first_revisions(saved, blocks), last_revisions(saved, blocks)
         count, checksums = getattr(saved, "snapshots", None), getattr(saved, "checksums", None)
-    tick, spacing = run.simulation.tick, run.settings.snapshot_spacing
-    if tick > run.settings.ticks:
-        raise unusable(f"its checkpoint is past tick {run.settings.ticks}")
+    if run.simulation.tick > run.settings.ticks:
+        raise unusable(state_file, f"its checkpoint is past tick {run.settings.ticks}")
 
     with opened(snapshots_file) as earlier:
         ticks = read_array(earlier["tick"])[:count]
         if (
             checksums is not None
-            and _checksums(earlier, run, len(ticks)) != np.ravel(checksums).tolist()
+            and _checksums(earlier, len(ticks)) != np.ravel(checksums).tolist()
         ):
-            raise unusable("its snapshots are damaged")
-        wanted = np.arange(0, tick + 1, spacing)
-        step = int(np.searchsorted(ticks, spacing)) if len(wanted) > 1 else 1
-        rows = range(0, len(wanted) * step, step)
-        if not np.array_equal(ticks[: rows.stop : step], wanted):
-            raise unusable("the new total needs other snapshots, since `output.every` is not set")
-        if not set(run.layout.history) <= set(earlier.variables):
-            raise unusable("it lacks variables that this version writes")
-        worst = [
-            error
-            for name in ("budget_error", "exchange_error")
-            if name in earlier.variables and earlier[name].size
-            for error in np.max(
-                [slab.max(axis=0) for _, slab in in_slabs(earlier[name], rows)], axis=0
-            )
-        ]
-        run.audit.recall(map(float, worst), int(wanted[-1]))
-        return History(snapshots_file, rows, str(earlier.history))
+            raise unusable(snapshots_file, "its snapshots are damaged")
+        rows = _rows_to_keep(run, ticks)
+        if rows is None:
+            fault = "the new total needs other snapshots, since `output.every` is not set"
+            raise unusable(snapshots_file, fault)
+        if not _has_history(earlier, run):
+            raise unusable(snapshots_file, "it lacks variables that this version writes")
+        run.audit.recall(_worst_errors(earlier, rows), int(ticks[rows[-1]]))
+        snapshots = EarlierSnapshots(snapshots_file, rows, run.simulation.state_digest())
+        return Past(snapshots, str(earlier.history), first, last)
 
 
-def _checksums(dataset: netCDF4.Dataset, run: Run, count: int) -> list[int]:
+def _rows_to_keep(run: Run, ticks: Array) -> range | None:
+    """Those of the earlier snapshots that an unbroken run would have taken, if all are there."""
+    spacing = run.settings.snapshot_spacing
+    wanted = np.arange(0, run.simulation.tick + 1, spacing)
+    step = max(1, int(np.searchsorted(ticks, spacing))) if len(wanted) > 1 else 1
+    rows = range(0, len(wanted) * step, step)
+    return rows if np.array_equal(ticks[: rows.stop : step], wanted) else None
+
+
+def _has_history(file: netCDF4.Dataset, run: Run) -> bool:
+    return all(
+        name in file.variables and file[name].shape[1:] == np.shape(variable.read())
+        for name, variable in run.contents.history.items()
+    )
+
+
+def _worst_errors(file: netCDF4.Dataset, rows: range) -> list[float]:
+    return [
+        float(error)
+        for name in ("budget_error", "exchange_error")
+        if name in file.variables and file[name].size
+        for error in np.max([slab.max(axis=0) for _, slab in in_slabs(file[name], rows)], axis=0)
+    ]
+
+
+def _checksums(file: netCDF4.Dataset, count: int) -> list[int]:
+    """Of the first snapshots of each variable, in the order in which the file has them."""
     checksums = []
-    for name in run.layout.history:
-        checksums.append(0)
-        for _, rows in in_slabs(dataset[name], range(count)):
-            checksums[-1] = checksum(checksums[-1], rows)
+    for variable in file.variables.values():
+        if variable.dimensions[:1] == ("tick",):
+            checksums.append(0)
+            for _, rows in in_slabs(variable, range(count)):
+                checksums[-1] = checksum(checksums[-1], rows)
     return checksums

@@ -4,16 +4,16 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from wardian.pipeline.dataset.contents import Attributes, Sections
 from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.dataset.restart import digest_of
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.validation import Scenario
-from wardian.solvers.compiler.arrays import Array, digest
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
+from wardian.solvers.contract.state import CONFIG, digested
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
-
-State = Mapping[str, Mapping[str, Array]]
 
 
 class Simulation:
@@ -51,10 +51,10 @@ class Simulation:
         self.tick += ticks
         return None
 
-    def state(self) -> State:
+    def state(self) -> Sections:
         return {name: process.state() for name, process in self.processes.items()}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: Sections) -> None:
         for name, process in self.processes.items():
             process.restore(state[name])
             self.tick = process.tick
@@ -65,9 +65,26 @@ class Simulation:
         blocks = {name: process.config for name, process in self.processes.items()}
         return Scenario(self.scenario.settings, blocks).as_yaml()
 
+    def stored_state(self) -> Sections:
+        """Without the stamp of the config, which a file holds in full."""
+        return {
+            block: {name: array for name, array in arrays.items() if name != CONFIG}
+            for block, arrays in self.state().items()
+        }
+
+    def digested(self) -> Sections:
+        return {name: digested(process) for name, process in self.processes.items()}
+
     def state_digest(self) -> str:
-        state = self.state()
-        return digest({f"{b}.{name}": array for b in state for name, array in state[b].items()})
+        return digest_of(self.digested())
+
+    def attributes(self) -> Attributes:
+        """What the dataset says of the final state."""
+        return {"state_digest": self.state_digest()} | {
+            f"{block}_{name}": value
+            for block, process in self.processes.items()
+            for name, value in process.attributes().items()
+        }
 
     def _turns(self, ticks: int) -> Iterator[tuple[Process[Any], int]]:
         """Processes that meet no other take all their ticks at once; the rest take turns."""
@@ -80,7 +97,7 @@ class Simulation:
             ticks -= count
 
 
-def _copied(state: State) -> State:
+def _copied(state: Sections) -> Sections:
     return {
         block: {name: a.copy() for name, a in arrays.items()} for block, arrays in state.items()
     }

@@ -1,91 +1,78 @@
 """Runs a result again from the file alone, and compares the two."""
 
 import tempfile
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import netCDF4
-import numpy as np
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
-from wardian.pipeline.dataset.netcdf import in_slabs, read_array
+from wardian.pipeline.dataset.restart import first_revisions
 from wardian.pipeline.dataset.stored import opened
+from wardian.pipeline.run.comparison import Comparison
+from wardian.pipeline.run.loop import Run
 from wardian.pipeline.run.rebuild import rebuilt
 from wardian.pipeline.run.resume import Progress
+from wardian.pipeline.run.revisions import Change, changes_since, tolerances_after
 from wardian.solvers.values.errors import bad_input
 
-# The config is what was run, and the others say when and by what.
-_NOT_COMPARED = {"config", "history", "wardian_version", "format_version"}
+
+@dataclass(frozen=True)
+class Verdict:
+    difference: str | None
+    """The first one, if the file does not reproduce itself."""
+    exact: bool
+    """Whether every block was held to its bits."""
+    notes: tuple[str, ...]
+    """Sentences that say what was held to less, and why."""
 
 
 def first_difference(path: Path, progress: Progress) -> str | None:
+    return verify(path, progress).difference
+
+
+def verify(path: Path, progress: Progress) -> Verdict:
     run = rebuilt(path)
+    processes = run.simulation.processes
     with opened(path) as stored:
         if stored.status == "running":
             raise bad_input("path", str(path), "is unfinished; run `wardian resume` on it")
         until = int(stored["tick"][-1]) if stored.status == "interrupted" else run.settings.ticks
+        changes = changes_since(first_revisions(stored, processes), processes)
+    tolerances = tolerances_after(changes, processes)
     with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
         again = Path(folder) / RESULT_NAME
-        run.check_destination(again)
-        with progress(run.settings.name, until) as show_tick:
-            outcome = run.proceed(again, show_tick, until=min(until, run.settings.ticks))
-        if outcome.status == "interrupted" and outcome.tick < until:
-            raise KeyboardInterrupt
-        if outcome.path != again:
-            raise bad_input("TMPDIR", folder, outcome.failure.partition(";")[0])
+        _run_again(run, again, until, progress)
         with opened(path) as stored, netCDF4.Dataset(again) as fresh:
-            return next(
-                _differences(stored, fresh, stored.wardian_version == fresh.wardian_version), None
-            )
+            comparison = Comparison(stored, fresh, run, tolerances)
+            difference = next(comparison.differences(), None)
+    notes = _reasons(changes, tolerances)
+    if difference is not None:
+        notes += [sentence for change in changes for sentence in change.corrections]
+    elif comparison.excused:
+        names = ", ".join(comparison.excused)
+        notes.append(f"Counts, texts and tables have no tolerance, and these differ: {names}.")
+    return Verdict(difference, not changes, tuple(notes))
 
 
-def _differences(
-    stored: netCDF4.Dataset, fresh: netCDF4.Dataset, same_version: bool
-) -> Iterator[str]:
-    """A later version may write more, which an earlier file cannot be blamed for lacking."""
-    place = stored.path.lstrip("/") + "/" * (stored.path != "/")
-    for kind in ("variables", "groups"):
-        ours, theirs = getattr(stored, kind).keys(), getattr(fresh, kind).keys()
-        yield from (f"{place}{name} is only in the file" for name in ours - theirs)
-        yield from (
-            f"{place}{name} is missing from the file" for name in theirs - ours if same_version
+def _run_again(run: Run, path: Path, until: int, progress: Progress) -> None:
+    run.check_destination(path)
+    with progress(run.settings.name, until) as show_tick:
+        outcome = run.proceed(path, show_tick, until=min(until, run.settings.ticks))
+    if outcome.status == "interrupted" and outcome.tick < until:
+        raise KeyboardInterrupt
+    if outcome.write_failed:
+        raise bad_input("TMPDIR", str(path.parent), outcome.write_error)
+
+
+def _reasons(changes: list[Change], tolerances: dict[str, float]) -> list[str]:
+    revised = {change.block: change for change in changes}
+    return [
+        (
+            f"Since the run began, {revised[block]}"
+            if block in revised
+            else f"The block {block} is coupled to one that has been revised"
         )
-    for name, variable in stored.variables.items():
-        yield from _value_differences(place + name, variable, fresh[name])
-    for name in {*stored.ncattrs(), *(fresh.ncattrs() if same_version else ())} - _NOT_COMPARED:
-        ours, theirs = (getattr(dataset, name, "missing") for dataset in (stored, fresh))
-        if not np.array_equal(ours, theirs) and str(ours) != str(theirs):
-            yield f"the attribute {name} is {ours} in the file, and {theirs} on running it again"
-    for name, group in stored.groups.items():
-        yield from _differences(group, fresh[name], same_version)
-
-
-def _value_differences(name: str, stored: Any, fresh: Any) -> Iterator[str]:
-    if (stored.shape, stored.dtype) != (fresh.shape, fresh.dtype):
-        ours, theirs = (
-            f"{variable.dtype} of shape {variable.shape}" for variable in (stored, fresh)
-        )
-        yield f"{name} is {ours} in the file, and {theirs} on running it again"
-        return
-    whole = not stored.ndim or stored.dtype.kind == "S"
-    slabs = [(range(1), read_array(stored))] if whole else in_slabs(stored, range(stored.shape[0]))
-    for rows, values in slabs:
-        expected = read_array(fresh, ... if whole else slice(rows.start, rows.stop))
-        # The sign and payload of a NaN are the CPU's own.
-        differs = (values != expected) & ((values == values) | (expected == expected))
-        if differs.any():
-            at = np.unravel_index(np.argmax(differs), differs.shape)
-            yield (
-                f"{name}{_where(stored, (at[0] + rows.start, *at[1:]) if at else ())} is "
-                f"{values[at]} in the file, and {expected[at]} on running it again"
-            )
-
-
-def _where(variable: Any, index: tuple[Any, ...]) -> str:
-    known = variable.group().variables
-    places = [
-        f"{dimension} = {read_array(known[dimension])[at] if dimension in known else at}"
-        for dimension, at in zip(variable.dimensions, index, strict=False)
+        + f", so it was compared within a relative {tolerance:g}, and not by its bits."
+        for block, tolerance in tolerances.items()
     ]
-    return f" at {', '.join(places)}" if places else ""

@@ -13,7 +13,7 @@ import pytest
 import xarray as xr
 from shipped import EXPERIMENTS
 
-from wardian.pipeline.run import writer
+from wardian.pipeline.dataset import writer
 from wardian.pipeline.run.loop import Run
 
 WARDIAN = [sys.executable, "-m", "wardian"]
@@ -208,7 +208,7 @@ def test_a_file_that_is_not_a_whole_result_gets_a_clear_message(command, action)
     Path("text.nc").write_text("hello")
     xr.Dataset({"a": 1}).to_netcdf("foreign.nc")
     with netCDF4.Dataset(shutil.copy(good, "newer.nc"), "a") as file:
-        file.format_version = 2
+        file.format_version = 99
     for name, message in {
         "cut": "cut short",
         "text": "no NetCDF",

@@ -1,0 +1,59 @@
+"""What a result holds, and the recorders that a run hands it to."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.contract.process import Variable
+
+Sections: TypeAlias = Mapping[str, Mapping[str, Array]]
+"""Arrays by block or config key, and then by name."""
+Attributes: TypeAlias = Mapping[str, str | float]
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """The numbers or labels along the dimension of the same name."""
+
+    values: Array
+    attributes: Attributes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    """A recorder reads `coordinates` first, `history` at every snapshot, and `closing` last."""
+
+    coordinates: Mapping[str, Coordinate]
+    history: Mapping[str, Variable]
+    closing: Mapping[str, Variable]
+    most_snapshots: int
+    inputs: Sections
+    read_state: Callable[[], Sections]
+
+    @functools.cached_property
+    def snapshot_bytes(self) -> int:
+        return sum(np.asarray(variable.read()).nbytes for variable in self.history.values())
+
+
+class Recorder(Protocol):
+    """Keeps a run's dataset. A file and memory give the same one."""
+
+    def open(self, header: Attributes) -> None: ...
+
+    def take_snapshot(self) -> None: ...
+
+    def checkpoint_due(self) -> bool: ...
+
+    def checkpoint(self, state_digest: str) -> None:
+        """Make what has been recorded, and the present state, outlive the process."""
+
+    def close(self, attributes: Attributes) -> None:
+        """`attributes` say how the run ended."""
+
+
+def attributes_of(variable: Variable) -> dict[str, object]:
+    return {"units": variable.units, "long_name": variable.long_name, **variable.attributes}

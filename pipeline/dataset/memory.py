@@ -1,0 +1,102 @@
+"""Gives a result as an xarray dataset, from memory or from its file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+
+from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
+from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
+from wardian.solvers.compiler.arrays import Array
+
+# The user's own datasets are read under xarray's lock. A command that needs no xarray skips this.
+NETCDF_LOCK.share(NETCDF4_PYTHON_LOCK)
+
+# xarray's decoding costs more than a small run, and leaves a variable with only these as it is.
+_PLAIN_ATTRIBUTES = {
+    "units",
+    "units_metadata",
+    "long_name",
+    "standard_name",
+    "axis",
+    "flag_values",
+    "flag_meanings",
+}
+_TIME_UNITS = ("days", "hours", "minutes", "seconds")
+
+
+def open_lazily(path: Path) -> xr.Dataset:
+    # xarray takes no lock while it reads a file's names and attributes.
+    with NETCDF_LOCK:
+        return xr.open_dataset(path, engine="netcdf4", lock=NETCDF_LOCK)
+
+
+class MemoryRecorder:
+    """Once it is closed, `dataset` is what xarray would read from the writer's file."""
+
+    dataset: xr.Dataset
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._rows: dict[str, Array] = {}
+        self._taken = 0
+
+    def open(self, header: Attributes) -> None:
+        self._header = header
+        for name, variable in self._contents.history.items():
+            value = np.asarray(variable.read())
+            self._rows[name] = np.empty((self._contents.most_snapshots, *value.shape), value.dtype)
+
+    def take_snapshot(self) -> None:
+        for name, variable in self._contents.history.items():
+            self._rows[name][self._taken] = variable.read()
+        self._taken += 1
+
+    def checkpoint_due(self) -> bool:
+        return False
+
+    def checkpoint(self, state_digest: str) -> None:
+        """Nothing in memory outlives the process."""
+
+    def close(self, attributes: Attributes) -> None:
+        contents = self._contents
+        variables = {
+            name: _variable((name,), coordinate.values.copy(), coordinate.attributes)
+            for name, coordinate in contents.coordinates.items()
+        }
+        for name, variable in contents.history.items():
+            rows = self._rows[name][: self._taken]
+            variables[name] = _variable(variable.dimensions, rows, attributes_of(variable))
+        for name, variable in contents.closing.items():
+            value = np.array(variable.read())
+            variables[name] = _variable(variable.dimensions, value, attributes_of(variable))
+        self.dataset = xr.Dataset(variables, attrs=_as_stored({**self._header, **attributes}))
+        if any(_is_encoded(variable.attrs) for variable in variables.values()):
+            self.dataset = xr.decode_cf(self.dataset).load()
+
+
+def _variable(
+    dimensions: tuple[str, ...], values: Array, attributes: Mapping[str, object]
+) -> xr.Variable:
+    values = values.astype(object) if values.dtype.kind == "U" else values
+    return xr.Variable(dimensions, values, _as_stored(attributes), fastpath=True)
+
+
+def _as_stored(attributes: Mapping[str, object]) -> dict[str, Any]:
+    """NetCDF gives numbers back as NumPy's, and a list of one as that one."""
+    return {
+        name: value if isinstance(value, str) else np.array(value).squeeze()[()]
+        for name, value in attributes.items()
+    }
+
+
+def _is_encoded(attributes: Mapping[Any, Any]) -> bool:
+    units = attributes.get("units", "")
+    return (
+        not attributes.keys() <= _PLAIN_ATTRIBUTES
+        or "since" in units
+        or units.endswith(_TIME_UNITS)
+    )

@@ -1,0 +1,43 @@
+"""Refuses, before the run, a result that has no place on disk or in memory."""
+
+import os
+import warnings
+from pathlib import Path
+
+from wardian.pipeline.dataset.contents import Contents
+from wardian.pipeline.dataset.folder import checkpoint_of, part_of
+from wardian.pipeline.dataset.machine import free_disk, free_memory, nearest_existing
+from wardian.pipeline.scenario.settings import Settings
+from wardian.solvers.values.errors import WardianWarning, bad_input
+
+_BEST_COMPRESSION = 20
+_WRITE_LESS = "raise output.every, or list fewer output.variables"
+
+
+def check_destination(path: Path, contents: Contents, settings: Settings) -> None:
+    for taken in (path, part_of(path), checkpoint_of(path)):
+        if taken.exists():
+            remedy = "already exists, and is never overwritten; choose a new folder, or `resume`"
+            raise bad_input("output", str(taken), remedy)
+    folder = nearest_existing(path)
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise bad_input("output", str(folder), "is no folder to write in; choose another")
+    size, free = contents.snapshot_bytes * settings.snapshots, free_disk(path)
+    if size > free:
+        fault = (
+            f"{settings.snapshots} snapshots take {size / 1e9:.3g} GB before compression, "
+            f"past the limit of the free disk ({free / 1e9:.3g} GB); {_WRITE_LESS}"
+        )
+        if size > free * (_BEST_COMPRESSION if settings.output.compression else 1):
+            raise bad_input("output.every", settings.snapshot_spacing, fault)
+        warnings.warn(f"output.every: {fault}", WardianWarning, stacklevel=2)
+
+
+def check_memory(contents: Contents, settings: Settings) -> None:
+    size, free = contents.snapshot_bytes * settings.snapshots, free_memory()
+    if size > free:
+        fault = (
+            f"{settings.snapshots} snapshots take {size / 1e9:.3g} GB, past the limit of free "
+            f"memory ({free / 1e9:.3g} GB); give `output` to stream them to a file, {_WRITE_LESS}"
+        )
+        raise bad_input("output.every", settings.snapshot_spacing, fault)

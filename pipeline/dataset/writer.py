@@ -1,0 +1,206 @@
+"""Streams a run into a file, and keeps its checkpoint."""
+
+import contextlib
+import errno
+import os
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+
+from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
+from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, part_of
+from wardian.pipeline.dataset.machine import free_disk
+from wardian.pipeline.dataset.netcdf import (
+    SLAB_BYTES,
+    create_variable,
+    in_slabs,
+    write_array,
+    write_sections,
+)
+from wardian.pipeline.dataset.restart import write_restart
+from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
+from wardian.pipeline.scenario.settings import Output
+from wardian.solvers.compiler.arrays import Array
+
+# Small snapshots are written in batches, since each write to a variable has a fixed price.
+_BATCH_SNAPSHOTS = 1024
+_BATCH_SECONDS = 2.0
+# HDF5 may wreck a file that it cannot finish writing to, so the writer stops short of a full disk.
+_SPARE_DISK = 2**18
+
+
+class WriteFailed(Exception):
+    """The file could not be written. What a solver raises is never taken for this."""
+
+
+@dataclass(frozen=True)
+class EarlierSnapshots:
+    """The rows of an earlier file that a run goes on from, and the digest of the state it has."""
+
+    path: Path
+    rows: range
+    state_digest: str
+
+
+def checksum(so_far: int, rows: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data, so_far)
+
+
+class Writer:
+    """Writes `<path>.part`, which claims no audit, and renames it to `path` when closed."""
+
+    def __init__(
+        self, path: Path, contents: Contents, output: Output, earlier: EarlierSnapshots | None
+    ) -> None:
+        self._path, self._contents, self._earlier = path, contents, earlier
+        self._compression, self._checkpoint_seconds = output.compression, output.checkpoint_seconds
+        fitting = SLAB_BYTES // contents.snapshot_bytes
+        self._batch_size = max(1, min(fitting, _BATCH_SNAPSHOTS, contents.most_snapshots))
+        self._waiting = self._written = 0
+        self._last_flush = self._last_checkpoint = time.monotonic()
+        self._batches: dict[str, Array] = {}
+        self._checksums = dict.fromkeys(contents.history, 0)
+
+    def open(self, header: Attributes) -> None:
+        """Until the new part is whole, an earlier part and its checkpoint stay as they are."""
+        self._header = header
+        for name, variable in self._contents.history.items():
+            value = np.asarray(variable.read())
+            self._batches[name] = np.empty((self._batch_size, *value.shape), value.dtype)
+        with self._writing():
+            if self._earlier is None:
+                self._write_first_checkpoint()
+            self._file = self._create(draft_of(self._path))
+            self._define_variables()
+            if self._earlier is not None:
+                self._copy(self._earlier)
+            self._file.sync()
+            draft_of(self._path).replace(part_of(self._path))
+        if self._earlier is not None:
+            self.checkpoint(self._earlier.state_digest)
+
+    def take_snapshot(self) -> None:
+        for name, variable in self._contents.history.items():
+            if self._batch_size == 1:
+                self._batches[name] = np.asarray(variable.read())[None]
+            else:
+                self._batches[name][self._waiting] = variable.read()
+        self._waiting += 1
+        overdue = time.monotonic() - self._last_flush > _BATCH_SECONDS
+        if self._waiting == self._batch_size or overdue:
+            with self._writing():
+                self._flush()
+                self._file.sync()
+
+    def checkpoint_due(self) -> bool:
+        return time.monotonic() - self._last_checkpoint >= self._checkpoint_seconds
+
+    def checkpoint(self, state_digest: str) -> None:
+        """The checksums vouch for the part's first snapshots."""
+        state, draft = self._contents.read_state(), draft_of(checkpoint_of(self._path))
+        with self._writing():
+            self._flush()
+            self._file.sync()
+            with self._create(draft) as file:
+                write_restart(file, state, self._compression)
+                file.setncattr("state_digest", state_digest)
+                file.setncattr("snapshots", self._written)
+                file.setncattr("checksums", list(self._checksums.values()))
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(checkpoint_of(self._path))
+        self._last_checkpoint = time.monotonic()
+
+    def close(self, attributes: Attributes) -> None:
+        closing, state = self._contents.closing, self._contents.read_state()
+        values = {name: np.asarray(variable.read()) for name, variable in closing.items()}
+        with self._writing():
+            self._flush()
+            for name, variable in closing.items():
+                stored = write_array(
+                    self._file, name, variable.dimensions, values[name], self._compression
+                )
+                stored.setncatts(attributes_of(variable))
+            write_restart(self._file, state, self._compression)
+            # All data is on disk before the file says how the run ended.
+            self._file.sync()
+            self._file.setncatts(attributes)
+            self._file.close()
+            part_of(self._path).replace(self._path)
+            checkpoint_of(self._path).unlink(missing_ok=True)
+
+    def abandon(self) -> None:
+        """Let go of a file that cannot be finished, and leave it as `.part`."""
+        with NETCDF_LOCK, contextlib.suppress(OSError, RuntimeError, AttributeError):
+            # Closing twice would close whichever file has been given the same number since.
+            if self._file.isopen():
+                self._file.close()
+        for path in (self._path, checkpoint_of(self._path)):
+            draft_of(path).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with NETCDF_LOCK:
+                yield
+        except (OSError, RuntimeError) as error:
+            # netCDF4 reports a full disk as an "HDF error" or as a lack of permission.
+            free = f"{free_disk(self._path) / 1e6:.0f} MB of disk free"
+            raise WriteFailed(f"writing failed ({error}), with {free}") from error
+
+    def _create(self, path: Path) -> netCDF4.Dataset:
+        path.unlink(missing_ok=True)
+        file = netCDF4.Dataset(path.absolute(), "w")
+        file.setncatts(self._header)
+        # compliance-checker 6.1 trips over any file with two groups, so an empty one is left out.
+        if self._contents.inputs:
+            write_sections(file.createGroup("inputs"), self._contents.inputs, self._compression)
+        return file
+
+    def _write_first_checkpoint(self) -> None:
+        """At tick 0 it needs no state."""
+        draft = draft_of(checkpoint_of(self._path))
+        self._create(draft).close()
+        draft.replace(checkpoint_of(self._path))
+
+    def _define_variables(self) -> None:
+        self._file.createDimension("tick", None)
+        for name, coordinate in self._contents.coordinates.items():
+            stored = write_array(self._file, name, [name], coordinate.values, self._compression)
+            stored.setncatts(coordinate.attributes)
+        for name, variable in self._contents.history.items():
+            batch = self._batches[name]
+            for dimension, size in zip(variable.dimensions, batch.shape, strict=True):
+                if dimension not in self._file.dimensions:
+                    self._file.createDimension(dimension, size)
+            stored = create_variable(
+                self._file, name, variable.dimensions, batch, self._compression
+            )
+            stored.setncatts(attributes_of(variable))
+
+    def _copy(self, earlier: EarlierSnapshots) -> None:
+        with netCDF4.Dataset(earlier.path.absolute()) as file:
+            for name in self._batches:
+                for rows, values in in_slabs(file[name], earlier.rows):
+                    self._store(name, rows.start // rows.step, values)
+        self._written = len(earlier.rows)
+
+    def _flush(self) -> None:
+        needed = self._waiting * self._contents.snapshot_bytes + _SPARE_DISK
+        if self._waiting and free_disk(self._path) < needed:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        for name, batch in self._batches.items():
+            self._store(name, self._written, batch[: self._waiting])
+        self._written += self._waiting
+        self._waiting = 0
+        self._last_flush = time.monotonic()
+
+    def _store(self, name: str, first: int, rows: Array) -> None:
+        if rows.size:
+            self._file[name][first : first + len(rows)] = rows
+            self._checksums[name] = checksum(self._checksums[name], rows)

@@ -1,0 +1,58 @@
+"""How the solvers have changed since a file was written, and which blocks that reaches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from wardian.solvers.contract.process import Process
+from wardian.solvers.values.errors import bad_input
+
+Processes: TypeAlias = Mapping[str, Process[Any]]
+
+
+@dataclass(frozen=True)
+class Change:
+    block: str
+    stored: int
+    process: Process[Any]
+
+    def __str__(self) -> str:
+        return f"{self.block} has gone from revision {self.stored} to {self.process.revision}"
+
+    @property
+    def corrections(self) -> list[str]:
+        """One sentence for each revision since."""
+        return [
+            f"Revision {number} of {self.block}: {text.rstrip('.')}."
+            for number, text in sorted(self.process.corrections.items())
+            if self.stored < number <= self.process.revision
+        ]
+
+
+def changes_since(stored: Mapping[str, int], processes: Processes) -> list[Change]:
+    return [Change(b, stored[b], p) for b, p in processes.items() if stored[b] != p.revision]
+
+
+def refuse_newer(path: Path, stored: Mapping[str, int], processes: Processes) -> None:
+    for block, process in processes.items():
+        if stored[block] > process.revision:
+            fault = f"has revision {stored[block]} of {block}, but {process.revision} is installed"
+            raise bad_input("path", str(path), f"{fault}; upgrade wardian or the plug-in")
+
+
+def tolerances_after(changes: list[Change], processes: Processes) -> dict[str, float]:
+    """By block, for those that were revised or are coupled to one, however indirectly."""
+    tolerances: dict[str, float] = {}
+    for change in changes:
+        for block in _coupled_to(change.block, processes):
+            tolerances[block] = max(tolerances.get(block, 0.0), change.process.revision_tolerance)
+    return {block: tolerances[block] for block in processes if block in tolerances}
+
+
+def _coupled_to(block: str, processes: Processes) -> set[str]:
+    links = [{name, partner.name} for name, p in processes.items() for partner in p.partners]
+    reached = {block}
+    while further := {name for link in links if link & reached for name in link} - reached:
+        reached |= further
+    return reached
