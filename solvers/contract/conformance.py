@@ -1,5 +1,7 @@
 """The checks that every process must pass."""
 
+from wardian.solvers.contract.state import copied
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -43,7 +45,7 @@ def check_process(build: Callable[[], Process[Any]], ticks: int = 12) -> None:
     first_half, second_half = _world(build()), _world(build())
     _advance(first_half, ticks // 2)
     for saved, restored in zip(first_half, second_half, strict=True):
-        restored.restore(_copied(saved.state()))
+        restored.restore(copied(saved.state()))
     same_outputs = _outputs(second_half[-1]) == _outputs(first_half[-1])
     _require(same_outputs, "has outputs that its state does not restore")
     _advance(second_half, ticks - ticks // 2)
@@ -51,9 +53,13 @@ def check_process(build: Callable[[], Process[Any]], ticks: int = 12) -> None:
     _require(same_end, "gives other bits after a round trip of its state")
 
     for saved, rewound in zip(first_half, whole, strict=True):
-        rewound.restore(_copied(saved.state()))
+        rewound.restore(copied(saved.state()))
     _advance(whole, ticks - ticks // 2)
     _require(_digest(whole) == expected, "gives other bits when it is restored to an earlier tick")
+
+    twin = _world(copy.deepcopy(first_half[-1]))
+    _advance(twin, ticks - ticks // 2)
+    _require(_digest(twin) == expected, "gives other bits as a copy")
 
 
 def _world(process: Process[Any]) -> _World:
@@ -100,10 +106,6 @@ def _outputs(process: Process[Any]) -> str:
 
 def _digest(world: _World) -> list[str]:
     return [digest(process.state()) for process in world]
-
-
-def _copied(state: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: np.array(array) for name, array in state.items()}
 
 
 def _require(holds: bool, fault: str) -> None:

@@ -1,5 +1,6 @@
 """The contract between a solver and whatever drives it."""
 
+from wardian.solvers.contract import copying
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -140,7 +141,7 @@ class Process(ABC, Generic[_Config]):
             raise bad_input(key, block, "has no stock to trade with; name a block that has")
         names = list(stocks)
         if name is None and len(names) > 1:
-            raise bad_input(key, block, f"needs a stock's name too, such as {block}.{names[0]}")
+            raise bad_input(key, block, f"needs a resource too, such as {block}.{names[0]}")
         name = names[0] if name is None else name
         if name not in stocks:
             raise bad_input(key, name, f"is no stock of {block}; {suggest(name, names)}")
@@ -265,22 +266,9 @@ class Process(ABC, Generic[_Config]):
         return ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is built anew and restored, so that its views and kernels are its own."""
-        arguments, keywords = self._arguments
-        recipe = (
-            [self._detached(value) for value in arguments],
-            {key: self._detached(value) for key, value in keywords.items()},
-        )
-        saved = _Saved(
-            {name: np.array(array) for name, array in self.state().items()},
-            dict(self.inputs.held),
-            set(self.inputs.warned),
-            list(self._accounts),
-            {n: v for n, v in vars(self).items() if n not in _OF_THE_BASE and n[0] != "_"},
-        )
-        return _built, (type(self), *recipe, self.partners), saved
+        return copying.reduced(self, *self._arguments, visitors=list(self._accounts))
 
-    def __setstate__(self, saved: "_Saved") -> None:
+    def __setstate__(self, saved: copying.Saved) -> None:
         with unwarned():
             for visitor in saved.visitors:
                 self._admit(visitor)
@@ -289,14 +277,6 @@ class Process(ABC, Generic[_Config]):
             self.restore(saved.state)
         self.inputs.warned = saved.warned
         vars(self).update(saved.attributes | vars(self))
-
-    def _detached(self, argument: Any) -> Any:
-        """A context without the blocks that this process has nothing to do with."""
-        if not isinstance(argument, Context):
-            return argument
-        known = argument.partners
-        partners = {name: known[name] for name in known if known[name] in self.partners}
-        return replace(argument, partners=partners, free_memory=None)
 
     def _admit(self, visitor: str) -> None:
         if stocks := self.stocks():
@@ -333,33 +313,3 @@ class Process(ABC, Generic[_Config]):
         except (KeyError, IndexError, ValueError) as error:
             remedy = f"is incomplete, or comes from another config ({error}); give all of `state()`"
             raise bad_input(key, NO_VALUE, remedy) from error
-
-
-_OF_THE_BASE = {"config", "context", "name", "inputs", "partners", "visitor", "tick"}
-
-
-@dataclass(frozen=True)
-class _Saved:
-    """What a copy takes over, beyond the arguments that built the original."""
-
-    state: State
-    held_series: Mapping[str, float]
-    warned: set[str]
-    visitors: Sequence[str]
-    attributes: dict[str, Any]
-    """Those that a script has put on the solver."""
-
-
-def _built(
-    solver: type[Process[Any]],
-    arguments: Sequence[Any],
-    keywords: Mapping[str, Any],
-    partners: Sequence[Process[Any]],
-) -> Process[Any]:
-    # Linking opens empty accounts, and must not wipe those that the partners have brought along.
-    before = [{name: np.array(a) for name, a in other.state().items()} for other in partners]
-    with unwarned():
-        process = solver(*arguments, **keywords)
-    for partner, state in zip(partners, before, strict=True):
-        partner.restore(state)
-    return process

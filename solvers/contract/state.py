@@ -72,6 +72,10 @@ def digested(process: _Stateful) -> dict[str, Array]:
     return state
 
 
+def copied(state: State) -> dict[str, Array]:
+    return {name: np.array(array) for name, array in state.items()}
+
+
 def unbundled(state: State, bundles: Iterable[Bundle]) -> dict[str, Array]:
     """A state of format 1 by named quantities. Raises `KeyError` or `ValueError` if it is none."""
     named = dict(state)

@@ -8,7 +8,7 @@ fluxes. Each face is worked out once, so the bits do not depend on how the grid 
 
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,17 @@ _SOUTH, _NORTH, _ALONG = range(3)
 _ZERO = np.float32(0)
 
 
+class Diffusing(NamedTuple):
+    """One resource and its medium. In a uniform medium, one row of faces stands for all."""
+
+    values: Array
+    remainders: Array
+    east: Array
+    north: Array
+    share: Any
+    """What a face of the highest permeability passes in a substep, as Float32."""
+
+
 class Diffusion:
     def __init__(self, grid: Grid, threads: int | None) -> None:
         self.threads = max(
@@ -43,39 +54,55 @@ class Diffusion:
     def run(
         self, value: Array, remainder: Array, faces: Faces, share: float, substeps: int
     ) -> None:
-        """`share` is what a face of the highest permeability passes in a substep."""
-        field = value, remainder, faces.east, faces.north, share
+        # A plain tuple crosses from Python far faster than a named one.
+        parts = tuple(Diffusing(value, remainder, faces.east, faces.north, np.float32(share)))
         if self.threads == 1:
-            diffuse(field, substeps, self.fluxes[0])
+            _diffuse_parts(parts, substeps, self.fluxes[0])
             return
         for done in range(0, substeps, self._depth):
             depth = min(self._depth, substeps - done)
-            in_parallel(partial(self._sweep_band, field, depth), self.threads)
-            in_parallel(partial(self._fill_seam, field, depth), self.threads)
+            in_parallel(partial(self._sweep_band, parts, depth), self.threads)
+            in_parallel(partial(self._fill_seam, parts, depth), self.threads)
 
-    def _sweep_band(self, field: tuple[Any, ...], depth: int, band: int) -> None:
-        _sweep_band(field, self._bands[band], depth, self.fluxes[band])
+    def _sweep_band(self, parts: tuple[Any, ...], depth: int, band: int) -> None:
+        _sweep_parts(parts, self._bands[band], depth, self.fluxes[band])
 
-    def _fill_seam(self, field: tuple[Any, ...], depth: int, band: int) -> None:
-        _fill_seam(field, self._bands[band][0], depth, self.fluxes[band - 1], self.fluxes[band])
+    def _fill_seam(self, parts: tuple[Any, ...], depth: int, band: int) -> None:
+        south, _ = self._bands[band]
+        _fill_parts(parts, south, depth, self.fluxes[band - 1], self.fluxes[band])
 
 
 @kernel
-def diffuse(field: tuple[Any, ...], substeps: int, fluxes: Array) -> None:
-    """The whole grid as one band. `field` is (values, remainders, east, north, share)."""
-    nz, deepest = field[0].shape[0], fluxes.shape[1]
+def _diffuse_parts(parts: tuple[Any, ...], substeps: int, fluxes: Array) -> None:
+    diffuse(Diffusing(*parts), substeps, fluxes)
+
+
+@kernel
+def _sweep_parts(parts: tuple[Any, ...], band: tuple[int, int], depth: int, fluxes: Array) -> None:
+    _sweep_band(Diffusing(*parts), band, depth, fluxes)
+
+
+@kernel
+def _fill_parts(parts: tuple[Any, ...], seam: int, depth: int, below: Array, above: Array) -> None:
+    _fill_seam(Diffusing(*parts), seam, depth, below, above)
+
+
+@kernel
+def diffuse(field: Diffusing, substeps: int, fluxes: Array) -> None:
+    """The whole grid as one band."""
+    nz, deepest = field.values.shape[0], fluxes.shape[1]
     for done in range(0, substeps, deepest):
         depth = min(deepest, substeps - done)
         if nz == 1:
-            _update_row(field, 0, field[0][0], fluxes[_NORTH, 0], fluxes[_ALONG, 0])
+            _update_row(field, 0, field.values[0], fluxes[_NORTH, 0], fluxes[_ALONG, 0])
         else:
             _sweep_band(field, (0, nz), depth, fluxes)
             _fill_seam(field, 0, depth, fluxes, fluxes)
 
 
 @kernel
-def _sweep_band(field: tuple[Any, ...], band: tuple[int, int], depth: int, fluxes: Array) -> None:
-    values, along = field[0], fluxes[_ALONG, 0]
+def _sweep_band(field: Diffusing, band: tuple[int, int], depth: int, fluxes: Array) -> None:
+    values, along = field.values, fluxes[_ALONG, 0]
     south, north = band
     for front in range(south, north - 1):
         for level in range(min(depth, (front - south) // 2 + 1)):
@@ -89,8 +116,8 @@ def _sweep_band(field: tuple[Any, ...], band: tuple[int, int], depth: int, fluxe
 
 
 @kernel
-def _fill_seam(field: tuple[Any, ...], seam: int, depth: int, below: Array, above: Array) -> None:
-    values, along = field[0], above[_ALONG, 0]
+def _fill_seam(field: Diffusing, seam: int, depth: int, below: Array, above: Array) -> None:
+    values, along = field.values, above[_ALONG, 0]
     nz = values.shape[0]
     for level in range(depth):
         flux = below[_NORTH, level]
@@ -100,12 +127,10 @@ def _fill_seam(field: tuple[Any, ...], seam: int, depth: int, below: Array, abov
 
 
 @out_of_line
-def _update_row(
-    field: tuple[Any, ...], row: int, next_row: Array, flux: Array, along: Array
-) -> None:
+def _update_row(field: Diffusing, row: int, next_row: Array, flux: Array, along: Array) -> None:
     """A substep of one row. `flux` comes in as its south face's, and leaves as its north face's."""
-    value, remainder = field[0][row], field[1][row]
-    north, share = field[3][min(row, len(field[3]) - 1)], np.float32(field[4])
+    value, remainder = field.values[row], field.remainders[row]
+    north, share = field.north[_row_of(field.north, row)], field.share
     _flux_along(field, row, along)
     for x in range(len(value)):
         from_north = (share * north[x]) * (next_row[x] - value[x])
@@ -115,11 +140,9 @@ def _update_row(
 
 
 @out_of_line
-def _update_edge_row(
-    field: tuple[Any, ...], row: int, kept: Array, flux: Array, along: Array
-) -> None:
+def _update_edge_row(field: Diffusing, row: int, kept: Array, flux: Array, along: Array) -> None:
     """The same for a row whose north neighbour has gone ahead, and left the flux that is `kept`."""
-    value, remainder = field[0][row], field[1][row]
+    value, remainder = field.values[row], field.remainders[row]
     _flux_along(field, row, along)
     for x in range(len(value)):
         gain = (along[x + 1] - along[x]) + (kept[x] - flux[x])
@@ -127,15 +150,20 @@ def _update_edge_row(
 
 
 @inlined
-def _flux_from_north(field: tuple[Any, ...], row: int, next_row: Array, x: int) -> Any:
-    north = field[3][min(row, len(field[3]) - 1), x]
-    return (np.float32(field[4]) * north) * (next_row[x] - field[0][row, x])
+def _row_of(faces: Array, row: int) -> int:
+    return min(row, len(faces) - 1)
 
 
 @inlined
-def _flux_along(field: tuple[Any, ...], row: int, along: Array) -> None:
+def _flux_from_north(field: Diffusing, row: int, next_row: Array, x: int) -> Any:
+    north = field.north[_row_of(field.north, row), x]
+    return (field.share * north) * (next_row[x] - field.values[row, x])
+
+
+@inlined
+def _flux_along(field: Diffusing, row: int, along: Array) -> None:
     """along[x + 1] is what cell x gets from its east neighbour."""
-    value, east, share = field[0][row], field[2][min(row, len(field[2]) - 1)], np.float32(field[4])
+    value, east, share = field.values[row], field.east[_row_of(field.east, row)], field.share
     last = len(value) - 1
     for x in range(last):
         along[x + 1] = (share * east[x]) * (value[x + 1] - value[x])

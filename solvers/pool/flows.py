@@ -1,19 +1,19 @@
 """Sources, sinks and conversions: the part of a tick that comes before diffusion."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
 from wardian.solvers.pool.ledger import book_conversion
-from wardian.solvers.pool.resources import Resources
+from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.storage import give, held, take
 from wardian.solvers.values.schema import by_name
 
@@ -27,6 +27,17 @@ KINDS = ("sources", "sinks", "conversions")
 _NEGLIGIBLE = 1e-8
 
 
+class FlowTable(NamedTuple):
+    rows: Array
+    first_sink: int
+    first_conversion: int
+    masks: Floats
+    demands: Floats
+    """What each row asks of each cell: an amount, or a share of what the cell holds."""
+    scratch: Floats
+    """A line of cells for each sink or each conversion, and a last one for their sum."""
+
+
 class Flows:
     """All rows in one table: sources, sinks, then conversions, each in order of name."""
 
@@ -36,8 +47,8 @@ class Flows:
         listed = [
             (f"{k}.{n}", row) for k, t in zip(KINDS, tables, strict=True) for n, row in by_name(t)
         ]
-        self._ends = len(config.sources), len(config.sources) + len(config.sinks)
-        self.of = {"source": slice(self._ends[0]), "sink": slice(*self._ends)}
+        first_sink, first_conversion = len(config.sources), len(config.sources) + len(config.sinks)
+        self.of = {"source": slice(first_sink), "sink": slice(first_sink, first_conversion)}
         cells = inputs.grid.cells
         inputs.reserve(8 * cells * (3 * len(listed) + 1))
         self.rows = np.zeros(len(listed), _ROW)
@@ -54,12 +65,10 @@ class Flows:
             ):
                 remedy = "times mask and tick_duration overflows Float32 (3.4e38); use larger units"
                 inputs.problem(f"{key}.rate", rate, remedy)
-        self._demands = np.zeros_like(self.masks)
         most = max(1, len(config.sinks), len(config.conversions))
-        self._scratch = np.zeros((most + 1, cells if listed else 0))
-
-    def parts(self) -> tuple[Any, ...]:
-        return self.rows, self._ends, self.masks, self._demands, self._scratch
+        demands, scratch = np.zeros_like(self.masks), np.zeros((most + 1, cells if listed else 0))
+        table = FlowTable(self.rows, first_sink, first_conversion, self.masks, demands, scratch)
+        self.table = pack(table)
 
     def doses(self, first: int, count: int) -> Floats:
         """rate × tick_duration on (tick, row)."""
@@ -73,8 +82,8 @@ class Flows:
         return np.array([rate.at(tick) for rate in self._rates])
 
     def remaining(self) -> Floats:
-        moved = self.rows["moved"]
-        return np.asarray(np.maximum(0.0, self.rows["budget"] - moved[:, 0] - moved[:, 1]))
+        moved, remainder = self.rows["moved"].T
+        return np.asarray(np.maximum(0.0, self.rows["budget"] - moved - remainder))
 
 
 def _describe(entry: Any, key: str, row: Rated, resources: Resources, inputs: Inputs) -> None:
@@ -91,14 +100,15 @@ def _describe(entry: Any, key: str, row: Rated, resources: Resources, inputs: In
 
 
 @kernel
-def apply_flows(stock: tuple[Array, Array, Array], parts: tuple[Any, ...], doses: Floats) -> bool:
+def apply_flows(holdings: Holdings, table: FlowTable, doses: Floats) -> bool:
     """One tick's sources, sinks and conversions. Says whether any cell is full."""
-    values, remainders, ledger = stock
-    rows, (sinks, conversions), masks, demands, scratch = parts
+    values, remainders, ledger = holdings.values, holdings.remainders, holdings.ledger
+    rows, demands, scratch = table.rows, table.demands, table.scratch
+    sinks, conversions = table.first_sink, table.first_conversion
     for index in range(len(rows)):
         if rows[index].dose != doses[index]:
             rows[index].dose = doses[index]
-            _work_out_demands(rows[index], masks[index], demands[index])
+            _work_out_demands(rows[index], table.masks[index], demands[index])
     full = False
 
     for index in range(sinks):
@@ -169,8 +179,9 @@ def _compete(
             for cell in range(len(asked)):
                 together[cell] = min(asked[cell], held(value, remainder, cell))
             share = _within_budget(row, together)
-            for cell in range(len(asked) if share < 1.0 else 0):
-                asked[cell] = together[cell] * share
+            if share < 1.0:
+                for cell in range(len(asked)):
+                    asked[cell] = together[cell] * share
 
     for resource in range(len(values)):
         rivals, last = 0, 0
@@ -185,22 +196,27 @@ def _compete(
 
 @inlined
 def _share_out(value: Array, remainder: Array, resource: int, rows: Array, scratch: Floats) -> None:
+    """Take the sum of what the rivals ask, and split what each cell gives in proportion."""
     together = scratch[-1]
     for cell in range(len(together)):
         together[cell] = 0.0
         for index in range(len(rows)):
             together[cell] += scratch[index, cell] if rows[index].resource == resource else 0.0
-        for index in range(len(rows) if together[cell] > 0.0 else 0):
-            scratch[index, cell] /= together[cell] if rows[index].resource == resource else 1.0
+        if together[cell] > 0.0:
+            for index in range(len(rows)):
+                if rows[index].resource == resource:
+                    scratch[index, cell] /= together[cell]
     take(value, remainder, together)
     for index in range(len(rows)):
-        for cell in range(len(together) if rows[index].resource == resource else 0):
-            scratch[index, cell] *= together[cell]
+        if rows[index].resource == resource:
+            for cell in range(len(together)):
+                scratch[index, cell] *= together[cell]
 
 
 @inlined
 def _left(row: Any) -> float:
-    return float(max(0.0, row.budget - row.moved[0] - row.moved[1]))
+    moved, remainder = row.moved
+    return float(max(0.0, row.budget - moved - remainder))
 
 
 @inlined

@@ -73,7 +73,7 @@ def variables(
 
     return {
         "concentration": Variable(
-            (*by_resource, "z", "x"), "1", "concentration", lambda: stock.on_grid[0]
+            (*by_resource, "z", "x"), "1", "concentration", lambda: stock.fields
         ),
         "mass": Variable(by_resource, "1", "mass", lambda: np.array(stock.masses())),
         "potential": Variable(

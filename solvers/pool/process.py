@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,11 +21,11 @@ from wardian.solvers.medium.spreading import Spreading
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool import outputs, storage
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
-from wardian.solvers.pool.diffusion import Diffusion, diffuse
-from wardian.solvers.pool.flows import Flows, apply_flows, deliver
+from wardian.solvers.pool.diffusion import Diffusing, Diffusion, diffuse
+from wardian.solvers.pool.flows import Flows, FlowTable, apply_flows, deliver
 from wardian.solvers.pool.ledger import ENTRY, FORMAT_1_ENTRY, book_conversion
 from wardian.solvers.pool.requests import Places
-from wardian.solvers.pool.resources import Resources
+from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
 
@@ -66,20 +66,20 @@ class Pool(Process[PoolConfig]):
             if not len(self._flows.rows):
                 self._diffuse(faces, substeps * ticks, shares)
             elif self._diffusion.threads == 1:
-                plan = (
-                    self._stock.on_grid,
+                plan = _Plan(
+                    stock.fields,
+                    stock.field_remainders,
                     faces.east,
                     faces.north,
                     shares,
                     substeps,
                     self._diffusion.fluxes[0],
                 )
-                full |= _take_ticks(
-                    stock.parts(), self._flows.parts(), self._flows.doses(start, ticks), plan
-                )
+                doses = self._flows.doses(start, ticks)
+                full |= _take_ticks(stock.holdings, self._flows.table, doses, tuple(plan))
             else:
                 for doses in self._flows.doses(start, ticks):
-                    full |= apply_flows(stock.parts(), self._flows.parts(), doses)
+                    full |= apply_flows(stock.holdings, self._flows.table, doses)
                     self._diffuse(faces, substeps, shares)
         if full:
             self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
@@ -129,13 +129,13 @@ class Pool(Process[PoolConfig]):
             raise bad_input("efficiency", efficiency, "give a number from 0 to 1")
         places = Places.of(cells, self._grid)
         moved = places.gathered(places.amounts("amounts", amounts))
-        values, remainders, ledger = self._stock.parts()
+        values, remainders, ledger = self._stock.values, self._stock.remainders, self._stock.ledger
         both = np.array([[source], [target]]), places.cells
         value, remainder = values[both], remainders[both]
         storage.take(value[0], remainder[0], moved)
-        totals, _ = deliver(value, remainder, (0, 1), moved, np.empty_like(moved))
+        (taken, given), _ = deliver(value, remainder, (0, 1), moved, np.empty_like(moved))
         values[both], remainders[both] = value, remainder
-        return totals[0], *book_conversion(ledger, source, target, totals, float(efficiency))
+        return taken, *book_conversion(ledger, source, target, (taken, given), float(efficiency))
 
     def inventory(self) -> dict[str, dict[str, float]]:
         """Each resource's `mass` and `potential`, remainders included."""
@@ -176,8 +176,8 @@ class Pool(Process[PoolConfig]):
     def arrays(self) -> Mapping[str, Array]:
         stock = self._stock
         return {
-            "concentration": stock.on_grid[0],
-            "remainder": stock.on_grid[1],
+            "concentration": stock.fields,
+            "remainder": stock.field_remainders,
             **{name: stock.ledger[name] for name in ENTRY.names or ()},
             "moved": self._flows.rows["moved"],
         }
@@ -191,7 +191,7 @@ class Pool(Process[PoolConfig]):
         return [Bundle("ledger", (-1,), FORMAT_1_ENTRY), *accounts]
 
     def _offer(self, index: int) -> Stock:
-        field = self._stock.on_grid[0][index]
+        field = self._stock.fields[index]
         potential = self._stock.potential[self.resources[index]]
         return Stock(lambda: field, functools.partial(self._book, index), potential=potential)
 
@@ -225,23 +225,35 @@ class Pool(Process[PoolConfig]):
         return total(amounts)
 
     def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
-        values, remainders = self._stock.on_grid
+        values, remainders = self._stock.fields, self._stock.field_remainders
         for index in np.flatnonzero(shares):
             self._diffusion.run(
                 values[index], remainders[index], faces, shares[index], int(substeps[index])
             )
 
 
+class _Plan(NamedTuple):
+    """How every resource diffuses in a tick, on one thread."""
+
+    fields: Array
+    remainders: Array
+    east: Array
+    north: Array
+    shares: Floats
+    substeps: Array
+    fluxes: Array
+
+
 @kernel
 def _take_ticks(
-    stock: tuple[Any, ...], flows: tuple[Any, ...], doses: Floats, plan: tuple[Any, ...]
+    holdings: Holdings, table: FlowTable, doses: Floats, plan_parts: tuple[Any, ...]
 ) -> bool:
-    (values, remainders), east, north, shares, substeps, fluxes = plan
-    full = False
+    plan, full = _Plan(*plan_parts), False
     for tick in range(len(doses)):
-        full |= apply_flows(stock, flows, doses[tick])
-        for index in range(len(shares)):
-            if shares[index] > 0:
-                field = values[index], remainders[index], east, north, shares[index]
-                diffuse(field, substeps[index], fluxes)
+        full |= apply_flows(holdings, table, doses[tick])
+        for index, share in enumerate(plan.shares):
+            if share > 0:
+                values, remainders = plan.fields[index], plan.remainders[index]
+                field = Diffusing(values, remainders, plan.east, plan.north, np.float32(share))
+                diffuse(field, plan.substeps[index], plan.fluxes)
     return full

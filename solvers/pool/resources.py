@@ -1,8 +1,11 @@
 """The resources' fields and ledger, and the checks on names and potentials."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, aligned_zeros
+from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.potentials import (
     require_downhill,
@@ -17,8 +20,16 @@ from wardian.solvers.pool.ledger import ENTRY, MASS_FLOWS
 _SMALLEST_FLOAT32 = 1.2e-38
 
 
+class Holdings(NamedTuple):
+    """What the kernels change. `values` and `remainders` are on (resource, flat cell)."""
+
+    values: Array
+    remainders: Array
+    ledger: Array
+
+
 class Resources:
-    """Everything is in order of name. `values` and `remainders` are on (resource, flat cell)."""
+    """Everything is in order of name. `fields` and `field_remainders` are on the grid."""
 
     def __init__(self, config: PoolConfig, inputs: Inputs) -> None:
         self.names = tuple(sorted(config.resources))
@@ -27,9 +38,8 @@ class Resources:
         inputs.reserve((8 * shape[0] + 8) * shape[1])
         self.values = aligned_zeros(shape, np.float32)
         self.remainders = aligned_zeros(shape, np.float32)
-        self.on_grid = tuple(
-            a.reshape(-1, *inputs.grid.shape) for a in (self.values, self.remainders)
-        )
+        self.fields = self.values.reshape(-1, *inputs.grid.shape)
+        self.field_remainders = self.remainders.reshape(self.fields.shape)
         for values, name in zip(self.values, self.names, strict=True):
             key = f"resources.{name}.initial"
             field = inputs.field(key, config.resources[name].initial)
@@ -44,9 +54,7 @@ class Resources:
         self.ledger["potential"] = list(self.potential.values())
         self.totals = {flow: list(self.ledger[flow]) for flow in MASS_FLOWS}
         """Views of the ledger by flow and resource, which cost a tick less than to cut them."""
-
-    def parts(self) -> tuple[Array, Array, Array]:
-        return self.values, self.remainders, self.ledger
+        self.holdings = pack(Holdings(self.values, self.remainders, self.ledger))
 
     def masses(self) -> list[float]:
         return [total(v) + total(r) for v, r in zip(self.values, self.remainders, strict=True)]

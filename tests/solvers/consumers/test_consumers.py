@@ -7,7 +7,7 @@ from references.pool import diffused
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.solvers.consumers import Consumers
-from wardian.solvers.pool.tab import Tab
+from wardian.solvers.contract.tab import Tab
 
 
 def test_a_chemostat_settles_at_the_monod_concentration_as_the_tick_shrinks():

@@ -45,6 +45,11 @@ class Mislabels(Surface):
         return {"field": replace(super().variables()["concentration"], dimensions=("x", "z"))}
 
 
+class CopiesBadly(Surface):
+    def __deepcopy__(self, _):
+        return Surface(self.config, self.inputs.grid)
+
+
 @pytest.mark.parametrize(
     "faulty, message",
     [
@@ -52,6 +57,7 @@ class Mislabels(Surface):
         (CountsCalls, "in one call"),
         (HidesState, "does not restore"),
         (Mislabels, "shape"),
+        (CopiesBadly, "as a copy"),
     ],
 )
 def test_the_contract_check_can_fail(faulty, message):

@@ -101,8 +101,7 @@ def test_a_planted_leak_in_a_scarce_resource_fails_the_run(plant_leak):
 
 
 def test_a_planted_leak_of_heat_fails_the_run(plant_leak):
-    heat_of_substrate_a = (ENTRY.itemsize + ENTRY.fields["heat"][1]) // 8
-    plant_leak(Pool, "ledger", 0.01, where=heat_of_substrate_a)
+    plant_leak(Pool, "heat", 0.01)
     with pytest.raises(RunFailed, match=r"^pool broke the budget pool_potential [^;]*$"):
         wardian.run("patches")
 
