@@ -1,15 +1,13 @@
 """The checks that every process must pass."""
 
-from wardian.solvers.contract.state import copied
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from wardian.solvers.compiler.arrays import Array, digest
+from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, exchanges_of
 from wardian.solvers.contract.process import Process
+from wardian.solvers.contract.state import copied
 
 _World = list[Process[Any]]
 

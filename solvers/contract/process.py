@@ -1,6 +1,5 @@
 """The contract between a solver and whatever drives it."""
 
-from wardian.solvers.contract import copying
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
+from wardian.solvers.contract import copying
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs, unwarned
@@ -83,6 +83,8 @@ class Process(ABC, Generic[_Config]):
     """What each revision after the first has changed."""
     revision_tolerance: ClassVar[float] = 1e-9
     """How far, relatively, revisions may differ where none has corrected a wrong result."""
+    diagnostics: ClassVar[Collection[str]] = ()
+    """The outputs that describe the method, which another revision need not reproduce."""
     of_any_length: ClassVar[Collection[str]] = ()
     """The arrays whose first axis may change in length. `prepare_for` must resize them."""
 

@@ -31,6 +31,7 @@ class Surface(Process[SurfaceConfig]):
     """Transport and deposits. The series are `humidity`, `wind.x`, `wind.z` and `supply`."""
 
     config_model = SurfaceConfig
+    diagnostics = ("numerical_diffusion_x", "numerical_diffusion_z")
 
     def __init__(
         self, config: SurfaceConfig, grid: Grid | None = None, context: Context | None = None

@@ -7,7 +7,6 @@ import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.solvers import Grid
 from wardian.solvers.pool import Pool, PoolConfig
-from wardian.solvers.pool.ledger import ENTRY
 
 
 def still(initial, **rows):
