@@ -59,6 +59,7 @@ class Consumers(Process[ConsumersConfig]):
         self._tab = Tab(inputs, map(stocks.__getitem__, takes), map(stocks.__getitem__, gives))
         self._rows, self._uptakes = self._tables()
         self._initial = total(self._biomass)
+        self._motile = [index for index, row in enumerate(self._configs) if row.motility]
         self._before_moving = np.zeros(inputs.grid.shape)
 
     def take_ticks(self, first: int, count: int) -> None:
@@ -67,9 +68,10 @@ class Consumers(Process[ConsumersConfig]):
         for _ in range(count):
             growth = feed(flat, self._rows, self._uptakes, tab.available(), tab.debts, tab.credits)
             tab.settle()
-            for field, share, steps in zip(self._biomass, shares, substeps, strict=True):
-                if share:
-                    move(field, (faces.east, faces.north), share, steps, self._before_moving)
+            for row in self._motile:
+                field, both_faces = self._biomass[row], (faces.east, faces.north)
+                if shares[row]:
+                    move(field, both_faces, shares[row], substeps[row], self._before_moving)
             if growth > _FASTEST_GROWTH:
                 self.inputs.warn(
                     "rows",

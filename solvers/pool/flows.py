@@ -25,12 +25,14 @@ _ROW = np.dtype(
 )
 KINDS = ("sources", "sinks", "conversions")
 _NEGLIGIBLE = 1e-8
+_LARGEST_DOSE = 1e250
 
 
 class FlowTable(NamedTuple):
     rows: Array
     first_sink: int
     first_conversion: int
+    tick_duration: float
     masks: Floats
     demands: Floats
     """What each row asks of each cell: an amount, or a share of what the cell holds."""
@@ -67,19 +69,17 @@ class Flows:
                 inputs.problem(f"{key}.rate", rate, remedy)
         most = max(1, len(config.sinks), len(config.conversions))
         demands, scratch = np.zeros_like(self.masks), np.zeros((most + 1, cells if listed else 0))
-        table = FlowTable(self.rows, first_sink, first_conversion, self.masks, demands, scratch)
+        table = FlowTable(
+            self.rows, first_sink, first_conversion, self._duration, self.masks, demands, scratch
+        )
         self.table = pack(table)
 
-    def doses(self, first: int, count: int) -> Floats:
-        """rate × tick_duration on (tick, row)."""
-        doses = np.empty((count, len(self._rates)))
+    def rates(self, first: int, count: int = 1) -> Floats:
+        """On (tick, row)."""
+        rates = np.empty((count, len(self._rates)))
         for row, rate in enumerate(self._rates):
-            doses[:, row] = rate.values[0] if len(rate.values) == 1 else rate.over(first, count)
-        with np.errstate(over="ignore"):
-            return np.minimum(doses * self._duration, 1e250)
-
-    def rates(self, tick: int) -> Floats:
-        return np.array([rate.at(tick) for rate in self._rates])
+            rate.fill(rates[:, row], first, count)
+        return rates
 
     def remaining(self) -> Floats:
         moved, remainder = self.rows["moved"].T
@@ -100,14 +100,15 @@ def _describe(entry: Any, key: str, row: Rated, resources: Resources, inputs: In
 
 
 @kernel
-def apply_flows(holdings: Holdings, table: FlowTable, doses: Floats) -> bool:
+def apply_flows(holdings: Holdings, table: FlowTable, rates: Floats) -> bool:
     """One tick's sources, sinks and conversions. Says whether any cell is full."""
     values, remainders, ledger = holdings.values, holdings.remainders, holdings.ledger
     rows, demands, scratch = table.rows, table.demands, table.scratch
     sinks, conversions = table.first_sink, table.first_conversion
     for index in range(len(rows)):
-        if rows[index].dose != doses[index]:
-            rows[index].dose = doses[index]
+        dose = min(rates[index] * table.tick_duration, _LARGEST_DOSE)
+        if rows[index].dose != dose:
+            rows[index].dose = dose
             _work_out_demands(rows[index], table.masks[index], demands[index])
     full = False
 

@@ -61,7 +61,7 @@ def variables(
                 lambda: flows.masks[rows].reshape(-1, *grid.shape),
             ),
             f"{kind}_rate": Variable(
-                (kind,), "1", f"last rate of the {kind}", lambda: flows.rates(tick())[rows]
+                (kind,), "1", f"last rate of the {kind}", lambda: flows.rates(tick())[0, rows]
             ),
             f"{kind}_remaining": Variable(
                 (kind,),

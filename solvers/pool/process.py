@@ -1,14 +1,14 @@
 """The pool as a process."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import kernel, specialised
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
@@ -56,6 +56,7 @@ class Pool(Process[PoolConfig]):
         self._spreading = Spreading(diffusions, self.medium, config.tick_duration, self.inputs)
         self.inputs.check()
         self._diffusion = Diffusion(self._grid, self.context.threads)
+        self._kernel: Callable[..., bool] | None = None
         self._initial = self._stock.masses()
         self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
 
@@ -75,11 +76,12 @@ class Pool(Process[PoolConfig]):
                     substeps,
                     self._diffusion.fluxes[0],
                 )
-                doses = self._flows.doses(start, ticks)
-                full |= _take_ticks(stock.holdings, self._flows.table, doses, tuple(plan))
+                given = stock.holdings, self._flows.table, self._flows.rates(start, ticks), (*plan,)
+                self._kernel = self._kernel or specialised(_take_ticks, *given)
+                full |= self._kernel(*given)
             else:
-                for doses in self._flows.doses(start, ticks):
-                    full |= apply_flows(stock.holdings, self._flows.table, doses)
+                for rates in self._flows.rates(start, ticks):
+                    full |= apply_flows(stock.holdings, self._flows.table, rates)
                     self._diffuse(faces, substeps, shares)
         if full:
             self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
@@ -246,11 +248,11 @@ class _Plan(NamedTuple):
 
 @kernel
 def _take_ticks(
-    holdings: Holdings, table: FlowTable, doses: Floats, plan_parts: tuple[Any, ...]
+    holdings: Holdings, table: FlowTable, rates: Floats, plan_parts: tuple[Any, ...]
 ) -> bool:
     plan, full = _Plan(*plan_parts), False
-    for tick in range(len(doses)):
-        full |= apply_flows(holdings, table, doses[tick])
+    for tick in range(len(rates)):
+        full |= apply_flows(holdings, table, rates[tick])
         for index, share in enumerate(plan.shares):
             if share > 0:
                 values, remainders = plan.fields[index], plan.remainders[index]
