@@ -1,41 +1,66 @@
 """What Wardian asks of numba beyond its public interface. Importing this imports numba.
 
-`pyproject.toml` pins numba's minor version for the sake of this file.
+`pyproject.toml` pins numba's minor version for the sake of this folder.
 """
 
 import contextlib
-import hashlib
-import pickle
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import caching, codegen, compiler, event, serialize
+from numba.core import codegen, compiler, event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.imputils import lower_constant
+from numba.core.registry import cpu_target
+from numba.extending import models, register_model
+
+from wardian.solvers.compiler import lanes
+from wardian.solvers.compiler.cache import StampedCache
+from wardian.solvers.compiler.kernels import Kernel
+from wardian.solvers.compiler.packed import Packed as Packed
+from wardian.solvers.compiler.stamp import Stamp, stamp_of
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-def entry_point(function: Callable[..., Any], source_stamp: str) -> Any:
-    """A dispatcher that Python calls, cached for as long as the stamp stays the same."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    # With no writable folder anywhere, compiling in every run is the only way left.
-    with contextlib.suppress(RuntimeError):
-        dispatcher.enable_caching()
-        # numba watches only the kernel's own file, and would miss a change to a callee.
-        cache = dispatcher._cache
-        cache._cache_file = _CacheFiles(cache.cache_path, cache._impl.filename_base, source_stamp)
-    return dispatcher
+def entry_point(kernel: Kernel) -> Any:
+    """The dispatcher that Python calls. Threads that ask at once get the same one."""
+    with global_compiler_lock:
+        if kernel.dispatcher is None:
+            dispatcher = numba.njit(**_OPTIONS)(_named_by(stamp_of(kernel), kernel.function))
+            # Loading needs a module to import. With none, or no folder, every run compiles.
+            if kernel.function.__module__ in sys.modules:
+                with contextlib.suppress(RuntimeError):
+                    dispatcher._cache = StampedCache(kernel)
+            kernel.dispatcher = dispatcher
+    return kernel.dispatcher
 
 
-def callee(function: Callable[..., Any], inline: bool | None) -> Any:
-    """A dispatcher that only kernels call. With `inline` None, the compiler decides.
+def callee_type(kernel: Kernel) -> Any:
+    """The kernel as others call it, with the values that its globals have now.
 
     Left to itself, numba optimises every function and makes machine code of it, with all its
     callees, at each level of the calls. A callee is left as it is until its entry point is made.
     """
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": bool(inline)}
-    options["pipeline_class"] = _OutOfLineCompiler if inline is False else _CalleeCompiler
-    return numba.njit(**_OPTIONS, **options)(function)
+    with global_compiler_lock:
+        stamp = stamp_of(kernel)
+        if stamp not in kernel.callee_types:
+            dispatcher = numba.njit(
+                **_OPTIONS,
+                no_cpython_wrapper=True,
+                forceinline=bool(kernel.inline),
+                pipeline_class=_OutOfLineCompiler if kernel.inline is False else _CalleeCompiler,
+            )(_named_by(stamp, kernel.function))
+            kernel.callee_types[stamp] = _CalleeType(kernel, dispatcher)
+        return kernel.callee_types[stamp]
+
+
+def intrinsic_type(name: str) -> Any:
+    # This module may have been imported in the middle of a compilation.
+    cpu_target.target_context.refresh()
+    return cpu_target.typing_context.resolve_value_type(getattr(lanes, name))
 
 
 def on_compiling(announce: Callable[[], None]) -> None:
@@ -49,30 +74,35 @@ def on_compiling(announce: Callable[[], None]) -> None:
     event.register("numba:compile", Listener())
 
 
-class _CacheFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """One file for each signature, which says itself what it was compiled from.
+def _named_by(stamp: Stamp, function: FunctionType) -> FunctionType:
+    """A copy with the stamp in its symbol, or the linker could take one closure for another."""
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__ = f"{function.__qualname__}_{stamp.digest[:12]}"
+    return copy
 
-    numba keeps that in an index of numbered files. Two jobs that compile at once can take the same
-    number, and one that is killed can leave a new index beside old code.
-    """
 
-    def save(self, key: object, code: object) -> None:
-        self._save_data(self._file_of(key), (self._origin(), serialize.dumps((key, code))))
+class _CalleeType(numba.types.Dispatcher):  # type: ignore[misc]
+    """The type says which kernel it is, so the value is empty, and holds no address to cache."""
 
-    def load(self, key: object) -> object:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            origin, entry = self._load_data(self._file_of(key))
-            if origin == self._origin():
-                stored_key, code = pickle.loads(entry)
-                return code if stored_key == key else None
-        return None
+    def __init__(self, kernel: Kernel, dispatcher: Any) -> None:
+        self._kernel, self._kept_alive = kernel, dispatcher
+        super().__init__(dispatcher)
+        self.name = f"kernel({dispatcher.py_func.__qualname__})"
 
-    def _origin(self) -> tuple[str, str]:
-        return self._version, self._source_stamp
+    @property
+    def key(self) -> Kernel:
+        """What the stamp of a signature follows. Equality goes by the dispatcher."""
+        return self._kernel
 
-    def _file_of(self, key: Any) -> str:
-        signature_and_machine = repr(key[:2]).encode()
-        return str(self._data_name(int(hashlib.sha256(signature_and_machine).hexdigest()[:12], 16)))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return numba.types.Opaque, (self.name,)
+
+
+register_model(_CalleeType)(models.OpaqueModel)
+lower_constant(_CalleeType)(lambda context, *_: context.get_dummy_value())
 
 
 class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]

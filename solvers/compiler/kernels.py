@@ -7,80 +7,75 @@ when a kernel is first called, so that help and config errors do not wait for it
 
 import contextlib
 import functools
-import hashlib
-import re
+import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Parts = TypeVar("_Parts", bound=tuple[Any, ...])
-_SOLVERS = Path(__file__).parent.parent
-_SOLVER_IMPORT = re.compile(rb"^from wardian\.solvers\.([\w.]+) import", re.MULTILINE)
+NUMBA_SERIES = "0.68"
+"""The releases of numba whose internals this folder is written for."""
 
 _on_compile: ContextVar[Callable[[], None]] = ContextVar("on_compile", default=lambda: None)
+_importing = threading.RLock()
 
 
-class _Kernel:
+class Kernel:
+    """A function that is compiled when first called. With `inline` None, the compiler decides."""
+
     def __init__(self, function: Callable[..., Any], inline: bool | None) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._inline = function, inline
-
-    @functools.cached_property
-    def _dispatcher(self) -> Any:
-        stamp = _source_stamp(Path(self._function.__code__.co_filename))
-        return _jit().entry_point(self._function, stamp)
-
-    @functools.cached_property
-    def _callee(self) -> Any:
-        return _jit().callee(self._function, self._inline)
+        self.function, self.inline = cast(FunctionType, function), inline
+        self.dispatcher: Any = None
+        self.callee_types: dict[object, Any] = {}
 
     @property
     def _numba_type_(self) -> Any:
-        """What numba asks for when one kernel calls another."""
-        return self._callee._numba_type_
+        """What numba asks for when one kernel calls another, or is given one."""
+        return _jit().callee_type(self)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._dispatcher(*arguments)
+        return (self.dispatcher or _jit().entry_point(self))(*arguments)
+
+    def __reduce__(self) -> str:
+        """Like a function, it is pickled by name and is its own copy."""
+        return self.function.__qualname__
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python or another kernel calls."""
-    return cast(_Function, _Kernel(function, inline=None))
+    return cast(_Function, Kernel(function, inline=None))
 
 
 def out_of_line(function: _Function) -> _Function:
     """Compile a hot loop apart. Inside its callers' loops, the compiler may not vectorise it."""
-    return cast(_Function, _Kernel(function, inline=False))
+    return cast(_Function, Kernel(function, inline=False))
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a small function into its callers, so that their loops can be vectorised."""
-    return cast(_Function, _Kernel(function, inline=True))
+    return cast(_Function, Kernel(function, inline=True))
 
 
-class _Intrinsic:
+class Intrinsic:
+    """Stands for a function of `lanes`, without importing it."""
+
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
 
     @property
     def _numba_type_(self) -> Any:
-        from numba.core.registry import cpu_target
-
-        from wardian.solvers.compiler import lanes
-
-        # The module may have been imported in the middle of a compilation.
-        cpu_target.target_context.refresh()
-        return cpu_target.typing_context.resolve_value_type(getattr(lanes, self._name))
+        return _jit().intrinsic_type(self.name)
 
 
-load = cast(Callable[[Any, int], Any], _Intrinsic("load"))
+load = cast(Callable[[Any, int], Any], Intrinsic("load"))
 """In a kernel, `LANES` Float64 values from an index on, as one vector that takes +, − and ×.
 
 For short loops, which the compiler's own vectorising would spend mostly on getting ready.
 """
-store = cast(Callable[[Any, int, Any], None], _Intrinsic("store"))
+store = cast(Callable[[Any, int, Any], None], Intrinsic("store"))
 
 
 def pack(parts: _Parts) -> _Parts:
@@ -89,9 +84,7 @@ def pack(parts: _Parts) -> _Parts:
     A part is a C-contiguous array, a number, or another named tuple. An array of records with no
     dimensions is read as its one record.
     """
-    from wardian.solvers.compiler.packed import Packed
-
-    return cast(_Parts, Packed(parts))
+    return cast(_Parts, _jit().Packed(parts))
 
 
 def specialised(function: _Function, *arguments: Any) -> _Function:
@@ -99,7 +92,7 @@ def specialised(function: _Function, *arguments: Any) -> _Function:
 
     It spares a small call the microseconds that numba takes to tell them.
     """
-    dispatcher = cast(_Kernel, function)._dispatcher
+    dispatcher = _jit().entry_point(function)
     return cast(_Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))
 
 
@@ -113,23 +106,22 @@ def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
         _on_compile.reset(token)
 
 
-@functools.cache
 def _jit() -> Any:
+    # numba's modules import each other in circles, which two threads cannot do at once.
+    with _importing:
+        return _import_jit()
+
+
+@functools.cache
+def _import_jit() -> Any:
+    import numba
+
+    if not numba.__version__.startswith(f"{NUMBA_SERIES}."):
+        raise ImportError(
+            f"Wardian's kernels need numba {NUMBA_SERIES}, and {numba.__version__} is installed; "
+            f"run: pip install 'numba=={NUMBA_SERIES}.*'"
+        )
     from wardian.solvers.compiler import jit
 
     jit.on_compiling(lambda: _on_compile.get()())
     return jit
-
-
-@functools.cache
-def _source_stamp(source: Path) -> str:
-    """A hash of a module and of all the solver modules that it imports, however indirectly."""
-    texts: dict[Path, bytes] = {}
-    waiting = [source, *(_SOLVERS / f"compiler/{name}.py" for name in ("jit", "lanes", "packed"))]
-    while waiting:
-        path = waiting.pop()
-        if path not in texts and path.is_file():
-            texts[path] = path.read_bytes()
-            for module in _SOLVER_IMPORT.findall(texts[path]):
-                waiting.append(_SOLVERS / (module.decode().replace(".", "/") + ".py"))
-    return hashlib.sha256(b"".join(sorted(texts.values()))).hexdigest()

@@ -4,6 +4,7 @@ numba passes a tuple by value, which is seven words for each array in it, and un
 anew in each call from Python. A packed tuple is a table of addresses and shapes that is made once.
 """
 
+import zlib
 from typing import Any, cast
 
 import numba
@@ -38,6 +39,12 @@ class _PackedType(numba.types.Type):  # type: ignore[misc]
     @property
     def key(self) -> tuple[Any, ...]:
         return self.name, tuple(self.members.items())
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+        """Code for two layouts of one named tuple must not share a symbol."""
+        layout = [(name, kind.mangling_args) for name, (kind, _) in self.members.items()]
+        return self.name, (zlib.crc32(repr(layout).encode()),)
 
 
 def _lay_out(part: Any, words: list[int]) -> Any:
@@ -74,7 +81,8 @@ class _Members(AttributeTemplate):  # type: ignore[misc]
     key = _PackedType
 
     def generic_resolve(self, packed: _PackedType, name: str) -> Any:
-        return packed.members[name][0] if name in packed.members else None
+        kind, _ = packed.members.get(name, (None, 0))
+        return kind
 
 
 @lower_getattr_generic(_PackedType)  # type: ignore[untyped-decorator]

@@ -1,0 +1,85 @@
+"""Compiled kernels on disk. Importing this imports numba.
+
+numba's own cache watches only the kernel's file, and keeps an index that two jobs can write at
+once. Here each signature has one file, which says itself what it was compiled from.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import caching, serialize
+
+from wardian.solvers.compiler.kernels import Kernel
+from wardian.solvers.compiler.stamp import stamp_of
+
+_SEAL_BYTES = hashlib.sha256().digest_size
+
+
+class StampedCache(caching.NullCache):  # type: ignore[misc]
+    """Raises RuntimeError if the kernel has no source file, or no folder can be written to."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._format = caching.CompileResultCacheImpl(kernel.function)
+
+    def load_overload(self, signature: tuple[Any, ...], context: Any) -> Any:
+        context.refresh()
+        file, origin = self._entry(signature, context)
+        try:
+            content = file.read_bytes()
+        except OSError:
+            return None
+        seal, code = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
+        if origin is None or seal != _seal(origin, code):
+            return None
+        loaded = self._format.rebuild(context, pickle.loads(code))
+        # The type of a kernel that is an argument is one of this process.
+        return loaded._replace(signature=loaded.signature.replace(args=signature))
+
+    def save_overload(self, signature: tuple[Any, ...], compiled: Any) -> None:
+        file, origin = self._entry(signature, compiled.target_context)
+        if origin is None or not self._format.check_cachable(compiled):
+            return
+        code = serialize.dumps(self._format.reduce(compiled))
+        draft = file.with_suffix(f".{uuid.uuid4().hex}")
+        # A full disk costs the next run a compilation, and need not stop this one.
+        with contextlib.suppress(OSError):
+            try:
+                self._format.locator.ensure_cache_path()
+                draft.write_bytes(_seal(origin, code) + code)
+                draft.replace(file)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _entry(self, signature: tuple[Any, ...], context: Any) -> tuple[Path, str | None]:
+        """The file, and all that its code depends on, or None if that cannot be told."""
+        function, source, types = self._kernel.function, stamp_of(self._kernel), stamp_of(signature)
+        variant = [types.digest, context.codegen().magic_tuple(), sys.implementation.cache_tag]
+        if function.__qualname__ != function.__name__ or function.__name__ == "<lambda>":
+            variant.append(source.digest)  # One definition may make many kernels.
+        tag = hashlib.sha256(repr(variant).encode()).hexdigest()[:16]
+        name = f"{Path(function.__code__.co_filename).stem}.{function.__name__.strip('<>')}"
+        file = Path(self._format.locator.get_cache_path(), f"{name}.{tag}.nbc")
+        is_known = source.is_complete and types.is_complete
+        return file, f"{tag} {source.digest} {_toolchain()}" if is_known else None
+
+
+def _seal(origin: str, code: bytes) -> bytes:
+    return hashlib.sha256(origin.encode() + code).digest()
+
+
+@functools.cache
+def _toolchain() -> str:
+    versions = [library.__version__ for library in (numba, llvmlite, np)]
+    settings = [int(numba.config.OPT), numba.config.BOUNDSCHECK]
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return f"{versions} {settings} {hashlib.sha256(sources).hexdigest()}"
