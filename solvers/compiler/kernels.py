@@ -81,7 +81,7 @@ store = cast(Callable[[Any, int, Any], None], Intrinsic("store"))
 def pack(parts: _Parts) -> _Parts:
     """A named tuple in the form that is cheapest to give to kernels, which read its parts by name.
 
-    A part is a C-contiguous array, a number, or another named tuple. An array of records with no
+    A part is a C-contiguous array, a number, a bool or a named tuple. An array of records with no
     dimensions is read as its one record.
     """
     return cast(_Parts, _jit().Packed(parts))

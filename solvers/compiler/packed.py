@@ -59,7 +59,7 @@ def _lay_out(part: Any, words: list[int]) -> Any:
         assert part.flags.c_contiguous
         words += [part.ctypes.data, *part.shape]
         return numba.typeof(part) if part.ndim else numba.from_dtype(part.dtype)
-    words.append(np.array(part).view(np.int64).item())
+    words.append(int(part) if isinstance(part, bool) else np.array(part).view(np.int64).item())
     return numba.typeof(part)
 
 
@@ -98,6 +98,8 @@ def _read(context: Any, builder: Any, packed: _PackedType, table: Any, name: str
 
     if isinstance(kind, _PackedType):
         return builder.gep(table, [_WORD(offset)])
+    if kind == numba.boolean:
+        return builder.trunc(word(0), ir.IntType(1))
     if not isinstance(kind, numba.types.Array):
         return word(0, context.get_value_type(kind))
     array = context.make_array(kind)(context, builder)
