@@ -10,7 +10,7 @@ from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
 from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.run.resume import resume
-from wardian.pipeline.run.verify import first_difference
+from wardian.pipeline.run.verify import verify
 from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.sweep.manifest import Manifest
@@ -80,10 +80,12 @@ def _plot(given: Namespace) -> int:
 def _verify(given: Namespace) -> int:
     """Run a result again from the file alone, and compare every value."""
     path = dataset_at(given.path)
-    if difference := first_difference(path, progress):
-        complain(f"Differs: {difference}")
+    verdict = verify(path, progress)
+    if verdict.difference is not None:
+        complain("\n".join([f"Differs: {verdict.difference}", *verdict.notes]))
         return 1
-    say(f"{path} reproduces itself, bit for bit")
+    how = "bit for bit" if verdict.exact else "within tolerance"
+    say("\n".join([f"{path} reproduces itself, {how}", *verdict.notes]))
     return 0
 
 

@@ -113,8 +113,7 @@ class _Task:
         try:
             outcome = work()
             # A result says for itself why it failed.
-            left_no_result = outcome.path.name != RESULT_NAME
-            status, reason = outcome.status, outcome.failure if left_no_result else ""
+            status, reason = outcome.status, outcome.failure if outcome.write_failed else ""
         except Exception as error:
             status, reason = "failed", str(error) if isinstance(error, InputError) else repr(error)
         if reason:

@@ -1,0 +1,1 @@
+"""A solver for Wardian that soaks up water."""

@@ -1,0 +1,2 @@
+# A foam that drinks fast.
+thirst: 0.5
