@@ -71,7 +71,7 @@ def _composed(
     if isinstance(scenario, Mapping):
         composer = Composer(_plain(scenario))
     elif isinstance(scenario, str) and not _looks_like_path(scenario):
-        composer, lines = Composer(), [f"experiment='{scenario}'", *lines]
+        composer = Composer(experiment=scenario)
     else:
         composer = Composer(Path(scenario))
     parsed = parse_overrides(lines)

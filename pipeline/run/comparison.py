@@ -37,6 +37,11 @@ class Comparison:
     ) -> None:
         self._stored, self._fresh, self._run, self._tolerances = stored, fresh, run, tolerances
         self._owners = owners_of(run.simulation)
+        self._diagnostics = {
+            f"{block}_{name}"
+            for block, process in run.simulation.processes.items()
+            for name in getattr(process, "diagnostics", ())
+        }
         self.excused: list[str] = []
         # A later version may write more, which an earlier file cannot be blamed for lacking.
         self._same_writer = not tolerances and all(
@@ -70,19 +75,24 @@ class Comparison:
         owner = self._owners.get(name, "")
         if owner not in self._tolerances:
             yield from differences_in(name, stored, fresh, self._audit_tolerances(name, fresh))
-        elif stored.dtype.kind == "f" and not self._is_table_of_other_length(stored, fresh):
+        elif self._is_measure(name):
             yield from differences_in(name, stored, fresh, self._tolerances[owner])
+        elif stored.dtype != fresh.dtype:
+            yield from differences_in(name, stored, fresh)
         elif any(differences_in(name, stored, fresh)):
             self.excused.append(name)
 
-    def _is_table_of_other_length(self, stored: Any, fresh: Any) -> bool:
+    def _is_measure(self, name: str) -> bool:
         """A dimension with no coordinate, such as that of events, takes its length from the run."""
-        return stored.dimensions == fresh.dimensions and any(
+        stored, fresh = self._stored[name], self._fresh[name]
+        has_other_rows = any(
             ours != theirs and dimension not in self._fresh.variables
             for dimension, ours, theirs in zip(
-                stored.dimensions, stored.shape, fresh.shape, strict=True
+                fresh.dimensions, stored.shape, fresh.shape, strict=False
             )
         )
+        is_real = stored.dtype.kind == fresh.dtype.kind == "f"
+        return is_real and name not in self._diagnostics and not has_other_rows
 
     def _audit_tolerances(self, name: str, variable: Any) -> Floats | float:
         """The audit's variables have columns of every block."""

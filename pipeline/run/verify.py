@@ -51,7 +51,7 @@ def verify(path: Path, progress: Progress) -> Verdict:
         notes += [sentence for change in changes for sentence in change.corrections]
     elif comparison.excused:
         names = ", ".join(comparison.excused)
-        notes.append(f"Counts, texts and tables have no tolerance, and these differ: {names}.")
+        notes.append(f"Counts, texts and diagnostics have no tolerance; these differ: {names}.")
     return Verdict(difference, not changes, tuple(notes))
 
 

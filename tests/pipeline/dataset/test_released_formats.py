@@ -1,11 +1,20 @@
 """Files of each released format stay usable. Never write them anew: add those of a new format."""
 
+import json
 import shutil
 from pathlib import Path
 
+import netCDF4
+import numpy as np
 import pytest
+import xarray as xr
+
+import wardian
+from wardian.pipeline.run.api import in_memory
+from wardian.pipeline.run.rebuild import rebuilt
 
 FORMATS = Path(__file__).parent / "formats"
+RELEASED_DIGESTS = json.loads((FORMATS / "1/digests.json").read_text())
 
 
 @pytest.fixture(params=sorted(path.name for path in FORMATS.iterdir()))
@@ -25,3 +34,43 @@ def test_a_checkpoint_goes_on_to_the_result(command, files):
     assert (
         resumed.dataset.state_digest == command("resume", files / "finished").dataset.state_digest
     )
+
+
+def test_a_result_is_taken_further_to_the_bits_of_an_unbroken_run(command, files):
+    unbroken = in_memory(rebuilt(files / "finished/result.nc", 10))
+    resumed = command("resume", files / "finished", "ticks=10")
+    assert (resumed.status, resumed.err) == (0, "")
+    xr.testing.assert_equal(resumed.dataset, unbroken)
+    assert command("verify", files / "finished").status == 0
+
+
+def test_damage_to_the_state_is_found(command, files):
+    with netCDF4.Dataset(files / "finished/result.nc", "a") as file:
+        file["restart/surface__concentration"][0, 0] = 7
+    assert "restart/surface__concentration[0, 0] is 7" in command("verify", files / "finished").err
+    assert "does not match its digest" in command("resume", files / "finished", "ticks=8").err
+
+
+def test_a_sweep_is_shown_and_its_jobs_verify(command, files):
+    assert [command(action, files / "sweep").status for action in ("report", "plot")] == [0, 0]
+    assert command("verify", files / "sweep/1").status == 0
+
+
+def test_an_interrupted_sweep_goes_on_and_merges_with_the_jobs_that_it_had(command, files):
+    sweep = files / "interrupted_sweep"
+    assert xr.load_dataset(sweep / "1/result.nc").status == "interrupted"
+    assert command("verify", sweep / "1").status == 0
+    resumed = command("resume", sweep)
+    assert resumed.status == 0
+    assert "starts again" not in resumed.err
+    merged = xr.load_dataset(sweep / "sweep.nc").surface_concentration.values
+    np.testing.assert_equal(
+        merged[:2], xr.load_dataset(files / "sweep/sweep.nc").surface_concentration.values
+    )
+    assert np.isfinite(merged[2]).all()
+
+
+@pytest.mark.parametrize("experiment", RELEASED_DIGESTS)
+def test_a_shipped_experiment_keeps_its_released_digest(experiment):
+    result = wardian.run(experiment, ["output.variables=[]", "output.every=1000000"])
+    assert result.state_digest == RELEASED_DIGESTS[experiment]
