@@ -49,10 +49,12 @@ class MemoryRecorder:
         for name, variable in self._contents.history.items():
             value = np.asarray(variable.read())
             self._rows[name] = np.empty((self._contents.most_snapshots, *value.shape), value.dtype)
+        self._readers = [(self._rows[name], v.read) for name, v in self._contents.history.items()]
 
     def take_snapshot(self) -> None:
-        for name, variable in self._contents.history.items():
-            self._rows[name][self._taken] = variable.read()
+        taken = self._taken
+        for rows, read in self._readers:
+            rows[taken] = read()
         self._taken += 1
 
     def checkpoint_due(self) -> bool:

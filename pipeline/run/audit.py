@@ -99,7 +99,8 @@ class Audit:
     def check(self) -> str | None:
         """Audit the present state, and return the reason to stop if there is one."""
         for name, error in self._measure().items():
-            self.max_errors[name] = max(self.max_errors[name], error)
+            if error > self.max_errors[name]:
+                self.max_errors[name] = error
         first, last = self._last_audited + 1, self._simulation.tick
         self._last_audited = last
         if not self._faults:
@@ -156,8 +157,8 @@ class Audit:
         if name in self._rules.tolerance:
             budget = replace(budget, tolerance=self._rules.tolerance[name])
         self.budgets[name], self.blocks[name] = budget, block
-        self._errors[name] = float(budget.error)
-        if self._errors[name] > budget.tolerance:
+        error = self._errors[name] = float(budget.error)
+        if error > budget.tolerance:
             self._faults[name] = _BrokenBudget(block, name, budget)
 
     def _measure_exchanges(self, block: str, process: Process[Any]) -> None:

@@ -40,7 +40,7 @@ class Comparison:
         self._diagnostics = {
             f"{block}_{name}"
             for block, process in run.simulation.processes.items()
-            for name in getattr(process, "diagnostics", ())
+            for name in process.diagnostics
         }
         self.excused: list[str] = []
         # A later version may write more, which an earlier file cannot be blamed for lacking.

@@ -144,7 +144,8 @@ class Run:
             tick = simulation.tick
             ending = bool(failure) or tick >= end or stop.is_set()
             if tick > last_recorded and (ending or tick % spacing == 0):
-                failure = "; ".join(filter(None, [failure, self.audit.check()]))
+                if violation := self.audit.check():
+                    failure = f"{failure}; {violation}" if failure else violation
                 recorder.take_snapshot()
                 last_recorded = tick
             if ending or failure:
