@@ -1,7 +1,7 @@
 """The account of one conserved quantity."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 _SMALLEST_SCALE = 1e-300
@@ -24,19 +24,19 @@ class Budget:
 
     @property
     def residual(self) -> float:
-        return self.stock - self.initial - _in_order(list(self.flows.values()))
+        return self.stock - self.initial - _in_order(self.flows.values())
 
     @property
     def error(self) -> float:
         """The residual, relative to all that is or was there. It is infinite if any term is."""
         size = max(abs(self.initial), abs(self.stock)) if self.scale is None else self.scale
-        scale = size + _in_order([abs(flow) for flow in self.flows.values()])
-        if not (math.isfinite(scale) and math.isfinite(self.residual)):
+        scale, residual = size + _in_order(map(abs, self.flows.values())), self.residual
+        if not (math.isfinite(scale) and math.isfinite(residual)):
             return math.inf
-        return 0.0 if scale < _SMALLEST_SCALE else abs(self.residual) / scale
+        return 0.0 if scale < _SMALLEST_SCALE else abs(residual) / scale
 
 
-def _in_order(terms: list[float]) -> float:
+def _in_order(terms: Iterable[float]) -> float:
     # The built-in sum rounds differently from Python 3.12 on.
     result = 0.0
     for term in terms:
