@@ -56,3 +56,12 @@ def test_one_file_uses_hydras_internals(package):
     assert users_of_hydras_internals(package) == {"pipeline/scenario/hydra_adapter.py"}
     (package / "planted.py").write_text("from hydra._internal.hydra import Hydra")
     assert "planted.py" in users_of_hydras_internals(package)
+
+
+def test_a_run_from_python_without_overrides_imports_no_hydra(python):
+    script = """
+import sys, wardian
+wardian.run("dimer")
+print(sorted({"hydra", "omegaconf"} & set(sys.modules)))
+"""
+    assert python("-c", script).out == "[]\n"
