@@ -1,7 +1,6 @@
 """Chemical formulas and molar masses."""
 
 import re
-from collections import Counter
 
 # Standard atomic weights in g/mol, as Cantera 3.2 lists them. D is deuterium.
 _WEIGHTS = """
@@ -17,7 +16,9 @@ Hf=178.49 Ta=180.94788 W=183.84 Re=186.207 Os=190.23 Ir=192.217 Pt=195.084 Au=19
 Hg=200.592 Tl=204.38 Pb=207.2 Bi=208.9804 Th=232.0377 Pa=231.03588 U=238.02891 D=2.0141017781
 """
 KILOGRAMS_PER_MOLE = {s: float(w) / 1000 for s, w in re.findall(r"(\w+)=(\S+)", _WEIGHTS)}
-_PART = re.compile(r"(\()|(?:([A-Z][a-z]?)|\))([0-9]{1,6}(?:\.[0-9]{1,9})?)?")
+_PART = re.compile(
+    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]?)|(?P<closing>\)))(?P<count>[0-9]{1,6}(?:\.[0-9]{1,9})?)?"
+)
 _LONGEST = 200
 
 
@@ -25,23 +26,25 @@ def parse_formula(formula: str) -> dict[str, float]:
     """The atoms of a formula such as `Ca(OH)2`, by symbol. Raises `ValueError` with a remedy."""
     if not 0 < len(formula) <= _LONGEST:
         raise ValueError(f"give a formula of 1 to {_LONGEST} characters, such as Ca(OH)2")
-    groups: list[Counter[str]] = [Counter()]
+    groups: list[dict[str, float]] = [{}]
     place = 0
     while place < len(formula):
         part = _PART.match(formula, place)
-        if part is None or (not part[1] and not part[2] and len(groups) == 1):
+        if part is None or (part["closing"] and len(groups) == 1):
             remedy = "write a neutral formula such as Ca(OH)2"
             raise ValueError(f"has '{formula[place]}' at character {place + 1}; {remedy}")
         place = part.end()
-        if part[1]:
-            groups.append(Counter())
+        if part["opening"]:
+            groups.append({})
             continue
-        if part[2] and part[2] not in KILOGRAMS_PER_MOLE:
-            raise ValueError(f"has no element '{part[2]}'; mind the case, as in NaCl")
-        for symbol, count in ({part[2]: 1} if part[2] else groups.pop()).items():
-            groups[-1][symbol] += count * float(part[3] or 1)  # type: ignore[assignment]
+        element = part["element"]
+        if element and element not in KILOGRAMS_PER_MOLE:
+            raise ValueError(f"has no element '{element}'; mind the case, as in NaCl")
+        for symbol, count in ({element: 1.0} if element else groups.pop()).items():
+            groups[-1][symbol] = groups[-1].get(symbol, 0.0) + count * float(part["count"] or 1)
     if len(groups) > 1:
         raise ValueError("leaves a '(' open; close it")
-    if not groups[0] or not all(0 < count <= 1e9 for count in groups[0].values()):
+    atoms = groups.pop()
+    if not atoms or not all(0 < count <= 1e9 for count in atoms.values()):
         raise ValueError("needs between 0 and 10^9 atoms of each element that it names")
-    return dict(sorted(groups[0].items()))
+    return dict(sorted(atoms.items()))

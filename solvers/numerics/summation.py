@@ -3,6 +3,8 @@
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 
+VALUE, REMAINDER = range(2)
+"""The two places in a running total."""
 _BLOCK = 256
 
 
@@ -17,8 +19,14 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
 @inlined
 def accumulate(running: Floats, amount: float) -> None:
     """Add to a running total, which is a pair: the value and its rounding remainder."""
-    total, dropped = two_sum(running[0], amount)
-    running[0], running[1] = two_sum(total, running[1] + dropped)
+    total, dropped = two_sum(running[VALUE], amount)
+    running[VALUE], running[REMAINDER] = two_sum(total, running[REMAINDER] + dropped)
+
+
+@inlined
+def difference(now: Floats, then: Floats) -> float:
+    """Between two running totals, with what their remainders add."""
+    return float((now[VALUE] - then[VALUE]) + (now[REMAINDER] - then[REMAINDER]))
 
 
 @kernel

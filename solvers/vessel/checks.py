@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.vessel import state
 from wardian.solvers.vessel.evaluator import evaluate
@@ -20,28 +21,28 @@ _LARGEST_JUMP = 0.01
 def check_fits(tables: Tables, inputs: Inputs) -> None:
     matter = tables.matter
     for index, species in enumerate(tables.chemistry.species):
-        key, (jump, where) = f"substances.{species.name}", tables.jumps[index]
+        key = f"substances.{species.name}"
+        jump, where = tables.jumps["height"][index], tables.jumps["temperature"][index]
         if not jump <= _LARGEST_JUMP:
             fault = f"its pieces jump by {jump:.3g} in h/RT or s/R at {where:g} K, more than 0.01"
             if species.imported and math.isfinite(jump):
                 inputs.warn(key, fault)
             else:
                 inputs.problem(key, NO_VALUE, f"{fault}; check the coefficients")
-        for low, high, *_ in species.pieces:
-            update_energies(matter.substances[index : index + 1], matter.pieces, (low + high) / 2)
+        for piece in species.pieces:
+            middle = (piece.low + piece.high) / 2
+            update_energies(matter.substances[index : index + 1], matter.pieces, middle)
             if not (
                 0 < matter.substances["cv"][index] < 1e50
                 and abs(matter.substances["u"][index]) < 1e50
             ):
-                remedy = (
-                    f"has no positive, finite cv at {(low + high) / 2:g} K; check the coefficients"
-                )
+                remedy = f"has no positive, finite cv at {middle:g} K; check the coefficients"
                 inputs.problem(key, NO_VALUE, remedy)
 
     for change in tables.chemistry.changes:
         key, temperature = f"transitions.{change.name}", change.temperature
         if math.isinf(temperature):
-            temperature = max(change.origin.pieces[0][0], 1.0)
+            temperature = max(change.origin.low, 1.0)
         elif not _covers(change.origin, temperature) or not _covers(change.to, temperature):
             outside = change.to if _covers(change.origin, temperature) else change.origin
             inputs.problem(
@@ -67,7 +68,7 @@ def check_charge(
     inputs: Inputs,
 ) -> None:
     amounts = tables.amounts(charge)
-    taken = math.fsum(amounts[:, 0] * tables.matter.substances["molar_volume"])
+    taken = math.fsum(amounts[:, VALUE] * tables.matter.substances["molar_volume"])
     if taken >= tables.matter.volume:
         remedy = f"leaves no room for gas, since liquids and solids take {taken:.4g} m³; raise it"
         inputs.problem("volume", tables.matter.volume, remedy)
@@ -83,12 +84,11 @@ def check_charge(
 
 
 def outside_fit(species: Species) -> str:
-    low, high = species.pieces[0][0], species.pieces[-1][1]
-    return f"is outside the fit of {species.name}, {low:g} to {high:g} K"
+    return f"is outside the fit of {species.name}, {species.low:g} to {species.high:g} K"
 
 
-def reason_for(ending: int, report: Any, tables: Tables) -> str:
-    subject, value = int(report["subject"]), float(report["value"])
+def reason_for(report: Any, tables: Tables) -> str:
+    ending, subject, value = int(report["ending"]), int(report["subject"]), float(report["value"])
     if ending == state.OUT_OF_RANGE:
         species = tables.chemistry.species[subject]
         return f"{value:.6g} K {outside_fit(species)}; {_remedy(species)}"
@@ -106,9 +106,7 @@ def reason_for(ending: int, report: Any, tables: Tables) -> str:
 
 
 def _covers(species: Species, temperature: float) -> bool:
-    return (
-        species.pieces[0][0] - RANGE_MARGIN <= temperature <= species.pieces[-1][1] + RANGE_MARGIN
-    )
+    return species.low - RANGE_MARGIN <= temperature <= species.high + RANGE_MARGIN
 
 
 def _remedy(species: Species) -> str:

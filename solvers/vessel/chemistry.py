@@ -73,7 +73,8 @@ def gather_chemistry(
     changes = [c for n, row in config.transitions.items() if (c := _change(n, row, shelf, inputs))]
     _check_chains(changes, inputs)
     inputs.check()
-    chemistry = Chemistry(sorted(shelf.taken.values()), sorted(steps), sorted(changes))
+    steps.sort(key=Step.canonical_order)
+    chemistry = Chemistry(sorted(shelf.taken.values()), steps, sorted(changes))
     _warn_of_unlinked_phases(chemistry, inputs)
     return chemistry, dict(sorted(shelf.rows.items()))
 

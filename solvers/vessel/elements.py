@@ -9,7 +9,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.numerics.summation import VALUE, accumulate, difference
 
 # As shares of each element: a drift that is worth restoring, and the most that may be left.
 _NOTICEABLE, _TOLERABLE = 4e-15, 2e-14
@@ -22,13 +22,32 @@ class Elements(NamedTuple):
     drift: Floats
     """Since the tick began."""
     trial_drift: Floats
-    system: Floats
-    """The matrix, then a column for the right-hand side and one for the original diagonal."""
+    matrix: Floats
+    """E·diag(n)·Eᵀ, until it is eliminated."""
+    diagonal: Floats
+    """Of the matrix as it was."""
+    multipliers: Floats
+    """−drift, which elimination turns into μ."""
+
+
+class _Balance(NamedTuple):
+    """Of one element."""
+
+    change: float
+    held: float
+    most_in_a_molecule: float
 
 
 def new_elements(atoms: Floats) -> Elements:
     count = len(atoms)
-    return Elements(atoms, np.zeros(count), np.zeros(count), np.zeros((count, count + 2)))
+    return Elements(
+        atoms=atoms,
+        drift=np.zeros(count),
+        trial_drift=np.zeros(count),
+        matrix=np.zeros((count, count)),
+        diagonal=np.zeros(count),
+        multipliers=np.zeros(count),
+    )
 
 
 @kernel
@@ -40,61 +59,64 @@ def restore_elements(elements: Elements, before: Floats, trial: Floats, explaine
     """
     noticeable = False
     for element in range(len(elements.atoms)):
-        change, held, most = _balance(elements.atoms[element], before, trial)
-        if not abs(change) <= most * explained:
+        balance = _balance(elements.atoms[element], before, trial)
+        if not abs(balance.change) <= balance.most_in_a_molecule * explained:
             return np.nan
-        elements.trial_drift[element] = elements.drift[element] + change
-        noticeable |= abs(elements.trial_drift[element]) > _NOTICEABLE * held
+        elements.trial_drift[element] = elements.drift[element] + balance.change
+        noticeable |= abs(elements.trial_drift[element]) > _NOTICEABLE * balance.held
     if not noticeable:
         return 0.0
 
     _solve_for_multipliers(elements, trial)
-    multipliers = elements.system[:, len(elements.atoms)]
+    multipliers = elements.multipliers
     for index in range(len(trial)):
         share = 0.0
         for element in range(len(multipliers)):
             share += elements.atoms[element, index] * multipliers[element]
-        if trial[index, 0] > 0 and not abs(share) < 0.5:
+        if trial[index, VALUE] > 0 and not abs(share) < 0.5:
             return np.nan
-        accumulate(trial[index], trial[index, 0] * share)
+        accumulate(trial[index], trial[index, VALUE] * share)
     restored = 0.0
     for element in range(len(multipliers)):
-        change, held, _ = _balance(elements.atoms[element], before, trial)
-        restored += abs(elements.drift[element] + change - elements.trial_drift[element])
-        elements.trial_drift[element] = elements.drift[element] + change
-        if not abs(elements.trial_drift[element]) <= _TOLERABLE * held:
+        balance = _balance(elements.atoms[element], before, trial)
+        restored += abs(elements.drift[element] + balance.change - elements.trial_drift[element])
+        elements.trial_drift[element] = elements.drift[element] + balance.change
+        if not abs(elements.trial_drift[element]) <= _TOLERABLE * balance.held:
             return np.nan
     return restored
 
 
 @kernel
-def _balance(atoms: Floats, before: Floats, after: Floats) -> tuple[float, float, float]:
-    """One element's change, its amount, and its most atoms in a molecule."""
+def _balance(atoms: Floats, before: Floats, after: Floats) -> _Balance:
     change, held, most = 0.0, 0.0, 0.0
     for index in range(len(atoms)):
-        gained = (after[index, 0] - before[index, 0]) + (after[index, 1] - before[index, 1])
-        change += atoms[index] * gained
-        held += atoms[index] * before[index, 0]
+        change += atoms[index] * difference(after[index], before[index])
+        held += atoms[index] * before[index, VALUE]
         most = max(most, atoms[index])
-    return change, held, most
+    return _Balance(change, held, most)
 
 
 @inlined
 def _solve_for_multipliers(elements: Elements, amounts: Floats) -> None:
     """Gauss–Jordan. An element that depends on earlier ones, in what is present, gets μ = 0."""
-    atoms, system, count = elements.atoms, elements.system, len(elements.atoms)
+    atoms, matrix, multipliers = elements.atoms, elements.matrix, elements.multipliers
+    count = len(atoms)
     for row in range(count):
         for column in range(count):
-            system[row, column] = 0.0
+            entry = 0.0
             for index in range(len(amounts)):
-                system[row, column] += atoms[row, index] * amounts[index, 0] * atoms[column, index]
-        system[row, count], system[row, count + 1] = -elements.trial_drift[row], system[row, row]
+                entry += atoms[row, index] * amounts[index, VALUE] * atoms[column, index]
+            matrix[row, column] = entry
+        multipliers[row], elements.diagonal[row] = -elements.trial_drift[row], matrix[row, row]
     for step in range(count):
-        pivot = system[step, step]
-        scale = 1.0 / pivot if pivot > _DEPENDENT * system[step, count + 1] else 0.0
-        for column in range(count + 1):
-            system[step, column] *= scale
+        pivot = matrix[step, step]
+        scale = 1.0 / pivot if pivot > _DEPENDENT * elements.diagonal[step] else 0.0
+        for column in range(count):
+            matrix[step, column] *= scale
+        multipliers[step] *= scale
         for row in range(count):
-            multiple = system[row, step] if row != step else 0.0
-            for column in range(count + 1):
-                system[row, column] -= multiple * system[step, column]
+            if row != step:
+                multiple = matrix[row, step]
+                for column in range(count):
+                    matrix[row, column] -= multiple * matrix[step, column]
+                multipliers[row] -= multiple * multipliers[step]

@@ -1,12 +1,14 @@
 """What each reaction would do in one snapshot."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.numerics.elementary import exp, ln
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.kinetics import NO_SURFACE, Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter
 from wardian.solvers.vessel.tables import Tables
@@ -34,6 +36,15 @@ class Evaluation:
     """The net rate, in mol/s."""
 
 
+class Measures(NamedTuple):
+    pressure: float
+    entropy: float
+    energy: float
+    """Σ n·u(T)."""
+    energy_scale: float
+    """The size of that sum's terms: Cv·T + Σ|n·u|."""
+
+
 _RESULT = np.dtype([(name, kind) for name, kind in Evaluation.__annotations__.items()], align=True)
 
 
@@ -55,7 +66,7 @@ def evaluate(tables: Tables, amounts: Floats, temperature: float) -> Array:
 def _evaluate(
     matter: Matter,
     kinetics: Kinetics,
-    given: Floats,
+    given: Array,
     amounts: Floats,
     t: float,
     results: Array,
@@ -79,26 +90,25 @@ def _evaluate(
         result.gibbs_energy = -GAS_CONSTANT * t * ln_k
         result.equilibrium_constant, result.quotient = exp(ln_k), exp(ln_q)
         result.ln_q_over_k = ln_q - ln_k
-        result.rate_constant = exp(given[index, 0] + given[index, 1] * ln_t - reaction.theta / t)
+        result.rate_constant = exp(given[index].ln_a + given[index].b * ln_t - reaction.theta / t)
         result.size = room
         if reaction.gated and reaction.scarcest != NO_SURFACE:
-            result.size = reaction.surface * amounts[reaction.scarcest, 0]
+            result.size = reaction.surface * amounts[reaction.scarcest, VALUE]
         result.can_proceed = (reaction.forward + reaction.reverse) * reaction.size > 0
         result.rate = reaction.rate
 
 
 @kernel
-def measure(matter: Matter, amounts: Floats, t: float) -> tuple[float, float, float, float]:
-    """Pressure, entropy, Σ n·u(T), and the scale of that sum: Cv·T + Σ|n·u|."""
+def measure(matter: Matter, amounts: Floats, t: float) -> Measures:
     update_potentials(matter.substances, matter.pieces, t)
     room = gas_volume(matter.substances, amounts, matter.volume)
     pressure, entropy, energy, scale = 0.0, 0.0, 0.0, 0.0
     for index in range(len(amounts)):
-        substance, moles = matter.substances[index], amounts[index, 0]
+        substance, moles = matter.substances[index], amounts[index, VALUE]
         partial = substance.gas * moles * GAS_CONSTANT * t / room
         mixing = ln(partial) - ln(substance.reference_pressure) if partial > 0 else 0.0
         pressure += partial
         entropy += moles * GAS_CONSTANT * (substance.s - mixing)
         energy += moles * substance.u
         scale += moles * (substance.cv * t + abs(substance.u))
-    return pressure, entropy, energy, scale
+    return Measures(pressure, entropy, energy, scale)

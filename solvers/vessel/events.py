@@ -4,12 +4,14 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import inlined
+from wardian.solvers.numerics.summation import VALUE, difference
 from wardian.solvers.vessel.phases import progress
 from wardian.solvers.vessel.state import Model, State
 
 KINDS = ("reaction_started", "reagent_exhausted", "transition_began", "transition_ended")
 STARTED, EXHAUSTED, BEGAN, ENDED = range(4)
-_RUNNING = 2
+# `subject` is the index of a reaction, or from `BEGAN` on of a transition.
+EVENT = np.dtype([(name, np.int64) for name in ("tick", "kind", "subject")])
 
 
 def most_events(reactions: int, transitions: int) -> int:
@@ -18,26 +20,22 @@ def most_events(reactions: int, transitions: int) -> int:
 
 @inlined
 def draft_events(model: Model, before: State, tick: int, drafts: Array) -> int:
-    """Write rows of tick, kind and subject, and return how many."""
+    """Write `EVENT` records, and return how many."""
     state, trace, count = model.state, model.report.trace, 0
     for index in range(len(state.extents)):
-        reaction, now, then = (
-            model.kinetics.reactions[index],
-            state.extents[index],
-            before.extents[index],
-        )
-        moved = np.sign((now[0] - then[0]) + (now[1] - then[1]))
+        reaction = model.kinetics.reactions[index]
+        moved = np.sign(difference(state.extents[index], before.extents[index]))
         if moved == 0:
             continue
         exhausted, starved = False, False
         for term in model.kinetics.terms[reaction.first_term : reaction.end_term]:
-            if term.nu * moved < 0 and state.amounts[term.substance, 0] <= trace:
+            if term.nu * moved < 0 and state.amounts[term.substance, VALUE] <= trace:
                 starved = True
-                exhausted |= before.amounts[term.substance, 0] > trace
-        if not now[_RUNNING] and (exhausted or not starved):
-            count, now[_RUNNING] = _draft(drafts, count, tick, STARTED, index), 1.0
+                exhausted |= before.amounts[term.substance, VALUE] > trace
+        if not state.running[index] and (exhausted or not starved):
+            count, state.running[index] = _draft(drafts, count, tick, STARTED, index), 1.0
         if exhausted:
-            count, now[_RUNNING] = _draft(drafts, count, tick, EXHAUSTED, index), 0.0
+            count, state.running[index] = _draft(drafts, count, tick, EXHAUSTED, index), 0.0
 
     transitions = model.matter.transitions
     cooling = state.books[0].temperature < before.books[0].temperature
@@ -56,5 +54,6 @@ def draft_events(model: Model, before: State, tick: int, drafts: Array) -> int:
 
 @inlined
 def _draft(drafts: Array, count: int, tick: int, kind: int, subject: int) -> int:
-    drafts[count, 0], drafts[count, 1], drafts[count, 2] = tick, kind, subject
+    event = drafts[count]
+    event.tick, event.kind, event.subject = tick, kind, subject
     return count + 1

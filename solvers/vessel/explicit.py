@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardian.solvers.compiler.kernels import inlined
-from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
 from wardian.solvers.vessel.kinetics import NO_SURFACE, slot_slope, update_heat_effects
 from wardian.solvers.vessel.state import NOT_FINITE, OK, TOO_FEW, Model, apply_heat, refresh_rates
 from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume
@@ -24,7 +24,7 @@ def run_explicit(model: Model, heat: float, count: int, forced: bool) -> tuple[i
     substances, done, total = model.matter.substances, 0, 0.0
     for index in range(len(substances)):
         substances[index].error = 0.0
-        total += model.state.amounts[index, 0]
+        total += model.state.amounts[index, VALUE]
     refresh_rates(model)
     while done < count:
         needed, heat_bound = _substeps_needed(model)
@@ -48,7 +48,7 @@ def run_explicit(model: Model, heat: float, count: int, forced: bool) -> tuple[i
 
     model.report.tick_error = 0.0
     for index in range(len(substances)):
-        size = max(model.state.amounts[index, 0], _NEGLIGIBLE * total)
+        size = max(model.state.amounts[index, VALUE], _NEGLIGIBLE * total)
         model.report.tick_error = max(model.report.tick_error, abs(substances[index].error) / size)
     model.state.books[0].substeps = count
     return OK, count
@@ -74,7 +74,7 @@ def _substeps_needed(model: Model) -> tuple[float, float]:
         heating += reaction.energy * reaction.rate
         stiffness += abs(reaction.energy * reaction.warming) / capacity
         for term in kinetics.terms[reaction.first_term : reaction.end_term]:
-            moles = amounts[term.substance, 0]
+            moles = amounts[term.substance, VALUE]
             if moles > 0:
                 consuming = max(consuming, -term.nu * reaction.rate / moles)
                 if (
@@ -111,7 +111,10 @@ def _propose_extents(model: Model, step: float, heat_bound: float) -> None:
     for reaction in reactions:
         clamp = 1.0
         for term in terms[reaction.first_term : reaction.end_term]:
-            largest, moles = substances[term.substance].largest_demand, amounts[term.substance, 0]
+            largest, moles = (
+                substances[term.substance].largest_demand,
+                amounts[term.substance, VALUE],
+            )
             if term.nu * reaction.rate < 0 and largest > moles:
                 clamp = min(clamp, moles / largest)
         reaction.extent = reaction.rate * step * clamp
@@ -121,8 +124,8 @@ def _propose_extents(model: Model, step: float, heat_bound: float) -> None:
 
     scale = heat_bound / abs(absorbed) if abs(absorbed) > heat_bound else 1.0
     for index in range(len(substances)):
-        if substances[index].demand * scale > amounts[index, 0]:
-            scale = amounts[index, 0] / substances[index].demand
+        if substances[index].demand * scale > amounts[index, VALUE]:
+            scale = amounts[index, VALUE] / substances[index].demand
     for reaction in reactions:
         reaction.extent *= scale
     for substance in substances:
@@ -135,8 +138,8 @@ def _apply_extents(model: Model) -> float:
     substances, state = model.matter.substances, model.state
     for index in range(len(substances)):
         # What is asked for to within rounding is exhausted, remainder and all.
-        if substances[index].demand >= state.amounts[index, 0] * (1 - 4e-15):
-            state.amounts[index, 0] = state.amounts[index, 1] = 0.0
+        if substances[index].demand >= state.amounts[index, VALUE] * (1 - 4e-15):
+            state.amounts[index, VALUE] = state.amounts[index, REMAINDER] = 0.0
             substances[index].demand = np.inf
     for term in model.kinetics.terms:
         change = term.nu * model.kinetics.reactions[term.reaction].extent

@@ -9,6 +9,8 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, padded_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.integration.linear import subtract_multiple
+from wardian.solvers.numerics.summation import REMAINDER, VALUE
 from wardian.solvers.vessel.kinetics import (
     FORWARD,
     Kinetics,
@@ -16,12 +18,13 @@ from wardian.solvers.vessel.kinetics import (
     update_heat_effects,
     update_rates,
 )
-from wardian.solvers.vessel.linear import subtract_multiple
 from wardian.solvers.vessel.phases import hold, settle
 from wardian.solvers.vessel.state import Model, refresh_rates
 from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume
 
 _NUDGE = 1e-7
+# The rows of `chain`.
+TEMPERATURE, _FIRST_COLLIDER = range(2)
 # One entry of ∂R/∂y. In `column`, the unknowns are followed by quantities that depend on them all:
 # the temperature, and each collider's [M].
 SLOPE = np.dtype([("reaction", np.uint32), ("column", np.uint32), ("value", np.float64)])
@@ -40,6 +43,7 @@ class Linearisation(NamedTuple):
     jacobian: Floats
     """∂(dy/dt)/∂y on (unknown, column). Those of dependent quantities are folded into the rest."""
     offset: Floats
+    """The nudge of a finite difference."""
     trial: Floats
     """Amounts that are being tried, as pairs."""
 
@@ -47,13 +51,16 @@ class Linearisation(NamedTuple):
 def new_linearisation(kinetics: Kinetics, smooth: bool) -> Linearisation:
     """Unless the rates are smooth, every one is taken to depend on every unknown."""
     substances, reactions = len(kinetics.efficiencies), len(kinetics.reactions)
-    chain = padded_zeros(1 + len(kinetics.colliders), substances + 1)
-    chain[1:, :substances] = kinetics.efficiencies.T
-    first = chain.shape[1]
+    chain = padded_zeros(_FIRST_COLLIDER + len(kinetics.colliders), substances + 1)
+    chain[_FIRST_COLLIDER:, :substances] = kinetics.efficiencies.T
+    first_dependent = chain.shape[1]
     if smooth:
         slopes = kinetics.gas_slots[["reaction", "substance"]].tolist()
-        slopes += [(j, first) for j in range(reactions)]
-        slopes += [(j, first + 1 + c) for c, j in enumerate(kinetics.colliders["reaction"])]
+        slopes += [(j, first_dependent + TEMPERATURE) for j in range(reactions)]
+        slopes += [
+            (j, first_dependent + _FIRST_COLLIDER + c)
+            for c, j in enumerate(kinetics.colliders["reaction"])
+        ]
     else:
         slopes = [(j, k) for k in range(substances + 1) for j in range(reactions)]
     terms = kinetics.terms[["substance", "nu"]].tolist()
@@ -65,13 +72,13 @@ def new_linearisation(kinetics: Kinetics, smooth: bool) -> Linearisation:
         if nu
     ]
     return Linearisation(
-        np.zeros(reactions),
-        np.array([(*slope, 0.0) for slope in slopes], SLOPE),
-        np.array(shares, SHARE),
-        chain,
-        padded_zeros(substances + 1, first + len(chain)),
-        padded_zeros(substances + 1),
-        np.zeros((substances, 2)),
+        rates=np.zeros(reactions),
+        slopes=np.array([(*slope, 0.0) for slope in slopes], SLOPE),
+        shares=np.array(shares, SHARE),
+        chain=chain,
+        jacobian=padded_zeros(substances + 1, first_dependent + len(chain)),
+        offset=padded_zeros(substances + 1),
+        trial=np.zeros((substances, 2)),
     )
 
 
@@ -82,14 +89,17 @@ def find_phases(model: Model, trial: Floats, heat: float, guess: float) -> float
     if model.setup.isothermal:
         hold(model.matter, trial, books.temperature, model.scratch)
         return float(books.temperature)
-    return settle(model.matter, trial, books.energy[0] + heat, guess)
+    return settle(model.matter, trial, books.energy[VALUE] + heat, guess)
 
 
 @inlined
 def rates_at(model: Model, offset: Floats, trial: Floats, guess: float, trace: float) -> float:
     """Update the rates for the state plus an offset, and return the temperature there."""
     for index in range(len(trial)):
-        trial[index, 0], trial[index, 1] = model.state.amounts[index, 0] + offset[index], 0.0
+        trial[index, VALUE], trial[index, REMAINDER] = (
+            model.state.amounts[index, VALUE] + offset[index],
+            0.0,
+        )
     temperature = find_phases(model, trial, offset[len(trial)], guess)
     update_rates(model.matter, model.kinetics, trial, temperature, trace)
     return temperature
@@ -97,7 +107,7 @@ def rates_at(model: Model, offset: Floats, trial: Floats, guess: float, trace: f
 
 @kernel
 def linearise(model: Model, at: Linearisation, trace: float) -> None:
-    first = at.chain.shape[1]
+    first_dependent = at.chain.shape[1]
     if model.setup.smooth:
         _differentiate(model, at)
     else:
@@ -111,7 +121,7 @@ def linearise(model: Model, at: Linearisation, trace: float) -> None:
     for unknown in range(len(at.jacobian)):
         row = at.jacobian[unknown]
         for dependent in range(len(at.chain)):
-            subtract_multiple(row, at.chain[dependent], -row[first + dependent])
+            subtract_multiple(row, at.chain[dependent], -row[first_dependent + dependent])
 
 
 @inlined
@@ -121,14 +131,14 @@ def _differentiate(model: Model, at: Linearisation) -> None:
     refresh_rates(model)
     update_heat_effects(matter, kinetics, model.state.books[0].temperature)
     _, capacity = energy_and_capacity(matter.substances, amounts)
-    at.chain[0, len(amounts)] = 0.0 if model.setup.isothermal else 1.0 / capacity
+    kelvin_per_joule = 0.0 if model.setup.isothermal else 1.0 / capacity
+    at.chain[TEMPERATURE, len(amounts)] = kelvin_per_joule
     for index in range(len(amounts)):
-        at.chain[0, index] = -matter.substances[index].u * at.chain[0, len(amounts)]
+        at.chain[TEMPERATURE, index] = -matter.substances[index].u * kelvin_per_joule
 
-    per_room, slots = (
-        1.0 / gas_volume(matter.substances, amounts, matter.volume),
-        len(kinetics.gas_slots),
-    )
+    # The slopes are in three runs: by each slot's gas, by the temperature, and by each [M].
+    per_room = 1.0 / gas_volume(matter.substances, amounts, matter.volume)
+    slots = len(kinetics.gas_slots)
     for index in range(slots):
         slot = kinetics.gas_slots[index]
         share = kinetics.reactions[slot.reaction].size * per_room
@@ -140,10 +150,8 @@ def _differentiate(model: Model, at: Linearisation) -> None:
         at.rates[index], at.slopes[slots + index].value = reaction.rate, reaction.warming
     for index in range(len(kinetics.colliders)):
         collider = kinetics.colliders[index]
-        reaction, slope = (
-            kinetics.reactions[collider.reaction],
-            at.slopes[slots + len(at.rates) + index],
-        )
+        reaction = kinetics.reactions[collider.reaction]
+        slope = at.slopes[slots + len(at.rates) + index]
         slope.value = (reaction.forward - reaction.reverse) * collider.per_collider
 
 
@@ -161,7 +169,7 @@ def _nudge(model: Model, at: Linearisation, trace: float) -> None:
     for unknown in range(len(amounts) + 1):
         size = capacity * temperature
         if unknown < len(amounts):
-            size = max(amounts[unknown, 0], trace)
+            size = max(amounts[unknown, VALUE], trace)
             # A phase that is absent can still be made in bulk, and change at once into another.
             for transition in model.matter.transitions:
                 if unknown in (transition.origin, transition.to):

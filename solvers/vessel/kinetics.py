@@ -12,6 +12,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.elementary import ln, power
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.collisions import collide, exponentiate
 from wardian.solvers.vessel.phases import Matter
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, gas_volume, update_potentials
@@ -76,7 +77,7 @@ def update_rates(
     update_potentials(substances, matter.pieces, t)
     room = gas_volume(substances, amounts, matter.volume)
     for index in range(len(substances)):
-        factors[index] = amounts[index, 0] * (substances[index].gas / room)
+        factors[index] = amounts[index, VALUE] * (substances[index].gas / room)
         potentials[index] = substances[index].mu
     for index in range(len(kinetics.powers)):
         entry, factor = kinetics.powers[index], len(substances) + 1 + index
@@ -91,9 +92,8 @@ def update_rates(
     for index in range(count):
         reaction = reactions[index]
         ln_k = reaction.ln_a + reaction.b * ln_t - reaction.theta * (1 / t)
-        ln_inverse_kc = _sum(potentials, slots[index, REVERSE]) - _sum(
-            potentials, slots[index, FORWARD]
-        )
+        products, reactants = slots[index, REVERSE], slots[index, FORWARD]
+        ln_inverse_kc = _sum(potentials, products) - _sum(potentials, reactants)
         constants[index], constants[count + index] = ln_k, ln_k + ln_inverse_kc
         reaction.size = room
     exponentiate(constants)
@@ -105,10 +105,9 @@ def update_rates(
     for index in range(count):
         reaction = reactions[index]
         forward = constants[index] * _product(factors, slots[index, FORWARD])
-        reverse = constants[count + index] = (
-            constants[count + index] if reaction.reversible else 0.0
-        )
-        reverse *= _product(factors, slots[index, REVERSE])
+        if not reaction.reversible:
+            constants[count + index] = 0.0
+        reverse = constants[count + index] * _product(factors, slots[index, REVERSE])
         reaction.forward, reaction.reverse = forward, reverse
         if reaction.gated:
             reaction.size *= _gate(reaction, kinetics.terms, substances, amounts, room, trace)
@@ -155,6 +154,7 @@ def slot_slope(kinetics: Kinetics, slot: Any) -> float:
     own = slots[slot.place]
     slope: float = kinetics.constants[slot.constant] * factors[slot.second] * factors[slot.third]
     for place in range(FEWEST_SLOTS, len(slots)):
+        # A slot beyond the third has its first two as `second` and `third`, and owes the third.
         slope *= factors[slots[place if place != slot.place else FEWEST_SLOTS - 1]]
     first_power = len(kinetics.efficiencies) + 1
     return slope * kinetics.powers[own - first_power].slope if own >= first_power else slope
@@ -169,7 +169,7 @@ def _gate(
     opening, least, least_is_consumed = 1.0, np.inf, False
     reaction.scarcest = NO_SURFACE
     for term in terms[reaction.first_term : reaction.end_term]:
-        moles = amounts[term.substance, 0]
+        moles = amounts[term.substance, VALUE]
         consumed = (term.on_left if onward else term.on_right) != 0
         if substances[term.substance].gas:
             if consumed and moles <= trace:

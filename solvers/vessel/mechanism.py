@@ -105,8 +105,9 @@ def _reactions_of(phase: _Row, tree: _Row) -> Iterator[tuple[_Row, bool]]:
         for section, rule in rules.items():
             if rule not in ("all", "declared-species", "none"):
                 raise ValueError(f"selects reactions by '{rule}', which is not supported")
-            for entry in _section(tree, section) if rule != "none" else ():
-                yield entry, rule == "declared-species"
+            if rule != "none":
+                for entry in _section(tree, section):
+                    yield entry, rule == "declared-species"
 
 
 def _substance(entry: _Row, units: Units) -> _Row:

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
-from wardian.solvers.numerics.summation import total
+from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel import events
-from wardian.solvers.vessel.evaluator import evaluate, measure
-from wardian.solvers.vessel.state import State
+from wardian.solvers.vessel.evaluator import Measures, evaluate, measure
+from wardian.solvers.vessel.state import State, books_of
 from wardian.solvers.vessel.tables import Tables
 
 TOLERANCE = 1e-10
@@ -26,7 +26,12 @@ class Outputs:
         self, whole: Tables, active: Tables, state: State, time: Callable[[], float]
     ) -> None:
         self._whole, self._active, self._state, self._time = whole, active, state, time
-        self.events = np.zeros((0, 3), np.int64)
+        # A live view of each book; of a running total, its value.
+        self._entries = {
+            name: entry[..., VALUE] if entry.ndim else entry
+            for name, entry in books_of(state).items()
+        }
+        self.events = np.zeros(0, events.EVENT)
         self.substances = sorted(whole.index)
         self.reactions = _as_numbered(step.name for step in whole.chemistry.steps)
         self._reaction_order = _places(
@@ -38,9 +43,9 @@ class Outputs:
         )
         # Where in the state each listed amount is. What cannot form reads the 0 at its end.
         self._listed = np.array(
-            [2 * active.index[n] if n in active.index else -1 for n in self.substances]
+            [2 * active.index[n] + VALUE if n in active.index else -1 for n in self.substances]
         )
-        self._initial = self._stocks()
+        self._initial = self._stocks(self.measured())
 
     def amounts(self) -> Floats:
         """In the order of the whole tables."""
@@ -48,29 +53,34 @@ class Outputs:
         amounts[self._active_substances] = self._state.amounts
         return amounts
 
+    def add_events(self, drafts: Array) -> None:
+        # As plain words, since NumPy takes many times longer to join records.
+        words = np.concatenate([self.events.view(np.int64), drafts.view(np.int64)])
+        self.events = words.view(events.EVENT)
+
     def evaluated(self, amounts: Floats, temperature: float) -> Array:
         return np.asarray(evaluate(self._whole, amounts, temperature)[self._reaction_order])
 
-    def measured(self) -> tuple[float, float, float, float]:
+    def measured(self) -> Measures:
         return measure(self._active.packed_matter, self._state.amounts, self._book("temperature"))
 
     def budgets(self) -> dict[str, Budget]:
-        heat = {"heat": self._book("heat")}
+        heat, measures = {"heat": self._book("heat")}, self.measured()
         return {
             name: Budget(
                 initial=self._initial[name],
                 stock=stock,
                 flows=heat if name == "energy" else {},
                 tolerance=TOLERANCE,
-                scale=self.measured()[3] if name == "energy" else None,
+                scale=measures.energy_scale if name == "energy" else None,
             )
-            for name, stock in self._stocks().items()
+            for name, stock in self._stocks(measures).items()
         }
 
     @functools.cached_property
     def variables(self) -> dict[str, Variable]:
         def book(name: str, kind: type = float) -> Callable[[], ArrayLike]:
-            entry = self._state.books[name].reshape(-1)[:1].reshape(())
+            entry = self._entries[name]
             return lambda: entry if kind is float else entry.astype(kind)
 
         def of_reactions(name: str) -> Callable[[], ArrayLike]:
@@ -78,8 +88,8 @@ class Outputs:
 
         on_tick: dict[str, tuple[str, str, Callable[[], ArrayLike]]] = {
             "time": ("s", "time of the chemistry", self._time),
-            "pressure": ("Pa", "pressure", lambda: self.measured()[0]),
-            "entropy": ("J K-1", "entropy", lambda: self.measured()[1]),
+            "pressure": ("Pa", "pressure", lambda: self.measured().pressure),
+            "entropy": ("J K-1", "entropy", lambda: self.measured().entropy),
             "substeps": ("1", "substeps in the tick", book("substeps", np.int64)),
             "mass_drift": ("1", "relative change of mass in the tick", book("mass_drift")),
             "reaction_heat": ("J", "heat released by reactions so far", book("reaction_heat")),
@@ -100,12 +110,14 @@ class Outputs:
             "extent": Variable(by_reaction, "mol", "extent so far", self._extents),
             "rate": Variable(by_reaction, "mol s-1", "net rate", of_reactions("rate")),
             "ln_q_over_k": Variable(by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k")),
-            "event_tick": Variable(("event",), "1", "tick of the event", lambda: self.events[:, 0]),
+            "event_tick": Variable(
+                ("event",), "1", "tick of the event", lambda: self.events["tick"]
+            ),
             "event_kind": Variable(
                 ("event",),
                 "1",
                 "kind of event",
-                lambda: np.array(events.KINDS, object)[self.events[:, 1]],
+                lambda: np.array(events.KINDS, object)[self.events["kind"]],
             ),
             "event_subject": Variable(
                 ("event",), "1", "its reaction or transition", self._subjects
@@ -113,27 +125,27 @@ class Outputs:
         }
 
     def _book(self, name: str) -> float:
-        return float(self._state.books[name].flat[0])
+        return float(self._entries[name])
 
-    def _stocks(self) -> dict[str, float]:
-        whole, moles = self._whole, self.amounts()[:, 0]
+    def _stocks(self, measures: Measures) -> dict[str, float]:
+        whole, moles = self._whole, self.amounts()[:, VALUE]
         elements = zip(whole.elements, whole.atoms, strict=True)
         return {
             "mass": total(whole.matter.substances["molar_mass"] * moles),
             **{f"element_{symbol}": total(atoms * moles) for symbol, atoms in elements},
-            "energy": self.measured()[2],
+            "energy": measures.energy,
         }
 
     def _extents(self) -> Floats:
         extents = np.zeros(len(self.reactions))
-        extents[self._active_reactions] = self._state.extents[:, 0]
+        extents[self._active_reactions] = self._state.extents[:, VALUE]
         return extents
 
     def _subjects(self) -> Array:
         chemistry = self._active.chemistry
         names = [step.name for step in chemistry.steps] + [c.name for c in chemistry.changes]
-        skipped = np.where(self.events[:, 1] >= events.BEGAN, len(chemistry.steps), 0)
-        return np.asarray(np.array(names, object)[self.events[:, 2] + skipped])
+        skipped = np.where(self.events["kind"] >= events.BEGAN, len(chemistry.steps), 0)
+        return np.asarray(np.array(names, object)[self.events["subject"] + skipped])
 
 
 def _as_numbered(names: Iterable[str]) -> list[str]:

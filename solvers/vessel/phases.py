@@ -11,7 +11,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.elementary import exp
-from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
 from wardian.solvers.vessel.thermo import (
     GAS_CONSTANT,
@@ -28,6 +28,7 @@ TRANSITION = np.dtype(
     + [(name, np.float64) for name in ("temperature", "vapour_before")]
 )
 _MOST_ITERATIONS = 100
+_PASSES_OVER_VAPOURS = 6
 
 
 class Matter(NamedTuple):
@@ -59,8 +60,8 @@ def settle(matter: Matter, amounts: Floats, energy: float, guess: float) -> floa
         if energy <= unbegun + slack:
             break
         for saturation in transitions[matter.fixed :]:
-            saturation.vapour_before = amounts[saturation.to, 0]
-        moved = amounts[above.origin, 0]
+            saturation.vapour_before = amounts[saturation.to, VALUE]
+        moved = amounts[above.origin, VALUE]
         _transfer(amounts, above.origin, above.to, np.inf)
         passed += 1
         complete, _ = _energy_at(matter, amounts, above.temperature, passed)
@@ -68,7 +69,7 @@ def settle(matter: Matter, amounts: Floats, energy: float, guess: float) -> floa
             # On the plateau, the state lies on the line between its two ends.
             back = (complete - energy) / (complete - unbegun)
             for saturation in transitions[matter.fixed :]:
-                excess = back * (amounts[saturation.to, 0] - saturation.vapour_before)
+                excess = back * (amounts[saturation.to, VALUE] - saturation.vapour_before)
                 _transfer(
                     amounts, saturation.to, _condensate(matter, amounts, saturation, passed), excess
                 )
@@ -83,23 +84,23 @@ def hold(matter: Matter, amounts: Floats, temperature: float, scratch: Floats) -
     if len(matter.transitions) == 0:
         return 0.0
     for index in range(len(amounts)):
-        scratch[index] = amounts[index, 0]
+        scratch[index] = amounts[index, VALUE]
     passed = _sort_phases(matter, amounts, temperature, np.nextafter(temperature, np.inf))
     _energy_at(matter, amounts, temperature, passed)
     latent = 0.0
     for index in range(len(amounts)):
-        latent += (amounts[index, 0] - scratch[index]) * matter.substances[index].u
+        latent += (amounts[index, VALUE] - scratch[index]) * matter.substances[index].u
     return latent
 
 
 @inlined
 def progress(matter: Matter, amounts: Floats, transition: Any) -> tuple[bool, bool]:
     """Whether there is anything below the transition, and anything above it."""
-    below, above = amounts[transition.origin, 0] > 0, amounts[transition.to, 0] > 0
+    below, above = amounts[transition.origin, VALUE] > 0, amounts[transition.to, VALUE] > 0
     if transition.melting != NO_LINK:
-        below |= amounts[matter.transitions[transition.melting].origin, 0] > 0
+        below |= amounts[matter.transitions[transition.melting].origin, VALUE] > 0
     if transition.boiling != NO_LINK:
-        above |= amounts[matter.transitions[transition.boiling].to, 0] > 0
+        above |= amounts[matter.transitions[transition.boiling].to, VALUE] > 0
     return below, above
 
 
@@ -140,11 +141,10 @@ def _solve_between(
         low, high = (temperature, high) if found < energy else (low, temperature)
         better = temperature + (energy - found) / capacity
         if abs(better - temperature) <= tolerance * temperature:
-            return (
-                temperature
-                if len(matter.transitions) > matter.fixed
-                else min(max(better, low), high)
-            )
+            # Vapours have been brought to this temperature, so it must stand.
+            if len(matter.transitions) > matter.fixed:
+                return temperature
+            return min(max(better, low), high)
         if high - low <= 1e-13 * high:
             return temperature if low > COLDEST and high < HOTTEST else np.nan
         temperature = better if low < better < high else 0.5 * (low + high)
@@ -163,17 +163,18 @@ def _energy_at(
     update_potentials(substances, matter.pieces, temperature)
     latent_capacity = 0.0
     # Two vapours affect each other slightly, through the room that their liquids leave.
-    for _ in range(1 if len(saturations) == 1 else 6):
+    passes = _PASSES_OVER_VAPOURS if len(saturations) > 1 else 1
+    for _ in range(passes):
         latent_capacity = 0.0
         for saturation in saturations:
             index = _condensate(matter, amounts, saturation, passed)
             condensed, gas = substances[index], substances[saturation.to]
             concentration = exp(condensed.mu - gas.mu)
             room = gas_volume(substances, amounts, matter.volume)
-            lacking = concentration * room - amounts[saturation.to, 0]
+            lacking = concentration * room - amounts[saturation.to, VALUE]
             swelling = concentration * condensed.molar_volume
             lacking = lacking / (1.0 - swelling) if swelling < 1.0 else np.inf
-            if lacking < amounts[index, 0]:
+            if lacking < amounts[index, VALUE]:
                 latent = (gas.u - condensed.u) / temperature
                 latent_capacity += concentration * room * latent * latent / GAS_CONSTANT
             _transfer(amounts, index, saturation.to, lacking)
@@ -184,7 +185,7 @@ def _energy_at(
 @inlined
 def _condensate(matter: Matter, amounts: Floats, saturation: Any, passed: int) -> int:
     """Below the melting point, the vapour stands over the solid."""
-    if saturation.melting >= passed and amounts[saturation.origin, 0] == 0:
+    if saturation.melting >= passed and amounts[saturation.origin, VALUE] == 0:
         return int(matter.transitions[saturation.melting].origin)
     return int(saturation.origin)
 
@@ -192,12 +193,12 @@ def _condensate(matter: Matter, amounts: Floats, saturation: Any, passed: int) -
 @kernel
 def _transfer(amounts: Floats, origin: int, to: int, moles: float) -> None:
     """Move moles either way, or all that there is with its remainder."""
-    if moles < 0 and moles < amounts[origin, 0]:
+    if moles < 0 and moles < amounts[origin, VALUE]:
         origin, to, moles = to, origin, -moles
-    if moles >= amounts[origin, 0]:
-        accumulate(amounts[to], amounts[origin, 0])
-        accumulate(amounts[to], amounts[origin, 1])
-        amounts[origin, 0] = amounts[origin, 1] = 0.0
+    if moles >= amounts[origin, VALUE]:
+        accumulate(amounts[to], amounts[origin, VALUE])
+        accumulate(amounts[to], amounts[origin, REMAINDER])
+        amounts[origin, VALUE] = amounts[origin, REMAINDER] = 0.0
     else:
         accumulate(amounts[to], moles)
         accumulate(amounts[origin], -moles)

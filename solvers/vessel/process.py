@@ -10,6 +10,7 @@ from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Process, Refusal, Variable
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
@@ -18,10 +19,19 @@ from wardian.solvers.vessel import checks, tick
 from wardian.solvers.vessel.chemistry import gather_chemistry
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig
 from wardian.solvers.vessel.evaluator import Evaluation
-from wardian.solvers.vessel.events import most_events
+from wardian.solvers.vessel.events import EVENT, most_events
 from wardian.solvers.vessel.implicit import new_workspace
 from wardian.solvers.vessel.outputs import Outputs
-from wardian.solvers.vessel.state import INTEGRATORS, NOBODY, OK, REPORT, SETUP, Model, new_state
+from wardian.solvers.vessel.state import (
+    INTEGRATORS,
+    NOBODY,
+    OK,
+    REPORT,
+    SETUP,
+    Model,
+    books_of,
+    new_state,
+)
 from wardian.solvers.vessel.tables import Tables
 
 _TICKS_AT_ONCE = 4096
@@ -42,8 +52,8 @@ class Vessel(Process[VesselConfig]):
         inputs = self.inputs
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
         temperature, self._outside = self._temperatures()
-        chemistry, substances = gather_chemistry(config, inputs)
-        self.config = config.model_copy(update={"substances": substances})
+        chemistry, rows = gather_chemistry(config, inputs)
+        self.config = config.model_copy(update={"substances": rows})
         self._whole = Tables(chemistry, config.volume)
         checks.check_fits(self._whole, inputs)
         inputs.check()
@@ -52,47 +62,60 @@ class Vessel(Process[VesselConfig]):
         self._warn_of_idle_settings()
 
         tables = self._tables = Tables(chemistry.within_reach(config.charge), config.volume)
-        sizes = len(tables.index), len(tables.chemistry.steps)
-        self._state = new_state(*sizes)
+        substances, reactions = len(tables.index), len(tables.chemistry.steps)
+        self._state = new_state(substances, reactions)
         self._state.amounts[:] = tables.amounts(config.charge)
-        self._state.books["temperature"] = temperature
+        self._books = books_of(self._state)
+        self._books["temperature"][...] = temperature
         setup, self._report = self._setup(), np.zeros((), REPORT)
         self._report["extrapolated"] = NOBODY
         seconds = float(setup["seconds"])
         self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds)
-        self._state.books["energy"][0, 0] = self._outputs.measured()[2]
-        spare_events = most_events(sizes[1], len(tables.chemistry.changes))
-        self._drafts = np.zeros((spare_events + _EVENTS_AT_ONCE, 3), np.int64)
-        inputs.reserve(24 * sizes[0] * (sizes[0] + (0 if tables.smooth else 10 * sizes[1])))
+        self._books["energy"][VALUE] = self._outputs.measured().energy
+        spare_events = most_events(reactions, len(tables.chemistry.changes))
+        self._drafts = np.zeros(spare_events + _EVENTS_AT_ONCE, EVENT)
+        inputs.reserve(24 * substances * (substances + (0 if tables.smooth else 10 * reactions)))
         model = Model(
-            tables.matter, tables.kinetics, self._state, setup, self._report, np.zeros(sizes[0])
+            matter=tables.matter,
+            kinetics=tables.kinetics,
+            state=self._state,
+            setup=setup,
+            report=self._report,
+            scratch=np.zeros(substances),
         )
-        self._forcing = np.zeros(_TICKS_AT_ONCE), np.zeros(_TICKS_AT_ONCE)
-        scratch = new_state(*sizes), new_workspace(tables)
-        self._batch = pack(tick.Batch(model, *scratch, *self._forcing, self._drafts, spare_events))
+        self._heat_by_tick = np.zeros(_TICKS_AT_ONCE)
+        self._outside_by_tick = np.zeros(_TICKS_AT_ONCE)
+        batch = tick.Batch(
+            model=model,
+            before=new_state(substances, reactions),
+            workspace=new_workspace(tables),
+            heat=self._heat_by_tick,
+            outside=self._outside_by_tick,
+            events=self._drafts,
+            spare=spare_events,
+        )
+        self._batch = pack(batch)
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
-        end, ending, news = first + count, OK, False
-        while first < end and ending == OK:
+        end, refusal, news = first + count, None, False
+        while first < end and refusal is None:
             ticks = min(end - first, _TICKS_AT_ONCE)
-            self._heat.fill(self._forcing[0], first, ticks)
-            self._outside.fill(self._forcing[1], first, ticks)
-            taken, ending, drafted, news = self._kernel(self._batch, first, ticks)
-            if drafted:
-                self._outputs.events = np.concatenate(
-                    [self._outputs.events, self._drafts[:drafted]]
-                )
+            self._heat.fill(self._heat_by_tick, first, ticks)
+            self._outside.fill(self._outside_by_tick, first, ticks)
+            taken, news = self._kernel(self._batch, first, ticks)
             first += taken
+            if news:
+                report = self._report[()]
+                if report["events"]:
+                    self._outputs.add_events(self._drafts[: report["events"]])
+                if report["ending"] != OK:
+                    refusal = Refusal(first, checks.reason_for(report, self._tables))
         if news:
             self._warn_of_accuracy()
-        return (
-            None
-            if ending == OK
-            else Refusal(first, checks.reason_for(ending, self._report[()], self._tables))
-        )
+        return refusal
 
     @functools.cached_property
-    def _kernel(self) -> Callable[..., tuple[int, int, int, bool]]:
+    def _kernel(self) -> Callable[..., tuple[int, bool]]:
         return specialised(tick.take_ticks, self._batch, 0, 0)
 
     def evaluate(
@@ -100,7 +123,7 @@ class Vessel(Process[VesselConfig]):
     ) -> dict[str, Evaluation]:
         """Each reaction as the vessel stands, or at another temperature or with other contents."""
         if temperature is None:
-            temperature = float(self._state.books["temperature"][0])
+            temperature = float(self._books["temperature"])
         self.inputs.require("temperature", temperature, COLDEST, HOTTEST)
         amounts = self._outputs.amounts()
         if moles is not None:
@@ -110,7 +133,7 @@ class Vessel(Process[VesselConfig]):
                     "charge", name, f"is not in this vessel; {suggest(name, self._whole.index)}"
                 )
             amounts = self._whole.amounts(given)
-        charge = dict(zip(self._whole.index, amounts[:, 0].tolist(), strict=True))
+        charge = dict(zip(self._whole.index, amounts[:, VALUE].tolist(), strict=True))
         checks.check_charge(
             self._whole, charge, float(temperature), self.config.extrapolate, self.inputs
         )
@@ -135,7 +158,7 @@ class Vessel(Process[VesselConfig]):
         books = state.books.view(np.float64)
         return {
             "amounts": state.amounts,
-            "extents": state.extents,
+            "extents": np.column_stack([state.extents, state.running]),
             "books": books,
             "events": self._outputs.events,
         }
@@ -187,7 +210,7 @@ class Vessel(Process[VesselConfig]):
 
     def _warn_of_accuracy(self) -> None:
         report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"
-        if self._state.books[0]["scaled_ticks"]:
+        if self._books["scaled_ticks"]:
             fault = "64 substeps were too few, so the result conserves but may be wrong"
             self.inputs.warn("integrator", f"{fault}; {remedy}")
         elif report["worst_error"] > tick.MOST_ERROR:

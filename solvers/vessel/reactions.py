@@ -1,11 +1,11 @@
 """Reactions, checked, balanced and complete."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wardian.solvers.chemistry.equation import ANY_GAS, Equation, parse_equation
+from wardian.solvers.chemistry.stoichiometry import imbalances
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.vessel.config import Rate, Reaction
@@ -25,25 +25,43 @@ class Arrhenius(NamedTuple):
     activation: float
 
 
-@dataclass(frozen=True, order=True)
-class Step:
-    """A reaction. Ordered by physical definition, and the id last."""
+class Broadening(NamedTuple):
+    """Troe's A, T3, T1 and T2."""
 
+    weight: float
+    t3: float
+    t1: float
+    t2: float
+
+
+class ThirdBody(NamedTuple):
+    default_efficiency: float
+    efficiencies: Mapping[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """A reaction."""
+
+    name: str
     participants: tuple[Participant, ...]
     reversible: bool
     rate: Arrhenius
     factor: float
     on_activities: bool
     surface: float
-    collisions: tuple[float, ...]
-    """Empty, or the default efficiency of a third body."""
-    low: tuple[float, ...]
-    troe: tuple[float, ...]
-    """Empty, or A, T3, T1 and T2."""
-    efficiency_values: tuple[float, ...]
-    """For the order alone, which must not depend on names."""
-    name: str
-    efficiencies: Mapping[str, float] = field(compare=False)
+    third_body: ThirdBody | None
+    low: Arrhenius | None
+    """The low-pressure limit, if the rate falls off."""
+    troe: Broadening | None
+
+    def canonical_order(self) -> tuple[Any, ...]:
+        """A key that sorts by physical definition, and by the id last."""
+        body = self.third_body
+        law = self.reversible, self.rate, self.factor, self.on_activities, self.surface
+        collisions = [body.default_efficiency] if body else [], self.low or (), self.troe or ()
+        efficiencies = sorted(body.efficiencies.values()) if body else []
+        return self.participants, law, collisions, efficiencies, self.name
 
 
 def patched(base: Mapping[str, Any], patch: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,28 +85,27 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
                 participants.append(Participant(species, *sides, orders.get(substance, 0.0)))
         if len(participants) < len({*orders, *equation.right}):
             return None
-        _check_balance(participants)
+        _check_balance(equation, participants)
     except ValueError as error:
         inputs.problem(f"{key}.equation", row.equation, str(error))
         return None
     try:
         _check_rate_law(row, equation, participants)
-        default, efficiencies = _third_bodies(row, equation)
+        third_body = _third_body(row, equation)
+        efficiencies = third_body.efficiencies if third_body else {}
         known = [shelf.knows(f"{key}.efficiencies", NO_VALUE, other) for other in efficiencies]
         low, troe = _falloff(row)
         step = Step(
-            tuple(sorted(participants)),
-            equation.reversible,
-            _arrhenius("rate", row.rate),
-            1.0 if row.factor is None else row.factor,
-            row.basis != "concentration",
-            row.surface or 0.0,
-            default,
-            low,
-            troe,
-            tuple(sorted(efficiencies.values())),
-            name,
-            efficiencies,
+            name=name,
+            participants=tuple(sorted(participants)),
+            reversible=equation.reversible,
+            rate=_arrhenius("rate", row.rate),
+            factor=1.0 if row.factor is None else row.factor,
+            on_activities=row.basis != "concentration",
+            surface=row.surface or 0.0,
+            third_body=third_body,
+            low=low,
+            troe=troe,
         )
     except ValueError as error:
         inputs.problem(key, row.equation, str(error))
@@ -96,18 +113,10 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
     return step if all(known) else None
 
 
-def _check_balance(participants: list[Participant]) -> None:
-    faults = []
-    for symbol in sorted({symbol for p in participants for symbol, _ in p.species.atoms}):
-        counts = [(dict(p.species.atoms).get(symbol, 0.0), p) for p in participants]
-        left, right = (
-            math.fsum(c * p.left for c, p in counts),
-            math.fsum(c * p.right for c, p in counts),
-        )
-        if abs(left - right) > 1e-14 * left:
-            faults.append(f"{symbol} is {left:.15g} on the left and {right:.15g} on the right")
-    if faults:
-        raise ValueError(f"is not balanced: {', and '.join(faults)}; mend the coefficients")
+def _check_balance(equation: Equation, participants: list[Participant]) -> None:
+    atoms = {p.species.name: dict(p.species.atoms) for p in participants}
+    if faults := ", and ".join(map(str, imbalances(equation, atoms))):
+        raise ValueError(f"is not balanced: {faults}; mend the coefficients")
     if all(p.left == p.right for p in participants):
         raise ValueError("changes nothing; mend it or remove the row")
 
@@ -126,7 +135,7 @@ def _check_rate_law(row: Reaction, equation: Equation, participants: list[Partic
             raise ValueError(f"would have a negative reverse order in {p.species.name}; {remedy}")
 
 
-def _third_bodies(row: Reaction, equation: Equation) -> tuple[tuple[float, ...], dict[str, float]]:
+def _third_body(row: Reaction, equation: Equation) -> ThirdBody | None:
     said = (
         {True: ANY_GAS, False: ""}[row.third_body]
         if isinstance(row.third_body, bool)
@@ -140,23 +149,22 @@ def _third_bodies(row: Reaction, equation: Equation) -> tuple[tuple[float, ...],
     if body != ANY_GAS and (row.efficiencies or row.default_efficiency is not None):
         raise ValueError("has efficiencies but no third body M; add it, or remove them")
     if body is None:
-        return (), {}
+        return None
     if body != ANY_GAS:
-        return (0.0,), {body: 1.0}
-    return (
-        1.0 if row.default_efficiency is None else row.default_efficiency,
-    ), row.efficiencies or {}
+        return ThirdBody(0.0, {body: 1.0})
+    default = 1.0 if row.default_efficiency is None else row.default_efficiency
+    return ThirdBody(default, row.efficiencies or {})
 
 
-def _falloff(row: Reaction) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def _falloff(row: Reaction) -> tuple[Arrhenius | None, Broadening | None]:
     if row.falloff is None:
-        return (), ()
+        return None, None
     low, troe = _arrhenius("falloff.low", row.falloff.low), row.falloff.troe
     if troe is None:
-        return low, ()
+        return low, None
     if troe.A is None or troe.T3 is None or troe.T1 is None:
         raise ValueError("needs A, T3 and T1 in `falloff.troe`; add what is missing")
-    return low, (troe.A, troe.T3, troe.T1, troe.T2 or 0.0)
+    return low, Broadening(troe.A, troe.T3, troe.T1, troe.T2 or 0.0)
 
 
 def _arrhenius(key: str, rate: Rate | None) -> Arrhenius:

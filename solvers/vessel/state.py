@@ -6,15 +6,15 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.numerics.summation import VALUE, accumulate
 from wardian.solvers.vessel.kinetics import Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter, hold, settle
 from wardian.solvers.vessel.thermo import gas_volume
 
-# The first three are pairs of value and remainder. `step` is the implicit integrator's next.
+# The first three are pairs of value and remainder. `next_step` is the implicit integrator's, in s.
 BOOKS = np.dtype(
     [(name, np.float64, 2) for name in ("energy", "heat", "reaction_heat")]
-    + [(name, np.float64) for name in ("temperature", "substeps", "mass_drift", "step")]
+    + [(name, np.float64) for name in ("temperature", "substeps", "mass_drift", "next_step")]
     + [(name, np.float64) for name in ("scaled_ticks", "implicit_ticks", "element_correction")]
 )
 INTEGRATORS = ("auto", "explicit", "implicit")
@@ -32,10 +32,12 @@ SETUP = np.dtype(
 # How a part of a tick ends. From OUT_OF_RANGE on, the tick is refused.
 OK, TOO_FEW, OUT_OF_RANGE, NO_TEMPERATURE, NO_ROOM, NOT_FINITE, DRIFT, EVENTS, STUCK = range(9)
 NOBODY = -1
+# `ending` and `events` tell how a call's ticks ended, and how many events they drafted.
 # A refusal concerns `subject` and `value`. `extrapolated` is a gas that left its range.
 # In this tick, an amount up to `trace` counts as nothing.
 REPORT = np.dtype(
-    [(name, np.int64) for name in ("subject", "extrapolated", "rates_are_current")]
+    [(name, np.int64) for name in ("ending", "events", "subject", "extrapolated")]
+    + [("rates_are_current", np.int64)]
     + [(name, np.float64) for name in ("value", "tick_error", "worst_error", "trace")]
 )
 
@@ -47,8 +49,11 @@ class State(NamedTuple):
     amounts: Floats
     """Value and remainder, by substance."""
     extents: Floats
-    """Value, remainder and whether it is running, by reaction."""
+    """Value and remainder, by reaction."""
+    running: Floats
+    """1 for a reaction that has started and not yet exhausted a reagent, else 0."""
     books: Array
+    """One `BOOKS` record."""
 
 
 class Model(NamedTuple):
@@ -62,10 +67,15 @@ class Model(NamedTuple):
 
 
 def new_state(substances: int, reactions: int) -> State:
-    ends = np.cumsum([2 * substances, 3 * reactions, BOOKS.itemsize // 8])
+    ends = np.cumsum([2 * substances, 2 * reactions, reactions, BOOKS.itemsize // 8])
     whole = np.zeros(ends[-1] + 1)
-    amounts, extents, books, _ = np.split(whole, ends)
-    return State(whole, amounts.reshape(-1, 2), extents.reshape(-1, 3), books.view(BOOKS))
+    amounts, extents, running, books, _ = np.split(whole, ends)
+    return State(whole, amounts.reshape(-1, 2), extents.reshape(-1, 2), running, books.view(BOOKS))
+
+
+def books_of(state: State) -> dict[str, Floats]:
+    """A live view of each of the books: one number, or a value and its remainder."""
+    return {name: state.books.reshape(())[name] for name in BOOKS.names or ()}
 
 
 @inlined
@@ -92,7 +102,7 @@ def apply_heat(model: Model, applied: float, absorbed: float) -> int:
         add_heat(books, absorbed + hold(matter, amounts, books.temperature, model.scratch))
     else:
         add_heat(books, applied)
-        books.temperature = settle(matter, amounts, books.energy[0], books.temperature)
+        books.temperature = settle(matter, amounts, books.energy[VALUE], books.temperature)
     if not books.temperature > 0:
         return NO_TEMPERATURE
     if not gas_volume(matter.substances, amounts, matter.volume) > 0:
@@ -108,7 +118,7 @@ def check_ranges(model: Model) -> int:
     substances, report, concerned = model.matter.substances, model.report, model.scratch
     refresh_rates(model)
     for index in range(len(substances)):
-        concerned[index] = model.state.amounts[index, 0]
+        concerned[index] = model.state.amounts[index, VALUE]
     for term in model.kinetics.terms:
         reaction = model.kinetics.reactions[term.reaction]
         if (reaction.forward + reaction.reverse) * reaction.size > 0:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardian.solvers.chemistry.formula import KILOGRAMS_PER_MOLE, parse_formula
 from wardian.solvers.contract.inputs import Inputs
@@ -17,18 +17,41 @@ from wardian.solvers.vessel.thermo import GAS_CONSTANT
 ONE_BAR = 1e5
 
 
+class Fit(NamedTuple):
+    """One piece, from `low` to `high` in K, with the coefficients of `thermo.PIECE`."""
+
+    low: float
+    high: float
+    a0: float
+    a1: float
+    a2: float
+    a3: float
+    a4: float
+    e: float
+    enthalpy: float
+    entropy: float
+
+
 @dataclass(frozen=True, order=True)
 class Species:
     """Ordered by physical definition, and the name last."""
 
     phase: str
     atoms: tuple[tuple[str, float], ...]
-    pieces: tuple[tuple[float, ...], ...]
-    """From, to, and the coefficients of `thermo.PIECE` in its order."""
+    pieces: tuple[Fit, ...]
     molar_volume: float
     reference_pressure: float
     name: str
     imported: bool = field(compare=False)
+
+    @property
+    def low(self) -> float:
+        """Where its fit begins, in K."""
+        return self.pieces[0].low
+
+    @property
+    def high(self) -> float:
+        return self.pieces[-1].high
 
     @property
     def molar_mass(self) -> float:
@@ -85,15 +108,14 @@ class Shelf:
         phase = row.phase or "gas"
         if (row.molar_volume is None) != (phase == "gas"):
             raise ValueError("a liquid or solid needs a `molar_volume`, and a gas has none")
-        volume, pressure = row.molar_volume or 0.0, row.reference_pressure or ONE_BAR
         return Species(
-            phase,
-            tuple(atoms.items()),
-            _pieces(row),
-            volume,
-            pressure,
-            name,
-            imported and not own_fit,
+            phase=phase,
+            atoms=tuple(atoms.items()),
+            pieces=_pieces(row),
+            molar_volume=row.molar_volume or 0.0,
+            reference_pressure=row.reference_pressure or ONE_BAR,
+            name=name,
+            imported=imported and not own_fit,
         )
 
 
@@ -101,27 +123,38 @@ def _given(row: Substance) -> dict[str, Any]:
     return {key: value for key, value in row if value is not None}
 
 
-def _pieces(row: Substance) -> tuple[tuple[float, ...], ...]:
+def _pieces(row: Substance) -> tuple[Fit, ...]:
     if (row.shomate is None) == (row.nasa7 is None):
         raise ValueError("needs thermodynamics: give either `shomate` or `nasa7`")
     pieces = row.shomate or row.nasa7 or ()
-    if any(low >= high for low, high in (piece.range for piece in pieces)) or any(
-        lower.range[1] != upper.range[0] for lower, upper in pairwise(pieces)
-    ):
-        ranges = [list(piece.range) for piece in pieces]
+    ranges = [list(piece.range) for piece in pieces]
+    ascend = all(low < high for low, high in ranges)
+    meet = all(end == start for (_, end), (start, _) in pairwise(ranges))
+    if not (ascend and meet):
         raise ValueError(
             f"has the ranges {ranges}; each must ascend, and start where the last ends"
         )
     return tuple(map(_from_shomate if row.shomate else _from_nasa, pieces))
 
 
-def _from_nasa(piece: Piece) -> tuple[float, ...]:
+def _from_nasa(piece: Piece) -> Fit:
     if len(piece.coefficients) != 7:
         raise ValueError("has a `nasa7` piece of 8 coefficients; give 7")
-    return (*piece.range, *piece.coefficients[:5], 0.0, *piece.coefficients[5:])
+    a0, a1, a2, a3, a4, enthalpy, entropy = piece.coefficients
+    return Fit(*piece.range, a0, a1, a2, a3, a4, e=0.0, enthalpy=enthalpy, entropy=entropy)
 
 
-def _from_shomate(piece: Piece) -> tuple[float, ...]:
+def _from_shomate(piece: Piece) -> Fit:
     """Shomate's t is T/1000, and its enthalpy is in kJ."""
     a, b, c, d, e, f, g = (number / GAS_CONSTANT for number in piece.coefficients[:7])
-    return (*piece.range, a, b / 1e3, c / 1e6, d / 1e9, 0.0, e * 1e6, f * 1e3, g - a * ln(1e3))
+    return Fit(
+        *piece.range,
+        a0=a,
+        a1=b / 1e3,
+        a2=c / 1e6,
+        a3=d / 1e9,
+        a4=0.0,
+        e=e * 1e6,
+        enthalpy=f * 1e3,
+        entropy=g - a * ln(1e3),
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.elementary import ln
+from wardian.solvers.numerics.summation import VALUE
 
 GAS_CONSTANT = 8.31446261815324  # J/(mol K)
 STANDARD_TEMPERATURE = 298.15
@@ -28,6 +29,8 @@ SUBSTANCE = np.dtype(
     # Scratch for a substep.
     + [(name, np.float64) for name in ("demand", "largest_demand", "flow", "error")]
 )
+# The largest jump between a substance's pieces, as h/RT or s/R.
+JUMP = np.dtype([("height", np.float64), ("temperature", np.float64)])
 
 
 @inlined
@@ -85,23 +88,23 @@ def energy_and_capacity(substances: Array, amounts: Floats) -> tuple[float, floa
     """U = Σ n·u and Cv = Σ n·cv, at the temperature of the last update."""
     energy, capacity = 0.0, 0.0
     for index in range(len(substances)):
-        energy += amounts[index, 0] * substances[index].u
-        capacity += amounts[index, 0] * substances[index].cv
+        energy += amounts[index, VALUE] * substances[index].u
+        capacity += amounts[index, VALUE] * substances[index].cv
     return energy, capacity
 
 
 @inlined
 def gas_volume(substances: Array, amounts: Floats, volume: float) -> float:
     for index in range(len(substances)):
-        volume -= amounts[index, 0] * substances[index].molar_volume
+        volume -= amounts[index, VALUE] * substances[index].molar_volume
     return volume
 
 
 @kernel
-def join_pieces(substances: Array, pieces: Array, jumps: Floats) -> None:
+def join_pieces(substances: Array, pieces: Array, jumps: Array) -> None:
     """Make h and s continuous, outward from the piece of 298.15 K.
 
-    `jumps` gets each substance's largest jump, as h/RT or s/R, and the temperature there.
+    `jumps` gets a `JUMP` for each substance.
     """
     for index in range(len(substances)):
         substance = substances[index]
@@ -110,19 +113,19 @@ def join_pieces(substances: Array, pieces: Array, jumps: Floats) -> None:
         for below in range(first + 1, last - 1):
             t = pieces[below].high
             h, s = _jump(pieces[below], pieces[below + 1], t)
-            if not max(abs(h / t), abs(s)) <= jumps[index, 0]:
-                jumps[index, 0], jumps[index, 1] = max(abs(h / t), abs(s)), t
-            anchor += t < STANDARD_TEMPERATURE
+            if not max(abs(h / t), abs(s)) <= jumps[index].height:
+                jumps[index].height, jumps[index].temperature = max(abs(h / t), abs(s)), t
+            if t < STANDARD_TEMPERATURE:
+                anchor += 1
+        # Upward from the anchor, and then downward from it.
         for step in range(1, last - first + 1):
             moving = anchor + step if anchor + step <= last else last - step
             fixed = moving - 1 if moving > anchor else moving + 1
             piece, t = pieces[moving], pieces[min(moving, fixed)].high
             beyond_fit = not first < moving < last
             if beyond_fit:
-                piece.a0, piece.shift = (
-                    max(_heat_capacity(pieces[fixed], t), 2.5),
-                    pieces[fixed].shift,
-                )
+                piece.a0 = max(_heat_capacity(pieces[fixed], t), 2.5)
+                piece.shift = pieces[fixed].shift
             h, s = _jump(piece, pieces[fixed], t)
             piece.enthalpy += h
             if substance.imported and not beyond_fit:
@@ -134,6 +137,5 @@ def join_pieces(substances: Array, pieces: Array, jumps: Floats) -> None:
 @inlined
 def _jump(before: Any, after: Any, t: float) -> tuple[float, float]:
     ln_t = ln(t)
-    return _enthalpy(after, t) - _enthalpy(before, t), _entropy(after, t, ln_t) - _entropy(
-        before, t, ln_t
-    )
+    enthalpy = _enthalpy(after, t) - _enthalpy(before, t)
+    return enthalpy, _entropy(after, t, ln_t) - _entropy(before, t, ln_t)

@@ -10,6 +10,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.events import draft_events
 from wardian.solvers.vessel.explicit import MOST_SUBSTEPS, run_explicit
 from wardian.solvers.vessel.implicit import Workspace, run_implicit
@@ -49,8 +50,8 @@ class Batch(NamedTuple):
 
 
 @kernel
-def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, int, int, bool]:
-    """Returns the ticks taken, why the next was not, the events, and whether to warn."""
+def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, bool]:
+    """Returns the ticks taken, and whether the report has news: events, a refusal or a doubt."""
     model, before, events, report = batch.model, batch.before, batch.events, batch.model.report
     report.rates_are_current = 0
     taken, ending, recorded = 0, OK, 0
@@ -61,9 +62,9 @@ def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, int, int, boo
         # Step 6: check.
         if ending == OK:
             ending = _check_drift(model, before, batch.workspace.elements.atoms)
-        drafted = (
-            draft_events(model, before, first + taken, events[recorded:]) if ending == OK else 0
-        )
+        drafted = 0
+        if ending == OK:
+            drafted = draft_events(model, before, first + taken, events[recorded:])
         if drafted > model.setup.event_capacity:
             ending, report.value = EVENTS, drafted
         # Step 7: commit, and only then count the events in.
@@ -73,7 +74,8 @@ def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, int, int, boo
         else:
             _copy(model.state.whole, before.whole)
     doubtful = model.state.books[0].scaled_ticks > 0 or report.worst_error > MOST_ERROR
-    return taken, ending, recorded, doubtful or report.extrapolated != NOBODY
+    report.ending, report.events = ending, recorded
+    return taken, ending != OK or recorded > 0 or doubtful or report.extrapolated != NOBODY
 
 
 @inlined
@@ -82,21 +84,22 @@ def _integrate(
 ) -> int:
     """Start again while the substeps are too few. Past 64, go implicit, or else force them."""
     setup, report = model.setup, model.report
-    count = 2 * MOST_SUBSTEPS if setup.integrator == IMPLICIT and setup.seconds > 0 else 1
+    count, stiff = 1, setup.integrator == IMPLICIT and setup.seconds > 0
     report.trace = report.tick_error = 0.0
     while True:
         ending, applied = _meet_surroundings(model, before, heat, outside)
         if ending != OK:
             return ending
-        stiff = count > MOST_SUBSTEPS
         if stiff and setup.integrator != EXPLICIT:
             for index in range(len(before.amounts)):
-                report.trace += setup.atol * before.amounts[index, 0]
+                report.trace += setup.atol * before.amounts[index, VALUE]
             return run_implicit(model, workspace, applied, report.trace)
-        model.state.books[0].scaled_ticks += stiff
+        if stiff:
+            model.state.books[0].scaled_ticks += 1
         ending, count = run_explicit(model, applied, min(count, MOST_SUBSTEPS), stiff)
         if ending != TOO_FEW:
             return ending
+        stiff = count > MOST_SUBSTEPS
         _copy(model.state.whole, before.whole)
         report.rates_are_current = 0
 
@@ -127,20 +130,33 @@ def _meet_surroundings(
 @inlined
 def _check_drift(model: Model, before: State, atoms: Floats) -> int:
     """Mass and each element must hold within 1e-13, and no amount may be negative."""
-    amounts, substances = model.state.amounts, model.matter.substances
-    for element in range(NOBODY, len(atoms)):
-        held, drift = 0.0, 0.0
-        for index in range(len(amounts)):
-            weight = substances[index].molar_mass if element == NOBODY else atoms[element, index]
-            held += weight * before.amounts[index, 0]
-            change = amounts[index, 0] - before.amounts[index, 0]
-            drift += weight * change if amounts[index, 0] >= 0 else np.inf
-        if element == NOBODY:
-            model.state.books[0].mass_drift = drift / held
-        if not abs(drift) <= _MOST_DRIFT * held + 1e-30:
-            model.report.subject, model.report.value = element, drift / held
+    amounts, report = model.state.amounts, model.report
+    held, drift = _held_and_gained(model.matter.substances["molar_mass"], before.amounts, amounts)
+    model.state.books[0].mass_drift = drift / held
+    if not _is_negligible(drift, held):
+        report.subject, report.value = NOBODY, drift / held
+        return DRIFT
+    for element in range(len(atoms)):
+        held, drift = _held_and_gained(atoms[element], before.amounts, amounts)
+        if not _is_negligible(drift, held):
+            report.subject, report.value = element, drift / held
             return DRIFT
     return OK
+
+
+@inlined
+def _held_and_gained(per_mole: Floats, before: Floats, after: Floats) -> tuple[float, float]:
+    held, gained = 0.0, 0.0
+    for index in range(len(after)):
+        held += per_mole[index] * before[index, VALUE]
+        change = after[index, VALUE] - before[index, VALUE]
+        gained += per_mole[index] * change if after[index, VALUE] >= 0 else np.inf
+    return held, gained
+
+
+@inlined
+def _is_negligible(drift: float, held: float) -> bool:
+    return abs(drift) <= _MOST_DRIFT * held + 1e-30
 
 
 @inlined

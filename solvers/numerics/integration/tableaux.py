@@ -13,6 +13,8 @@ from wardian.solvers.compiler.arrays import Floats
 
 RODAS4, RODAS3 = range(2)
 MOST_STAGES = 6
+# Every table is indexed by the method first.
+ORDERS = np.array([4, 3])
 STAGES, GAMMA = np.array([6, 4]), np.array([0.25, 0.5])
 
 
@@ -52,12 +54,12 @@ C = np.array(
         _table((4,), (1, -1), (1, -1, -8 / 3)),
     ]
 )
-# Whether a stage takes its rates at another point than the first does.
+# Whether a stage evaluates f at another point than the first does.
 MOVES = np.asarray(A.any(axis=2))
 
 
 def _quadrature_weights(method: int) -> Floats:
-    """The b with Δξ = h·Σᵢ bᵢ·(Rᵢ + (∂R/∂y)·uᵢ), which spares the extents a linear system."""
+    """The b with Δq = h·Σᵢ bᵢ·(gᵢ + (∂g/∂y)·uᵢ) for dq/dt = g(y), which needs no linear system."""
     weights: Floats = A[method, STAGES[method]].copy()
     for stage in reversed(range(STAGES[method])):
         weights[stage] *= GAMMA[method]

@@ -21,8 +21,12 @@ class Factors(NamedTuple):
 
 
 def new_factors(size: int) -> Factors:
-    matrices = padded_zeros(size, size), padded_zeros(size, size)
-    return Factors(*matrices, np.zeros(size), np.zeros(size, np.int64))
+    return Factors(
+        upper=padded_zeros(size, size),
+        lower=padded_zeros(size, size),
+        reciprocals=np.zeros(size),
+        pivots=np.zeros(size, np.int64),
+    )
 
 
 @kernel
@@ -39,8 +43,10 @@ def factorise(factors: Factors) -> bool:
         if not 1e-300 < largest < 1e300:
             return False
         pivots[step] = pivot
-        for column in range(step, size if pivot != step else 0):
-            upper[column, step], upper[column, pivot] = upper[column, pivot], upper[column, step]
+        if pivot != step:
+            for column in range(step, size):
+                entries = upper[column]
+                entries[step], entries[pivot] = entries[pivot], entries[step]
         reciprocal = factors.reciprocals[step] = 1.0 / leading[step]
         leading[step] = 0.0
         for row in range(step + 1, size):
@@ -76,5 +82,6 @@ def _subtract_within(
 ) -> None:
     """The source must be 0 outside the range."""
     if multiple != 0.0:
-        for first in range(start & -LANES, stop, LANES):
+        vector_start = start & -LANES  # rounded down to a whole vector
+        for first in range(vector_start, stop, LANES):
             store(target, first, load(target, first) - multiple * load(source, first))

@@ -1,0 +1,1 @@
+"""Integrators of ordinary differential equations, which know nothing of what they integrate."""
