@@ -17,7 +17,8 @@ Hg=200.592 Tl=204.38 Pb=207.2 Bi=208.9804 Th=232.0377 Pa=231.03588 U=238.02891 D
 """
 KILOGRAMS_PER_MOLE = {s: float(w) / 1000 for s, w in re.findall(r"(\w+)=(\S+)", _WEIGHTS)}
 _PART = re.compile(
-    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]?)|(?P<closing>\)))(?P<count>[0-9]{1,6}(?:\.[0-9]{1,9})?)?"
+    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]?)|(?P<closing>\)))"
+    r"(?P<count>[0-9]{1,6}(?:\.[0-9]{1,9})?)?"
 )
 _LONGEST = 200
 

@@ -1,7 +1,7 @@
 """A stiff tick: the vessel's equations, as the Rosenbrock integrator takes them.
 
-The unknowns are the amounts and, last, the heat applied since the step began. The reactions' extents
-are integrated beside them.
+The unknowns are the amounts and, last, the heat applied since the step began. The reactions'
+extents are integrated beside them.
 """
 
 from typing import Any, NamedTuple

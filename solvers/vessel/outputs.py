@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,8 @@ from wardian.solvers.vessel.state import State, books_of
 from wardian.solvers.vessel.tables import Tables
 
 TOLERANCE = 1e-10
+
+_Result = TypeVar("_Result")
 
 
 class Outputs:
@@ -45,6 +48,7 @@ class Outputs:
         self._listed = np.array(
             [2 * active.index[n] + VALUE if n in active.index else -1 for n in self.substances]
         )
+        self.measured = _once_per_state(state, self._measure)
         self._initial = self._stocks(self.measured())
 
     def amounts(self) -> Floats:
@@ -61,7 +65,7 @@ class Outputs:
     def evaluated(self, amounts: Floats, temperature: float) -> Array:
         return np.asarray(evaluate(self._whole, amounts, temperature)[self._reaction_order])
 
-    def measured(self) -> Measures:
+    def _measure(self) -> Measures:
         return measure(self._active.packed_matter, self._state.amounts, self._book("temperature"))
 
     def budgets(self) -> dict[str, Budget]:
@@ -83,8 +87,12 @@ class Outputs:
             entry = self._entries[name]
             return lambda: entry if kind is float else entry.astype(kind)
 
+        evaluation = _once_per_state(
+            self._state, lambda: self.evaluated(self.amounts(), self._book("temperature"))
+        )
+
         def of_reactions(name: str) -> Callable[[], ArrayLike]:
-            return lambda: self.evaluated(self.amounts(), self._book("temperature"))[name]
+            return lambda: evaluation()[name]
 
         on_tick: dict[str, tuple[str, str, Callable[[], ArrayLike]]] = {
             "time": ("s", "time of the chemistry", self._time),
@@ -146,6 +154,20 @@ class Outputs:
         names = [step.name for step in chemistry.steps] + [c.name for c in chemistry.changes]
         skipped = np.where(self.events["kind"] >= events.BEGAN, len(chemistry.steps), 0)
         return np.asarray(np.array(names, object)[self.events["subject"] + skipped])
+
+
+def _once_per_state(state: State, compute: Callable[[], _Result]) -> Callable[[], _Result]:
+    """It goes by the state's own bits, so no change can leave a stale result for the audit."""
+    latest: dict[bytes, _Result] = {}
+
+    def current() -> _Result:
+        bits = state.whole.tobytes()
+        if bits not in latest:
+            latest.clear()
+            latest[bits] = compute()
+        return latest[bits]
+
+    return current
 
 
 def _as_numbered(names: Iterable[str]) -> list[str]:

@@ -10,8 +10,9 @@ from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Process, Refusal, Variable
+from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.numerics.summation import VALUE
-from wardian.solvers.values.errors import suggest
+from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
 from wardian.solvers.values.series import Series
@@ -36,6 +37,18 @@ from wardian.solvers.vessel.tables import Tables
 
 _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
+_EVENT_ARRAYS = {"event_tick": "tick", "event_kind": "kind", "event_subject": "subject"}
+_FORMAT_1 = (
+    Bundle("extents", (-1, 3), {"extents": (-1, *PAIR), "running": (-1,)}),
+    Bundle("events", (-1, 3), dict.fromkeys(("event_tick", "event_kind", "event_subject"), (-1,))),
+    Bundle(
+        "books",
+        (-1,),
+        dict.fromkeys(("energy", "heat", "reaction_heat"), PAIR)
+        | dict.fromkeys(("temperature", "substeps", "mass_drift", "next_step"), ())
+        | dict.fromkeys(("scaled_ticks", "implicit_ticks", "element_correction"), ()),
+    ),
+)
 
 
 class Vessel(Process[VesselConfig]):
@@ -44,6 +57,8 @@ class Vessel(Process[VesselConfig]):
     config_model = VesselConfig
     groups = {"catalogue": Group("", ("reactions", "transitions"))}
     may_refuse = True
+    diagnostics = ("mass_drift", "element_correction")
+    of_any_length = tuple(_EVENT_ARRAYS)
 
     def __init__(
         self, config: VesselConfig, grid: Grid | None = None, context: Context | None = None
@@ -154,18 +169,24 @@ class Vessel(Process[VesselConfig]):
         return self._outputs.budgets()
 
     def arrays(self) -> Mapping[str, Array]:
-        state = self._state
-        books = state.books.view(np.float64)
+        state, events = self._state, self._outputs.events
         return {
             "amounts": state.amounts,
-            "extents": np.column_stack([state.extents, state.running]),
-            "books": books,
-            "events": self._outputs.events,
+            "extents": state.extents,
+            "running": state.running,
+            **self._books,
+            **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self._outputs.events = np.zeros((len(state["events"]), 3), np.int64)
-        super().restore(state)
+    def bundles(self) -> Sequence[Bundle]:
+        return _FORMAT_1
+
+    def prepare_for(self, state: State) -> None:
+        count, *others = {len(state[name]) for name in _EVENT_ARRAYS}
+        if others:
+            remedy = "has event arrays of different lengths; give all of one `state()`"
+            raise bad_input(f"{self.name} state", NO_VALUE, remedy)
+        self._outputs.events = np.zeros(count, EVENT)
 
     def _temperatures(self) -> tuple[float, Series]:
         """The first temperature, and the series that the vessel is held at or drawn towards."""

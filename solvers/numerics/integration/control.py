@@ -15,7 +15,7 @@ FINISHED, STOPPED, GAVE_UP = range(3)
 MOST_ATTEMPTS = 50_000
 # As shares of the span.
 _FIRST_STEP, _SHORTEST_STEP = 1e-4, 1e-200
-# Factors on a step's length: the bounds of one change, and the cut where there is no error to go by.
+# Factors on a step's length: the bounds of one change, and the cut with no error to go by.
 _MOST_SHRINKING, _MOST_GROWTH, _BLIND_CUT = 0.2, 6.0, 0.25
 _SAFETY = 0.9
 # How far a step may be stretched to reach the end.

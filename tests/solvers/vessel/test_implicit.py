@@ -50,7 +50,7 @@ def test_each_method_has_its_order(leeway, order):
             **given,
         )
         for _ in range(ticks):
-            process._state.books["next_step"] = leeway * 0.1 / ticks
+            process.arrays()["next_step"][...] = leeway * 0.1 / ticks
             assert process.advance() is None
             assert process.read("substeps") == 1
         return np.concatenate([process.read("moles"), process.read("extent")])
