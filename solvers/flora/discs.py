@@ -16,16 +16,16 @@ def disc_cells(radius: float) -> int:
 
 
 @inlined
-def disc_rows(stand: Any, radius: float, shape: tuple[int, int]) -> tuple[int, int]:
+def disc_rows(stand: Any, radius: float, nz: int) -> tuple[int, int]:
     """The range of rows of the grid that a disc around a stand touches."""
     reach = int(np.sqrt(np.floor(radius * radius)))
-    return max(stand.z - reach, 0), min(stand.z + reach + 1, shape[0])
+    return max(stand.z - reach, 0), min(stand.z + reach + 1, nz)
 
 
 @inlined
-def disc_span(stand: Any, radius: float, z: int, shape: tuple[int, int]) -> tuple[int, int]:
+def disc_span(stand: Any, radius: float, z: int, nx: int) -> tuple[int, int]:
     """The range of flat cell indices that it covers in one of those rows."""
     dz = z - stand.z
     reach = int(np.sqrt(np.floor(radius * radius) - dz * dz))
-    start = z * shape[1]
-    return start + max(stand.x - reach, 0), start + min(stand.x + reach + 1, shape[1])
+    start = z * nx
+    return start + max(stand.x - reach, 0), start + min(stand.x + reach + 1, nx)

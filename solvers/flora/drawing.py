@@ -11,6 +11,9 @@ from wardian.solvers.flora.grammar import Grammar, rewritten
 from wardian.solvers.numerics.elementary import cos, sin
 
 MOST_PIXELS_ACROSS = 512
+_POINT = np.dtype([("x", np.float64), ("y", np.float64)])
+_LINE = np.dtype([("start", _POINT), ("end", _POINT)])
+_TURTLE = np.dtype([*_POINT.descr, ("turns", np.float64)])
 _STROKE, _LEFT, _RIGHT, _SAVE, _RESTORE = b"F+-[]"
 
 
@@ -29,14 +32,14 @@ class Drawing:
 def draw(grammar: Grammar, generation: int, part: float, seg: float) -> Drawing:
     word = rewritten(grammar, generation)
     strokes = np.zeros((word.count("F"), 2, 2))
-    saved = np.zeros((word.count("["), 3))
-    _walk(np.frombuffer(word.encode(), np.uint8), float(part), float(seg), strokes, saved)
+    saved = np.zeros(word.count("["), _TURTLE)
+    _walk(np.frombuffer(word.encode(), np.uint8), float(part), float(seg), _lines(strokes), saved)
     low = strokes.min(axis=(0, 1), initial=0)
     size = strokes.max(axis=(0, 1), initial=0) - low
     scale = min(1.0, (MOST_PIXELS_ACROSS - 1) / max(size.max(), 1.0))
     columns, rows = (size * scale + 0.5).astype(np.int64) + 1
     pixels = np.zeros((rows, columns), np.uint8)
-    _ink((strokes - low) * scale, pixels)
+    _ink(_lines((strokes - low) * scale), pixels)
     width, height = size.tolist()
     return Drawing(read_only(strokes), width, height, read_only(pixels), digest({"": strokes}))
 
@@ -55,36 +58,41 @@ def frame_digest(drawings: Sequence[Drawing]) -> str:
     return digest({"": np.array([drawing.digest for drawing in drawings], "S64")})
 
 
+def _lines(strokes: Floats) -> Array:
+    return strokes.reshape(-1).view(_LINE)
+
+
 @kernel
-def _walk(word: Array, part: float, seg: float, strokes: Floats, saved: Floats) -> None:
+def _walk(word: Array, part: float, seg: float, lines: Array, saved: Array) -> None:
     """The turtle starts upward. Its heading is a count of turns, so no error builds up in it."""
     x, y, turns = 0.0, 0.0, 0.0
     drawn, depth = 0, 0
     for symbol in word:
         if symbol == _STROKE:
             angle = 2 * np.pi * (np.fmod(turns, part) / part)
-            strokes[drawn, 0, 0], strokes[drawn, 0, 1] = x, y
+            line = lines[drawn]
+            line.start.x, line.start.y = x, y
             x, y = x - seg * sin(angle), y + seg * cos(angle)
-            strokes[drawn, 1, 0], strokes[drawn, 1, 1] = x, y
+            line.end.x, line.end.y = x, y
             drawn += 1
         elif symbol == _LEFT:
             turns += 1
         elif symbol == _RIGHT:
             turns -= 1
         elif symbol == _SAVE:
-            saved[depth, 0], saved[depth, 1], saved[depth, 2] = x, y, turns
+            saved[depth].x, saved[depth].y, saved[depth].turns = x, y, turns
             depth += 1
         elif symbol == _RESTORE:
             depth -= 1
-            x, y, turns = saved[depth, 0], saved[depth, 1], saved[depth, 2]
+            x, y, turns = saved[depth].x, saved[depth].y, saved[depth].turns
 
 
 @kernel
-def _ink(strokes: Floats, pixels: Array) -> None:
-    for stroke in strokes:
-        dx, dy = stroke[1, 0] - stroke[0, 0], stroke[1, 1] - stroke[0, 1]
+def _ink(lines: Array, pixels: Array) -> None:
+    for line in lines:
+        dx, dy = line.end.x - line.start.x, line.end.y - line.start.y
         steps = int(max(abs(dx), abs(dy))) + 1
         for step in range(steps + 1):
-            row = int(stroke[0, 1] + dy * step / steps + 0.5)
-            column = int(stroke[0, 0] + dx * step / steps + 0.5)
+            row = int(line.start.y + dy * step / steps + 0.5)
+            column = int(line.start.x + dx * step / steps + 0.5)
             pixels[min(row, pixels.shape[0] - 1), min(column, pixels.shape[1] - 1)] = 1

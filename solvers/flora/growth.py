@@ -1,43 +1,48 @@
 """One tick of the stands, and their ledger."""
 
+from typing import Any
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.state import PAIR, Bundle
 from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.roots import catch, claim
-from wardian.solvers.flora.stands import StandParts
+from wardian.solvers.flora.stands import Plot
 from wardian.solvers.numerics.summation import accumulate
 
 # Running totals. Each comes from the stands' own rates, so that the soil can contradict it.
-LEDGER = np.dtype(
-    [(name, np.float64, 2) for name in ("germinated", "caught", "upkeep", "litter")]
-    + [(name, np.float64, 2) for name in ("nutrient_germinated", "nutrient_littered")]
-    + [
-        (f"{r}_{flow}", np.float64, 2)
-        for r in ("water", "nutrient")
-        for flow in ("drawn", "refilled")
-    ]
-)
+_ENTRIES = (
+    "germinated", "caught", "upkeep", "litter", "nutrient_germinated", "nutrient_littered",
+    "water_drawn", "water_refilled", "nutrient_drawn", "nutrient_refilled",
+)  # fmt: skip
+LEDGER = np.dtype([(name, np.float64, PAIR) for name in _ENTRIES])
+# Format 1 had the first ten, in this order.
+FORMAT_1_LEDGER = Bundle("ledger", (20,), dict.fromkeys(_ENTRIES[:10], PAIR))
+
+
+def booked(books: Array, entry: str) -> float:
+    value, _remainder = books[entry].tolist()
+    return float(value)
 
 
 @kernel
-def grow(stand_parts: StandParts, soil: Array, daylight: float, tick: int, books: Array) -> None:
+def grow(plot: Plot, soil: Array, daylight: float, tick: int, books: Any) -> None:
     """Light, roots and budget. What the roots used is marked in the soil, for it to settle."""
-    stands, first_in_cell, shape, scratch, widest_root = stand_parts
-    cast_light(stands, first_in_cell, shape, daylight, scratch)
+    cast_light(plot, daylight)
 
     caught, burnt, water, nutrient = 0.0, 0.0, 0.0, 0.0
-    claimed = 0
+    stands, claimed = plot.stands, 0
     for index in range(len(stands)):
         stand = stands[index]
         # Claims run just far enough ahead to be complete here, while the soil is still in cache.
-        while claimed < len(stands) and stands[claimed].z <= stand.z + 2 * widest_root:
+        while claimed < len(stands) and stands[claimed].z <= stand.z + 2 * plot.widest_root:
             if stands[claimed].alive:
-                claim(stands[claimed], soil, shape, scratch[claimed])
+                claim(stands[claimed], soil, plot, plot.shares[claimed])
             claimed += 1
         if stand.alive:
-            catch(stand, soil, shape, scratch[index])
+            catch(stand, soil, plot, plot.shares[index])
         upkeep = stand.upkeep * stand.mass
         stand.grown = stand.caught - upkeep
         stand.mass += stand.grown
@@ -47,10 +52,9 @@ def grow(stand_parts: StandParts, soil: Array, daylight: float, tick: int, books
         nutrient += stand.caught * stand.hunger
         if stand.born == tick:
             stand.mass, stand.alive = stand.birth_mass, 1
-            accumulate(books[0].germinated, stand.mass)
-            accumulate(books[0].nutrient_germinated, stand.mass * stand.hunger)
-    ledger = books[0]
-    accumulate(ledger.caught, caught)
-    accumulate(ledger.upkeep, -burnt)
-    accumulate(ledger.water_drawn, -water)
-    accumulate(ledger.nutrient_drawn, -nutrient)
+            accumulate(books.germinated, stand.mass)
+            accumulate(books.nutrient_germinated, stand.mass * stand.hunger)
+    accumulate(books.caught, caught)
+    accumulate(books.upkeep, -burnt)
+    accumulate(books.water_drawn, -water)
+    accumulate(books.nutrient_drawn, -nutrient)

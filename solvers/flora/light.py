@@ -7,32 +7,31 @@ the stands and their discs, however many share a cell.
 
 from typing import Any
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.flora.discs import disc_rows, disc_span
+from wardian.solvers.flora.stands import Plot
 
 
 @kernel
-def cast_light(
-    stands: Array, first_in_cell: Array, shape: tuple[int, int], daylight: float, scratch: Floats
-) -> None:
+def cast_light(plot: Plot, daylight: float) -> None:
     """lit = daylight × Π max(0, 1 − leaf/cells), over the strictly taller crowns above a stand."""
-    ranked, shade = scratch[:, 0], scratch[:, 1]
+    stands, first_in_cell, ranked, shade = plot.stands, plot.first_in_cell, plot.heights, plot.shade
     for index in range(len(stands)):
         stand = stands[index]
         stand.passed = max(0.0, 1.0 - stand.mass * stand.leafy / stand.crown_cells)
         ranked[index], shade[index] = stand.mass * stand.tall, 1.0
-        start = first_in_cell[_cell(stand, shape)]
-        if index > start and index + 1 == first_in_cell[_cell(stand, shape) + 1]:
+        start = first_in_cell[_cell(stand, plot)]
+        if index > start and index + 1 == first_in_cell[_cell(stand, plot) + 1]:
             _sort_descending(ranked[start : index + 1])
 
     for crown in stands:
         height = crown.mass * crown.tall
-        for z in range(*disc_rows(crown, crown.reach, shape)):
-            first_cell, end_cell = disc_span(crown, crown.reach, z, shape)
+        for z in range(*disc_rows(crown, crown.reach, plot.nz)):
+            first_cell, end_cell = disc_span(crown, crown.reach, z, plot.nx)
             start, end = first_in_cell[first_cell], first_in_cell[end_cell]
             while start < end:
-                stop = first_in_cell[_cell(stands[start], shape) + 1]
+                stop = first_in_cell[_cell(stands[start], plot) + 1]
                 rank = _first_shorter(ranked, start, stop, height)
                 if rank < stop:
                     shade[rank] *= crown.passed
@@ -40,7 +39,7 @@ def cast_light(
 
     start = 0
     while start < len(stands):
-        stop = first_in_cell[_cell(stands[start], shape) + 1]
+        stop = first_in_cell[_cell(stands[start], plot) + 1]
         for rank in range(start + 1, stop):
             shade[rank] *= shade[rank - 1]
         for stand in stands[start:stop]:
@@ -50,17 +49,17 @@ def cast_light(
 
 
 @kernel
-def shade_ground(stands: Array, light: Floats, shape: tuple[int, int]) -> None:
+def shade_ground(plot: Plot, light: Floats) -> None:
     """Dim a flat field by every crown, as the last tick saw it."""
-    for crown in stands:
-        for z in range(*disc_rows(crown, crown.reach, shape)):
-            for cell in range(*disc_span(crown, crown.reach, z, shape)):
+    for crown in plot.stands:
+        for z in range(*disc_rows(crown, crown.reach, plot.nz)):
+            for cell in range(*disc_span(crown, crown.reach, z, plot.nx)):
                 light[cell] *= crown.passed
 
 
 @inlined
-def _cell(stand: Any, shape: tuple[int, int]) -> int:
-    return int(stand.z * shape[1] + stand.x)
+def _cell(stand: Any, plot: Plot) -> int:
+    return int(stand.z * plot.nx + stand.x)
 
 
 @inlined
@@ -77,17 +76,21 @@ def _first_shorter(ranked: Floats, start: int, stop: int, height: float) -> int:
 @kernel
 def _sort_descending(values: Floats) -> None:
     """Heapsort, since numba's own sort allocates."""
-    count = len(values)
-    for step in range(count // 2 + count - 1, 0, -1):
-        parent, end = step - count, count
-        if parent < 0:
-            values[0], values[step] = values[step], values[0]
-            parent, end = 0, step
-        while 2 * parent + 1 < end:
-            child = 2 * parent + 1
-            if child + 1 < end and values[child + 1] < values[child]:
-                child += 1
-            if values[parent] <= values[child]:
-                break
-            values[parent], values[child] = values[child], values[parent]
-            parent = child
+    for parent in range(len(values) // 2 - 1, -1, -1):
+        _sink(values, parent, len(values))
+    for end in range(len(values) - 1, 0, -1):
+        values[0], values[end] = values[end], values[0]
+        _sink(values, 0, end)
+
+
+@inlined
+def _sink(heap: Floats, parent: int, end: int) -> None:
+    """Move a value down the heap until no child of it is smaller."""
+    while 2 * parent + 1 < end:
+        child = 2 * parent + 1
+        if child + 1 < end and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[parent] <= heap[child]:
+            break
+        heap[parent], heap[child] = heap[child], heap[parent]
+        parent = child

@@ -148,7 +148,7 @@ class Outputs:
 
     def _light(self) -> Floats:
         light = np.full(self.grid.cells, self.last_daylight)
-        shade_ground(self.stands.records, light, self.grid.shape)
+        shade_ground(self.stands.plot, light)
         return light.reshape(self.grid.shape)
 
     def _trait(self, trait: str) -> Array:
@@ -159,6 +159,6 @@ class Outputs:
         records = self.stands.records
         soil_cells = np.zeros(len(records), np.int64)
         is_soil = ground_mask(self.grid, "soil").ravel()
-        count_in_root_discs(records, is_soil, self.grid.shape, soil_cells)
+        count_in_root_discs(self.stands.plot, is_soil, soil_cells)
         predictions = predict(records, soil_cells, self.first_daylight, self.soil.first_refill)
         return np.asarray(predictions[name][self.stands.places])

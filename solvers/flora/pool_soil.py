@@ -1,71 +1,90 @@
 """Soil that is a pool. Tissue holds `hunger` nutrient per gram, and gives it back as litter."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import kernel, pack
 from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.potentials import require_no_potential, require_resource
 from wardian.solvers.contract.process import Exchanges, Process
+from wardian.solvers.contract.tab import Tab, available
 from wardian.solvers.flora.config import Soil
-from wardian.solvers.flora.growth import grow
+from wardian.solvers.flora.growth import booked, grow
 from wardian.solvers.flora.roots import CELL, settle
 from wardian.solvers.flora.soil import TOLERANCE
-from wardian.solvers.flora.stands import StandParts, Stands
+from wardian.solvers.flora.stands import Plot, Stands
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.process import Pool
-from wardian.solvers.pool.tab import Tab, available
 from wardian.solvers.values.grid import ground_mask
+
+
+class _Ground(NamedTuple):
+    """All on flat cells. The debts and the litter are lines of the tab."""
+
+    cells: Array
+    is_soil: Array
+    water_debts: Floats
+    nutrient_debts: Floats
+    litter: Floats
+    books: Any
 
 
 class PoolSoil:
     first_refill = None
 
-    def __init__(self, flora: Process[Any], names: Soil, stands: Stands) -> None:
+    def __init__(self, flora: Process[Any], names: Soil, stands: Stands, books: Array) -> None:
         inputs, pool = flora.inputs, flora.link("soil.pool", names.pool, Pool)
-        for key in ("water", "nutrient", "litter"):
-            pool._stock.find(inputs, f"soil.{key}", getattr(names, key))
-            pool._stock.require_no_potential(inputs, f"soil.{key}", getattr(names, key))
+        potentials = {name: stock.potential for name, stock in pool.stocks().items()}
+        resources = {"water": names.water, "nutrient": names.nutrient, "litter": names.litter}
+        for key, name in resources.items():
+            require_resource(inputs, f"soil.{key}", name, potentials)
+            require_no_potential(inputs, f"soil.{key}", name, potentials)
         if names.water in (names.nutrient, names.litter):
             inputs.problem(
                 "soil.water", names.water, "is also the nutrient or the litter; name another"
             )
         inputs.check()
-        self._names, self._stands = names, stands
-        self._tab = Tab(pool, inputs, [names.water, names.nutrient], [names.litter])
-        self._places = self._tab.takes.index(names.water), self._tab.takes.index(names.nutrient)
-        self._is_soil = ground_mask(inputs.grid, "soil").ravel()
-        self._cells = np.zeros(inputs.grid.cells, CELL)
+        self._names, self._stands, self._books = names, stands, books
+        self._water, self._nutrient, litter = (
+            flora.link_stock(f"soil.{key}", names.pool, name) for key, name in resources.items()
+        )
+        self._tab = Tab(inputs, takes=[self._water, self._nutrient], gives=[litter])
+        debts = dict(zip(self._tab.takes, self._tab.debts, strict=True))
+        (self.litter,) = self._tab.credits
+        ground = _Ground(
+            cells=np.zeros(inputs.grid.cells, CELL),
+            is_soil=ground_mask(inputs.grid, "soil").ravel(),
+            water_debts=debts[names.water],
+            nutrient_debts=debts[names.nutrient],
+            litter=self.litter,
+            books=books,
+        )
+        self._ground = pack(ground)
         self._initial = self._in_tissue()
-        self.litter = self._tab.credits[0]
 
-    def take_ticks(
-        self, stand_parts: StandParts, first: int, daylight: Floats, books: Array
-    ) -> None:
-        tab = self._tab
-        fields = tuple((tab.shown[tab.fields[place]], tab.debts[place]) for place in self._places)
+    def take_ticks(self, plot: Plot, first: int, daylight: Floats) -> None:
         for tick, light in enumerate(daylight.tolist(), first):
-            _take_tick(
-                stand_parts, (self._cells, self._is_soil, fields, self.litter), light, tick, books
-            )
-            tab.settle()
+            _take_tick(plot, self._ground, self._water.field(), self._nutrient.field(), light, tick)
+            self._tab.settle()
 
     def settle(self) -> None:
         self._tab.settle()
 
-    def budgets(self, books: Array) -> dict[str, Budget]:
+    def budgets(self) -> dict[str, Budget]:
         """What is still on the tab counts as stock, so that the flows are the pool's own."""
         (debts, credits), names, tissue = self._tab.outstanding(), self._names, self._in_tissue()
-        settled = self._tab.settled[:, 0].tolist()
+        *taken, returned = (value for value, _remainder in self._tab.settled.tolist())
+        withdrawn = dict(zip(self._tab.takes, taken, strict=True))
         water, nutrient, litter = debts[names.water], debts[names.nutrient], credits[names.litter]
         return {
             "water": Budget(
                 initial=0.0,
                 stock=0.0 - water,
                 flows={
-                    "withdrawn": settled[self._places[0]],
-                    "transpired": _booked(books, "water_drawn"),
+                    "withdrawn": withdrawn[names.water],
+                    "transpired": booked(self._books, "water_drawn"),
                 },
                 tolerance=TOLERANCE,
             ),
@@ -73,22 +92,22 @@ class PoolSoil:
                 initial=self._initial,
                 stock=tissue - nutrient + litter,
                 flows={
-                    "germinated": _booked(books, "nutrient_germinated"),
-                    "withdrawn": settled[self._places[1]],
-                    "returned": 0.0 - settled[-1],
+                    "germinated": booked(self._books, "nutrient_germinated"),
+                    "withdrawn": withdrawn[names.nutrient],
+                    "returned": 0.0 - returned,
                 },
                 tolerance=TOLERANCE,
                 scale=max(self._initial, tissue + nutrient + litter),
             ),
         }
 
-    def exchanges(self, books: Array) -> Exchanges:
+    def exchanges(self) -> Exchanges:
         names = self._names
         used = {
-            names.water: -_booked(books, "water_drawn"),
-            names.nutrient: -_booked(books, "nutrient_drawn"),
+            names.water: -booked(self._books, "water_drawn"),
+            names.nutrient: -booked(self._books, "nutrient_drawn"),
         }
-        return self._tab.exchanges(used, {names.litter: _booked(books, "nutrient_littered")})
+        return self._tab.exchanges(used, {names.litter: booked(self._books, "nutrient_littered")})
 
     def arrays(self) -> dict[str, Array]:
         return self._tab.arrays()
@@ -97,26 +116,26 @@ class PoolSoil:
         return total(self._stands.records["mass"] * self._stands.records["hunger"])
 
 
-def _booked(books: Array, name: str) -> float:
-    return float(books[name][0, 0])
-
-
 @kernel
 def _take_tick(
-    stand_parts: StandParts, soil_parts: tuple[Any, ...], daylight: float, tick: int, books: Array
+    plot: Plot, ground: _Ground, water: Array, nutrient: Array, daylight: float, tick: int
 ) -> None:
-    soil, is_soil, ((water, water_debts), (nutrient, nutrient_debts)), litter = soil_parts
-    for index in range(len(soil)):
-        soil[index].water = available(water[index], water_debts[index]) * is_soil[index]
-        soil[index].nutrient = available(nutrient[index], nutrient_debts[index]) * is_soil[index]
-    grow(stand_parts, soil, daylight, tick, books)
+    """`water` and `nutrient` are what the pool shows, on (z, x)."""
+    soil, water_debts, nutrient_debts = ground.cells, ground.water_debts, ground.nutrient_debts
+    for z in range(plot.nz):
+        for x in range(plot.nx):
+            index = z * plot.nx + x
+            cell, is_soil = soil[index], ground.is_soil[index]
+            cell.water = available(water[z, x], water_debts[index]) * is_soil
+            cell.nutrient = available(nutrient[z, x], nutrient_debts[index]) * is_soil
+    grow(plot, soil, daylight, tick, ground.books)
     for index in range(len(soil)):
         water_used, nutrient_used = settle(soil[index])
         water_debts[index] += water_used
         nutrient_debts[index] += nutrient_used
     littered = 0.0
-    for stand in stand_parts[0]:
+    for stand in plot.stands:
         burnt = (stand.caught - stand.grown) * stand.hunger
-        litter[stand.z * stand_parts[2][1] + stand.x] += burnt
+        ground.litter[stand.z * plot.nx + stand.x] += burnt
         littered += burnt
-    accumulate(books[0].nutrient_littered, littered)
+    accumulate(ground.books.nutrient_littered, littered)

@@ -9,9 +9,10 @@ from wardian.solvers.compiler.arrays import Array, digest
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
+from wardian.solvers.contract.state import Bundle, State
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species, Stand
 from wardian.solvers.flora.drawing import Drawing, frame_digest
-from wardian.solvers.flora.growth import LEDGER
+from wardian.solvers.flora.growth import FORMAT_1_LEDGER, LEDGER, booked
 from wardian.solvers.flora.life_cycle import Seasons
 from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.outputs import Outputs
@@ -20,7 +21,7 @@ from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.roots import CELL
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
-from wardian.solvers.flora.stands import BYTES_PER_STAND, LEDGER_LINE
+from wardian.solvers.flora.stands import BYTES_PER_STAND, LEDGER_LINE, STAND
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
@@ -34,6 +35,7 @@ class Flora(Process[FloraConfig]):
 
     config_model = FloraConfig
     groups = {"species": Group("species", ("",))}
+    of_any_length = frozenset(f"stand_{name}" for name in ("names", *(STAND.names or ())))
 
     def __init__(
         self, config: FloraConfig, grid: Grid | None = None, context: Context | None = None
@@ -43,7 +45,8 @@ class Flora(Process[FloraConfig]):
         self._grid = inputs.grid
         inputs.reserve(2 * CELL.itemsize * self._grid.cells)
         self._daylight = inputs.series("daylight", config.daylight, 0, LARGEST)
-        own_soil = OwnSoil(config, inputs) if config.soil is None else None
+        self._books = np.zeros((), LEDGER)
+        own_soil = OwnSoil(config, inputs, self._books) if config.soil is None else None
         self._table = SpeciesTable(config, inputs)
         self._stands = plant_all(config, self._table, inputs)
 
@@ -55,35 +58,36 @@ class Flora(Process[FloraConfig]):
         self._seasons = None
         if config.life_cycle is not None:
             inputs.reserve((BYTES_PER_STAND + 16 * len(self._table.names)) * self._grid.cells)
-            self._seasons = Seasons(config.life_cycle, self._grid, self._table, self._soil.litter)
-        self._books = np.zeros(1, LEDGER)
+            self._seasons = Seasons(
+                config.life_cycle, self._grid, self._table, self._soil.litter, self._books
+            )
         self._last_daylight = np.array(self._daylight.at(0))
-        stands, first_in_cell, shape, scratch, _ = self._stands.parts()
-        cast_light(stands, first_in_cell, shape, self._daylight.at(0), scratch)
+        cast_light(self._stands.plot, self._daylight.at(0))
         self._outputs = Outputs(
-            self._grid,
-            self._table,
-            self._stands,
-            self._soil,
-            self._seasons is not None,
-            self._daylight.at(1),
-            self._last_daylight,
+            grid=self._grid,
+            table=self._table,
+            stands=self._stands,
+            soil=self._soil,
+            has_seedlings=self._seasons is not None,
+            first_daylight=self._daylight.at(1),
+            last_daylight=self._last_daylight,
         )
 
     def take_ticks(self, first: int, count: int) -> None:
         end, seasons = first + count, self._seasons
         while first < end:
-            ticks = min(
-                end - first, _TICKS_AT_ONCE, -first % seasons.year + 1 if seasons else count
-            )
-            daylight = self._daylight.over(first, ticks)
-            self._soil.take_ticks(self._stands.parts(), first, daylight, self._books)
+            ticks = min(end - first, _TICKS_AT_ONCE)
+            if seasons:
+                left_in_year = -first % seasons.year + 1
+                ticks = min(ticks, left_in_year)
+            daylight, last = self._daylight.over(first, ticks), first + ticks - 1
+            self._soil.take_ticks(self._stands.plot, first, daylight)
             self._last_daylight[()] = daylight[-1]
-            first += ticks
-            if seasons and (first - 1) % seasons.year == 0:
-                seasons.end_year(self._stands, first - 1, self._books)
+            if seasons and last % seasons.year == 0:
+                seasons.end_year(self._stands, last)
                 if isinstance(self._soil, PoolSoil):
                     self._soil.settle()
+            first = last + 1
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None
@@ -97,10 +101,9 @@ class Flora(Process[FloraConfig]):
         self.inputs.check()
         record["alive"], record["mass"] = 1, record["birth_mass"]
         self._stands.add(name, record)
-        accumulate(self._books["germinated"][0], float(record["mass"][0]))
-        accumulate(
-            self._books["nutrient_germinated"][0], float((record["mass"] * record["hunger"])[0])
-        )
+        grams = record["mass"].item()
+        accumulate(self._books["germinated"], grams)
+        accumulate(self._books["nutrient_germinated"], grams * record["hunger"].item())
 
     def change_stand(self, name: str, **traits: float | str) -> None:
         """Change traits in one stand's own copy of its row."""
@@ -136,32 +139,38 @@ class Flora(Process[FloraConfig]):
         return {"digest": digest(covered), "frame_digest": frame_digest(self._outputs.row_drawings)}
 
     def budgets(self) -> Mapping[str, Budget]:
-        flows = ["germinated", "caught", "upkeep", *["litter"] * (self._seasons is not None)]
+        flows = ["germinated", "caught", "upkeep"]
+        if self._seasons is not None:
+            flows.append("litter")
         biomass = Budget(
             initial=self._initial_mass,
             stock=total(self._stands.records["mass"]),
-            flows={f: float(self._books[f][0, 0]) for f in flows},
+            flows={flow: booked(self._books, flow) for flow in flows},
             tolerance=TOLERANCE,
         )
-        return {"biomass": biomass, **self._soil.budgets(self._books)}
+        return {"biomass": biomass, **self._soil.budgets()}
 
     def exchanges(self) -> Exchanges:
-        return self._soil.exchanges(self._books)
+        return self._soil.exchanges()
 
     def arrays(self) -> Mapping[str, Array]:
-        own = {"ledger": self._books.view(np.float64), "daylight": self._last_daylight}
-        return own | self._stands.arrays() | self._soil.arrays()
+        books = {entry: self._books[entry] for entry in LEDGER.names or ()}
+        return (
+            books | {"daylight": self._last_daylight} | self._stands.arrays() | self._soil.arrays()
+        )
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self._stands.restore(state)
-        super().restore(state)
+    def bundles(self) -> Sequence[Bundle]:
+        return (FORMAT_1_LEDGER,)
+
+    def prepare_for(self, state: State) -> None:
+        self._stands.make_room_for(state, self._table)
 
     def _take_root_in(self, soil: Soil | None) -> PoolSoil:
         assert soil is not None
         for key in ("rain", "feed", "capacity"):
             if getattr(self.config, key) != FloraConfig.model_fields[key].default:
                 self.inputs.warn(key, "has no effect, since `soil` names a pool")
-        return PoolSoil(self, soil, self._stands)
+        return PoolSoil(self, soil, self._stands, self._books)
 
     def _place(self, name: str) -> int:
         names = self._stands.names

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.flora.discs import disc_rows, disc_span
-from wardian.solvers.flora.stands import LIGHT, NUTRIENT, WATER
+from wardian.solvers.flora.stands import LIGHT, NUTRIENT, WATER, Plot
 
 # What a cell holds, and the sums of the shares that were asked for and that were used.
 CELL = np.dtype(
@@ -21,38 +21,38 @@ _TIE = 1e-12
 
 
 @inlined
-def claim(stand: Any, soil: Array, shape: tuple[int, int], shares: Floats) -> None:
+def claim(stand: Any, soil: Array, plot: Plot, shares: Any) -> None:
     """Ask for the shares of the soil that fixing lit × catch takes, or for all there is."""
     water, nutrient = 0.0, 0.0
-    for z in range(*disc_rows(stand, stand.root, shape)):
-        for index in range(*disc_span(stand, stand.root, z, shape)):
+    for z in range(*disc_rows(stand, stand.root, plot.nz)):
+        for index in range(*disc_span(stand, stand.root, z, plot.nx)):
             water += soil[index].water
             nutrient += soil[index].nutrient
     stand.water_in_reach = water
     wanted = stand.lit * stand.catch
-    water_share = shares[0] = _share(wanted * stand.thirst, water)
-    nutrient_share = shares[1] = _share(wanted * stand.hunger, nutrient)
-    for z in range(*disc_rows(stand, stand.root, shape)):
-        for index in range(*disc_span(stand, stand.root, z, shape)):
+    water_share = shares.water = _share(wanted * stand.thirst, water)
+    nutrient_share = shares.nutrient = _share(wanted * stand.hunger, nutrient)
+    for z in range(*disc_rows(stand, stand.root, plot.nz)):
+        for index in range(*disc_span(stand, stand.root, z, plot.nx)):
             soil[index].water_asked += water_share
             soil[index].nutrient_asked += nutrient_share
 
 
 @inlined
-def catch(stand: Any, soil: Array, shape: tuple[int, int], shares: Floats) -> None:
+def catch(stand: Any, soil: Array, plot: Plot, shares: Any) -> None:
     """Fix what the grants allow, and mark as used only the part of them that this takes."""
     water, nutrient = 0.0, 0.0
-    for z in range(*disc_rows(stand, stand.root, shape)):
-        for index in range(*disc_span(stand, stand.root, z, shape)):
+    for z in range(*disc_rows(stand, stand.root, plot.nz)):
+        for index in range(*disc_span(stand, stand.root, z, plot.nx)):
             cell = soil[index]
             water += cell.water / max(1.0, cell.water_asked)
             nutrient += cell.nutrient / max(1.0, cell.nutrient_asked)
-    water, nutrient = water * shares[0], nutrient * shares[1]
+    water, nutrient = water * shares.water, nutrient * shares.nutrient
     _find_limit(stand, water, nutrient)
-    water_used = shares[0] * _share(stand.caught * stand.thirst, water)
-    nutrient_used = shares[1] * _share(stand.caught * stand.hunger, nutrient)
-    for z in range(*disc_rows(stand, stand.root, shape)):
-        for index in range(*disc_span(stand, stand.root, z, shape)):
+    water_used = shares.water * _share(stand.caught * stand.thirst, water)
+    nutrient_used = shares.nutrient * _share(stand.caught * stand.hunger, nutrient)
+    for z in range(*disc_rows(stand, stand.root, plot.nz)):
+        for index in range(*disc_span(stand, stand.root, z, plot.nx)):
             soil[index].water_used += water_used
             soil[index].nutrient_used += nutrient_used
 
@@ -67,11 +67,11 @@ def settle(cell: Any) -> tuple[float, float]:
 
 
 @kernel
-def count_in_root_discs(stands: Array, mask: Array, shape: tuple[int, int], counts: Array) -> None:
-    for index in range(len(stands)):
-        stand = stands[index]
-        for z in range(*disc_rows(stand, stand.root, shape)):
-            for cell in range(*disc_span(stand, stand.root, z, shape)):
+def count_in_root_discs(plot: Plot, mask: Array, counts: Array) -> None:
+    for index in range(len(plot.stands)):
+        stand = plot.stands[index]
+        for z in range(*disc_rows(stand, stand.root, plot.nz)):
+            for cell in range(*disc_span(stand, stand.root, z, plot.nx)):
                 counts[index] += mask[cell]
 
 

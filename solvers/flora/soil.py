@@ -1,68 +1,67 @@
 """Flora's own soil: cells that rain and feed refill."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Exchanges
 from wardian.solvers.flora.config import LARGEST, FloraConfig
-from wardian.solvers.flora.growth import grow
+from wardian.solvers.flora.growth import booked, grow
 from wardian.solvers.flora.roots import CELL, settle
-from wardian.solvers.flora.stands import StandParts
+from wardian.solvers.flora.stands import Plot
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.values.grid import ground_mask
 
 TOLERANCE = 1e-10
+_BLOCK = 1024  # Summing by blocks keeps the rounding small on a large grid.
+
+
+class _Ground(NamedTuple):
+    cells: Array
+    is_soil: Array
+    most_water: float
+    most_nutrient: float
+    books: Any
 
 
 class OwnSoil:
     resources = ("water", "nutrient")
     litter = None
 
-    def __init__(self, config: FloraConfig, inputs: Inputs) -> None:
+    def __init__(self, config: FloraConfig, inputs: Inputs, books: Array) -> None:
         self._rain = inputs.series("rain", config.rain, 0, LARGEST)
         self._feed = inputs.series("feed", config.feed, 0, LARGEST)
-        self._capacity = config.capacity.water, config.capacity.nutrient
-        self._is_soil = ground_mask(inputs.grid, "soil").ravel()
-        self._shape = inputs.grid.shape
+        most, is_soil = config.capacity, ground_mask(inputs.grid, "soil").ravel()
+        self._books, self._shape = books, inputs.grid.shape
         self._cells = np.zeros(inputs.grid.cells, CELL)
-        for resource, capacity in zip(self.resources, self._capacity, strict=True):
-            self._cells[resource][self._is_soil] = capacity
+        self._cells["water"][is_soil], self._cells["nutrient"][is_soil] = most.water, most.nutrient
+        self._ground = pack(_Ground(self._cells, is_soil, most.water, most.nutrient, books))
         self._initial = {resource: total(self.field(resource)) for resource in self.resources}
-        self.first_refill = (
-            min(self._rain.at(1), self._capacity[0]),
-            min(self._feed.at(1), self._capacity[1]),
-        )
+        self.first_refill = min(self._rain.at(1), most.water), min(self._feed.at(1), most.nutrient)
 
     def field(self, resource: str) -> Floats:
         return self._cells[resource].reshape(self._shape)
 
-    def take_ticks(
-        self, stand_parts: StandParts, first: int, daylight: Floats, books: Array
-    ) -> None:
-        weather = (
-            daylight,
-            self._rain.over(first, len(daylight)),
-            self._feed.over(first, len(daylight)),
-        )
-        _take_ticks(
-            stand_parts, (self._cells, self._is_soil, self._capacity), weather, first, books
-        )
+    def take_ticks(self, plot: Plot, first: int, daylight: Floats) -> None:
+        rain, feed = self._rain.over(first, len(daylight)), self._feed.over(first, len(daylight))
+        _take_ticks(plot, self._ground, first, daylight, rain, feed)
 
-    def budgets(self, books: Array) -> dict[str, Budget]:
+    def budgets(self) -> dict[str, Budget]:
         return {
             resource: Budget(
                 initial=self._initial[resource],
                 stock=total(self.field(resource)),
-                flows={f: float(books[f"{resource}_{f}"][0, 0]) for f in ("refilled", "drawn")},
+                flows={f: booked(self._books, f"{resource}_{f}") for f in ("refilled", "drawn")},
                 tolerance=TOLERANCE,
             )
             for resource in self.resources
         }
 
-    def exchanges(self, books: Array) -> Exchanges:
+    def exchanges(self) -> Exchanges:
         return {}
 
     def arrays(self) -> dict[str, Array]:
@@ -71,27 +70,26 @@ class OwnSoil:
 
 @kernel
 def _take_ticks(
-    stand_parts: StandParts,
-    soil_parts: tuple[Array, Array, tuple[float, float]],
-    weather: tuple[Floats, Floats, Floats],
-    first: int,
-    books: Array,
+    plot: Plot, ground: _Ground, first: int, daylight: Floats, rain: Floats, feed: Floats
 ) -> None:
-    soil, is_soil, (most_water, most_nutrient) = soil_parts
-    daylight, rain, feed = weather
     for offset in range(len(daylight)):
-        grow(stand_parts, soil, daylight[offset], first + offset, books)
-        # Blocks keep the rounding of the sums small on a large grid.
-        for start in range(0, len(soil), 1024):
-            rained, fed = 0.0, 0.0
-            for index in range(start, min(start + 1024, len(soil))):
-                cell = soil[index]
-                water, nutrient = settle(cell)
-                if is_soil[index]:
-                    water, nutrient = cell.water - water, cell.nutrient - nutrient
-                    rained += min(rain[offset], most_water - water)
-                    fed += min(feed[offset], most_nutrient - nutrient)
-                    cell.water = min(water + rain[offset], most_water)
-                    cell.nutrient = min(nutrient + feed[offset], most_nutrient)
-            accumulate(books[0].water_refilled, rained)
-            accumulate(books[0].nutrient_refilled, fed)
+        grow(plot, ground.cells, daylight[offset], first + offset, ground.books)
+        _refill(ground, rain[offset], feed[offset])
+
+
+@inlined
+def _refill(ground: _Ground, rain: float, feed: float) -> None:
+    """Take out what the roots used, and put back rain and feed up to the capacity."""
+    for start in range(0, len(ground.cells), _BLOCK):
+        rained, fed = 0.0, 0.0
+        for index in range(start, min(start + _BLOCK, len(ground.cells))):
+            cell = ground.cells[index]
+            water_used, nutrient_used = settle(cell)
+            if ground.is_soil[index]:
+                water, nutrient = cell.water - water_used, cell.nutrient - nutrient_used
+                rained += min(rain, ground.most_water - water)
+                fed += min(feed, ground.most_nutrient - nutrient)
+                cell.water = min(water + rain, ground.most_water)
+                cell.nutrient = min(nutrient + feed, ground.most_nutrient)
+        accumulate(ground.books.water_refilled, rained)
+        accumulate(ground.books.nutrient_refilled, fed)

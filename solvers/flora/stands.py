@@ -1,13 +1,17 @@
 """The stands on the grid."""
 
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.contract.state import State
 from wardian.solvers.flora.config import WIDEST
-from wardian.solvers.flora.species import ROW
+from wardian.solvers.flora.grammar import MOST_GENERATIONS
+from wardian.solvers.flora.species import ROW, SpeciesTable
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 
@@ -26,8 +30,25 @@ STAND = np.dtype(
     + [(name, np.float64) for name in ("caught", "grown")]
     + ROW.descr
 )
-StandParts: TypeAlias = tuple[Array, Array, tuple[int, int], Floats, float]
 BYTES_PER_STAND = 4 * STAND.itemsize
+_SHARES = np.dtype([("water", np.float64), ("nutrient", np.float64)])
+
+
+class Plot(NamedTuple):
+    """The stands as kernels take them."""
+
+    stands: Array
+    first_in_cell: Array
+    """For each flat cell, where its stands begin; one more entry gives the end."""
+    nx: int
+    nz: int
+    widest_root: float
+    heights: Floats
+    """Scratch for light: the heights in each cell, tallest first."""
+    shade: Floats
+    """Scratch for light: the share of it that reaches each of those heights."""
+    shares: Array
+    """Scratch for roots, in the same memory: the shares of the soil that each stand asks for."""
 
 
 def sown(rows: Array, species: Ints, x: Ints, z: Ints) -> Array:
@@ -59,34 +80,66 @@ class Stands:
         fields = {f"stand_{name}": self.records[name] for name in STAND.names or ()}
         return {"stand_names": self._encoded_names, **fields}
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self._encoded_names = np.array(state["stand_names"], np.uint8)
-        self.names = self._encoded_names.tobytes().decode().split("\0")[:-1]
+    def make_room_for(self, state: State, table: SpeciesTable) -> None:
+        """Take the stands of a saved state. Kernels check no index, so refuse a damaged one."""
         records = np.zeros(len(state["stand_mass"]), STAND)
         for name in STAND.names or ():
-            records[name] = state[f"stand_{name}"]
-        # The kernels check no index, so a damaged state must not reach them.
-        bounds = {"x": self._grid.nx - 1, "z": self._grid.nz - 1, "root": WIDEST, "reach": WIDEST}
+            column = state[f"stand_{name}"]
+            if len(column) != len(records):
+                raise _damaged(name, f"needs {len(records)} entries, as 'stand_mass' has")
+            records[name] = column
+        bounds = {
+            "x": self._grid.nx - 1,
+            "z": self._grid.nz - 1,
+            "root": WIDEST,
+            "reach": WIDEST,
+            "species": len(table.names) - 1,
+            "grammar": len(table.grammar_names) - 1,
+            "max_generation": MOST_GENERATIONS,
+        }
         for name, bound in bounds.items():
             if not np.all((records[name] >= 0) & (records[name] <= bound)):
-                raise bad_input(f"state 'stand_{name}'", NO_VALUE, f"must be from 0 to {bound}")
-        self.arrange(records)
+                raise _damaged(name, f"must be from 0 to {bound}")
+        if np.any(np.diff(self._cells(records)) < 0):
+            raise _damaged("x", "must list the stands in order of their cells")
+        encoded_names = np.array(state["stand_names"], np.uint8)
+        names = encoded_names.tobytes().decode(errors="replace").split("\0")[:-1]
+        labels = np.sort(records["label"][records["label"] != UNNAMED])
+        if not np.array_equal(labels, np.arange(len(names))):
+            raise _damaged("label", f"must give each of the {len(names)} names to one stand")
+        self._encoded_names, self.names = encoded_names, names
+        self._index(records)
 
     def arrange(self, records: Array) -> None:
-        cells = records["z"].astype(np.int64) * self._grid.nx + records["x"]
-        self.records = records[np.lexsort((records["label"], cells))]
-        self.places = np.argsort(self.records["label"], kind="stable")[
-            len(records) - len(self.names) :
-        ]
-        """Where each named stand is among the records."""
-        self._first_in_cell = np.zeros(self._grid.cells + 1, np.int32)
-        np.cumsum(np.bincount(cells, minlength=self._grid.cells), out=self._first_in_cell[1:])
-        self._scratch = np.zeros((len(records), 2))
-        self._widest_root = float(records["root"].max(initial=0))
+        self._index(records[np.lexsort((records["label"], self._cells(records)))])
 
-    def parts(self) -> StandParts:
-        """What the kernels need, as a plain tuple."""
-        return self.records, self._first_in_cell, self._grid.shape, self._scratch, self._widest_root
+    @functools.cached_property
+    def plot(self) -> Plot:
+        grid, records = self._grid, self.records
+        first_in_cell = np.zeros(grid.cells + 1, np.int32)
+        np.cumsum(np.bincount(self._cells(records), minlength=grid.cells), out=first_in_cell[1:])
+        scratch = np.zeros((2, len(records)))
+        heights, shade = scratch
+        parts = Plot(
+            stands=records,
+            first_in_cell=first_in_cell,
+            nx=grid.nx,
+            nz=grid.nz,
+            widest_root=float(records["root"].max(initial=0)),
+            heights=heights,
+            shade=shade,
+            shares=scratch.reshape(-1).view(_SHARES),
+        )
+        return pack(parts)
+
+    def _index(self, records: Array) -> None:
+        self.records, seedlings = records, len(records) - len(self.names)
+        self.places = np.argsort(records["label"], kind="stable")[seedlings:]
+        """Where each named stand is among the records."""
+        vars(self).pop("plot", None)
+
+    def _cells(self, records: Array) -> Ints:
+        return np.asarray(records["z"].astype(np.int64) * self._grid.nx + records["x"])
 
     def _name(self, names: Sequence[str], records: Array) -> None:
         order = sorted(range(len(names)), key=names.__getitem__)
@@ -94,3 +147,7 @@ class Stands:
         self._encoded_names = np.array(bytearray("".join(f"{n}\0" for n in self.names), "utf-8"))
         records["label"][order] = np.arange(len(names))
         self.arrange(records)
+
+
+def _damaged(field: str, remedy: str) -> Exception:
+    return bad_input(f"state 'stand_{field}'", NO_VALUE, remedy)

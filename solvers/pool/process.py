@@ -219,13 +219,6 @@ class Pool(Process[PoolConfig]):
             accumulate(self._accounts[self.visitor][TRADES.index(flow), index], total(moved))
         return places.shared(moved, amounts)
 
-    def _move_shown(self, index: int, values: Array, amounts: Floats, flow: str) -> float:
-        move_shown(values, amounts, TRADES.index(flow))
-        self._book(index, flow, total(amounts))
-        if self.visitor is not None:
-            accumulate(self._accounts[self.visitor][TRADES.index(flow), index], total(amounts))
-        return total(amounts)
-
     def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
         values, remainders = self._stock.fields, self._stock.field_remainders
         for index in np.flatnonzero(shares):

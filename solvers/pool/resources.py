@@ -9,7 +9,6 @@ from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.potentials import (
     require_downhill,
-    require_no_potential,
     require_resource,
 )
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
@@ -65,6 +64,3 @@ class Resources:
 
     def require_downhill(self, inputs: Inputs, key: str, origin: str, to: str) -> None:
         require_downhill(inputs, key, origin, to, self.potential)
-
-    def require_no_potential(self, inputs: Inputs, key: str, name: str) -> None:
-        require_no_potential(inputs, key, name, self.potential)

@@ -46,6 +46,22 @@ class Schedule(NamedTuple):
         return Schedule(self.stencils[entry : entry + 1], substeps, self.drops, 0 * substeps)
 
 
+class _Span(NamedTuple):
+    """Substeps, rows or columns, without `stop` itself."""
+
+    start: int
+    stop: int
+
+
+class _Window(NamedTuple):
+    """The columns of the grid that the ring holds, which are a tile's and its halo's."""
+
+    west: int
+    east: int
+    nx: int
+    nz: int
+
+
 class Transport:
     """Owns the field, and takes it through the ticks of a schedule."""
 
@@ -69,12 +85,13 @@ class Transport:
         """Take `count` ticks from entry `first` of the schedule."""
         begin, end = schedule.first_substep[[first, first + count]].tolist()
         passes = -(-(end - begin) // DEPTH)
-        for index in range(passes):
-            substeps = (
-                begin + (end - begin) * index // passes,
-                begin + (end - begin) * (index + 1) // passes,
-            )
-            in_parallel(partial(self._pass, tuple(schedule), substeps), self._threads)
+        # A plain tuple crosses from Python a hundred times faster than a named one, and a
+        # schedule is used too briefly to repay packing.
+        parts, start = tuple(schedule), begin
+        for done in range(1, passes + 1):
+            stop = begin + (end - begin) * done // passes
+            in_parallel(partial(self._pass, parts, (start, stop)), self._threads)
+            start = stop
             self.field, self._spare = self._spare, self.field
 
     def _pass(self, schedule: tuple[Any, ...], substeps: tuple[int, int], thread: int) -> None:
@@ -88,17 +105,17 @@ def _pass_over_tiles(
     new: Floats,
     tiles: Array,
     schedule_parts: tuple[Any, ...],
-    substeps: tuple[int, int],
+    substep_bounds: tuple[int, int],
     scratch: tuple[Floats, Array],
 ) -> None:
-    # A plain tuple crosses from Python a hundred times faster than a named one.
-    schedule = Schedule(*schedule_parts)
+    schedule, substeps = Schedule(*schedule_parts), _Span(*substep_bounds)
     ring, levels = scratch
     nz, nx = old.shape
-    depth = substeps[1] - substeps[0]
+    depth = substeps.stop - substeps.start
     for tile in tiles:
         _plan_levels(levels, schedule, substeps)
         west, east = max(0, tile.west - _round_up(depth)), min(nx, tile.east + _round_up(depth))
+        window = _Window(west, east, nx, nz)
         for first in range(max(0, tile.south - depth), tile.north + depth, _FRONTS):
             end = min(first + _FRONTS, tile.north + depth)
             for row in range(first, min(end, nz)):
@@ -107,56 +124,53 @@ def _pass_over_tiles(
                 plan = levels[level]
                 # Each substep needs one cell less of the halo than the one before.
                 halo = depth - level
-                rows = max(0, first - level, tile.south - halo), min(end - level, nz)
-                needed = max(0, tile.west - halo - west), min(tile.east + halo, east) - west
+                rows = _Span(max(0, first - level, tile.south - halo), min(end - level, nz))
+                needed = _Span(max(0, tile.west - halo - west), min(tile.east + halo, east) - west)
                 stencil = schedule.stencils[plan.tick]
-                _substep_rows(ring, level, rows, needed, stencil, (west, nz, nx))
-                for row in range(rows[0], rows[1] if plan.next_drop < plan.end_drop else 0):
-                    line = ring[_slot(level, row), LANES:]
-                    _drop_on_row(line, row, (west, east), tile, schedule.drops, plan)
+                _substep_rows(ring, level, rows, needed, stencil, window)
+                if plan.next_drop < plan.end_drop:
+                    for row in range(rows.start, rows.stop):
+                        line = ring[_slot(level, row), LANES:]
+                        _drop_on_row(line, row, window, tile, schedule.drops, plan)
             for row in range(max(first - depth, tile.south), end - depth):
                 line = ring[_slot(depth, row), LANES + tile.west - west :]
                 _copy(new[row, tile.west :], line, tile.east - tile.west)
 
 
 @inlined
-def _plan_levels(levels: Array, schedule: Schedule, substeps: tuple[int, int]) -> None:
+def _plan_levels(levels: Array, schedule: Schedule, substeps: _Span) -> None:
     tick, beyond = 0, len(schedule.stencils)
     while beyond - tick > 1:
         middle = (tick + beyond) // 2
-        if schedule.first_substep[middle] <= substeps[0]:
+        if schedule.first_substep[middle] <= substeps.start:
             tick = middle
         else:
             beyond = middle
-    for level in range(1, substeps[1] - substeps[0] + 1):
+    for level in range(1, substeps.stop - substeps.start + 1):
         plan = levels[level]
         plan.tick = tick
         plan.next_drop = plan.end_drop = schedule.first_drop[tick]
-        if substeps[0] + level == schedule.first_substep[tick + 1]:
+        if substeps.start + level == schedule.first_substep[tick + 1]:
             tick += 1
             plan.end_drop = schedule.first_drop[tick]
 
 
 @inlined
 def _substep_rows(
-    ring: Floats,
-    level: int,
-    rows: tuple[int, int],
-    needed: tuple[int, int],
-    stencil: Any,
-    place: tuple[int, int, int],
+    ring: Floats, level: int, rows: _Span, needed: _Span, stencil: Any, window: _Window
 ) -> None:
     """new = stay·C + Σ (the share that a neighbour sends this way)·(its C).
 
-    What a cell would send through a wall stays in it. `needed` counts columns from the ring's
-    first, and `place` is that one's index in the grid, then nz and nx.
+    What a cell would send through a wall stays in it.
+    `needed` counts columns from the window's first.
     """
-    (west, nz, nx), from_west, from_east = place, stencil.east, stencil.west
-    first, last = LANES + (needed[0] & -LANES), LANES + needed[1] - 1
-    slot = _slot(level, rows[0])
+    nx, nz = window.nx, window.nz
+    from_west, from_east = stencil.east, stencil.west
+    first, last = LANES + _round_down(needed.start), LANES + needed.stop - 1
+    slot = _slot(level, rows.start)
     new, slot = ring[slot], _after(slot)
     here = ring[slot]
-    for row in range(*rows):
+    for row in range(rows.start, rows.stop):
         slot = _after(slot)
         south, north = new, ring[slot]
         stay, from_south, from_north = stencil.stay, stencil.north, stencil.south
@@ -171,23 +185,23 @@ def _substep_rows(
             across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
             along = from_south * load(south, x) + from_north * load(north, x)
             store(new, x, (stay * load(here, x) + along) + across)
-        if west == 0:
+        if window.west == 0:
             beside = from_east * here[first + 1] if nx > 1 else from_west * here[first]
             new[first] = at_west + (from_east * here[first] + beside)
-        if west + needed[1] == nx > 1:
+        if nx > 1 and window.west + needed.stop == nx:
             new[last] = at_east + (from_west * here[last - 1] + from_west * here[last])
         new, here = here, ring[slot]
 
 
 @inlined
 def _drop_on_row(
-    line: Floats, row: int, columns: tuple[int, int], tile: Any, drops: Array, plan: Any
+    line: Floats, row: int, window: _Window, tile: Any, drops: Array, plan: Any
 ) -> None:
     while plan.next_drop < plan.end_drop and drops[plan.next_drop].row <= row:
         drop = drops[plan.next_drop]
         plan.next_drop += 1
-        if drop.row == row and columns[0] <= drop.column < columns[1]:
-            x = drop.column - columns[0]
+        if drop.row == row and window.west <= drop.column < window.east:
+            x = drop.column - window.west
             held = line[x]
             line[x] = after_drop(held, drop.amount, drop.capacity)
             # A drop falls in the halos of other tiles too; only its own tile books it.
@@ -207,7 +221,13 @@ def _after(slot: int) -> int:
 
 @inlined
 def _round_up(columns: int) -> int:
-    return (columns + LANES - 1) & -LANES
+    return _round_down(columns + LANES - 1)
+
+
+@inlined
+def _round_down(columns: int) -> int:
+    """To whole vectors. `LANES` is a power of two."""
+    return columns & -LANES
 
 
 @inlined
