@@ -4,6 +4,7 @@ numba passes a tuple by value, which is seven words for each array in it, and un
 anew in each call from Python. A packed tuple is a table of addresses and shapes that is made once.
 """
 
+import functools
 import zlib
 from typing import Any, cast
 
@@ -58,9 +59,16 @@ def _lay_out(part: Any, words: list[int]) -> Any:
     if isinstance(part, np.ndarray):
         assert part.flags.c_contiguous
         words += [part.ctypes.data, *part.shape]
-        return numba.typeof(part) if part.ndim else numba.from_dtype(part.dtype)
+        return _array_type(part.dtype, part.ndim, part.flags.writeable)
     words.append(int(part) if isinstance(part, bool) else np.array(part).view(np.int64).item())
     return numba.typeof(part)
+
+
+@functools.cache
+def _array_type(dtype: np.dtype[Any], dimensions: int, writeable: bool) -> Any:
+    """Kept, since numba takes long over a record's type."""
+    item = numba.from_dtype(dtype)
+    return numba.types.Array(item, dimensions, "C", readonly=not writeable) if dimensions else item
 
 
 register_model(_PackedType)(

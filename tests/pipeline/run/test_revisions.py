@@ -108,7 +108,6 @@ def test_a_revision_does_not_excuse_another_verdict_of_the_audit(monkeypatch):
 def test_another_method_for_the_vessel_verifies_but_a_wrong_trace_does_not(monkeypatch):
     wardian.run("dimer", ["ticks=20"], RESULT).close()
     revise(monkeypatch, Vessel)
-    monkeypatch.setattr(Vessel, "diagnostics", ("mass_drift",))
     with netCDF4.Dataset(RESULT, "a") as file:
         file["vessel_substeps"][3] += 1
         file["vessel_mass_drift"][3] = 3e-16
