@@ -4,6 +4,19 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_shared_request: ContextVar[threading.Event] = ContextVar("shared_request")
+
+
+@contextmanager
+def sharing_stop_requests(requested: threading.Event) -> Iterator[None]:
+    """The runs within use this event, so that a request outlasts the run that it fell in."""
+    token = _shared_request.set(requested)
+    try:
+        yield
+    finally:
+        _shared_request.reset(token)
 
 
 @contextmanager
@@ -22,7 +35,7 @@ def sigterm_as_interrupt() -> Iterator[None]:
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """The event is set by the first signal. A second one ends the process at once."""
-    requested = threading.Event()
+    requested = _shared_request.get(threading.Event())
     if threading.current_thread() is not threading.main_thread():
         yield requested
         return
