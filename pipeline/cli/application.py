@@ -13,7 +13,7 @@ from wardian import __version__
 from wardian.pipeline.cli.commands import COMMANDS, run_command
 from wardian.pipeline.cli.launch import run_once
 from wardian.pipeline.cli.sweeps import listener, run_sweep
-from wardian.pipeline.cli.terminal import complain, notices, say
+from wardian.pipeline.cli.terminal import complain, notices, refuse_arguments, say
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
 from wardian.pipeline.scenario.hydra_adapter import Application, argument_parser, asks_to_see, show
@@ -47,7 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _hydra_application(words: Sequence[str]) -> int:
-    flags = argument_parser().parse_intermixed_args(words)
+    parser = argument_parser()
+    parser.error = refuse_arguments  # type: ignore[method-assign]
+    flags = parser.parse_intermixed_args(words)
     if flags.experimental_rerun:
         raise bad_input("--experimental-rerun", flags.experimental_rerun, "is not supported")
     folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wardian.pipeline.cli.launch import tell
 from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
-from wardian.pipeline.cli.terminal import complain, progress, say, show_table
+from wardian.pipeline.cli.terminal import complain, progress, refuse_arguments, say, show_table
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
 from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.run.resume import resume
@@ -15,13 +15,14 @@ from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.sweep.manifest import Manifest
 from wardian.pipeline.sweep.running import merged, resumed_sweep
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import bad_input, visible
 from wardian.solvers.values.schema import checked
 
 
 def run_command(words: Sequence[str]) -> int:
     name, command = words[0], COMMANDS[words[0]]
     parser = ArgumentParser(f"wardian {name}", description=command.__doc__)
+    parser.error = refuse_arguments  # type: ignore[method-assign]
     if name != "list":
         parser.add_argument("path", type=Path, metavar="PATH")
     if name == "plot":
@@ -59,7 +60,7 @@ def _report(given: Namespace) -> int:
     shown = report(dataset_at(given.path))
     say(shown.headline)
     for table in shown.tables:
-        say(f"\n{table.title}")
+        say(f"\n{visible(table.title)}")
         show_table(table.headers, table.rows)
         if table.total > len(table.rows):
             say(f"and {table.total - len(table.rows)} more")
@@ -73,7 +74,7 @@ def _plot(given: Namespace) -> int:
     path = dataset_at(given.path)
     output = given.output or path.with_suffix(".png")
     plot(path, output)
-    say(str(output))
+    say(visible(output))
     return 0
 
 

@@ -12,6 +12,7 @@ from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.hydra_adapter import Application
+from wardian.solvers.values.errors import visible
 
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
@@ -39,8 +40,9 @@ def tell(outcome: Outcome, run: Run | None, shown: Path) -> int:
     if run is not None:
         _show_budgets(run.audit)
     if outcome.status == "failed":
-        complain(f"Failed: {outcome.failure}")
-    say(f"{run.settings.name if run else 'Nothing to do'}: {outcome.status} at tick {outcome.tick}")
+        complain(f"Failed: {visible(outcome.failure)}")
+    name = visible(run.settings.name) if run else "Nothing to do"
+    say(f"{name}: {outcome.status} at tick {outcome.tick}")
     say(str(shown.with_name(outcome.path.name)))
     return EXIT_STATUS[outcome.status]
 

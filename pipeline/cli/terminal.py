@@ -6,16 +6,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 from rich.console import Console
 from rich.table import Table
 
 from wardian.solvers.compiler.kernels import announcing_compilation
-from wardian.solvers.values.errors import WardianWarning
-
-# A name from a stranger's file must not steer the terminal.
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) != "\n"}
+from wardian.solvers.values.errors import WardianWarning, visible
 
 
 def say(text: str) -> None:
@@ -28,23 +25,26 @@ def complain(text: str) -> None:
 
 def _write(text: str, stream: TextIO) -> None:
     try:
-        print(text.translate(_CONTROLS), file=stream, flush=True)
+        print("\n".join(map(visible, text.split("\n"))), file=stream, flush=True)
     except BrokenPipeError:
         # A reader that has seen enough, such as `head`, must not stop a sweep or fail a command.
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
+def refuse_arguments(message: str) -> NoReturn:
+    """In place of argparse's `error`, which prints the words as they were typed."""
+    complain(f"Bad input:\n  {visible(message)}; see --help")
+    raise SystemExit(2)
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, pad_edge=False, header_style="")
     for header in headers:
-        table.add_column(header.translate(_CONTROLS), overflow="fold")
+        table.add_column(visible(header), overflow="fold")
     for row in rows:
         table.add_row(
-            *(
-                f"{cell:.6g}" if isinstance(cell, float) else str(cell).translate(_CONTROLS)
-                for cell in row
-            )
+            *(f"{cell:.6g}" if isinstance(cell, float) else visible(cell) for cell in row)
         )
     console = Console(markup=False, emoji=False, highlight=False, color_system=None)
     # A table that is wider than the terminal wraps there, which loses less than folding its cells.
@@ -72,7 +72,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     console = Console(stderr=True, markup=False, emoji=False)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(title.translate(_CONTROLS), total=total)
+        task = bar.add_task(visible(title), total=total)
         yield lambda done: bar.update(task, completed=done)
 
 
@@ -84,7 +84,7 @@ def notices() -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *details: object) -> None:
         if not issubclass(category, WardianWarning):
-            show_others(message, category, *details)  # type: ignore[arg-type]
+            show_others(visible(message), category, *details)  # type: ignore[arg-type]
         elif str(message) not in shown:
             shown.add(str(message))
             complain(f"Warning: {message}")

@@ -16,6 +16,7 @@ from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
 from wardian.pipeline.dataset.room import check_memory
 from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
+from wardian.pipeline.scenario.extent import check_mapping
 from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import bad_input
 
@@ -69,6 +70,7 @@ def _composed(
         raise bad_input("overrides", overrides, 'give a list of text, such as ["ticks=10"]')
     lines = [overrides] if isinstance(overrides, str) else list(overrides)
     if isinstance(scenario, Mapping):
+        check_mapping(scenario)
         composer = Composer(_plain(scenario))
     elif isinstance(scenario, str) and not _looks_like_path(scenario):
         composer = Composer(experiment=scenario)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardian.pipeline.inputs.text import anchored, read_text, spelt
-from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
+from wardian.pipeline.inputs.yaml_text import MOST_DEPTH, check_size, parse_yaml
 from wardian.pipeline.scenario.editing import (
     REMOVE,
     merged,
@@ -22,6 +22,7 @@ from wardian.pipeline.scenario.editing import (
     warn_of_blank_rows,
     without,
 )
+from wardian.pipeline.scenario.extent import TOO_DEEP, levels_of_override
 from wardian.pipeline.scenario.groups import landing_of, libraries
 from wardian.pipeline.scenario.interpolation import resolved
 from wardian.pipeline.scenario.validation import Scenario, validated
@@ -53,6 +54,9 @@ def parse_overrides(lines: Sequence[str]) -> list[Override]:
 
     parser, parsed, problems = OverridesParser.create(), [], []
     for line in lines:
+        if levels_of_override(line) > MOST_DEPTH:
+            problems.append(Problem("override", line, TOO_DEEP))
+            continue
         try:
             parsed += parser.parse_overrides([line])
         except HydraException as error:
@@ -219,6 +223,8 @@ class Composer:
             package = landing_of(target).package
             if document.package is not None and "@" not in target:
                 package = document.package
+            if len(_path(package)) > MOST_DEPTH:
+                raise bad_input("defaults", package, TOO_DEEP)
             yield self._expand(document, package, replaced - {target})
 
     def _option(self, group: str, name: object) -> _Document:

@@ -7,11 +7,29 @@ from typing import Any
 
 from wardian.pipeline.inputs.text import Text
 from wardian.pipeline.inputs.yaml_text import MOST_BYTES, MOST_DEPTH, MOST_NODES
+from wardian.pipeline.scenario.extent import TOO_DEEP, Extent, Extents
 from wardian.pipeline.scenario.outline import SCENARIO
-from wardian.solvers.values.errors import InputError, Problem, WardianWarning, bad_input, suggest
+from wardian.solvers.values.errors import (
+    MOST_PROBLEMS_SHOWN,
+    InputError,
+    Problem,
+    WardianWarning,
+    bad_input,
+    suggest,
+)
 
 _REFERENCE = re.compile(r"\\\$\{|\$\{([^${}]*)(\}?)")
+_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
+_MOST_WARNINGS = 10
 _Path = tuple[str, ...]
+
+UNRESOLVED = object()
+
+
+class BrokenReferences(InputError):
+    """`tree` has `UNRESOLVED` in their places, so that the rest can still be checked."""
+
+    tree: dict[str, Any]
 
 
 class _PastLimit(InputError):
@@ -22,7 +40,9 @@ def resolved(tree: dict[str, Any], overridden: Collection[str] = ()) -> dict[str
     resolver = _Resolver(tree)
     result: dict[str, Any] = resolver.resolve(tree, (), ())
     if resolver.problems:
-        raise InputError(*resolver.problems)
+        error = BrokenReferences(*resolver.problems)
+        error.tree = result
+        raise error
     if isinstance(tree.get("vars"), dict) and ("vars",) not in resolver.targets:
         used = {target[1] for target in resolver.targets if target[:1] == ("vars",)}
         # A stored config is resolved already, and keeps its `vars` only as a record.
@@ -32,43 +52,61 @@ def resolved(tree: dict[str, Any], overridden: Collection[str] = ()) -> dict[str
 
 
 def _warn_of_idle_vars(given: dict[str, Any], used: set[str]) -> None:
-    for name, value in given.items():
-        if name not in used and value is not None:
-            remedy = suggest(name, used) if used else f"use it as ${{vars.{name}}}"
-            message = f"vars.{name}: has no effect, since nothing refers to it; {remedy}"
-            warnings.warn(message, WardianWarning, stacklevel=2)
+    idle = [name for name, value in given.items() if name not in used and value is not None]
+    for name in idle[:_MOST_WARNINGS]:
+        remedy = suggest(name, used) if used else f"use it as ${{vars.{name}}}"
+        message = f"vars.{name}: has no effect, since nothing refers to it; {remedy}"
+        warnings.warn(message, WardianWarning, stacklevel=2)
+    if len(idle) > _MOST_WARNINGS:
+        message = f"vars: nothing refers to {len(idle) - _MOST_WARNINGS} more of them"
+        warnings.warn(message, WardianWarning, stacklevel=2)
 
 
 class _Resolver:
+    """Resolves each place once. A reference shares the result, and counts as a copy of it."""
+
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
         self._nodes = self._characters = 0
+        self._results: dict[_Path, Any] = {}
+        self._extents = Extents()
         self.problems: list[Problem] = []
         self.targets: set[_Path] = set()
 
     def resolve(self, value: Any, path: _Path, visiting: tuple[_Path, ...]) -> Any:
-        self._nodes += 1
+        if _is_plain(value):
+            self._count(Extent(1, len(value) if isinstance(value, str) else 0, 0), path, value)
+            return value
+        if path not in self._results:
+            if len(visiting) > 2 * MOST_DEPTH:
+                remedy = f"references nest past the limit of {MOST_DEPTH} levels; shorten the chain"
+                raise _PastLimit(Problem(".".join(path), value, remedy))
+            self._results[path] = self._expand(value, path, (*visiting, path))
+        return self._results[path]
+
+    def _expand(self, value: Any, path: _Path, visiting: tuple[_Path, ...]) -> Any:
+        if isinstance(value, str):
+            self._count(Extent(0, len(value), 0), path, value)
+            try:
+                return self._substitute(value, path, visiting)
+            except _PastLimit:
+                raise
+            except InputError as error:
+                self.problems.extend(error.problems)
+                return UNRESOLVED
+        self._count(Extent(1, 0, 0), path, value)
+        if isinstance(value, dict):
+            return {key: self.resolve(item, (*path, key), visiting) for key, item in value.items()}
+        return [self.resolve(item, (*path, str(i)), visiting) for i, item in enumerate(value)]
+
+    def _count(self, extent: Extent, path: _Path, value: Any) -> None:
+        self._nodes += extent.nodes
+        self._characters += extent.characters
         if self._nodes > MOST_NODES or self._characters > MOST_BYTES:
             remedy = "the scenario expands past the limit of 10^6 nodes or 10 MB; use files"
             raise _PastLimit(Problem(".".join(path), value, remedy))
-        if len(visiting) > 2 * MOST_DEPTH:
-            remedy = f"references nest past the limit of {MOST_DEPTH} levels; shorten the chain"
-            raise _PastLimit(Problem(".".join(path), value, remedy))
-        visiting = (*visiting, path)
-        if isinstance(value, dict):
-            return {key: self.resolve(item, (*path, key), visiting) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.resolve(item, (*path, str(i)), visiting) for i, item in enumerate(value)]
-        if not isinstance(value, str):
-            return value
-        self._characters += len(value)
-        try:
-            return self._substitute(value, path, visiting) if "${" in value else value
-        except _PastLimit:
-            raise
-        except InputError as error:
-            self.problems.extend(error.problems)
-            return None
+        if len(path) + extent.levels > MOST_DEPTH:
+            raise _PastLimit(Problem(".".join(path), value, TOO_DEEP))
 
     def _substitute(self, text: str, path: _Path, visiting: tuple[_Path, ...]) -> Any:
         def follow(match: re.Match[str]) -> Any:
@@ -82,9 +120,11 @@ class _Resolver:
                 raise bad_input(".".join(path), text, remedy)
             target, value = self._look_up(match[1].strip(), path, text, visiting)
             self.targets.add(target)
-            if target in visiting:
-                raise bad_input(".".join(path), text, "refers back to itself; give it a value")
-            return self.resolve(value, target, visiting)
+            if value is UNRESOLVED:
+                # Its own problem has been noted, and this place has no other.
+                raise InputError
+            self._count(self._extents.of(value), path, text)
+            return value
 
         if whole := _REFERENCE.fullmatch(text):
             return follow(whole)
@@ -97,19 +137,30 @@ class _Resolver:
         ups = len(reference) - len(reference.lstrip("."))
         target = (*(path[:-ups] if ups else ()), *re.findall(r"[^.\[\]]+", reference))
         value: Any = self._root
-        outline = SCENARIO
+        is_resolved = False
         for depth, step in enumerate(target):
-            if isinstance(value, str) and target[:depth] not in visiting:
-                value = self.resolve(value, target[:depth], visiting)
-            keys = list(value) if isinstance(value, dict) else []
+            if isinstance(value, str) and not is_resolved and target[:depth] not in visiting:
+                value, is_resolved = self.resolve(value, target[:depth], visiting), True
+            if value is UNRESOLVED:
+                return target, value
+            keys = value if isinstance(value, dict) else {}
             if step in keys:
-                value = value[step]
-            elif isinstance(value, list) and step in map(str, range(len(value))):
+                value = keys[step]
+            elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
                 value = value[int(step)]
-            elif step in outline.known_keys:
+            elif step in (outline := SCENARIO.at(target[:depth])).known_keys:
                 value = outline.child(step).default
             else:
-                remedy = f"'{step}' is not a key; {suggest(step, [*keys, *outline.fields])}"
+                remedy = f"'{step}' is not a key"
+                if len(self.problems) < MOST_PROBLEMS_SHOWN:
+                    remedy += f"; {suggest(step, [*keys, *outline.fields])}"
                 raise bad_input(".".join(path), text, remedy)
-            outline = outline.child(step)
-        return target, value
+        if target in visiting:
+            raise bad_input(".".join(path), text, "refers back to itself; give it a value")
+        if is_resolved or _is_plain(value):
+            return target, value
+        return target, self.resolve(value, target, visiting)
+
+
+def _is_plain(value: Any) -> bool:
+    return "${" not in value if isinstance(value, str) else not isinstance(value, dict | list)

@@ -1,7 +1,8 @@
 """What the config models say about a place in a scenario: its keys, defaults and kind."""
 
+import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -65,6 +66,9 @@ class Outline:
         if self is SCENARIO and (solver := solver_of(key)):
             return Outline.of(process_class(solver).config_model)
         return self.row or Outline()
+
+    def at(self, path: Iterable[str]) -> "Outline":
+        return functools.reduce(Outline.child, path, self)
 
     def filled(self, tree: Any) -> Any:
         """The tree with every default that it leaves out."""

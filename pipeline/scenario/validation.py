@@ -101,9 +101,7 @@ def _problem(error: ErrorDetails, place: tuple[str, ...]) -> Problem:
     path = [*place, *map(str, error["loc"])]
     key = ".".join(step for step in path if not re.fullmatch(r"<\w+>|\[key\]", step))
     kind, value = error["type"], error["input"]
-    parent = SCENARIO
-    for step in path[:-1]:
-        parent = parent.child(step)
+    parent = SCENARIO.at(path[:-1])
     if kind == "extra_forbidden":
         remedy = f"unknown key; {suggest(path[-1], parent.known_keys)}"
     elif kind == "model_type":

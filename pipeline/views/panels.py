@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.values.errors import visible
 
 MOST_LINES = 10
 _MOST_PIXELS = 800
@@ -19,8 +20,8 @@ Panel: TypeAlias = Callable[[Any], object]
 
 
 def as_text(text: object) -> str:
-    """Users' text, which matplotlib must not read as mathematics."""
-    return str(text).replace("$", r"\$")
+    """Users' text, which matplotlib must not read as mathematics, nor write raw into an SVG."""
+    return visible(text).replace("$", r"\$")
 
 
 def axis_label(variable: xr.DataArray) -> str:

@@ -10,13 +10,14 @@ import numpy as np
 import xarray as xr
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.views import sweep
 from wardian.pipeline.views.block import Block, loaded
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel, as_text
 from wardian.pipeline.views.registry import view_of
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import bad_input, visible
 
 FORMATS = (".png", ".svg", ".pdf", ".gif")
 _MOST_PANELS = 19
@@ -59,6 +60,9 @@ def figure_of(dataset: xr.Dataset, blocks: Sequence[Block]) -> Figure:
         _widen_to_row_end(all_axes[-1])
     for panel, axes in zip(panels, all_axes, strict=True):
         panel(axes)
+    # A plug-in's own panel may have set a name as it stands.
+    for text in figure.findobj(Text):
+        text.set_text("\n".join(map(visible, text.get_text().split("\n"))))
     return figure
 
 

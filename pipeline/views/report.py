@@ -9,6 +9,7 @@ import xarray as xr
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.views.block import Block, Table, loaded
 from wardian.pipeline.views.registry import view_of
+from wardian.solvers.values.errors import visible
 
 _JOB_COLUMNS = "status", "last_tick", "conservation_status", "conservation_max_error", "failure"
 
@@ -30,7 +31,7 @@ def _headline(dataset: xr.Dataset) -> str:
     audit = dataset.attrs.get("conservation_status", "not finished")
     headline = f"{dataset.attrs['title']}: {dataset.attrs['status']}{reached}; audit {audit}"
     failure = dataset.attrs.get("failure")
-    return f"{headline}\nFailure: {failure}" if failure else headline
+    return visible(headline) + (f"\nFailure: {visible(failure)}" if failure else "")
 
 
 def _tables(dataset: xr.Dataset, blocks: list[Block]) -> Iterator[Table]:
