@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
+from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.hydra_adapter import Application
@@ -18,7 +19,8 @@ EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
 
 def prepare(composer: Composer, lines: Sequence[str]) -> Run:
-    return Run(composer.scenario(lines))
+    with all_problems():
+        return Run(composer.scenario(lines))
 
 
 def run_once(application: Application, lines: list[str]) -> int:

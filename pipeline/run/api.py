@@ -14,10 +14,11 @@ from wardian import RunFailed
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
 from wardian.pipeline.dataset.room import check_memory
+from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.scenario.extent import check_mapping
-from wardian.pipeline.scenario.validation import Scenario, validated
+from wardian.pipeline.scenario.validation import Scenario
 from wardian.solvers.values.errors import bad_input
 
 # The parsers of Hydra and OmegaConf keep their tables in class attributes, and add to them.
@@ -29,7 +30,7 @@ def run_to_dataset(
     overrides: Sequence[str],
     output: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
-    with _COMPOSING:
+    with all_problems(), _COMPOSING:
         composed = _composed(scenario, overrides)
     run = Run(composed)
     if output is None:
@@ -81,7 +82,7 @@ def _composed(
         if override.is_hydra_override():
             remedy = "is for the command line; from Python, `output` says where the result goes"
             raise bad_input("override", override.input_line, remedy)
-    return validated(composer.resolve(parsed))
+    return composer.scenario(lines)
 
 
 def _looks_like_path(name: str) -> bool:

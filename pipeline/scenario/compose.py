@@ -24,7 +24,7 @@ from wardian.pipeline.scenario.editing import (
 )
 from wardian.pipeline.scenario.extent import TOO_DEEP, levels_of_override
 from wardian.pipeline.scenario.groups import landing_of, libraries
-from wardian.pipeline.scenario.interpolation import resolved
+from wardian.pipeline.scenario.interpolation import resolved, resolved_in_part
 from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 
@@ -124,6 +124,14 @@ class Composer:
 
     def compose(self, overrides: Sequence[Override]) -> dict[str, Any]:
         """The tree with the overrides applied, and its references not yet resolved."""
+        tree, problems = self._composed_in_part(overrides)
+        if problems:
+            raise InputError(*problems)
+        return tree
+
+    def _composed_in_part(
+        self, overrides: Sequence[Override]
+    ) -> tuple[dict[str, Any], list[Problem]]:
         for override in overrides:
             if override.is_sweep_override():
                 remedy = "is a sweep; add -m, or write [a,b] for a list or 'a,b' for text"
@@ -140,16 +148,17 @@ class Composer:
                     tree = self._apply(tree, override)
                 except InputError as error:
                     problems += error.problems
-        if problems:
-            raise InputError(*problems)
-        return tree
+        return tree, problems
 
     def resolve(self, overrides: Sequence[Override]) -> dict[str, Any]:
         return resolved(self.compose(overrides), {o.key_or_group for o in overrides})
 
     def scenario(self, lines: Sequence[str] = ()) -> Scenario:
         """Composed and validated. Overrides of Hydra's own settings are passed over."""
-        return validated(self.resolve(task_overrides(parse_overrides(lines))))
+        overrides = task_overrides(parse_overrides(lines))
+        tree, problems = self._composed_in_part(overrides)
+        tree, broken = resolved_in_part(tree, {o.key_or_group for o in overrides})
+        return validated(tree, [*problems, *broken])
 
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:

@@ -45,7 +45,9 @@ def levels_of_override(line: str) -> int:
     """Counted on the text, since Hydra's parser recurses."""
     key, _, value = line.partition("=")
     deepest = level = key.count(".") + 1
-    for token in _BRACKET_OR_TEXT.findall(value):
+    # OmegaConf parses what is between the quotes of Hydra's own settings, too.
+    tokens = value if key.lstrip("+~ ").startswith("hydra") else _BRACKET_OR_TEXT.findall(value)
+    for token in tokens:
         level += (token in "[({") - (token in "])}")
         deepest = max(deepest, level)
     return deepest

@@ -23,13 +23,8 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _MOST_WARNINGS = 10
 _Path = tuple[str, ...]
 
-UNRESOLVED = object()
-
-
-class BrokenReferences(InputError):
-    """`tree` has `UNRESOLVED` in their places, so that the rest can still be checked."""
-
-    tree: dict[str, Any]
+# Stands in the place of a broken reference, so that the rest can still be checked.
+UNRESOLVED = ...
 
 
 class _PastLimit(InputError):
@@ -37,18 +32,25 @@ class _PastLimit(InputError):
 
 
 def resolved(tree: dict[str, Any], overridden: Collection[str] = ()) -> dict[str, Any]:
+    result, problems = resolved_in_part(tree, overridden)
+    if problems:
+        raise InputError(*problems)
+    return result
+
+
+def resolved_in_part(
+    tree: dict[str, Any], overridden: Collection[str]
+) -> tuple[dict[str, Any], list[Problem]]:
     resolver = _Resolver(tree)
     result: dict[str, Any] = resolver.resolve(tree, (), ())
     if resolver.problems:
-        error = BrokenReferences(*resolver.problems)
-        error.tree = result
-        raise error
+        return result, resolver.problems
     if isinstance(tree.get("vars"), dict) and ("vars",) not in resolver.targets:
         used = {target[1] for target in resolver.targets if target[:1] == ("vars",)}
         # A stored config is resolved already, and keeps its `vars` only as a record.
         watched = {n: v for n, v in tree["vars"].items() if used or f"vars.{n}" in overridden}
         _warn_of_idle_vars(watched, used)
-    return result
+    return result, []
 
 
 def _warn_of_idle_vars(given: dict[str, Any], used: set[str]) -> None:

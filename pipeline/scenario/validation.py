@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from wardian.pipeline.inputs.text import existing_file
 from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
@@ -33,9 +34,15 @@ class Scenario:
         return format_yaml(tree)
 
 
-def validated(tree: Mapping[str, Any]) -> Scenario:
-    """Check a resolved tree, and raise `InputError` with all its problems."""
-    problems: list[Problem] = []
+class BadValues(InputError):
+    """The problems of a tree, which may have more that only building it would find."""
+
+    tree: Mapping[str, Any]
+
+
+def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scenario:
+    """Check a resolved tree, and raise `BadValues` with all its problems and the earlier ones."""
+    problems = list(earlier)
     given = {key: value for key, value in tree.items() if solver_of(key)}
     settings = _validate(Settings, {k: v for k, v in tree.items() if k not in given}, (), problems)
     listed = tree.get("processes")
@@ -54,7 +61,9 @@ def validated(tree: Mapping[str, Any]) -> Scenario:
             if config is not None and name in names:
                 blocks[name] = config
     if problems or settings is None:
-        raise InputError(*problems)
+        error = BadValues(*problems)
+        error.tree = tree
+        raise error
     for name, block in given.items():
         if name not in blocks and block is not None:
             message = f"{name}: has no effect, since the block is not listed in `processes`"
@@ -93,6 +102,7 @@ def _validate(
             for item in details
             if (item["type"] != "too_short" or item["loc"] not in parents)
             and (item["type"] != "missing" or complete)
+            and (item["input"] is not UNRESOLVED or item["type"] == "extra_forbidden")
         ]
         return None
 

@@ -7,6 +7,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
+from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.scenario.compose import parse_overrides
 from wardian.pipeline.scenario.hydra_adapter import Application, combinations
@@ -29,7 +30,8 @@ def checked_jobs(
     problems: dict[str, Problem] = {}
     for number, lines in enumerate(combinations(overrides)):
         try:
-            run = Run(application.composer.scenario(lines))
+            with all_problems():
+                run = Run(application.composer.scenario(lines))
             job = Job(number, application.job_folder(config, lines, number), _choices(lines, swept))
             manifest.check_inside(job.folder)
             run.check_destination(manifest.result(job))
