@@ -41,7 +41,7 @@ def tell_sweep(summary: Summary, folder: Path) -> int:
             show_table(("job", "choices", "status", "why"), unfinished)
         say(f"{len(summary.endings) - len(unfinished)} of {len(summary.endings)} jobs complete")
         say(str(folder / SWEEP_NAME))
-    return 130 if summary.interrupted else int(summary.failed)
+    return 130 if summary.interrupted else int(not summary.complete)
 
 
 @contextmanager

@@ -26,6 +26,10 @@ def draft_of(path: Path) -> Path:
     return _beside(path, ".new")
 
 
+def lock_of(path: Path) -> Path:
+    return _beside(path, ".lock")
+
+
 def result_of(path: Path) -> Path:
     """The result that a run folder, a part or a checkpoint belongs to."""
     if path.is_dir():
@@ -36,7 +40,7 @@ def result_of(path: Path) -> Path:
 @contextmanager
 def claimed(path: Path) -> Iterator[None]:
     """Hold the right to write a result. The system lets go of it if the process dies."""
-    lock_file = _beside(path, ".lock")
+    lock_file = lock_of(path)
     lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=0)

@@ -19,7 +19,7 @@ def with_ticks(scenario: Scenario, ticks: int | None) -> Scenario:
     return replace(scenario, settings=scenario.settings.model_copy(update={"ticks": ticks}))
 
 
-def rebuilt(path: Path, ticks: int | None = None) -> Run:
+def rebuilt(path: Path, ticks: int | None = None, threads: int | None = None) -> Run:
     """The run of a result or checkpoint at tick 0, with another total of ticks if one is given."""
     with opened(path) as dataset:
         if is_sweep(dataset):
@@ -27,6 +27,6 @@ def rebuilt(path: Path, ticks: int | None = None) -> Run:
         scenario = validated(config_tree(dataset.config, path))
         reader = StoredReader(read_sections(dataset.groups.get("inputs")))
         revisions = last_revisions(dataset, scenario.blocks)
-    run = Run(with_ticks(scenario, ticks), reader)
+    run = Run(with_ticks(scenario, ticks), reader, threads)
     refuse_newer(path, revisions, run.simulation.processes)
     return run

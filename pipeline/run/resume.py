@@ -27,7 +27,9 @@ from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
 Progress = Callable[[str, int], AbstractContextManager[ShowTick]]
 
 
-def resume(path: Path, ticks: int | None, progress: Progress) -> tuple[Outcome, Run | None]:
+def resume(
+    path: Path, ticks: int | None, progress: Progress, threads: int | None = None
+) -> tuple[Outcome, Run | None]:
     """`path` is the result, which need not exist yet. There is no run if nothing was left to do."""
     checkpoint = checkpoint_of(path)
     if not (path.is_file() or checkpoint.is_file()):
@@ -44,11 +46,11 @@ def resume(path: Path, ticks: int | None, progress: Progress) -> tuple[Outcome, 
             ):
                 return Outcome("failed" if failure else "complete", failure, reached, path), None
         source = checkpoint if checkpoint.is_file() else path
-        run = rebuilt(source, ticks)
+        run = rebuilt(source, ticks, threads)
         past = _go_back_to(run, path)
         if past is None:
             # A state that was then found unusable may have been restored, in whole or in part.
-            run = rebuilt(source, ticks)
+            run = rebuilt(source, ticks, threads)
         else:
             _tell_of_revisions(run, past, path)
         with progress(run.settings.name, run.settings.ticks) as show_tick:

@@ -19,6 +19,11 @@ def sharing_stop_requests(requested: threading.Event) -> Iterator[None]:
         _shared_request.reset(token)
 
 
+def shared_stop_request() -> threading.Event:
+    """Within `sharing_stop_requests`, its event."""
+    return _shared_request.get()
+
+
 @contextmanager
 def sigterm_as_interrupt() -> Iterator[None]:
     """Outside a run loop, SIGTERM then acts as Ctrl-C does."""

@@ -82,6 +82,35 @@ class Manifest:
         """Says why a job left no result."""
         return self._index.with_name(f"{number}.failure")
 
+    @property
+    def launch_flag(self) -> Path:
+        """Exists while a command wants the jobs to go on."""
+        return self._index.with_name("launched")
+
+    def ticks(self) -> int | None:
+        """The total that a resume has asked of every job."""
+        return self._number("ticks")
+
+    def set_ticks(self, ticks: int) -> None:
+        self._set_number("ticks", ticks)
+
+    def workers(self) -> int:
+        """How many jobs ran at once on the sweep's machine, counted as joblib's `n_jobs` is."""
+        return self._number("workers") or 1
+
+    def set_workers(self, workers: int) -> None:
+        self._set_number("workers", workers)
+
+    def _number(self, name: str) -> int | None:
+        file = self._index.with_name(name)
+        with reading(file):
+            return int(file.read_text("utf-8")) if file.exists() else None
+
+    def _set_number(self, name: str, number: int) -> None:
+        file = self._index.with_name(name)
+        draft_of(file).write_text(str(number), "utf-8")
+        draft_of(file).replace(file)
+
     def _plan_file(self, number: int) -> Path:
         return self._index.with_name(f"{number}.json")
 

@@ -1,7 +1,7 @@
 """A first pass over a sweep's results: how each job ended, and what all of them hold together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import netCDF4
@@ -9,7 +9,8 @@ import numpy as np
 
 from wardian.pipeline.dataset.folder import checkpoint_of
 from wardian.pipeline.dataset.netcdf import read_array
-from wardian.pipeline.dataset.stored import opened
+from wardian.pipeline.dataset.stored import UnusableFile, opened
+from wardian.pipeline.sweep.damage import read_through
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.solvers.values.errors import InputError
 
@@ -63,9 +64,18 @@ class Survey:
         else:
             try:
                 with opened(path) as result:
+                    read_through(result, path)
                     ending = _ending_of(result)
                     self._add_contents(result)
+                if ending.status == "complete" and (
+                    ending.last_tick < (manifest.ticks() or 0) or checkpoint_of(path).exists()
+                ):
+                    # It is on its way to a later tick.
+                    ending = replace(ending, status="interrupted")
                 self.endings.append(ending)
+            except UnusableFile as error:
+                remedy = "`wardian resume` runs it again" if manifest.exists else "run it again"
+                self.endings.append(Ending("failed", f"{path.name} {error.fault}; {remedy}"))
             except InputError as error:
                 self.endings.append(Ending("failed", str(error)))
 

@@ -1,0 +1,126 @@
+"""Takes one job to its end, from whatever an earlier attempt has left."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from wardian.pipeline.dataset.folder import RESULT_NAME, checkpoint_of, claimed
+from wardian.pipeline.dataset.stored import UnusableFile, config_tree, opened
+from wardian.pipeline.run.loop import Outcome, Run
+from wardian.pipeline.run.rebuild import rebuilt, with_ticks
+from wardian.pipeline.run.resume import resume
+from wardian.pipeline.run.stopping import shared_stop_request
+from wardian.pipeline.scenario.validation import validated
+from wardian.pipeline.sweep.damage import fault_of, set_aside
+from wardian.pipeline.sweep.manifest import Manifest
+from wardian.pipeline.sweep.signals import Leader, following
+from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
+
+
+@dataclass(frozen=True)
+class Listener:
+    """Hears of the jobs. It is sent to the workers, so its functions must pickle."""
+
+    around_worker: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Surrounds a job that runs in another process."""
+    job_ended: Callable[[int, str], None] | None = None
+    """Is given a job's number and status."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a launcher sends to its workers. It raises `KeyboardInterrupt` to stop the sweep."""
+
+    manifest: Manifest
+    listener: Listener
+    parallel: bool
+    leader: Leader | None
+    """There is none on a cluster, whose jobs outlive the command."""
+
+    def __call__(self, _: DictConfig) -> None:
+        job = HydraConfig.get()
+        self.attempt(job.job.num, Path(job.runtime.output_dir) / RESULT_NAME)
+
+    def attempt(self, number: int, path: Path) -> None:
+        if self.leader is not None and self.leader.pid == os.getpid():
+            self._attempt(number, path, shared_stop_request())
+            return
+        with self.listener.around_worker(), following(self.leader) as stop:
+            self._attempt(number, path, stop)
+
+    def _attempt(self, number: int, path: Path, stop: threading.Event) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        note = self.manifest.failure_file(number)
+        note.unlink(missing_ok=True)
+        try:
+            outcome = self._finish(number, path)
+            # A result says for itself why it failed.
+            status, reason = outcome.status, outcome.failure if outcome.write_failed else ""
+        except Exception as error:
+            if stop.is_set():
+                # A library may turn the interrupt into an error of its own.
+                raise KeyboardInterrupt from error
+            status, reason = "failed", str(error) if isinstance(error, InputError) else repr(error)
+        if reason:
+            with contextlib.suppress(OSError):
+                note.write_text(reason, "utf-8")
+        if self.listener.job_ended:
+            self.listener.job_ended(number, status)
+        if status == "interrupted":
+            raise KeyboardInterrupt
+
+    def _finish(self, number: int, path: Path) -> Outcome:
+        ticks, threads = self.manifest.ticks(), 1 if self.parallel else None
+        left = {file: fault_of(file) for file in (path, checkpoint_of(path)) if file.exists()}
+        reached = last_tick(path)
+        if ticks is not None and reached > ticks:
+            ticks = None  # The job was taken further on its own.
+        if all(left.values()):
+            run = self._from_start(number, path, ticks, threads)
+            if reached > run.settings.ticks:
+                run = self._from_start(number, path, reached, threads)
+            _set_damaged_aside(path, left)
+            run.check_destination(path)
+            return run.execute(path)
+        _set_damaged_aside(path, left)
+        outcome, _ = resume(path, ticks, lambda *_: nullcontext(lambda _: None), threads)
+        return outcome
+
+    def _from_start(self, number: int, path: Path, ticks: int | None, threads: int | None) -> Run:
+        plan = self.manifest.plan(number)
+        # A damaged result may still hold the inputs, whose files may be gone.
+        with contextlib.suppress(InputError):
+            if path.exists():
+                run = rebuilt(path, ticks, threads)
+                if run.simulation.reader.digests() == plan.inputs:
+                    return run
+        scenario = with_ticks(validated(config_tree(plan.config, self.manifest.folder)), ticks)
+        run = Run(scenario, threads=threads)
+        for key, digest in run.simulation.reader.digests().items():
+            if digest != plan.inputs.get(key):
+                remedy = "its file has changed since the sweep began; put it back, or sweep anew"
+                raise bad_input(key, NO_VALUE, remedy)
+        return run
+
+
+def last_tick(path: Path) -> int:
+    """Of a result, or 0 if there is none that says."""
+    if path.exists():
+        with contextlib.suppress(UnusableFile), opened(path) as result:
+            return int(result["tick"][-1])
+    return 0
+
+
+def _set_damaged_aside(result: Path, faults: dict[Path, str]) -> None:
+    for file, fault in faults.items():
+        if fault:
+            with claimed(result):
+                set_aside(file, fault)
