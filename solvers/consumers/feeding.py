@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import kernel, out_of_line
 from wardian.solvers.numerics.summation import accumulate
 
 NOWHERE = -1
@@ -14,23 +14,29 @@ ROW = np.dtype(
     + [("dead", np.float64, 2)]
 )
 # One row eating one resource, which `food` finds among the tab's debts. `appetite` is μ·T/yield.
+# `eaten_bare` is what it ate from cells that were left empty, and serves only for a warning.
 UPTAKE = np.dtype(
     [(name, np.int64) for name in ("row", "food")]
     + [(name, np.float64) for name in ("appetite", "half_saturation", "asked_here", "eaten_lately")]
+    + [("eaten_bare", np.float64)]
     + [("eaten", np.float64, 2)]
 )
 _BLOCK = 1024
+_TRACE = 1e-150  # Above 0, so that a row with K = 0 is sated.
+_MOST_ITERATIONS = 200
+_CONVERGED = 1 - 1e-13
 
 
 @kernel
 def feed(
     biomass: Floats, rows: Array, uptakes: Array, available: Floats, debts: Floats, credits: Floats
-) -> float:
+) -> tuple[float, bool]:
     """Each row asks for B·μ·S/(K + S)·T/yield, grows, excretes, and dies in part.
 
-    `uptakes` are in order of food. Returns the fastest growth, as a share of the biomass.
+    `uptakes` are in order of food. Returns the fastest growth, as a share of the biomass, and
+    whether a cell was emptied.
     """
-    fastest, cells = 0.0, biomass.shape[1]
+    fastest, emptied, cells = 0.0, False, biomass.shape[1]
     for cell in range(cells):
         start = 0
         for food in range(len(debts)):
@@ -42,7 +48,10 @@ def feed(
                 uptake.asked_here = biomass[uptake.row, cell] * uptake.appetite * saturation
                 asked += uptake.asked_here
                 stop += 1
-            share = there / asked if asked > there else 1.0
+            share = 1.0
+            if asked > there:
+                share = there / _ration(biomass, cell, uptakes[start:stop], there, asked)
+                emptied = True
             for uptake in uptakes[start:stop]:
                 row, eaten = rows[uptake.row], uptake.asked_here * share
                 debts[food, cell] += eaten
@@ -71,7 +80,36 @@ def feed(
             for row in rows:
                 accumulate(row.dead, row.dead_lately)
                 row.dead_lately = 0.0
-    return fastest
+    return fastest, emptied
+
+
+@out_of_line
+def _ration(biomass: Floats, cell: int, rivals: Array, there: float, asked: float) -> float:
+    """Rivals who would overdraw a cell ask anew, at the S where they ask for just what is there.
+
+    Food that arrives during a tick is eaten as it comes, so they meet that S and never the
+    tick's whole supply, at which the fastest would beat the one of highest affinity.
+    Returns the sum of the requests.
+    """
+    hungry = 0
+    for uptake in rivals:
+        hungry += uptake.asked_here > 0.0
+    if hungry > 1:
+        # The sum is concave in S, so Newton's method climbs to the root and never passes it.
+        level = min(_TRACE, there)
+        for _ in range(_MOST_ITERATIONS):
+            asked, slope = 0.0, 0.0
+            for uptake in rivals:
+                sated, half = biomass[uptake.row, cell] * uptake.appetite, uptake.half_saturation
+                uptake.asked_here = sated * (level / (half + level))
+                asked += uptake.asked_here
+                slope += sated * (half / (half + level)) / (half + level)
+            if asked >= _CONVERGED * there or not 0.0 < slope < np.inf:
+                break
+            level += (there - asked) / slope
+    for uptake in rivals:
+        uptake.eaten_bare += uptake.asked_here / asked * there
+    return asked
 
 
 @kernel

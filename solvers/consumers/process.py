@@ -7,6 +7,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.consumers.config import Consumer, ConsumersConfig
 from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, feed, move
+from wardian.solvers.consumers.tick_length import TickLength
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.potentials import (
@@ -16,7 +17,7 @@ from wardian.solvers.contract.potentials import (
 )
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.contract.tab import Tab
-from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.medium.spreading import Spreading, passes_per_call
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
@@ -25,13 +26,17 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import by_name
 
 TOLERANCE = 1e-10
-_FASTEST_GROWTH = 0.1
 
 
 class Consumers(Process[ConsumersConfig]):
     """Biomass fields. A script gives it its pool as `Context(partners={"pool": pool})`."""
 
     config_model = ConsumersConfig
+    revision = 2
+    corrections = {
+        2: "Rows that empty a cell share it by their growth at the concentration that they hold "
+        "it down to, so that affinity and not the highest max_growth picks the winner"
+    }
 
     def __init__(
         self, config: ConsumersConfig, grid: Grid | None = None, context: Context | None = None
@@ -61,23 +66,25 @@ class Consumers(Process[ConsumersConfig]):
         self._initial = total(self._biomass)
         self._motile = [index for index, row in enumerate(self._configs) if row.motility]
         self._before_moving = np.zeros(inputs.grid.shape)
+        self._substeps_per_call = passes_per_call(inputs.grid.shape)
+        self._tick_length = TickLength(self, self._pool, self._tab.takes, self._uptakes)
 
     def take_ticks(self, first: int, count: int) -> None:
         tab, flat = self._tab, self._biomass.reshape(len(self._rows), self._before_moving.size)
         faces, substeps, shares = self._spreading.plan()
         for _ in range(count):
-            growth = feed(flat, self._rows, self._uptakes, tab.available(), tab.debts, tab.credits)
+            food = tab.available()
+            growth, emptied = feed(flat, self._rows, self._uptakes, food, tab.debts, tab.credits)
             tab.settle()
             for row in self._motile:
                 field, both_faces = self._biomass[row], (faces.east, faces.north)
                 if shares[row]:
-                    move(field, both_faces, shares[row], substeps[row], self._before_moving)
-            if growth > _FASTEST_GROWTH:
-                self.inputs.warn(
-                    "rows",
-                    f"growth exceeds 10% in a tick, which can pick the wrong winner; "
-                    f"shorten {self._pool.name}.tick_duration",
-                )
+                    for done in range(0, substeps[row], self._substeps_per_call):
+                        steps = min(self._substeps_per_call, int(substeps[row]) - done)
+                        move(field, both_faces, shares[row], steps, self._before_moving)
+            self._tick_length.judge_growth(growth)
+            if emptied:
+                self._tick_length.judge_emptying(food)
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "consumer", "z", "x")

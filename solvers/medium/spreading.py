@@ -11,6 +11,15 @@ from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
 
 _STABILITY_MARGIN = 0.85
+# A kernel hears no signal, so one call updates at most this many cells: under 0.1 s of work.
+_UPDATES_PER_CALL = 20_000_000
+_UPDATES_TO_START_A_ROW = 32
+
+
+def passes_per_call(shape: tuple[int, ...]) -> int:
+    """How many passes over a grid a kernel may make before it returns to Python."""
+    nz, nx = shape
+    return max(1, _UPDATES_PER_CALL // (nz * (nx + _UPDATES_TO_START_A_ROW)))
 
 
 class Spreading:

@@ -16,6 +16,7 @@ from wardian.solvers.compiler.arrays import Array, aligned_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.medium.faces import Faces
+from wardian.solvers.medium.spreading import passes_per_call
 from wardian.solvers.numerics.float32 import stepped
 from wardian.solvers.values.grid import Grid
 
@@ -47,6 +48,7 @@ class Diffusion:
         self._bands = list(pairwise(grid.nz * i // self.threads for i in range(self.threads + 1)))
         affordable = _CACHE_BYTES // (_BYTES_PER_CELL * grid.nx)
         self._depth = max(1, min(_DEEPEST, affordable, grid.nz // self.threads // 2))
+        self.passes_per_call = self._depth * max(1, passes_per_call(grid.shape) // self._depth)
         self.fluxes = aligned_zeros(
             (self.threads, 3, self._depth, (grid.nx + 16) & -16), np.float32
         )
@@ -57,7 +59,8 @@ class Diffusion:
         # A plain tuple crosses from Python far faster than a named one.
         parts = tuple(Diffusing(value, remainder, faces.east, faces.north, np.float32(share)))
         if self.threads == 1:
-            _diffuse_parts(parts, substeps, self.fluxes[0])
+            for done in range(0, substeps, self.passes_per_call):
+                _diffuse_parts(parts, min(self.passes_per_call, substeps - done), self.fluxes[0])
             return
         for done in range(0, substeps, self._depth):
             depth = min(self._depth, substeps - done)

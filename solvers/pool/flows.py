@@ -49,6 +49,7 @@ class Flows:
         listed = [
             (f"{k}.{n}", row) for k, t in zip(KINDS, tables, strict=True) for n, row in by_name(t)
         ]
+        self.keys = [key for key, _ in listed]
         first_sink, first_conversion = len(config.sources), len(config.sources) + len(config.sinks)
         self.of = {"source": slice(first_sink), "sink": slice(first_sink, first_conversion)}
         cells = inputs.grid.cells
@@ -80,6 +81,11 @@ class Flows:
         for row, rate in enumerate(self._rates):
             rate.fill(rates[:, row], first, count)
         return rates
+
+    def highest_dose(self, row: int) -> Floats:
+        """rate × mask × tick_duration in each cell, at the row's highest rate."""
+        dose = min(float(self._rates[row].values.max()) * self._duration, _LARGEST_DOSE)
+        return np.asarray(dose * self.masks[row])
 
     def remaining(self) -> Floats:
         moved, remainder = self.rows["moved"].T

@@ -26,8 +26,11 @@ from wardian.solvers.pool.flows import Flows, FlowTable, apply_flows, deliver
 from wardian.solvers.pool.ledger import ENTRY, FORMAT_1_ENTRY, book_conversion
 from wardian.solvers.pool.requests import Places
 from wardian.solvers.pool.resources import Holdings, Resources
+from wardian.solvers.pool.splitting import Splitting
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
+
+_PASSES_PER_FLOW = 4  # What a source, sink or conversion costs, in substeps of diffusion.
 
 
 class Pool(Process[PoolConfig]):
@@ -55,6 +58,7 @@ class Pool(Process[PoolConfig]):
         }
         self._spreading = Spreading(diffusions, self.medium, config.tick_duration, self.inputs)
         self.inputs.check()
+        self.splitting = Splitting(config, self._flows, self.resources, self.inputs)
         self._diffusion = Diffusion(self._grid, self.context.threads)
         self._kernel: Callable[..., bool] | None = None
         self._initial = self._stock.masses()
@@ -63,10 +67,12 @@ class Pool(Process[PoolConfig]):
     def take_ticks(self, first: int, count: int) -> None:
         faces, substeps, shares = self._spreading.plan()
         stock, full = self._stock, False
+        passes = _PASSES_PER_FLOW * len(self._flows.rows) + sum(substeps.tolist())
+        ticks_per_call = self._diffusion.passes_per_call // passes
         for start, ticks in in_batches(first, count):
             if not len(self._flows.rows):
                 self._diffuse(faces, substeps * ticks, shares)
-            elif self._diffusion.threads == 1:
+            elif self._diffusion.threads == 1 and ticks_per_call:
                 plan = _Plan(
                     stock.fields,
                     stock.field_remainders,
@@ -76,9 +82,12 @@ class Pool(Process[PoolConfig]):
                     substeps,
                     self._diffusion.fluxes[0],
                 )
-                given = stock.holdings, self._flows.table, self._flows.rates(start, ticks), (*plan,)
-                self._kernel = self._kernel or specialised(_take_ticks, *given)
-                full |= self._kernel(*given)
+                batch = self._flows.rates(start, ticks)
+                for done in range(0, ticks, ticks_per_call):
+                    rates = batch[done : done + ticks_per_call]
+                    given = stock.holdings, self._flows.table, rates, (*plan,)
+                    self._kernel = self._kernel or specialised(_take_ticks, *given)
+                    full |= self._kernel(*given)
             else:
                 for rates in self._flows.rates(start, ticks):
                     full |= apply_flows(stock.holdings, self._flows.table, rates)

@@ -1,6 +1,7 @@
 """A transfer as a process."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +14,7 @@ from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.pool.splitting import NOTABLE
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.grid import Grid
@@ -55,6 +57,8 @@ class Transfer(Process[TransferConfig]):
         self._moved = np.zeros(2)
 
     def take_ticks(self, first: int, count: int) -> None:
+        if first == 1:
+            self._warn_of_earlier_rivals()
         for tick in range(first, first + count):
             if (rate := self._rate.at(tick)) != self._rate_of_shares:
                 self._rate_of_shares = rate
@@ -89,6 +93,36 @@ class Transfer(Process[TransferConfig]):
             f"{key}_{n}": array for key, end in ends.items() for n, array in end.arrays().items()
         }
         return {"moved": self._moved, **arrays}
+
+    def _highest_dose(self) -> Floats:
+        return np.asarray(self._rate.values.max() * self._mask)
+
+    def _warn_of_earlier_rivals(self) -> None:
+        """Beside rivals of rate a, a rate b is due the share b/(a + b) of 1 − e^−(a + b)."""
+        blocks, ours = self.context.partners, self._origin.stock
+        rivals = [
+            block
+            for block in takewhile(lambda block: block is not self, blocks.values())
+            if isinstance(block, Transfer)
+            and (block._origin.stock.block, block._origin.stock.name) == (ours.block, ours.name)
+        ]
+        if not rivals:
+            return
+        own = self._highest_dose()
+        earlier = np.sum([rival._highest_dose() for rival in rivals], axis=0) * (own > 0)
+        cell = earlier.argmax()
+        a, b = float(earlier[cell]), float(own[cell])
+        if a == 0:
+            return
+        got = (1 - first_order_share(a)) * (first_order_share(b) / b)
+        shortfall = 1 - got * (a + b) / first_order_share(a + b)
+        if shortfall > NOTABLE:
+            self.inputs.warn(
+                "rate",
+                f"draws on {self.config.origin} after {', '.join(r.name for r in rivals)}, so the "
+                f"order of `processes` costs it up to {shortfall:.0%} of its share; "
+                "lower the rates and take more ticks",
+            )
 
 
 @kernel

@@ -96,8 +96,8 @@ def test_motility_diffuses_through_the_medium():
 
 
 def test_fast_growth_warns():
-    with pytest.warns(WardianWarning, match="shorten pool.tick_duration"):
-        wardian.run("chemostat", ["pool.tick_duration=1", "ticks=5"])
+    with pytest.warns(WardianWarning, match=r"it is 83.3%.*shorten pool.tick_duration"):
+        wardian.run("chemostat", ["pool.tick_duration=1", "vars.dilution=0", "ticks=5"])
 
 
 def test_a_consumer_that_pockets_part_of_its_grant_is_named(monkeypatch):

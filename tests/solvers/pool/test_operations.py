@@ -82,6 +82,7 @@ operations = st.tuples(
 )
 
 
+@pytest.mark.filterwarnings("ignore:pool.tick_duration")
 @given(st.lists(operations, max_size=25), amounts, amounts, st.sampled_from([0.01, 1, 5000]))
 def test_any_sequence_keeps_the_books(steps, rate, budget, duration):
     sources = {
