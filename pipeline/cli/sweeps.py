@@ -8,8 +8,9 @@ from pathlib import Path
 
 from wardian.pipeline.cli.terminal import complain, notices, progress, say, show_table
 from wardian.pipeline.dataset.folder import SWEEP_NAME
+from wardian.pipeline.sweep.jobs import Listener
 from wardian.pipeline.sweep.manifest import Manifest
-from wardian.pipeline.sweep.running import Listener, Summary, Sweep
+from wardian.pipeline.sweep.running import Summary, Sweep
 
 
 def listener() -> Listener:

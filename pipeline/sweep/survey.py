@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import netCDF4
@@ -55,29 +56,27 @@ class Survey:
 
     def add(self, manifest: Manifest, job: Job) -> None:
         path, note = manifest.result(job), manifest.failure_file(job.number)
-        if note.is_file():
-            self.endings.append(Ending("failed", note.read_text("utf-8", "replace")))
-        elif not path.is_file():
-            self.endings.append(
-                Ending("interrupted" if checkpoint_of(path).exists() else "missing")
-            )
-        else:
-            try:
-                with opened(path) as result:
-                    read_through(result, path)
-                    ending = _ending_of(result)
-                    self._add_contents(result)
-                if ending.status == "complete" and (
-                    ending.last_tick < (manifest.ticks() or 0) or checkpoint_of(path).exists()
-                ):
-                    # It is on its way to a later tick.
-                    ending = replace(ending, status="interrupted")
-                self.endings.append(ending)
-            except UnusableFile as error:
-                remedy = "`wardian resume` runs it again" if manifest.exists else "run it again"
-                self.endings.append(Ending("failed", f"{path.name} {error.fault}; {remedy}"))
-            except InputError as error:
-                self.endings.append(Ending("failed", str(error)))
+        ending = self._add_result(manifest, path) if path.is_file() else Ending("missing")
+        short = ending.last_tick < (manifest.ticks() or 0)
+        if ending.status in ("complete", "missing") and (short or checkpoint_of(path).exists()):
+            ending = replace(ending, status="interrupted")
+        # A job that was since finished on its own has outlived its note.
+        if ending.status != "complete" and note.is_file():
+            ending = replace(ending, status="failed", failure=note.read_text("utf-8", "replace"))
+        self.endings.append(ending)
+
+    def _add_result(self, manifest: Manifest, path: Path) -> Ending:
+        try:
+            with opened(path) as result:
+                read_through(result, path)
+                ending = _ending_of(result)
+                self._add_contents(result)
+        except UnusableFile as error:
+            remedy = "`wardian resume` runs it again" if manifest.exists else "run it again"
+            return Ending("failed", f"{path.name} {error.fault}; {remedy}")
+        except InputError as error:
+            return Ending("failed", str(error))
+        return ending
 
     def kept(self) -> Mapping[str, Column]:
         return {n: c for n, c in self.columns.items() if not self.left_out & {n, *c.dimensions}}

@@ -86,6 +86,16 @@ def test_a_damaged_job_is_left_out_and_then_run_again(command, share):
     xr.testing.assert_equal(resumed.dataset, whole)
 
 
+def test_a_job_that_failed_to_go_further_keeps_its_data_until_it_is_mended(command, monkeypatch):
+    command("-m", "surface.decay=0.1", "ticks=2", "output.every=2", "hydra.sweep.dir=s")
+    with monkeypatch.context() as patch:
+        patch.setattr(Surface, "take_ticks", lambda *_: 1 / 0)
+        failed = command("resume", "s", "ticks=4")
+    assert (statuses(failed), failed.dataset.tick.values.tolist()) == (["failed"], [0, 2])
+    command("resume", "s/0", "ticks=4")
+    assert command("merge", "s").status == 0
+
+
 def test_a_requeued_job_saves_its_state_and_goes_on_from_it(command, signal_once):
     whole = command(*SWEEP, "ticks=30", "hydra.sweep.dir=s").dataset
     shutil.rmtree("s/1")
