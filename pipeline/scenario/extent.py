@@ -8,6 +8,7 @@ from wardian.pipeline.inputs.yaml_text import MOST_DEPTH, MOST_NODES
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 TOO_DEEP = f"nests past the limit of {MOST_DEPTH} levels; flatten it"
+_LARGEST_VARS_KEPT = 200
 _BRACKET_OR_TEXT = re.compile(r"""\\.|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[][(){}]""", re.DOTALL)
 
 
@@ -51,3 +52,14 @@ def levels_of_override(line: str) -> int:
         level += (token in "[({") - (token in "])}")
         deepest = max(deepest, level)
     return deepest
+
+
+def with_few_vars(tree: dict[str, Any], text: str) -> dict[str, Any]:
+    """If `vars` is large, only those of them that a text may name."""
+    given = tree.get("vars")
+    if not isinstance(given, dict) or Extents().of(given).nodes <= _LARGEST_VARS_KEPT:
+        return tree
+    # A name that is itself put together from references could be any.
+    if re.search(r"\$\{\s*vars[^}]*\$\{", text):
+        return tree
+    return tree | {"vars": {name: value for name, value in given.items() if name in text}}
