@@ -52,13 +52,13 @@ class Audit:
         self.max_errors = dict.fromkeys([*self.budgets, *self.exchanges], 0.0)
         self.violated: set[str] = set()
         self._last_audited = -1
-        problems = [
+
+    def unknown_tolerances(self) -> list[Problem]:
+        return [
             Problem(f"conservation.tolerance.{name}", value, f"no such budget; {remedy}")
             for name, value in self._rules.tolerance.items()
             if name not in self.budgets and (remedy := suggest(name, self.budgets))
         ]
-        if problems:
-            raise InputError(*problems)
 
     @property
     def flows(self) -> dict[str, float]:

@@ -20,6 +20,7 @@ from wardian.pipeline.run.revisions import changes_since
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import stop_requests
 from wardian.pipeline.scenario.validation import Scenario
+from wardian.solvers.values.errors import InputError
 
 # How long the processes may run before the loop shows progress and looks for a stop request.
 _STRIDE_SECONDS = 0.5
@@ -66,7 +67,13 @@ class Run:
         self.settings = scenario.settings
         self.simulation = Simulation(scenario, reader, threads)
         self.audit = Audit(self.simulation)
-        self.contents = contents_of(self.simulation, self.audit)
+        problems = self.audit.unknown_tolerances()
+        try:
+            self.contents = contents_of(self.simulation, self.audit)
+        except InputError as error:
+            problems += error.problems
+        if problems:
+            raise InputError(*problems)
         self._stride = 1
 
     def check_destination(self, path: Path) -> None:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from wardian.pipeline.inputs.text import existing_file
 from wardian.pipeline.scenario.editing import without
+from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.settings import Settings
@@ -49,6 +50,7 @@ class Remainder:
 
 def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remainder | None:
     doubtful = {problem.key.split(".")[0] for problem in problems} - {"vars"}
+    doubtful |= {key for key, value in tree.items() if key != "vars" and _is_unresolved(value)}
     listed = tree.get("processes")
     names = [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
     solvers = {name: solver for name in names if (solver := solver_of(name))}
@@ -70,6 +72,11 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
     if settings is None or not blocks:
         return None
     return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)))
+
+
+def _is_unresolved(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is UNRESOLVED or any(map(_is_unresolved, items))
 
 
 def _pruned(model: type[_Model], tree: Any) -> _Model | None:

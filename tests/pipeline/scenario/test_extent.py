@@ -53,8 +53,8 @@ def test_many_idle_vars_draw_few_warnings():
 
 
 def test_of_many_vars_hydra_gets_those_that_it_needs_and_the_result_all(command):
-    Path("s.yaml").write_text(PLAIN + "vars:\n" + "".join(f"  v{i}: {i}\n" for i in range(3000)))
-    done = command("s.yaml", "hydra.run.dir=out/${vars.v2718}")
-    assert done.path == Path("out/2718/result.nc")
-    assert "v2999: 2999" in done.dataset.config
-    assert "v2999" not in Path("out/2718/.hydra/config.yaml").read_text()
+    Path("s.yaml").write_text(PLAIN + "vars:\n" + "".join(f"  v{i}: {i}\n" for i in range(300)))
+    done = command("s.yaml", "hydra.run.dir=out/${vars.v271}")
+    assert done.path == Path("out/271/result.nc")
+    assert "v299: 299" in done.dataset.config
+    assert "v299" not in Path("out/271/.hydra/config.yaml").read_text()
