@@ -120,4 +120,4 @@ def _problem(error: ErrorDetails, place: tuple[str, ...]) -> Problem:
         remedy = remedy_for(error)
     if parent.whole and kind in ("float_parsing", "float_type"):
         remedy += f", or another form of {parent.whole.type_name}, such as {{file: …}}"
-    return Problem(key, NO_VALUE if kind == "missing" else value, remedy)
+    return Problem(key, NO_VALUE if kind == "missing" or value is UNRESOLVED else value, remedy)
