@@ -22,6 +22,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from wardian.pipeline.scenario.compose import Composer, parse_overrides, task_overrides
+from wardian.pipeline.scenario.extent import with_few_vars
 from wardian.pipeline.scenario.groups import SHIPPED, libraries
 from wardian.pipeline.scenario.interpolation import resolved
 from wardian.pipeline.scenario.outline import SCENARIO
@@ -149,7 +150,7 @@ class _Loader(ConfigLoaderImpl):
                 SCENARIO.filled(tree | {k: v for k, v in blocks.items() if k not in tree})
             )
         else:
-            shown = _abridged(plain, 0)
+            shown = _abridged(with_few_vars(plain, str(config.hydra)), 0)
         with open_dict(config):
             for key, value in shown.items():
                 config[key] = value

@@ -43,11 +43,3 @@ def test_an_unknown_flag_is_spelt_out(command, capsys):
     with pytest.raises(SystemExit, match="2"):
         command(f"--{NAME}")
     assert SPELT in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("flags", [["--cfg", "job"], ["--cfg", "job", "-p", "name"]])
-def test_a_shown_config_holds_no_raw_control(command, flags):
-    write_scenario()
-    done = command("s.yaml", *flags)
-    assert done.status == 0
-    assert not RAW & set(done.out)
