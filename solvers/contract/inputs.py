@@ -73,6 +73,10 @@ class Inputs:
         if problems:
             raise InputError(*problems)
 
+    def with_noted(self, error: InputError) -> InputError:
+        """An error that ends the building, together with the problems noted before it."""
+        return InputError(*self._problems, *error.problems)
+
     def warn(self, key: str, message: str) -> None:
         """Warn about a key, once in the life of the process."""
         if key not in self.warned and _warning.get():

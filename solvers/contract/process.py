@@ -16,7 +16,7 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs, unwarned
 from wardian.solvers.contract.state import CONFIG, REVISION, Bundle, State, config_stamp, unbundled
 from wardian.solvers.contract.stock import TRADES, Stock
-from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
+from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config
 
@@ -120,8 +120,11 @@ class Process(ABC, Generic[_Config]):
         if name not in blocks:
             wanted = "it" if kind is Process else f"a {solver}"
             remedy = f"is not in `processes`; add {wanted} there, or {suggest(name, blocks)}"
-            raise bad_input(self.inputs.full_key(key), name, remedy)
-        partner = blocks[name]
+            raise self.inputs.with_noted(bad_input(self.inputs.full_key(key), name, remedy))
+        try:
+            partner = blocks[name]
+        except InputError as error:
+            raise self.inputs.with_noted(error) from None
         if not isinstance(partner, kind):
             raise bad_input(self.inputs.full_key(key), name, f"is no {solver}; name one that is")
         # Kernels check no index, so a partner's arrays must have the shape that they expect.

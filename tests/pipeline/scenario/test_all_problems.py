@@ -33,6 +33,12 @@ def test_every_bad_value_is_named_at_once(overrides):
     assert keys_refused(PLAIN, lines) == sorted(x.lstrip("~").split("=")[0] for x in lines)
 
 
+def test_a_missing_partner_hides_no_problem_found_before_it():
+    pool = {"medium": "none", "resources": {"salt": {"initial": -1}}}
+    keys = keys_refused(PLAIN | {"processes": ["pool"], "pool": pool}, [])
+    assert keys == ["pool.medium", "pool.resources.salt.initial"]
+
+
 @pytest.mark.parametrize(
     "scenario, bad, good",
     [
