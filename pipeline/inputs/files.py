@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wardian.pipeline.inputs.array_files import read_netcdf_field, read_netcdf_series, read_npy
+from wardian.pipeline.inputs.npy import read_npy
 from wardian.pipeline.inputs.tables import read_matrix, read_table
 from wardian.pipeline.inputs.text import read_text
 from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
@@ -99,6 +99,9 @@ class StoredReader(FileReader):
 def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:
     suffix = Path(source.file).suffix.lower()
     if suffix not in (".npy", *_TABLE_SUFFIXES):
+        # xarray is slow to import.
+        from wardian.pipeline.inputs.netcdf_inputs import read_netcdf_field
+
         return read_netcdf_field(key, source, grid)
     if source.variable is not None or source.select:
         raise bad_input(key, source.file, "holds one array; remove `variable` and `select`")
@@ -113,6 +116,8 @@ def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:
 
 def _read_series(key: str, source: SeriesFile) -> Mapping[str, Array]:
     if Path(source.file).suffix.lower() not in _TABLE_SUFFIXES:
+        from wardian.pipeline.inputs.netcdf_inputs import read_netcdf_series
+
         return read_netcdf_series(key, source)
     if source.column.casefold() == "tick":
         raise bad_input(f"{key}.column", source.column, "name the column that holds the values")

@@ -16,9 +16,10 @@ from wardian.solvers.contract.reader import Column
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.values.schema import LARGEST_INTEGER
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = ",;\t| "
 _LINES_ABOVE_HEADER = 50
 _MOST_PROBLEMS = 20
+_COMMENT = re.compile(r"^# .*", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
@@ -65,8 +66,9 @@ def read_table(
 
 
 def read_matrix(key: str, path: Path) -> Floats:
-    """Rows of numbers with no header. Lines of words above them are a title."""
+    """Rows of numbers with no header. Words above them are a title; `# ` starts a comment."""
     sheet = _Sheet(key, path)
+    sheet.text = _COMMENT.sub("", sheet.text)
     last_line = sheet.text.rstrip().rpartition("\n")[2]
     sheet.separator = next((mark for mark in "\t;|, " if mark in last_line.strip(" ")), ",")
     is_number = _NUMBER.fullmatch
@@ -121,19 +123,26 @@ class _Sheet:
     def from_header(self, names: Sequence[str]) -> Iterator[_Row]:
         """The rows from the header on. The header and separator are those that name most."""
         wanted = {_plain(name) for name in names}
-        best = (0, 0, ",")
+        best = (0, True, 0, ",")
         for self.separator in _SEPARATORS:
+            # Spaces part the words of a title too, so they are the last resort.
+            if self.separator == " " and best[0]:
+                break
             for line, cells in itertools.islice(self.rows(strict=False), _LINES_ABOVE_HEADER):
-                named = len(wanted & {_plain(cell) for cell in cells})
-                best = max(best, (named, -line, self.separator), key=lambda entry: entry[:2])
-        named, line, self.separator = best
+                header = _uncommented(cells, wanted, self.separator)
+                named = len(wanted & {_plain(cell) for cell in header})
+                entry = named, header == cells, -line, self.separator
+                best = max(best, entry, key=lambda entry: entry[:3])
+        named, _, line, self.separator = best
         if not named:
             remedy = f"has no header; start it with a line such as {','.join(names)}"
             raise bad_input(self._key, str(self._path), remedy)
         for above, cells in itertools.takewhile(lambda row: row[0] < -line, self.rows()):
             if sum(map(bool, map(_NUMBER.fullmatch, cells))) > max(1, len(cells) // 2):
                 self.problem(f"line {above} holds data above the header; move it below")
-        return itertools.dropwhile(lambda row: row[0] < -line, self.rows())
+        rows = itertools.dropwhile(lambda row: row[0] < -line, self.rows())
+        line, cells = next(rows)
+        return itertools.chain([(line, _uncommented(cells, wanted, self.separator))], rows)
 
     def places(
         self, line: int, header: list[str], columns: Sequence[Column], allow_others: bool
@@ -216,6 +225,13 @@ class _Sheet:
         line, column, text = cell
         holds = f"holds '{text[:60]}'" if text else "is blank"
         self.problem(f"line {line}, column '{column}' {holds}; {remedy}")
+
+
+def _uncommented(cells: list[str], wanted: set[str], separator: str) -> list[str]:
+    """`np.savetxt` writes its header after a `#`."""
+    if cells[0] == "#":
+        return cells[1:] if separator == " " else cells
+    return cells if _plain(cells[0]) in wanted else [cells[0].lstrip("# "), *cells[1:]]
 
 
 def _plain(header: str) -> str:

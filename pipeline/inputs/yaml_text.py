@@ -12,7 +12,9 @@ from typing import Any
 import yaml
 
 from wardian.pipeline.inputs.text import spelt
+from wardian.pipeline.inputs.yaml_tabs import events_with_tabs, is_tab_in_block
 from wardian.solvers.values.errors import InputError, bad_input
+from wardian.solvers.values.schema import LARGEST_INTEGER
 
 MOST_BYTES = 10**7
 MOST_NODES = 10**6
@@ -28,7 +30,13 @@ _PLAIN_TAGS = {
 }
 _DECIMAL_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_WORDS = {
+    spelling: value
+    for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
+    for spelling in (word, word.title(), word.upper())
+}
 _SAFE_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -41,7 +49,12 @@ def check_size(key: str, path: Path) -> None:
 def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -> Any:
     """`key` and `source` say in errors where the text came from."""
     try:
-        return _Builder(yaml.parse(text, yaml.CSafeLoader), key, source, most_nodes).document()
+        try:
+            return _Builder(yaml.parse(text, yaml.CSafeLoader), key, source, most_nodes).document()
+        except yaml.MarkedYAMLError as error:
+            if not is_tab_in_block(error, text):
+                raise
+            return _Builder(events_with_tabs(text), key, source, most_nodes).document()
     except yaml.MarkedYAMLError as error:
         mark, fault = error.problem_mark, str(error.problem)
         assert mark is not None
@@ -143,10 +156,13 @@ def _scalar(text: str) -> Any:
         return int(text)
     if _DECIMAL.fullmatch(text):
         return spelt(float(text), text)
-    if re.fullmatch(r"[-+]?\.(inf|nan)", text.lower()):
+    if _OTHER_BASE.fullmatch(text):
+        number = int(text, 0)
+        return spelt(number, text) if number <= LARGEST_INTEGER else number
+    if _NOT_FINITE.fullmatch(text):
         return float(text.replace(".", ""))
     # `007` stays as typed: it may be a name, and where a number is wanted it reads as 7.
-    return _WORDS.get(text.lower(), text)
+    return _WORDS.get(text, text)
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -17,3 +17,5 @@ class Context:
     """Processes by name. `Process.link` checks what kind each is."""
     reader: Reader | None = None
     free_memory: int | None = None
+    last_tick: int | None = None
+    """Where the run will end, if that is known. It may decide a warning, but never a result."""

@@ -26,6 +26,9 @@ from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
 
+_ROUNDING = 1e-14
+"""As a share of the largest value in a field or series."""
+
 _Row = TypeVar("_Row")
 _warning = ContextVar("warning", default=True)
 
@@ -98,7 +101,7 @@ class Inputs:
         """A new array on the grid, finite and within the bounds."""
         grid = self.grid
         with self._noting(), np.errstate(over="ignore", invalid="ignore"):
-            values = self._evaluate(key, spec, grid)
+            values = self._without_rounding(key, self._evaluate(key, spec, grid), low, high)
             if (index := _first_outside(values, low, high)) is None:
                 return values
             z, x = divmod(index, grid.nx)
@@ -204,10 +207,39 @@ class Inputs:
             series = Series(np.zeros(1, np.int64), np.full(1, float(spec)))
         if fault := fault_in_steps(series.ticks, series.values, series.period):
             raise bad_input(self.full_key(key), given, fault)
+        series.values = self._without_rounding(key, series.values, low, high)
         if (index := _first_outside(series.values, low, high)) is not None:
             place = f" (at tick {series.ticks[index]})" if len(series.ticks) > 1 else ""
             raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
+        if isinstance(spec, SeriesFile):
+            self._extend(key, spec, series)
         return series
+
+    def _extend(self, key: str, spec: SeriesFile, series: Series) -> None:
+        """Settle what follows the end of a file."""
+        covered, last = series.last_tick(), self._context.last_tick
+        if spec.period is not None:
+            if spec.beyond == "hold":
+                self.problem(f"{key}.beyond", spec.beyond, "contradicts `period`; remove one")
+        elif spec.beyond == "repeat":
+            series.period = covered + 1 - int(series.ticks[0])
+        elif spec.beyond is None and last is not None and last > covered:
+            self.warn(
+                key,
+                f"the file ends at tick {series.ticks[-1]} of {last}, and its last value, "
+                f"{series.values[-1]:g}, is held from there on; "
+                "add `beyond: hold` if that is meant, or `beyond: repeat`",
+            )
+
+    def _without_rounding(self, key: str, values: Floats, low: float, high: float) -> Floats:
+        """The values, moved onto the bounds if no more than rounding puts them outside."""
+        least, most = float(values.min()), float(values.max())
+        excess = max(low - least, most - high)
+        if not 0 < excess <= _ROUNDING * max(abs(least), abs(most)) < math.inf:
+            return values
+        value, bound = (least, low) if least < low else (most, high)
+        self.warn(key, f"{value!r} is taken as {bound:g}, from which it differs only by rounding")
+        return np.clip(values, low, high)
 
 
 def is_finite(value: Any) -> bool:

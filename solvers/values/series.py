@@ -1,7 +1,7 @@
 """Values that change with the tick."""
 
 from dataclasses import dataclass
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Discriminator
@@ -36,6 +36,8 @@ class SeriesFile(_Repeating):
     """A CSV or NetCDF file with `tick`."""
     column: str
     """The column or variable that holds the values."""
+    beyond: Literal["hold", "repeat"] | None = None
+    """After the file's end, keep its last value or start again. Unset, it holds with a warning."""
 
 
 def _form_of(value: object) -> str:
@@ -81,6 +83,12 @@ class Series:
 
     def at(self, tick: int) -> float:
         return float(self.values[0] if len(self.values) == 1 else self.over(tick, 1)[0])
+
+    def last_tick(self) -> int:
+        """The last that the entries cover, if the final one lasts as long as the one before it."""
+        return int(
+            2 * self.ticks[-1] - self.ticks[-2] - 1 if len(self.ticks) > 1 else self.ticks[0]
+        )
 
     def hold(self, value: float) -> None:
         """Keep one value from now on."""

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wardian
-from wardian import InputError
+from wardian import InputError, WardianWarning
 from wardian.pipeline.inputs.tables import read_matrix, read_table
 from wardian.solvers.contract.reader import Column
 
@@ -37,6 +37,8 @@ def table(text):
         "Plot 4, spring\n\n Name ;TICK;Seed Mass\nNA;1;0,5\n;;\n007;2;\nçà;3;1,250\n",
         "tick\tnotes\tname\tseed_mass\t\n1\tx\tNA\t.5\t\n2.0\t\t007\t\t\n3\t\tçà\t125e-2\t\n",
         ",name,tick,seed_mass\n0,NA,1,0.5\n4,007,2,\n7,çà,3,1.25\n",
+        "# name,tick,seed_mass\nNA,1,0.5\n007,2,\nçà,3,1.25\n",
+        "# name, tick, seed_mass\nname,tick,seed_mass\nNA,1,0.5\n007,2,\nçà,3,1.25\n",
         "name;tick;seed_mass\nNA;1;0.5\n007;2;\nçà;3;1.250\n",
         '"name", "tick", "seed_mass"\rNA, 1, "0,5"\r"007", 2,\rçà, 3, "1,25"\r',
     ],
@@ -80,6 +82,7 @@ def test_a_doubtful_table_is_refused_with_its_line(text, message):
     "text",
     [
         "1.5,2,3\n4,5,6.25\n",
+        "# Run 3, 2020\n1.5,2,3\n4,5,6.25\n# The end\n",
         "# A map\n 1.5  2 3\n4 5 6.25 \n",
         "\ufeffA map\r\n\r\n1,5;2;3;\r\n4;5;6,25;",
     ],
@@ -161,10 +164,43 @@ def test_a_result_serves_as_an_initial_field():
 def test_a_series_from_csv_or_netcdf_equals_the_one_spelt_out():
     Path("w.csv").write_text("tick,rain,east\n0,9,0.1\n2,9,-0.3\n")
     xr.Dataset({"east": ("tick", [0.1, -0.3])}, {"tick": [0, 2]}).to_netcdf("w.nc")
-    forms = [{"file": file, "column": "east"} for file in ("w.csv", "w.nc")]
+    forms = [{"file": file, "column": "east", "beyond": "hold"} for file in ("w.csv", "w.nc")]
     forms += [{"ticks": [0, 2], "values": [0.1, -0.3]}, 0.1]
     digests = [run(4, initial=FIELD, wind={"x": form}).state_digest for form in forms]
     assert digests[0] == digests[1] == digests[2] != digests[3]
+
+
+def supplied(ticks, **more):
+    supply = {"file": "r.csv", "column": "rain", **more}
+    return run(ticks, diffusion=0, decay=0, supply=supply).surface_concentration.values[-1, 0, 0]
+
+
+@pytest.mark.parametrize("separator", ", \t")
+def test_a_series_that_numpy_saved(separator):
+    np.savetxt("r.csv", [[1, 1], [2, 2]], delimiter=separator, header=f"tick{separator}rain")
+    assert supplied(2) == 3
+
+
+def test_a_series_file_that_ends_before_the_run_says_so():
+    Path("r.csv").write_text("tick,rain\n1,0.25\n3,0.5\n")
+    assert supplied(4) == 1.5
+    with pytest.warns(WardianWarning, match="supply: the file ends at tick 3 of 5.*0.5, is held"):
+        assert supplied(5) == 2
+    assert supplied(6, beyond="hold") == 2.5
+    assert supplied(6, beyond="repeat") == supplied(6, period=4) == 2
+    with pytest.raises(InputError, match="contradicts `period`"):
+        supplied(6, beyond="hold", period=4)
+
+
+def test_rounding_past_a_bound_is_forgiven_and_no_more():
+    Path("f.csv").write_text("1,2,3\n4,5,-3e-17")
+    Path("r.csv").write_text("tick,rain\n1,-3e-17\n2,1")
+    with pytest.warns(WardianWarning, match="-3e-17 is taken as 0"):
+        assert (initial("f.csv")[1, 2], supplied(1)) == (0, 0)
+    for text in ("1,2,3\n4,5,-1e-9", "0,0,0\n0,1e-17,-3e-17"):
+        Path("f.csv").write_text(text)
+        with pytest.raises(InputError, match="give a number from 0"):
+            initial("f.csv")
 
 
 @given(

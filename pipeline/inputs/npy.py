@@ -1,0 +1,24 @@
+"""Fields from NumPy's `.npy` files."""
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.inputs import wrong_shape
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.grid import Grid
+
+
+def read_npy(key: str, file: str, grid: Grid) -> Floats:
+    try:
+        array = np.lib.format.open_memmap(file, mode="r")
+    except (OSError, ValueError) as error:
+        raise bad_input(key, file, f"is no .npy file of numbers ({error}); use np.save") from None
+    if array.shape != grid.shape:
+        raise bad_input(key, file, wrong_shape(array.shape, grid))
+    if array.dtype.kind not in "biuf":
+        raise bad_input(key, file, f"the array holds {array.dtype}; give real numbers")
+    values = np.array(array, np.float64, order="C")
+    if (missing := np.argwhere(np.isnan(values))).size:
+        index = tuple(missing[0].tolist())
+        raise bad_input(key, file, f"the array has a missing value at index {index}; fill it in")
+    return values
