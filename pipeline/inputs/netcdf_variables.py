@@ -14,11 +14,6 @@ from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import bad_input, suggest
 
-# `open_groups` ignores `decode_cf=False`, so each decoder is turned off by name.
-_UNDECODED: dict[str, Any] = dict.fromkeys(
-    ("mask_and_scale", "decode_times", "decode_timedelta", "concat_characters", "decode_coords"),
-    False,
-)
 _PACKING = {"scale_factor": 1, "add_offset": 0}
 
 
@@ -58,14 +53,17 @@ class NetcdfFile:
 def open_netcdf(key: str, file: str) -> Iterator[NetcdfFile]:
     try:
         with NETCDF_LOCK, ExitStack() as stack:
-            # xarray's decoding misses values that CF calls missing, so `decoded` does it later.
-            groups = xr.open_groups(file, engine="netcdf4", lock=NETCDF_LOCK, **_UNDECODED)
-            for group in groups.values():
-                stack.callback(group.close)
+            # `xr.open_groups` would ignore both `lock` and `decode_cf`.
+            with netCDF4.Dataset(file) as root:
+                paths = list(_group_paths(root))
             if is_cut_short(file):
                 remedy = "is shorter than its header declares; copy or download it again"
                 raise bad_input(key, file, remedy)
-            yield NetcdfFile(groups)
+            # xarray's decoding misses values that CF calls missing, so `decoded` does it later.
+            options: dict[str, Any] = {"engine": "netcdf4", "decode_cf": False, "lock": NETCDF_LOCK}
+            yield NetcdfFile(
+                {p: stack.enter_context(xr.open_dataset(file, group=p, **options)) for p in paths}
+            )
     except (OSError, RuntimeError, UnicodeError) as error:
         remedy = (
             f"cannot be read as NetCDF ({error}); copy it again if it is cut short or damaged, "
@@ -129,6 +127,12 @@ def decoded(array: xr.DataArray) -> Floats:
         else:
             result[outside(counts, bound) & ~_equal(counts, bound[0])] = np.nan
     return result
+
+
+def _group_paths(group: netCDF4.Dataset) -> Iterator[str]:
+    yield group.path
+    for child in group.groups.values():
+        yield from _group_paths(child)
 
 
 def _equal(values: Array, mark: Any) -> Array:

@@ -10,7 +10,9 @@ from typing import Any
 import yaml
 
 _MARK = "\U0010fffd"
-_FIRST_LINE = re.compile(r"( [|>][-+]?(?:[ \t]+(?:#.{0,999})?)?\n(?: *\n)* +)\t(.*)")
+_FIRST_LINE = re.compile(
+    r"([-:] +(?:[&!]\S{0,99} +){0,2}[|>][-+]?(?:[ \t]+(?:#.{0,999})?)?\n(?: *\n)* +)\t(.*)"
+)
 # A line that starts with a tab is not folded into the next one.
 _FOLDED_BREAK = re.compile(r"\A(?: |(?=\n+[^\n \t]))")
 
