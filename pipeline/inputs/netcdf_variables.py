@@ -115,7 +115,7 @@ def decoded(array: xr.DataArray) -> Floats:
             result[_equal(stored, mark) | _equal(counts, mark)] = np.nan
 
     limits = [attributes.get("valid_min"), attributes.get("valid_max")]
-    if np.size(attributes.get("valid_range")) == 2:
+    if np.size(attributes.get("valid_range", ())) == 2:
         limits = list(attributes["valid_range"])
     for limit, sign, outside in zip(limits, (-1, 1), (np.less, np.greater), strict=True):
         if limit is None:

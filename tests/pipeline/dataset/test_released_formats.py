@@ -36,10 +36,13 @@ def test_a_checkpoint_goes_on_to_the_result(command, files):
     )
 
 
+@pytest.mark.filterwarnings("ignore:surface.supply. the file ends at tick 3")
 def test_a_result_is_taken_further_to_the_bits_of_an_unbroken_run(command, files):
     unbroken = in_memory(rebuilt(files / "finished/result.nc", 10))
     resumed = command("resume", files / "finished", "ticks=10")
-    assert (resumed.status, resumed.err) == (0, "")
+    assert resumed.status == 0
+    assert "the file ends at tick 3 of 10" in resumed.err
+    assert "starts again" not in resumed.err
     xr.testing.assert_equal(resumed.dataset, unbroken)
     assert command("verify", files / "finished").status == 0
 

@@ -159,6 +159,7 @@ def test_a_file_of_a_newer_revision_is_refused_and_left_alone(command, monkeypat
     assert "upgrade" in done.err
 
 
+@pytest.mark.filterwarnings("ignore:surface.supply. the file ends at tick 3")
 def test_files_of_format_1_have_revision_1(monkeypatch):
     shutil.copytree(RELEASED, "files")
     revise(monkeypatch, Surface)
