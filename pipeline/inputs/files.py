@@ -1,5 +1,6 @@
 """Reads the files that a scenario names, and keeps what it read for the result."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -49,6 +50,19 @@ class FileReader:
             rows = convert(parse_yaml(read_text(key, Path(file)), key, file))
             self.contents[key] = {"json": np.array([json.dumps(rows)], object)}
         return json.loads(self.contents[key]["json"][0])
+
+    def linked_document(
+        self, key: str, file: str, convert: Callable[[Any, Callable[[str], Any]], Any]
+    ) -> Any:
+        @functools.cache
+        def parsed(path: Path) -> Any:
+            check_size(key, path)
+            return parse_yaml(read_text(key, path), key, str(path))
+
+        def beside(name: str) -> Any:
+            return parsed((Path(file).parent / name).resolve())
+
+        return self.document(key, file, lambda tree: convert(tree, beside))
 
     def digests(self) -> dict[str, str]:
         return {key: digest(arrays) for key, arrays in self.contents.items()}

@@ -1,13 +1,16 @@
 """Reaction equations as text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 ANY_GAS = "M"
 _ARROWS = re.compile(r"<=>|=>|(?<=\s)=(?=\s)")
 _FALLOFF_PARTNER = re.compile(r"\(\+\s*(\S+)\)(?=\s|$)")
-_TERM = re.compile(r"(?:(?P<count>[0-9]{1,6}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})\s+)?(?P<name>\S+)")
+_COUNT = r"(?:[0-9]{1,6}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE][-+]?[0-9]{1,3})?"
+_TERM = re.compile(rf"(?:(?P<count>{_COUNT})\s+)?(?P<name>\S+)")
+_SMALLEST_COUNT, _LARGEST_COUNT = 1e-24, 1e6
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,28 @@ class Equation:
     third_body: str | None
     """`M`, or the one substance in `(+AR)`."""
     falloff: bool
+
+    def __str__(self) -> str:
+        def side(terms: dict[str, float]) -> str:
+            text = " + ".join(
+                name if count == 1 else f"{repr(count).removesuffix('.0')} {name}"
+                for name, count in terms.items()
+            )
+            if self.falloff:
+                return f"{text} (+{self.third_body})"
+            return f"{text} + {self.third_body}" if self.third_body else text
+
+        return f"{side(self.left)} {'<=>' if self.reversible else '=>'} {side(self.right)}"
+
+    def renamed(self, rename: Callable[[str], str]) -> "Equation":
+        def side(terms: dict[str, float]) -> dict[str, float]:
+            merged = dict.fromkeys(map(rename, terms), 0.0)
+            for name, count in terms.items():
+                merged[rename(name)] += count
+            return merged
+
+        body = self.third_body and rename(self.third_body)
+        return Equation(side(self.left), side(self.right), self.reversible, body, self.falloff)
 
 
 class _Side(NamedTuple):
@@ -43,7 +68,7 @@ def _side(text: str) -> _Side:
     terms: dict[str, float] = {}
     for part in re.split(r"\s\+\s", _FALLOFF_PARTNER.sub(" ", text)):
         term = _TERM.fullmatch(part.strip())
-        if term is None or float(term["count"] or 1) == 0:
+        if term is None or not _SMALLEST_COUNT <= float(term["count"] or 1) <= _LARGEST_COUNT:
             remedy = "write terms such as `2 NO2`, with spaces around each +"
             raise ValueError(f"has the term '{part.strip()}'; {remedy}")
         if term.group() == ANY_GAS:

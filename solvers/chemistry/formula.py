@@ -1,6 +1,7 @@
 """Chemical formulas and molar masses."""
 
 import re
+from collections.abc import Container
 
 # Standard atomic weights in g/mol, as Cantera 3.2 lists them. D is deuterium.
 _WEIGHTS = """
@@ -17,13 +18,13 @@ Hg=200.592 Tl=204.38 Pb=207.2 Bi=208.9804 Th=232.0377 Pa=231.03588 U=238.02891 D
 """
 KILOGRAMS_PER_MOLE = {s: float(w) / 1000 for s, w in re.findall(r"(\w+)=(\S+)", _WEIGHTS)}
 _PART = re.compile(
-    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]?)|(?P<closing>\)))"
+    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]*)|(?P<closing>\)))"
     r"(?P<count>[0-9]{1,6}(?:\.[0-9]{1,9})?)?"
 )
 _LONGEST = 200
 
 
-def parse_formula(formula: str) -> dict[str, float]:
+def parse_formula(formula: str, elements: Container[str] = KILOGRAMS_PER_MOLE) -> dict[str, float]:
     """The atoms of a formula such as `Ca(OH)2`, by symbol. Raises `ValueError` with a remedy."""
     if not 0 < len(formula) <= _LONGEST:
         raise ValueError(f"give a formula of 1 to {_LONGEST} characters, such as Ca(OH)2")
@@ -39,7 +40,7 @@ def parse_formula(formula: str) -> dict[str, float]:
             groups.append({})
             continue
         element = part["element"]
-        if element and element not in KILOGRAMS_PER_MOLE:
+        if element and element not in elements:
             raise ValueError(f"has no element '{element}'; mind the case, as in NaCl")
         for symbol, count in ({element: 1.0} if element else groups.pop()).items():
             groups[-1][symbol] = groups[-1].get(symbol, 0.0) + count * float(part["count"] or 1)

@@ -31,5 +31,10 @@ class Reader(Protocol):
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         """An array for each column, and `line`: where in the file each row stands."""
 
+    def linked_document(
+        self, key: str, file: str, convert: Callable[[Any, Callable[[str], Any]], Any]
+    ) -> Any:
+        """As `document`, but `convert` also gets a function that opens YAML files beside it."""
+
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
         """The plain data that `convert` makes of a YAML file. That is what a result stores."""

@@ -13,7 +13,10 @@ from wardian.solvers.values.schema import checked
 from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
 from wardian.solvers.vessel.mechanism import convert_mechanism
 from wardian.solvers.vessel.reactions import Step, build_step, patched
+from wardian.solvers.vessel.spelling import Spelling
 from wardian.solvers.vessel.substances import Shelf, Species
+
+_MOST_WARNINGS = 5
 
 
 class Change(NamedTuple):
@@ -54,10 +57,12 @@ def _can_run(step: Step, formed: set[str]) -> bool:
 
 def gather_chemistry(
     config: VesselConfig, inputs: Inputs
-) -> tuple[Chemistry, dict[str, Substance]]:
+) -> tuple[Chemistry, dict[str, Substance], Spelling]:
     """Also gives the substances' rows, with those from the library filled in."""
-    mechanism = _import(config.mechanism, inputs)
-    shelf = Shelf(config.substances, mechanism.substances, inputs)
+    mechanism, atomic_weights = _import(config.mechanism, inputs)
+    shelf = Shelf(config.substances, mechanism.substances, atomic_weights, inputs)
+    spelling = Spelling(shelf.aliases(), inputs)
+    config = spelling.config(config)
     rows = _patch_reactions(config, mechanism, inputs)
     if len(rows) > config.max_reactions + len(mechanism.reactions):
         remedy = f"is exceeded by {len(rows)} reactions; raise it"
@@ -76,20 +81,26 @@ def gather_chemistry(
     steps.sort(key=Step.canonical_order)
     chemistry = Chemistry(sorted(shelf.taken.values()), steps, sorted(changes))
     _warn_of_unlinked_phases(chemistry, inputs)
-    return chemistry, dict(sorted(shelf.rows.items()))
+    shelf.warn_of_doubles()
+    return chemistry, dict(sorted(shelf.rows.items())), spelling
 
 
-def _import(file: str | None, inputs: Inputs) -> VesselConfig:
+def _import(file: str | None, inputs: Inputs) -> tuple[VesselConfig, dict[str, float]]:
     if file is None:
-        return VesselConfig()
+        return VesselConfig(), {}
     key = inputs.full_key("mechanism")
     try:
-        rows = inputs.reader("mechanism", file).document(key, file, convert_mechanism)
+        rows = inputs.reader("mechanism", file).linked_document(key, file, convert_mechanism)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(*(Problem(key, file, str(fault)) for fault in error.args)) from None
-    return checked(VesselConfig, rows, key)
+    if doubts := rows.pop("warnings", []):
+        rest = len(doubts) - _MOST_WARNINGS
+        more = [f"And {rest} more"] if rest > 0 else []
+        inputs.warn("mechanism", ". ".join(doubts[:_MOST_WARNINGS] + more))
+    atomic_weights = rows.pop("atomic_weights", {})
+    return checked(VesselConfig, rows, key), atomic_weights
 
 
 def _patch_reactions(

@@ -56,6 +56,11 @@ class Vessel(Process[VesselConfig]):
 
     config_model = VesselConfig
     groups = {"catalogue": Group("", ("reactions", "transitions"))}
+    revision = 2
+    corrections = {
+        2: "A mechanism's rate multipliers, colliders' orders, elements and names in another "
+        "letter case are read as Cantera reads them"
+    }
     may_refuse = True
     diagnostics = ("mass_drift", "element_correction")
     of_any_length = tuple(_EVENT_ARRAYS)
@@ -67,19 +72,20 @@ class Vessel(Process[VesselConfig]):
         inputs = self.inputs
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
         temperature, self._outside = self._temperatures()
-        chemistry, rows = gather_chemistry(config, inputs)
+        chemistry, rows, self._spelling = gather_chemistry(config, inputs)
+        charge = self._spelling.numbers("charge", config.charge)
         self.config = config.model_copy(update={"substances": rows})
         self._whole = Tables(chemistry, config.volume)
         checks.check_fits(self._whole, inputs)
         inputs.check()
-        checks.check_charge(self._whole, config.charge, temperature, config.extrapolate, inputs)
+        checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
         inputs.check()
         self._warn_of_idle_settings()
 
-        tables = self._tables = Tables(chemistry.within_reach(config.charge), config.volume)
+        tables = self._tables = Tables(chemistry.within_reach(charge), config.volume)
         substances, reactions = len(tables.index), len(tables.chemistry.steps)
         self._state = new_state(substances, reactions)
-        self._state.amounts[:] = tables.amounts(config.charge)
+        self._state.amounts[:] = tables.amounts(charge)
         self._books = books_of(self._state)
         self._books["temperature"][...] = temperature
         setup, self._report = self._setup(), np.zeros((), REPORT)
@@ -143,6 +149,7 @@ class Vessel(Process[VesselConfig]):
         amounts = self._outputs.amounts()
         if moles is not None:
             given = checked(VesselConfig, {"charge": moles}, self.name).charge
+            given = self._spelling.numbers("charge", given)
             for name in given.keys() - self._whole.index.keys():
                 self.inputs.problem(
                     "charge", name, f"is not in this vessel; {suggest(name, self._whole.index)}"

@@ -43,6 +43,7 @@ class Species:
     reference_pressure: float
     name: str
     imported: bool = field(compare=False)
+    molar_mass: float = field(compare=False)
 
     @property
     def low(self) -> float:
@@ -53,17 +54,18 @@ class Species:
     def high(self) -> float:
         return self.pieces[-1].high
 
-    @property
-    def molar_mass(self) -> float:
-        return math.fsum(KILOGRAMS_PER_MOLE[symbol] * count for symbol, count in self.atoms)
-
 
 class Shelf:
     """All the rows that a name may stand for. `taken` holds the substances that were asked for."""
 
     def __init__(
-        self, own: Mapping[str, Substance], imported: Mapping[str, Substance], inputs: Inputs
+        self,
+        own: Mapping[str, Substance],
+        imported: Mapping[str, Substance],
+        atomic_weights: Mapping[str, float],
+        inputs: Inputs,
     ) -> None:
+        self._weights = {**KILOGRAMS_PER_MOLE, **atomic_weights}
         self._own, self._imported, self._inputs = own, imported, inputs
         self.names = {*library(), *imported, *own}
         self.taken: dict[str, Species] = {}
@@ -72,6 +74,30 @@ class Shelf:
         self._faulty: set[str] = set()
         for name in (*imported, *own):
             self.take("substances", name)
+
+    def aliases(self) -> dict[str, str]:
+        """The library's gases that the mechanism has in another letter case, with its names."""
+        free = library().keys() - self._imported.keys() - self._own.keys()
+        by_case = {name.lower(): name for name in sorted(free)}
+        return {
+            alias: name
+            for name, species in self.taken.items()
+            if name in self._imported
+            and (alias := by_case.get(name.lower()))
+            and library()[alias].get("phase", "gas") == species.phase
+            and parse_formula(library()[alias]["formula"]) == dict(species.atoms)
+        }
+
+    def warn_of_doubles(self) -> None:
+        """A gas beside the mechanism's own takes no part in its reactions and efficiencies."""
+        imported = [species for name, species in self.taken.items() if name in self._imported]
+        for name, species in self.taken.items():
+            for other in () if name in self._imported else imported:
+                meant = name in self._own and name.lower() != other.name.lower()
+                if (other.phase, other.atoms) == (species.phase, species.atoms) and not meant:
+                    fault = f"is another substance than the mechanism's {other.name}"
+                    remedy = f"write {other.name} if that is meant"
+                    self._inputs.warn(f"substances.{name}", f"{fault}; {remedy}")
 
     def knows(self, key: str, value: object, name: str) -> bool:
         if name not in self.names:
@@ -102,7 +128,7 @@ class Shelf:
         if row.formula is None:
             raise ValueError("has no `formula`; add one")
         try:
-            atoms = parse_formula(row.formula)
+            atoms = parse_formula(row.formula, self._weights)
         except ValueError as error:
             raise ValueError(f"the formula '{row.formula}' {error}") from None
         phase = row.phase or "gas"
@@ -116,6 +142,7 @@ class Shelf:
             reference_pressure=row.reference_pressure or ONE_BAR,
             name=name,
             imported=imported and not own_fit,
+            molar_mass=math.fsum(self._weights[symbol] * count for symbol, count in atoms.items()),
         )
 
 

@@ -130,12 +130,9 @@ def test_units_orders_colliders_and_sections():
     tree = small_mechanism()
     Path("ours.yaml").write_text(format_yaml(tree))
     # Cantera wants one reference pressure, and takes the first phase of any kind.
-    assert (
-        from_mechanism("ours.yaml", charge={"NO": 1}, temperature=500)
-        ._whole.matter.substances["reference_pressure"]
-        .min()
-        == 1e5
-    )
+    with pytest.warns(wardian.WardianWarning, match="reference-pressure.*NO at 100000 Pa"):
+        mixed = from_mechanism("ours.yaml", charge={"NO": 1}, temperature=500)
+    assert mixed._whole.matter.substances["reference_pressure"].min() == 1e5
     del tree["phases"][0], tree["more"][0]["thermo"]["reference-pressure"]
     Path("both.yaml").write_text(format_yaml(tree))
     assert_same_rates("both.yaml")
@@ -169,7 +166,7 @@ def test_a_row_patches_the_mechanism_which_is_stored_in_the_result():
         ),
         ("airNASA9.yaml", [], "species N2: the thermo model NASA9 is not supported"),
         ("airNASA9.yaml", [], r"species NO\+: is charged"),
-        ("gri30_ion.yaml", [], "from another file"),
+        ("gri30_ion.yaml", [], "is charged"),
         ("graphite.yaml", [], "no ideal-gas phase.*graphite is fixed-stoichiometry"),
         ("h2o2.yaml", ["catalogue=hydrogen"], "would run beside the mechanism's r11.*~catalogue"),
         ("h2o2.yaml", ["vessel.reactions.r30.factor=2"], "patches no row"),
@@ -187,7 +184,7 @@ def _places(tree):
             yield from _places(tree[key])
 
 
-@pytest.mark.filterwarnings("ignore:.*pieces jump")
+@pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
 @given(st.data())
 def test_a_damaged_mechanism_gives_rows_or_a_clear_error(data):
     tree = small_mechanism()
@@ -201,4 +198,4 @@ def test_a_damaged_mechanism_gives_rows_or_a_clear_error(data):
     except InputError as error:
         assert "vessel." in str(error)
     else:
-        assert set(built.labels()["reaction"]) == set(convert_mechanism(tree)["reactions"])
+        assert set(built.labels()["reaction"]) == set(convert_mechanism(tree, None)["reactions"])

@@ -22,6 +22,7 @@ _ACTIVATION = {"K": GAS_CONSTANT, "eV": 1.602176634e-19 * _AVOGADRO} | {
     for energy, joules in _FACTORS["energy"].items()
     for quantity, moles in _FACTORS["quantity"].items()
 }
+KINDS = {*_FACTORS, "activation-energy", "mass", "temperature"}
 _RATE_UNIT = re.compile(r"([*/])([A-Za-z]+|1)(?:\^(-?[0-9]{1,2}(?:\.[0-9]{1,9})?))?")
 
 
@@ -43,7 +44,9 @@ class Units:
                 changes["activation"] = _factor(_ACTIVATION, unit)
             elif kind in _FACTORS:
                 changes[kind] = _factor(_FACTORS[kind], unit)
-            elif kind not in ("mass", "temperature"):
+            elif kind == "temperature":
+                _factor({"K": 1.0}, unit)
+            elif kind != "mass":
                 raise ValueError(f"units of '{kind}' are not supported")
         return replace(self, **changes)
 

@@ -1,0 +1,180 @@
+"""A Cantera reaction as a reaction's row. Every fault raises `ValueError`."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from wardian.solvers.chemistry.equation import ANY_GAS, Equation, parse_equation
+from wardian.solvers.chemistry.stoichiometry import unrounded
+from wardian.solvers.vessel.mechanism.entries import (
+    Entry,
+    Row,
+    as_mapping,
+    flag,
+    refuse_other_keys,
+    units_in,
+)
+from wardian.solvers.vessel.mechanism.units import Units, number
+
+_KEYS = {"equation", "type", "id", "note", "duplicate", "units", "orders"}
+_KEYS |= {"nonreactant-orders", "efficiencies", "default-efficiency"}
+_THREE_BODY = "three-body", "three-body-Arrhenius"
+_RATE_KEYS = {
+    **{kind: {"rate-constant"} for kind in ("elementary", "Arrhenius", *_THREE_BODY)},
+    **{
+        kind: {"high-P-rate-constant", "low-P-rate-constant", "Troe"}
+        for kind in ("falloff", "Lindemann", "Troe")
+    },
+}
+
+
+class Gas:
+    """A phase's species. Any letter case names one, unless two differ in case alone."""
+
+    def __init__(self, atoms: Mapping[str, Mapping[str, float]], skips_third_bodies: bool) -> None:
+        self.atoms, self.skips_third_bodies = atoms, skips_third_bodies
+        self._counts = Counter(name.lower() for name in atoms)
+        self._spellings = {name.lower(): name for name in atoms}
+
+    def spelt(self, name: str) -> str:
+        if name in self.atoms or name == ANY_GAS:
+            return name
+        if self._counts[name.lower()] > 1:
+            raise ValueError(f"has '{name}', which could be several species; mind the case")
+        return self._spellings.get(name.lower(), name)
+
+    def numbers(self, keys: Row, key: str) -> dict[str, float]:
+        given = as_mapping(keys.get(key, {}), f"`{key}`")
+        by_species = {self.spelt(str(name)): number(n) for name, n in given.items()}
+        if len(by_species) < len(given):
+            raise ValueError(f"has one species twice in `{key}`; remove one")
+        return by_species
+
+    def lacks(self, *names: str) -> list[str]:
+        return sorted(name for name in names if name not in self.atoms)
+
+
+@dataclass(frozen=True)
+class Converted:
+    row: Row
+    equation: Equation
+    """With an explicit collider as its third body, and on neither side."""
+    marked_duplicate: bool
+    doubts: list[str]
+
+
+def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted | None:
+    """None if the phase asks to leave it out."""
+    keys = entry.keys
+    written = parse_equation(str(keys.get("equation")))
+    equation = written.renamed(gas.spelt)
+    orders, efficiencies = gas.numbers(keys, "orders"), gas.numbers(keys, "efficiencies")
+    if declared_only and gas.lacks(*equation.left, *equation.right, *orders):
+        return None
+    kind = str(keys.get("type", "falloff" if equation.falloff else "elementary"))
+    bare = _without_collider(equation, keys.get("type"), efficiencies)
+    collider = None if bare.third_body == ANY_GAS else bare.third_body
+    if undeclared := gas.lacks(*bare.left, *bare.right, *orders):
+        raise ValueError(f"has the species {undeclared[0]}, which the phase does not list")
+    if collider and gas.lacks(collider):
+        if declared_only or gas.skips_third_bodies:
+            return None
+        raise ValueError(f"has the species {collider}, which the phase does not list")
+    if kind not in _RATE_KEYS:
+        raise ValueError(f"the rate type {kind} is not supported")
+    refuse_other_keys(keys, _KEYS | _RATE_KEYS[kind])
+
+    doubts = _doubts_of_orders(keys, bare, orders)
+    if collider and collider in orders and not bare.falloff:
+        # An order replaces the reactant's coefficient. The collider's own factor stays.
+        orders[collider] += 1
+    order = math.fsum((equation.left | orders).values())
+    if mended := unrounded(equation, gas.atoms):
+        doubts.append(f"its rounded coefficients do not balance, so it runs as {mended}")
+        if not equation.reversible and mended.left != equation.left:
+            orders = equation.left | orders
+        equation = mended
+    text = keys["equation"] if equation == written else str(equation)
+    row: Row = {"equation": text, "basis": "concentration", "orders": orders or None}
+
+    if bare.third_body == ANY_GAS:
+        if (strangers := gas.lacks(*efficiencies)) and not gas.skips_third_bodies:
+            fault = f"has an efficiency for {strangers[0]}, which the phase does not list"
+            if not declared_only:
+                raise ValueError(fault)
+            doubts.append(f"{fault}; set `skip-undeclared-third-bodies` if that is meant")
+        row["efficiencies"] = {n: e for n, e in efficiencies.items() if n not in strangers}
+        row["default_efficiency"] = number(keys.get("default-efficiency", 1))
+    elif efficiencies.keys() - {collider} or number(keys.get("default-efficiency", 0)):
+        raise ValueError(
+            "has efficiencies for other gases than its collider; write M, or drop them"
+        )
+
+    units, efficiency = units_in(keys, entry.units), efficiencies.get(collider or "", 1.0)
+    if "Troe" in _RATE_KEYS[kind]:
+        row |= _falloff(keys, kind, units, order, efficiency)
+    else:
+        order += bool(equation.third_body)
+        row["rate"] = _rate(keys.get("rate-constant"), units, order, efficiency)
+    return Converted(row, bare, flag(keys, "duplicate"), doubts)
+
+
+def _without_collider(equation: Equation, kind: object, efficiencies: Row) -> Equation:
+    """Cantera takes a species that stands on both sides for a third body, where that is clear."""
+    if equation.third_body or kind not in (None, "Arrhenius", *_THREE_BODY):
+        return equation
+    sides = equation.left, equation.right
+    shared = [name for name in equation.left if name in equation.right]
+    whole = all(count.is_integer() for side in sides for count in side.values())
+    if len(shared) == 1 and min(side[shared[0]] for side in sides) <= 1:
+        termolecular = whole and any(sum(side.values()) == 3 for side in sides)
+        candidates = shared if termolecular or kind in _THREE_BODY else []
+    else:
+        candidates = [name for name in shared if name in efficiencies]
+    if len(candidates) != 1 or not all(side[candidates[0]].is_integer() for side in sides):
+        if kind in _THREE_BODY:
+            remedy = "write + M, or name one collider in `efficiencies`"
+            raise ValueError(f"has `type: {kind}` but no clear third body; {remedy}")
+        return equation
+    left, right = (
+        {n: rest for n, c in side.items() if (rest := c - (n in candidates))} for side in sides
+    )
+    return replace(equation, left=left, right=right, third_body=candidates[0])
+
+
+def _doubts_of_orders(keys: Row, equation: Equation, orders: Row) -> list[str]:
+    doubts = []
+    others = sorted(orders.keys() - equation.left.keys())
+    if not flag(keys, "nonreactant-orders") and others:
+        remedy = "set `nonreactant-orders` if that is meant"
+        doubts.append(f"has an order for {others[0]}, which is no reactant; {remedy}")
+    if orders and equation.reversible:
+        doubts.append("has `orders` and is reversible, so its reverse orders follow from K")
+    if min(orders.values(), default=0) < 0:
+        raise ValueError("has a negative number in `orders`, which is not supported")
+    return doubts
+
+
+def _falloff(keys: Row, kind: str, units: Units, order: float, efficiency: float) -> Row:
+    if kind != "falloff" and (kind == "Troe") != ("Troe" in keys):
+        has = "a" if "Troe" in keys else "no"
+        raise ValueError(f"has `type: {kind}` and {has} `Troe` key; mend one of the two")
+    falloff = {"low": _rate(keys.get("low-P-rate-constant"), units, order + 1, efficiency)}
+    if "Troe" in keys:
+        falloff["troe"] = {key: number(n) for key, n in as_mapping(keys["Troe"], "`Troe`").items()}
+    return {"falloff": falloff, "rate": _rate(keys.get("high-P-rate-constant"), units, order)}
+
+
+def _rate(given: object, units: Units, order: float, efficiency: float = 1.0) -> Row:
+    keys = "A", "b", "Ea"
+    if isinstance(given, list) and len(given) == len(keys):
+        given = dict(zip(keys, given, strict=True))
+    rate = as_mapping(given, "a rate constant")
+    refuse_other_keys(rate, {*keys, "units"})
+    units = units_in(rate, units)
+    return {
+        "A": units.rate_factor(rate.get("A"), order) * efficiency,
+        "b": number(rate.get("b")),
+        "Ea": units.joules_per_mole(rate.get("Ea")),
+    }
