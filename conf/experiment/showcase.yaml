@@ -8,9 +8,10 @@ name: showcase
 ticks: 200
 processes: [surface, pool, flora, vessel]
 surface:
+  humidity: 50
   wind: {x: 0.02}
   deposits:
-    blossom: {at: [5.5, 1.5]}
+    blossom: {at: [5.5, 1.5], capacity: 5}
 pool:
   resources:
     water: {initial: 4}

@@ -7,9 +7,11 @@ ticks: 600
 processes: [surface]
 vars: {breeze: 0.01}
 surface:
+  humidity: 50
   wind: {x: "${vars.breeze}"}
   deposits:
     food:
       path: [[7, 4], [3, 3.5], [0, -0.5], [-4, -1], [-7, -4]]
       speed: 0.2
       carriers: 6
+      capacity: 5

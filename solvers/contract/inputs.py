@@ -22,6 +22,7 @@ from wardian.solvers.values.errors import (
     suggest,
 )
 from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField, TerrainField
+from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
@@ -56,6 +57,8 @@ class Inputs:
         self._context = context
         self._problems: list[Problem] = []
         self._series: dict[str, tuple[Series, float, float]] = {}
+        self.periodic = False
+        """Whether shapes wrap round the grid. Set it before asking for a field."""
         self.warned: set[str] = set()
         self.held: dict[str, float] = {}
         """The series that a script has set."""
@@ -66,6 +69,10 @@ class Inputs:
             remedy = f"{self._block} needs a grid; add one such as grid: {{nx: 40, nz: 26}}"
             raise bad_input("grid", NO_VALUE, remedy)
         return self.given_grid
+
+    @property
+    def plane(self) -> Plane:
+        return Plane.of(self.grid, self.periodic)
 
     def problem(self, key: str, value: object, remedy: str) -> None:
         self._problems.append(Problem(self.full_key(key), value, remedy))
@@ -182,7 +189,7 @@ class Inputs:
         if isinstance(spec, ShapesField):
             values = np.full(grid.shape, spec.background)
             for name, shape in by_name(spec.shapes):
-                if not shape.paint(values, grid):
+                if not shape.paint(values, self.plane):
                     self.warn(f"{key}.shapes.{name}", "covers no cell of the grid")
             return values
         if isinstance(spec, int | float):

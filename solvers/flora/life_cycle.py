@@ -7,6 +7,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.flora.config import LifeCycle
+from wardian.solvers.flora.discs import disc_limit
 from wardian.solvers.flora.species import SpeciesTable, generation_at
 from wardian.solvers.flora.stands import LEDGER_LINE, UNNAMED, Stands, sown
 from wardian.solvers.numerics.randomness import branch, uniform
@@ -116,11 +117,12 @@ def _set_seed(stands: Array, mature: Array, sowing: _Sowing, year_stream: int, y
 @inlined
 def _landing(stand: Any, sowing: _Sowing, stream: int) -> int:
     """A cell drawn evenly from the disc, by drawing from its square until one is inside."""
-    reach, counter = int(sowing.dispersal), 1
+    limit = disc_limit(sowing.dispersal)
+    reach, counter = int(np.sqrt(limit)), 1
     while True:
         dx = int(uniform(stream, counter) * (2 * reach + 1)) - reach
         dz = int(uniform(stream, counter + 1) * (2 * reach + 1)) - reach
-        if dx * dx + dz * dz <= sowing.dispersal * sowing.dispersal:
+        if dx * dx + dz * dz <= limit:
             x, z = stand.x + dx, stand.z + dz
             return int(z * sowing.nx + x) if 0 <= x < sowing.nx and 0 <= z < sowing.nz else _NO_SEED
         counter += 2

@@ -34,6 +34,11 @@ class Flora(Process[FloraConfig]):
     """Stands that grow on light, water and nutrient. The series are `daylight`, `rain`, `feed`."""
 
     config_model = FloraConfig
+    revision = 2
+    corrections = {
+        2: "Rounding no longer moves a point or cuts the rim of a shape, a crown, a root disc or "
+        "the disc of dispersal"
+    }
     groups = {"species": Group("species", ("",))}
     of_any_length = frozenset(f"stand_{name}" for name in ("names", *(STAND.names or ())))
 

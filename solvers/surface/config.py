@@ -1,5 +1,6 @@
 """The settings of a surface block."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, model_validator
@@ -34,6 +35,16 @@ class _Deposit(Config):
     """What one drop adds, at most."""
     capacity: NonNegative = DEFAULT_CAPACITY
     """A drop fills its cell no further than this."""
+    warn_when_full: bool = False
+    """Warn if the capacity discards over 1% of the drops. Leaving out `capacity` turns it on."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _watch_default_capacity(cls, row: object) -> object:
+        # A stored config spells every default, so only a key can tell a resumed run of this.
+        if isinstance(row, Mapping) and "capacity" not in row:
+            return {"warn_when_full": True, **row}
+        return row
 
 
 class Scheduled(_Deposit):

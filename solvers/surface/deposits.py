@@ -16,12 +16,13 @@ from wardian.solvers.surface.config import (
     Scheduled,
     SurfaceConfig,
 )
-from wardian.solvers.values.grid import Grid, locate
+from wardian.solvers.values.geometry import ROUNDING, Plane
 from wardian.solvers.values.schema import by_name
 
 # `added` is what the cell really gained, and is filled in when the drop falls.
+# `source` is the place of its row among the deposits, in order of name.
 DROP = np.dtype(
-    [(name, np.int64) for name in ("tick", "row", "column", "clamped")]
+    [(name, np.int64) for name in ("tick", "row", "column", "clamped", "source")]
     + [(name, np.float64) for name in ("amount", "capacity", "added")]
 )
 _LOG_COLUMNS = (
@@ -46,10 +47,11 @@ def apply_drops(field: Floats, drops: Array) -> None:
 
 
 def make_drops(
-    grid: Grid, ticks: Ints | int, x: Floats, z: Floats, amount: Floats | float, capacity: float
+    cells: tuple[Array, Array, Array], ticks: Ints | int, amount: Floats | float, capacity: float
 ) -> Array:
-    drops = np.zeros(len(x), DROP)
-    drops["column"], drops["row"], drops["clamped"] = locate(grid, x, z)
+    """`cells` is what `Plane.locate` gives."""
+    drops = np.zeros(len(cells[0]), DROP)
+    drops["column"], drops["row"], drops["clamped"] = cells
     drops["tick"], drops["amount"], drops["capacity"] = ticks, amount, capacity
     return drops
 
@@ -63,20 +65,20 @@ class Depositor(ABC):
 
 
 class _Place(Depositor):
-    def __init__(self, row: PlaceDeposit, grid: Grid) -> None:
-        self._row, self._grid = row, grid
+    def __init__(self, row: PlaceDeposit, plane: Plane) -> None:
+        self._row, self._plane = row, plane
 
     def drops(self, first: int, count: int) -> Array:
         row, ticks = self._row, _scheduled_ticks(self._row, first, count)
         x, z = np.full(len(ticks), row.at[0]), np.full(len(ticks), row.at[1])
-        return make_drops(self._grid, ticks, x, z, row.amount, row.capacity)
+        return make_drops(self._plane.locate(x, z), ticks, row.amount, row.capacity)
 
 
 class _Path(Depositor):
     """Carrier k of n begins k/n of the way along, and sets off in the tick `start`."""
 
     def __init__(self, key: str, row: PathDeposit, inputs: Inputs, tick_duration: float) -> None:
-        self._row, self._grid = row, inputs.grid
+        self._row, self._plane = row, inputs.plane
         self.most_per_tick = row.carriers
         self._stride = row.speed * tick_duration
         self._corners = np.array(row.path)
@@ -96,10 +98,14 @@ class _Path(Depositor):
         head_starts = np.arange(row.carriers) * length / row.carriers
         walked = (ticks[:, None] - row.start + 1) * self._stride + head_starts
         along = np.fmod(walked.ravel(), length)
+        # Each lap adds the rounding of the path's length, which comes from that of its corners.
+        travelled = (walked.ravel() / length + 1) * (length + np.abs(self._corners).max())
+        along[length - along <= np.minimum(ROUNDING * travelled, 1e-3 * length)] = 0.0
         leg = np.searchsorted(self._milestones, along, "right") - 1
         share = (along - self._milestones[leg]) / self._leg_lengths[leg]
         x, z = (self._corners[leg] + share[:, None] * self._legs[leg]).T
-        return make_drops(self._grid, ticks.repeat(row.carriers), x, z, row.amount, row.capacity)
+        cells = self._plane.locate(x, z, travelled)
+        return make_drops(cells, ticks.repeat(row.carriers), row.amount, row.capacity)
 
 
 class _Log(Depositor):
@@ -113,7 +119,8 @@ class _Log(Depositor):
                 fault = f"holds {log[column][index]:g}; {remedy}"
                 inputs.cell_problem(f"{key}.file", row.file, log["line"][index], column, fault)
         amount = np.where(np.isnan(log["amount"]), row.amount, log["amount"])
-        drops = make_drops(inputs.grid, log["tick"], log["x"], log["z"], amount, row.capacity)
+        cells = inputs.plane.locate(log["x"], log["z"])
+        drops = make_drops(cells, log["tick"], amount, row.capacity)
         # A canonical order, so that shuffling the lines of a log changes no bit.
         self._drops = drops[np.lexsort((amount, drops["column"], drops["row"], drops["tick"]))]
         self._ticks = self._drops["tick"].copy()
@@ -127,10 +134,8 @@ def build_depositors(config: SurfaceConfig, inputs: Inputs) -> list[Depositor]:
     depositors: list[Depositor] = []
     for name, row in by_name(config.deposits):
         key = f"deposits.{name}"
-        if row.amount > row.capacity and "capacity" not in row.model_fields_set:
-            inputs.warn(f"{key}.amount", f"is cut to the default `capacity` of {row.capacity:g}")
         if isinstance(row, PlaceDeposit):
-            depositors.append(_Place(row, inputs.grid))
+            depositors.append(_Place(row, inputs.plane))
         elif isinstance(row, PathDeposit):
             depositors.append(_Path(key, row, inputs, config.tick_duration))
         else:
@@ -142,7 +147,9 @@ def gather_drops(depositors: Sequence[Depositor], first: int, count: int) -> Arr
     """All drops of these ticks, by tick and row. Those on one cell keep the order of their rows."""
     if not depositors:
         return np.zeros(0, DROP)
-    drops = np.concatenate([depositor.drops(first, count) for depositor in depositors], dtype=DROP)
+    parts = [depositor.drops(first, count) for depositor in depositors]
+    drops = np.concatenate(parts, dtype=DROP)
+    drops["source"] = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     return drops[np.lexsort((drops["row"], drops["tick"]))]
 
 

@@ -17,6 +17,8 @@ from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import ESCAPED, book, book_decay
 
 _MARGIN = 2
+# No signal is handled during a kernel's call, so each gets about 0.1 s of work at most.
+_CELL_MOVES_PER_CALL = 20_000_000
 
 
 class _Box(NamedTuple):
@@ -66,17 +68,19 @@ class GeneralTransport:
             is_limited=is_limited,
         )
         self._box = pack(box)
+        self._substeps_per_call = max(1, _CELL_MOVES_PER_CALL // (size * (4 if is_limited else 1)))
 
     def take_tick(self, stencil: Any, ledger: Floats) -> None:
         """It books what escapes and decays, since the two depend on each other."""
-        _take_substeps(self._box, stencil, ledger)
+        for left in range(stencil["substeps"], 0, -self._substeps_per_call):
+            _take_substeps(self._box, stencil, ledger, min(left, self._substeps_per_call))
 
 
 @kernel
-def _take_substeps(box: _Box, stencil: Any, ledger: Floats) -> None:
+def _take_substeps(box: _Box, stencil: Any, ledger: Floats, count: int) -> None:
     spread, survival = stencil.spread, stencil.survival
     drift_x, drift_z = stencil.drift_x, stencil.drift_z
-    for _ in range(stencil.substeps):
+    for _ in range(count):
         if box.is_limited:
             escaped = _carry(box, drift_x, 0.0) if drift_x else 0.0
             escaped += _carry(box, 0.0, drift_z) if drift_z else 0.0

@@ -9,11 +9,12 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite, numbers
-from wardian.solvers.contract.process import Process, Variable
+from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
 from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface import ledger
+from wardian.solvers.surface.cautions import Overflow, warn_of_humidity, warn_of_open_sides
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
 from wardian.solvers.surface.deposits import apply_drops, make_drops
 from wardian.solvers.surface.general import GeneralTransport
@@ -31,6 +32,11 @@ class Surface(Process[SurfaceConfig]):
     """Transport and deposits. The series are `humidity`, `wind.x`, `wind.z` and `supply`."""
 
     config_model = SurfaceConfig
+    revision = 2
+    corrections = {
+        2: "Rounding no longer decides the cell of a position on an edge, the rim of a shape or "
+        "the end of a carrier's lap; on a periodic surface, shapes and deposits wrap round"
+    }
     diagnostics = ("numerical_diffusion_x", "numerical_diffusion_z")
 
     def __init__(
@@ -38,7 +44,8 @@ class Surface(Process[SurfaceConfig]):
     ) -> None:
         super().__init__(config, grid, context)
         inputs = self.inputs
-        self._grid = inputs.grid
+        inputs.periodic = config.boundary == "periodic"
+        self._grid, self._plane = inputs.grid, inputs.plane
         plain = (
             config.boundary == "closed" and config.scheme == "upwind" and _is(config.obstacles, 0)
         )
@@ -55,7 +62,10 @@ class Surface(Process[SurfaceConfig]):
         if not (plain and _is(config.supply_mask, 1)):
             self._supply_mask = inputs.field("supply_mask", config.supply_mask, high=1e100) * free
         inputs.check()
-        self._warn_of_idle_settings()
+        warn_of_humidity(config, inputs)
+        if not _is(config.supply_mask, 1) and not self._supply.values.any():
+            inputs.warn("supply_mask", "has no effect while `supply` is 0")
+        self._overflow = Overflow(config, inputs)
 
         self._ledger = np.zeros((len(ledger.NAMES), 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
@@ -84,6 +94,11 @@ class Surface(Process[SurfaceConfig]):
                 self._planner.scheduled,
             )
             offset, ticks = first - scheduled.start, min(end, scheduled.stop) - first
+            # The ledger books a batch in one call, during which no signal is handled.
+            substeps = schedule.first_substep
+            if substeps[offset + ticks] - substeps[offset] > MOST_SUBSTEPS:
+                beyond = np.searchsorted(substeps, substeps[offset] + MOST_SUBSTEPS, "right")
+                ticks = int(beyond) - 1 - offset
             stencils = schedule.stencils[offset : offset + ticks]
             if isinstance(self._transport, Transport) and "supplied" not in self._flows:
                 self._transport.run(schedule, offset, ticks)
@@ -91,9 +106,7 @@ class Surface(Process[SurfaceConfig]):
             else:
                 for step in range(ticks):
                     self._take_one_tick(schedule, offset + step, first + step)
-            self._substeps += (
-                schedule.first_substep[offset + ticks] - schedule.first_substep[offset]
-            )
+            self._substeps += substeps[offset + ticks] - substeps[offset]
             last = stencils[-1]
             self._last_substeps[()], self._last_spreading[:] = (
                 last["substeps"],
@@ -104,6 +117,9 @@ class Surface(Process[SurfaceConfig]):
                     "scheme",
                     "upwinding spreads more than diffusion does; set it to `limited`",
                 )
+            if self.config.boundary == "open":
+                warn_of_open_sides(stencils, self.inputs)
+            self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
 
     def deposit(
@@ -123,7 +139,7 @@ class Surface(Process[SurfaceConfig]):
             raise bad_input("amount", amounts.tolist(), remedy)
         if not (is_finite(capacity) and capacity >= 0):
             raise bad_input("capacity", capacity, "give a finite number of at least 0")
-        drops = make_drops(self._grid, self.tick, places[:, 0], places[:, 1], amounts, capacity)
+        drops = make_drops(self._plane.locate(*places.T), self.tick, amounts, capacity)
         apply_drops(self._transport.field, drops)
         self._book(_NO_TRANSPORT, drops, self.tick)
         return drops["added"].copy()
@@ -225,18 +241,6 @@ class Surface(Process[SurfaceConfig]):
             self.inputs.warn(
                 "deposits", "positions outside the grid were moved to its nearest cell"
             )
-
-    def _warn_of_idle_settings(self) -> None:
-        config = self.config
-        if config.humidity != SurfaceConfig().humidity and None not in (
-            config.diffusion,
-            config.decay,
-        ):
-            self.inputs.warn(
-                "humidity", "has no effect, since both `diffusion` and `decay` are given"
-            )
-        if not _is(config.supply_mask, 1) and not self._supply.values.any():
-            self.inputs.warn("supply_mask", "has no effect while `supply` is 0")
 
 
 def _is(field: object, number: float) -> bool:

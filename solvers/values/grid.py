@@ -86,13 +86,3 @@ def ground_mask(grid: Grid, ground: str) -> Array:
         return np.full(grid.shape, ground == "soil")
     symbols = np.frombuffer("".join(grid.terrain).encode(), np.uint8).reshape(grid.shape)
     return np.asarray(symbols == ord(GROUND[ground]))
-
-
-def locate(grid: Grid, x: Floats, z: Floats) -> tuple[Array, Array, Array]:
-    """The column and row of each position, and whether it lay outside and was clamped."""
-    with np.errstate(over="ignore"):
-        column = np.floor((x - grid.origin.x) / (grid.nx * grid.spacing) * grid.nx)
-        row = np.floor((z - grid.origin.z) / (grid.nz * grid.spacing) * grid.nz)
-    inside_column, inside_row = np.clip(column, 0, grid.nx - 1), np.clip(row, 0, grid.nz - 1)
-    clamped = (column != inside_column) | (row != inside_row)
-    return inside_column.astype(np.int64), inside_row.astype(np.int64), clamped

@@ -9,7 +9,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.numerics.elementary import exp
 from wardian.solvers.numerics.randomness import branch, uniform
-from wardian.solvers.values.grid import Grid, locate
+from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.schema import (
     Config,
     Count,
@@ -31,8 +31,8 @@ class Point(_Shape):
     at: Position
     """A position in the one cell that gets the value."""
 
-    def paint(self, field: Floats, grid: Grid) -> bool:
-        column, row, outside = locate(grid, np.array(self.at[:1]), np.array(self.at[1:]))
+    def paint(self, field: Floats, plane: Plane) -> bool:
+        column, row, outside = plane.locate(np.array(self.at[:1]), np.array(self.at[1:]))
         if not outside[0]:
             field[row[0], column[0]] += self.value
         return not outside[0]
@@ -51,12 +51,12 @@ class Box(_Shape):
             raise ValueError("`low` lies beyond `high`; swap the coordinates that are out of order")
         return self
 
-    def paint(self, field: Floats, grid: Grid) -> bool:
-        inside = field[
-            _between(grid.z, self.low[1], self.high[1]), _between(grid.x, self.low[0], self.high[0])
-        ]
-        inside += self.value
-        return inside.size > 0
+    def paint(self, field: Floats, plane: Plane) -> bool:
+        columns = plane.x.between(self.low[0], self.high[0])
+        rows = plane.z.between(self.low[1], self.high[1])
+        for row in rows:
+            field[row, columns] += self.value
+        return len(rows) > 0 and len(columns) > 0
 
 
 class Disc(_Shape):
@@ -66,13 +66,17 @@ class Disc(_Shape):
     radius: NonNegative
     """A cell is inside if its centre is, the rim included."""
 
-    def paint(self, field: Floats, grid: Grid) -> bool:
-        dx, dz = grid.x - self.at[0], grid.z - self.at[1]
-        columns, rows = (_between(offset, -self.radius, self.radius) for offset in (dx, dz))
-        dx, dz = dx[columns], dz[rows, None]
-        inside = dx * dx + dz * dz <= self.radius * self.radius
-        field[rows, columns][inside] += self.value
-        return bool(inside.any())
+    def paint(self, field: Floats, plane: Plane) -> bool:
+        (x, z), radius = self.at, self.radius
+        reach = radius + float(plane.x.slack(abs(x) + radius) + plane.z.slack(abs(z) + radius))
+        dx, dz = plane.x.offsets_from(x), plane.z.offsets_from(z)
+        columns = np.flatnonzero(np.abs(dx) <= reach)
+        across, covers = dx[columns] * dx[columns], False
+        for row in np.flatnonzero(np.abs(dz) <= reach):
+            inside = columns[across + dz[row] * dz[row] <= reach * reach]
+            field[row, inside] += self.value
+            covers |= len(inside) > 0
+        return covers
 
 
 class Gaussian(_Shape):
@@ -82,8 +86,10 @@ class Gaussian(_Shape):
     sigma: Positive
     """The standard deviation."""
 
-    def paint(self, field: Floats, grid: Grid) -> bool:
-        across, along = (grid.x - self.at[0]) / self.sigma, (grid.z - self.at[1]) / self.sigma
+    def paint(self, field: Floats, plane: Plane) -> bool:
+        across, along = (
+            axis.offsets_from(at) / self.sigma for axis, at in zip(plane, self.at, strict=True)
+        )
         _bell(across)
         _bell(along)
         for row, height in zip(field, self.value * along, strict=True):
@@ -96,7 +102,7 @@ class Noise(_Shape):
     random_seed: Count = 0
     """Picks the pattern: each cell gets a draw that is even on 0 to `value`."""
 
-    def paint(self, field: Floats, grid: Grid) -> bool:
+    def paint(self, field: Floats, plane: Plane) -> bool:
         add_noise(field, self.value, self.random_seed)
         return True
 
@@ -117,10 +123,6 @@ Shape: TypeAlias = Annotated[
         custom_error_message="set `kind` to point, box, disc, gaussian or noise",
     ),
 ]
-
-
-def _between(centres: Floats, low: float, high: float) -> slice:
-    return slice(np.searchsorted(centres, low, "left"), np.searchsorted(centres, high, "right"))
 
 
 @kernel
