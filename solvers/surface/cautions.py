@@ -11,6 +11,7 @@ from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
 _REAL_SHARE = 0.01
+_LAWS = {"diffusion": rates.diffusion_at, "decay": rates.decay_at}
 
 
 class Overflow:
@@ -52,28 +53,31 @@ def _first_real_loss(drops: Array, watched: Array, offered: Floats, discarded: F
     return -1
 
 
-def warn_of_humidity(config: SurfaceConfig, inputs: Inputs) -> None:
+class UnaskedLaw:
     """Whoever gives one coefficient and no humidity has evidently not thought of the law."""
-    default = SurfaceConfig().humidity
-    if config.diffusion is not None and config.decay is not None:
-        if config.humidity != default:
+
+    def __init__(self, config: SurfaceConfig, inputs: Inputs) -> None:
+        self._config, self._inputs = config, inputs
+        missing = [key for key in _LAWS if getattr(config, key) is None]
+        if not missing and config.humidity != SurfaceConfig().humidity:
             inputs.warn("humidity", "has no effect, since both `diffusion` and `decay` are given")
-        return
-    stated = config.model_fields_set
-    if "humidity" in stated or not config.tick_duration:
-        return
-    can_spread = inputs.grid.cells > 1 or config.boundary == "open"
-    if config.diffusion is not None and "decay" not in stated:
-        key, value = "decay", rates.decay_at(config, np.array([default]))[0]
-    elif config.decay is not None and "diffusion" not in stated and can_spread:
-        key, value = "diffusion", rates.diffusion_at(config, np.array([default]))[0]
-    else:
-        return
-    inputs.warn(
-        key,
-        f"is not given, so the default humidity of {default:g} sets it to {value:g}; "
-        f"give `{key}` (0 for none), or state `humidity` if that is meant",
-    )
+        is_asked = config.model_fields_set & {"humidity", *missing}
+        self._key = missing[0] if len(missing) == 1 and not is_asked else None
+
+    def check(self, field: Floats) -> None:
+        """Warn once the field is one that the coefficient changes."""
+        key, config, inputs = self._key, self._config, self._inputs
+        if key is None or key in inputs.warned or "humidity" in inputs.held:
+            return
+        unchanged = 0.0 if key == "decay" or config.boundary == "open" else field[0, 0]
+        if config.tick_duration and (field != unchanged).any():
+            humidity = np.array([config.humidity])
+            inputs.warn(
+                key,
+                f"is not given, so the default humidity of {humidity[0]:g} sets it to "
+                f"{_LAWS[key](config, humidity)[0]:g}; give `{key}` (0 for none), or state "
+                "`humidity` if that is meant",
+            )
 
 
 def warn_of_open_sides(stencils: Array, inputs: Inputs) -> None:

@@ -14,7 +14,7 @@ from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface import ledger
-from wardian.solvers.surface.cautions import Overflow, warn_of_humidity, warn_of_open_sides
+from wardian.solvers.surface.cautions import Overflow, UnaskedLaw, warn_of_open_sides
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
 from wardian.solvers.surface.deposits import apply_drops, make_drops
 from wardian.solvers.surface.general import GeneralTransport
@@ -62,10 +62,9 @@ class Surface(Process[SurfaceConfig]):
         if not (plain and _is(config.supply_mask, 1)):
             self._supply_mask = inputs.field("supply_mask", config.supply_mask, high=1e100) * free
         inputs.check()
-        warn_of_humidity(config, inputs)
         if not _is(config.supply_mask, 1) and not self._supply.values.any():
             inputs.warn("supply_mask", "has no effect while `supply` is 0")
-        self._overflow = Overflow(config, inputs)
+        self._overflow, self._law = Overflow(config, inputs), UnaskedLaw(config, inputs)
 
         self._ledger = np.zeros((len(ledger.NAMES), 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
@@ -88,6 +87,7 @@ class Surface(Process[SurfaceConfig]):
 
     def take_ticks(self, first: int, count: int) -> None:
         end = first + count
+        self._law.check(self._transport.field)
         while first < end:
             schedule, scheduled = (
                 self._planner.schedule(first, end - first),
@@ -121,6 +121,7 @@ class Surface(Process[SurfaceConfig]):
                 warn_of_open_sides(stencils, self.inputs)
             self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
+        self._law.check(self._transport.field)
 
     def deposit(
         self,

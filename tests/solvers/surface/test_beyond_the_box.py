@@ -10,7 +10,7 @@ from wardian.solvers import Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
 from wardian.testing import check_process
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*upwinding")
+pytestmark = pytest.mark.filterwarnings("ignore:.*upwinding", "ignore:.*long sides")
 winds = st.fixed_dictionaries({"x": st.floats(-2, 2), "z": st.floats(-2, 2)})
 shapes = st.tuples(st.integers(1, 7), st.integers(1, 7))
 
