@@ -42,6 +42,7 @@ class Consumers(Process[ConsumersConfig]):
         self, config: ConsumersConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
+        self.inputs.periodic = True
         inputs = self.inputs
         self._pool = self.link("pool", config.pool, Pool)
         self._names = sorted(config.rows)

@@ -20,11 +20,17 @@ class Medium(Process[MediumConfig]):
     """A permeability that a pool reads when it diffuses."""
 
     config_model = MediumConfig
+    revision = 2
+    corrections = {
+        2: "Rounding no longer moves a point or cuts the rim of a shape, and "
+        "shapes wrap round as the block does"
+    }
 
     def __init__(
         self, config: MediumConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
+        self.inputs.periodic = True
         inputs = self.inputs
         inputs.reserve(8 * (2 + len(config.changes)) * inputs.grid.cells)
         self._permeability = inputs.field("permeability", config.permeability, high=LARGEST_FLOAT32)

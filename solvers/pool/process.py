@@ -40,12 +40,18 @@ class Pool(Process[PoolConfig]):
     """
 
     config_model = PoolConfig
+    revision = 2
+    corrections = {
+        2: "Rounding no longer moves a point or cuts the rim of a shape, and "
+        "shapes wrap round as the block does"
+    }
     groups = {"sources": Group("", ("sources", "sinks"))}
 
     def __init__(
         self, config: PoolConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
+        self.inputs.periodic = True
         self._grid = self.inputs.grid
         self._stock = Resources(config, self.inputs)
         self.resources = self._stock.names

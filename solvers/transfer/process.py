@@ -39,6 +39,11 @@ class Transfer(Process[TransferConfig]):
     """The series is `rate`."""
 
     config_model = TransferConfig
+    revision = 2
+    corrections = {
+        2: "Rounding no longer moves a point or cuts the rim of a shape, and "
+        "a mask wraps round if both ends do"
+    }
 
     def __init__(
         self, config: TransferConfig, grid: Grid | None = None, context: Context | None = None
@@ -47,6 +52,10 @@ class Transfer(Process[TransferConfig]):
         inputs = self.inputs
         inputs.reserve(3 * 8 * inputs.grid.cells)
         self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32)
+        ends = (
+            self.context.partners.get(end.partition(".")[0]) for end in (config.origin, config.to)
+        )
+        inputs.periodic = all(end is not None and end.inputs.periodic for end in ends)
         self._mask = inputs.field("mask", config.mask, high=LARGEST_FLOAT32).ravel()
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
         if len({(end.stock.block, end.stock.name) for end in (self._origin, self._to)}) == 1:

@@ -64,7 +64,7 @@ def test_across_revisions_the_tolerance_holds_for_the_block_and_those_coupled(co
     assert done.status == 0
     said = " ".join((done.out + done.err).split())
     assert (
-        "transfer has gone from revision 1 to 2, so it was compared within a relative 1e-06" in said
+        "transfer has gone from revision 2 to 3, so it was compared within a relative 1e-06" in said
     )
     assert "surface_b is coupled" in said
     assert "surface_apart" not in said
@@ -76,7 +76,7 @@ def test_past_the_tolerance_the_correction_is_named(monkeypatch):
     revise(monkeypatch, Transfer)
     verdict = verify(RESULT, quietly)
     assert verdict.difference
-    assert "Revision 2 of transfer: the rate was too low." in verdict.notes
+    assert "Revision 3 of transfer: the rate was too low." in verdict.notes
 
 
 @pytest.mark.parametrize(
@@ -126,13 +126,13 @@ def test_resuming_across_revisions_upgrades_the_state_and_is_never_forgotten(mon
     revise(monkeypatch, Transfer)
     upgraded = []
     monkeypatch.setattr(Transfer, "upgrade", lambda _, state, old: upgraded.append(old) or state)
-    with pytest.warns(WardianWarning, match="revision 1 to 2.* at tick 4.* rate was too low"):
+    with pytest.warns(WardianWarning, match="revision 2 to 3.* at tick 4.* rate was too low"):
         resume(RESULT, 6, quietly)
     resume(RESULT, 8, quietly)
     result = xr.load_dataset(RESULT)
-    assert upgraded == [1]
-    assert result.history.count("(transfer has gone from revision 1 to 2)") == 1
-    assert (result.transfer_revision, result.earlier_revisions) == (2, '{"transfer": 1}')
+    assert upgraded == [2]
+    assert result.history.count("(transfer has gone from revision 2 to 3)") == 1
+    assert (result.transfer_revision, result.earlier_revisions) == (3, '{"transfer": 2}')
     verdict = verify(RESULT, quietly)
     assert (verdict.difference, verdict.exact) == (None, False)
 

@@ -1,0 +1,85 @@
+import math
+
+import numpy as np
+import pytest
+
+from wardian import WardianWarning
+from wardian.solvers import Grid
+from wardian.solvers.surface import Surface, SurfaceConfig, general, process
+
+STILL = {"diffusion": 0, "decay": 0}
+
+
+def advanced(ticks=10, nx=2, nz=1, **config):
+    surface = Surface(SurfaceConfig(**config), Grid(nx=nx, nz=nz))
+    surface.advance(ticks)
+    return surface
+
+
+def spill(**keys):
+    return {"deposits": {"spill": {"at": [0, 0], **keys}}}
+
+
+@pytest.mark.parametrize("boundary", ["closed", "periodic"])
+def test_the_default_capacity_says_what_it_discarded(boundary):
+    with pytest.warns(WardianWarning, match=r"spill\.capacity: .* tick 3 has discarded 1 of the 6"):
+        surface = advanced(**STILL, **spill(amount=2), boundary=boundary)
+    assert surface.read("concentration").sum() == 5
+
+
+def test_a_stored_config_still_knows_that_the_capacity_was_left_out():
+    with pytest.warns(WardianWarning, match="discarded"):
+        advanced(**SurfaceConfig(**STILL, **spill(amount=2)).model_dump())
+
+
+@pytest.mark.parametrize(
+    "config, message",
+    [
+        ({"diffusion": 0, "initial": 1}, r"surface\.decay: .* 0\.018;"),
+        ({"decay": 0, **spill()}, r"surface\.diffusion: .* 0\.012;"),
+        ({"decay": 0, "initial": 1, "boundary": "open", "nz": 2}, r"surface\.diffusion"),
+    ],
+)
+def test_an_unasked_coefficient_is_announced(config, message):
+    with pytest.warns(WardianWarning, match=message):
+        advanced(**config)
+
+
+@pytest.mark.parametrize(
+    "config, mass",
+    [
+        ({**STILL, **spill(amount=2, capacity=5)}, 5),
+        ({**STILL, **spill(amount=0.5)}, 5),
+        ({"initial": 1}, 2 * math.exp(-0.18)),
+        ({"initial": 1, "diffusion": 0, "humidity": 50}, 2 * math.exp(-0.18)),
+        ({"initial": 1, "decay": 0.1}, 2 * math.exp(-1)),
+        ({"diffusion": 0.1}, 0),
+        ({**STILL, "initial": 1, "boundary": "open", "wind": {"x": 0.0}}, 2),
+    ],
+)
+def test_what_was_asked_for_or_changes_nothing_draws_no_warning(config, mass):
+    assert advanced(**config).read("concentration").sum() == pytest.approx(mass)
+
+
+@pytest.mark.parametrize("nx, nz, key", [(31, 1, "nz"), (1, 31, "nx")])
+def test_an_open_strip_says_what_its_sides_lose(nx, nz, key):
+    start = np.eye(31)[15].reshape(nz, nx)
+    with pytest.warns(WardianWarning, match=rf"surface\.boundary: with grid\.{key} = 1.* 10% "):
+        surface = advanced(1, nx, nz, initial=start, boundary="open", diffusion=0.05, decay=0)
+    assert surface.read("concentration").sum() == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("boundary", ["closed", "periodic"])
+def test_long_ticks_return_to_python_often_and_keep_their_bits(monkeypatch, boundary):
+    config = {"diffusion": 9, "decay": 0.1, "boundary": boundary, **spill()}
+    whole = advanced(3, **config).state()
+    calls = []
+    module, name = (
+        (general, "_take_substeps") if boundary == "periodic" else (process.ledger, "book_ticks")
+    )
+    kernel = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: calls.append(1) or kernel(*given))
+    monkeypatch.setattr(general, "_CELL_MOVES_PER_CALL", 300)
+    monkeypatch.setattr(process, "MOST_SUBSTEPS", 50)
+    np.testing.assert_equal(advanced(3, **config).state(), whole)
+    assert len(calls) == (15 if boundary == "periodic" else 3)
