@@ -11,6 +11,7 @@ from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
 _REAL_SHARE = 0.01
+_UNEVEN = 1e-9  # Rounding at the walls ruffles an even field by less.
 _LAWS = {"diffusion": rates.diffusion_at, "decay": rates.decay_at}
 
 
@@ -69,8 +70,8 @@ class UnaskedLaw:
         key, config, inputs = self._key, self._config, self._inputs
         if key is None or key in inputs.warned or "humidity" in inputs.held:
             return
-        unchanged = 0.0 if key == "decay" or config.boundary == "open" else field[0, 0]
-        if config.tick_duration and (field != unchanged).any():
+        unchanged = 0.0 if key == "decay" or config.boundary == "open" else field.min()
+        if config.tick_duration and field.max() > unchanged * (1 + _UNEVEN):
             humidity = np.array([config.humidity])
             inputs.warn(
                 key,

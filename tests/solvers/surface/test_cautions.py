@@ -52,7 +52,7 @@ def test_an_unasked_coefficient_is_announced(config, message):
         ({**STILL, **spill(amount=0.5)}, 5),
         ({"initial": 1}, 2 * math.exp(-0.18)),
         ({"initial": 1, "diffusion": 0, "humidity": 50}, 2 * math.exp(-0.18)),
-        ({"initial": 1, "decay": 0.1}, 2 * math.exp(-1)),
+        ({"initial": 1, "decay": 0.1, "nx": 3, "nz": 3}, 9 * math.exp(-1)),
         ({"diffusion": 0.1}, 0),
         ({**STILL, "initial": 1, "boundary": "open", "wind": {"x": 0.0}}, 2),
     ],
