@@ -35,7 +35,8 @@ class Consumers(Process[ConsumersConfig]):
     revision = 2
     corrections = {
         2: "Rows that empty a cell share it by their growth at the concentration that they hold "
-        "it down to, so that affinity and not the highest max_growth picks the winner"
+        "it down to, so that affinity and not the highest max_growth picks the winner; "
+        "rounding no longer moves a point or cuts the rim of a shape, and shapes wrap round"
     }
 
     def __init__(
