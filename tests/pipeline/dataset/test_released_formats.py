@@ -52,7 +52,9 @@ def test_a_result_is_taken_further_to_the_bits_of_an_unbroken_run(command, files
 def test_damage_to_the_state_is_found(command, files):
     with netCDF4.Dataset(files / "finished/result.nc", "a") as file:
         file["restart/surface__concentration"][0, 0] = 7
-    assert "restart/surface__concentration[0, 0] is 7" in command("verify", files / "finished").err
+    verified = command("verify", files / "finished")
+    assert verified.status == 1
+    assert "the group restart does not match its digest" in verified.err
     assert "does not match its digest" in command("resume", files / "finished", "ticks=8").err
 
 

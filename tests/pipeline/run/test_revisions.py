@@ -165,5 +165,6 @@ def test_files_of_format_1_have_revision_1(monkeypatch):
     revise(monkeypatch, Surface)
     verdict = verify(Path("files/finished/result.nc"), quietly)
     assert (verdict.difference, verdict.exact) == (None, False)
-    with pytest.warns(WardianWarning, match="surface has gone from revision 1"):
+    with pytest.warns(WardianWarning, match="has gone from revision 1") as caught:
         assert resume(Path("files/killed/result.nc"), None, quietly)[0].status == "complete"
+    assert any("surface has gone from revision 1" in str(each.message) for each in caught)
