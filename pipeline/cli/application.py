@@ -59,7 +59,8 @@ def _hydra_application(words: Sequence[str]) -> int:
     composer = Composer(_take_scenario(flags, folders), folders)
     lines: list[str] = flags.overrides
     if asks_to_see(flags):
-        show(composer, folders, flags)
+        for line in show(composer, folders, flags).splitlines():
+            (print if flags.shell_completion else say)(line)
         return 0
     application = Application(composer, folders)
     if flags.multirun or "hydra.mode=MULTIRUN" in lines:

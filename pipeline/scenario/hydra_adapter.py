@@ -1,14 +1,23 @@
-"""The one user of Hydra's internals. Hydra gets the scenarios that `Composer` builds."""
+"""The one user of Hydra's internals. Hydra gets the scenarios that `Composer` builds.
+
+References are resolved before that, and all of a scenario and its overrides is made `inert`.
+"""
 
 import copy
+import functools
+import io
 import re
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
@@ -16,22 +25,26 @@ from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.types import RunMode
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.scenario.combinations import first_job
 from wardian.pipeline.scenario.compose import Composer, parse_overrides, task_overrides
 from wardian.pipeline.scenario.extent import with_few_vars
 from wardian.pipeline.scenario.groups import SHIPPED, libraries
+from wardian.pipeline.scenario.inert import inert, restored, restored_as_scenario, was_changed
 from wardian.pipeline.scenario.interpolation import resolved
-from wardian.pipeline.scenario.outline import SCENARIO
-from wardian.pipeline.scenario.registry import solver_of
+from wardian.pipeline.scenario.showing import abridged, displayed, in_folder_name
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 _Result = TypeVar("_Result")
 _CONFIG_NAME = "config"
-# Hydra copies its tree several times a job, so larger values are left out of it.
-_LARGEST_VALUE_KEPT = 200
+SWEEP_RECORD = "multirun.yaml"
+# A launcher tells the loader nothing of a job but its overrides, so the last one names its folder.
+_PLANNED_FOLDER = "hydra.sweep.subdir="
 # Hydra would read the folder 2026_12_26 as the number 20261226.
 _BARE_FOLDER = re.compile(r"\A(hydra\.(?:run|sweep)\.dir=)([-+.\w]+)\Z", re.ASCII)
 
@@ -47,25 +60,21 @@ def asks_to_see(flags: Namespace) -> bool:
     return any((flags.help, flags.hydra_help, flags.cfg, flags.info, flags.shell_completion))
 
 
-def show(composer: Composer, folders: Sequence[Path], flags: Namespace) -> None:
-    """Answer the flag for which `asks_to_see` holds. Hydra itself prints."""
-    hydra = _hydra(composer, folders, for_display=bool(flags.help or flags.cfg or flags.info))
-    if flags.help:
-        hydra.app_help(_CONFIG_NAME, argument_parser(), flags)
-    elif flags.hydra_help:
-        hydra.hydra_help(_CONFIG_NAME, argument_parser(), flags)
-    elif flags.cfg:
-        hydra.show_cfg(_CONFIG_NAME, flags.overrides, flags.cfg, flags.package, flags.resolve)
-    elif flags.info:
-        hydra.show_info(flags.info, _CONFIG_NAME, flags.overrides)
-    else:
-        hydra.shell_completion(_CONFIG_NAME, flags.overrides)
-
-
-def combinations(overrides: list[Override]) -> list[list[str]]:
-    """The overrides of each job, in the order in which a launcher numbers them."""
-    (only_batch,) = BasicSweeper.split_arguments(overrides, None)
-    return only_batch
+def show(composer: Composer, folders: Sequence[Path], flags: Namespace) -> str:
+    """The answer to the flag for which `asks_to_see` holds."""
+    hydra = _hydra(composer, folders, None if flags.shell_completion else flags)
+    with redirect_stdout(io.StringIO()) as printed:
+        if flags.help:
+            hydra.app_help(_CONFIG_NAME, argument_parser(), flags)
+        elif flags.hydra_help:
+            hydra.hydra_help(_CONFIG_NAME, argument_parser(), flags)
+        elif flags.cfg:
+            hydra.show_cfg(_CONFIG_NAME, flags.overrides, flags.cfg, flags.package, flags.resolve)
+        elif flags.info:
+            hydra.show_info(flags.info, _CONFIG_NAME, flags.overrides)
+        else:
+            hydra.shell_completion(_CONFIG_NAME, flags.overrides)
+    return str(restored(printed.getvalue()))
 
 
 class Application:
@@ -73,7 +82,7 @@ class Application:
 
     def __init__(self, composer: Composer, folders: Sequence[Path] = ()) -> None:
         self.composer = composer
-        self._hydra = _hydra(composer, folders, for_display=False)
+        self._hydra = _hydra(composer, folders, None)
 
     def configure(self, lines: list[str], mode: RunMode) -> DictConfig:
         """The config that `run` or `launch` will have. Nothing is created yet."""
@@ -82,18 +91,49 @@ class Application:
         return config
 
     def run(self, task: Callable[[DictConfig], _Result], lines: list[str]) -> _Result:
-        result: _Result = self._hydra.run(_CONFIG_NAME, task, lines).return_value
+        recorded = functools.partial(_with_true_records, task)
+        result: _Result = self._hydra.run(_CONFIG_NAME, recorded, lines).return_value
         return result
 
-    def launch(self, task: Callable[[DictConfig], None], lines: list[str]) -> None:
-        """Call `task` once for each combination, wherever `hydra/launcher` says."""
-        self._hydra.multirun(_CONFIG_NAME, task, lines)
+    def launch(
+        self,
+        task: Callable[[DictConfig], None],
+        config: DictConfig,
+        jobs: Sequence[tuple[Sequence[str], str]],
+    ) -> None:
+        """Call `task` for each job's overrides and folder, wherever `hydra/launcher` says.
 
-    def sweep_overrides(self, config: DictConfig) -> list[Override]:
-        """All that the sweeper combines, `hydra.sweeper.params` included."""
-        params = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
-        parser = OverridesParser.create(self._hydra.config_loader)
-        return parser.parse_overrides([*params, *config.hydra.overrides.task])
+        Hydra's sweeper is passed over: it would work the jobs out anew, and perhaps differently.
+        """
+        callbacks = Callbacks(config)
+        callbacks.on_multirun_start(config=config, config_name=_CONFIG_NAME)
+        launcher = Plugins.instance().instantiate_launcher(
+            HydraContext(self._hydra.config_loader, callbacks),
+            functools.partial(_with_true_records, task),
+            config,
+        )
+        record = yaml.safe_load(OmegaConf.to_yaml(config))
+        settings = record.pop("hydra")
+        settings["overrides"] = restored(settings["overrides"])
+        record = {"hydra": settings} | restored_as_scenario(record)
+        _save(record, Path(config.hydra.sweep.dir, SWEEP_RECORD))
+        waiting = [[*lines, _PLANNED_FOLDER + folder] for lines, folder in jobs]
+        started, size = 0, config.hydra.sweeper.max_batch_size
+        for batch in BasicSweeper.split_overrides_to_chunks(waiting, size):
+            for job in launcher.launch(batch, initial_job_idx=started):
+                _ = job.return_value  # Raises what the job raised.
+            started += len(batch)
+        callbacks.on_multirun_end(config=config, config_name=_CONFIG_NAME)
+
+    def sweep_overrides(self, config: DictConfig, lines: Sequence[str]) -> list[Override]:
+        """All that a sweep combines, `hydra.sweeper.params` included."""
+        sweeper: Any = OmegaConf.to_container(config.hydra.sweeper)
+        if (
+            size := sweeper["max_batch_size"]
+        ) is not None and config.hydra.sweeper.max_batch_size < 1:
+            raise bad_input("hydra.sweeper.max_batch_size", size, "give 1 or more, or null")
+        params = [f"{key}={value}" for key, value in (sweeper["params"] or {}).items()]
+        return task_overrides(parse_overrides([*params, *lines]))
 
     def job_folder(self, config: DictConfig, lines: Sequence[str], number: int) -> str:
         unresolved: Any = OmegaConf.to_container(config.hydra.sweep)
@@ -102,10 +142,25 @@ class Application:
         job = self._hydra.config_loader.load_sweep_config(config, list(lines))
         job.hydra.job.num = job.hydra.job.id = number
         HydraConfig.instance().set_config(job)
-        return str(job.hydra.sweep.subdir)
+        return str(inert(str(job.hydra.sweep.subdir)))
 
 
-def _hydra(composer: Composer, folders: Sequence[Path], for_display: bool) -> Hydra:
+def _with_true_records(task: Callable[[DictConfig], _Result], config: DictConfig) -> _Result:
+    """Put the scenario's own text back into what Hydra has just saved, and do the task."""
+    settings = HydraConfig.get()
+    if settings.output_subdir is not None:
+        folder = Path(settings.runtime.output_dir, settings.output_subdir)
+        for name, restore in ("overrides.yaml", restored), ("config.yaml", restored_as_scenario):
+            if was_changed(text := (folder / name).read_text("utf-8")):
+                _save(restore(yaml.safe_load(text)), folder / name)
+    return task(config)
+
+
+def _save(tree: Any, path: Path) -> None:
+    path.write_text(format_yaml(tree), "utf-8")
+
+
+def _hydra(composer: Composer, folders: Sequence[Path], display: Namespace | None) -> Hydra:
     version.setbase("1.3")
     search_path = create_config_search_path(f"file://{SHIPPED}")
     last = SearchPathQuery(provider="schema")
@@ -114,13 +169,14 @@ def _hydra(composer: Composer, folders: Sequence[Path], for_display: bool) -> Hy
     for library in libraries():
         if library.folder != SHIPPED:
             search_path.prepend("plug-in", f"file://{library.folder}", last)
-    return Hydra("wardian", _Loader(search_path, composer, for_display))
+    return Hydra("wardian", _Loader(search_path, composer, display))
 
 
 class _Loader(ConfigLoaderImpl):
-    def __init__(self, search_path: Any, composer: Composer, for_display: bool) -> None:
+    def __init__(self, search_path: Any, composer: Composer, display: Namespace | None) -> None:
+        """`display` has the flags of a command that only shows the config."""
         super().__init__(search_path)
-        self._composer, self._for_display = composer, for_display
+        self._composer, self._display = composer, display
         self._settings: dict[tuple[str | None, ...], DictConfig] = {}
         self._clock_readings: dict[str, Any] = defaultdict(dict)
 
@@ -133,37 +189,58 @@ class _Loader(ConfigLoaderImpl):
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
         parsed = parse_overrides(overrides)
-        task = task_overrides(parsed)
-        if run_mode == RunMode.MULTIRUN:
-            self.validate_sweep_overrides_legal(parsed, run_mode, from_shell)
-        config = self._hydra_settings(config_name, _hydra_lines(overrides))
-        tree = self._composer.compose(
-            [_first_of(o) if run_mode == RunMode.MULTIRUN else o for o in task]
-        )
-        # Resolving refuses every resolver before OmegaConf sees the tree.
+        given = task = task_overrides(parsed)
+        if run_mode == RunMode.MULTIRUN or (self._display and self._display.multirun):
+            self.validate_sweep_overrides_legal(parsed, RunMode.MULTIRUN, from_shell)
+            # The sweep as a whole shows its first job's scenario.
+            task = first_job(self._composer, given)
+        return self._with_scenario(self._hydra_settings(config_name, overrides), task, given)
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        own: Any = OmegaConf.to_container(master_config.hydra.overrides.hydra)
+        task = parse_overrides([x for x in sweep_overrides if not x.startswith(_PLANNED_FOLDER)])
+        config = self._hydra_settings(_CONFIG_NAME, own)
+        self._with_scenario(config, task, task, in_sweep=True)
+        config.hydra.sweep.dir = inert(str(master_config.hydra.sweep.dir))
+        for line in sweep_overrides[len(task) :]:
+            config.hydra.sweep.subdir = line.removeprefix(_PLANNED_FOLDER)
+        return config
+
+    def _with_scenario(
+        self,
+        config: DictConfig,
+        task: list[Override],
+        given: list[Override],
+        in_sweep: bool = False,
+    ) -> DictConfig:
+        """The only way by which a scenario, or an override of one, enters a config."""
+        tree = self._composer.compose(task)
+        if "hydra" in tree:
+            remedy = "a scenario is data and cannot set up Hydra; use the command line"
+            raise bad_input("hydra", NO_VALUE, remedy)
         plain = resolved(tree)
-        if self._for_display:
-            listed = tree.get("processes")
-            names = listed if isinstance(listed, list) else []
-            blocks: dict[str, Any] = {name: {} for name in map(str, names) if solver_of(name)}
-            shown = _bare(
-                SCENARIO.filled(tree | {k: v for k, v in blocks.items() if k not in tree})
-            )
+        if self._display:
+            shown = displayed(tree, plain, self._display)
         else:
-            shown = _abridged(with_few_vars(plain, str(config.hydra)), 0)
-        with open_dict(config):
-            for key, value in shown.items():
-                config[key] = value
+            shown = abridged(with_few_vars(plain, str(config.hydra)), 0)
         settings = config.hydra
-        settings.overrides.task = [override.input_line for override in task]
         naming = settings.job.config.override_dirname
-        settings.job.override_dirname = get_overrides_dirname(
-            task, naming.exclude_keys, naming.item_sep, naming.kv_sep
+        named = [replace(o, input_line=in_folder_name(o, plain, in_sweep)) for o in given]
+        choices = {
+            o.key_or_group: o.value()
+            for o in given
+            if o in task and self._composer.chooses_group(o)
+        }
+        with open_dict(config), open_dict(settings):
+            for key, value in inert(shown).items():
+                config[key] = value
+            settings.runtime.choices.update(inert(choices))
+        settings.overrides.task = inert([override.input_line for override in given])
+        settings.job.override_dirname = inert(
+            get_overrides_dirname(named, naming.exclude_keys, naming.item_sep, naming.kv_sep)
         )
-        with open_dict(settings):
-            for override in task:
-                if self._composer.chooses_group(override) and not override.is_sweep_override():
-                    settings.runtime.choices[override.key_or_group] = override.value()
         return config
 
     def compute_defaults_list(
@@ -180,8 +257,9 @@ class _Loader(ConfigLoaderImpl):
     ) -> list[str]:
         return super().get_group_options(group_name, results_filter)
 
-    def _hydra_settings(self, config_name: str | None, lines: list[str]) -> DictConfig:
+    def _hydra_settings(self, config_name: str | None, overrides: list[str]) -> DictConfig:
         """Composed once, for speed and so that `${now:…}` names the same folder every time."""
+        lines = _hydra_lines(overrides)
         key = (config_name, *lines)
         if key not in self._settings:
             self._settings[key] = super().load_configuration(config_name, lines, RunMode.RUN)
@@ -193,39 +271,3 @@ class _Loader(ConfigLoaderImpl):
 def _hydra_lines(lines: Sequence[str]) -> list[str]:
     own = (line for line in lines if line.lstrip("+~").startswith(("hydra.", "hydra/")))
     return [_BARE_FOLDER.sub(r"\1'\2'", line) for line in own]
-
-
-def _first_of(override: Override) -> Override:
-    """The sweep as a whole shows its first job's scenario."""
-    if not override.is_sweep_override():
-        return override
-    if override.is_interval_sweep():
-        first = str(override.value().start)  # type: ignore[union-attr]
-    else:
-        first = next(override.sweep_string_iterator(), "null")
-    return parse_overrides([f"{override.get_key_element()}={first}"])[0]
-
-
-def _bare(tree: Any) -> Any:
-    """OmegaConf takes no subclass of `str` or `float`."""
-    if isinstance(tree, dict):
-        return {str(key): _bare(value) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [_bare(value) for value in tree]
-    return str(tree) if isinstance(tree, str) else float(tree) if isinstance(tree, float) else tree
-
-
-def _abridged(tree: Any, depth: int) -> Any:
-    """A resolved tree with its text escaped, and without a block's large values."""
-    if depth == 2 and _size(tree) > _LARGEST_VALUE_KEPT:
-        return "(left out here; see the attribute `config` of result.nc)"
-    if isinstance(tree, dict):
-        return {str(key): _abridged(value, depth + 1) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [_abridged(value, depth + 1) for value in tree]
-    return str(tree).replace("${", r"\${") if isinstance(tree, str) else _bare(tree)
-
-
-def _size(tree: Any) -> int:
-    items = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
-    return 1 + sum(map(_size, items))

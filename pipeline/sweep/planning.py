@@ -1,41 +1,45 @@
 """From a sweep's overrides to its jobs, every one of them checked before any runs."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
+from wardian.pipeline.dataset.folder import SWEEP_NAME
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Run
-from wardian.pipeline.scenario.compose import parse_overrides
-from wardian.pipeline.scenario.hydra_adapter import Application, combinations
+from wardian.pipeline.scenario.combinations import combinations, in_effect, key_of
+from wardian.pipeline.scenario.compose import Composer, parse_overrides
+from wardian.pipeline.scenario.hydra_adapter import SWEEP_RECORD, Application
 from wardian.pipeline.sweep.manifest import Job, Manifest, Plan
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 
-MOST_JOBS = 10**5
+_NAMES_IN_USE = (".sweep", SWEEP_NAME, SWEEP_RECORD)
 _MOST_PROBLEMS = 30
 
 
 def checked_jobs(
-    application: Application, config: DictConfig, manifest: Manifest
-) -> tuple[list[Job], list[Plan]]:
-    """Raises `InputError` with the problems of all."""
-    overrides = application.sweep_overrides(config)
-    latest = {override.get_key_element(): override for override in overrides}
-    swept = {key: override for key, override in latest.items() if override.is_sweep_override()}
-    _check_size(swept)
+    application: Application, config: DictConfig, command: Sequence[str], manifest: Manifest
+) -> tuple[list[Job], list[Plan], list[tuple[Sequence[str], str]]]:
+    """The jobs, their plans, and what to launch. Raises `InputError` with the problems of all."""
+    overrides = in_effect(application.sweep_overrides(config, command))
+    swept = [place for place, override in enumerate(overrides) if override.is_sweep_override()]
     jobs, plans = [], []
+    launches: list[tuple[Sequence[str], str]] = []
     problems: dict[str, Problem] = {}
-    for number, lines in enumerate(combinations(overrides)):
+    for number, lines in enumerate(combinations(application.composer, overrides)):
         try:
             with all_problems():
                 run = Run(application.composer.scenario(lines))
-            job = Job(number, application.job_folder(config, lines, number), _choices(lines, swept))
+            folder = _checked_folder(application.job_folder(config, lines, number))
+            job = Job(number, folder, _choices(application.composer, lines, swept))
             manifest.check_inside(job.folder)
             run.check_destination(manifest.result(job))
             jobs.append(job)
+            launches.append((lines, folder))
             plans.append(Plan(run.simulation.config, run.simulation.reader.digests()))
         except InputError as error:
             problems |= {str(problem): problem for problem in error.problems}
@@ -46,27 +50,43 @@ def checked_jobs(
     if len({job.folder for job in jobs}) < len(jobs):
         remedy = "is the same for two jobs; add ${hydra.job.num}"
         raise bad_input("hydra.sweep.subdir", jobs[0].folder, remedy)
-    return jobs, plans
+    return jobs, plans, launches
 
 
-def _check_size(swept: Mapping[str, Override]) -> None:
-    jobs = 1
-    for key, override in swept.items():
-        if not override.is_discrete_sweep():
-            remedy = "has no list of values; use range(start, stop, step)"
-            raise bad_input(key, override.input_line, remedy)
-        jobs *= sum(1 for _ in itertools.islice(override.sweep_iterator(), MOST_JOBS + 1))
-        if not 0 < jobs <= MOST_JOBS:
-            remedy = "a sweep needs 1 job, up to the limit of 10^5; mend it"
-            raise bad_input("override", override.input_line, remedy)
+def _checked_folder(subdir: str) -> str:
+    """In one spelling, so that two jobs cannot share a folder unnoticed."""
+    folder = os.path.normpath(subdir)
+    if any(Path(folder).is_relative_to(name) for name in _NAMES_IN_USE):
+        raise bad_input("hydra.sweep.subdir", subdir, "is a name that the sweep needs; mend it")
+    return folder
 
 
-def _choices(lines: Sequence[str], swept: Mapping[str, Override]) -> dict[str, str | float]:
-    return {
-        override.get_key_element().lstrip("+"): _choice(override)
-        for override in parse_overrides(lines)
-        if override.get_key_element() in swept
-    }
+def _choices(
+    composer: Composer, lines: Sequence[str], swept: Sequence[int]
+) -> dict[str, str | float]:
+    overrides = parse_overrides(lines)
+    for place in swept:
+        for later in overrides[place + 1 :]:
+            if _undoes(composer, later, overrides[place]):
+                remedy = f"undoes the sweep of {key_of(overrides[place])}; put it first, or drop it"
+                raise bad_input("override", later.input_line, remedy)
+    return {key_of(overrides[place]): _choice(overrides[place]) for place in swept}
+
+
+def _undoes(composer: Composer, later: Override, swept: Override) -> bool:
+    """If so, the jobs would be labelled with values that they do not have."""
+    path, above = key_of(swept).split("."), key_of(later).lstrip("~").split(".")
+    # Groups are chosen before any value is set.
+    if path[: len(above)] != above or composer.chooses_group(later) > composer.chooses_group(swept):
+        return False
+    value: Any = None if later.is_delete() else later.value()
+    for step in path[len(above) :]:
+        if not isinstance(value, dict):
+            return True
+        if step not in value:
+            return False
+        value = value[step]
+    return not isinstance(value, dict)
 
 
 def _choice(override: Override) -> str | float:

@@ -89,7 +89,8 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
     if manifest.exists:
         remedy = "holds another sweep; choose a new folder, or `resume`"
         raise bad_input("hydra.sweep.dir", str(folder), remedy)
-    manifest.write(*checked_jobs(application, config, manifest))
+    jobs, plans, launches = checked_jobs(application, config, lines, manifest)
+    manifest.write(jobs, plans)
     launcher, leader = config.hydra.launcher._target_.split(".")[-1], Leader(manifest.launch_flag)
     if launcher == "JoblibLauncher":
         manifest.set_workers(config.hydra.launcher.n_jobs or 1)
@@ -98,7 +99,7 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
         manifest.set_workers(_EVERY_CORE)
     is_local = launcher in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
     task = Task(manifest, listener, launcher != "BasicLauncher", leader if is_local else None)
-    return Sweep(folder, task, functools.partial(application.launch, task, lines))
+    return Sweep(folder, task, functools.partial(application.launch, task, config, launches))
 
 
 def resumed_sweep(folder: Path, ticks: int | None, listener: Listener) -> Sweep:
