@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
@@ -18,6 +18,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join)
 FOLDER = "out/${name}${vars.tail}"
 CELL = {"ticks": 0, "grid": {"nx": 1, "nz": 1}, "processes": ["surface"]}
 SHARING_FIXTURES = [HealthCheck.function_scoped_fixture]
+UNSHRUNK = [Phase.explicit, Phase.generate]
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def test_inert_text_is_no_interpolation_even_when_joined(first, second):
     assert restored(config.again) == first + second
 
 
-@settings(max_examples=3, suppress_health_check=SHARING_FIXTURES)
+@settings(max_examples=3, phases=UNSHRUNK, suppress_health_check=SHARING_FIXTURES)
 @given(name=TEXTS, tail=TEXTS)
 @example(name="\\\\$" + CALL, tail="a")
 @example(name="$", tail=CALL)
@@ -53,7 +54,6 @@ def test_no_command_gives_a_scenario_the_environment(
     command, tmp_path_factory, monkeypatch, name, tail
 ):
     monkeypatch.chdir(tmp_path_factory.mktemp("example"))
-    statuses = set()
     for words in (
         ["--cfg", "all", "--resolve", f"hydra.run.dir={FOLDER}", "hydra.sweep.subdir=x"],
         [f"hydra.run.dir={FOLDER}"],
@@ -61,9 +61,9 @@ def test_no_command_gives_a_scenario_the_environment(
     ):
         done = command(write(name, tail), *words)
         assert SECRET not in done.out + done.err + all_that_is_written()
-        statuses.add(done.status)
-    # Only a malformed reference is refused.
-    assert statuses == {0} or (statuses == {2} and "${" in name + " " + tail)
+        # A reference may be malformed, and NetCDF takes no backslash in a path.
+        malformed = done.status == 2 and "${" in f"{name} {tail}"
+        assert done.status == 0 or malformed or ("--cfg" not in words and "\\" in name + tail)
 
 
 def test_the_users_own_settings_do_read_the_environment(command):
