@@ -157,7 +157,7 @@ class Process(ABC, Generic[_Config]):
         """The fields that partners may trade with. Names and order are the same at every tick."""
         return {}
 
-    def accounts(self) -> Exchanges:
+    def accounts(self) -> Mapping[str, Mapping[str, float]]:
         """What each visitor has moved through `stocks`, in the form of `exchanges`."""
         names = list(self.stocks()) if self._accounts else []
         return {
