@@ -13,8 +13,15 @@ from wardian import __version__
 from wardian.pipeline.cli.commands import COMMANDS, run_command
 from wardian.pipeline.cli.launch import run_once
 from wardian.pipeline.cli.sweeps import listener, run_sweep
-from wardian.pipeline.cli.terminal import complain, notices, refuse_arguments, say
+from wardian.pipeline.cli.terminal import (
+    complain,
+    notices,
+    refuse_arguments,
+    say,
+    tell_of_stuck_tick,
+)
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
+from wardian.pipeline.run.watchdog import ending_stuck_ticks
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
 from wardian.pipeline.scenario.hydra_adapter import Application, argument_parser, asks_to_see, show
 from wardian.pipeline.sweep.running import new_sweep
@@ -25,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with notices(), sigterm_as_interrupt():
+        with notices(), ending_stuck_ticks(tell_of_stuck_tick), sigterm_as_interrupt():
             if words and words[0] in COMMANDS:
                 return run_command(words)
             if "--version" in words:
@@ -41,8 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         complain(f"Failed: {error}")
         return 1
-    except KeyboardInterrupt:
-        complain("Interrupted.")
+    except KeyboardInterrupt as interrupt:
+        complain(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
         return 130
 
 

@@ -23,6 +23,12 @@ def complain(text: str) -> None:
     _write(text, sys.stderr)
 
 
+def tell_of_stuck_tick() -> None:
+    """The process is about to end, with no chance for a progress bar to tidy up."""
+    Console(stderr=True).show_cursor()
+    complain("Interrupted within a tick. `wardian resume` goes on from the last checkpoint.")
+
+
 def _write(text: str, stream: TextIO) -> None:
     try:
         print("\n".join(map(visible, text.split("\n"))), file=stream, flush=True)

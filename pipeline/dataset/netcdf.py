@@ -12,7 +12,7 @@ from wardian.pipeline.dataset.naming import stored_name
 from wardian.solvers.compiler.arrays import Array
 
 SLAB_BYTES = 2**22
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 _SMALLEST_COMPRESSED = 4096
 
 
@@ -28,7 +28,7 @@ def create_variable(
     chunks = [max(1, size) for size in like.shape]
     for axis in range(like.ndim):
         inner = like.itemsize * int(np.prod(chunks[axis + 1 :]))
-        chunks[axis] = max(1, min(chunks[axis], _CHUNK_BYTES // inner))
+        chunks[axis] = max(1, min(chunks[axis], CHUNK_BYTES // inner))
     compress = compression > 0 and like.nbytes >= _SMALLEST_COMPRESSED
     chunked = compress or any(group.dimensions[d].isunlimited() for d in dimensions)
     variable = group.createVariable(  # type: ignore[call-overload]
@@ -38,9 +38,11 @@ def create_variable(
         compression="zlib" if compress else None,
         complevel=compression,
         shuffle=compress,
+        # Compressed data has a checksum already.
+        fletcher32=chunked and not compress,
         chunksizes=chunks if chunked else None,
         # The default of many megabytes per variable would make memory grow with the run.
-        chunk_cache=2 * _CHUNK_BYTES if chunked else None,
+        chunk_cache=2 * CHUNK_BYTES if chunked else None,
         fill_value=False if fill is None else fill,
     )
     variable.set_auto_maskandscale(False)

@@ -1,12 +1,12 @@
 """Refuses, before the run, a result that has no place on disk or in memory."""
 
-import os
 import warnings
 from pathlib import Path
 
 from wardian.pipeline.dataset.contents import Contents
 from wardian.pipeline.dataset.folder import checkpoint_of, part_of
-from wardian.pipeline.dataset.machine import free_disk, free_memory, nearest_existing
+from wardian.pipeline.dataset.machine import free_disk, free_memory
+from wardian.pipeline.dataset.obstacles import check_writable
 from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers.values.errors import WardianWarning, bad_input
 
@@ -19,9 +19,7 @@ def check_destination(path: Path, contents: Contents, settings: Settings) -> Non
         if taken.exists():
             remedy = "already exists, and is never overwritten; choose a new folder, or `resume`"
             raise bad_input("output", str(taken), remedy)
-    folder = nearest_existing(path)
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise bad_input("output", str(folder), "is no folder to write in; choose another")
+    check_writable("output", path)
     size, free = contents.snapshot_bytes * settings.snapshots, free_disk(path)
     if size > free:
         fault = (

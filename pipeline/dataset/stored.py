@@ -9,6 +9,7 @@ from typing import Any
 import netCDF4
 
 from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, result_of
+from wardian.pipeline.dataset.obstacles import IN_USE, check_name, why_unread
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
 from wardian.solvers.values.errors import InputError, Problem, bad_input
@@ -44,6 +45,8 @@ def dataset_at(path: Path) -> Path:
 @contextmanager
 def opened(path: Path) -> Iterator[netCDF4.Dataset]:
     """Whatever goes wrong in reading the file, here or in the block, becomes an `InputError`."""
+    if why_unread(path) == IN_USE:
+        raise bad_input("path", str(path), IN_USE)
     with reading(path), netCDF4.Dataset(path.absolute()) as dataset:
         if not {"format_version", "wardian_version", "status"} <= set(dataset.ncattrs()):
             raise unusable(path, "is NetCDF, but not Wardian's", "give a result.nc")
@@ -55,6 +58,7 @@ def opened(path: Path) -> Iterator[netCDF4.Dataset]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    check_name("path", path)
     try:
         yield
     except InputError:
@@ -64,6 +68,8 @@ def reading(path: Path) -> Iterator[None]:
     except (OSError, RuntimeError, LookupError, AttributeError, ValueError, TypeError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # A full disk is no fault of the file that is being read.
+        if obstacle := why_unread(path):
+            raise bad_input("path", str(path), obstacle) from error
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         raise unusable(
             path, f"is cut short, damaged, edited or no NetCDF file ({cause})"

@@ -14,14 +14,16 @@ import numpy as np
 
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
 from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, part_of
-from wardian.pipeline.dataset.machine import free_disk
+from wardian.pipeline.dataset.machine import file_size_limit, free_disk
 from wardian.pipeline.dataset.netcdf import (
+    CHUNK_BYTES,
     SLAB_BYTES,
     create_variable,
     in_slabs,
     write_array,
     write_sections,
 )
+from wardian.pipeline.dataset.obstacles import why_unwritten
 from wardian.pipeline.dataset.restart import write_restart
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.scenario.settings import Output
@@ -30,8 +32,9 @@ from wardian.solvers.compiler.arrays import Array
 # Small snapshots are written in batches, since each write to a variable has a fixed price.
 _BATCH_SNAPSHOTS = 1024
 _BATCH_SECONDS = 2.0
-# HDF5 may wreck a file that it cannot finish writing to, so the writer stops short of a full disk.
+# HDF5 may wreck a file that it cannot finish writing to, so the writer stops short of the limit.
 _SPARE_DISK = 2**18
+_BYTES_PER_VARIABLE = 2**12
 
 
 class WriteFailed(Exception):
@@ -63,6 +66,7 @@ class Writer:
         self._batch_size = max(1, min(fitting, _BATCH_SNAPSHOTS, contents.most_snapshots))
         self._waiting = self._written = 0
         self._last_flush = self._last_checkpoint = time.monotonic()
+        self._size_limit: int | None = None
         self._batches: dict[str, Array] = {}
         self._checksums = dict.fromkeys(contents.history, 0)
 
@@ -115,18 +119,24 @@ class Writer:
                 os.fsync(written.fileno())
             draft.replace(checkpoint_of(self._path))
         self._last_checkpoint = time.monotonic()
+        # Stopping short goes by sizes before compression, so it waits until there is work to lose.
+        self._size_limit = file_size_limit()
 
     def close(self, attributes: Attributes) -> None:
         closing, state = self._contents.closing, self._contents.read_state()
         values = {name: np.asarray(variable.read()) for name, variable in closing.items()}
         with self._writing():
             self._flush()
+            self._file.sync()
+            arrays = [*values.values(), *(a for block in state.values() for a in block.values())]
+            self._require_size(sum(array.nbytes + _BYTES_PER_VARIABLE for array in arrays))
             for name, variable in closing.items():
                 stored = write_array(
                     self._file, name, variable.dimensions, values[name], self._compression
                 )
                 stored.setncatts(attributes_of(variable))
             write_restart(self._file, state, self._compression)
+            self._file["restart"].setncattr("checksums", list(self._checksums.values()))
             # All data is on disk before the file says how the run ended.
             self._file.sync()
             self._file.setncatts(attributes)
@@ -149,9 +159,7 @@ class Writer:
             with NETCDF_LOCK:
                 yield
         except (OSError, RuntimeError) as error:
-            # netCDF4 reports a full disk as an "HDF error" or as a lack of permission.
-            free = f"{free_disk(self._path) / 1e6:.0f} MB of disk free"
-            raise WriteFailed(f"writing failed ({error}), with {free}") from error
+            raise WriteFailed(f"writing failed: {why_unwritten(self._path, error)}") from error
 
     def _create(self, path: Path) -> netCDF4.Dataset:
         path.unlink(missing_ok=True)
@@ -194,11 +202,20 @@ class Writer:
         needed = self._waiting * self._contents.snapshot_bytes + _SPARE_DISK
         if self._waiting and free_disk(self._path) < needed:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if self._waiting and self._size_limit is not None:
+            # One row may open a whole chunk, or have one written anew.
+            chunks = sum(min(batch.nbytes, CHUNK_BYTES) for batch in self._batches.values())
+            self._require_size(self._waiting * self._contents.snapshot_bytes + chunks)
         for name, batch in self._batches.items():
             self._store(name, self._written, batch[: self._waiting])
         self._written += self._waiting
         self._waiting = 0
         self._last_flush = time.monotonic()
+
+    def _require_size(self, more: int) -> None:
+        limit = self._size_limit
+        if limit is not None and part_of(self._path).stat().st_size + more + _SPARE_DISK > limit:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
 
     def _store(self, name: str, first: int, rows: Array) -> None:
         if rows.size:

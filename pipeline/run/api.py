@@ -43,7 +43,7 @@ def in_memory(run: Run) -> xr.Dataset:
     check_memory(run.contents, run.settings)
     recorder = MemoryRecorder(run.contents)
     ending = run.record(recorder)
-    if ending.status == "interrupted":
+    if ending.status == "interrupted" or ending.stop_requested:
         raise KeyboardInterrupt
     return _unless_failed(ending, recorder.dataset)
 
@@ -51,7 +51,7 @@ def in_memory(run: Run) -> xr.Dataset:
 def _in_file(run: Run, path: Path) -> xr.Dataset:
     run.check_destination(path)
     outcome = run.execute(path)
-    if outcome.status == "interrupted":
+    if outcome.status == "interrupted" or outcome.stop_requested:
         raise KeyboardInterrupt
     if outcome.write_failed:
         raise RunFailed(outcome.failure)

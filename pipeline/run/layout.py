@@ -33,7 +33,8 @@ def contents_of(simulation: Simulation, audit: Audit) -> Contents:
             raise InputError(Problem("processes", block, remedy))
         labels |= new_labels
         variables |= new_variables
-    own = dict(_own_variables(simulation, audit))
+    # The audit judges its own numbers, by `conservation.on_violation`.
+    own = {n: replace(v, may_be_nan=True) for n, v in _own_variables(simulation, audit)}
     variables = _chosen(variables, settings.output.variables, own) | own
 
     dimensions = {name for variable in variables.values() for name in variable.dimensions}

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -16,9 +16,10 @@ from wardian.pipeline.dataset.writer import EarlierSnapshots, WriteFailed, Write
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import contents_of
+from wardian.pipeline.run.nan_watch import NanWatch
 from wardian.pipeline.run.revisions import changes_since
 from wardian.pipeline.run.simulation import Simulation
-from wardian.pipeline.run.stopping import stop_requests
+from wardian.pipeline.run.stopping import TICK_IN_HAND, stop_requests
 from wardian.pipeline.scenario.validation import Scenario
 from wardian.solvers.values.errors import InputError
 
@@ -34,6 +35,8 @@ class Ending:
     status: Status
     failure: str
     tick: int
+    stop_requested: bool = field(default=False, kw_only=True)
+    """Whether a signal came, even if too late to cut the run short."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,15 @@ class Run:
         self.audit = Audit(self.simulation)
         problems = self.audit.unknown_tolerances()
         try:
-            self.contents = contents_of(self.simulation, self.audit)
+            contents = contents_of(self.simulation, self.audit)
         except InputError as error:
             problems += error.problems
         if problems:
             raise InputError(*problems)
+        self._nans = NanWatch()
+        self.contents = replace(contents, history=self._nans.watching(contents.history))
+        self.replaces_at = 0
+        """The tick of an earlier result, which an interruption before that tick leaves in place."""
         self._stride = 1
 
     def check_destination(self, path: Path) -> None:
@@ -94,11 +101,16 @@ class Run:
         try:
             ending = self.record(writer, show_tick, past, until)
         except WriteFailed as error:
-            failure = f"{error}; make room, and then `wardian resume`"
+            failure = f"{error}, and then `wardian resume`"
             return Outcome("failed", failure, self.simulation.tick, part_of(path), str(error))
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"`wardian resume {path}` goes on from the last checkpoint.")
+            raise
         finally:
             writer.abandon()
-        return Outcome(ending.status, ending.failure, ending.tick, path)
+        return Outcome(
+            ending.status, ending.failure, ending.tick, path, stop_requested=ending.stop_requested
+        )
 
     def record(
         self,
@@ -115,10 +127,16 @@ class Run:
             end = settings.ticks if until is None else until
             failure = self._loop(recorder, last_recorded, end, stop, show_tick)
             finished = simulation.tick == settings.ticks
+            if not (failure or finished) and simulation.tick < self.replaces_at:
+                recorder.checkpoint(simulation.state_digest())
+                raise KeyboardInterrupt
+            self._nans.found.clear()
+            self._nans.look_at(self.contents.closing)
+            failure = _joined(failure, self._nans.failure(simulation.tick))
             status: Status = "failed" if failure else "complete" if finished else "interrupted"
             verdict = {"status": status, "failure": failure, **self.audit.attributes()}
             recorder.close({**simulation.attributes(), **verdict})
-        return Ending(status, failure, simulation.tick)
+        return Ending(status, failure, simulation.tick, stop_requested=stop.is_set())
 
     def _header(self, past: Past | None) -> Attributes:
         processes = self.simulation.processes
@@ -151,15 +169,18 @@ class Run:
             tick = simulation.tick
             ending = bool(failure) or tick >= end or stop.is_set()
             if tick > last_recorded and (ending or tick % spacing == 0):
-                if violation := self.audit.check():
-                    failure = f"{failure}; {violation}" if failure else violation
+                violation = self.audit.check()
+                self._nans.found.clear()
                 recorder.take_snapshot()
+                if violation or self._nans.found:
+                    failure = _joined(failure, violation, self._nans.failure(tick))
                 last_recorded = tick
             if ending or failure:
                 return failure or ""
             if tick and recorder.checkpoint_due():
                 recorder.checkpoint(simulation.state_digest())
-            failure = self._take_stride(min((tick // spacing + 1) * spacing, end) - tick)
+            with TICK_IN_HAND:
+                failure = self._take_stride(min((tick // spacing + 1) * spacing, end) - tick)
             show_tick(simulation.tick)
 
     def _take_stride(self, most: int) -> str | None:
@@ -168,3 +189,7 @@ class Run:
         affordable = ticks * _STRIDE_SECONDS / max(time.perf_counter() - started, 1e-9)
         self._stride = max(1, int(min(affordable, 16 * ticks)))
         return refusal
+
+
+def _joined(*reasons: str | None) -> str:
+    return "; ".join(filter(None, reasons))

@@ -34,6 +34,7 @@ def resume(
     checkpoint = checkpoint_of(path)
     if not (path.is_file() or checkpoint.is_file()):
         raise bad_input("path", str(path), "has neither a result nor a checkpoint; mend the path")
+    reached = 0
     with claimed(path):
         if path.is_file():
             with opened(path) as result:
@@ -53,6 +54,7 @@ def resume(
             run = rebuilt(source, ticks, threads)
         else:
             _tell_of_revisions(run, past, path)
+        run.replaces_at = reached
         with progress(run.settings.name, run.settings.ticks) as show_tick:
             return run.proceed(path, show_tick, past), run
 
@@ -96,16 +98,16 @@ def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
         except InputError as error:
             raise unusable(state_file, f"its state cannot be taken up ({error})") from error
         first, last = first_revisions(saved, blocks), last_revisions(saved, blocks)
-        count, checksums = getattr(saved, "snapshots", None), getattr(saved, "checksums", None)
+        count = getattr(saved, "snapshots", None)
+        checksums = getattr(saved["restart"] if count is None else saved, "checksums", None)
     if run.simulation.tick > run.settings.ticks:
         raise unusable(state_file, f"its checkpoint is past tick {run.settings.ticks}")
 
     with opened(snapshots_file) as earlier:
         ticks = read_array(earlier["tick"])[:count]
-        if (
-            checksums is not None
-            and _checksums(earlier, len(ticks)) != np.ravel(checksums).tolist()
-        ):
+        # A result of format 1 has no checksums, but reading it through finds most damage.
+        found = _checksums(earlier, len(ticks))
+        if checksums is not None and found != np.ravel(checksums).tolist():
             raise unusable(snapshots_file, "its snapshots are damaged")
         rows = _rows_to_keep(run, ticks)
         if rows is None:

@@ -95,6 +95,9 @@ def _check_variables(process: Process[Any]) -> None:
             for dimension, size in zip(dimensions, shape, strict=True)
         )
         _require(matches, f"gives '{name}' the shape {shape} on {variable.dimensions}")
+        values = process.read(name)
+        has_nan = values.dtype.kind == "f" and np.isnan(values).any()
+        _require(variable.may_be_nan or not has_nan, f"gives '{name}' a NaN without `may_be_nan`")
 
 
 def _outputs(process: Process[Any]) -> str:

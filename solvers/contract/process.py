@@ -42,6 +42,8 @@ class Variable:
     long_name: str
     read: Callable[[], ArrayLike]
     attributes: Mapping[str, object] = field(default_factory=dict)
+    may_be_nan: bool = field(default=False, kw_only=True)
+    """Whether NaN is one of its values. In any other output, a NaN fails the run."""
 
 
 @dataclass(frozen=True)

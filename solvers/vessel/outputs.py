@@ -117,7 +117,9 @@ class Outputs:
             **{name: Variable(("tick",), *entry) for name, entry in on_tick.items()},
             "extent": Variable(by_reaction, "mol", "extent so far", self._extents),
             "rate": Variable(by_reaction, "mol s-1", "net rate", of_reactions("rate")),
-            "ln_q_over_k": Variable(by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k")),
+            "ln_q_over_k": Variable(
+                by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k"), may_be_nan=True
+            ),
             "event_tick": Variable(
                 ("event",), "1", "tick of the event", lambda: self.events["tick"]
             ),

@@ -167,7 +167,8 @@ def test_a_full_disk_is_not_blamed_on_the_result_that_is_drawn(command):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_closes_the_file_as_interrupted(number):
+def test_a_signal_closes_the_file_as_interrupted(command, number):
+    command("ticks=1")  # A tick that had to compile would outlast its grace.
     words = [sys.executable, "-m", "wardian", "ticks=1e12", "hydra.run.dir=run"]
     with subprocess.Popen(words) as process:
         while not Path("run/result.nc.part").exists():

@@ -142,10 +142,10 @@ def test_a_full_disk(command, monkeypatch, foreseen):
         )
         status, message = done.returncode, done.stderr
     assert status == 1
-    assert "make room" in message
+    assert ("make room" if foreseen else "raise `ulimit -f`") in message
     resumed = command("resume", "run")
-    assert resumed.status == 0
-    assert not (foreseen and resumed.err)
+    assert (resumed.status, resumed.err) == (0, "")
+    assert "resumed" in resumed.dataset.history
     assert_same_file("run/result.nc", command(*scenario[:-1], "output.checkpoint_seconds=0").path)
 
 

@@ -1,0 +1,41 @@
+"""Finds the outputs that have turned NaN, which no budget need notice."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardian.solvers.contract.process import Variable
+
+
+class NanWatch:
+    """Looks at values as the recorder reads them, so that none is computed twice."""
+
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    def watching(self, variables: Mapping[str, Variable]) -> dict[str, Variable]:
+        return {
+            name: variable if variable.may_be_nan else self._watched(name, variable)
+            for name, variable in variables.items()
+        }
+
+    def look_at(self, variables: Mapping[str, Variable]) -> None:
+        for variable in self.watching(variables).values():
+            variable.read()
+
+    def failure(self, tick: int) -> str:
+        """What has been found since `found` was last cleared, or nothing."""
+        if not self.found:
+            return ""
+        return f"{', '.join(self.found)} {'are' if self.found[1:] else 'is'} NaN at tick {tick}"
+
+    def _watched(self, name: str, variable: Variable) -> Variable:
+        def read() -> ArrayLike:
+            value = np.asarray(variable.read())
+            if value.dtype.kind == "f" and np.count_nonzero(np.isnan(value)):
+                self.found.append(name)
+            return value
+
+        return replace(variable, read=read)
