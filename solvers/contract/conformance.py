@@ -4,6 +4,8 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, exchanges_of
 from wardian.solvers.contract.process import Process

@@ -22,7 +22,7 @@ def failing_with(number):
 
 @pytest.mark.parametrize("compression", [0, 1])
 def test_zeroed_bytes_are_called_damage_and_never_extended(command, compression):
-    scenario = ["experiment=plume", "output.every=2", f"output.compression={compression}"]
+    scenario = ["experiment=trail", "output.every=2", f"output.compression={compression}"]
     path = command(*scenario, "ticks=80", "hydra.run.dir=run").path
     with path.open("rb+") as file:
         file.seek(path.stat().st_size // 2)
