@@ -26,6 +26,7 @@ from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
+from wardian.solvers.values.varying import Static, Uniform, Varying, VaryingSpec, is_series
 
 _ROUNDING = 1e-14
 """As a share of the largest value in a field or series."""
@@ -131,6 +132,23 @@ class Inputs:
         if settable:
             self._series[key] = series, low, high
         return series
+
+    def varying(
+        self,
+        key: str,
+        spec: VaryingSpec,
+        low: float = -math.inf,
+        high: float = math.inf,
+        dimension: Any = None,
+    ) -> Varying:
+        """A number, a series, a field or a field in time, finite and within the bounds."""
+        if isinstance(spec, int | float) or is_series(spec):
+            return Uniform(self.series(key, spec, low, high), self.grid.shape)
+        return Static(self.field(key, spec, low, high))
+
+    def varying_wind(self, key: str, x: VaryingSpec, z: VaryingSpec) -> tuple[Varying, Varying]:
+        """The speeds along the grid's axes, from the keys `x` and `z` under `key`."""
+        return self.varying(f"{key}.x", x), self.varying(f"{key}.z", z)
 
     def hold_series(self, key: str, value: float) -> None:
         if key not in self._series:

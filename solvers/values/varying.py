@@ -1,0 +1,92 @@
+"""Values that may differ from cell to cell, from tick to tick, or both."""
+
+from abc import ABC, abstractmethod
+from typing import Annotated, TypeAlias
+
+import numpy as np
+from pydantic import Discriminator
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.schema import Number, Whole, form, keys_of
+from wardian.solvers.values.series import Series, SeriesSpec
+
+FOR_EVER = 2**62
+
+
+def is_series(value: object) -> bool:
+    """Whether a value, as given or as validated, is one of the forms of a series."""
+    return bool(keys_of(value) & {"column", "ticks", "values", "period"})
+
+
+def _form_of(value: object) -> str:
+    if isinstance(value, int | float | str):
+        return "<number>"
+    return "<series>" if is_series(value) else "<field>"
+
+
+VaryingSpec: TypeAlias = Annotated[
+    Annotated[Number, form("number")]
+    | Annotated[SeriesSpec, form("series")]
+    | Annotated[FieldSpec, form("field")],
+    Discriminator(_form_of),
+    Whole("series or field"),
+]
+
+
+class Varying(ABC):
+    """A value for every cell and tick."""
+
+    series: Series | None = None
+    """The value, if it is the same in every cell."""
+
+    @abstractmethod
+    def at(self, tick: int) -> Floats:
+        """The tick's mean on the grid. It is read-only, and valid until the next call."""
+
+    @abstractmethod
+    def steady_for(self, tick: int) -> int:
+        """How many ticks, from this one on, keep its value."""
+
+    @property
+    @abstractmethod
+    def largest(self) -> float:
+        """No magnitude, in any cell or at any time, is above this."""
+
+
+class Uniform(Varying):
+    series: Series
+
+    def __init__(self, series: Series, shape: tuple[int, int]) -> None:
+        self.series, self._shape = series, shape
+
+    def at(self, tick: int) -> Floats:
+        return np.broadcast_to(self.series.at(tick), self._shape)
+
+    def steady_for(self, tick: int) -> int:
+        return FOR_EVER if len(self.series.values) == 1 else 1
+
+    @property
+    def largest(self) -> float:
+        return float(np.abs(self.series.values).max())
+
+
+class Static(Varying):
+    def __init__(self, values: Floats) -> None:
+        self._values = read_only(values)
+
+    def at(self, tick: int) -> Floats:
+        return self._values
+
+    def steady_for(self, tick: int) -> int:
+        return FOR_EVER
+
+    @property
+    def largest(self) -> float:
+        return float(np.abs(self._values).max())
+
+
+def read_only(values: Floats) -> Floats:
+    view = values.view()
+    view.flags.writeable = False
+    return view
