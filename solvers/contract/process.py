@@ -14,6 +14,7 @@ from wardian.solvers.contract import copying
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs, unwarned
+from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.state import CONFIG, REVISION, Bundle, State, config_stamp, unbundled
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
@@ -112,6 +113,8 @@ class Process(ABC, Generic[_Config]):
         """The processes that this one reads or changes; it takes turns with them tick by tick."""
         self.visitor: str | None = None
         """While a process that has this one as its partner takes its ticks, that one's name."""
+        self.samples: Mapping[str, Samples] = {}
+        """By output, what `take_ticks` is to note. It holds only those that `can_sample`."""
         self._accounts: dict[str, Floats] = {}
         """For each visitor, running totals on (trade, stock)."""
         self.tick = 0
@@ -177,6 +180,10 @@ class Process(ABC, Generic[_Config]):
     def ticks_unchanged(self) -> int:
         """For how many ticks those that link to this process need not take turns with it."""
         return 0
+
+    def can_sample(self, name: str) -> bool:
+        """Whether `take_ticks` fills `samples[name]`. If not, a driver reads after each tick."""
+        return False
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         """Take `ticks` ticks, or as many as come before one that is refused."""

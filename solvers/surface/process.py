@@ -10,6 +10,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite, numbers
 from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
+from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
@@ -86,7 +87,7 @@ class Surface(Process[SurfaceConfig]):
         self._last_spreading = np.zeros(2)
 
     def take_ticks(self, first: int, count: int) -> None:
-        end = first + count
+        end, samples = first + count, self.samples.get("concentration")
         self._law.check(self._transport.field)
         while first < end:
             schedule, scheduled = (
@@ -101,11 +102,14 @@ class Surface(Process[SurfaceConfig]):
                 ticks = int(beyond) - 1 - offset
             stencils = schedule.stencils[offset : offset + ticks]
             if isinstance(self._transport, Transport) and "supplied" not in self._flows:
-                self._transport.run(schedule, offset, ticks)
+                sampled = samples.of_ticks(first, ticks) if samples else NOTHING_SAMPLED
+                self._transport.run(schedule, offset, ticks, sampled)
                 self._book(stencils, schedule.drops_of(offset, ticks), first)
             else:
                 for step in range(ticks):
                     self._take_one_tick(schedule, offset + step, first + step)
+                    if samples:
+                        samples.note(first + step, self._transport.field)
             self._substeps += substeps[offset + ticks] - substeps[offset]
             last = stencils[-1]
             self._last_substeps[()], self._last_spreading[:] = (
@@ -122,6 +126,9 @@ class Surface(Process[SurfaceConfig]):
             self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
         self._law.check(self._transport.field)
+
+    def can_sample(self, name: str) -> bool:
+        return name == "concentration"
 
     def deposit(
         self,

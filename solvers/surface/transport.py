@@ -9,13 +9,14 @@ between passes, and a cell gets the same operations, and so the same bits, howev
 
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, aligned_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, load, store
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
+from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.surface.deposits import after_drop
 
 DEPTH = 32
@@ -25,8 +26,10 @@ _WIDEST_TILE = 1024  # The ring then fits in a level-2 cache.
 _CELLS_PER_THREAD = 30_000
 
 _TILE = np.dtype([(edge, np.int64) for edge in ("south", "north", "west", "east")])
-# For each substep of a pass: its tick, and the drops that are still to follow it.
-_LEVEL = np.dtype([(name, np.int64) for name in ("tick", "next_drop", "end_drop")])
+# For each substep of a pass: its tick, and the drops and samples that are still to follow it.
+_LEVEL = np.dtype([(name, np.int64) for name in ("tick", "next_drop", "end_drop", "next_sample")])
+# The cells to sample, their values by tick, and the schedule's entry for the first of those ticks.
+_Sampled: TypeAlias = tuple[Ints, Floats, int]
 
 
 class Schedule(NamedTuple):
@@ -81,22 +84,32 @@ class Transport:
         self._rings = [aligned_zeros((_RING, width)) for _ in self._tiles]
         self._levels = [np.zeros(DEPTH + 1, _LEVEL) for _ in self._tiles]
 
-    def run(self, schedule: Schedule, first: int, count: int) -> None:
-        """Take `count` ticks from entry `first` of the schedule."""
+    def run(
+        self,
+        schedule: Schedule,
+        first: int,
+        count: int,
+        samples: tuple[Ints, Floats] = NOTHING_SAMPLED,
+    ) -> None:
+        """Take `count` ticks from entry `first` of the schedule. `samples` has a row for each."""
         begin, end = schedule.first_substep[[first, first + count]].tolist()
         passes = -(-(end - begin) // DEPTH)
         # A plain tuple crosses from Python a hundred times faster than a named one, and a
         # schedule is used too briefly to repay packing.
-        parts, start = tuple(schedule), begin
+        parts, sampled, start = tuple(schedule), (*samples, first), begin
         for done in range(1, passes + 1):
             stop = begin + (end - begin) * done // passes
-            in_parallel(partial(self._pass, parts, (start, stop)), self._threads)
+            in_parallel(partial(self._pass, parts, sampled, (start, stop)), self._threads)
             start = stop
             self.field, self._spare = self._spare, self.field
 
-    def _pass(self, schedule: tuple[Any, ...], substeps: tuple[int, int], thread: int) -> None:
+    def _pass(
+        self, schedule: tuple[Any, ...], sampled: _Sampled, substeps: tuple[int, int], thread: int
+    ) -> None:
         scratch = self._rings[thread], self._levels[thread]
-        _pass_over_tiles(self.field, self._spare, self._tiles[thread], schedule, substeps, scratch)
+        _pass_over_tiles(
+            self.field, self._spare, self._tiles[thread], schedule, sampled, substeps, scratch
+        )
 
 
 @kernel
@@ -105,15 +118,17 @@ def _pass_over_tiles(
     new: Floats,
     tiles: Array,
     schedule_parts: tuple[Any, ...],
+    sampled: _Sampled,
     substep_bounds: tuple[int, int],
     scratch: tuple[Floats, Array],
 ) -> None:
     schedule, substeps = Schedule(*schedule_parts), _Span(*substep_bounds)
     ring, levels = scratch
+    cells, values, first_entry = sampled
     nz, nx = old.shape
     depth = substeps.stop - substeps.start
     for tile in tiles:
-        _plan_levels(levels, schedule, substeps)
+        _plan_levels(levels, schedule, substeps, len(cells))
         west, east = max(0, tile.west - _round_up(depth)), min(nx, tile.east + _round_up(depth))
         window = _Window(west, east, nx, nz)
         for first in range(max(0, tile.south - depth), tile.north + depth, _FRONTS):
@@ -132,13 +147,20 @@ def _pass_over_tiles(
                     for row in range(rows.start, rows.stop):
                         line = ring[_slot(level, row), LANES:]
                         _drop_on_row(line, row, window, tile, schedule.drops, plan)
+                while plan.next_sample < len(cells) and cells[plan.next_sample] < rows.stop * nx:
+                    row = cells[plan.next_sample] // nx
+                    column = cells[plan.next_sample] - row * nx
+                    if _holds(tile, row, column):
+                        value = ring[_slot(level, row), LANES + column - west]
+                        values[plan.tick - first_entry, plan.next_sample] = value
+                    plan.next_sample += 1
             for row in range(max(first - depth, tile.south), end - depth):
                 line = ring[_slot(depth, row), LANES + tile.west - west :]
                 _copy(new[row, tile.west :], line, tile.east - tile.west)
 
 
 @inlined
-def _plan_levels(levels: Array, schedule: Schedule, substeps: _Span) -> None:
+def _plan_levels(levels: Array, schedule: Schedule, substeps: _Span, samples: int) -> None:
     tick, beyond = 0, len(schedule.stencils)
     while beyond - tick > 1:
         middle = (tick + beyond) // 2
@@ -150,9 +172,10 @@ def _plan_levels(levels: Array, schedule: Schedule, substeps: _Span) -> None:
         plan = levels[level]
         plan.tick = tick
         plan.next_drop = plan.end_drop = schedule.first_drop[tick]
+        plan.next_sample = samples
         if substeps.start + level == schedule.first_substep[tick + 1]:
             tick += 1
-            plan.end_drop = schedule.first_drop[tick]
+            plan.end_drop, plan.next_sample = schedule.first_drop[tick], 0
 
 
 @inlined
@@ -205,8 +228,13 @@ def _drop_on_row(
             held = line[x]
             line[x] = after_drop(held, drop.amount, drop.capacity)
             # A drop falls in the halos of other tiles too; only its own tile books it.
-            if tile.south <= row < tile.north and tile.west <= drop.column < tile.east:
+            if _holds(tile, row, drop.column):
                 drop.added = line[x] - held
+
+
+@inlined
+def _holds(tile: Any, row: int, column: int) -> bool:
+    return bool(tile.south <= row < tile.north and tile.west <= column < tile.east)
 
 
 @inlined

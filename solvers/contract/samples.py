@@ -1,0 +1,31 @@
+"""Some elements of an output, which a solver notes at every tick without leaving its kernel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A driver's request, and the table that the solver fills."""
+
+    elements: Ints
+    """Places in the flattened output, ascending and distinct. A cell's is row · nx + column."""
+    values: Floats
+    """On (tick, element): what reading the output after each tick would give."""
+    first: int
+    """The tick of the first row."""
+
+    def of_ticks(self, first: int, count: int) -> tuple[Ints, Floats]:
+        """The elements, and the rows to fill for these ticks, as a kernel takes them."""
+        return self.elements, self.values[first - self.first :][:count]
+
+    def note(self, tick: int, output: Floats) -> None:
+        """Fill one row, for a tick that was taken alone."""
+        self.values[tick - self.first] = output.take(self.elements)
+
+
+NOTHING_SAMPLED: tuple[Ints, Floats] = np.zeros(0, np.int64), np.zeros((0, 0))
+"""What a kernel is given in place of `Samples.of_ticks`."""
