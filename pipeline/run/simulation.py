@@ -156,6 +156,7 @@ class _Builder(Mapping[str, Process[Any]]):
             partners=self,
             reader=self._reader,
             free_memory=free_memory(),
+            clock=settings.clock,
             last_tick=settings.ticks,
         )
         process = process_class(solver)(self._scenario.blocks[name], settings.grid, context)

@@ -2,18 +2,28 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from wardian.solvers.compiler.threads import MOST_THREADS
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config, Count, Name, NonNegative, PositiveCount, Rows
+from wardian.solvers.values.units import clock_in, is_quantity
 
 _USUAL_SNAPSHOTS = 100
 
 
+def _as_ticks(value: object, info: ValidationInfo) -> object:
+    if not is_quantity(value):
+        return value
+    if not isinstance(clock := clock_in(info), Clock):
+        raise ValueError("give a whole number of ticks, or add a clock to use a duration")
+    return clock.ticks_in(str(value))
+
+
 class Output(Config):
-    every: PositiveCount | None = None
-    """Ticks from one snapshot to the next; null for about 100 snapshots a run."""
+    every: Annotated[PositiveCount, BeforeValidator(_as_ticks)] | None = None
+    """Ticks, or a duration such as `1 h`, between snapshots; null for about 100 a run."""
     variables: tuple[str, ...] | None = None
     """The variables to write; null for all, `[]` for the budgets only."""
     compression: Annotated[Count, Field(le=9)] = 1
@@ -33,7 +43,9 @@ class Settings(Config):
     name: Name = "scenario"
     """The dataset's title. A scenario file's default is its own name."""
     ticks: Count
-    """How many ticks to run."""
+    """How many ticks to run, unless `clock.end` says."""
+    clock: Clock | None = None
+    """Gives ticks a length and a date, and lets values have units."""
     grid: Grid | None = None
     """Needed only by solvers that use one."""
     processes: Annotated[tuple[str, ...], Field(min_length=1)]

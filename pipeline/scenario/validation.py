@@ -15,6 +15,8 @@ from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
+from wardian.pipeline.scenario.timing import clock_of, on_the_clock, with_end_as_ticks
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
 from wardian.solvers.values.schema import Config, remedy_for
 
@@ -44,7 +46,9 @@ def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scena
     """Check a resolved tree, and raise `BadValues` with all its problems and the earlier ones."""
     problems = list(earlier)
     given = {key: value for key, value in tree.items() if solver_of(key)}
-    settings = _validate(Settings, {k: v for k, v in tree.items() if k not in given}, (), problems)
+    clock, cautions = clock_of(tree), []
+    rest = with_end_as_ticks({k: v for k, v in tree.items() if k not in given}, problems)
+    settings = _validate(Settings, rest, (), problems, clock)
     listed = tree.get("processes")
     names = (
         [str(name) for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
@@ -56,18 +60,21 @@ def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scena
         if solver := solver_of(name):
             block = {} if given.get(name) is None else given[name]
             model = process_class(solver).config_model
+            block, overruled = on_the_clock(name, block, model, clock)
             # A block that does not run may be incomplete, but a typo in it is still a typo.
-            config = _validate(model, block, (name,), problems, complete=name in names)
+            config = _validate(model, block, (name,), problems, clock, complete=name in names)
             if config is not None and name in names:
                 blocks[name] = config
+                cautions += overruled
     if problems or settings is None:
         error = BadValues(*problems)
         error.tree = tree
         raise error
     for name, block in given.items():
         if name not in blocks and block is not None:
-            message = f"{name}: has no effect, since the block is not listed in `processes`"
-            warnings.warn(message, WardianWarning, stacklevel=2)
+            cautions.append(f"{name}: has no effect, since the block is not listed in `processes`")
+    for message in cautions:
+        warnings.warn(message, WardianWarning, stacklevel=2)
     return Scenario(settings, blocks)
 
 
@@ -89,10 +96,11 @@ def _validate(
     tree: Any,
     place: tuple[str, ...],
     problems: list[Problem],
+    clock: Clock | None,
     complete: bool = True,
 ) -> _Model | None:
     try:
-        return model.model_validate(tree, context={"locate": existing_file})
+        return model.model_validate(tree, context={"locate": existing_file, "clock": clock})
     except ValidationError as error:
         details = error.errors(include_url=False)
         # pydantic also calls a list too short when it has only dropped the faulty entries.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wardian.solvers.contract.reader import Reader
+from wardian.solvers.values.clock import Clock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,5 +18,6 @@ class Context:
     """Processes by name. `Process.link` checks what kind each is."""
     reader: Reader | None = None
     free_memory: int | None = None
+    clock: Clock | None = None
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, unmasked
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.reader import Column, Reader
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import (
     NO_VALUE,
     InputError,
@@ -70,6 +71,10 @@ class Inputs:
             remedy = f"{self._block} needs a grid; add one such as grid: {{nx: 40, nz: 26}}"
             raise bad_input("grid", NO_VALUE, remedy)
         return self.given_grid
+
+    @property
+    def clock(self) -> Clock | None:
+        return self._context.clock
 
     @property
     def plane(self) -> Plane:

@@ -1,0 +1,136 @@
+"""What a tick is in time, and when a run begins."""
+
+import math
+import re
+from datetime import UTC, date, datetime, timedelta
+from fractions import Fraction
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BeforeValidator
+
+from wardian.solvers.values.schema import LARGEST_INTEGER, Config
+from wardian.solvers.values.units import SECONDS, is_quantity, seconds_in
+
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[Tt ]\s*(\d\d?)(?!\d)(.*))?")
+_A_DATE = "a date with the year first, such as 2016-01-14 or 2016-01-14T06:00+01:00"
+_LONGEST = 1e30
+# A tick of 1/3 can only be typed to so many digits.
+_ROUNDING = Fraction(1, 10**14)
+
+
+def _date(value: object) -> str:
+    """In UTC, as ISO 8601."""
+    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    if not (match := _YEAR_FIRST.fullmatch(text)):
+        raise ValueError(f"give {_A_DATE}")
+    year, month, day, hour, rest = match.groups("")
+    rest = re.sub(r"(UTC|GMT|z)$", "Z", rest.replace(" ", ""))
+    try:
+        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}")
+        if moment.tzinfo is not None:
+            moment = moment.astimezone(UTC).replace(tzinfo=None)
+    except (ValueError, OverflowError):
+        raise ValueError(f"is not in the calendar; give {_A_DATE}") from None
+    return moment.isoformat()
+
+
+def _duration(value: object) -> float | str:
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds()!r} s"
+    if isinstance(value, str) and is_quantity(value):
+        size: float | Fraction = seconds_in(value)
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        size = value
+    else:
+        raise ValueError("give a number of clock.unit, or a number and a unit, such as 10 min")
+    if not (size == 0 or 1 / _LONGEST <= size <= _LONGEST):
+        raise ValueError("give a time above 0, between 1e-30 and 1e30")
+    return str(value) if isinstance(value, str) else float(size)
+
+
+def _tick(value: object) -> float | str:
+    tick = _duration(value)
+    if not (seconds_in(tick) if isinstance(tick, str) else tick):
+        raise ValueError("give a time above 0")
+    return tick
+
+
+def _end(value: object) -> float | str:
+    if isinstance(value, date) or (isinstance(value, str) and not is_quantity(value)):
+        try:
+            return _date(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or a duration such as 36 h") from None
+    return _duration(value)
+
+
+_Start: TypeAlias = Annotated[str, BeforeValidator(_date)]
+_Tick: TypeAlias = Annotated[float | str, BeforeValidator(_tick)]
+_End: TypeAlias = Annotated[float | str, BeforeValidator(_end)]
+
+
+class Clock(Config):
+    """Tick n covers the time from (n − 1) × tick to n × tick."""
+
+    unit: Literal["s", "min", "h", "d", "year"] = "s"
+    """The time that plain numbers are in, and that rates are per. A year is 365.25 d."""
+    tick: _Tick = 1.0
+    """The length of every block's tick: a number of `unit`, or text such as `10 min`."""
+    start: _Start | None = None
+    """The date of tick 0, in UTC unless it has an offset."""
+    end: _End | None = None
+    """A date or a duration, instead of `ticks`. It must be a whole number of ticks."""
+
+    @property
+    def unit_seconds(self) -> float:
+        return float(SECONDS[self.unit])
+
+    @property
+    def exact_tick_seconds(self) -> Fraction:
+        return self._seconds(self.tick)
+
+    @property
+    def tick_seconds(self) -> float:
+        return float(self.exact_tick_seconds)
+
+    @property
+    def tick_length(self) -> float:
+        """In `unit`."""
+        return float(self.exact_tick_seconds / SECONDS[self.unit])
+
+    @property
+    def start_date(self) -> datetime | None:
+        """In UTC, without a time zone."""
+        return None if self.start is None else datetime.fromisoformat(self.start)
+
+    def ticks_in(self, duration: float | str) -> int:
+        """`ValueError` unless it is a whole number of them."""
+        return self._whole_ticks(self._seconds(duration))
+
+    def ticks_to_end(self) -> int:
+        assert self.end is not None
+        if not isinstance(self.end, str) or is_quantity(self.end):
+            return self.ticks_in(self.end)
+        if self.start_date is None:
+            raise ValueError("is a date; add clock.start, or give a duration such as 36 h")
+        elapsed = datetime.fromisoformat(self.end) - self.start_date
+        if elapsed < timedelta(0):
+            raise ValueError(f"is before clock.start, {self.start} UTC; give a later date")
+        return self._whole_ticks(Fraction(elapsed // timedelta(microseconds=1), 10**6))
+
+    def _seconds(self, duration: float | str) -> Fraction:
+        if isinstance(duration, str):
+            return seconds_in(duration)
+        return Fraction(repr(duration)) * SECONDS[self.unit]
+
+    def _whole_ticks(self, seconds: Fraction) -> int:
+        ticks = seconds / self.exact_tick_seconds
+        tick = self.tick if isinstance(self.tick, str) else f"{self.tick:g} {self.unit}"
+        if abs(ticks) > LARGEST_INTEGER:
+            raise ValueError(f"passes the limit of 2^53 ticks of {tick}; lengthen clock.tick")
+        if abs(ticks - round(ticks)) > _ROUNDING * abs(ticks):
+            raise ValueError(
+                f"is {float(ticks):.12g} ticks of {tick}; make it a whole number of them, such as "
+                f"{math.ceil(ticks)}, or change clock.tick"
+            )
+        return round(ticks)

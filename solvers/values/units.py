@@ -1,0 +1,126 @@
+"""Quantities with units, as numbers in metres and the clock's unit of time."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Protocol
+
+from pydantic import BeforeValidator, ValidationInfo
+
+SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "year": 31557600}
+
+_QUANTITY = re.compile(
+    r"\s*([-+]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][-+]?\d{1,3})?+)"
+    r"\s*((?:[^\W\d]|[/%]|(?<=\s)1\s*/).{0,80}?)\s*"
+)
+_WORD = re.compile(r"[A-Za-z_]+")
+_SUPERSCRIPTS = str.maketrans("⁻−¹²³", "--123")
+# UDUNITS has the tropical year, and reads `a` as an area and `mph` as milliphot.
+_SPELLINGS = {
+    **dict.fromkeys(("year", "years", "yr", "yrs", "y", "a"), "Julian_year"),
+    **{"mins": "min", "secs": "s", "hrs": "h", "per": "/"},
+    **{"mph": "(mile/h)", "kph": "(km/h)", "kmh": "(km/h)", "kn": "knot", "kts": "knot"},
+}
+
+
+class _HasUnit(Protocol):
+    @property
+    def unit_seconds(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    length: int
+    time: int
+    examples: str
+
+
+SPEED = Dimension("speed", 1, -1, "m/s or km/h")
+DIFFUSIVITY = Dimension("diffusivity", 2, -1, "m2/s or cm2/d")
+RATE = Dimension("first-order rate", 0, -1, "/s or /d")
+TIME = Dimension("time", 0, 1, "s, min, h, d or year")
+
+
+def factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> float:
+    """What turns a number of `units` into metres and `clock.unit`, or else `ValueError`."""
+    return float(_exact_factor(units, dimension, clock))
+
+
+def is_quantity(value: object) -> bool:
+    """Whether this is text with a number and then a unit."""
+    return isinstance(value, str) and _QUANTITY.fullmatch(value) is not None
+
+
+def seconds_in(text: str) -> Fraction:
+    """A duration such as `10 min`, without rounding."""
+    if not (match := _QUANTITY.fullmatch(text)):
+        raise ValueError("give a number and a unit, such as 10 min")
+    return Fraction(match[1]) * _in_si(match[2], TIME)
+
+
+def clock_in(info: ValidationInfo) -> _HasUnit | None:
+    return info.context.get("clock") if info.context else None
+
+
+def converted(value: object, dimension: Dimension, clock: _HasUnit | None) -> object:
+    """Text with a unit as a number, also among the `values` of a series. The rest is left."""
+    if isinstance(value, Mapping) and isinstance(value.get("values"), list | tuple):
+        return {**value, "values": [converted(v, dimension, clock) for v in value["values"]]}
+    if not (isinstance(value, str) and (match := _QUANTITY.fullmatch(value))):
+        return value
+    try:
+        return float(Fraction(match[1]) * _exact_factor(match[2], dimension, clock))
+    except OverflowError:
+        raise ValueError("give a finite number") from None
+
+
+def in_units(dimension: Dimension) -> BeforeValidator:
+    """Lets a key take text such as `3 km/h`, given a clock in the context of the validation."""
+
+    def convert(value: object, info: ValidationInfo) -> object:
+        return converted(value, dimension, clock_in(info))
+
+    return BeforeValidator(convert)
+
+
+def _exact_factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> Fraction:
+    if clock is None:
+        raise ValueError("give a number, or add a clock such as clock: {tick: 1 s} to use units")
+    return _in_si(units, dimension) / Fraction(clock.unit_seconds) ** dimension.time
+
+
+@functools.lru_cache(maxsize=256)
+def _in_si(units: str, dimension: Dimension) -> Fraction:
+    if dimension == TIME and units in SECONDS:
+        return Fraction(SECONDS[units])
+    if "month" in units.lower():
+        raise ValueError("months differ in length; use d or year")
+    import cf_units
+
+    remedy = f"use a unit of {dimension.name}, such as {dimension.examples}"
+    spelt = _WORD.sub(lambda word: _SPELLINGS.get(word[0], word[0]), units.strip())
+    spelt = re.sub(r"^/", "1/", spelt.translate(_SUPERSCRIPTS))
+    try:
+        with cf_units.suppress_errors():
+            # A ratio, since UDUNITS would also convert a unit to its reciprocal.
+            ratio = cf_units.Unit(spelt) / cf_units.Unit(f"m{dimension.length} s{dimension.time}")
+    except ValueError:
+        raise ValueError(f"'{units}' is not a known unit; {remedy}") from None
+    if not ratio.is_dimensionless() or re.search(r"@|\b(since|after|from|ref)\b", spelt):
+        raise ValueError(f"'{units}' is not a {dimension.name}; {remedy}")
+    return _simplest(float(ratio.convert(1.0, "1")))
+
+
+def _simplest(size: float) -> Fraction:
+    """The ratio that the library has rounded, so that 3.6 km/h is 1 m/s on every machine."""
+    if not 1e-100 < size < 1e100:
+        raise ValueError("give a unit of ordinary size")
+    if size < 1:
+        return 1 / _simplest(1 / size)
+    for candidate in Fraction(size).limit_denominator(10**4), Fraction(f"{size:.13g}"):
+        if abs(candidate - Fraction(size)) < 2e-15 * size:
+            return candidate
+    return Fraction(size)
