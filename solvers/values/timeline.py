@@ -1,0 +1,138 @@
+"""Entries that have times of their own, and what each gives to the mean over a tick."""
+
+import math
+from datetime import timedelta
+from typing import Literal
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.schema import Config, Name
+
+FOR_EVER = 2**62
+"""A count of ticks that no run reaches."""
+_SLACK = 1e-6
+"""The share of a tick by which rounded times may fall short of the run."""
+_MOST_ENTRIES_IN_A_TICK = 1e6
+
+
+class Dated(Config):
+    time: Name | None = None
+    """The column or coordinate that holds dates or elapsed times. It needs `clock`."""
+    date_format: Name | None = None
+    """How the dates are spelt, such as `%d/%m/%Y`, where they could mean two things."""
+    interpolate: Literal["step", "linear"] = "step"
+    """Whether a value holds until the next time, or a straight line joins the two."""
+    beyond: Literal["hold", "repeat"] | None = None
+    """Outside the file's range, keep the nearest value or start again."""
+
+
+class Timeline:
+    """`times` ascend, and count ticks since the start: tick n lasts from n − 1 to n.
+
+    A step lasts until the next entry, and the last one as long as the one before it. That is also
+    where a repeat begins, so a line that repeats joins its last entry to its first.
+    """
+
+    def __init__(self, times: Floats, interpolate: str = "step", beyond: str | None = None) -> None:
+        self.times = times
+        self._beyond = beyond
+        self._linear = interpolate == "linear"
+        self._repeats = beyond == "repeat" and len(times) > 1
+        closing = float(snapped(2 * times[-1:] - times[-2:][0])[0])
+        self._period = closing - float(times[0])
+        self.start = float(times[0])
+        self.end = float(times[-1]) if self._linear else closing
+
+    def pieces(self, first: int, count: int) -> tuple[Ints, Ints, Floats]:
+        """Tick, entry and weight, in order of time: a tick's mean is Σ weight · value[entry]."""
+        edges = np.arange(first - 1, first + count, dtype=np.float64)
+        knots, entries = self._knots(edges[0], edges[-1])
+        cuts = np.union1d(edges, knots[(edges[0] < knots) & (knots < edges[-1])])
+        starts, lengths = cuts[:-1], np.diff(cuts)
+        ticks = np.floor(starts).astype(np.int64) + 1
+        passed = np.searchsorted(knots, starts, "right")
+        before, after = np.maximum(passed - 1, 0), np.minimum(passed, len(knots) - 1)
+        if not self._linear:
+            return ticks, entries[before], lengths
+        spans = np.where(after > before, knots[after] - knots[before], np.inf)
+        shares = np.clip((starts - knots[before] + lengths / 2) / spans, 0, 1)
+        weights = np.column_stack([lengths * (1 - shares), lengths * shares]).ravel()
+        pairs = np.column_stack([entries[before], entries[after]]).ravel()
+        used = weights > 0
+        return np.repeat(ticks, 2)[used], pairs[used], weights[used]
+
+    def means(self, values: Floats, first: int, count: int) -> Floats:
+        """Of one value for each entry, over `count` ticks from `first` on."""
+        means = np.empty(count)
+        batch = max(1, int(_MOST_ENTRIES_IN_A_TICK / max(self._density(), 1)))
+        for done in range(0, count, batch):
+            ticks, entries, weights = self.pieces(first + done, min(batch, count - done))
+            ticks, used = ticks - ticks[0], values[entries]
+            starts = np.flatnonzero(np.diff(ticks, prepend=-1))
+            # Rounding must neither cross a bound nor disturb a value that does not change.
+            least, most = np.minimum.reduceat(used, starts), np.maximum.reduceat(used, starts)
+            means[done : done + batch] = np.clip(np.bincount(ticks, weights * used), least, most)
+        return means
+
+    def steady_for(self, tick: int) -> int:
+        """How many ticks from this one have the same pieces, whatever the values."""
+        knots, _ = self._knots(tick - 1, tick)
+        passed = int(np.searchsorted(knots, tick - 1, "right"))
+        if passed == len(knots):
+            return FOR_EVER
+        if self._linear and passed:
+            return 1
+        return max(1, min(math.floor(knots[passed]) - tick + 1, FOR_EVER))
+
+    def fault_in_cover(self, last_tick: int | None, clock: Clock) -> str | None:
+        """The remedy, if the entries cannot serve a run of this length."""
+        if self._density() > _MOST_ENTRIES_IN_A_TICK:
+            return f"repeats past the limit of {_MOST_ENTRIES_IN_A_TICK:g} entries in a tick"
+        last = last_tick or 0
+        if self._beyond or (self.start <= _SLACK and self.end >= last - _SLACK):
+            return None
+        return (
+            f"covers {self.range(clock)}, but the run lasts from {moment(0, clock)} to "
+            f"{moment(last, clock)}; move the run, or add `beyond: hold` or `beyond: repeat`"
+        )
+
+    def range(self, clock: Clock) -> str:
+        return f"{moment(self.start, clock)} to {moment(self.end, clock)}"
+
+    def _density(self) -> float:
+        return len(self.times) / self._period if self._repeats else 0.0
+
+    def _knots(self, start: float, end: float) -> tuple[Floats, Ints]:
+        """The times and entries from before `start` until after `end`, as far as there are any."""
+        places = np.arange(self._place(start) - 2, self._place(end) + 2)
+        if not self._repeats:
+            entries = places[(places >= 0) & (places < len(self.times))]
+            return self.times[entries], entries
+        laps, entries = np.divmod(places, len(self.times))
+        shifts = laps * self._period
+        return snapped(self.times[entries] + shifts, np.abs(shifts)), entries
+
+    def _place(self, time: float) -> int:
+        laps = math.floor((time - self.start) / self._period) if self._repeats else 0
+        within = np.searchsorted(self.times, time - laps * self._period, "right")
+        return laps * len(self.times) + int(within)
+
+
+def snapped(times: Floats, size: Floats | float = 0.0) -> Floats:
+    """Times in ticks, made whole where only the rounding of numbers of that `size` is in the way."""
+    whole = np.rint(times)
+    return np.where(np.abs(times - whole) <= 1e-15 * (np.abs(times) + size), whole, times)
+
+
+def moment(ticks: float, clock: Clock) -> str:
+    """A time in ticks as a date, or else in the clock's unit."""
+    elapsed = f"{ticks * clock.tick_length:.10g} {clock.unit}"
+    if clock.start_date is None:
+        return elapsed
+    try:
+        date = clock.start_date + timedelta(seconds=round(ticks * clock.tick_seconds, 3))
+    except OverflowError:
+        return elapsed
+    return date.isoformat(timespec="auto" if date.second or date.microsecond else "minutes")
