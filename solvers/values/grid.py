@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import model_validator
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.values.schema import Config, Number, Positive, PositiveCount
+from wardian.solvers.values.schema import Config, Name, Number, Positive, PositiveCount
 
 MOST_CELLS = 2**28
 GROUND = {"soil": ".", "rock": "#", "water": "~"}
@@ -32,6 +32,8 @@ class Grid(Config):
     """The low corner."""
     terrain: tuple[str, ...] | None = None
     """One string per row from z = 0: `.` soil, `#` rock, `~` water. Without it all is soil."""
+    crs: Name | None = None
+    """The map projection, in metres, such as `EPSG:32633`. Then x is east and z north."""
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
