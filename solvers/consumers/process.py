@@ -43,9 +43,9 @@ class Consumers(Process[ConsumersConfig]):
         self, config: ConsumersConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
-        self.inputs.periodic = True
         inputs = self.inputs
         self._pool = self.link("pool", config.pool, Pool)
+        inputs.periodic = self._pool.inputs.periodic
         self._names = sorted(config.rows)
         self._configs = [config.rows[name] for name in self._names]
         inputs.reserve(8 * inputs.grid.cells * (len(self._names) + 2))

@@ -32,6 +32,13 @@ class Faces:
         _fill(permeability, highest, east, north)
         return Faces(east, north, highest)
 
+    def walled(self, shape: tuple[int, int]) -> "Faces":
+        """With the faces shut across which the grid wraps round."""
+        east, north = aligned_zeros(self.east.shape, np.float32), aligned_zeros(shape, np.float32)
+        east[:], north[:] = self.east, self.north
+        east[:, -1] = north[-1] = 0
+        return Faces(east, north, self.highest)
+
 
 @kernel
 def _fill(permeability: Floats, highest: float, east: Array, north: Array) -> None:

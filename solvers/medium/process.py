@@ -4,6 +4,8 @@ import bisect
 import functools
 from collections.abc import Mapping
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
@@ -31,24 +33,17 @@ class Medium(Process[MediumConfig]):
     ) -> None:
         super().__init__(config, grid, context)
         self.inputs.periodic = True
-        inputs = self.inputs
-        inputs.reserve(8 * (2 + len(config.changes)) * inputs.grid.cells)
-        self._permeability = inputs.field("permeability", config.permeability, high=LARGEST_FLOAT32)
-        self._changes: dict[int, Floats] = {}
-        for name, change in by_name(config.changes):
-            if change.tick in self._changes:
-                inputs.problem(
-                    f"changes.{name}.tick", change.tick, "has another change; merge the two"
-                )
-            key = f"changes.{name}.permeability"
-            self._changes[change.tick] = inputs.field(
-                key, change.permeability, high=LARGEST_FLOAT32
-            )
-        inputs.check()
-        self._ticks = sorted(self._changes)
-        self.highest_ever = max(
-            float(p.max()) for p in (self._permeability, *self._changes.values())
-        )
+        self.inputs.reserve(8 * (3 + len(config.changes)) * self.inputs.grid.cells)
+        self._read_fields()
+        self._permeability = self._first.copy()
+
+    def stop_wrapping(self) -> None:
+        """A pool with walls calls this, so that shapes end at them."""
+        untouched = np.array_equal(self._permeability, self._first)
+        self.inputs.periodic = False
+        self._read_fields()
+        if untouched:
+            self._become(self._first)
 
     @functools.cached_property
     def faces(self) -> Faces:
@@ -83,6 +78,23 @@ class Medium(Process[MediumConfig]):
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
         self._become(self._permeability)
+
+    def _read_fields(self) -> None:
+        inputs, config = self.inputs, self.config
+        self._first = inputs.field("permeability", config.permeability, high=LARGEST_FLOAT32)
+        self._changes: dict[int, Floats] = {}
+        for name, change in by_name(config.changes):
+            if change.tick in self._changes:
+                inputs.problem(
+                    f"changes.{name}.tick", change.tick, "has another change; merge the two"
+                )
+            key = f"changes.{name}.permeability"
+            self._changes[change.tick] = inputs.field(
+                key, change.permeability, high=LARGEST_FLOAT32
+            )
+        inputs.check()
+        self._ticks = sorted(self._changes)
+        self.highest_ever = max(float(p.max()) for p in (self._first, *self._changes.values()))
 
     def _become(self, permeability: Floats) -> None:
         self._permeability[...] = permeability

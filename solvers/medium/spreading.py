@@ -35,6 +35,8 @@ class Spreading:
         self._diffusions, self._medium = diffusions, medium
         self._duration, self._inputs = duration, inputs
         self._uniform = Faces.uniform(inputs.grid.nx)
+        self._unwalled = self._faces = self._uniform
+        self._wall_in(self._uniform)
         self._highest = 1.0 if medium is None else medium.highest_ever
         self._substeps, self._shares = self._divide(self._highest)
 
@@ -45,7 +47,13 @@ class Spreading:
             divided = self._divide(faces.highest)
             self._inputs.check()
             self._highest, (self._substeps, self._shares) = faces.highest, divided
-        return faces, self._substeps, self._shares
+        if faces is not self._unwalled:
+            self._wall_in(faces)
+        return self._faces, self._substeps, self._shares
+
+    def _wall_in(self, faces: Faces) -> None:
+        self._unwalled = faces
+        self._faces = faces if self._inputs.periodic else faces.walled(self._inputs.grid.shape)
 
     def _divide(self, highest: float) -> tuple[Ints, Floats]:
         """N = max(1, ceil(4·D·max(p)·T/h²/0.85)), and the share D·max(p)·(T/N)/h²."""

@@ -1,6 +1,6 @@
 """The settings of a pool block."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -8,6 +8,7 @@ from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.varying import VaryingSpec
 
 DEFAULT_EFFICIENCY = 0.4
 
@@ -24,7 +25,7 @@ class Resource(Config):
 class Rated(Config):
     rate: SeriesSpec
     """Per cell and unit time."""
-    mask: FieldSpec = 1.0
+    mask: VaryingSpec = 1.0
     """Multiplies the rate in each cell."""
 
 
@@ -50,7 +51,7 @@ class Conversion(Rated):
 
 
 class PoolConfig(Config):
-    """Float32 resource fields on a periodic grid."""
+    """Float32 resource fields on the grid."""
 
     resources: Annotated[Rows[Resource], Field(min_length=1)] = {
         "substrate_a": Resource.model_construct(potential=4.0, initial=1.0),
@@ -60,6 +61,8 @@ class PoolConfig(Config):
     """Resources by name. A scenario that lists its own replaces these."""
     tick_duration: NonNegative = 1.0
     """The time that a tick covers, for the pool's consumers too."""
+    boundary: Literal["periodic", "closed"] = "periodic"
+    """Whether the grid wraps round or has walls, for the pool's consumers too."""
     medium: Name | None = None
     """The name of a medium block; null for a permeability of 1."""
     sources: Rows[Source] = {}

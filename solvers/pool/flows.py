@@ -1,6 +1,6 @@
 """Sources, sinks and conversions: the part of a tick that comes before diffusion."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.masks import read_mask
+from wardian.solvers.contract.process import in_batches
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
@@ -16,6 +18,7 @@ from wardian.solvers.pool.ledger import book_conversion
 from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.storage import give, held, take
 from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.varying import Static, Varying
 
 # `dose` is the rate × tick_duration for which the row's demands were last worked out.
 _ROW = np.dtype(
@@ -57,14 +60,18 @@ class Flows:
         self.rows = np.zeros(len(listed), _ROW)
         self.masks = np.zeros((len(listed), cells))
         self._rates = []
-        for entry, mask, (key, row) in zip(self.rows, self.masks, listed, strict=True):
-            mask[:] = inputs.field(f"{key}.mask", row.mask, high=LARGEST_FLOAT32).ravel()
+        self._changing: dict[int, Varying] = {}
+        for index, (entry, (key, row)) in enumerate(zip(self.rows, listed, strict=True)):
+            mask = read_mask(inputs, f"{key}.mask", row.mask)
+            self.masks[index] = mask.at(1).ravel()
+            if not isinstance(mask, Static):
+                self._changing[index] = mask
             self._rates.append(inputs.series(f"{key}.rate", row.rate, 0, LARGEST_FLOAT32))
             _describe(entry, key, row, resources, inputs)
             rate = self._rates[-1].values.max()
             if (
                 not entry["proportional"]
-                and not float(rate) * float(mask.max()) * self._duration <= LARGEST_FLOAT32
+                and not float(rate) * mask.largest * self._duration <= LARGEST_FLOAT32
             ):
                 remedy = "times mask and tick_duration overflows Float32 (3.4e38); use larger units"
                 inputs.problem(f"{key}.rate", rate, remedy)
@@ -82,9 +89,28 @@ class Flows:
             rate.fill(rates[:, row], first, count)
         return rates
 
+    def masks_at(self, tick: int) -> Floats:
+        """Put the tick's masks in the table, and return them."""
+        for row, mask in self._changing.items():
+            self.masks[row] = mask.at(max(tick, 1)).ravel()
+            self.rows["dose"][row] = np.nan
+        return self.masks
+
+    def spans(self, first: int, count: int) -> Iterator[tuple[int, int]]:
+        """The first tick and length of each span with steady masks, which are put in the table."""
+        end = first + count
+        while first < end:
+            self.masks_at(first)
+            steady = [mask.steady_for(first) for mask in self._changing.values()]
+            ticks = min([end - first, *steady])
+            yield from in_batches(first, ticks)
+            first += ticks
+
     def highest_dose(self, row: int) -> Floats:
         """rate × mask × tick_duration in each cell, at the row's highest rate."""
         dose = min(float(self._rates[row].values.max()) * self._duration, _LARGEST_DOSE)
+        if row in self._changing:
+            return np.full_like(self.masks[row], dose * self._changing[row].largest)
         return np.asarray(dose * self.masks[row])
 
     def remaining(self) -> Floats:

@@ -58,7 +58,7 @@ def variables(
                 (kind, "z", "x"),
                 "1",
                 f"mask of the {kind}",
-                lambda: flows.masks[rows].reshape(-1, *grid.shape),
+                lambda: flows.masks_at(tick())[rows].reshape(-1, *grid.shape),
             ),
             f"{kind}_rate": Variable(
                 (kind,), "1", f"last rate of the {kind}", lambda: flows.rates(tick())[0, rows]

@@ -12,7 +12,7 @@ from wardian.solvers.compiler.kernels import kernel, specialised
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
-from wardian.solvers.contract.process import Group, Process, Variable, in_batches
+from wardian.solvers.contract.process import Group, Process, Variable
 from wardian.solvers.contract.state import Bundle
 from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
 from wardian.solvers.medium.faces import Faces
@@ -51,14 +51,19 @@ class Pool(Process[PoolConfig]):
         self, config: PoolConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
-        self.inputs.periodic = True
+        self.inputs.periodic = config.boundary == "periodic"
         self._grid = self.inputs.grid
         self._stock = Resources(config, self.inputs)
         self.resources = self._stock.names
         """The resources' names, sorted. Every array over resources has this order."""
         self._flows = Flows(config, self._stock, self.inputs)
         self.medium = None if config.medium is None else self.link("medium", config.medium, Medium)
+        if self.medium is not None and not self.inputs.periodic:
+            self.medium.stop_wrapping()
         self._warn_of_idle_medium()
+        if self.inputs.periodic and self._grid.crs is not None:
+            message = "wraps the map round, so that east meets west; set it to `closed` for walls"
+            self.inputs.warn("boundary", message)
         diffusions = {
             f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
         }
@@ -75,7 +80,7 @@ class Pool(Process[PoolConfig]):
         stock, full = self._stock, False
         passes = _PASSES_PER_FLOW * len(self._flows.rows) + sum(substeps.tolist())
         ticks_per_call = self._diffusion.passes_per_call // passes
-        for start, ticks in in_batches(first, count):
+        for start, ticks in self._flows.spans(first, count):
             if not len(self._flows.rows):
                 self._diffuse(faces, substeps * ticks, shares)
             elif self._diffusion.threads == 1 and ticks_per_call:

@@ -10,16 +10,17 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.masks import read_mask
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.splitting import NOTABLE
 from wardian.solvers.transfer.ends import end_at
-from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config, Name
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.varying import Static, VaryingSpec
 
 
 class TransferConfig(Config):
@@ -31,7 +32,7 @@ class TransferConfig(Config):
     """Likewise."""
     rate: SeriesSpec
     """Per tick."""
-    mask: FieldSpec = 1.0
+    mask: VaryingSpec = 1.0
     """Multiplies the rate in each cell."""
 
 
@@ -56,22 +57,22 @@ class Transfer(Process[TransferConfig]):
             self.context.partners.get(end.partition(".")[0]) for end in (config.origin, config.to)
         )
         inputs.periodic = all(end is not None and end.inputs.periodic for end in ends)
-        self._mask = inputs.field("mask", config.mask, high=LARGEST_FLOAT32).ravel()
+        self._mask = read_mask(inputs, "mask", config.mask)
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
         if len({(end.stock.block, end.stock.name) for end in (self._origin, self._to)}) == 1:
             inputs.problem("to", config.to, "is where it comes from; name another stock")
         inputs.check()
         self._shares, self._amounts = np.zeros((2, inputs.grid.cells))
-        self._rate_of_shares = 0.0
+        self._rate_of_shares, self._mask_changes = 0.0, not isinstance(self._mask, Static)
         self._moved = np.zeros(2)
 
     def take_ticks(self, first: int, count: int) -> None:
         if first == 1:
             self._warn_of_earlier_rivals()
         for tick in range(first, first + count):
-            if (rate := self._rate.at(tick)) != self._rate_of_shares:
+            if (rate := self._rate.at(tick)) != self._rate_of_shares or self._mask_changes:
                 self._rate_of_shares = rate
-                _fill_shares(self._shares, self._mask, rate)
+                _fill_shares(self._shares, self._mask.at(tick).flatten(), rate)
             self._origin.take_share(self._shares, self._amounts)
             accumulate(self._moved, total(self._amounts))
             self._to.give(self._amounts)
@@ -104,7 +105,7 @@ class Transfer(Process[TransferConfig]):
         return {"moved": self._moved, **arrays}
 
     def _highest_dose(self) -> Floats:
-        return np.asarray(self._rate.values.max() * self._mask)
+        return np.asarray(self._rate.values.max() * self._mask.at(1).ravel())
 
     def _warn_of_earlier_rivals(self) -> None:
         """Beside rivals of rate a, a rate b is due the share b/(a + b) of 1 − e^−(a + b)."""

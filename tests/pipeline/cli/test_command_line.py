@@ -124,11 +124,11 @@ def test_hydras_directories_can_use_the_scenario(command):
     assert done.path.exists()
 
 
-def test_help_and_config_errors_load_no_numba(python):
+def test_help_and_an_unknown_experiment_load_no_numba(python):
     script = """
 import sys
 from wardian.pipeline.cli.application import main
-print(main(["--help"]), main(["surface.decay=-1"]), "numba" in sys.modules)
+print(main(["--help"]), main(["experiment=plum"]), "numba" in sys.modules)
 """
     assert python("-c", script).out.endswith("0 2 False\n")
 
