@@ -13,21 +13,111 @@ from wardian.solvers.values.schema import (
     Position,
     PositiveCount,
     Rows,
+    Whole,
     form,
     keys_of,
 )
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.units import DIFFUSIVITY, RATE, SPEED, in_units
+from wardian.solvers.values.varying import VaryingSpec
 
 DEFAULT_AMOUNT = 0.25
 DEFAULT_CAPACITY = 5.0
 MOST_CARRIERS = 10**6
 
+Velocity: TypeAlias = Annotated[VaryingSpec, in_units(SPEED)]
+
+
+class Downhill(Config):
+    elevation: FieldSpec
+    """The height of the ground, in the grid's unit of length."""
+    speed: Annotated[NonNegative, in_units(SPEED)]
+    """The velocity down a slope of 1."""
+
 
 class Wind(Config):
-    x: SeriesSpec = 0.0
+    x: Velocity = 0.0
     """Velocity along x, in length per unit time."""
-    z: SeriesSpec = 0.0
+    z: Velocity = 0.0
     """Velocity along z."""
+    downhill: Downhill | None = None
+    """Adds to each face's velocity `speed` × the slope across it."""
+
+
+class PointSource(Config):
+    at: Position
+    """Where it emits."""
+    rate: SeriesSpec
+    """An amount per unit time."""
+
+
+class AreaSource(Config):
+    mask: VaryingSpec
+    """Multiplies the rate in each cell."""
+    rate: SeriesSpec
+    """An amount per unit area and time."""
+
+
+def _form_of_source(row: object) -> str | None:
+    keys = keys_of(row)
+    if keys & {"at", "lonlat"}:
+        return "<point>"
+    return "<area>" if "mask" in keys else None
+
+
+Source: TypeAlias = Annotated[
+    Annotated[PointSource, form("point")] | Annotated[AreaSource, form("area")],
+    Discriminator(
+        _form_of_source,
+        custom_error_type="form",
+        custom_error_message="a source needs one of `at`, `lonlat` or `mask` (1 for everywhere)",
+    ),
+]
+
+
+class Held(Config):
+    value: SeriesSpec
+    """The concentration at the wall itself."""
+
+
+WallKind: TypeAlias = Literal["closed", "periodic", "open", "outflow"]
+Wall: TypeAlias = Annotated[
+    Annotated[WallKind, form("kind")] | Annotated[Held, form("held")],
+    Discriminator(lambda wall: "<held>" if keys_of(wall) else "<kind>"),
+    Whole("wall"),
+]
+
+
+class Sides(Config):
+    west: Wall = "closed"
+    """The wall at low x: `closed`, `periodic`, `open`, `outflow` or `{value: series}`."""
+    east: Wall = "closed"
+    """The wall at high x."""
+    south: Wall = "closed"
+    """The wall at low z."""
+    north: Wall = "closed"
+    """The wall at high z."""
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        for low, high in ("west", "east"), ("south", "north"):
+            if (getattr(self, low) == "periodic") != (getattr(self, high) == "periodic"):
+                raise ValueError(f"periodic walls come in pairs; make both {low} and {high} so")
+        return self
+
+
+def _form_of_boundary(boundary: object) -> str:
+    if "value" in keys_of(boundary):
+        return "<held>"
+    return "<sides>" if isinstance(boundary, Mapping | Sides) else "<kind>"
+
+
+Boundary: TypeAlias = Annotated[
+    Annotated[WallKind, form("kind")]
+    | Annotated[Sides, form("sides")]
+    | Annotated[Held, form("held")],
+    Discriminator(_form_of_boundary),
+]
 
 
 class _Deposit(Config):
@@ -107,25 +197,27 @@ class SurfaceConfig(Config):
 
     humidity: SeriesSpec = 50.0
     """From 0 to 100. It supplies `diffusion` and `decay` where those are null."""
-    diffusion: NonNegative | None = None
+    diffusion: Annotated[VaryingSpec, in_units(DIFFUSIVITY)] | None = None
     """D, in length² per unit time."""
-    decay: NonNegative | None = None
+    decay: Annotated[VaryingSpec, in_units(RATE)] | None = None
     """λ, per unit time."""
     wind: Wind = Wind()
-    """The same over the whole grid."""
+    """What carries the field."""
     tick_duration: NonNegative = 1.0
     """T, the time that a tick covers."""
     initial: FieldSpec = 0.0
     """The concentration at tick 0."""
     deposits: Rows[Deposit] = {}
     """Drops that follow each tick's transport, applied in order of name."""
-    boundary: Literal["closed", "periodic", "open"] = "closed"
-    """Open walls face clean air."""
+    sources: Rows[Source] = {}
+    """What is emitted all the time, in every substep and without a cap."""
+    boundary: Boundary = "closed"
+    """One kind for all four walls, or each by its side. Open walls face clean air."""
     obstacles: FieldSpec = 0.0
     """No flux crosses a face of a cell that is not 0."""
     supply: SeriesSpec = 0.0
     """Added to every free cell in each tick, after transport and before deposits."""
-    supply_mask: FieldSpec = 1.0
+    supply_mask: VaryingSpec = 1.0
     """Multiplies the supply in each cell."""
     scheme: Literal["upwind", "limited"] = "upwind"
     """`limited` is second order, and slower."""
