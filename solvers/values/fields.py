@@ -1,22 +1,73 @@
 """The forms in which config gives a value for every cell."""
 
-from typing import Annotated, Any, TypeAlias
+import math
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import Discriminator, PlainSerializer, PlainValidator
+from pydantic import (
+    Discriminator,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
 from wardian.solvers.compiler.arrays import unmasked
-from wardian.solvers.values.schema import Config, FileName, Number, Rows, Whole, form, keys_of
+from wardian.solvers.values.schema import (
+    Config,
+    FileName,
+    Number,
+    PositiveCount,
+    Rows,
+    Whole,
+    form,
+    keys_of,
+)
 from wardian.solvers.values.shapes import Shape
 
 
 class FieldFile(Config):
     file: FileName
-    """A NetCDF, `.npy` or `.csv` file."""
+    """A NetCDF, GeoTIFF, ESRI ASCII, `.npy` or `.csv` file."""
     variable: str | None = None
     """The NetCDF variable. It may be left out if the file has only one on the grid."""
     select: Rows[str] = {}
     """Labels along a NetCDF variable's other dimensions. `tick` defaults to the last."""
+    band: PositiveCount | None = None
+    """The band of a GeoTIFF, counted from 1."""
+    regrid: Literal["nearest", "linear", "mean", "sum"] | None = None
+    """How to take values from another grid or CRS. `sum` keeps the total."""
+    classes: Rows[Number] = {}
+    """The number that each class in the file stands for. It applies before regridding."""
+    default: Number | None = None
+    """The number for classes that `classes` does not list. Without it they are refused."""
+    scale: Number = 1.0
+    """Multiplies the values."""
+    units: str | None = None
+    """The units of the values after `classes` and `scale`, in place of the file's own."""
+    missing: Number | None = None
+    """The value of cells with no data or outside the file. It is not scaled or converted."""
+
+    @field_validator("classes")
+    @classmethod
+    def _check_classes(cls, classes: dict[str, float]) -> dict[str, float]:
+        names: dict[float, str] = {}
+        for name in classes:
+            try:
+                code = float(name)
+            except ValueError:
+                code = math.nan
+            if not math.isfinite(code):
+                raise ValueError(f"{name!r} is no number; name a class by its number in the file")
+            if names.setdefault(code, name) != name:
+                raise ValueError(f"{names[code]} and {name} are the same class; remove one")
+        return classes
+
+    @model_validator(mode="after")
+    def _check_default(self) -> Self:
+        if self.default is not None and not self.classes:
+            raise ValueError("`default` needs `classes`; for cells with no data, use `missing`")
+        return self
 
 
 class ByGround(Config):
