@@ -1,0 +1,48 @@
+"""What a field's keys make of the numbers in its file: classes, scale and missing cells."""
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.fields import FieldFile
+
+_MOST_LISTED = 20
+
+
+def classified(key: str, source: FieldFile, values: Floats) -> Floats:
+    """Each class as its number. NaN stays NaN."""
+    if not source.classes:
+        return values
+    codes, numbers = np.array(sorted((float(c), n) for c, n in source.classes.items())).T
+    result = np.full(values.shape, np.nan)
+    # A class such as 0.1 is another number in a file of Float32.
+    with np.errstate(over="ignore"):
+        rounded = np.where(codes % 1, codes.astype(np.float32), codes)
+    for spelt in (codes,) if np.array_equal(rounded, codes) else (rounded, codes):
+        place = np.minimum(np.searchsorted(spelt, values), len(codes) - 1)
+        result = np.where(spelt[place] == values, numbers[place], result)
+    unlisted = np.isnan(result) & ~np.isnan(values)
+    if source.default is not None:
+        result[unlisted] = source.default
+    elif unlisted.any():
+        others = np.unique(values[unlisted])
+        names = ", ".join(f"{code:.10g}" for code in others[:_MOST_LISTED])
+        more = f" and {len(others) - _MOST_LISTED} more" if len(others) > _MOST_LISTED else ""
+        remedy = f"holds the classes {names}{more}; list them in `classes`, or give `default`"
+        raise bad_input(key, source.file, remedy)
+    return result
+
+
+def finished(key: str, source: FieldFile, values: Floats, factor: float) -> Floats:
+    """A new array of values on the grid, scaled, with `missing` where they were NaN."""
+    values = np.multiply(values, source.scale * factor, order="C")
+    if (empty := np.isnan(values)).any():
+        if source.missing is None:
+            z, x = np.unravel_index(np.argmax(empty), empty.shape)
+            remedy = (
+                f"has no data for {empty.sum()} of the grid's {empty.size} cells, the first at "
+                f"x = {x}, z = {z}; give them a value with `missing`"
+            )
+            raise bad_input(key, source.file, remedy)
+        values[empty] = source.missing
+    return values
