@@ -3,6 +3,7 @@
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.fields import FieldFile
 
@@ -46,3 +47,26 @@ def finished(key: str, source: FieldFile, values: Floats, factor: float) -> Floa
             raise bad_input(key, source.file, remedy)
         values[empty] = source.missing
     return values
+
+
+def check_gaps(key: str, source: FieldFile, name: object, values: Floats) -> None:
+    """For values that are still in the file's order, so that a gap can be named by its index."""
+    if source.missing is None and (empty := np.isnan(values)).any():
+        index = tuple(map(int, np.unravel_index(np.argmax(empty), empty.shape)))
+        remedy = f"at index {index}, and {empty.sum()} in all; fill them in, or give `missing`"
+        raise bad_input(key, source.file, f"{name} has a missing value {remedy}")
+
+
+def units_factor(key: str, source: FieldFile, own: object, convert: Conversion | None) -> float:
+    """`own` is what the file gives as its units, which say nothing of what its classes mean."""
+    units = source.units or ("" if source.classes or own is None else str(own).strip())
+    if convert is None and source.units:
+        remedy = "needs a `clock`, and a key that is a speed, a diffusivity or a rate; use `scale`"
+        raise bad_input(f"{key}.units", source.units, remedy)
+    if convert is None or not units:
+        return 1.0
+    try:
+        return convert(units)
+    except ValueError as error:
+        remedy = "" if source.units else "; the file says so, and this key overrides it"
+        raise bad_input(f"{key}.units", units, f"{error}{remedy}") from None
