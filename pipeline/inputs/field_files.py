@@ -4,7 +4,6 @@ from pathlib import Path
 
 from wardian.pipeline.inputs.field_values import check_gaps, classified, finished, units_factor
 from wardian.pipeline.inputs.gdal_rasters import gdal_driver
-from wardian.pipeline.inputs.given_arrays import GivenArray
 from wardian.pipeline.inputs.npy import read_npy
 from wardian.pipeline.inputs.rasters import read_raster
 from wardian.pipeline.inputs.regridding import Regridder
@@ -20,8 +19,7 @@ _PLAIN_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
 
 
 def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | None) -> Floats:
-    is_file = not GivenArray.is_named(source.file)
-    if is_file and gdal_driver(key, source.file):
+    if gdal_driver(key, source.file):
         raster = read_raster(key, source.file, source.variable, source.band, source.select)
         factor = units_factor(key, source, raster.units, convert)
         return Regridder(key, source, raster.placement, grid, factor)(raster.values)

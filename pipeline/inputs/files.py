@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from wardian.pipeline.inputs.npy import read_npy
-from wardian.pipeline.inputs.tables import read_matrix, read_table
+from wardian.pipeline.inputs.field_files import read_field
+from wardian.pipeline.inputs.tables import read_table
 from wardian.pipeline.inputs.text import read_text
 from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
 from wardian.solvers.compiler.arrays import Array, Floats, digest
-from wardian.solvers.contract.inputs import wrong_shape
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, Conversion
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
@@ -29,9 +28,11 @@ class FileReader:
     def __init__(self) -> None:
         self.contents: dict[str, Mapping[str, Array]] = {}
 
-    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+    def field(
+        self, key: str, source: FieldFile, grid: Grid, convert: Conversion | None = None
+    ) -> Floats:
         if key not in self.contents:
-            self.contents[key] = {"values": _read_field(key, source, grid)}
+            self.contents[key] = {"values": read_field(key, source, grid, convert)}
         return self.contents[key]["values"].copy()
 
     def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
@@ -74,7 +75,9 @@ class StoredReader(FileReader):
     def __init__(self, contents: Mapping[str, Mapping[str, Array]]) -> None:
         self.contents = dict(contents)
 
-    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+    def field(
+        self, key: str, source: FieldFile, grid: Grid, convert: Conversion | None = None
+    ) -> Floats:
         self._require(key, {"values": "f"}, grid.shape)
         return super().field(key, source, grid).astype(np.float64, copy=False)
 
@@ -108,24 +111,6 @@ class StoredReader(FileReader):
             raise bad_input(
                 key, NO_VALUE, "is missing or damaged in the file's `inputs`; use an intact copy"
             )
-
-
-def _read_field(key: str, source: FieldFile, grid: Grid) -> Floats:
-    suffix = Path(source.file).suffix.lower()
-    if suffix not in (".npy", *_TABLE_SUFFIXES):
-        # xarray is slow to import.
-        from wardian.pipeline.inputs.netcdf_inputs import read_netcdf_field
-
-        return read_netcdf_field(key, source, grid)
-    if source.variable is not None or source.select:
-        raise bad_input(key, source.file, "holds one array; remove `variable` and `select`")
-    if suffix == ".npy":
-        return read_npy(key, source.file, grid)
-    values = read_matrix(key, Path(source.file))
-    if values.shape != grid.shape:
-        remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
-        raise bad_input(key, source.file, remedy)
-    return values
 
 
 def _read_series(key: str, source: SeriesFile) -> Mapping[str, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wardian.pipeline.inputs.given_arrays import given_dataset
 from wardian.pipeline.inputs.placement import Placement, Raster
 from wardian.pipeline.inputs.projections import geo_library, in_metres
 from wardian.solvers.values.errors import bad_input
@@ -22,6 +23,8 @@ _OPTIONS = {"GTiff": {}, "AAIGrid": {"DATATYPE": "Float64"}}
 
 def gdal_driver(key: str, file: str) -> str | None:
     """None for a file that is neither. GDAL may not choose, as some formats name other files."""
+    if given_dataset(file) is not None:
+        return None
     try:
         with Path(file).open("rb") as stream:
             start = stream.read(16)

@@ -23,7 +23,7 @@ def read_netcdf_field(
         # Without a CRS on the grid, a file need not say where its cells lie.
         if source.regrid is None and not (placed and grid.crs):
             try:
-                values = on_grid(key, source, file.array(f"{key}.variable", array.name), grid)
+                values = on_grid(key, source, file.array(f"{key}.variable", name), grid)
             except OffGrid:
                 if not placed:
                     raise

@@ -49,6 +49,11 @@ def map_variable(key: str, path: str, file: NetcdfFile, name: str | None) -> xr.
     return array
 
 
+def is_placed(array: xr.DataArray) -> bool:
+    """Whether it has coordinates that run east and north."""
+    return bool(_map_coordinates(array))
+
+
 def oriented(key: str, array: xr.DataArray) -> tuple[Placement, xr.DataArray]:
     """Its placement, and the array, still unread, with north and east as its last dimensions."""
     coordinates = _map_coordinates(array)

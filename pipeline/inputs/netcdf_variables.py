@@ -9,6 +9,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.inputs.given_arrays import given_dataset
 from wardian.pipeline.inputs.netcdf_classic import is_cut_short
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array, Floats
@@ -51,6 +52,9 @@ class NetcdfFile:
 
 @contextmanager
 def open_netcdf(key: str, file: str) -> Iterator[NetcdfFile]:
+    if (given := given_dataset(file)) is not None:
+        yield NetcdfFile({"/": given})
+        return
     try:
         with NETCDF_LOCK, ExitStack() as stack:
             # `xr.open_groups` would ignore both `lock` and `decode_cf`.
@@ -84,17 +88,21 @@ def axis_of(name: Hashable, coordinate: xr.Variable | xr.DataArray) -> str | Non
 
 def numbers(key: str, file: str, array: xr.DataArray) -> Floats:
     """Its values, of which none may be missing."""
-    if array.dtype.kind not in "biuf":
-        raise bad_input(key, file, f"{array.name} holds {array.dtype}; give real numbers")
-    try:
-        values = decoded(array)
-    except (TypeError, ValueError) as error:
-        remedy = f"{array.name} has an attribute of packing or missing values that is no number"
-        raise bad_input(key, file, f"{remedy} ({error}); mend it") from None
+    values = numbers_with_gaps(key, file, array)
     if (missing := np.isnan(values)).any():
         index = tuple(map(int, np.unravel_index(np.argmax(missing), missing.shape)))
         raise bad_input(key, file, f"{array.name} has a missing value at index {index}; fill it in")
     return values
+
+
+def numbers_with_gaps(key: str, file: str, array: xr.DataArray) -> Floats:
+    if array.dtype.kind not in "biuf":
+        raise bad_input(key, file, f"{array.name} holds {array.dtype}; give real numbers")
+    try:
+        return decoded(array)
+    except (TypeError, ValueError) as error:
+        remedy = f"{array.name} has an attribute of packing or missing values that is no number"
+        raise bad_input(key, file, f"{remedy} ({error}); mend it") from None
 
 
 def decoded(array: xr.DataArray) -> Floats:

@@ -17,8 +17,4 @@ def read_npy(key: str, file: str, grid: Grid) -> Floats:
         raise bad_input(key, file, wrong_shape(array.shape, grid))
     if array.dtype.kind not in "biuf":
         raise bad_input(key, file, f"the array holds {array.dtype}; give real numbers")
-    values = np.array(array, np.float64, order="C")
-    if (missing := np.argwhere(np.isnan(values))).size:
-        index = tuple(missing[0].tolist())
-        raise bad_input(key, file, f"the array has a missing value at index {index}; fill it in")
-    return values
+    return np.array(array, np.float64, order="C")

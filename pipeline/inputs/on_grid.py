@@ -5,11 +5,12 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.inputs.field_values import check_gaps
 from wardian.pipeline.inputs.labels import selected
-from wardian.pipeline.inputs.netcdf_variables import axis_of, decoded, numbers
+from wardian.pipeline.inputs.netcdf_variables import axis_of, decoded, numbers, numbers_with_gaps
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import wrong_shape
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import InputError, Problem, bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 
@@ -17,6 +18,10 @@ _IN_DEGREES = {
     "x": {"lon", "longitude", "degrees_east", "degree_east"},
     "z": {"lat", "latitude", "degrees_north", "degree_north"},
 }
+
+
+class OffGrid(InputError):
+    """The array's cells are not the grid's."""
 
 
 def grid_dimensions(dimensions: tuple[Hashable, ...]) -> Mapping[str, Hashable]:
@@ -30,11 +35,12 @@ def on_grid(key: str, source: FieldFile, array: xr.DataArray, grid: Grid) -> Flo
     names = grid_dimensions(array.dims)
     if len(names) != 2:
         remedy = f"has the dimensions {array.dims}; name two of them x and z (or y)"
-        raise bad_input(f"{key}.variable", array.name, remedy)
+        raise OffGrid(Problem(f"{key}.variable", array.name, remedy))
     if (shape := (array.sizes[names["z"]], array.sizes[names["x"]])) != grid.shape:
-        raise bad_input(key, source.file, wrong_shape(shape, grid))
+        raise OffGrid(Problem(key, source.file, wrong_shape(shape, grid)))
     layer = selected(f"{key}.select", array, source.select, keep=names.values())
-    values = numbers(key, source.file, layer)
+    values = numbers_with_gaps(key, source.file, layer)
+    check_gaps(key, source, layer.name, values)
     values = values if layer.dims[0] == names["z"] else values.T
     rows, columns = (_direction(key, source.file, layer, axis, grid) for axis in "zx")
     return np.ascontiguousarray(values[::rows, ::columns])
@@ -68,12 +74,14 @@ def _direction(key: str, file: str, layer: xr.DataArray, axis: str, grid: Grid) 
         given = numbers(key, file, coordinate)
         if step := _step_onto(centres, coordinate, grid.spacing):
             return step
-        raise bad_input(
-            key,
-            file,
-            f"has {coordinate.name} from {given.flat[0]:.12g} to {given.flat[-1]:.12g}, but the "
-            f"grid's cell centres run evenly from {centres[0]:.12g} to {centres[-1]:.12g}; "
-            "match grid.origin and grid.spacing to it",
+        raise OffGrid(
+            Problem(
+                key,
+                file,
+                f"has {coordinate.name} from {given.flat[0]:.12g} to {given.flat[-1]:.12g}, but "
+                f"the grid's cell centres run evenly from {centres[0]:.12g} to {centres[-1]:.12g}; "
+                "match grid.origin and grid.spacing to it",
+            )
         )
     # Degrees cannot be matched to the cells, but they tell north from south.
     for coordinate in in_degrees:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from wardian.pipeline.inputs.rasters import Placement
+from wardian.pipeline.inputs.placement import Placement
+from wardian.pipeline.inputs.projections import parsed_crs, transformer
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.grid import Grid
 
@@ -20,7 +21,7 @@ class Axis:
         """`step` is the width of a lone cell."""
         self.size = len(centres)
         steps = np.diff(centres) if self.size > 1 else np.array([step])
-        self.slack = min(0.25, max(1e-9, precision / float(steps.min())))
+        self.slack = min(0.1, max(1e-9, 2 * precision / float(steps.min())))
         """The file's own precision, in cells."""
         self._wraps = wraps
         self.period: int | None = None
@@ -55,19 +56,17 @@ class Axis:
 class Registration:
     """A file or a grid that names no CRS is taken to have that of the other."""
 
-    def __init__(self, placement: Placement, grid: Grid) -> None:
-        self.grid, self.shape = grid, placement.shape
+    def __init__(self, key: str, placement: Placement, grid: Grid) -> None:
+        self.grid, self.shape, self._placement = grid, placement.shape, placement
         self.in_degrees = False
         self._transformer: Any = None
         if placement.crs is not None and placement.crs != grid.crs:
-            import pyproj
-
-            crs = pyproj.CRS(placement.crs)
+            crs = parsed_crs(key, placement.crs)
             self.in_degrees = crs.is_geographic
             if grid.crs is not None and not crs.equals(grid.crs, ignore_axis_order=True):
-                self._transformer = pyproj.Transformer.from_crs(grid.crs, crs, always_xy=True)
-        self.x = Axis(placement.x, grid.spacing, placement.precision, self.in_degrees)
-        self.y = Axis(placement.y, grid.spacing, placement.precision, False)
+                self._transformer = transformer(key, grid.crs, placement.crs)
+        self.x = Axis(placement.x, placement.dx, placement.precision, self.in_degrees)
+        self.y = Axis(placement.y, placement.dy, placement.precision, False)
 
     @property
     def is_parallel(self) -> bool:
@@ -88,15 +87,13 @@ class Registration:
         east, north = self._transformer.transform(east, north)
         return np.where(np.isinf(east), np.nan, east), np.where(np.isinf(north), np.nan, north)
 
-    def matches(self, loosely: bool) -> bool:
+    def matches(self) -> bool:
         """Whether the cells are the grid's own."""
         if self.shape != self.grid.shape:
             return False
         x, y = self.grid.x, self.grid.z[:, None]
         if not self.is_parallel:
             x, y = self.on_file(self.grid.x, self.grid.z)
-        rows, columns = np.indices(self.shape, sparse=True)
-        return all(
-            np.all(np.abs(axis.among_centres(given) - own) <= axis.slack + loosely * _MATCHING)
-            for axis, given, own in ((self.x, x, columns), (self.y, y, rows))
-        )
+        own = self._placement
+        slack = 2 * own.precision + _MATCHING * min(own.dx, own.dy)
+        return bool(np.all(abs(x - own.x) <= slack) and np.all(abs(y - own.y[:, None]) <= slack))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardian.pipeline.inputs.field_values import classified, finished
-from wardian.pipeline.inputs.rasters import Placement
+from wardian.pipeline.inputs.placement import Placement
 from wardian.pipeline.inputs.registration import Registration
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import bad_input
@@ -22,14 +22,14 @@ class Regridder:
     ) -> None:
         self._key, self._source, self._shape, self._factor = key, source, grid.shape, factor
         self._blend: _Blend | None = None
-        place = Registration(placement, grid)
+        place = Registration(key, placement, grid)
         if place.in_degrees and grid.crs is None:
             remedy = "is in degrees, and the grid has no CRS; give grid.crs or grid.like"
-            raise bad_input(key, source.file, f"{remedy}, and add `regrid`" if not source.regrid else remedy)
-        if place.matches(loosely=source.regrid is None):
+            raise bad_input(key, source.file, remedy + ("" if source.regrid else ", and `regrid`"))
+        if place.matches():
             return
         if source.regrid is None:
-            remedy = "add `regrid`: nearest, linear, mean or sum"
+            remedy = "match the grid to it, or add `regrid`: nearest, linear, mean or sum"
             raise bad_input(key, source.file, f"{_extents(place)}; {remedy}")
         self._blend = _Blend(key, source, place)
 

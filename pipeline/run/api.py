@@ -14,6 +14,7 @@ from wardian import RunFailed
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
 from wardian.pipeline.dataset.room import check_memory
+from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
@@ -25,6 +26,7 @@ from wardian.solvers.values.errors import bad_input
 _COMPOSING = threading.RLock()
 
 
+@giving_arrays()
 def run_to_dataset(
     scenario: str | os.PathLike[str] | Mapping[str, Any],
     overrides: Sequence[str],
@@ -94,7 +96,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {
+            str(key): name_for(item)
+            if key == "file" and isinstance(item, xr.DataArray)
+            else _plain(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, xr.DataArray):
+        return {"file": name_for(value)} if value.ndim > 1 else value.values.tolist()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, os.PathLike):

@@ -1,5 +1,6 @@
 """Turns a process's config into checked arrays, gathering every problem on the way."""
 
+import functools
 import math
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -27,6 +28,7 @@ from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
+from wardian.solvers.values.units import Dimension, factor
 from wardian.solvers.values.varying import Static, Uniform, Varying, VaryingSpec, is_series
 
 _ROUNDING = 1e-14
@@ -110,11 +112,23 @@ class Inputs:
             self.problem("", NO_VALUE, f"{remedy} ({free / 1e9:.3g} GB); make the model smaller")
             self.check()
 
-    def field(self, key: str, spec: FieldSpec, low: float = 0, high: float = math.inf) -> Floats:
-        """A new array on the grid, finite and within the bounds."""
+    def field(
+        self,
+        key: str,
+        spec: FieldSpec,
+        low: float = 0,
+        high: float = math.inf,
+        dimension: Dimension | None = None,
+    ) -> Floats:
+        """A new array on the grid, finite and within the bounds.
+
+        With a clock and a `dimension`, a file's units are converted.
+        """
         grid = self.grid
         with self._noting(), np.errstate(over="ignore", invalid="ignore"):
-            values = self._without_rounding(key, self._evaluate(key, spec, grid), low, high)
+            values = self._without_rounding(
+                key, self._evaluate(key, spec, grid, dimension), low, high
+            )
             if (index := _first_outside(values, low, high)) is None:
                 return values
             z, x = divmod(index, grid.nx)
@@ -149,7 +163,7 @@ class Inputs:
         """A number, a series, a field or a field in time, finite and within the bounds."""
         if isinstance(spec, int | float) or is_series(spec):
             return Uniform(self.series(key, spec, low, high), self.grid.shape)
-        return Static(self.field(key, spec, low, high))
+        return Static(self.field(key, spec, low, high, dimension))
 
     def varying_wind(self, key: str, x: VaryingSpec, z: VaryingSpec) -> tuple[Varying, Varying]:
         """The speeds along the grid's axes, from the keys `x` and `z` under `key`."""
@@ -201,9 +215,14 @@ class Inputs:
         except InputError as error:
             self._problems.extend(error.problems)
 
-    def _evaluate(self, key: str, spec: FieldSpec, grid: Grid) -> Floats:
+    def _evaluate(
+        self, key: str, spec: FieldSpec, grid: Grid, dimension: Dimension | None
+    ) -> Floats:
         if isinstance(spec, FieldFile):
-            return self.reader(key, spec.file).field(self.full_key(key), spec, grid)
+            convert = None
+            if dimension is not None and self.clock is not None:
+                convert = functools.partial(factor, dimension=dimension, clock=self.clock)
+            return self.reader(key, spec.file).field(self.full_key(key), spec, grid, convert)
         if isinstance(spec, TerrainField):
             values = np.zeros(grid.shape)
             for ground in GROUND:

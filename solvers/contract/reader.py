@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
+
+Conversion: TypeAlias = Callable[[str], float]
+"""The factor from the units that it is given to the solver's own, or else `ValueError`."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,9 @@ class Column:
 class Reader(Protocol):
     """Reads the file that config names under `key`, or raises `InputError`."""
 
-    def field(self, key: str, source: FieldFile, grid: Grid) -> Floats:
+    def field(
+        self, key: str, source: FieldFile, grid: Grid, convert: Conversion | None = None
+    ) -> Floats:
         """An array of the grid's shape, which the caller may keep and change."""
 
     def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:

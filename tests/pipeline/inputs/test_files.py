@@ -139,11 +139,13 @@ def test_a_further_dimension_is_selected_by_its_label(dimension, labels, label):
     "change, message",
     [
         (lambda a: a.where(a != 5), r"missing value at index \(1, 1\)"),
-        (lambda a: a.assign_coords(x=[0, 1, 2]), "has x from 0 to 2"),
-        (lambda a: a.rename(x="lon"), "name two of them x and z"),
+        (lambda a: a.assign_coords(x=[0, 1, 2]), r"from \(-0.5, 0\) to \(2.5, 2\).*`regrid`"),
+        (lambda a: a.rename(x="column"), "name two of them x and z"),
+        (lambda a: a.rename(x="lon"), "is in degrees.*`regrid`"),
         (lambda a: a.rename("cc"), "did you mean 'cc'"),
         (lambda a: a.expand_dims(depth=2), "must pick one depth"),
-        (lambda a: a[:1], r"shape \(1, 3\)"),
+        (lambda a: a[:1], "3 by 1 cells.*`regrid`"),
+        (lambda a: a[:1].drop_vars("x"), r"shape \(1, 3\)"),
     ],
 )
 def test_a_netcdf_field_that_does_not_fit_is_refused(change, message):
