@@ -35,7 +35,9 @@ def read_times(
         raise bad_input(key, file, f"{row_name(error.index, lines)} {holds}; {error}") from None
 
 
-def netcdf_times(key: str, file: str, times: "xr.DataArray", date_format: str | None = None) -> Array:
+def netcdf_times(
+    key: str, file: str, times: "xr.DataArray", date_format: str | None = None
+) -> Array:
     """A coordinate, decoded or as it is stored, as something that `ticks_since_start` takes."""
     import cftime
 
@@ -68,7 +70,9 @@ def netcdf_times(key: str, file: str, times: "xr.DataArray", date_format: str | 
 def ticks_since_start(key: str, times: Array, clock: Clock | None) -> Floats:
     """Of datetime64 or cftime dates, of timedelta64, or of numbers of the clock's unit."""
     if clock is None:
-        remedy = "has times, which need a clock; add one such as clock: {start: 2012-01-01, tick: 1 h}"
+        remedy = (
+            "has times, which need a clock; add one such as clock: {start: 2012-01-01, tick: 1 h}"
+        )
         raise bad_input(key, NO_VALUE, remedy)
     if times.dtype.kind == "O":
         times = np.array([_same_date(date) for date in times], "M8[us]")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.dataset.contents import Contents, Coordinate
+from wardian.pipeline.dataset.time_axis import time_attributes, times_at
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.registry import solver_of
@@ -36,6 +37,7 @@ def contents_of(simulation: Simulation, audit: Audit) -> Contents:
     # The audit judges its own numbers, by `conservation.on_violation`.
     own = {n: replace(v, may_be_nan=True) for n, v in _own_variables(simulation, audit)}
     variables = _chosen(variables, settings.output.variables, own) | own
+    variables = _with_time(variables, simulation)
 
     dimensions = {name for variable in variables.values() for name in variable.dimensions}
     coordinates = {n: _cell_centres(settings.grid, n) for n in _CF_AXES if n in dimensions} | {
@@ -61,6 +63,25 @@ def owners_of(simulation: Simulation) -> dict[str, str]:
         for block, process in simulation.processes.items()
         for name in _variables_of(block, process)
     }
+
+
+def _with_time(variables: dict[str, Variable], simulation: Simulation) -> dict[str, Variable]:
+    """With the coordinate `time`, which CF has every variable along `tick` name."""
+    if (clock := simulation.scenario.settings.clock) is None:
+        return variables
+    timed = dict(variables)
+    for name, variable in variables.items():
+        if "tick" in variable.dimensions and name != "tick":
+            named = f"time {variable.attributes.get('coordinates', '')}".strip()
+            timed[name] = replace(
+                variable, attributes={**variable.attributes, "coordinates": named}
+            )
+    attributes = time_attributes(clock)
+    units, long_name = attributes.pop("units"), attributes.pop("long_name")
+    timed["time"] = Variable(
+        ("tick",), units, long_name, lambda: times_at(simulation.tick, clock), attributes
+    )
+    return timed
 
 
 def _dimension_of(block: str, name: str) -> str:

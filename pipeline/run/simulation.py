@@ -23,6 +23,8 @@ class Simulation:
         self, scenario: Scenario, reader: FileReader | None = None, threads: int | None = None
     ) -> None:
         """`threads` holds where the scenario leaves the choice open."""
+        if scenario.settings.clock is not None:
+            scenario.settings.clock.check_reach(scenario.settings.ticks)
         self.scenario = scenario
         self.reader = reader or FileReader()
         self.tick = 0

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
+from wardian.pipeline.scenario.timing import giving_way
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input, suggest
 
 REMOVE = object()
@@ -15,6 +16,8 @@ def merged(old: Any, new: Any, outline: Outline = SCENARIO) -> Any:
     """Mappings merge key by key, except a field or series, which replaces the old one."""
     if outline.whole or not (isinstance(old, dict) and isinstance(new, dict)):
         return new
+    if outline is SCENARIO:
+        old = giving_way(old, new)
     return old | {key: merged(old.get(key), new[key], outline.child(key)) for key in new}
 
 
@@ -46,6 +49,8 @@ def without(tree: Any, path: Sequence[str]) -> Any:
 
 def overridden(tree: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     """Set a dotted key, spelt in the tree or not. `REMOVE` drops a row or restores a default."""
+    if value is not REMOVE:
+        tree = giving_way(tree, nested(key.split("."), value))
     result: dict[str, Any] = _overridden(tree, key.split("."), value, SCENARIO, key)
     return result
 

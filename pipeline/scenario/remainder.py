@@ -13,6 +13,8 @@ from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.settings import Settings
+from wardian.pipeline.scenario.timing import clock_of, on_the_clock, with_end_as_ticks
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import Problem
 from wardian.solvers.values.schema import Config
 
@@ -35,6 +37,8 @@ class Remainder:
         path = problem.key.split(".")
         if path[0] in ("output", "conservation"):
             return not any(map(solver_of, self.doubtful))
+        if "clock" in self.doubtful:
+            return False
         if path[0] not in self.doubtful:
             return True
         # A series depends on no other key, and a field on none but the grid.
@@ -57,18 +61,22 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
     # An unknown key may be the grid or any block, misspelt.
     if any(key not in SCENARIO.fields and not solver_of(key) for key in doubtful):
         doubtful |= {"processes", *({"grid"} - set(tree))}
-    if doubtful & {"grid", "processes"}:
+    if doubtful & {"grid", "processes", "clock"}:
         doubtful |= {*solvers}
 
     stand_ins = {"ticks": 0, "grid": _ONE_CELL}
-    own = {key: value for key, value in tree.items() if key in SCENARIO.fields}
-    own |= {key: value for key, value in stand_ins.items() if key in doubtful}
-    settings = _pruned(Settings, own | {"processes": list(solvers)})
-    blocks = {
-        name: config
-        for name, solver in solvers.items()
-        if (config := _pruned(process_class(solver).config_model, tree.get(name) or {}))
+    own = {
+        key: value for key, value in with_end_as_ticks(tree, []).items() if key in SCENARIO.fields
     }
+    own |= {key: value for key, value in stand_ins.items() if key in doubtful}
+    clock = clock_of(tree)
+    settings = _pruned(Settings, own | {"processes": list(solvers), "clock": clock}, clock)
+    blocks = {}
+    for name, solver in solvers.items():
+        model = process_class(solver).config_model
+        block, _ = on_the_clock(name, tree.get(name) or {}, model, clock)
+        if config := _pruned(model, block, clock):
+            blocks[name] = config
     if settings is None or not blocks:
         return None
     return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)))
@@ -79,11 +87,11 @@ def _is_unresolved(value: Any) -> bool:
     return value is UNRESOLVED or any(map(_is_unresolved, items))
 
 
-def _pruned(model: type[_Model], tree: Any) -> _Model | None:
+def _pruned(model: type[_Model], tree: Any, clock: Clock | None) -> _Model | None:
     """Without each bad value, and without each row that cannot do without it."""
     for _ in range(_MOST_REMOVALS):
         try:
-            return model.model_validate(tree, context={"locate": existing_file})
+            return model.model_validate(tree, context={"locate": existing_file, "clock": clock})
         except ValidationError as error:
             path = _removable(tree, error.errors()[0]["loc"], Outline.of(model))
             if not path:

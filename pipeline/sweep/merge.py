@@ -20,8 +20,10 @@ from wardian.pipeline.dataset.netcdf import (
 )
 from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.dataset.stored import opened
+from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
+from wardian.pipeline.sweep.times import share_an_axis, write_times
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.values.errors import WardianWarning
 
@@ -41,6 +43,12 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             f"{SWEEP_NAME} leaves out {', '.join(dropped)}, whose {reason} differ between jobs"
         )
         warnings.warn(message, WardianWarning, stacklevel=2)
+    clocks = [survey.clocks.get(manifest.result(job)) for job in jobs]
+    if any(clocks) and not share_an_axis(clocks):
+        message = f"{SWEEP_NAME} leaves out time, since only some jobs have clock.start"
+        warnings.warn(message, WardianWarning, stacklevel=2)
+        for column in columns.values():
+            column.attributes.pop("coordinates", None)
 
     path = manifest.folder / SWEEP_NAME
     with claimed(draft_of(path)), netCDF4.Dataset(draft_of(path).absolute(), "w") as file:
@@ -48,12 +56,15 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             *survey.columns,
             *survey.labels,
             *survey.sizes,
+            *(TIME_COORDINATES if any(clocks) else ()),
             "job",
             *(f.name for f in fields(Ending)),
         }
         dimensions, places = _write_choices(file, jobs, taken)
         _write_endings(file, dimensions, places, survey)
         positions = _write_labels(file, survey, columns)
+        if share_an_axis(clocks):
+            write_times(file, dimensions, places, clocks, len({*survey.clocks.values()}) == 1)
         for name, column in columns.items():
             _create(file, name, dimensions, column, len(jobs))
         for job, place, ending in zip(jobs, places, survey.endings, strict=True):

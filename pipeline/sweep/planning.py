@@ -76,6 +76,8 @@ def _choices(
 def _undoes(composer: Composer, later: Override, swept: Override) -> bool:
     """If so, the jobs would be labelled with values that they do not have."""
     path, above = key_of(swept).split("."), key_of(later).lstrip("~").split(".")
+    if {key_of(later), key_of(swept)} == {"ticks", "clock.end"}:
+        return later.value() is not None
     # Groups are chosen before any value is set.
     if path[: len(above)] != above or composer.chooses_group(later) > composer.chooses_group(swept):
         return False

@@ -106,8 +106,10 @@ def resumed_sweep(folder: Path, ticks: int | None, listener: Listener) -> Sweep:
     """What is missing, unfinished or damaged, on as many of this machine's cores as before."""
     manifest = Manifest(folder.absolute())
     jobs, workers, leader = manifest.jobs(), manifest.workers(), Leader(manifest.launch_flag)
-    if ticks is not None and "ticks" in jobs[0].choices:
-        raise bad_input("ticks", ticks, "is swept here; resume the jobs' folders one by one")
+    for key in "ticks", "clock.end", "clock.tick":
+        if ticks is not None and key in jobs[0].choices:
+            fault = "is swept here" if key == "ticks" else f"would undo the sweep of {key}"
+            raise bad_input("ticks", ticks, f"{fault}; resume the jobs' folders one by one")
     task = Task(manifest, listener, workers != 1 and len(jobs) > 1, leader)
 
     def finish_all() -> None:

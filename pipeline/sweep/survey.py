@@ -1,6 +1,6 @@
 """A first pass over a sweep's results: how each job ended, and what all of them hold together."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,12 @@ import numpy as np
 
 from wardian.pipeline.dataset.folder import checkpoint_of
 from wardian.pipeline.dataset.netcdf import read_array
-from wardian.pipeline.dataset.stored import UnusableFile, opened
+from wardian.pipeline.dataset.stored import UnusableFile, config_tree, opened
+from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
+from wardian.pipeline.scenario.timing import clock_of
 from wardian.pipeline.sweep.damage import read_through
 from wardian.pipeline.sweep.manifest import Job, Manifest
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import InputError
 
 GRID = ("z", "x")
@@ -51,6 +54,8 @@ class Survey:
     sizes: dict[str, int] = field(default_factory=dict)
     """The largest size of each other dimension."""
     left_out: set[str] = field(default_factory=set)
+    clocks: dict[Path, Clock | None] = field(default_factory=dict)
+    """By result."""
     titles: dict[str, None] = field(default_factory=dict)
     blocks: dict[str, None] = field(default_factory=dict)
 
@@ -70,7 +75,9 @@ class Survey:
             with opened(path) as result:
                 read_through(result, path)
                 ending = _ending_of(result)
-                self._add_contents(result)
+                timed = "time" in result.variables
+                self.clocks[path] = clock_of(config_tree(result.config, path)) if timed else None
+                self._add_contents(result, TIME_COORDINATES if self.clocks[path] else ())
         except UnusableFile as error:
             remedy = "`wardian resume` runs it again" if manifest.exists else "run it again"
             return Ending("failed", f"{path.name} {error.fault}; {remedy}")
@@ -81,10 +88,12 @@ class Survey:
     def kept(self) -> Mapping[str, Column]:
         return {n: c for n, c in self.columns.items() if not self.left_out & {n, *c.dimensions}}
 
-    def _add_contents(self, result: netCDF4.Dataset) -> None:
+    def _add_contents(self, result: netCDF4.Dataset, apart: Container[str]) -> None:
         self.titles[str(result.title)] = None
         self.blocks |= dict.fromkeys(str(result.processes).split())
         for name, variable in result.variables.items():
+            if name in apart:
+                continue
             is_text = variable.dtype.kind == "S"
             dimensions = variable.dimensions[: variable.ndim - is_text]
             if dimensions == (name,):

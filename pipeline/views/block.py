@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from wardian.pipeline.dataset.stored import config_tree, opened
+from wardian.pipeline.views.times import CLOCK_TIME
 
 MOST_ROWS = 40
 
@@ -58,6 +59,8 @@ def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
             decode_timedelta=False,
             cache=False,
         )
+        if "time" in dataset.coords and "time" not in dataset.dims:
+            dataset = dataset.rename(time=CLOCK_TIME)
         config = config_tree(dataset.attrs.get("config", "{}"), path)
         names = str(dataset.processes).split()
         yield dataset, [_block(dataset, name, names, config.get(name, {})) for name in names]

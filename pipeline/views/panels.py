@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, readable
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.values.errors import visible
 
@@ -91,7 +92,7 @@ class Lines:
 
     def __call__(self, axes: Any) -> None:
         every = slice(None, None, 1 + self.variable.sizes["tick"] // _MOST_POINTS)
-        along = (self.variable.tick if self.along is None else self.along)[every]
+        along = self._axis()[every]
         variable, title = self.variable[every], self.title
         if variable.ndim == 2 and variable.shape[1] > MOST_LINES:
             sample = variable[:: 1 + len(variable) // 20].values
@@ -122,9 +123,20 @@ class Lines:
                 size="x-small",
                 color="0.35",
             )
-        axes.locator_params(axis="x", nbins=6)
-        axes.ticklabel_format(axis="x", scilimits=(-3, 6))
+        if along.dtype.kind == "M":
+            label_with_dates(axes)
+        else:
+            axes.locator_params(axis="x", nbins=6)
+            axes.ticklabel_format(axis="x", scilimits=(-3, 6))
         axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
+
+    def _axis(self) -> xr.DataArray:
+        if self.along is not None:
+            return self.along
+        # Marks are placed by tick.
+        if CLOCK_TIME in self.variable.coords and not self.marks:
+            return readable(self.variable[CLOCK_TIME])
+        return self.variable["tick"]
 
 
 def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> dict[float, str]:

@@ -17,6 +17,7 @@ from wardian.pipeline.views import sweep
 from wardian.pipeline.views.block import Block, loaded
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel, as_text
 from wardian.pipeline.views.registry import view_of
+from wardian.pipeline.views.times import moment
 from wardian.solvers.values.errors import bad_input, visible
 
 FORMATS = (".png", ".svg", ".pdf", ".gif")
@@ -119,7 +120,7 @@ def _animate(maps: Sequence[FieldMap], dataset: xr.Dataset, output: Path) -> Non
         for index in frames:
             for field, image in zip(maps, images, strict=True):
                 image.set_data(field.frame(index))
-            figure.suptitle(as_text(f"{dataset.attrs['title']}: tick {dataset.tick.values[index]}"))
+            figure.suptitle(as_text(f"{dataset.attrs['title']}: {moment(dataset, index)}"))
             writer.grab_frame()
             # The layout stands once it is found, which is faster and keeps the frames still.
             figure.set_layout_engine("none")

@@ -9,6 +9,7 @@ import xarray as xr
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.views.block import Block, Table, loaded
 from wardian.pipeline.views.registry import view_of
+from wardian.pipeline.views.times import moment
 from wardian.solvers.values.errors import visible
 
 _JOB_COLUMNS = "status", "last_tick", "conservation_status", "conservation_max_error", "failure"
@@ -27,7 +28,7 @@ def report(path: Path) -> Report:
 
 def _headline(dataset: xr.Dataset) -> str:
     is_sweep = "sweep_dimensions" in dataset.attrs
-    reached = "" if is_sweep or not dataset.tick.size else f" at tick {dataset.tick.values[-1]}"
+    reached = "" if is_sweep or not dataset.tick.size else f" at {moment(dataset, -1)}"
     audit = dataset.attrs.get("conservation_status", "not finished")
     headline = f"{dataset.attrs['title']}: {dataset.attrs['status']}{reached}; audit {audit}"
     failure = dataset.attrs.get("failure")

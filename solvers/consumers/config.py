@@ -8,10 +8,11 @@ from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
+from wardian.solvers.values.units import DIFFUSIVITY, RATE, in_units
 
 
 class Uptake(Config):
-    max_growth: Annotated[NonNegative, Field(le=LARGEST_FLOAT32)]
+    max_growth: Annotated[NonNegative, Field(le=LARGEST_FLOAT32), in_units(RATE)]
     """μ, the growth per unit time when the resource abounds."""
     half_saturation: NonNegative
     """K, the concentration at which growth is half that."""
@@ -26,11 +27,11 @@ class Consumer(Config):
     """Gets the rest, and is of lower potential than all it eats; null for the flow `respired`."""
     efficiency: Share = DEFAULT_EFFICIENCY
     """The share of the potential not excreted that is work. The rest is heat."""
-    mortality: NonNegative = 0.0
+    mortality: Annotated[NonNegative, in_units(RATE)] = 0.0
     """Per unit time."""
     remains: Name | None = None
     """A resource of potential 0 that gets the dead; null for the flow `died`."""
-    motility: NonNegative = 0.0
+    motility: Annotated[NonNegative, in_units(DIFFUSIVITY)] = 0.0
     """Diffusion through the pool's medium."""
     initial: FieldSpec = 0.01
     """The biomass at tick 0."""

@@ -22,7 +22,9 @@ class TickLength:
     ) -> None:
         self._block, self._inputs, self._pool = consumers.name, consumers.inputs, pool
         self._foods, self._uptakes = foods, uptakes
-        self._remedy = f"shorten {pool.name}.tick_duration"
+        self._remedy = "shorten " + (
+            "clock.tick" if pool.inputs.clock else f"{pool.name}.tick_duration"
+        )
         self._eaten_bare, self._judged = uptakes["eaten_bare"], [0.0] * len(uptakes)
         for food in foods:
             pool.splitting.eaters[food].add(self._block)

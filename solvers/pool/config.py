@@ -1,13 +1,22 @@
 """The settings of a pool block."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidationInfo, model_validator
+from pydantic_core import InitErrorDetails
 
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.units import (
+    DIFFUSIVITY,
+    RATE,
+    clock_in,
+    converted,
+    in_units,
+    is_quantity,
+)
 from wardian.solvers.values.varying import VaryingSpec
 
 DEFAULT_EFFICIENCY = 0.4
@@ -18,7 +27,7 @@ class Resource(Config):
     """The energy in a unit of its mass."""
     initial: FieldSpec = 0.0
     """The concentration at tick 0."""
-    diffusion: NonNegative = 0.1
+    diffusion: Annotated[NonNegative, in_units(DIFFUSIVITY)] = 0.1
     """D, in length² per unit time."""
 
 
@@ -40,8 +49,29 @@ class Sink(Source):
     proportional: bool = False
     """Ask for the share 1 − exp(−rate × mask × tick_duration), instead of a fixed amount."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_first_order_rate(cls, row: Any, info: ValidationInfo) -> Any:
+        if not (isinstance(row, dict) and "rate" in row):
+            return row
+        rate = row["rate"]
+        try:
+            if row.get("proportional") is True:
+                return row | {"rate": converted(rate, RATE, clock_in(info))}
+            if is_quantity(rate):
+                raise ValueError("give a number, or set `proportional` for a first-order rate")
+        except ValueError as error:
+            # Raised so, the fault is reported under `rate`, and not under the whole row.
+            fault = InitErrorDetails(
+                type="value_error", loc=("rate",), input=rate, ctx={"error": error}
+            )
+            raise ValidationError.from_exception_data(cls.__name__, [fault]) from None
+        return row
+
 
 class Conversion(Rated):
+    rate: Annotated[SeriesSpec, in_units(RATE)]
+    """Per unit time."""
     origin: Name = Field(alias="from")
     """The resource that loses the share 1 − exp(−rate × mask × tick_duration)."""
     to: Name

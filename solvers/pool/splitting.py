@@ -52,11 +52,12 @@ class Splitting:
         error = _error(doses[:, cell].tolist(), bool(fed[cell])) if together[cell] else 0.0
         if error > NOTABLE:
             fastest = flows.keys[losses[int(doses[:, cell].argmax())]]
+            key = "clock.tick" if self._inputs.clock else "it"
             self._inputs.warn(
                 "tick_duration",
                 f"{self._duration:g} is long for {fastest}.rate, which takes turns with the other "
                 f"flows of {self._resources[resource]}; that can put them or its level off by "
-                f"{error:.0%}. Shorten it to {self._duration * NOTABLE / together[cell]:.2g} or "
+                f"{error:.0%}. Shorten {key} to {self._duration * NOTABLE / together[cell]:.2g} or "
                 "less, with more ticks",
             )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import takewhile
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -20,18 +21,19 @@ from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config, Name
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.units import RATE, in_units
 from wardian.solvers.values.varying import Static, VaryingSpec
 
 
 class TransferConfig(Config):
-    """Each tick, the share 1 − exp(−rate × mask) moves from one stock to another."""
+    """Each tick, the share 1 − exp(−rate × mask × T) moves from one stock to another."""
 
     origin: Name = Field(alias="from")
     """A stock of potential 0, as `<block>.<stock>` such as `pool.water`, or a surface block."""
     to: Name
     """Likewise."""
-    rate: SeriesSpec
-    """Per tick."""
+    rate: Annotated[SeriesSpec, in_units(RATE)]
+    """Per unit time. T is the clock's tick, or without a clock 1."""
     mask: VaryingSpec = 1.0
     """Multiplies the rate in each cell."""
 
@@ -53,6 +55,7 @@ class Transfer(Process[TransferConfig]):
         inputs = self.inputs
         inputs.reserve(3 * 8 * inputs.grid.cells)
         self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32)
+        self._duration = 1.0 if inputs.clock is None else inputs.clock.tick_length
         ends = (
             self.context.partners.get(end.partition(".")[0]) for end in (config.origin, config.to)
         )
@@ -72,7 +75,7 @@ class Transfer(Process[TransferConfig]):
         for tick in range(first, first + count):
             if (rate := self._rate.at(tick)) != self._rate_of_shares or self._mask_changes:
                 self._rate_of_shares = rate
-                _fill_shares(self._shares, self._mask.at(tick).flatten(), rate)
+                _fill_shares(self._shares, self._mask.at(tick).flatten(), rate * self._duration)
             self._origin.take_share(self._shares, self._amounts)
             accumulate(self._moved, total(self._amounts))
             self._to.give(self._amounts)
@@ -105,7 +108,7 @@ class Transfer(Process[TransferConfig]):
         return {"moved": self._moved, **arrays}
 
     def _highest_dose(self) -> Floats:
-        return np.asarray(self._rate.values.max() * self._mask.at(1).ravel())
+        return np.asarray(self._rate.values.max() * self._duration * self._mask.at(1).ravel())
 
     def _warn_of_earlier_rivals(self) -> None:
         """Beside rivals of rate a, a rate b is due the share b/(a + b) of 1 − e^−(a + b)."""
@@ -125,13 +128,15 @@ class Transfer(Process[TransferConfig]):
         if a == 0:
             return
         got = (1 - first_order_share(a)) * (first_order_share(b) / b)
+        remedy = (
+            "shorten clock.tick" if self.inputs.clock else "lower the rates and take more ticks"
+        )
         shortfall = 1 - got * (a + b) / first_order_share(a + b)
         if shortfall > NOTABLE:
             self.inputs.warn(
                 "rate",
                 f"draws on {self.config.origin} after {', '.join(r.name for r in rivals)}, so the "
-                f"order of `processes` costs it up to {shortfall:.0%} of its share; "
-                "lower the rates and take more ticks",
+                f"order of `processes` costs it up to {shortfall:.0%} of its share; {remedy}",
             )
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator
 
+from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.schema import LARGEST_INTEGER, Config
 from wardian.solvers.values.units import SECONDS, is_quantity, seconds_in
 
@@ -117,6 +118,16 @@ class Clock(Config):
         if elapsed < timedelta(0):
             raise ValueError(f"is before clock.start, {self.start} UTC; give a later date")
         return self._whole_ticks(Fraction(elapsed // timedelta(microseconds=1), 10**6))
+
+    def check_reach(self, ticks: int) -> None:
+        """`InputError` if so many ticks pass the last date that can be written."""
+        if self.start_date is not None:
+            left = (datetime.max - self.start_date).total_seconds()
+            if ticks * self.tick_seconds > left:
+                remedy = (
+                    f"{ticks} ticks from here pass the year 9999; drop it for elapsed time"
+                )
+                raise bad_input("clock.start", self.start, remedy)
 
     def _seconds(self, duration: float | str) -> Fraction:
         if isinstance(duration, str):

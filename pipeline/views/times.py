@@ -1,0 +1,37 @@
+"""The clock's time in reports and plots."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+CLOCK_TIME = "clock_time"
+"""What views call the coordinate `time`, since a block may have a `time` of its own."""
+
+
+def readable(time: xr.DataArray) -> xr.DataArray:
+    """As dates, if it counts from one."""
+    units = str(time.attrs.get("units", "1"))
+    if not units.startswith("seconds since "):
+        return time.assign_attrs(units=units.replace("Julian_year", "year"))
+    start = np.datetime64(units.removeprefix("seconds since "), "us")
+    dates = start + np.round(time.values * 1e6).astype("timedelta64[us]")
+    return time.copy(data=dates).assign_attrs(units="1")
+
+
+def moment(data: xr.Dataset | xr.DataArray, index: int) -> str:
+    """A snapshot's tick, and its time if there is a clock."""
+    text = f"tick {data.tick.values[index]}"
+    if CLOCK_TIME not in data.coords:
+        return text
+    time = readable(data[CLOCK_TIME][index])
+    if time.dtype.kind == "M":
+        return f"{text} ({time.values.astype('datetime64[us]').item()} UTC)"
+    return f"{text} ({time.item():.9g} {time.units})"
+
+
+def label_with_dates(axes: Any) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
