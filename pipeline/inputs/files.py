@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.inputs.field_files import read_field
+from wardian.pipeline.inputs.series_files import read_series
 from wardian.pipeline.inputs.tables import read_table
 from wardian.pipeline.inputs.text import read_text
 from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
 from wardian.solvers.compiler.arrays import Array, Floats, digest
 from wardian.solvers.contract.reader import Column, Conversion
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 class FileReader:
@@ -35,9 +35,11 @@ class FileReader:
             self.contents[key] = {"values": read_field(key, source, grid, convert)}
         return self.contents[key]["values"].copy()
 
-    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
+    def series(
+        self, key: str, source: SeriesFile, clock: Clock | None = None
+    ) -> Mapping[str, Array]:
         if key not in self.contents:
-            self.contents[key] = _read_series(key, source)
+            self.contents[key] = read_series(key, source, clock)
         return self.contents[key]
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
@@ -81,9 +83,13 @@ class StoredReader(FileReader):
         self._require(key, {"values": "f"}, grid.shape)
         return super().field(key, source, grid).astype(np.float64, copy=False)
 
-    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
-        self._require(key, {"tick": "i", "value": "f"})
-        return super().series(key, source)
+    def series(
+        self, key: str, source: SeriesFile, clock: Clock | None = None
+    ) -> Mapping[str, Array]:
+        entries = {name: a for name, a in self.contents.get(key, {}).items() if name != "units"}
+        kinds = {"time": "f"} if source.time else {"tick": "i"}
+        StoredReader({key: entries})._require(key, kinds | {"value": "f"})
+        return super().series(key, source, clock)
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         kinds = {
@@ -111,15 +117,3 @@ class StoredReader(FileReader):
             raise bad_input(
                 key, NO_VALUE, "is missing or damaged in the file's `inputs`; use an intact copy"
             )
-
-
-def _read_series(key: str, source: SeriesFile) -> Mapping[str, Array]:
-    if Path(source.file).suffix.lower() not in _TABLE_SUFFIXES:
-        from wardian.pipeline.inputs.netcdf_inputs import read_netcdf_series
-
-        return read_netcdf_series(key, source)
-    if source.column.casefold() == "tick":
-        raise bad_input(f"{key}.column", source.column, "name the column that holds the values")
-    columns = Column("tick", "integer"), Column(source.column)
-    table = read_table(key, Path(source.file), columns, allow_others=True)
-    return {"tick": table["tick"], "value": table[source.column]}

@@ -1,6 +1,6 @@
-"""DataArrays that a script gives in place of files.
+"""DataArrays and pandas Series that a script gives in place of files.
 
-A scenario is plain data, so it holds a name for each, which is read like that of a NetCDF file.
+A scenario is plain data, so it holds a name for each, which is read like that of a file.
 """
 
 from __future__ import annotations
@@ -11,23 +11,41 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 _given: ContextVar[dict[str, xr.Dataset]] = ContextVar("given")
+_series: ContextVar[dict[str, pd.Series]] = ContextVar("series")
 _LIMITS = ("valid_min", "valid_max", "valid_range")
 
 
 @contextmanager
 def giving_arrays() -> Iterator[None]:
-    token = _given.set({})
+    token, series_token = _given.set({}), _series.set({})
     try:
         yield
     finally:
         _given.reset(token)
+        _series.reset(series_token)
 
 
 def given_dataset(name: str) -> xr.Dataset | None:
     return _given.get({}).get(name)
+
+
+def given_series(name: str) -> pd.Series | None:
+    return _series.get({}).get(name)
+
+
+def is_given(name: str) -> bool:
+    return name in _given.get({}) or name in _series.get({})
+
+
+def name_for_series(series: pd.Series) -> str:
+    given = _series.get()
+    name = f"<Series {len(given) + 1}>"
+    given[name] = series
+    return name
 
 
 def name_for(array: xr.DataArray) -> str:

@@ -6,6 +6,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from wardian.solvers.values.schema import LARGEST_INTEGER
 _SEPARATORS = ",;\t| "
 _LINES_ABOVE_HEADER = 50
 _MOST_PROBLEMS = 20
+_NO_DATA = {"na", "nan", "n/a", "#n/a", "<na>", "null"}
 _COMMENT = re.compile(r"^# .*", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -28,12 +30,23 @@ _Cell = tuple[int, str, str]  # line, column, text
 
 
 def read_table(
-    key: str, path: Path, columns: Sequence[Column], allow_others: bool = False
+    key: str,
+    path: Path,
+    columns: Sequence[Column],
+    allow_others: bool = False,
+    gaps: str | None = None,
+    index: str | None = None,
 ) -> dict[str, Array]:
-    """An array for each of `columns`, and `line`."""
+    """An array for each of `columns`, and `line`.
+
+    The column `gaps` may have blanks, which are NaN. The column `index` may be a first one that
+    has no header, as pandas writes it.
+    """
     sheet = _Sheet(key, path)
     rows = sheet.from_header([column.name for column in columns])
     header_line, header = next(rows)
+    if index and not header[0] and _plain(index) not in map(_plain, header):
+        header[0] = index
     places = sheet.places(header_line, header, columns, allow_others)
     unnamed = [place for place, name in enumerate(header) if not name]
     lines = []
@@ -60,6 +73,9 @@ def read_table(
     table: dict[str, Array] = {"line": np.array(lines, np.int64)}
     for column in columns:
         column_texts = texts.get(column.name, [""] * len(lines))
+        if column.name == gaps:
+            column_texts = ["" if text.lower() in _NO_DATA else text for text in column_texts]
+            column = replace(column, required=False)
         table[column.name] = sheet.column(column, lines, column_texts)
     sheet.check()
     return table
@@ -162,7 +178,9 @@ class _Sheet:
                 self.problem(f"{where} has the unknown header '{title}'; {remedy}")
         for column in columns:
             if column.required and column.name not in places:
-                self.problem(f"line {line} has no column '{column.name}', only {', '.join(header)}")
+                fault = f"line {line} has no column '{column.name}', only {', '.join(header)}"
+                dated = "; if it has dates or times, name their column with `time`"
+                self.problem(fault + dated * (column.name == "tick" and allow_others))
         self.check()
         return places
 

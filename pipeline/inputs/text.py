@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from wardian.pipeline.inputs.given_arrays import given_dataset
+from wardian.pipeline.inputs.given_arrays import is_given
 from wardian.solvers.values.errors import bad_input
 
 
@@ -50,7 +50,7 @@ def existing_file(name: str) -> str:
 
     A plain string comes from a stored result, which brings the file's contents with it.
     """
-    if not isinstance(name, Text) or given_dataset(name) is not None:
+    if not isinstance(name, Text) or is_given(name):
         return name
     path = name.folder / name
     try:

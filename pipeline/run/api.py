@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from pydantic import BaseModel
 
@@ -15,7 +16,7 @@ from wardian import RunFailed
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
 from wardian.pipeline.dataset.room import check_memory
-from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for
+from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for, name_for_series
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
@@ -96,6 +97,11 @@ def _plain(value: Any) -> Any:
     """Python's and NumPy's containers as the plain data that YAML would give."""
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
+    if isinstance(value, pd.Series):
+        value = {"file": value}
+    if isinstance(value, Mapping) and isinstance(series := value.get("file"), pd.Series):
+        time = None if series.index.name == "tick" else "index"
+        value = {"column": "values", "time": time, **value, "file": name_for_series(series)}
     if isinstance(value, Mapping):
         return {
             str(key): name_for(item)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, unmasked
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.reader import Column, Reader
+from wardian.solvers.contract.series_inputs import series_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import (
     NO_VALUE,
@@ -28,6 +29,7 @@ from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
+from wardian.solvers.values.timeline import moment
 from wardian.solvers.values.units import Dimension, factor
 from wardian.solvers.values.varying import Static, Uniform, Varying, VaryingSpec, is_series
 
@@ -143,11 +145,12 @@ class Inputs:
         low: float = -math.inf,
         high: float = math.inf,
         settable: bool = True,
+        dimension: Dimension | None = None,
     ) -> Series:
         """A series that is finite and within the bounds. `set_series` reaches a `settable` one."""
         series = Series(np.zeros(1, np.int64), np.full(1, max(float(low), 0.0)))
         with self._noting():
-            series = self._steps(key, spec, low, high)
+            series = self._steps(key, spec, low, high, dimension)
         if settable:
             self._series[key] = series, low, high
         return series
@@ -162,7 +165,7 @@ class Inputs:
     ) -> Varying:
         """A number, a series, a field or a field in time, finite and within the bounds."""
         if isinstance(spec, int | float) or is_series(spec):
-            return Uniform(self.series(key, spec, low, high), self.grid.shape)
+            return Uniform(self.series(key, spec, low, high, dimension=dimension), self.grid.shape)
         return Static(self.field(key, spec, low, high, dimension))
 
     def varying_wind(self, key: str, x: VaryingSpec, z: VaryingSpec) -> tuple[Varying, Varying]:
@@ -244,11 +247,16 @@ class Inputs:
             raise bad_input(self.full_key(key), values.tolist(), wrong_shape(values.shape, grid))
         return values
 
-    def _steps(self, key: str, spec: SeriesSpec, low: float, high: float) -> Series:
+    def _steps(
+        self, key: str, spec: SeriesSpec, low: float, high: float, dimension: Dimension | None
+    ) -> Series:
         given: object = spec
         if isinstance(spec, SeriesFile):
-            table = self.reader(key, spec.file).series(self.full_key(key), spec)
-            series, given = Series(table["tick"], table["value"], spec.period), spec.file
+            table = self.reader(key, spec.file).series(self.full_key(key), spec, self.clock)
+            series = series_of(self.full_key(key), spec, table, dimension, self.clock)
+            given = spec.file
+            if series.timeline is not None:
+                return self._dated(key, spec, series, low, high)
         elif isinstance(spec, Steps):
             series = Series(np.array(spec.ticks, np.int64), np.array(spec.values), spec.period)
             given = spec.model_dump(mode="json", exclude_none=True)
@@ -262,6 +270,24 @@ class Inputs:
             raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
         if isinstance(spec, SeriesFile):
             self._extend(key, spec, series)
+        return series
+
+    def _dated(self, key: str, spec: SeriesFile, series: Series, low: float, high: float) -> Series:
+        timeline, clock, last = series.timeline, self.clock, self._context.last_tick
+        assert timeline is not None
+        assert clock is not None
+        if fault := timeline.fault_in_cover(last, clock):
+            raise bad_input(self.full_key(key), spec.file, fault)
+        series.values = self._without_rounding(key, series.values, low, high)
+        if (index := _first_outside(series.values, low, high)) is not None:
+            place = f" (at {moment(timeline.times[index], clock)})"
+            raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
+        if spec.beyond == "hold" and last and (timeline.start > last or timeline.end < 0):
+            self.warn(
+                key,
+                f"the file covers {timeline.range(clock)}, all outside the run, so one value is "
+                "held throughout; check `clock.start`, `clock.unit` and `date_format`",
+            )
         return series
 
     def _extend(self, key: str, spec: SeriesFile, series: Series) -> None:

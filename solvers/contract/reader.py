@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
@@ -30,8 +31,10 @@ class Reader(Protocol):
     ) -> Floats:
         """An array of the grid's shape, which the caller may keep and change."""
 
-    def series(self, key: str, source: SeriesFile) -> Mapping[str, Array]:
-        """The arrays `tick` and `value`."""
+    def series(
+        self, key: str, source: SeriesFile, clock: Clock | None = None
+    ) -> Mapping[str, Array]:
+        """`tick`, or `time` in ticks since the start; `value`, NaN if blank; perhaps `units`."""
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         """An array for each column, and `line`: where in the file each row stands."""

@@ -1,10 +1,11 @@
 """Values that change with the tick."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import Discriminator
+from pydantic import BeforeValidator, Discriminator, model_validator
 
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.values.schema import (
@@ -17,6 +18,9 @@ from wardian.solvers.values.schema import (
     form,
     keys_of,
 )
+from wardian.solvers.values.timeline import FOR_EVER, Dated, Timeline
+
+_TICKS_AHEAD = 256
 
 
 class _Repeating(Config):
@@ -31,13 +35,35 @@ class Steps(_Repeating):
     """One value for each of `ticks`."""
 
 
-class SeriesFile(_Repeating):
+def _filler(value: object) -> object:
+    if value is None or value == "interpolate":
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
+        raise ValueError("give a finite number, or interpolate")
+    return value
+
+
+class SeriesFile(Dated, _Repeating):
     file: FileName
-    """A CSV or NetCDF file with `tick`."""
+    """A CSV or NetCDF file with `tick`, or with what `time` names."""
     column: str
     """The column or variable that holds the values."""
     beyond: Literal["hold", "repeat"] | None = None
-    """After the file's end, keep its last value or start again. Unset, it holds with a warning."""
+    """Outside the file, keep the nearest value or start again. Dated series need it for that."""
+    missing: Annotated[Number | Literal["interpolate"] | None, BeforeValidator(_filler)] = None
+    """What a blank stands for: a number, which is not scaled or converted, or `interpolate`."""
+    scale: Number = 1.0
+    """Multiplies the values."""
+    units: str | None = None
+    """The units of the values after `scale`, in place of the file's own."""
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if self.time is None and (self.date_format or self.interpolate != "step"):
+            raise ValueError("`date_format` and `interpolate` need `time`; name that column")
+        if self.time is not None and self.period is not None:
+            raise ValueError("`period` counts ticks; with `time`, use `beyond: repeat`")
+        return self
 
 
 def _form_of(value: object) -> str:
@@ -58,16 +84,21 @@ SeriesSpec: TypeAlias = Annotated[
 
 @dataclass
 class Series:
-    """A step function of the tick."""
+    """A step function of the tick or, with a `timeline`, each tick's mean of dated values."""
 
     ticks: Ints
     values: Floats
     period: int | None = None
+    timeline: Timeline | None = None
+    _ahead: tuple[int, Floats] = field(default=(0, np.zeros(0)), init=False, repr=False)
+    """A first tick and the means from it on, for those who ask tick by tick."""
 
     def over(self, first: int, count: int) -> Floats:
         """The values at `count` ticks from `first` on."""
         if len(self.values) == 1:
             return np.full(count, self.values[0])
+        if self.timeline is not None:
+            return self._means(self.timeline, first, count)
         start = self.ticks[0]
         ticks = np.maximum(np.arange(first, first + count), start)
         if self.period is not None:
@@ -84,6 +115,20 @@ class Series:
     def at(self, tick: int) -> float:
         return float(self.values[0] if len(self.values) == 1 else self.over(tick, 1)[0])
 
+    def steady_for(self, tick: int) -> int:
+        """How many ticks, from this one on, are sure to keep its value."""
+        if len(self.values) == 1:
+            return FOR_EVER
+        if self.timeline is not None:
+            return self.timeline.steady_for(max(tick, 1))
+        start = int(self.ticks[0])
+        if self.period is not None and tick >= start:
+            tick = (tick - start) % self.period + start
+        following = int(np.searchsorted(self.ticks, max(tick, start), "right"))
+        if following < len(self.ticks):
+            return int(self.ticks[following]) - tick
+        return FOR_EVER if self.period is None else start + self.period - tick
+
     def last_tick(self) -> int:
         """The last that the entries cover, if the final one lasts as long as the one before it."""
         return int(
@@ -93,6 +138,17 @@ class Series:
     def hold(self, value: float) -> None:
         """Keep one value from now on."""
         self.ticks, self.values, self.period = np.zeros(1, np.int64), np.full(1, value), None
+        self.timeline = None
+
+    def _means(self, timeline: Timeline, first: int, count: int) -> Floats:
+        # Tick 0 has no interval, and takes the value of the first.
+        ticks = np.maximum(np.arange(first, first + count), 1)
+        start, means = self._ahead
+        if count and not start <= ticks[0] <= ticks[-1] < start + len(means):
+            start = int(ticks[0])
+            means = timeline.means(self.values, start, max(count, _TICKS_AHEAD))
+            self._ahead = start, means
+        return means[ticks - start]
 
 
 def fault_in_steps(ticks: Ints, values: Floats, period: int | None) -> str | None:

@@ -121,7 +121,7 @@ class Timeline:
 
 
 def snapped(times: Floats, size: Floats | float = 0.0) -> Floats:
-    """Times in ticks, made whole where only the rounding of numbers of that `size` is in the way."""
+    """Times in ticks, made whole where only rounding in numbers of that `size` is in the way."""
     whole = np.rint(times)
     return np.where(np.abs(times - whole) <= 1e-15 * (np.abs(times) + size), whole, times)
 

@@ -64,7 +64,7 @@ class Uniform(Varying):
         return np.broadcast_to(self.series.at(tick), self._shape)
 
     def steady_for(self, tick: int) -> int:
-        return FOR_EVER if len(self.series.values) == 1 else 1
+        return self.series.steady_for(tick)
 
     @property
     def largest(self) -> float:
