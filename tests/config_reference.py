@@ -35,7 +35,7 @@ def reference():
 
 
 def _rows(outline, prefix):
-    for model in (form for _, form in outline.forms if _is_model(form)):
+    for model in outline.models:
         meanings = _docstrings(model)
         for name, field in model.model_fields.items():
             key, child = prefix + (field.alias or name), Outline.of(field.rebuild_annotation())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.dataset.contents import Contents, Coordinate
+from wardian.pipeline.dataset.grid_mapping import with_grid_mapping
 from wardian.pipeline.dataset.time_axis import time_attributes, times_at
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.simulation import Simulation
@@ -46,7 +47,7 @@ def contents_of(simulation: Simulation, audit: Audit) -> Contents:
         if name in dimensions
     }
     history = {n: v for n, v in variables.items() if v.dimensions[:1] == ("tick",)}
-    return Contents(
+    contents = Contents(
         coordinates=coordinates,
         history=history,
         closing={n: v for n, v in variables.items() if n not in history},
@@ -54,6 +55,7 @@ def contents_of(simulation: Simulation, audit: Audit) -> Contents:
         inputs=simulation.reader.contents,
         read_state=simulation.stored_state,
     )
+    return with_grid_mapping(contents, settings.grid)
 
 
 def owners_of(simulation: Simulation) -> dict[str, str]:

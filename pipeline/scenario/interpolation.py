@@ -151,6 +151,9 @@ class _Resolver:
             elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
                 value = value[int(step)]
             elif step in (outline := SCENARIO.at(target[:depth])).known_keys:
+                if outline.comes_from_map(keys, step):
+                    remedy = f"'{step}' is worked out only after references; give the value itself"
+                    raise bad_input(".".join(path), text, remedy)
                 value = outline.child(step).default
             else:
                 remedy = f"'{step}' is not a key"

@@ -10,9 +10,11 @@ from pydantic import BaseModel, Tag
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from wardian.pipeline.scenario.map_keys import GridLike, LonLat
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
-from wardian.solvers.values.schema import Patches, Whole
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import Patches, Position, Whole
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,17 @@ class Outline:
         return Outline(forms, whole, to_jsonable_python(default, by_alias=True), patches)
 
     @property
+    def models(self) -> list[type[BaseModel]]:
+        """With those of the keys that stand for others."""
+        models = [f for _, f in self.forms if isinstance(f, type) and issubclass(f, BaseModel)]
+        return [each for model in models for each in (model, *_stand_ins(model))]
+
+    @property
     def fields(self) -> dict[str, FieldInfo]:
         return {
             field.alias or name: field
-            for _, form in self.forms
-            if isinstance(form, type) and issubclass(form, BaseModel)
-            for name, field in form.model_fields.items()
+            for model in self.models
+            for name, field in model.model_fields.items()
         }
 
     @property
@@ -70,6 +77,12 @@ class Outline:
     def at(self, path: Iterable[str]) -> "Outline":
         return functools.reduce(Outline.child, path, self)
 
+    def comes_from_map(self, tree: dict[str, Any], key: str) -> bool:
+        """Whether `grid.like` or `lonlat` decides a key that the tree leaves out."""
+        if GridLike in self.models and tree.get("like") is not None:
+            return key != "terrain"
+        return key == "at" and tree.get("lonlat") is not None
+
     def filled(self, tree: Any) -> Any:
         """The tree with every default that it leaves out."""
         if not isinstance(tree, dict) or self.whole:
@@ -79,8 +92,16 @@ class Outline:
             key: self.child(key).default
             for key, field in self.fields.items()
             if one_model and not field.is_required() and key not in tree
+            if key not in ("like", "lonlat") and not self.comes_from_map(tree, key)
         }
         return {key: self.child(key).filled(value) for key, value in tree.items()} | defaults
+
+
+def _stand_ins(model: type[BaseModel]) -> list[type[BaseModel]]:
+    if model is Grid:
+        return [GridLike]
+    at = model.model_fields.get("at")
+    return [LonLat] if at and at.annotation in (Position, Position | None) else []
 
 
 def _forms(annotation: Any, tag: str | None) -> Iterator[tuple[str | None, Any]]:

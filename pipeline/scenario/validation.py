@@ -13,6 +13,7 @@ from wardian.pipeline.inputs.text import existing_file
 from wardian.pipeline.inputs.yaml_text import format_yaml
 from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO
+from wardian.pipeline.scenario.placing import placed
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.scenario.timing import clock_of, on_the_clock, with_end_as_ticks
@@ -45,8 +46,9 @@ class BadValues(InputError):
 def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scenario:
     """Check a resolved tree, and raise `BadValues` with all its problems and the earlier ones."""
     problems = list(earlier)
+    tree, cautions = placed(tree, problems)
     given = {key: value for key, value in tree.items() if solver_of(key)}
-    clock, cautions = clock_of(tree), []
+    clock = clock_of(tree)
     rest = with_end_as_ticks({k: v for k, v in tree.items() if k not in given}, problems)
     settings = _validate(Settings, rest, (), problems, clock)
     listed = tree.get("processes")

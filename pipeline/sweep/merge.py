@@ -10,6 +10,7 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.folder import SWEEP_NAME, claimed, draft_of
+from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.dataset.netcdf import (
     SLAB_BYTES,
@@ -58,6 +59,7 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             *survey.sizes,
             *(TIME_COORDINATES if any(clocks) else ()),
             "job",
+            GRID_MAPPING,
             *(f.name for f in fields(Ending)),
         }
         dimensions, places = _write_choices(file, jobs, taken)
@@ -65,6 +67,8 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
         positions = _write_labels(file, survey, columns)
         if share_an_axis(clocks):
             write_times(file, dimensions, places, clocks, len({*survey.clocks.values()}) == 1)
+        if "x" in positions and (mapping := next(iter(survey.mappings.values()))):
+            write_array(file, GRID_MAPPING, [], np.zeros((), np.int32), 0).setncatts(mapping)
         for name, column in columns.items():
             _create(file, name, dimensions, column, len(jobs))
         for job, place, ending in zip(jobs, places, survey.endings, strict=True):

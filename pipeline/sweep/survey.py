@@ -9,6 +9,7 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.folder import checkpoint_of
+from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.netcdf import read_array
 from wardian.pipeline.dataset.stored import UnusableFile, config_tree, opened
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
@@ -56,6 +57,8 @@ class Survey:
     left_out: set[str] = field(default_factory=set)
     clocks: dict[Path, Clock | None] = field(default_factory=dict)
     """By result."""
+    mappings: dict[str | None, dict[str, Any]] = field(default_factory=dict)
+    """The attributes of each grid mapping, by its WKT."""
     titles: dict[str, None] = field(default_factory=dict)
     blocks: dict[str, None] = field(default_factory=dict)
 
@@ -91,9 +94,13 @@ class Survey:
     def _add_contents(self, result: netCDF4.Dataset, apart: Container[str]) -> None:
         self.titles[str(result.title)] = None
         self.blocks |= dict.fromkeys(str(result.processes).split())
-        for name, variable in result.variables.items():
-            if name in apart:
-                continue
+        variables = {name: v for name, v in result.variables.items() if name not in apart}
+        if "x" in variables:
+            mapping = _attributes(variables.pop(GRID_MAPPING)) if GRID_MAPPING in variables else {}
+            self.mappings[mapping.get("crs_wkt")] = mapping
+            if len(self.mappings) > 1:
+                self.left_out.update(GRID)
+        for name, variable in variables.items():
             is_text = variable.dtype.kind == "S"
             dimensions = variable.dimensions[: variable.ndim - is_text]
             if dimensions == (name,):
