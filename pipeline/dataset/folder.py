@@ -14,7 +14,7 @@ from wardian.solvers.values.errors import InputError, bad_input
 
 RESULT_NAME = "result.nc"
 SWEEP_NAME = "sweep.nc"
-_SIDE_SUFFIXES = (".part", ".checkpoint")
+_SIDE_SUFFIXES = (".part", ".checkpoint", ".inputs")
 
 
 def part_of(path: Path) -> Path:
@@ -23,6 +23,11 @@ def part_of(path: Path) -> Path:
 
 def checkpoint_of(path: Path) -> Path:
     return _beside(path, ".checkpoint")
+
+
+def inputs_of(path: Path) -> Path:
+    """The inputs of an unfinished run, written once so that no checkpoint need copy them."""
+    return _beside(path, ".inputs")
 
 
 def draft_of(path: Path) -> Path:

@@ -13,7 +13,7 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
-from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, part_of
+from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, inputs_of, part_of
 from wardian.pipeline.dataset.machine import file_size_limit, free_disk
 from wardian.pipeline.dataset.netcdf import (
     CHUNK_BYTES,
@@ -54,6 +54,12 @@ def checksum(so_far: int, rows: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data, so_far)
 
 
+def _put_in_place(draft: Path, path: Path) -> None:
+    with draft.open("rb+") as written:
+        os.fsync(written.fileno())
+    draft.replace(path)
+
+
 class Writer:
     """Writes `<path>.part`, which claims no audit, and renames it to `path` when closed."""
 
@@ -77,9 +83,12 @@ class Writer:
             value = np.asarray(variable.read())
             self._batches[name] = np.empty((self._batch_size, *value.shape), value.dtype)
         with self._writing():
+            if self._contents.inputs:
+                self._write_inputs()
             if self._earlier is None:
                 self._write_first_checkpoint()
             self._file = self._create(draft_of(self._path))
+            self._embed_inputs(self._file)
             self._define_variables()
             if self._earlier is not None:
                 self._copy(self._earlier)
@@ -115,9 +124,7 @@ class Writer:
                 file.setncattr("state_digest", state_digest)
                 file.setncattr("snapshots", self._written)
                 file.setncattr("checksums", list(self._checksums.values()))
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(checkpoint_of(self._path))
+            _put_in_place(draft, checkpoint_of(self._path))
         self._last_checkpoint = time.monotonic()
         # Stopping short goes by sizes before compression, so it waits until there is work to lose.
         self._size_limit = file_size_limit()
@@ -143,6 +150,7 @@ class Writer:
             self._file.close()
             part_of(self._path).replace(self._path)
             checkpoint_of(self._path).unlink(missing_ok=True)
+            inputs_of(self._path).unlink(missing_ok=True)
 
     def abandon(self) -> None:
         """Let go of a file that cannot be finished, and leave it as `.part`."""
@@ -150,7 +158,7 @@ class Writer:
             # Closing twice would close whichever file has been given the same number since.
             if self._file.isopen():
                 self._file.close()
-        for path in (self._path, checkpoint_of(self._path)):
+        for path in (self._path, checkpoint_of(self._path), inputs_of(self._path)):
             draft_of(path).unlink(missing_ok=True)
 
     @contextlib.contextmanager
@@ -165,10 +173,19 @@ class Writer:
         path.unlink(missing_ok=True)
         file = netCDF4.Dataset(path.absolute(), "w")
         file.setncatts(self._header)
+        return file
+
+    def _embed_inputs(self, file: netCDF4.Dataset) -> None:
         # compliance-checker 6.1 trips over any file with two groups, so an empty one is left out.
         if self._contents.inputs:
             write_sections(file.createGroup("inputs"), self._contents.inputs, self._compression)
-        return file
+
+    def _write_inputs(self) -> None:
+        """The part has them too, but a part may be wrecked when its writer is killed."""
+        draft = draft_of(inputs_of(self._path))
+        with self._create(draft) as file:
+            self._embed_inputs(file)
+        _put_in_place(draft, inputs_of(self._path))
 
     def _write_first_checkpoint(self) -> None:
         """At tick 0 it needs no state."""

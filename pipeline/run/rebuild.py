@@ -1,11 +1,14 @@
 """Builds the run that a result or a checkpoint describes."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from wardian.pipeline.dataset.contents import Sections
+from wardian.pipeline.dataset.folder import checkpoint_of, inputs_of, part_of, result_of
 from wardian.pipeline.dataset.netcdf import read_sections
 from wardian.pipeline.dataset.restart import last_revisions
-from wardian.pipeline.dataset.stored import config_tree, is_sweep, opened
+from wardian.pipeline.dataset.stored import UnusableFile, config_tree, is_sweep, opened
 from wardian.pipeline.inputs.files import StoredReader
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.run.revisions import refuse_newer
@@ -25,8 +28,18 @@ def rebuilt(path: Path, ticks: int | None = None, threads: int | None = None) ->
         if is_sweep(dataset):
             raise bad_input("path", str(path), "is a sweep; give the result.nc of one of its jobs")
         scenario = validated(config_tree(dataset.config, path))
-        reader = StoredReader(read_sections(dataset.groups.get("inputs")))
+        inputs: Sections = read_sections(dataset.groups.get("inputs"))
         revisions = last_revisions(dataset, scenario.blocks)
-    run = Run(with_ticks(scenario, ticks), reader, threads)
+    if not inputs and path == checkpoint_of(result_of(path)):
+        inputs = _inputs_beside(result_of(path))
+    run = Run(with_ticks(scenario, ticks), StoredReader(inputs), threads)
     refuse_newer(path, revisions, run.simulation.processes)
     return run
+
+
+def _inputs_beside(result: Path) -> Sections:
+    """Those of a checkpoint, from the first file of its run that is whole."""
+    for path in filter(Path.is_file, (inputs_of(result), part_of(result), result)):
+        with suppress(UnusableFile), opened(path) as dataset:
+            return read_sections(dataset.groups.get("inputs"))
+    return {}
