@@ -86,6 +86,26 @@ class Static(Varying):
         return float(np.abs(self._values).max())
 
 
+class Turned(Varying):
+    """One component of a vector that is given along other axes."""
+
+    def __init__(self, given: tuple[Varying, Varying], shares: Floats) -> None:
+        """`shares` says, for each given component and cell, how much of it lies along this axis."""
+        self._given, self._shares = given, shares
+
+    def at(self, tick: int) -> Floats:
+        first, second = self._given
+        return read_only(self._shares[0] * first.at(tick) + self._shares[1] * second.at(tick))
+
+    def steady_for(self, tick: int) -> int:
+        return min(component.steady_for(tick) for component in self._given)
+
+    @property
+    def largest(self) -> float:
+        first, second = np.abs(self._shares)
+        return float((first * self._given[0].largest + second * self._given[1].largest).max())
+
+
 def read_only(values: Floats) -> Floats:
     view = values.view()
     view.flags.writeable = False
