@@ -1,4 +1,4 @@
-"""Opens what Wardian wrote. A file is data: nothing that it names is imported, called or read."""
+"""Opens what Wardian wrote. A file is data: nothing that it names is imported or called."""
 
 import errno
 from collections.abc import Iterator

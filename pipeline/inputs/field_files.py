@@ -34,6 +34,11 @@ def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | No
     return read_netcdf_field(key, source, grid, convert)
 
 
+def is_netcdf(key: str, source: FieldFile) -> bool:
+    is_plain = Path(source.file).suffix.lower() in _PLAIN_SUFFIXES
+    return not (is_plain or gdal_driver(key, source.file))
+
+
 def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
     if source.variable is not None or source.select:
         raise bad_input(key, source.file, "holds one array; remove `variable` and `select`")

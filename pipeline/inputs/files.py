@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.inputs.field_files import read_field
+from wardian.pipeline.inputs.forcing import Forcing
 from wardian.pipeline.inputs.series_files import read_series
 from wardian.pipeline.inputs.tables import read_table
 from wardian.pipeline.inputs.text import read_text
+from wardian.pipeline.inputs.wind_axes import turning
 from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
 from wardian.solvers.compiler.arrays import Array, Floats, digest
 from wardian.solvers.contract.reader import Column, Conversion
 from wardian.solvers.values.clock import Clock
-from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
 from wardian.solvers.values.fields import FieldFile
+from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
+from wardian.solvers.values.varying import VaryingFile
 
 
 class FileReader:
@@ -41,6 +45,25 @@ class FileReader:
         if key not in self.contents:
             self.contents[key] = read_series(key, source, clock)
         return self.contents[key]
+
+    def frames(
+        self,
+        key: str,
+        source: VaryingFile,
+        grid: Grid,
+        clock: Clock | None,
+        convert: Conversion | None,
+    ) -> Frames | None:
+        forcing = Forcing(key, source, grid, clock, convert)
+        if key not in self.contents and forcing.is_in_time():
+            embedded = sum(a.nbytes for arrays in self.contents.values() for a in arrays.values())
+            self.contents[key] = forcing.record(embedded)
+        return forcing.frames(self.contents[key]) if "times" in self.contents.get(key, {}) else None
+
+    def turning(self, key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
+        if key not in self.contents:
+            self.contents[key] = {"turning": turning(key, sources, grid)}
+        return self.contents[key]["turning"]
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         if key not in self.contents:
@@ -72,7 +95,7 @@ class FileReader:
 
 
 class StoredReader(FileReader):
-    """Gives what a result stored, and opens no file that its config names."""
+    """Gives what a result stored, and opens only the files whose digests it stored."""
 
     def __init__(self, contents: Mapping[str, Mapping[str, Array]]) -> None:
         self.contents = dict(contents)
@@ -103,6 +126,28 @@ class StoredReader(FileReader):
         self._require(key, {"json": "O"}, (1,))
         return super().document(key, file, convert)
 
+    def frames(
+        self,
+        key: str,
+        source: VaryingFile,
+        grid: Grid,
+        clock: Clock | None,
+        convert: Conversion | None,
+    ) -> Frames | None:
+        forcing, record = Forcing(key, source, grid, clock, convert), self.contents.get(key, {})
+        if "times" not in record:
+            return None
+        if not forcing.is_whole(record):
+            raise _damaged(key)
+        forcing.require_unchanged(record)
+        return forcing.frames(record)
+
+    def turning(self, key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
+        stored = self.contents.get(key, {}).get("turning")
+        if stored is None or stored.shape not in ((2, 2), (2, 2, *grid.shape)):
+            raise _damaged(key)
+        return stored
+
     def _require(
         self, key: str, kinds: Mapping[str, str], shape: tuple[int, ...] | None = None
     ) -> None:
@@ -114,6 +159,9 @@ class StoredReader(FileReader):
             if shapes == {shape or array.shape}
         }
         if found != kinds:
-            raise bad_input(
-                key, NO_VALUE, "is missing or damaged in the file's `inputs`; use an intact copy"
-            )
+            raise _damaged(key)
+
+
+def _damaged(key: str) -> InputError:
+    remedy = "is missing or damaged in the file's `inputs`; use an intact copy"
+    return bad_input(key, NO_VALUE, remedy)

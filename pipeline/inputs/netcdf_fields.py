@@ -16,7 +16,7 @@ def read_netcdf_field(
     key: str, source: FieldFile, grid: Grid, convert: Conversion | None
 ) -> Floats:
     with open_netcdf(key, source.file) as file:
-        name = source.variable or _only_field(key, source.file, file)
+        name = variable_name(key, source, file)
         array = map_variable(key, source.file, file, name)
         factor = units_factor(key, source, array.attrs.get("units"), convert)
         placed = is_placed(array)
@@ -31,6 +31,10 @@ def read_netcdf_field(
                 return finished(key, source, classified(key, source, values), factor)
         raster = array_raster(key, array, source.select)
     return Regridder(key, source, raster.placement, grid, factor)(raster.values)
+
+
+def variable_name(key: str, source: FieldFile, file: NetcdfFile) -> str:
+    return source.variable or _only_field(key, source.file, file)
 
 
 def _only_field(key: str, path: str, file: NetcdfFile) -> str:

@@ -66,6 +66,8 @@ class Outline:
         """The outline under a key, or of one form if the key is a tag. Empty if unknown."""
         if chosen := tuple((tag, form) for tag, form in self.forms if tag == key):
             return Outline(chosen)
+        if self.whole and key.startswith("<"):
+            return self  # The tag of a form that has forms of its own.
         if field := self.fields.get(key):
             return Outline.of(
                 field.rebuild_annotation(), None if field.is_required() else field.default

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, unmasked
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.reader import Column, Reader
+from wardian.solvers.contract.reader import Column, Conversion, Reader
 from wardian.solvers.contract.series_inputs import series_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import (
@@ -25,13 +25,22 @@ from wardian.solvers.values.errors import (
     suggest,
 )
 from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField, TerrainField
+from wardian.solvers.values.frames import Frames, InTime
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
-from wardian.solvers.values.timeline import moment
-from wardian.solvers.values.units import Dimension, factor
-from wardian.solvers.values.varying import Static, Uniform, Varying, VaryingSpec, is_series
+from wardian.solvers.values.timeline import Timeline, moment
+from wardian.solvers.values.units import SPEED, Dimension, factor
+from wardian.solvers.values.varying import (
+    Static,
+    Turned,
+    Uniform,
+    Varying,
+    VaryingFile,
+    VaryingSpec,
+    is_series,
+)
 
 _ROUNDING = 1e-14
 """As a share of the largest value in a field or series."""
@@ -161,16 +170,25 @@ class Inputs:
         spec: VaryingSpec,
         low: float = -math.inf,
         high: float = math.inf,
-        dimension: Any = None,
+        dimension: Dimension | None = None,
     ) -> Varying:
         """A number, a series, a field or a field in time, finite and within the bounds."""
-        if isinstance(spec, int | float) or is_series(spec):
-            return Uniform(self.series(key, spec, low, high, dimension=dimension), self.grid.shape)
-        return Static(self.field(key, spec, low, high, dimension))
+        if isinstance(spec, VaryingFile) and spec.relative_to is not None:
+            self.problem(f"{key}.relative_to", spec.relative_to, "is for a wind; remove it")
+        return self._varying(key, spec, low, high, dimension)
 
     def varying_wind(self, key: str, x: VaryingSpec, z: VaryingSpec) -> tuple[Varying, Varying]:
         """The speeds along the grid's axes, from the keys `x` and `z` under `key`."""
-        return self.varying(f"{key}.x", x), self.varying(f"{key}.z", z)
+        noted, specs = len(self._problems), {"x": x, "z": z}
+        u, v = (self._varying(f"{key}.{n}", specs[n], -math.inf, math.inf, SPEED) for n in specs)
+        files = {name: spec for name, spec in specs.items() if isinstance(spec, FieldFile)}
+        if files and self.grid.crs is not None and len(self._problems) == noted:
+            with self._noting():
+                reader = self.reader(key, next(iter(files.values())).file)
+                shares = reader.turning(self.full_key(key), files, self.grid)
+                if shares.ndim > 2:
+                    return Turned((u, v), shares[0]), Turned((u, v), shares[1])
+        return u, v
 
     def hold_series(self, key: str, value: float) -> None:
         if key not in self._series:
@@ -218,13 +236,46 @@ class Inputs:
         except InputError as error:
             self._problems.extend(error.problems)
 
+    def _varying(
+        self, key: str, spec: Any, low: float, high: float, dimension: Dimension | None
+    ) -> Varying:
+        if isinstance(spec, int | float) or is_series(spec):
+            return Uniform(self.series(key, spec, low, high, dimension=dimension), self.grid.shape)
+        grid = self.grid
+        with self._noting():
+            if isinstance(spec, VaryingFile):
+                reader, convert = self.reader(key, spec.file), self._conversion(dimension)
+                if frames := reader.frames(self.full_key(key), spec, grid, self.clock, convert):
+                    return self._in_time(key, spec, frames, low, high)
+            return Static(self.field(key, spec, low, high, dimension))
+        return Static(np.full(grid.shape, max(float(low), 0.0)))
+
+    def _in_time(
+        self, key: str, spec: VaryingFile, frames: Frames, low: float, high: float
+    ) -> Varying:
+        assert self.clock is not None
+        timeline = Timeline(frames.times, spec.interpolate, spec.beyond)
+        if fault := timeline.fault_in_cover(self._context.last_tick, self.clock):
+            raise bad_input(self.full_key(key), spec.file, fault)
+        extremes = np.column_stack([frames.least, frames.most])
+        extremes = self._without_rounding(key, extremes, low, high)
+        if (index := _first_outside(extremes, low, high)) is not None:
+            frame, when = frames.read(index // 2), moment(frames.times[index // 2], self.clock)
+            z, x = divmod(_first_outside(frame, low, high) or 0, self.grid.nx)
+            place = f" (at cell x = {x}, z = {z}, at {when})"
+            raise bad_input(self.full_key(key), frame[z, x], _bounds(low, high) + place)
+        return InTime(frames, timeline, float(extremes.min()), float(extremes.max()))
+
+    def _conversion(self, dimension: Dimension | None) -> Conversion | None:
+        if dimension is None or self.clock is None:
+            return None
+        return functools.partial(factor, dimension=dimension, clock=self.clock)
+
     def _evaluate(
         self, key: str, spec: FieldSpec, grid: Grid, dimension: Dimension | None
     ) -> Floats:
         if isinstance(spec, FieldFile):
-            convert = None
-            if dimension is not None and self.clock is not None:
-                convert = functools.partial(factor, dimension=dimension, clock=self.clock)
+            convert = self._conversion(dimension)
             return self.reader(key, spec.file).field(self.full_key(key), spec, grid, convert)
         if isinstance(spec, TerrainField):
             values = np.zeros(grid.shape)

@@ -7,8 +7,10 @@ from typing import Any, Literal, Protocol, TypeAlias
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
+from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
+from wardian.solvers.values.varying import VaryingFile
 
 Conversion: TypeAlias = Callable[[str], float]
 """The factor from the units that it is given to the solver's own, or else `ValueError`."""
@@ -30,6 +32,22 @@ class Reader(Protocol):
         self, key: str, source: FieldFile, grid: Grid, convert: Conversion | None = None
     ) -> Floats:
         """An array of the grid's shape, which the caller may keep and change."""
+
+    def frames(
+        self,
+        key: str,
+        source: VaryingFile,
+        grid: Grid,
+        clock: Clock | None,
+        convert: Conversion | None,
+    ) -> Frames | None:
+        """A field in time. There is none if the file holds a field that does not change."""
+
+    def turning(self, key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
+        """The share of each of a wind's components along each of the grid's axes.
+
+        It is indexed (axis, component, z, x), or else is the 2 by 2 identity.
+        """
 
     def series(
         self, key: str, source: SeriesFile, clock: Clock | None = None

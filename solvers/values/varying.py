@@ -1,17 +1,23 @@
 """Values that may differ from cell to cell, from tick to tick, or both."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Discriminator
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.fields import FieldFile, FieldSpec
 from wardian.solvers.values.schema import Number, Whole, form, keys_of
 from wardian.solvers.values.series import Series, SeriesSpec
+from wardian.solvers.values.timeline import FOR_EVER, Dated
 
-FOR_EVER = 2**62
+
+class VaryingFile(Dated, FieldFile):
+    """It is a field in time if its variable has a time that `select` does not fix."""
+
+    relative_to: Literal["north", "grid"] | None = None
+    """Whether a wind is east and north, or along its file's axes. By default the file says."""
 
 
 def is_series(value: object) -> bool:
@@ -22,13 +28,17 @@ def is_series(value: object) -> bool:
 def _form_of(value: object) -> str:
     if isinstance(value, int | float | str):
         return "<number>"
-    return "<series>" if is_series(value) else "<field>"
+    if is_series(value):
+        return "<series>"
+    is_file = keys_of(value) & {"file", "variable"} and type(value) is not FieldFile
+    return "<varying_file>" if is_file else "<field>"
 
 
 VaryingSpec: TypeAlias = Annotated[
     Annotated[Number, form("number")]
     | Annotated[SeriesSpec, form("series")]
-    | Annotated[FieldSpec, form("field")],
+    | Annotated[FieldSpec, form("field")]
+    | Annotated[VaryingFile, form("varying_file")],
     Discriminator(_form_of),
     Whole("series or field"),
 ]
