@@ -76,6 +76,14 @@ load = cast(Callable[[Any, int], Any], Intrinsic("load"))
 For short loops, which the compiler's own vectorising would spend mostly on getting ready.
 """
 store = cast(Callable[[Any, int, Any], None], Intrinsic("store"))
+splat = cast(Callable[[float], Any], Intrinsic("splat"))
+"""A vector with the same number in every lane."""
+smaller = cast(Callable[[Any, Any], Any], Intrinsic("smaller"))
+larger = cast(Callable[[Any, Any], Any], Intrinsic("larger"))
+where_positive = cast(Callable[[Any, Any, Any], Any], Intrinsic("where_positive"))
+"""Lane by lane, the second vector where the first is above 0, and the third elsewhere."""
+sum_lanes = cast(Callable[[Any], float], Intrinsic("sum_lanes"))
+"""The sum of a vector, by halves, in the same order on every CPU."""
 
 
 def pack(parts: _Parts) -> _Parts:

@@ -54,6 +54,53 @@ def _spread(builder: Any, value: Any) -> Any:
     return vector
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def splat(_: object, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _spread(builder, arguments[0])
+
+    return _Lanes()(numba.float64), generate
+
+
+def _choosing(comparison: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, *arguments), *arguments)
+
+    return _Lanes()(_Lanes(), _Lanes()), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def smaller(_: object, left: Any, right: Any) -> Any:
+    return _choosing("<")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def larger(_: object, left: Any, right: Any) -> Any:
+    return _choosing(">")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def where_positive(_: object, sign: Any, chosen: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_positive = builder.fcmp_ordered(">", arguments[0], _VECTOR([0.0] * LANES))
+        return builder.select(is_positive, *arguments[1:])
+
+    return _Lanes()(_Lanes(), _Lanes(), _Lanes()), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def sum_lanes(_: object, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, half = arguments[0], LANES // 2
+        while half:
+            partners = ir.VectorType(ir.IntType(32), LANES)([lane ^ half for lane in range(LANES)])
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+            half //= 2
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return numba.float64(_Lanes()), generate
+
+
 def _teach(operation: Any, instruction: str) -> None:
     @type_callable(operation)  # type: ignore[untyped-decorator]
     def _(_: object) -> Any:

@@ -124,9 +124,7 @@ class Clock(Config):
         if self.start_date is not None:
             left = (datetime.max - self.start_date).total_seconds()
             if ticks * self.tick_seconds > left:
-                remedy = (
-                    f"{ticks} ticks from here pass the year 9999; drop it for elapsed time"
-                )
+                remedy = f"{ticks} ticks from here pass the year 9999; drop it for elapsed time"
                 raise bad_input("clock.start", self.start, remedy)
 
     def _seconds(self, duration: float | str) -> Fraction:

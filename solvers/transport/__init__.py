@@ -1,0 +1,6 @@
+"""Advection, diffusion and decay of one field, in flux form."""
+
+from wardian.solvers.transport.engine import Engine, Moved
+from wardian.solvers.transport.faces import Faces, Walls, harmonic_faces, mean_faces
+
+__all__ = ["Engine", "Faces", "Moved", "Walls", "harmonic_faces", "mean_faces"]

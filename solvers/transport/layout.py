@@ -1,0 +1,49 @@
+"""What the kernels share.
+
+A line is a row of cells with a margin: cell x, and the face to its west, are at `LANES + x`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
+
+WEST, EAST, SOUTH, NORTH = range(4)
+X, Z = range(2)
+FORWARD, BACKWARD, REACH = range(3)
+"""A face's shares. Upwind, its flux is FORWARD·(the cell before) − BACKWARD·(the cell after)."""
+SPREAD, DRIFT = FORWARD, BACKWARD
+"""The limited scheme keeps a = Dδ/h² and b = vδ/h in their place, and REACH is |b|(1 − |b|)."""
+
+# What changes from one wind to the next. `sent` is what a plain cell sends towards each side.
+STEP = np.dtype(
+    [("sent", np.float64, 4), ("survival", np.float64)]
+    + [(name, np.bool_) for name in ("carries_x", "carries_z", "is_heun")],
+    align=True,
+)
+
+
+class Shares(NamedTuple):
+    """One substep's coefficients."""
+
+    nx: int
+    nz: int
+    wraps_x: bool
+    wraps_z: bool
+    is_limited: bool
+    step: Array
+    """One `STEP`."""
+    line_of: Ints
+    """Each row's line in `faces` and `plain`. Rows that are alike share one, to stay in cache."""
+    faces: Floats
+    """By axis, share, line and column. Along z, a line has the faces to its row's south."""
+    survival: Floats
+    """A line for each row, or one for all."""
+    plain: Array
+    """By line and vector: whether `step` holds for all its cells, so that no face need be read."""
+
+
+def line_width(nx: int) -> int:
+    """An odd number of vectors, so that lines fall into different sets of the cache."""
+    return (-(-nx // LANES) + 3 | 1) * LANES

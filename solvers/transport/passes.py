@@ -1,0 +1,285 @@
+"""Takes a band of rows through several substeps while it is in cache.
+
+A pass works up the rows as a wavefront. Each stage of each substep follows the one before it by
+as many rows as it reads to either side, its radius. The rows lie in a ring, and a stage writes each
+over the row that it was the last to need. A band also computes a halo, so threads meet only between
+passes, and a cell gets the same operations however the grid and the run are cut. Beyond a periodic
+wall the rows go on counting. Flows are tallied by substep and row, and added up in that order.
+
+The limited scheme carries along x, then along z, and then diffuses by the midpoint rule.
+"""
+
+from typing import NamedTuple
+
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
+from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store
+from wardian.solvers.numerics.summation import accumulate, sum_flat
+from wardian.solvers.transport import stencils
+from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
+from wardian.solvers.transport.stencils import carry_across, carry_along, exchange
+
+FRONTS = 16
+"""Rows that take a stage together."""
+DECAYED, ESCAPED, ENTERED = range(3)
+SPARE_LINES = 6
+_BELOW, _ABOVE, _FLUXES, _MIDPOINTS = range(4)
+_EULER, _TO_MIDPOINT, _FROM_MIDPOINT = stencils.EULER, stencils.TO_MIDPOINT, stencils.FROM_MIDPOINT
+
+
+class Band(NamedTuple):
+    """One thread's rows and room."""
+
+    south: int
+    north: int
+    ring: Floats
+    """`SPARE_LINES`, and then a number of lines that is a power of two."""
+    beyond: Floats
+    """The value beyond each wall."""
+    wall_flows: Ints
+    """For each wall, the tally that takes what comes in through it."""
+    tallies: Floats
+    """By substep, row and flow. All bands share them."""
+    discarded: int
+    """A row of `tallies` beyond the grid's, for the halo."""
+
+
+class Cells(NamedTuple):
+    """Some cells in order of row, where row r has those from `first[r]` to `first[r + 1]`."""
+
+    first: Ints
+    columns: Ints
+
+
+class _Stage(NamedTuple):
+    substep: int
+    lag: int
+    """The sum of the radii before it."""
+    start: int
+    stop: int
+    """The rows to do."""
+
+
+def radius_of(step: Array) -> int:
+    """How many rows to either side a whole substep reads."""
+    return 1 + int(step["is_heun"]) + 2 * int(step["carries_z"])
+
+
+@kernel
+def take_pass(
+    shares: Shares,
+    band: Band,
+    fields: tuple[Floats, Floats],
+    timing: tuple[int, int, int, int],
+    sources: tuple[Ints, Ints, Floats, Floats],
+    probes: tuple[Ints, Ints, Floats],
+) -> None:
+    """`timing` is the first substep, their number, the number in a tick, and one's radius."""
+    (old, new), (begin, depth, per_tick, radius) = fields, timing
+    ring, nx, halo = band.ring, shares.nx, depth * radius
+    ring[_BELOW], ring[_ABOVE] = band.beyond[SOUTH], band.beyond[NORTH]
+    for first in range(band.south - halo, band.north + halo, FRONTS):
+        end = min(first + FRONTS, band.north + halo)
+        loaded = _stage(shares, band, (first, end, halo), 0, 0, 0)
+        for row in range(loaded.start, loaded.stop):
+            line = ring[_slot(ring, 0, row)]
+            _copy(line[LANES:], old[_wrapped(shares, row)], nx)
+            _fill_margins(line, shares, band)
+        for substep in range(depth):
+            _substep(shares, band, (first, end, halo), substep, substep * radius)
+            done = _stage(shares, band, (first, end, halo), substep, (substep + 1) * radius, 0)
+            _emit(shares, band, done, Cells(sources[0], sources[1]), sources[2], sources[3])
+            if len(probes[1]) and (begin + substep + 1) % per_tick == 0:
+                samples = probes[2][(begin + substep) // per_tick]
+                _sample(band, done, Cells(probes[0], probes[1]), samples)
+        for row in range(max(first - halo, band.south), end - halo):
+            _copy(new[row], ring[_slot(ring, halo, row), LANES:], nx)
+
+
+@inlined
+def _substep(shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int) -> None:
+    if shares.step.carries_x:
+        _carry_rows_along(shares, band, _stage(shares, band, front, substep, lag, 0))
+    if shares.step.carries_z:
+        _carry_rows_across(shares, band, _stage(shares, band, front, substep, lag, 2))
+        lag += 2
+    if shares.step.is_heun:
+        _diffuse_rows(shares, band, _stage(shares, band, front, substep, lag, 2))
+    else:
+        _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
+
+
+@inlined
+def _stage(
+    shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int, radius: int
+) -> _Stage:
+    first, end, halo = front
+    start, stop = max(first - lag - radius, band.south - halo + lag + radius), end - lag - radius
+    if not shares.wraps_z:
+        start, stop = max(start, 0), min(stop, shares.nz)
+    return _Stage(substep, lag, start, stop)
+
+
+@out_of_line
+def _exchange_rows(shares: Shares, band: Band, stage: _Stage) -> None:
+    for row in range(stage.start, stage.stop):
+        around = _around(shares, band, stage.lag, row)
+        new = band.ring[_slot(band.ring, stage.lag + 1, row)]
+        tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
+        _tally_exchange(tally, around, shares, band, own)
+        tally[DECAYED] += exchange(new, around[1], around, shares, own, _EULER)
+        _fill_margins(new, shares, band)
+
+
+@out_of_line
+def _diffuse_rows(shares: Shares, band: Band, stage: _Stage) -> None:
+    """The midpoints of three rows are kept, and those at the ends are made again by the next."""
+    if stage.start >= stage.stop:
+        return
+    ring, south, here = band.ring, _BELOW, _BELOW
+    for ahead in range(stage.start - 1, stage.stop + 1):
+        north = _line(shares, ring, stage.lag, ahead)
+        if north >= SPARE_LINES:
+            north, around = _MIDPOINTS + ahead % 3, _around(shares, band, stage.lag, ahead)
+            exchange(ring[north], around[1], around, shares, _wrapped(shares, ahead), _TO_MIDPOINT)
+            _fill_margins(ring[north], shares, band)
+        row = ahead - 1
+        if row >= stage.start:
+            around = ring[south], ring[here], ring[north]
+            new, base = ring[_slot(ring, stage.lag + 2, row)], ring[_slot(ring, stage.lag, row)]
+            tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
+            _tally_exchange(tally, around, shares, band, own)
+            tally[DECAYED] += exchange(new, base, around, shares, own, _FROM_MIDPOINT)
+            _fill_margins(new, shares, band)
+        south, here = here, north
+
+
+@out_of_line
+def _carry_rows_along(shares: Shares, band: Band, stage: _Stage) -> None:
+    fluxes = band.ring[_FLUXES]
+    for row in range(stage.start, stage.stop):
+        here, tally = (
+            band.ring[_slot(band.ring, stage.lag, row)],
+            band.tallies[stage.substep, _tally_row(band, row)],
+        )
+        carry_along(here, fluxes, shares, _wrapped(shares, row))
+        _fill_margins(here, shares, band)
+        if not shares.wraps_x:
+            tally[band.wall_flows[WEST]] += fluxes[LANES]
+            tally[band.wall_flows[EAST]] -= fluxes[LANES + shares.nx]
+
+
+@out_of_line
+def _carry_rows_across(shares: Shares, band: Band, stage: _Stage) -> None:
+    if stage.start >= stage.stop:
+        return
+    ring, fluxes = band.ring, band.ring[_FLUXES]
+    # The row before the first is taken only for the fluxes between the two.
+    for row in range(stage.start - 1, stage.stop):
+        is_kept = row >= stage.start
+        new = ring[_slot(ring, stage.lag + 2, row) if is_kept else _MIDPOINTS]
+        south, here, north = _around(shares, band, stage.lag, row)
+        around = south, here, north, ring[_line(shares, ring, stage.lag, row + 2)]
+        line = shares.line_of[_wrapped(shares, row if is_kept else row + 1)] + is_kept
+        carry_across(new, around, fluxes, shares, line)
+        _fill_margins(new, shares, band)
+        if not shares.wraps_z and row == -1:
+            band.tallies[stage.substep, _tally_row(band, 0), band.wall_flows[SOUTH]] += (
+                stencils.sum_line(fluxes, shares.nx)
+            )
+        if not shares.wraps_z and row == shares.nz - 1 and is_kept:
+            band.tallies[stage.substep, _tally_row(band, row), band.wall_flows[NORTH]] -= (
+                stencils.sum_line(fluxes, shares.nx)
+            )
+
+
+@inlined
+def _tally_exchange(
+    tally: Floats, around: tuple[Floats, Floats, Floats], shares: Shares, band: Band, row: int
+) -> None:
+    (south, here, north), flows, line = around, band.wall_flows, shares.line_of[row]
+    if not shares.wraps_x:
+        tally[flows[WEST]] += stencils.exchange_at(here, shares, row, 0)
+        tally[flows[EAST]] -= stencils.exchange_at(here, shares, row, shares.nx)
+    if not shares.wraps_z and row == 0:
+        tally[flows[SOUTH]] += stencils.exchange_between(south, here, shares, line)
+    if not shares.wraps_z and row == shares.nz - 1:
+        tally[flows[NORTH]] -= stencils.exchange_between(here, north, shares, line + 1)
+
+
+@out_of_line
+def _emit(
+    shares: Shares, band: Band, stage: _Stage, points: Cells, amounts: Floats, areal: Floats
+) -> None:
+    for row in range(stage.start, stage.stop if len(amounts) or len(areal) else stage.start):
+        line, own = band.ring[_slot(band.ring, stage.lag, row)], _wrapped(shares, row)
+        for point in range(points.first[own], points.first[own + 1]):
+            line[LANES + points.columns[point]] += amounts[point]
+        if len(areal):
+            added = areal[own]
+            for x in range(0, shares.nx, LANES):
+                store(line, LANES + x, load(line, LANES + x) + load(added, x))
+        _fill_margins(line, shares, band)
+
+
+@inlined
+def _sample(band: Band, stage: _Stage, probes: Cells, samples: Floats) -> None:
+    for row in range(max(stage.start, band.south), min(stage.stop, band.north)):
+        line = band.ring[_slot(band.ring, stage.lag, row)]
+        for probe in range(probes.first[row], probes.first[row + 1]):
+            samples[probe] = line[LANES + probes.columns[probe]]
+
+
+@kernel
+def collect_tallies(totals: Floats, tallies: Floats, nz: int, begin: int, per_tick: int) -> None:
+    """Add the substeps from `begin` on to their ticks' running totals, and clear the tallies."""
+    for substep in range(len(tallies)):
+        for flow in range(3):
+            rows = tallies[substep, :nz, flow]
+            accumulate(totals[flow, (begin + substep) // per_tick], sum_flat(rows))
+            rows[:] = 0.0
+
+
+@inlined
+def _tally_row(band: Band, row: int) -> int:
+    return row if band.south <= row < band.north else band.discarded
+
+
+@inlined
+def _fill_margins(line: Floats, shares: Shares, band: Band) -> None:
+    end = LANES + shares.nx
+    if shares.wraps_x:
+        line[LANES - 1], line[end] = line[end - 1], line[LANES]
+        line[LANES - 2], line[end + 1] = line[end - 2], line[LANES + 1]
+    else:
+        line[LANES - 2] = line[LANES - 1] = band.beyond[WEST]
+        line[end] = line[end + 1] = band.beyond[EAST]
+
+
+@inlined
+def _around(shares: Shares, band: Band, lag: int, row: int) -> tuple[Floats, Floats, Floats]:
+    ring = band.ring
+    south, north = _line(shares, ring, lag, row - 1), _line(shares, ring, lag, row + 1)
+    return ring[south], ring[_line(shares, ring, lag, row)], ring[north]
+
+
+@inlined
+def _line(shares: Shares, ring: Floats, lag: int, row: int) -> int:
+    if shares.wraps_z or 0 <= row < shares.nz:
+        return _slot(ring, lag, row)
+    return _BELOW if row < 0 else _ABOVE
+
+
+@inlined
+def _slot(ring: Floats, lag: int, row: int) -> int:
+    return SPARE_LINES + ((row - lag) & (len(ring) - SPARE_LINES - 1))
+
+
+@inlined
+def _wrapped(shares: Shares, row: int) -> int:
+    return row if 0 <= row < shares.nz else row % shares.nz
+
+
+@inlined
+def _copy(target: Floats, source: Floats, count: int) -> None:
+    for index in range(count):
+        target[index] = source[index]
