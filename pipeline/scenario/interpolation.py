@@ -154,6 +154,11 @@ class _Resolver:
                 if outline.comes_from_map(keys, step):
                     remedy = f"'{step}' is worked out only after references; give the value itself"
                     raise bad_input(".".join(path), text, remedy)
+                if self._root.get("clock") is not None and (
+                    target == ("ticks",) or step in ("tick_duration", "tick_seconds")
+                ):
+                    remedy = f"the clock works out '{step}' later; refer to a key of `clock`"
+                    raise bad_input(".".join(path), text, remedy)
                 value = outline.child(step).default
             else:
                 remedy = f"'{step}' is not a key"

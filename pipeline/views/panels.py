@@ -123,12 +123,12 @@ class Lines:
                 size="x-small",
                 color="0.35",
             )
+        axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
         if along.dtype.kind == "M":
             label_with_dates(axes)
         else:
             axes.locator_params(axis="x", nbins=6)
             axes.ticklabel_format(axis="x", scilimits=(-3, 6))
-        axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
 
     def _axis(self) -> xr.DataArray:
         if self.along is not None:

@@ -35,3 +35,5 @@ def label_with_dates(axes: Any) -> None:
 
     locator = AutoDateLocator(minticks=3, maxticks=8)
     axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    # The formatter writes the day or the year at the right.
+    axes.set_xlabel(axes.get_xlabel(), loc="left")

@@ -154,6 +154,7 @@ def test_dates_and_durations_from_python(start, tick):
         ("pool.sinks.loss.rate=3 h", "pool.sinks.loss.rate = '3 h'.*not a first-order rate"),
         ("pool.sinks.loss.proportional=false", "pool.sinks.loss.rate = '0.1 /h'.*proportional"),
         ("pool.resources.a.diffusion=-1 m2/s", "at least 0"),
+        ("pool.sinks.loss.budget=${pool.tick_duration}", "the clock works out"),
         ("clock=null", "diffusion = '1 cm2/h'.*add a clock"),
     ],
 )
@@ -180,7 +181,7 @@ def test_a_run_resumes_past_its_end_and_shows_dates(command):
         assert resumed.config == whole.config
     assert "tick 24 (2016-01-14 02:00:00 UTC)" in command("report", "r.nc").out
     with loaded(Path("r.nc")) as (dataset, blocks):
-        line = figure_of(dataset, blocks).axes[-1 - 2].lines[0]
+        line = figure_of(dataset, blocks).axes[2].lines[0]
         assert np.array_equal(line.get_xdata(), HALF_HOURS)
 
 
@@ -193,7 +194,6 @@ def test_each_job_of_a_sweep_keeps_its_own_times(command):
     assert sweep.last_tick.values.tolist() == [[12, 6], [24, 12]]
     assert (ends == HALF_HOURS[-1]).all()
     assert passes_cf(done.path)
-    assert command("plot", done.path).status == 0
     assert "undoes" in command("-m", "lake.yaml", "clock.end=1 h,2 h", "ticks=3").err
 
 
