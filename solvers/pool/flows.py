@@ -18,6 +18,7 @@ from wardian.solvers.pool.ledger import book_conversion
 from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.storage import give, held, take
 from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.units import RATE
 from wardian.solvers.values.varying import Static, Varying
 
 # `dose` is the rate × tick_duration for which the row's demands were last worked out.
@@ -66,7 +67,13 @@ class Flows:
             self.masks[index] = mask.at(1).ravel()
             if not isinstance(mask, Static):
                 self._changing[index] = mask
-            self._rates.append(inputs.series(f"{key}.rate", row.rate, 0, LARGEST_FLOAT32))
+            first_order = isinstance(row, Conversion) or (
+                isinstance(row, Sink) and row.proportional
+            )
+            dimension = RATE if first_order else None
+            self._rates.append(
+                inputs.series(f"{key}.rate", row.rate, 0, LARGEST_FLOAT32, dimension=dimension)
+            )
             _describe(entry, key, row, resources, inputs)
             rate = self._rates[-1].values.max()
             if (

@@ -54,7 +54,7 @@ class Transfer(Process[TransferConfig]):
         super().__init__(config, grid, context)
         inputs = self.inputs
         inputs.reserve(3 * 8 * inputs.grid.cells)
-        self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32)
+        self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32, dimension=RATE)
         self._duration = 1.0 if inputs.clock is None else inputs.clock.tick_length
         ends = (
             self.context.partners.get(end.partition(".")[0]) for end in (config.origin, config.to)

@@ -79,6 +79,16 @@ def test_a_transfer_follows_the_clock():
     assert result.transfer_moved[-1] == pytest.approx(6 * (1 - math.exp(-1)), rel=1e-6)
 
 
+def test_the_units_of_a_file_of_rates_are_converted():
+    rates = {"k": ("tick", [2.4, 2.4], {"units": "d-1"})}
+    xr.Dataset(rates, {"tick": [1, 13]}).to_netcdf("k.nc")
+    rate = "{file: k.nc, column: k}"
+    moving = ["processes=[pool,transfer]", f"transfer={{from: pool.a, to: pool.b, rate: {rate}}}"]
+    result = wardian.run("lake.yaml", [*moving, f"pool.sinks.loss.rate={rate}"])
+    left = result.pool_concentration.sel(resource="a")[-1]
+    assert left.values == pytest.approx(math.exp(-0.4), rel=2e-6)
+
+
 def test_rates_of_conversions_and_consumers_take_units():
     blocks = composed(
         "clock.unit=d",
