@@ -1,6 +1,7 @@
 """What a result holds, and the recorders that a run hands it to."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
@@ -13,6 +14,11 @@ from wardian.solvers.contract.process import Variable
 Sections: TypeAlias = Mapping[str, Mapping[str, Array]]
 """Arrays by block or config key, and then by name."""
 Attributes: TypeAlias = Mapping[str, str | float]
+
+STEP = "step"
+"""The dimension of what is written at every tick. Its coordinate counts from 0."""
+STATISTIC = "statistic"
+"""The attribute that says what a variable has taken over the ticks."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +37,21 @@ class Contents:
     history: Mapping[str, Variable]
     closing: Mapping[str, Variable]
     most_snapshots: int
+    steps: Mapping[str, Variable]
+    """Each reads as the rows, at most `step_batch`, of the ticks that are still to be taken."""
+    step_batch: int
+    most_steps: int
     inputs: Sections
     read_state: Callable[[], Sections]
 
     @functools.cached_property
     def snapshot_bytes(self) -> int:
         return sum(np.asarray(variable.read()).nbytes for variable in self.history.values())
+
+    @functools.cached_property
+    def step_bytes(self) -> int:
+        batches = (np.asarray(variable.read()) for variable in self.steps.values())
+        return sum(rows.itemsize * math.prod(rows.shape[1:]) for rows in batches)
 
 
 class Recorder(Protocol):
@@ -45,6 +60,8 @@ class Recorder(Protocol):
     def open(self, header: Attributes) -> None: ...
 
     def take_snapshot(self) -> None: ...
+
+    def take_steps(self) -> None: ...
 
     def checkpoint_due(self) -> bool: ...
 

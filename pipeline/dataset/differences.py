@@ -8,7 +8,7 @@ import numpy as np
 from wardian.pipeline.dataset.netcdf import in_slabs, read_array
 from wardian.solvers.compiler.arrays import Array, Floats
 
-_WITHIN_A_SERIES = ("tick", "z", "x")
+_WITHIN_A_SERIES = ("tick", "step", "z", "x")
 _ROUNDINGS = 64
 
 

@@ -42,13 +42,16 @@ class MemoryRecorder:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._rows: dict[str, Array] = {}
-        self._taken = 0
+        self._taken = self._steps = 0
 
     def open(self, header: Attributes) -> None:
         self._header = header
         for name, variable in self._contents.history.items():
             value = np.asarray(variable.read())
             self._rows[name] = np.empty((self._contents.most_snapshots, *value.shape), value.dtype)
+        for name, variable in self._contents.steps.items():
+            rows = np.asarray(variable.read())
+            self._rows[name] = np.empty((self._contents.most_steps, *rows.shape[1:]), rows.dtype)
         self._readers = [(self._rows[name], v.read) for name, v in self._contents.history.items()]
 
     def take_snapshot(self) -> None:
@@ -56,6 +59,13 @@ class MemoryRecorder:
         for rows, read in self._readers:
             rows[taken] = read()
         self._taken += 1
+
+    def take_steps(self) -> None:
+        first = self._steps
+        for name, variable in self._contents.steps.items():
+            rows = np.asarray(variable.read())
+            self._steps = first + len(rows)
+            self._rows[name][first : self._steps] = rows
 
     def checkpoint_due(self) -> bool:
         return False
@@ -69,9 +79,10 @@ class MemoryRecorder:
             name: _variable((name,), coordinate.values.copy(), coordinate.attributes)
             for name, coordinate in contents.coordinates.items()
         }
-        for name, variable in contents.history.items():
-            rows = self._rows[name][: self._taken]
-            variables[name] = _variable(variable.dimensions, rows, attributes_of(variable))
+        for growing, count in (contents.history, self._taken), (contents.steps, self._steps):
+            for name, variable in growing.items():
+                rows = self._rows[name][:count]
+                variables[name] = _variable(variable.dimensions, rows, attributes_of(variable))
         for name, variable in contents.closing.items():
             value = np.array(variable.read())
             variables[name] = _variable(variable.dimensions, value, attributes_of(variable))

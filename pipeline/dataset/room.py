@@ -21,21 +21,35 @@ def check_destination(path: Path, contents: Contents, settings: Settings) -> Non
             raise bad_input("output", str(taken), remedy)
     check_writable("output", path)
     size, free = contents.snapshot_bytes * settings.snapshots, free_disk(path)
+    best = _BEST_COMPRESSION if settings.output.compression else 1
+    _check_probes(contents, settings, free * best, "the free disk")
+    free -= contents.step_bytes * contents.most_steps // best
     if size > free:
         fault = (
             f"{settings.snapshots} snapshots take {size / 1e9:.3g} GB before compression, "
             f"past the limit of the free disk ({free / 1e9:.3g} GB); {_WRITE_LESS}"
         )
-        if size > free * (_BEST_COMPRESSION if settings.output.compression else 1):
+        if size > free * best:
             raise bad_input("output.every", settings.snapshot_spacing, fault)
         warnings.warn(f"output.every: {fault}", WardianWarning, stacklevel=2)
 
 
 def check_memory(contents: Contents, settings: Settings) -> None:
     size, free = contents.snapshot_bytes * settings.snapshots, free_memory()
+    _check_probes(contents, settings, free, "free memory")
+    free -= contents.step_bytes * contents.most_steps
     if size > free:
         fault = (
             f"{settings.snapshots} snapshots take {size / 1e9:.3g} GB, past the limit of free "
             f"memory ({free / 1e9:.3g} GB); give `output` to stream them to a file, {_WRITE_LESS}"
         )
         raise bad_input("output.every", settings.snapshot_spacing, fault)
+
+
+def _check_probes(contents: Contents, settings: Settings, room: int, limit: str) -> None:
+    if (size := contents.step_bytes * contents.most_steps) > room:
+        fault = (
+            f"take {size / 1e9:.3g} GB in {settings.ticks} ticks, past the limit of {limit}; "
+            "name fewer, or list fewer output.variables"
+        )
+        raise bad_input("output.probes", list(settings.output.probes), fault)

@@ -8,6 +8,7 @@ from typing import Any
 
 import netCDF4
 
+from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, result_of
 from wardian.pipeline.dataset.obstacles import IN_USE, check_name, why_unread
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
@@ -78,6 +79,11 @@ def reading(path: Path) -> Iterator[None]:
 
 def is_sweep(dataset: netCDF4.Dataset) -> bool:
     return "sweep_dimensions" in dataset.ncattrs()
+
+
+def has_probes(dataset: netCDF4.Dataset) -> bool:
+    """If so, `step` counts the ticks from 0, and may be too long to read whole."""
+    return {STEP, "probe_x"} <= dataset.variables.keys()
 
 
 def config_tree(text: str, source: Path) -> dict[str, Any]:

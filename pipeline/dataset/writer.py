@@ -12,7 +12,7 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
+from wardian.pipeline.dataset.contents import STEP, Attributes, Contents, attributes_of
 from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, inputs_of, part_of
 from wardian.pipeline.dataset.machine import file_size_limit, free_disk
 from wardian.pipeline.dataset.netcdf import (
@@ -48,6 +48,8 @@ class EarlierSnapshots:
     path: Path
     rows: range
     state_digest: str
+    steps: int
+    """How many ticks its probes have given, with tick 0."""
 
 
 def checksum(so_far: int, rows: Array) -> int:
@@ -70,11 +72,11 @@ class Writer:
         self._compression, self._checkpoint_seconds = output.compression, output.checkpoint_seconds
         fitting = SLAB_BYTES // contents.snapshot_bytes
         self._batch_size = max(1, min(fitting, _BATCH_SNAPSHOTS, contents.most_snapshots))
-        self._waiting = self._written = 0
+        self._waiting = self._written = self._steps = 0
         self._last_flush = self._last_checkpoint = time.monotonic()
         self._size_limit: int | None = None
         self._batches: dict[str, Array] = {}
-        self._checksums = dict.fromkeys(contents.history, 0)
+        self._checksums = dict.fromkeys([*contents.history, *contents.steps], 0)
 
     def open(self, header: Attributes) -> None:
         """Until the new part is whole, an earlier part and its checkpoint stay as they are."""
@@ -109,6 +111,15 @@ class Writer:
             with self._writing():
                 self._flush()
                 self._file.sync()
+
+    def take_steps(self) -> None:
+        batches = {name: np.asarray(v.read()) for name, v in self._contents.steps.items()}
+        with self._writing():
+            size = sum(rows.nbytes for rows in batches.values())
+            self._require_room(size, self._contents.step_batch * self._contents.step_bytes)
+            for name, rows in batches.items():
+                self._store(name, self._steps, rows)
+            self._steps += len(batches[STEP])
 
     def checkpoint_due(self) -> bool:
         return time.monotonic() - self._last_checkpoint >= self._checkpoint_seconds
@@ -198,8 +209,14 @@ class Writer:
         for name, coordinate in self._contents.coordinates.items():
             stored = write_array(self._file, name, [name], coordinate.values, self._compression)
             stored.setncatts(coordinate.attributes)
-        for name, variable in self._contents.history.items():
-            batch = self._batches[name]
+        batches = dict(self._batches)
+        if self._contents.steps:
+            self._file.createDimension(STEP, None)
+        for name, variable in self._contents.steps.items():
+            rows = np.asarray(variable.read())
+            batches[name] = np.empty((self._contents.step_batch, *rows.shape[1:]), rows.dtype)
+        for name, variable in {**self._contents.history, **self._contents.steps}.items():
+            batch = batches[name]
             for dimension, size in zip(variable.dimensions, batch.shape, strict=True):
                 if dimension not in self._file.dimensions:
                     self._file.createDimension(dimension, size)
@@ -213,21 +230,26 @@ class Writer:
             for name in self._batches:
                 for rows, values in in_slabs(file[name], earlier.rows):
                     self._store(name, rows.start // rows.step, values)
-        self._written = len(earlier.rows)
+            for name in self._contents.steps:
+                for rows, values in in_slabs(file[name], range(earlier.steps)):
+                    self._store(name, rows.start, values)
+        self._written, self._steps = len(earlier.rows), earlier.steps
 
     def _flush(self) -> None:
-        needed = self._waiting * self._contents.snapshot_bytes + _SPARE_DISK
-        if self._waiting and free_disk(self._path) < needed:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        if self._waiting and self._size_limit is not None:
-            # One row may open a whole chunk, or have one written anew.
+        if self._waiting:
             chunks = sum(min(batch.nbytes, CHUNK_BYTES) for batch in self._batches.values())
-            self._require_size(self._waiting * self._contents.snapshot_bytes + chunks)
+            self._require_room(self._waiting * self._contents.snapshot_bytes, chunks)
         for name, batch in self._batches.items():
             self._store(name, self._written, batch[: self._waiting])
         self._written += self._waiting
         self._waiting = 0
         self._last_flush = time.monotonic()
+
+    def _require_room(self, rows: int, chunks: int) -> None:
+        """In bytes. One row may open a whole chunk, or have one written anew."""
+        if free_disk(self._path) < rows + _SPARE_DISK:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self._require_size(rows + chunks)
 
     def _require_size(self, more: int) -> None:
         limit = self._size_limit

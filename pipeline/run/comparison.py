@@ -42,6 +42,10 @@ class Comparison:
             for block, process in run.simulation.processes.items()
             for name in process.diagnostics
         }
+        for name, source in (run.probes.sources | run.statistics.sources).items():
+            self._owners[name] = self._owners[source]
+            if source in self._diagnostics:
+                self._diagnostics.add(name)
         self.excused: list[str] = []
         # A later version may write more, which an earlier file cannot be blamed for lacking.
         self._same_writer = not tolerances and all(
@@ -132,11 +136,13 @@ class Comparison:
         simulation, state = self._run.simulation, read_restart(self._stored)
         # Format 1 stored the arrays that `state_digest` hashes.
         expected: Sections = (
-            simulation.digested() if self._stored.format_version == 1 else simulation.stored_state()
+            simulation.digested()
+            if self._stored.format_version == 1
+            else self._run.contents.read_state()
         )
         yield from self._missing("restart/", state, expected)
         for block in expected:
-            if block in self._tolerances:
+            if block.partition(".")[0] in self._tolerances:
                 continue
             ours, theirs = state.get(block, {}), expected[block]
             for name in sorted({*ours, *theirs}):

@@ -10,7 +10,9 @@ from wardian.pipeline.dataset.contents import Contents, Coordinate
 from wardian.pipeline.dataset.grid_mapping import with_grid_mapping
 from wardian.pipeline.dataset.time_axis import time_attributes, times_at
 from wardian.pipeline.run.audit import Audit
+from wardian.pipeline.run.probes import Probes
 from wardian.pipeline.run.simulation import Simulation
+from wardian.pipeline.run.statistics import Statistics
 from wardian.pipeline.scenario.registry import solver_of
 from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.values.errors import InputError, Problem, suggest
@@ -20,7 +22,9 @@ _SHARED_DIMENSIONS = ("tick", "z", "x")
 _CF_AXES = {"z": "Y", "x": "X"}
 
 
-def contents_of(simulation: Simulation, audit: Audit) -> Contents:
+def contents_of(
+    simulation: Simulation, audit: Audit, probes: Probes, statistics: Statistics
+) -> Contents:
     settings = simulation.scenario.settings
     labels: dict[str, Sequence[str]] = {
         "budget": list(audit.budgets),
@@ -37,7 +41,13 @@ def contents_of(simulation: Simulation, audit: Audit) -> Contents:
         variables |= new_variables
     # The audit judges its own numbers, by `conservation.on_violation`.
     own = {n: replace(v, may_be_nan=True) for n, v in _own_variables(simulation, audit)}
-    variables = _chosen(variables, settings.output.variables, own) | own
+    added = probes.steps | probes.places | statistics.variables
+    used = {*labels, *variables, *(name for v in variables.values() for name in v.dimensions)}
+    if taken := used & {*added, *probes.coordinates}:
+        remedy = "is a name that a block writes too; give that block a suffix"
+        key = "statistics" if min(taken) in statistics.variables else "probes"
+        raise InputError(Problem(f"output.{key}", min(taken), remedy))
+    variables = _chosen(variables, settings.output.variables, own | added) | own | added
     variables = _with_time(variables, simulation)
 
     dimensions = {name for variable in variables.values() for name in variable.dimensions}
@@ -46,16 +56,39 @@ def contents_of(simulation: Simulation, audit: Audit) -> Contents:
         for name, row in labels.items()
         if name in dimensions
     }
+    steps = {name: variables.pop(name) for name in probes.steps}
     history = {n: v for n, v in variables.items() if v.dimensions[:1] == ("tick",)}
     contents = Contents(
-        coordinates=coordinates,
+        coordinates=coordinates | probes.coordinates,
         history=history,
         closing={n: v for n, v in variables.items() if n not in history},
         most_snapshots=settings.snapshots,
+        steps=steps,
+        step_batch=probes.batch,
+        most_steps=settings.ticks + 1,
         inputs=simulation.reader.contents,
-        read_state=simulation.stored_state,
+        read_state=lambda: {**simulation.stored_state(), **statistics.state()},
     )
     return with_grid_mapping(contents, settings.grid)
+
+
+def watchers_of(simulation: Simulation) -> tuple[Probes, Statistics]:
+    """What sees every tick. Neither needs its variables to be written."""
+    variables, owners, problems = {}, {}, []
+    for block, process in simulation.processes.items():
+        for name, variable in _variables_of(block, process).items():
+            variables[name], owners[name] = variable, block
+    try:
+        probes = Probes(simulation, variables)
+    except InputError as error:
+        problems = list(error.problems)
+    try:
+        statistics = Statistics(simulation, variables, owners)
+    except InputError as error:
+        problems += error.problems
+    if problems:
+        raise InputError(*problems)
+    return probes, statistics
 
 
 def owners_of(simulation: Simulation) -> dict[str, str]:

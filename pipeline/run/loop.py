@@ -15,7 +15,7 @@ from wardian.pipeline.dataset.room import check_destination
 from wardian.pipeline.dataset.writer import EarlierSnapshots, WriteFailed, Writer
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.run.audit import Audit
-from wardian.pipeline.run.layout import contents_of
+from wardian.pipeline.run.layout import contents_of, watchers_of
 from wardian.pipeline.run.nan_watch import NanWatch
 from wardian.pipeline.run.revisions import changes_since
 from wardian.pipeline.run.simulation import Simulation
@@ -72,7 +72,8 @@ class Run:
         self.audit = Audit(self.simulation)
         problems = self.audit.unknown_tolerances()
         try:
-            contents = contents_of(self.simulation, self.audit)
+            self.probes, self.statistics = watchers_of(self.simulation)
+            contents = contents_of(self.simulation, self.audit, self.probes, self.statistics)
         except InputError as error:
             problems += error.problems
         if problems:
@@ -123,9 +124,11 @@ class Run:
         settings, simulation = self.settings, self.simulation
         last_recorded = (len(past.snapshots.rows) - 1) * settings.snapshot_spacing if past else -1
         with stop_requests() as stop:
+            self.probes.start(resumed=past is not None)
             recorder.open(self._header(past))
             end = settings.ticks if until is None else until
             failure = self._loop(recorder, last_recorded, end, stop, show_tick)
+            self.probes.hand_over(recorder)
             finished = simulation.tick == settings.ticks
             if not (failure or finished) and simulation.tick < self.replaces_at:
                 recorder.checkpoint(simulation.state_digest())
@@ -178,9 +181,11 @@ class Run:
             if ending or failure:
                 return failure or ""
             if tick and recorder.checkpoint_due():
+                self.probes.hand_over(recorder)
                 recorder.checkpoint(simulation.state_digest())
+            most = self.probes.make_room(recorder, min((tick // spacing + 1) * spacing, end) - tick)
             with TICK_IN_HAND:
-                failure = self._take_stride(min((tick // spacing + 1) * spacing, end) - tick)
+                failure = self._take_stride(most)
             show_tick(simulation.tick)
 
     def _take_stride(self, most: int) -> str | None:

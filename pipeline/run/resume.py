@@ -1,13 +1,14 @@
 """Finishes a run, or takes it further, to the same file as an unbroken run."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import checkpoint_of, claimed, part_of
 from wardian.pipeline.dataset.netcdf import in_slabs, read_array
 from wardian.pipeline.dataset.restart import (
@@ -95,6 +96,7 @@ def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
             raise unusable(state_file, "its state does not match its digest")
         try:
             run.simulation.restore(state)
+            run.statistics.restore(state)
         except InputError as error:
             raise unusable(state_file, f"its state cannot be taken up ({error})") from error
         first, last = first_revisions(saved, blocks), last_revisions(saved, blocks)
@@ -106,7 +108,10 @@ def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
     with opened(snapshots_file) as earlier:
         ticks = read_array(earlier["tick"])[:count]
         # A result of format 1 has no checksums, but reading it through finds most damage.
-        found = _checksums(earlier, len(ticks))
+        steps = run.simulation.tick + 1
+        found = _checksums(
+            earlier, {"tick": len(ticks)} | ({STEP: steps} if run.probes.steps else {})
+        )
         if checksums is not None and found != np.ravel(checksums).tolist():
             raise unusable(snapshots_file, "its snapshots are damaged")
         rows = _rows_to_keep(run, ticks)
@@ -116,7 +121,7 @@ def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
         if not _has_history(earlier, run):
             raise unusable(snapshots_file, "it lacks variables that this version writes")
         run.audit.recall(_worst_errors(earlier, rows), int(ticks[rows[-1]]))
-        snapshots = EarlierSnapshots(snapshots_file, rows, run.simulation.state_digest())
+        snapshots = EarlierSnapshots(snapshots_file, rows, run.simulation.state_digest(), steps)
         return Past(snapshots, str(earlier.history), first, last)
 
 
@@ -130,7 +135,7 @@ def _rows_to_keep(run: Run, ticks: Array) -> range | None:
 
 
 def _has_history(file: netCDF4.Dataset, run: Run) -> bool:
-    return all(
+    return run.contents.steps.keys() <= file.variables.keys() and all(
         name in file.variables and file[name].shape[1:] == np.shape(variable.read())
         for name, variable in run.contents.history.items()
     )
@@ -145,12 +150,12 @@ def _worst_errors(file: netCDF4.Dataset, rows: range) -> list[float]:
     ]
 
 
-def _checksums(file: netCDF4.Dataset, count: int) -> list[int]:
-    """Of the first snapshots of each variable, in the order in which the file has them."""
+def _checksums(file: netCDF4.Dataset, counts: Mapping[str, int]) -> list[int]:
+    """Of the first rows of each variable, in the order in which the file has them."""
     checksums = []
     for variable in file.variables.values():
-        if variable.dimensions[:1] == ("tick",):
+        if variable.ndim and variable.dimensions[0] in counts:
             checksums.append(0)
-            for _, rows in in_slabs(variable, range(count)):
+            for _, rows in in_slabs(variable, range(counts[variable.dimensions[0]])):
                 checksums[-1] = checksum(checksums[-1], rows)
     return checksums

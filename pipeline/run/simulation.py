@@ -1,7 +1,7 @@
 """A scenario's processes on one clock."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from wardian.pipeline.dataset.contents import Attributes, Sections
@@ -28,6 +28,8 @@ class Simulation:
         self.scenario = scenario
         self.reader = reader or FileReader()
         self.tick = 0
+        self.after_each_tick: list[Callable[[], None]] = []
+        """With any of these, all processes go one tick at a time."""
         self.processes = _Builder(
             scenario, self.reader, scenario.settings.threads or threads
         ).build_all()
@@ -41,6 +43,19 @@ class Simulation:
 
     def advance(self, ticks: int) -> str | None:
         """Take `ticks` ticks. If one is refused, say why, and stand at the tick before it."""
+        if not self.after_each_tick:
+            return self._advance(ticks)
+        for _ in range(ticks):
+            if (reason := self._advance(1)) is not None:
+                return reason
+            for observe in self.after_each_tick:
+                observe()
+        return None
+
+    def runs_alone(self, process: Process[Any]) -> bool:
+        return process in self._alone
+
+    def _advance(self, ticks: int) -> str | None:
         before = _copied(self.state()) if self._may_fall_out_of_step else None
         for process, count in self._turns(ticks):
             if (refusal := process.advance(count)) is not None:
@@ -49,7 +64,7 @@ class Simulation:
                     self.tick = refusal.tick - 1
                     return reason
                 self.restore(before)
-                return self.advance(refusal.tick - 1 - self.tick) or reason
+                return self._advance(refusal.tick - 1 - self.tick) or reason
         self.tick += ticks
         return None
 

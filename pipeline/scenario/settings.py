@@ -7,7 +7,15 @@ from pydantic import BeforeValidator, Field, ValidationInfo
 from wardian.solvers.compiler.threads import MOST_THREADS
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import Config, Count, Name, NonNegative, PositiveCount, Rows
+from wardian.solvers.values.schema import (
+    Config,
+    Count,
+    Name,
+    NonNegative,
+    Position,
+    PositiveCount,
+    Rows,
+)
 from wardian.solvers.values.units import clock_in, is_quantity
 
 _USUAL_SNAPSHOTS = 100
@@ -21,11 +29,29 @@ def _as_ticks(value: object, info: ValidationInfo) -> object:
     return clock.ticks_in(str(value))
 
 
+class Probe(Config):
+    at: Position
+    """[x, z] of a point in the cell."""
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_Kinds = Annotated[
+    tuple[Literal["mean", "max", "min"], ...], Field(min_length=1), BeforeValidator(_as_list)
+]
+
+
 class Output(Config):
     every: Annotated[PositiveCount, BeforeValidator(_as_ticks)] | None = None
     """Ticks, or a duration such as `1 h`, between snapshots; null for about 100 a run."""
     variables: tuple[str, ...] | None = None
     """The variables to write; null for all, `[]` for the budgets only."""
+    probes: Rows[Probe] = {}
+    """Named cells, in which each gridded variable is written at every tick."""
+    statistics: Rows[_Kinds] = {}
+    """By variable, which of `mean`, `max` and `min` to take over every tick."""
     compression: Annotated[Count, Field(le=9)] = 1
     """The zlib level; 0 for none."""
     checkpoint_seconds: NonNegative = 120.0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import netCDF4
 
+from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.netcdf import in_slabs, read_array, read_sections
 from wardian.pipeline.dataset.restart import is_intact, read_restart
 from wardian.pipeline.dataset.stored import UnusableFile, opened, unusable
@@ -15,7 +16,7 @@ from wardian.solvers.values.errors import WardianWarning
 def read_through(file: netCDF4.Dataset, path: Path) -> None:
     """Within `opened`, this raises `UnusableFile` if any part of the file is damaged."""
     for variable in file.variables.values():
-        if variable.dimensions[:1] == ("tick",):
+        if variable.dimensions[:1] in (("tick",), (STEP,)):
             for _ in in_slabs(variable, range(len(variable))):
                 pass
         else:

@@ -9,6 +9,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import SWEEP_NAME, claimed, draft_of
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.naming import identifier
@@ -16,11 +17,12 @@ from wardian.pipeline.dataset.netcdf import (
     SLAB_BYTES,
     characters,
     create_variable,
+    in_slabs,
     read_array,
     write_array,
 )
 from wardian.pipeline.dataset.provenance import provenance
-from wardian.pipeline.dataset.stored import opened
+from wardian.pipeline.dataset.stored import has_probes, opened
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
@@ -164,6 +166,8 @@ def _write_labels(
     for name in dict.fromkeys(d for column in columns.values() for d in column.dimensions):
         if name not in survey.labels:
             file.createDimension(name, survey.sizes[name])
+            if name == STEP and name in survey.label_attributes:
+                _write_steps(file, survey)
             continue
         labels = sorted(survey.labels[name]) if name == "tick" else list(survey.labels[name])
         positions[name] = {label: position for position, label in enumerate(labels)}
@@ -172,6 +176,14 @@ def _write_labels(
             survey.label_attributes[name]
         )
     return positions
+
+
+def _write_steps(file: netCDF4.Dataset, survey: Survey) -> None:
+    steps, count = survey.sizes[STEP], SLAB_BYTES // 8
+    stored = create_variable(file, STEP, [STEP], np.broadcast_to(np.int64(0), steps), _COMPRESSION)
+    stored.setncatts(survey.label_attributes[STEP])
+    for start in range(0, steps, count):
+        stored[start : start + count] = np.arange(start, min(start + count, steps))
 
 
 def _create(file: netCDF4.Dataset, name: str, swept: list[str], column: Column, jobs: int) -> None:
@@ -203,7 +215,8 @@ def _copy_job(
     columns: Mapping[str, Column],
     positions: Mapping[str, Mapping[Any, int]],
 ) -> None:
-    targets = {name: np.arange(len(dimension)) for name, dimension in result.dimensions.items()}
+    by_step = (STEP,) if has_probes(result) else ()
+    targets = {n: np.arange(len(d)) for n, d in result.dimensions.items() if n not in by_step}
     for name in positions.keys() & result.variables.keys():
         targets[name] = np.array(
             [positions[name][label] for label in read_array(result[name]).tolist()], int
@@ -213,6 +226,14 @@ def _copy_job(
         if not source.size:
             continue
         shape = stored.shape[len(place) :][: len(dimensions)]
+        if by_step and dimensions[:1] == by_step:
+            others = [targets[d] for d in dimensions[1:]]
+            for steps, values in in_slabs(source, range(len(source))):
+                slab = _spread(
+                    values, [np.arange(len(steps)), *others], (len(steps), *shape[1:]), stored
+                )
+                stored[(*place, slice(steps.start, steps.stop))] = slab
+            continue
         if dimensions[:1] != ("tick",):
             stored[place] = _spread(
                 read_array(source), [targets[d] for d in dimensions], shape, stored

@@ -8,10 +8,11 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import checkpoint_of
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.netcdf import read_array
-from wardian.pipeline.dataset.stored import UnusableFile, config_tree, opened
+from wardian.pipeline.dataset.stored import UnusableFile, config_tree, has_probes, opened
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
 from wardian.pipeline.scenario.timing import clock_of
 from wardian.pipeline.sweep.damage import read_through
@@ -103,6 +104,10 @@ class Survey:
         for name, variable in variables.items():
             is_text = variable.dtype.kind == "S"
             dimensions = variable.dimensions[: variable.ndim - is_text]
+            if name == STEP and has_probes(result):
+                self.sizes[STEP] = max(self.sizes.get(STEP, 0), len(variable))
+                self.label_attributes.setdefault(STEP, _attributes(variable))
+                continue
             if dimensions == (name,):
                 values = dict.fromkeys(read_array(variable).tolist())
                 if name in GRID and list(self.labels.get(name, values)) != list(values):

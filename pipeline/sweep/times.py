@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import netCDF4
 import numpy as np
 
-from wardian.pipeline.dataset.netcdf import create_variable, read_array, write_array
+from wardian.pipeline.dataset.netcdf import create_variable, in_slabs
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES, time_attributes, times_at
 from wardian.solvers.values.clock import Clock
 
@@ -27,13 +27,12 @@ def write_times(
     for name, dimension in TIME_COORDINATES.items():
         if dimension not in file.variables:
             continue
-        ticks = read_array(file[dimension])
-        if shared:
-            stored = write_array(file, name, [dimension], times_at(ticks, first), 1)
-        else:
-            one_job = np.zeros([1] * len(swept) + [len(ticks)])
-            stored = create_variable(file, name, [*swept, dimension], one_job, 1, np.nan)
-            for place, clock in zip(places, clocks, strict=True):
-                if clock is not None:
-                    stored[place] = times_at(ticks, clock, like=first)
+        ticks, by_job = file[dimension], [] if shared else swept
+        one_job = np.broadcast_to(0.0, [1] * len(by_job) + [len(ticks)])
+        fill = None if shared else np.nan
+        stored = create_variable(file, name, [*by_job, dimension], one_job, 1, fill)
+        for place, clock in [((), first)] if shared else zip(places, clocks, strict=True):
+            if clock is not None:
+                for rows, values in in_slabs(ticks, range(len(ticks))):
+                    stored[(*place, slice(rows.start, rows.stop))] = times_at(values, clock, first)
         stored.setncatts(time_attributes(first))

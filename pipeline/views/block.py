@@ -8,7 +8,8 @@ from typing import Any
 
 import xarray as xr
 
-from wardian.pipeline.dataset.stored import config_tree, opened
+from wardian.pipeline.dataset.contents import STEP
+from wardian.pipeline.dataset.stored import config_tree, has_probes, opened
 from wardian.pipeline.views.times import CLOCK_TIME
 
 MOST_ROWS = 40
@@ -58,6 +59,8 @@ def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
             decode_times=False,
             decode_timedelta=False,
             cache=False,
+            # An index would be read whole, and a step is its own position.
+            drop_variables=[STEP] if has_probes(file) else [],
         )
         if "time" in dataset.coords and "time" not in dataset.dims:
             dataset = dataset.rename(time=CLOCK_TIME)

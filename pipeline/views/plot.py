@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from wardian.pipeline.dataset.naming import identifier
-from wardian.pipeline.views import sweep
+from wardian.pipeline.views import probes, sweep
 from wardian.pipeline.views.block import Block, loaded
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel, as_text
 from wardian.pipeline.views.registry import view_of
@@ -70,7 +70,8 @@ def figure_of(dataset: xr.Dataset, blocks: Sequence[Block]) -> Figure:
 def _panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> list[Panel]:
     if "sweep_dimensions" in dataset.attrs:
         return list(sweep.panels(dataset, blocks))
-    return [panel for block in blocks for panel in view_of(block).panels()]
+    # What the scenario asked for by name comes first, and so is never cut off.
+    return [*probes.panels(dataset), *(p for block in blocks for p in view_of(block).panels())]
 
 
 def _figure(count: int, title: str) -> tuple[Figure, list[Any]]:

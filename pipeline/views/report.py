@@ -7,6 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.views import probes
 from wardian.pipeline.views.block import Block, Table, loaded
 from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.times import moment
@@ -43,6 +44,7 @@ def _tables(dataset: xr.Dataset, blocks: list[Block]) -> Iterator[Table]:
         for block in blocks:
             for table in view_of(block).tables():
                 yield replace(table, title=f"{block.name}: {table.title}")
+        yield from probes.tables(dataset)
 
 
 def _budgets(dataset: xr.Dataset) -> Iterator[Table]:

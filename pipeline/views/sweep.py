@@ -1,15 +1,18 @@
 """The view of a sweep: each block's outcomes against the swept keys."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.dataset.contents import STEP
+from wardian.pipeline.views import probes
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, axis_label
 from wardian.pipeline.views.registry import view_of
+from wardian.solvers.compiler.arrays import Array
 
 _MOST_OUTCOMES = 8
 
@@ -18,6 +21,11 @@ def panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> Iterator[Panel]:
     swept = dataset.attrs["sweep_dimensions"].split()
     # The key with most values goes along the axis, and numbers before text.
     along = max(swept, key=lambda name: (dataset.sizes[name], dataset[name].dtype.kind in "fiu"))
+    for series in probes.series_in(dataset):
+        yield functools.partial(_draw, _peaks(series, dataset), along, f"{series.name}, peak")
+    for statistic in probes.statistics_in(dataset):
+        title = f"{statistic.name}" + ", highest cell" * ("x" in statistic.dims)
+        yield functools.partial(_draw, _highest_cell(statistic, dataset), along, title)
     chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
     for block, name in chosen[:_MOST_OUTCOMES]:
         variable = block.data[name]
@@ -38,6 +46,29 @@ def _final(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
     for place in map(tuple, np.argwhere(complete)):
         final = variable[place].sel(tick=last_ticks[place]).values
         values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
+    return like.copy(data=values)
+
+
+def _peaks(series: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    return _by_job(series, [STEP], dataset, lambda of_job: probes.peaks(of_job)[0])
+
+
+def _highest_cell(statistic: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    cells = [name for name in ("z", "x") if name in statistic.dims]
+    return _by_job(statistic, cells, dataset, lambda of_job: of_job.max(cells).values)
+
+
+def _by_job(
+    variable: xr.DataArray,
+    over: Sequence[str],
+    dataset: xr.Dataset,
+    reduce: Callable[[xr.DataArray], Array],
+) -> xr.DataArray:
+    """Without the dimensions `over`, read job by job. A job that failed has no outcome."""
+    like = variable.isel(dict.fromkeys(over, 0), drop=True)
+    values = np.full(like.shape, np.nan)
+    for place in map(tuple, np.argwhere(dataset["status"].values == "complete")):
+        values[place] = reduce(variable[place]).reshape(values[place].shape)
     return like.copy(data=values)
 
 

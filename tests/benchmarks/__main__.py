@@ -4,7 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
-MODULES = ["surface", "flora", "pool", "vessel", "peers", "pipeline", "costs", "forcing"]
+MODULES = ["surface", "probes", "flora", "pool", "vessel", "peers", "pipeline", "costs", "forcing"]
 
 
 def main(words):
