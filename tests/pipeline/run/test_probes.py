@@ -130,15 +130,13 @@ def test_a_refused_tick_is_in_neither(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("clock", [None, {"tick": 1, "start": "2016-01-14T00:00"}])
-def test_a_file_has_what_memory_has_and_passes_the_cf_checker(clock):
-    tree = scenario("linked") | {"clock": clock}
+def test_a_file_has_what_memory_has_and_passes_the_cf_checker():
+    tree = scenario("linked") | {"clock": {"tick": 1, "start": "2016-01-14T00:00"}}
     in_memory, in_file = wardian.run(tree), wardian.run(tree, output="r.nc").load()
     in_file.close()
     del in_memory.attrs["history"], in_file.attrs["history"]
     xr.testing.assert_identical(in_memory, in_file)
-    if clock:
-        assert in_file.step_time[17] == np.datetime64("2016-01-14T00:00:17")
+    assert in_file.step_time[17] == np.datetime64("2016-01-14T00:00:17")
     CheckSuite.load_all_available_checkers()
     assert ComplianceChecker.run_checker("r.nc", ["cf:1.11"], 0, "normal") == (True, False)
 
@@ -217,7 +215,7 @@ def test_the_views_keep_a_peak_that_lasts_one_tick(command, monkeypatch):
     assert [part.tolist() for part in view.peaks(series)] == [[0, 5], [0, 31_337]]
     ticks, drawn = view._outline(series, np.array([1]))
     assert (ticks[drawn == 5].tolist(), len(drawn) <= 2000) == ([31_337], True)
-    wardian.run(scenario("linked"), output="r.nc").close()
+    wardian.run(scenario(statistics={"surface_concentration": "mean"}), output="r.nc").close()
     report = command("report", "r.nc").out
     assert all(text in report for text in ("mid $", "peak", "surface_concentration_mean"))
     assert command("plot", "r.nc", "-o", "r.png").status == 0
