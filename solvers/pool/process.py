@@ -69,11 +69,16 @@ class Pool(Process[PoolConfig]):
         }
         self._spreading = Spreading(diffusions, self.medium, config.tick_duration, self.inputs)
         self.inputs.check()
-        self.splitting = Splitting(config, self._flows, self.resources, self.inputs)
+        self._splitting = Splitting(config, self._flows, self.resources, self.inputs)
         self._diffusion = Diffusion(self._grid, self.context.threads)
         self._kernel: Callable[..., bool] | None = None
         self._initial = self._stock.masses()
         self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
+
+    @property
+    def splitting(self) -> Splitting:
+        """A property, since a copy would take a public attribute along, with all that it holds."""
+        return self._splitting
 
     def take_ticks(self, first: int, count: int) -> None:
         faces, substeps, shares = self._spreading.plan()

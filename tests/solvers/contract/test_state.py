@@ -118,7 +118,7 @@ def test_a_state_in_the_layout_of_format_1_is_read_by_its_rows():
 
 
 class InGrams(Surface):
-    revision = 2
+    revision = 3
 
     def upgrade(self, state, revision):
         return {**state, "concentration": state["concentration"] * 1000}
@@ -129,7 +129,7 @@ def test_an_earlier_revision_is_upgraded_and_a_later_one_refused():
     new.restore(old.state())
     new.restore(saved(new))
     assert new.read("concentration").max() == 1000
-    with pytest.raises(InputError, match="has revision 2, and this solver 1"):
+    with pytest.raises(InputError, match="has revision 3, and this solver 2"):
         old.restore(new.state())
 
 
