@@ -10,6 +10,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.grid import Grid
 
 _TURN = 360.0
+_METRES_IN_DEGREE = 111e3
 _MATCHING = 1e-3
 """The share of a cell by which coordinates written with few digits may be off."""
 
@@ -17,12 +18,11 @@ _MATCHING = 1e-3
 class Axis:
     """Rising cell centres, evenly spaced or not. Neighbours meet half-way."""
 
-    def __init__(self, centres: Floats, step: float, precision: float, wraps: bool) -> None:
-        """`step` is the width of a lone cell."""
+    def __init__(self, centres: Floats, step: float, slack: float, wraps: bool) -> None:
+        """`step` is the width of a lone cell. Within `slack` of an edge, a position is on it."""
         self.size = len(centres)
         steps = np.diff(centres) if self.size > 1 else np.array([step])
-        self.slack = min(0.1, max(1e-9, 2 * precision / float(steps.min())))
-        """The file's own precision, in cells."""
+        self._slack = min(0.1, max(1e-9, slack / float(steps.min())))
         self._wraps = wraps
         self.period: int | None = None
         """How many cells go once round the Earth, if the file has them all."""
@@ -50,7 +50,7 @@ class Axis:
         counted = below + (positions - marks[below]) / (marks[below + 1] - marks[below])
         # Rounding must not bring in a sliver of the next cell.
         whole = np.round(counted)
-        return np.where(np.abs(counted - whole) <= self.slack, whole, counted)
+        return np.where(np.abs(counted - whole) <= self._slack, whole, counted)
 
 
 class Registration:
@@ -65,8 +65,10 @@ class Registration:
             self.in_degrees = crs.is_geographic
             if grid.crs is not None and not crs.equals(grid.crs, ignore_axis_order=True):
                 self._transformer = transformer(key, grid.crs, placement.crs)
-        self.x = Axis(placement.x, placement.dx, placement.precision, self.in_degrees)
-        self.y = Axis(placement.y, placement.dy, placement.precision, False)
+        spacing = grid.spacing / (_METRES_IN_DEGREE if self.in_degrees else 1)
+        slack = min(2 * placement.precision, spacing / 100)
+        self.x = Axis(placement.x, placement.dx, slack, self.in_degrees)
+        self.y = Axis(placement.y, placement.dy, slack, False)
 
     @property
     def is_parallel(self) -> bool:

@@ -55,8 +55,8 @@ class _Blend:
         ways = {"nearest": weights.nearest, "linear": weights.linear, "mean": weights.areas}
         try:
             matrix = ways.get(str(source.regrid), weights.shares)(place)
-        except weights.HoldsPole:
-            remedy = "cannot be used where the grid holds a pole; choose nearest or linear"
+        except weights.Torn:
+            remedy = "fails where the grid holds a pole or the world map's edge; choose linear"
             raise bad_input(f"{key}.regrid", source.regrid, remedy) from None
         if not matrix.nnz:
             remedy = "they do not overlap, so check grid.origin, grid.crs and the file's CRS"

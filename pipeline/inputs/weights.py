@@ -11,8 +11,8 @@ from wardian.pipeline.inputs.registration import Axis, Registration
 from wardian.solvers.compiler.arrays import Array, Floats
 
 
-class HoldsPole(Exception):
-    """A cell of the grid is no quadrilateral in longitude and latitude."""
+class Torn(Exception):
+    """A cell of the grid is no quadrilateral in the raster's CRS."""
 
 
 def nearest(place: Registration) -> sparse.csr_array:
@@ -53,7 +53,7 @@ def shares(place: Registration) -> sparse.csr_array:
         longitudes = _corners(x)
         turns = np.round((longitudes - np.roll(longitudes, 1, 0)) / 360).sum(0)
         if np.any(turns[~lost]):
-            raise HoldsPole
+            raise Torn
         turn = place.x.period or 360 / float(np.diff(place.x.edges).mean())
         jumps = np.round((u - u[0]) / turn)
         if place.x.period:
@@ -61,6 +61,11 @@ def shares(place: Registration) -> sparse.csr_array:
         else:
             # The meridian opposite a regional file's middle lies outside it.
             lost |= jumps.any(0)
+    else:
+        # A cell that the edge of a world map cuts has its centre at one end of its corners.
+        middles = place.x.in_cells(place.on_file(place.grid.x, place.grid.z)[0]).ravel()
+        if np.any(np.abs(middles - u.mean(0)) > np.ptp(u, 0) / 5 + 1):
+            raise Torn
     u[:, lost] = v[:, lost] = 0
     return quadrilateral_overlaps(u, v, place.shape, place.x.period)
 

@@ -1,6 +1,9 @@
 """DataArrays as fields, and the units of fields."""
 
+from contextlib import nullcontext
+
 import numpy as np
+import pyproj
 import pytest
 import xarray as xr
 
@@ -58,9 +61,16 @@ def test_an_array_that_xarray_unpacked_keeps_its_values():
     np.testing.assert_equal(start(xr.load_dataarray("f.nc")), 10 * FIELD.values)
 
 
+def test_an_array_brings_its_crs():
+    mapping = xr.Variable((), 0, pyproj.CRS("+proj=utm +zone=33 +south +datum=WGS84").to_cf())
+    southern = FIELD.assign_coords(y=FIELD.y + 1e7, spatial_ref=mapping)
+    values = start({"file": southern, "regrid": "nearest"}, crs="EPSG:32633")
+    np.testing.assert_equal(values, FIELD.values)
+
+
 def test_a_result_verifies_without_the_array(tmp_path):
     run(FIELD[::-1], tmp_path / "result.nc").close()
-    assert verify(tmp_path / "result.nc", lambda *_: None).difference is None
+    assert verify(tmp_path / "result.nc", lambda *_: nullcontext(lambda _: None)).difference is None
 
 
 def speed(clock, own, **keys):

@@ -189,6 +189,19 @@ def test_a_grid_on_the_pole_takes_points_but_no_areas():
         read(grid, "f.nc", regrid="mean")
 
 
+def test_a_cell_across_the_edge_of_a_world_map_is_not_spread_over_all_of_it():
+    half = 20_037_508.342789244
+    tiff(transform=from_origin(-half, half, half / 15, half / 12), crs="EPSG:3857")
+    with pytest.raises(InputError, match="world map's edge"):
+        read(grid_about(*PLACES[1], 5, 80e3), regrid="mean")
+
+
+def test_cells_finer_than_the_files_precision_get_even_shares():
+    globe(lambda lon, lat: 1 + 0 * lon, ROUND[0])
+    values = read(grid_about(0.75, 51, "EPSG:32631", 20, 2), "f.nc", regrid="sum")
+    np.testing.assert_allclose(values, values.mean(), rtol=0.011)
+
+
 def test_uneven_coordinates_are_honoured():
     x, y = np.array([-1, 0.7, 1, 4.0]), np.array([3, 0.9, -2])
     xr.DataArray(x + 3 * y[:, None], {"y": y, "x": x}, name="c").to_netcdf("f.nc")
