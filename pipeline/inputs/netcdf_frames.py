@@ -41,7 +41,8 @@ class NetcdfFrames:
         clock: Clock | None,
         convert: Conversion | None,
     ) -> None:
-        self._key, self._source = key, source
+        self._key, self._bridges = key, source.missing == "interpolate"
+        self._source = source.model_copy(update={"missing": math.nan}) if self._bridges else source
         with open_netcdf(key, source.file) as file:
             array = _variable(key, source, file)
             time = _time_of(key, source, array)
@@ -65,8 +66,35 @@ class NetcdfFrames:
         self._first, self._window = 0, np.zeros(0)
 
     def read(self, entry: int) -> Floats:
+        frame = self._with_gaps(entry)
+        if self._bridges and (gaps := np.flatnonzero(np.isnan(frame))).size:
+            start, before = self._nearest(entry, gaps, range(entry - 1, -1, -1))
+            end, after = self._nearest(entry, gaps, range(entry + 1, len(self.times)))
+            frame.flat[gaps] = before + (self.times[entry] - start) / (end - start) * (
+                after - before
+            )
+        return frame
+
+    def _nearest(self, entry: int, cells: Array, others: range) -> tuple[Floats, Floats]:
+        """For each cell, the time and the value of the first of the other frames that has one."""
+        times, values = np.empty(len(cells)), np.full(len(cells), np.nan)
+        for other in others:
+            empty = np.isnan(values)
+            times[empty], values[empty] = (
+                self.times[other],
+                self._with_gaps(other).take(cells[empty]),
+            )
+            if not np.isnan(values).any():
+                return times, values
+        remedy = (
+            f"at {moment(self.times[entry], self._clock)}, {np.isnan(values).sum()} cells with no "
+            "data have none earlier or none later to interpolate from; give `missing` a number"
+        )
+        raise bad_input(self._key, self._source.file, remedy)
+
+    def _with_gaps(self, entry: int) -> Floats:
         if not 0 <= entry - self._first < len(self._window):
-            self._read_window(entry)
+            self._read_window(entry - entry % self._span)
         try:
             with np.errstate(over="ignore"):
                 return self._onto_grid(self._window[entry - self._first])

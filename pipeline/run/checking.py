@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.scenario.remainder import remainder_of
 from wardian.pipeline.scenario.validation import BadValues, Scenario
-from wardian.solvers.contract.inputs import unwarned
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import MOST_PROBLEMS_SHOWN, InputError, Problem
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.inputs import unwarned
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.contract.state import State, copied
 
 _OF_THE_BASE = {"config", "context", "name", "inputs", "partners", "visitor", "tick"}

@@ -2,10 +2,7 @@
 
 import functools
 import math
-import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,14 +10,12 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, unmasked
 from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.notes import Notes, first_outside, within
 from wardian.solvers.contract.reader import Column, Conversion, Reader
 from wardian.solvers.contract.series_inputs import series_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import (
     NO_VALUE,
-    InputError,
-    Problem,
-    WardianWarning,
     bad_input,
     suggest,
 )
@@ -42,24 +37,10 @@ from wardian.solvers.values.varying import (
     is_series,
 )
 
-_ROUNDING = 1e-14
-"""As a share of the largest value in a field or series."""
-
 _Row = TypeVar("_Row")
-_warning = ContextVar("warning", default=True)
 
 
-@contextmanager
-def unwarned() -> Iterator[None]:
-    """For building again what has had its warnings. Unlike a filter, it holds for one thread."""
-    token = _warning.set(False)
-    try:
-        yield
-    finally:
-        _warning.reset(token)
-
-
-class Inputs:
+class Inputs(Notes):
     """Keys are relative to the block.
 
     A method that finds a problem notes it and returns a harmless stand-in, so that `check` can
@@ -67,14 +48,12 @@ class Inputs:
     """
 
     def __init__(self, block: str, grid: Grid | None, context: Context) -> None:
-        self._block = block
+        super().__init__(block)
         self.given_grid = grid
         self._context = context
-        self._problems: list[Problem] = []
         self._series: dict[str, tuple[Series, float, float]] = {}
         self.periodic = False
         """Whether shapes wrap round the grid. Set it before asking for a field."""
-        self.warned: set[str] = set()
         self.held: dict[str, float] = {}
         """The series that a script has set."""
 
@@ -92,28 +71,6 @@ class Inputs:
     @property
     def plane(self) -> Plane:
         return Plane.of(self.grid, self.periodic)
-
-    def problem(self, key: str, value: object, remedy: str) -> None:
-        self._problems.append(Problem(self.full_key(key), value, remedy))
-
-    def check(self) -> None:
-        """Raise `InputError` if any problem has been noted."""
-        problems, self._problems = self._problems, []
-        if problems:
-            raise InputError(*problems)
-
-    def with_noted(self, error: InputError) -> InputError:
-        """An error that ends the building, together with the problems noted before it."""
-        return InputError(*self._problems, *error.problems)
-
-    def warn(self, key: str, message: str) -> None:
-        """Warn about a key, once in the life of the process."""
-        if key not in self.warned and _warning.get():
-            self.warned.add(key)
-            warnings.warn(f"{self.full_key(key)}: {message}", WardianWarning, stacklevel=3)
-
-    def full_key(self, key: str) -> str:
-        return f"{self._block}.{key}" if key else self._block
 
     def reserve(self, size: int) -> None:
         """Refuse at once a state of `size` bytes, if that exceeds the free memory."""
@@ -140,11 +97,11 @@ class Inputs:
             values = self._without_rounding(
                 key, self._evaluate(key, spec, grid, dimension), low, high
             )
-            if (index := _first_outside(values, low, high)) is None:
+            if (index := first_outside(values, low, high)) is None:
                 return values
             z, x = divmod(index, grid.nx)
             place = "" if isinstance(spec, float) else f" (at cell x = {x}, z = {z})"
-            self.problem(key, values[z, x], _bounds(low, high) + place)
+            self.problem(key, values[z, x], within(low, high) + place)
         return np.full(grid.shape, max(float(low), 0.0))
 
     def series(
@@ -202,7 +159,7 @@ class Inputs:
     def require(self, key: str, value: float, low: float, high: float) -> None:
         """Raise `InputError` at once unless a number is finite and within the bounds."""
         if not (is_finite(value) and low <= value <= high):
-            raise bad_input(self.full_key(key), value, _bounds(low, high))
+            raise bad_input(self.full_key(key), value, within(low, high))
 
     def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
         """The columns of a CSV file, and `line`."""
@@ -229,13 +186,6 @@ class Inputs:
             raise bad_input(self.full_key(key), file, remedy)
         return self._context.reader
 
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self._problems.extend(error.problems)
-
     def _varying(
         self, key: str, spec: Any, low: float, high: float, dimension: Dimension | None
     ) -> Varying:
@@ -247,6 +197,9 @@ class Inputs:
                 reader, convert = self.reader(key, spec.file), self._conversion(dimension)
                 if frames := reader.frames(self.full_key(key), spec, grid, self.clock, convert):
                     return self._in_time(key, spec, frames, low, high)
+                if spec.missing == "interpolate":
+                    remedy = "is for a field in time, and this one does not change; give a number"
+                    raise bad_input(self.full_key(f"{key}.missing"), spec.missing, remedy)
             return Static(self.field(key, spec, low, high, dimension))
         return Static(np.full(grid.shape, max(float(low), 0.0)))
 
@@ -255,15 +208,14 @@ class Inputs:
     ) -> Varying:
         assert self.clock is not None
         timeline = Timeline(frames.times, spec.interpolate, spec.beyond)
-        if fault := timeline.fault_in_cover(self._context.last_tick, self.clock):
-            raise bad_input(self.full_key(key), spec.file, fault)
+        self._check_cover(key, spec, timeline, self.clock)
         extremes = np.column_stack([frames.least, frames.most])
         extremes = self._without_rounding(key, extremes, low, high)
-        if (index := _first_outside(extremes, low, high)) is not None:
+        if (index := first_outside(extremes, low, high)) is not None:
             frame, when = frames.read(index // 2), moment(frames.times[index // 2], self.clock)
-            z, x = divmod(_first_outside(frame, low, high) or 0, self.grid.nx)
+            z, x = divmod(first_outside(frame, low, high) or 0, self.grid.nx)
             place = f" (at cell x = {x}, z = {z}, at {when})"
-            raise bad_input(self.full_key(key), frame[z, x], _bounds(low, high) + place)
+            raise bad_input(self.full_key(key), frame[z, x], within(low, high) + place)
         return InTime(frames, timeline, float(extremes.min()), float(extremes.max()))
 
     def _conversion(self, dimension: Dimension | None) -> Conversion | None:
@@ -316,30 +268,36 @@ class Inputs:
         if fault := fault_in_steps(series.ticks, series.values, series.period):
             raise bad_input(self.full_key(key), given, fault)
         series.values = self._without_rounding(key, series.values, low, high)
-        if (index := _first_outside(series.values, low, high)) is not None:
+        if (index := first_outside(series.values, low, high)) is not None:
             place = f" (at tick {series.ticks[index]})" if len(series.ticks) > 1 else ""
-            raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
+            raise bad_input(self.full_key(key), series.values[index], within(low, high) + place)
         if isinstance(spec, SeriesFile):
             self._extend(key, spec, series)
         return series
 
     def _dated(self, key: str, spec: SeriesFile, series: Series, low: float, high: float) -> Series:
-        timeline, clock, last = series.timeline, self.clock, self._context.last_tick
+        timeline, clock = series.timeline, self.clock
         assert timeline is not None
         assert clock is not None
+        self._check_cover(key, spec, timeline, clock)
+        series.values = self._without_rounding(key, series.values, low, high)
+        if (index := first_outside(series.values, low, high)) is not None:
+            place = f" (at {moment(timeline.times[index], clock)})"
+            raise bad_input(self.full_key(key), series.values[index], within(low, high) + place)
+        return series
+
+    def _check_cover(
+        self, key: str, spec: SeriesFile | VaryingFile, timeline: Timeline, clock: Clock
+    ) -> None:
+        last = self._context.last_tick
         if fault := timeline.fault_in_cover(last, clock):
             raise bad_input(self.full_key(key), spec.file, fault)
-        series.values = self._without_rounding(key, series.values, low, high)
-        if (index := _first_outside(series.values, low, high)) is not None:
-            place = f" (at {moment(timeline.times[index], clock)})"
-            raise bad_input(self.full_key(key), series.values[index], _bounds(low, high) + place)
         if spec.beyond == "hold" and last and (timeline.start > last or timeline.end < 0):
             self.warn(
                 key,
                 f"the file covers {timeline.range(clock)}, all outside the run, so one value is "
                 "held throughout; check `clock.start`, `clock.unit` and `date_format`",
             )
-        return series
 
     def _extend(self, key: str, spec: SeriesFile, series: Series) -> None:
         """Settle what follows the end of a file."""
@@ -356,16 +314,6 @@ class Inputs:
                 f"{series.values[-1]:g}, is held from there on; "
                 "add `beyond: hold` if that is meant, or `beyond: repeat`",
             )
-
-    def _without_rounding(self, key: str, values: Floats, low: float, high: float) -> Floats:
-        """The values, moved onto the bounds if no more than rounding puts them outside."""
-        least, most = float(values.min()), float(values.max())
-        excess = max(low - least, most - high)
-        if not 0 < excess <= _ROUNDING * max(abs(least), abs(most)) < math.inf:
-            return values
-        value, bound = (least, low) if least < low else (most, high)
-        self.warn(key, f"{value!r} is taken as {bound:g}, from which it differs only by rounding")
-        return np.clip(values, low, high)
 
 
 def is_finite(value: Any) -> bool:
@@ -386,16 +334,3 @@ def numbers(key: str, given: ArrayLike) -> Floats:
 
 def wrong_shape(shape: tuple[int, ...], grid: Grid) -> str:
     return f"has shape {shape}; the grid needs {grid.shape}: nz rows of nx values"
-
-
-def _first_outside(values: Floats, low: float, high: float) -> int | None:
-    least, most = values.min(), values.max()
-    if np.isfinite(least) and np.isfinite(most) and low <= least and most <= high:
-        return None
-    return int(np.argmin(np.isfinite(values) & (low <= values) & (values <= high)))
-
-
-def _bounds(low: float, high: float) -> str:
-    if high < math.inf:
-        return f"give a number from {low:g} to {high:g}"
-    return "give a finite number" + (f" of at least {low:g}" if low > -math.inf else "")

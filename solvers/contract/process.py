@@ -13,7 +13,8 @@ from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract import copying
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.inputs import Inputs, unwarned
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.state import CONFIG, REVISION, Bundle, State, config_stamp, unbundled
 from wardian.solvers.contract.stock import TRADES, Stock

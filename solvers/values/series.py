@@ -43,6 +43,9 @@ def _filler(value: object) -> object:
     return value
 
 
+Filler: TypeAlias = Annotated[Number | Literal["interpolate"] | None, BeforeValidator(_filler)]
+
+
 class SeriesFile(Dated, _Repeating):
     file: FileName
     """A CSV or NetCDF file with `tick`, or with what `time` names."""
@@ -50,7 +53,7 @@ class SeriesFile(Dated, _Repeating):
     """The column or variable that holds the values."""
     beyond: Literal["hold", "repeat"] | None = None
     """Outside the file, keep the nearest value or start again. Dated series need it for that."""
-    missing: Annotated[Number | Literal["interpolate"] | None, BeforeValidator(_filler)] = None
+    missing: Filler = None
     """What a blank stands for: a number, which is not scaled or converted, or `interpolate`."""
     scale: Number = 1.0
     """Multiplies the values."""

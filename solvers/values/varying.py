@@ -9,13 +9,15 @@ from pydantic import Discriminator
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.fields import FieldFile, FieldSpec
 from wardian.solvers.values.schema import Number, Whole, form, keys_of
-from wardian.solvers.values.series import Series, SeriesSpec
+from wardian.solvers.values.series import Filler, Series, SeriesSpec
 from wardian.solvers.values.timeline import FOR_EVER, Dated
 
 
 class VaryingFile(Dated, FieldFile):
     """It is a field in time if its variable has a time that `select` does not fix."""
 
+    missing: Filler = None  # type: ignore[assignment]
+    """The value of cells with no data, or `interpolate` for the line between a cell's times."""
     relative_to: Literal["north", "grid"] | None = None
     """Whether a wind is east and north, or along its file's axes. By default the file says."""
 

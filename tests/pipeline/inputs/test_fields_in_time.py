@@ -104,6 +104,14 @@ def test_frames_are_regridded():
     np.testing.assert_allclose(varying.at(4), 4 * FRAMES[1], 1e-14)
 
 
+def test_a_gap_is_bridged_cell_by_cell(storage):
+    frames = FRAMES.copy()
+    frames[2], frames[1:4, 0, 1] = np.nan, np.nan
+    expected = hourly(frames).interpolate_na("time")
+    varying = read(hourly(frames), "1 h", missing="interpolate")
+    np.testing.assert_allclose([varying.at(tick) for tick in range(1, 6)], expected, 1e-15)
+
+
 def spoilt(value):
     frames = FRAMES.copy()
     frames[3, 2, 1] = value
@@ -121,6 +129,8 @@ def spoilt(value):
         (hourly().isel(time=[0, 1, 1]), {}, "both at 2020-03-01T01:00"),
         (hourly().isel(x=[0, 1]), {}, "regrid"),
         (spoilt(np.nan), {}, "at 2020-03-01T03:00, has no data for 1 .*`missing`"),
+        (spoilt(np.nan)[:4], {"missing": "interpolate"}, "03:00, 1 cells .* none later"),
+        (hourly()[0], {"missing": "interpolate"}, "does not change"),
         (spoilt(-1), {}, r"-1.0: .*x = 1, z = 2.*2020-03-01T03:00"),
     ],
 )
