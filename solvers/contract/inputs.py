@@ -54,6 +54,8 @@ class Inputs(Notes):
         self._series: dict[str, tuple[Series, float, float]] = {}
         self.periodic = False
         """Whether shapes wrap round the grid. Set it before asking for a field."""
+        self.periodic_axes: tuple[bool, ...] = False, False
+        """The same for x and for z, where only one of them wraps."""
         self.held: dict[str, float] = {}
         """The series that a script has set."""
 
@@ -70,7 +72,11 @@ class Inputs(Notes):
 
     @property
     def plane(self) -> Plane:
-        return Plane.of(self.grid, self.periodic)
+        return Plane(Plane.of(self.grid, self.wraps(0)).x, Plane.of(self.grid, self.wraps(1)).z)
+
+    def wraps(self, axis: int) -> bool:
+        """Whether the grid wraps round along x (0) or z (1)."""
+        return self.periodic or self.periodic_axes[axis]
 
     def reserve(self, size: int) -> None:
         """Refuse at once a state of `size` bytes, if that exceeds the free memory."""

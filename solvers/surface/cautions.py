@@ -6,13 +6,15 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.surface import rates
-from wardian.solvers.surface.config import SurfaceConfig
+from wardian.solvers.surface.config import Sides, SurfaceConfig
+from wardian.solvers.surface.weather import Conditions
+from wardian.solvers.transport import Walls
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
 _REAL_SHARE = 0.01
 _UNEVEN = 1e-9  # Rounding at the walls ruffles an even field by less.
-_LAWS = {"diffusion": rates.diffusion_at, "decay": rates.decay_at}
+_PILED = 0.05  # A cell that holds this share more than the one upwind of it is a pile.
 
 
 class Overflow:
@@ -57,9 +59,10 @@ def _first_real_loss(drops: Array, watched: Array, offered: Floats, discarded: F
 class UnaskedLaw:
     """Whoever gives one coefficient and no humidity has evidently not thought of the law."""
 
-    def __init__(self, config: SurfaceConfig, inputs: Inputs) -> None:
+    def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
         self._config, self._inputs = config, inputs
-        missing = [key for key in _LAWS if getattr(config, key) is None]
+        self._diffuses_out = "open" in walls or "held" in walls
+        missing = [key for key in rates.LAWS if getattr(config, key) is None]
         if not missing and config.humidity != SurfaceConfig().humidity:
             inputs.warn("humidity", "has no effect, since both `diffusion` and `decay` are given")
         is_asked = config.model_fields_set & {"humidity", *missing}
@@ -70,29 +73,88 @@ class UnaskedLaw:
         key, config, inputs = self._key, self._config, self._inputs
         if key is None or key in inputs.warned or "humidity" in inputs.held:
             return
-        unchanged = 0.0 if key == "decay" or config.boundary == "open" else field.min()
+        unchanged = 0.0 if key == "decay" or self._diffuses_out else field.min()
         if config.tick_duration and field.max() > unchanged * (1 + _UNEVEN):
-            humidity = np.array([config.humidity])
+            humidity = np.array(config.humidity).item()
             inputs.warn(
                 key,
-                f"is not given, so the default humidity of {humidity[0]:g} sets it to "
-                f"{_LAWS[key](config, humidity)[0]:g}; give `{key}` (0 for none), or state "
+                f"is not given, so the default humidity of {humidity:g} sets it to "
+                f"{rates.by_law(key, humidity):g}; give `{key}` (0 for none), or state "
                 "`humidity` if that is meant",
             )
 
 
-def warn_of_open_sides(stencils: Array, inputs: Inputs) -> None:
-    """An open strip is usually meant as a line, which loses nothing but through its ends."""
-    grid = inputs.grid
+def warn_of_upwinding(inputs: Inputs) -> None:
+    inputs.warn("scheme", "upwinding spreads more than diffusion does; set it to `limited`")
+
+
+def warn_of_open_sides(
+    config: SurfaceConfig, conditions: Conditions, substeps: int, inputs: Inputs
+) -> None:
+    """A strip is usually meant as a line, which loses nothing but through its ends."""
+    grid, boundary = inputs.grid, config.boundary
     if (grid.nx == 1) == (grid.nz == 1) or "boundary" in inputs.warned:
         return
-    across = "z" if grid.nz == 1 else "x"
-    shares = 2 * stencils["spread"] + np.abs(stencils[f"drift_{across}"])
-    for tick in np.flatnonzero(shares)[:1]:
-        lost = 1 - max(1 - shares[tick], 0) ** stencils["substeps"][tick]
+    if isinstance(boundary, Sides) or boundary in ("closed", "periodic"):
+        return
+    across, ends = ("z", ("west", "east")) if grid.nz == 1 else ("x", ("south", "north"))
+    kind = boundary if isinstance(boundary, str) else "{value: …}"
+    # A held wall is half as far from a cell's centre as the clean air beyond an open one.
+    spreads = {"open": 2, "outflow": 0}.get(kind, 4)
+    speed, diffusion = (np.abs(getattr(faces, across)).max() for faces in conditions[:2])
+    rate = (spreads * diffusion / grid.spacing + speed) / grid.spacing
+    if share := rate * config.tick_duration / substeps:
         inputs.warn(
             "boundary",
-            f"with grid.n{across} = 1, `open` also opens the strip's long sides, through which "
-            f"about {100 * lost:.3g}% of the field escapes in a tick; for a line, set it to "
-            "`closed` and make the strip long enough",
+            f"with grid.n{across} = 1, `{kind}` also opens the strip's long sides, through which "
+            f"about {100 * (1 - max(1 - share, 0) ** substeps):.3g}% of the field escapes in a "
+            f"tick; for a line, give the walls by side: {{{ends[0]}: {kind}, {ends[1]}: {kind}}}",
         )
+
+
+class Piling:
+    """Watches the free cells that touch an obstacle, on each of their four sides."""
+
+    def __init__(self, free: Array, walls: Walls, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._fronts: list[tuple[int, int, Array, Array, Array]] = []
+        """An axis, the direction of the obstacle, and the cells, their faces and those behind."""
+        for axis, wall in enumerate((walls.south, walls.west)):
+            for ahead in -1, 1:
+                is_front = free & ~np.roll(free, -ahead, axis) & np.roll(free, ahead, axis)
+                if wall != "periodic":
+                    is_front.swapaxes(0, axis)[[0, -1]] = False
+                cells = np.array(np.nonzero(is_front))
+                faces, behind = cells.copy(), cells.copy()
+                faces[axis] += ahead > 0
+                behind[axis] = (behind[axis] - ahead) % free.shape[axis]
+                if cells.size:
+                    self._fronts.append((axis, ahead, cells, faces, behind))
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._fronts)
+
+    def check(self, field: Floats, conditions: Conditions, tick: int) -> None:
+        """Warn of a real amount that lies higher than upwind, in a wind that can have raised it."""
+        grid = self._inputs.grid
+        for axis, ahead, cells, faces, behind in self._fronts:
+            velocity, diffusion = (
+                values[*faces] if np.ndim(values := given[1 - axis]) else values
+                for given in conditions[:2]
+            )
+            is_pressed = ahead * velocity * grid.spacing > _PILED * diffusion
+            if not np.any(is_pressed):
+                continue
+            held = field[*cells]
+            piles = held * (is_pressed & (held > (1 + _PILED) * field[*behind]))
+            if piles.any() and piles.sum() > _REAL_SHARE * (stock := field.sum()):
+                z, x = cells[:, piles.argmax()]
+                self._fronts = []
+                self._inputs.warn(
+                    "obstacles",
+                    f"a wind does not go round them, and by tick {tick} has piled "
+                    f"{100 * piles.sum() / stock:.3g}% of the field against them, most of all at "
+                    f"[{grid.x[x]:.10g}, {grid.z[z]:.10g}]; give a `wind` that flows round them",
+                )
+                return

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Discriminator, Field, model_validator
+from pydantic import AfterValidator, Discriminator, Field, model_validator
 
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.schema import (
@@ -25,6 +25,14 @@ DEFAULT_AMOUNT = 0.25
 DEFAULT_CAPACITY = 5.0
 MOST_CARRIERS = 10**6
 
+
+def _refuse_negative(value: object) -> object:
+    if isinstance(value, float) and value < 0:
+        raise ValueError("give a number of at least 0")
+    return value
+
+
+_Coefficient: TypeAlias = Annotated[VaryingSpec, AfterValidator(_refuse_negative)]
 Velocity: TypeAlias = Annotated[VaryingSpec, in_units(SPEED)]
 
 
@@ -197,9 +205,9 @@ class SurfaceConfig(Config):
 
     humidity: SeriesSpec = 50.0
     """From 0 to 100. It supplies `diffusion` and `decay` where those are null."""
-    diffusion: Annotated[VaryingSpec, in_units(DIFFUSIVITY)] | None = None
+    diffusion: Annotated[_Coefficient, in_units(DIFFUSIVITY)] | None = None
     """D, in length² per unit time."""
-    decay: Annotated[VaryingSpec, in_units(RATE)] | None = None
+    decay: Annotated[_Coefficient, in_units(RATE)] | None = None
     """λ, per unit time."""
     wind: Wind = Wind()
     """What carries the field."""

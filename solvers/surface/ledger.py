@@ -7,8 +7,12 @@ from wardian.solvers.numerics.summation import accumulate
 # `expected` is the stock that the ledger itself predicts.
 NAMES = ("initial", "expected", "deposited", "decayed", "escaped", "supplied", "transferred")
 INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(len(NAMES))
+# These are state only where the config has such a flow, so that released files keep their digests.
+# `crossed` adds up what has passed the held walls in either direction.
+ROWS = len(NAMES) + 3
+EMITTED, ENTERED, CROSSED = range(len(NAMES), ROWS)
 # Format 1 had these rows, and of a closed box only the first four pairs.
-FORMAT_1_NAMES, FORMAT_1_CLOSED_BOX = NAMES[:7], 8
+FORMAT_1_NAMES, FORMAT_1_CLOSED_BOX = NAMES, 8
 
 
 @inlined
@@ -35,3 +39,16 @@ def book_ticks(ledger: Floats, stencils: Array, drops: Array, first: int) -> boo
             clamped |= drops[next_drop].clamped != 0
             next_drop += 1
     return clamped
+
+
+@kernel
+def book_moved(
+    ledger: Floats, emitted: Floats, entered: Floats, escaped: Floats, decayed: Floats
+) -> None:
+    """Enter the engine's flows tick by tick, so that batching changes no bit."""
+    for tick in range(len(emitted)):
+        book(ledger, EMITTED, emitted[tick])
+        book(ledger, ENTERED, entered[tick])
+        book(ledger, ESCAPED, -escaped[tick])
+        book(ledger, DECAYED, -decayed[tick])
+        accumulate(ledger[CROSSED], abs(entered[tick]))

@@ -10,18 +10,21 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite, numbers
 from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
-from wardian.solvers.contract.samples import NOTHING_SAMPLED
+from wardian.solvers.contract.samples import NOTHING_SAMPLED, Samples
 from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface import ledger
-from wardian.solvers.surface.cautions import Overflow, UnaskedLaw, warn_of_open_sides
+from wardian.solvers.surface.by_faces import FaceTransport
+from wardian.solvers.surface.cautions import Overflow, UnaskedLaw, warn_of_upwinding
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
 from wardian.solvers.surface.deposits import apply_drops, make_drops
-from wardian.solvers.surface.general import GeneralTransport
 from wardian.solvers.surface.planning import Planner
 from wardian.solvers.surface.rates import STENCIL
+from wardian.solvers.surface.sides import walls_of
+from wardian.solvers.surface.sources import Supply
 from wardian.solvers.surface.transport import Schedule, Transport
+from wardian.solvers.surface.weather import Weather
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
 
@@ -30,7 +33,7 @@ _NO_TRANSPORT = np.zeros(1, STENCIL)
 
 
 class Surface(Process[SurfaceConfig]):
-    """Transport and deposits. The series are `humidity`, `wind.x`, `wind.z` and `supply`."""
+    """Transport, sources and deposits. `set_series` reaches every key that holds a series."""
 
     config_model = SurfaceConfig
     revision = 2
@@ -44,43 +47,46 @@ class Surface(Process[SurfaceConfig]):
         self, config: SurfaceConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
-        inputs = self.inputs
-        inputs.periodic = config.boundary == "periodic"
+        inputs, walls = self.inputs, walls_of(config)
+        inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
+        inputs.periodic = all(inputs.periodic_axes)
         self._grid, self._plane = inputs.grid, inputs.plane
-        plain = (
-            config.boundary == "closed" and config.scheme == "upwind" and _is(config.obstacles, 0)
-        )
-        inputs.reserve((3 if plain else 7) * 8 * self._grid.cells)
-        self._planner = Planner(config, inputs)
-        self._supply = inputs.series("supply", config.supply, 0, 1e100)
+        is_clear = _is(config.obstacles, 0)
+        is_box = set(walls) == {"closed"} and config.scheme == "upwind"
+        is_box = is_box and is_clear and not config.sources
+        inputs.reserve(3 * 8 * self._grid.cells)
+        self._weather = Weather(config, inputs, walls)
+        is_box = is_box and self._weather.is_even
+        if not is_box:
+            inputs.reserve((7 if self._weather.is_even else 20) * 8 * self._grid.cells)
+        self._planner = Planner(config, inputs, self._weather if is_box else None)
         field = inputs.field("initial", config.initial, high=_LARGEST)
-        free = (
-            np.array(True)
-            if plain
-            else inputs.field("obstacles", config.obstacles, low=-np.inf) == 0
+        free = np.broadcast_to(
+            is_clear or inputs.field("obstacles", config.obstacles, low=-np.inf) == 0, field.shape
         )
-        self._supply_mask = np.ones(())
-        if not (plain and _is(config.supply_mask, 1)):
-            self._supply_mask = inputs.field("supply_mask", config.supply_mask, high=1e100) * free
-        inputs.check()
-        if not _is(config.supply_mask, 1) and not self._supply.values.any():
-            inputs.warn("supply_mask", "has no effect while `supply` is 0")
-        self._overflow, self._law = Overflow(config, inputs), UnaskedLaw(config, inputs)
-
-        self._ledger = np.zeros((len(ledger.NAMES), 2))
+        self._supply = Supply(config, inputs, free)
+        self._ledger = np.zeros((ledger.ROWS, 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
         self._transport = (
             Transport(field, self.context.threads)
-            if plain
-            else GeneralTransport(field, free, config)
+            if is_box
+            else FaceTransport(config, inputs, self._weather, field, free, self.context.threads)
         )
-        self._supplied_cells = (
-            total(self._supply_mask) if self._supply_mask.ndim else self._grid.cells
-        )
+        inputs.check()
+        if not _is(config.supply_mask, 1) and not self._supply.series.values.any():
+            inputs.warn("supply_mask", "has no effect while `supply` is 0")
+        self._overflow, self._law = Overflow(config, inputs), UnaskedLaw(config, inputs, walls)
+
         self._flows = {"deposited": ledger.DEPOSITED, "decayed": ledger.DECAYED}
-        if config.boundary == "open":
+        self._kept = {name: row for row, name in enumerate(ledger.NAMES)}
+        if "open" in walls or "outflow" in walls:
             self._flows["escaped"] = ledger.ESCAPED
-        if self._supply.values.any():
+        if "held" in walls:
+            self._flows["entered"] = ledger.ENTERED
+            self._kept |= {"entered": ledger.ENTERED, "crossed": ledger.CROSSED}
+        if config.sources:
+            self._flows["emitted"] = self._kept["emitted"] = ledger.EMITTED
+        if self._supply.series.values.any():
             self._flows["supplied"] = ledger.SUPPLIED
         self._substeps = np.zeros(1, np.int64)
         self._last_substeps = np.zeros((), np.int64)
@@ -90,39 +96,13 @@ class Surface(Process[SurfaceConfig]):
         end, samples = first + count, self.samples.get("concentration")
         self._law.check(self._transport.field)
         while first < end:
-            schedule, scheduled = (
-                self._planner.schedule(first, end - first),
-                self._planner.scheduled,
-            )
+            schedule = self._planner.schedule(first, end - first)
+            scheduled, transport = self._planner.scheduled, self._transport
             offset, ticks = first - scheduled.start, min(end, scheduled.stop) - first
-            # The ledger books a batch in one call, during which no signal is handled.
-            substeps = schedule.first_substep
-            if substeps[offset + ticks] - substeps[offset] > MOST_SUBSTEPS:
-                beyond = np.searchsorted(substeps, substeps[offset] + MOST_SUBSTEPS, "right")
-                ticks = int(beyond) - 1 - offset
-            stencils = schedule.stencils[offset : offset + ticks]
-            if isinstance(self._transport, Transport) and "supplied" not in self._flows:
-                sampled = samples.of_ticks(first, ticks) if samples else NOTHING_SAMPLED
-                self._transport.run(schedule, offset, ticks, sampled)
-                self._book(stencils, schedule.drops_of(offset, ticks), first)
+            if isinstance(transport, Transport):
+                ticks = self._in_the_box(transport, schedule, range(first, first + ticks), samples)
             else:
-                for step in range(ticks):
-                    self._take_one_tick(schedule, offset + step, first + step)
-                    if samples:
-                        samples.note(first + step, self._transport.field)
-            self._substeps += substeps[offset + ticks] - substeps[offset]
-            last = stencils[-1]
-            self._last_substeps[()], self._last_spreading[:] = (
-                last["substeps"],
-                (last["smear_x"], last["smear_z"]),
-            )
-            if stencils["smears"].any():
-                self.inputs.warn(
-                    "scheme",
-                    "upwinding spreads more than diffusion does; set it to `limited`",
-                )
-            if self.config.boundary == "open":
-                warn_of_open_sides(stencils, self.inputs)
+                ticks = self._by_faces(transport, schedule, range(first, first + ticks), samples)
             self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
         self._law.check(self._transport.field)
@@ -154,10 +134,12 @@ class Surface(Process[SurfaceConfig]):
 
     def set_series(self, key: str, value: float) -> None:
         if is_finite(value):
-            self._planner.check_substeps({key: value})
+            self._weather.check_substeps({key: value})
         self.inputs.check()
         super().set_series(key, value)
-        self._planner.scheduled = range(0)
+        self._planner.scheduled = self._supply.holds = range(0)
+        if isinstance(self._transport, FaceTransport):
+            self._transport.forget()
         if key == "supply":
             self._flows["supplied"] = ledger.SUPPLIED
 
@@ -171,6 +153,12 @@ class Surface(Process[SurfaceConfig]):
         return {
             "concentration": Variable(
                 ("tick", "z", "x"), "1", "surface concentration", lambda: self._transport.field
+            ),
+            "amount": Variable(
+                ("tick",),
+                "1",
+                "concentration times area, summed over cells",
+                lambda: total(self._transport.field) * (self._grid.spacing * self._grid.spacing),
             ),
             "substeps": Variable(
                 ("tick",), "1", "substeps in the tick", lambda: self._last_substeps
@@ -193,15 +181,15 @@ class Surface(Process[SurfaceConfig]):
             stock=stock,
             flows={name: entries[row] for name, row in self._flows.items()},
             tolerance=1e-10 + 2e-16 * int(self._substeps[0]),
-            # What passed through cancels in `transferred`, but its rounding stays.
-            scale=max(initial, stock) + 2 * min(withdrawn, returned),
+            # What passed through cancels in `transferred` and `entered`, but its rounding stays.
+            scale=max(initial, stock) + 2 * min(withdrawn, returned) + entries[ledger.CROSSED],
         )
         return {"mass": mass}
 
     def arrays(self) -> Mapping[str, Array]:
         return {
             "concentration": self._transport.field,
-            **dict(zip(ledger.NAMES, self._ledger, strict=True)),
+            **{name: self._ledger[row] for name, row in self._kept.items()},
             "substeps": self._substeps,
             "last_substeps": self._last_substeps,
             "last_spreading": self._last_spreading,
@@ -229,20 +217,63 @@ class Surface(Process[SurfaceConfig]):
     def _book_trade(self, trade: str, moved: float) -> None:
         ledger.book(self._ledger, ledger.TRANSFERRED, -moved if trade == "withdrawn" else moved)
 
-    def _take_one_tick(self, schedule: Schedule, offset: int, tick: int) -> None:
-        """Transport, supply and deposits in turn, where the fast path cannot do all at once."""
-        drops = schedule.drops_of(offset, 1)
-        if isinstance(self._transport, Transport):
-            self._transport.run(schedule.without_drops(offset), 0, 1)
-            self._book(schedule.stencils[offset : offset + 1], drops[:0], tick)
+    def _in_the_box(
+        self, box: Transport, schedule: Schedule, wanted: range, samples: Samples | None
+    ) -> int:
+        """Take the first of the ticks wanted, and say how many."""
+        first, ticks = wanted.start, len(wanted)
+        offset, substeps = first - self._planner.scheduled.start, schedule.first_substep
+        # The ledger books a batch in one call, during which no signal is handled.
+        if substeps[offset + ticks] - substeps[offset] > MOST_SUBSTEPS:
+            beyond = np.searchsorted(substeps, substeps[offset] + MOST_SUBSTEPS, "right")
+            ticks = int(beyond) - 1 - offset
+        stencils = schedule.stencils[offset : offset + ticks]
+        if "supplied" in self._flows:
+            for step in range(ticks):
+                box.run(schedule.without_drops(offset + step), 0, 1, NOTHING_SAMPLED)
+                self._book(stencils[step : step + 1], schedule.drops[:0], first + step)
+                self._end_tick(first + step, schedule.drops_of(offset + step, 1), samples)
         else:
-            self._transport.take_tick(schedule.stencils[offset], self._ledger)
-        if supply := self._supply.at(tick):
-            self._transport.field += supply * self._supply_mask
-            ledger.book(self._ledger, ledger.SUPPLIED, supply * self._supplied_cells)
+            sampled = samples.of_ticks(first, ticks) if samples else NOTHING_SAMPLED
+            box.run(schedule, offset, ticks, sampled)
+            self._book(stencils, schedule.drops_of(offset, ticks), first)
+        self._substeps += substeps[offset + ticks] - substeps[offset]
+        last = stencils[-1]
+        self._last_substeps[()] = last["substeps"]
+        self._last_spreading[:] = last["smear_x"], last["smear_z"]
+        if stencils["smears"].any():
+            warn_of_upwinding(self.inputs)
+        return ticks
+
+    def _by_faces(
+        self, faces: FaceTransport, schedule: Schedule, wanted: range, samples: Samples | None
+    ) -> int:
+        """Take the first of the ticks wanted, up to one that ends in a supply or a drop."""
+        first, ticks = wanted.start, len(wanted)
+        offset = first - self._planner.scheduled.start
+        if "supplied" in self._flows:
+            ticks = (
+                1
+                if self._supply.series.at(first)
+                else min(ticks, self._supply.series.steady_for(first))
+            )
+        if len(drops := schedule.drops_of(offset, ticks)):
+            ticks = int(drops[0]["tick"]) - first + 1
+        ticks = faces.take(first, ticks, self._ledger, samples)
+        self._end_tick(first + ticks - 1, schedule.drops_of(offset, ticks), samples)
+        self._substeps += faces.substeps * ticks
+        self._last_substeps[()], self._last_spreading[:] = faces.substeps, faces.spreading
+        return ticks
+
+    def _end_tick(self, tick: int, drops: Array, samples: Samples | None) -> None:
+        field = self._transport.field
+        if supplied := self._supply.add_to(field, tick):
+            ledger.book(self._ledger, ledger.SUPPLIED, supplied)
         if len(drops):
-            apply_drops(self._transport.field, drops)
+            apply_drops(field, drops)
             self._book(_NO_TRANSPORT, drops, tick)
+        if samples:
+            samples.note(tick, field)
 
     def _book(self, stencils: Array, drops: Array, first: int) -> None:
         if ledger.book_ticks(self._ledger, stencils, drops, first):

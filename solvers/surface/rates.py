@@ -1,5 +1,7 @@
 """From humidity and wind to each tick's substeps and stencil weights."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
@@ -9,6 +11,7 @@ from wardian.solvers.numerics.summation import two_sum
 from wardian.solvers.surface.config import SurfaceConfig
 
 STABILITY_MARGIN = 0.85
+LAWS = ("diffusion", "decay")
 
 # The shares of a cell that, after one substep and its decay, are still there or next door.
 # East is +x and north is +z. `survival` is their sum, f. By faces, `spread` is Dδ/h² and a
@@ -20,17 +23,13 @@ STENCIL = np.dtype(
 )
 
 
-def diffusion_at(config: SurfaceConfig, humidity: Floats) -> Floats:
-    """D = 0.008 + 0.008u with u = humidity/100, unless it is given."""
-    if config.diffusion is not None:
-        return np.full_like(humidity, config.diffusion)
-    return 0.008 + 0.008 * (humidity / 100)
+_Humidity = TypeVar("_Humidity", float, Floats)
 
 
-def decay_at(config: SurfaceConfig, humidity: Floats) -> Floats:
-    """λ = 0.012 + 0.012(1 − u), unless it is given."""
-    if config.decay is not None:
-        return np.full_like(humidity, config.decay)
+def by_law(key: str, humidity: _Humidity) -> _Humidity:
+    """With u = humidity/100, `diffusion` is 0.008 + 0.008u and `decay` 0.012 + 0.012(1 − u)."""
+    if key == "diffusion":
+        return 0.008 + 0.008 * (humidity / 100)
     return 0.012 + 0.012 * (1 - humidity / 100)
 
 
@@ -50,7 +49,7 @@ def substeps_for(
         )
 
 
-def numerical_diffusion(velocity: Floats, h: float, substep: Floats) -> Floats:
+def numerical_diffusion(velocity: Floats | float, h: float, substep: Floats | float) -> Floats:
     """The spreading that upwinding adds along one axis: (|v|h/2)(1 − |v|δ/h)."""
     return np.asarray(np.abs(velocity) * h / 2 * (1 - np.abs(velocity) * substep / h))
 

@@ -56,10 +56,13 @@ class Transfer(Process[TransferConfig]):
         inputs.reserve(3 * 8 * inputs.grid.cells)
         self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32, dimension=RATE)
         self._duration = 1.0 if inputs.clock is None else inputs.clock.tick_length
-        ends = (
+        ends = [
             self.context.partners.get(end.partition(".")[0]) for end in (config.origin, config.to)
-        )
+        ]
         inputs.periodic = all(end is not None and end.inputs.periodic for end in ends)
+        inputs.periodic_axes = tuple(
+            all(end is not None and end.inputs.wraps(axis) for end in ends) for axis in range(2)
+        )
         self._mask = read_mask(inputs, "mask", config.mask)
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
         if len({(end.stock.block, end.stock.name) for end in (self._origin, self._to)}) == 1:

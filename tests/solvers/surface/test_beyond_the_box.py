@@ -57,6 +57,7 @@ def test_an_open_wall_faces_clean_air():
 
 
 @given(winds, st.sampled_from(["closed", "open"]), st.sampled_from(["upwind", "limited"]))
+@pytest.mark.filterwarnings("ignore:.*does not go round")
 def test_nothing_crosses_an_obstacle(wind, boundary, scheme):
     wall = np.eye(8)
     start = np.tril(np.random.default_rng(0).random((8, 8)), -1)

@@ -5,7 +5,7 @@ import pytest
 
 from wardian import WardianWarning
 from wardian.solvers import Grid
-from wardian.solvers.surface import Surface, SurfaceConfig, general, process
+from wardian.solvers.surface import Surface, SurfaceConfig, process
 
 STILL = {"diffusion": 0, "decay": 0}
 
@@ -69,17 +69,11 @@ def test_an_open_strip_says_what_its_sides_lose(nx, nz, key):
     assert surface.read("concentration").sum() == pytest.approx(0.9)
 
 
-@pytest.mark.parametrize("boundary", ["closed", "periodic"])
-def test_long_ticks_return_to_python_often_and_keep_their_bits(monkeypatch, boundary):
-    config = {"diffusion": 9, "decay": 0.1, "boundary": boundary, **spill()}
+def test_long_ticks_return_to_python_often_and_keep_their_bits(monkeypatch):
+    config = {"diffusion": 9, "decay": 0.1, **spill()}
     whole = advanced(3, **config).state()
-    calls = []
-    module, name = (
-        (general, "_take_substeps") if boundary == "periodic" else (process.ledger, "book_ticks")
-    )
-    kernel = getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *given: calls.append(1) or kernel(*given))
-    monkeypatch.setattr(general, "_CELL_MOVES_PER_CALL", 300)
+    calls, kernel = [], process.ledger.book_ticks
+    monkeypatch.setattr(process.ledger, "book_ticks", lambda *a: calls.append(1) or kernel(*a))
     monkeypatch.setattr(process, "MOST_SUBSTEPS", 50)
     np.testing.assert_equal(advanced(3, **config).state(), whole)
-    assert len(calls) == (15 if boundary == "periodic" else 3)
+    assert len(calls) == 3

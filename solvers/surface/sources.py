@@ -1,0 +1,85 @@
+"""What is added to the field other than by drops: the sources, and the supply."""
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.numerics.summation import total
+from wardian.solvers.surface.config import PointSource, SurfaceConfig
+from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.series import Series
+from wardian.solvers.values.varying import FOR_EVER, Varying
+
+LARGEST_RATE = 1e100
+
+
+class Sources:
+    """The rates at which the sources raise the concentration, summed in order of name."""
+
+    def __init__(self, config: SurfaceConfig, inputs: Inputs, free: Array) -> None:
+        self._free, self._area = free, inputs.grid.spacing * inputs.grid.spacing
+        self._point_rates: list[Series] = []
+        self._areas: list[tuple[Series, Varying]] = []
+        cells = []
+        for name, row in by_name(config.sources):
+            key = f"sources.{name}"
+            rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE)
+            if isinstance(row, PointSource):
+                self._point_rates.append(rate)
+                cells.append(self._cell_of(f"{key}.at", row, inputs))
+            else:
+                mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE)
+                self._areas.append((rate, mask))
+        self._rows, self._columns = np.array(cells, np.int64).reshape(-1, 2).T.copy()
+
+    def points(self, tick: int) -> tuple[Ints, Ints, Floats]:
+        rates = np.array([rate.at(tick) for rate in self._point_rates], np.float64)
+        return self._rows, self._columns, rates / self._area
+
+    def areal(self, tick: int) -> Floats | None:
+        if not self._areas:
+            return None
+        rates = np.zeros(self._areas[0][1].at(tick).shape)
+        for rate, mask in self._areas:
+            rates += rate.at(tick) * mask.at(tick)
+        return rates * self._free
+
+    def steady_for(self, tick: int) -> int:
+        following = [*self._point_rates, *(each for area in self._areas for each in area)]
+        return min((each.steady_for(tick) for each in following), default=FOR_EVER)
+
+    def _cell_of(self, key: str, row: PointSource, inputs: Inputs) -> tuple[int, int]:
+        grid = inputs.grid
+        x, z, is_outside = (a.item() for a in inputs.plane.locate(*np.array(row.at)[:, None]))
+        west, south = grid.origin.x, grid.origin.z
+        east, north = west + grid.nx * grid.spacing, south + grid.nz * grid.spacing
+        # On the far walls it has no higher cell to belong to, yet it is on the grid.
+        if is_outside and not (west <= row.at[0] <= east and south <= row.at[1] <= north):
+            extent = f"x from {west:.10g} to {east:.10g} and z from {south:.10g} to {north:.10g}"
+            inputs.problem(key, list(row.at), f"lies outside the grid; give {extent}")
+        elif not self._free[z, x]:
+            inputs.warn(key, "lies in an obstacle, which nothing that it emits can leave")
+        return z, x
+
+
+class Supply:
+    """What each free cell gains after a tick's transport."""
+
+    def __init__(self, config: SurfaceConfig, inputs: Inputs, free: Array) -> None:
+        self.series = inputs.series("supply", config.supply, 0, LARGEST_RATE)
+        self._mask = inputs.varying("supply_mask", config.supply_mask, 0, LARGEST_RATE)
+        self._free = free
+        self._shares, self._total_share = np.zeros(0), 0.0
+        self.holds = range(0)
+        """The ticks for which the mask has been worked out."""
+
+    def add_to(self, field: Floats, tick: int) -> float:
+        """Returns the sum that its rate and mask call for."""
+        if not (supply := self.series.at(tick)):
+            return 0.0
+        if tick not in self.holds:
+            self._shares = self._mask.at(tick) * self._free
+            self._total_share = total(self._shares)
+            self.holds = range(tick, tick + self._mask.steady_for(tick))
+        field += supply * self._shares
+        return supply * self._total_share

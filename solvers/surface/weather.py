@@ -1,0 +1,134 @@
+"""The wind, diffusion and decay of each tick, as numbers where they are even and else by face."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import MOST_SUBSTEPS
+from wardian.solvers.surface import rates
+from wardian.solvers.surface.config import Downhill, SurfaceConfig
+from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
+from wardian.solvers.values.errors import NO_VALUE
+from wardian.solvers.values.series import Series
+from wardian.solvers.values.units import DIFFUSIVITY, RATE
+from wardian.solvers.values.varying import Varying
+
+_HIGHEST = 1e100
+
+
+class Conditions(NamedTuple):
+    velocity: Faces
+    diffusion: Faces
+    decay: Floats | float
+
+
+class Weather:
+    def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
+        self._config, self._inputs, self._walls = config, inputs, walls
+        self._humidity = inputs.series("humidity", config.humidity, 0, 100)
+        x, z = inputs.varying_wind("wind", config.wind.x, config.wind.z)
+        self._given = {"wind.x": x, "wind.z": z}
+        for key, dimension in ("diffusion", DIFFUSIVITY), ("decay", RATE):
+            if (spec := getattr(config, key)) is not None:
+                self._given[key] = inputs.varying(key, spec, 0, math.inf, dimension)
+        downhill = config.wind.downhill
+        self._downhill = None if downhill is None else _downhill_faces(downhill, inputs, walls)
+        self._even: dict[str, Series] = {
+            key: given.series for key, given in self._given.items() if given.series is not None
+        }
+        self.is_even = downhill is None and len(self._even) == len(self._given)
+        """Whether every cell has the same weather."""
+        self._diffusion: Faces = Faces(0.0, 0.0)
+        self._diffusion_holds = range(0)
+        self.check_substeps({})
+
+    def over(self, first: int, count: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """D, λ, vx and vz of an even weather, at `count` ticks from `first` on."""
+        humidity = self._humidity.over(first, count)
+        diffusion, decay, vx, vz = (
+            self._even[key].over(first, count) if key in self._even else rates.by_law(key, humidity)
+            for key in ("diffusion", "decay", "wind.x", "wind.z")
+        )
+        return diffusion, decay, vx, vz
+
+    def at(self, tick: int) -> Conditions:
+        return Conditions(
+            self._velocity(tick), self._diffusion_at(tick), self._value("decay", tick)
+        )
+
+    def steady_for(self, tick: int) -> int:
+        following: list[Series | Varying] = [*self._given.values()]
+        if not self._given.keys() >= set(rates.LAWS):
+            following.append(self._humidity)
+        return min(each.steady_for(tick) for each in following)
+
+    def check_substeps(self, proposed: Mapping[str, float]) -> None:
+        """Note a problem if the dampest air with the strongest wind passes the limit."""
+        largest = {key: given.largest for key, given in self._given.items()}
+        largest["humidity"] = float(self._humidity.values.max())
+        largest |= {key: abs(value) for key, value in proposed.items()}
+        by_law = rates.by_law("diffusion", largest["humidity"])
+        diffusion, wind = largest.get("diffusion", by_law), [largest["wind.x"], largest["wind.z"]]
+        if self._downhill is not None:
+            wind = [v + float(np.abs(f).max()) for v, f in zip(wind, self._downhill, strict=True)]
+        # An uneven wind may leave a cell by both faces of an axis.
+        vx, vz = np.array(wind)[:, None] * (1 if self.is_even else 2)
+        spacing = self._inputs.grid.spacing
+        substeps = rates.substeps_for(self._config, np.array([diffusion]), vx, vz, spacing)[0]
+        if not substeps <= MOST_SUBSTEPS:
+            self._inputs.problem(
+                "",
+                NO_VALUE,
+                f"diffusion {diffusion:g}, wind ({wind[0]:g}, {wind[1]:g}) and tick_duration "
+                f"{self._config.tick_duration:g} need {substeps:.3g} substeps a tick, past the "
+                "limit of 10^7; lower one of them, or widen grid.spacing",
+            )
+
+    def _value(self, key: str, tick: int) -> Floats | float:
+        if key in self._even:
+            return self._even[key].at(tick)
+        if key in self._given:
+            return self._given[key].at(tick)
+        return rates.by_law(key, self._humidity.at(tick))
+
+    def _velocity(self, tick: int) -> Faces:
+        x, z = self._even.get("wind.x"), self._even.get("wind.z")
+        if x is not None and z is not None:
+            wind = Faces(x.at(tick), z.at(tick))
+        else:
+            cells = self._given["wind.x"].at(tick), self._given["wind.z"].at(tick)
+            wind = mean_faces(*cells, self._walls)
+        if self._downhill is None:
+            return wind
+        return Faces(wind.x + self._downhill.x, wind.z + self._downhill.z)
+
+    def _diffusion_at(self, tick: int) -> Faces:
+        if tick not in self._diffusion_holds:
+            cells = self._value("diffusion", tick)
+            if not isinstance(cells, np.ndarray):
+                return Faces(cells, cells)
+            self._diffusion = harmonic_faces(cells, self._walls)
+            self._diffusion_holds = range(tick, tick + self._given["diffusion"].steady_for(tick))
+        return self._diffusion
+
+
+def _downhill_faces(downhill: Downhill, inputs: Inputs, walls: Walls) -> Faces:
+    """Speed × the fall across each face. At a wall the ground keeps its slope, unless it wraps."""
+    elevation = inputs.field("wind.downhill.elevation", downhill.elevation, -_HIGHEST, _HIGHEST)
+
+    def along_rows(heights: Floats, wraps: bool) -> Floats:
+        if wraps or heights.shape[1] == 1:
+            falls = -np.diff(np.pad(heights, ((0, 0), (1, 1)), "wrap"))
+        else:
+            falls = np.pad(-np.diff(heights), ((0, 0), (1, 1)), "edge")
+        with np.errstate(over="ignore"):
+            return np.asarray(downhill.speed * (falls / inputs.grid.spacing))
+
+    return Faces(
+        np.ascontiguousarray(along_rows(elevation, walls.west == "periodic")),
+        np.ascontiguousarray(along_rows(elevation.T, walls.south == "periodic").T),
+    )
