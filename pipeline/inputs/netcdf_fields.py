@@ -1,7 +1,12 @@
 """A field from a NetCDF variable."""
 
 from wardian.pipeline.inputs.field_values import classified, finished, units_factor
-from wardian.pipeline.inputs.netcdf_rasters import array_raster, is_placed, map_variable
+from wardian.pipeline.inputs.netcdf_rasters import (
+    array_raster,
+    is_placed,
+    lacks_mapping,
+    map_variable,
+)
 from wardian.pipeline.inputs.netcdf_variables import NetcdfFile, open_netcdf
 from wardian.pipeline.inputs.on_grid import OffGrid, grid_dimensions, on_grid
 from wardian.pipeline.inputs.regridding import Regridder
@@ -20,8 +25,8 @@ def read_netcdf_field(
         array = map_variable(key, source.file, file, name)
         factor = units_factor(key, source, array.attrs.get("units"), convert)
         placed = is_placed(array)
-        # Without a CRS on the grid, a file need not say where its cells lie.
-        if source.regrid is None and not (placed and grid.crs):
+        # With no two CRSs to compare, it is enough that any coordinates are the grid's.
+        if source.regrid is None and (grid.crs is None or not placed or lacks_mapping(array)):
             try:
                 values = on_grid(key, source, file.array(f"{key}.variable", name), grid)
             except OffGrid:

@@ -54,6 +54,11 @@ def is_placed(array: xr.DataArray) -> bool:
     return bool(_map_coordinates(array))
 
 
+def lacks_mapping(array: xr.DataArray) -> bool:
+    """Whether it names a grid mapping that is not with it, as xarray leaves it by default."""
+    return _mapping_name(array) not in ("", *array.coords)
+
+
 def oriented(key: str, array: xr.DataArray) -> tuple[Placement, xr.DataArray]:
     """Its placement, and the array, still unread, with north and east as its last dimensions."""
     coordinates = _map_coordinates(array)

@@ -12,13 +12,12 @@ _PAIRS_AT_ONCE = 2**15
 _SLIVER = 1e-12
 
 
-def interval_overlaps(edges: Floats, size: int, period: int | None) -> sparse.csr_array:
+def interval_overlaps(edges: Floats, size: int) -> sparse.csr_array:
     """A row for each interval between the rising `edges`, and a column for each of `size` cells."""
-    first, counts = _spanned(edges[:-1], edges[1:], None if period else size)
+    first, counts = _spanned(edges[:-1], edges[1:], size)
     interval = np.repeat(np.arange(len(counts)), counts)
     cell = np.arange(len(interval)) - (np.cumsum(counts) - counts - first)[interval]
     lengths = np.minimum(edges[interval + 1], cell + 1) - np.maximum(edges[interval], cell)
-    cell = cell % period if period else cell
     return sparse.csr_array((lengths, (interval, cell)), shape=(len(counts), size))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from wardian.pipeline.inputs.field_values import classified, finished
 from wardian.pipeline.inputs.placement import Placement
 from wardian.pipeline.inputs.registration import Registration
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
@@ -48,41 +48,39 @@ class _Blend:
 
     def __init__(self, key: str, source: FieldFile, place: Registration) -> None:
         # SciPy is slow to import, and a matching grid has no need of it.
-        from scipy import sparse
-
         from wardian.pipeline.inputs import weights
 
-        ways = {"nearest": weights.nearest, "linear": weights.linear, "mean": weights.areas}
+        self._adds = source.regrid == "sum"
+        self._weights: weights.Scattered | weights.Separable
         try:
-            matrix = ways.get(str(source.regrid), weights.shares)(place)
+            if source.regrid == "nearest":
+                self._weights = weights.nearest(place)
+            elif source.regrid == "linear":
+                self._weights = weights.linear(place)
+            else:
+                self._weights = weights.overlapping(place, by_area=not self._adds)
         except weights.Torn:
             remedy = "fails where the grid holds a pole or the world map's edge; choose linear"
             raise bad_input(f"{key}.regrid", source.regrid, remedy) from None
-        if not matrix.nnz:
+        if 0 in self._weights.shape:
             remedy = "they do not overlap, so check grid.origin, grid.crs and the file's CRS"
             raise bad_input(key, source.file, f"{_extents(place)}; {remedy}")
-        used = np.zeros(matrix.shape[1], bool)
-        used[matrix.indices] = True
-        needed = np.flatnonzero(used)
-        self.cells: tuple[Array, Array] = np.divmod(needed, place.shape[1])
-        parts = matrix.data, np.searchsorted(needed, matrix.indices), matrix.indptr
-        self._matrix = sparse.csr_array(parts, shape=(matrix.shape[0], len(needed)))
-        self._adds = source.regrid == "sum"
-        self._cover = self._divisors(np.ones(len(needed)))
+        self.cells = self._weights.cells
+        self._cover = self._divisors(np.ones(self._weights.shape))
 
     def __call__(self, values: Floats) -> Floats:
         cover, known = self._cover, values
         if (empty := np.isnan(values)).any():
             cover, known = self._divisors(1.0 - empty), np.where(empty, 0.0, values)
-        result: Floats = self._matrix @ known
+        result = self._weights(known)
         result /= cover
         if not self._adds:
             # Rounding must not take a mean of shares past 1.
-            np.clip(result, np.fmin.reduce(values), np.fmax.reduce(values), out=result)
+            np.clip(result, np.fmin.reduce(values, None), np.fmax.reduce(values, None), out=result)
         return result
 
     def _divisors(self, present: Floats) -> Floats:
-        cover = self._matrix @ present
+        cover = self._weights(present)
         return np.where(cover > 0, 1.0 if self._adds else cover, np.nan)
 
 

@@ -1,6 +1,6 @@
-"""The ways of regridding, as matrices from a raster's cells to the grid's.
+"""The ways of regridding, as linear maps from a raster's cells to the grid's.
 
-A row is empty where the grid's cell lies outside the raster. Rows need not add up to 1.
+A cell of the grid has no weights if it lies outside the raster. Its weights need not add up to 1.
 """
 
 import numpy as np
@@ -15,7 +15,37 @@ class Torn(Exception):
     """A cell of the grid is no quadrilateral in the raster's CRS."""
 
 
-def nearest(place: Registration) -> sparse.csr_array:
+class Scattered:
+    """Applies to `raster[cells]`, which has the given `shape` and holds only what is needed."""
+
+    def __init__(self, matrix: sparse.csr_array, width: int) -> None:
+        used = np.zeros(matrix.shape[1], bool)
+        used[matrix.indices] = True
+        needed = np.flatnonzero(used)
+        self.cells, self.shape = np.divmod(needed, width), needed.shape
+        parts = matrix.data, np.searchsorted(needed, matrix.indices), matrix.indptr
+        self._matrix = sparse.csr_array(parts, shape=(matrix.shape[0], len(needed)))
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.asarray(self._matrix @ values)
+
+
+class Separable:
+    """As `Scattered`, where rows and columns have weights of their own, which take no memory."""
+
+    def __init__(self, rows: sparse.csr_array, columns: sparse.csr_array) -> None:
+        self.cells = tuple(
+            slice(m.indices.min(), m.indices.max() + 1) if m.nnz else slice(0)
+            for m in (rows, columns)
+        )
+        self._rows, self._columns = rows[:, self.cells[0]], columns[:, self.cells[1]]
+        self.shape = self._rows.shape[1], self._columns.shape[1]
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.ravel((self._columns @ (self._rows @ values).T).T)
+
+
+def nearest(place: Registration) -> Scattered:
     x, y, inside = _centres(place)
     # A centre on an edge goes to the east and south, as in GDAL.
     column = _cell(place.x, np.floor(place.x.in_cells(x)))
@@ -23,7 +53,7 @@ def nearest(place: Registration) -> sparse.csr_array:
     return _matrix(place, inside, [row], [column], [np.ones(len(x))])
 
 
-def linear(place: Registration) -> sparse.csr_array:
+def linear(place: Registration) -> Scattered:
     x, y, inside = _centres(place)
     u, v = place.x.among_centres(x), place.y.among_centres(y)
     (west, east), (south, north) = np.divmod(u, 1), np.divmod(v, 1)
@@ -37,16 +67,28 @@ def linear(place: Registration) -> sparse.csr_array:
     )
 
 
-def shares(place: Registration) -> sparse.csr_array:
-    """The share of each of the raster's cells that lies in each of the grid's."""
+def overlapping(place: Registration, by_area: bool) -> Scattered | Separable:
+    """The share of each of the raster's cells in each of the grid's, or the area of that share."""
     x, z = place.edges()
+    heights, widths = np.ones(place.shape[0]), np.ones(place.shape[1])
+    if by_area:
+        y = place.y.edges
+        heights = np.diff(np.sin(np.radians(np.clip(y, -90, 90))) if place.in_degrees else y)
+        widths = np.diff(place.x.edges)
     if place.is_parallel:
-        rows = interval_overlaps(place.y.in_cells(z), place.shape[0], None)
-        columns = interval_overlaps(place.x.in_cells(x), place.shape[1], None)
-        matrix = sparse.csr_array(sparse.kron(rows, columns, "coo"))
-        matrix.eliminate_zeros()
-        return matrix
-    x, y = place.on_file(x, z)
+        rows = interval_overlaps(place.y.in_cells(z), place.shape[0])
+        columns = interval_overlaps(place.x.in_cells(x), place.shape[1])
+        rows.data *= heights[rows.indices]
+        columns.data *= widths[columns.indices]
+        return Separable(rows, columns)
+    matrix = _projected_shares(place, *place.on_file(x, z))
+    matrix.data *= heights[matrix.indices // place.shape[1]]
+    matrix.data *= widths[matrix.indices % place.shape[1]]
+    return Scattered(matrix, place.shape[1])
+
+
+def _projected_shares(place: Registration, x: Floats, y: Floats) -> sparse.csr_array:
+    """`x` and `y` are the corners of the grid's cells in the raster's CRS."""
     u, v = _corners(place.x.in_cells(x)), _corners(place.y.in_cells(y))
     lost = np.isnan(u + v).any(0)
     if place.in_degrees:
@@ -70,16 +112,6 @@ def shares(place: Registration) -> sparse.csr_array:
     return quadrilateral_overlaps(u, v, place.shape, place.x.period)
 
 
-def areas(place: Registration) -> sparse.csr_array:
-    """As `shares`, but in proportion to the area on the ground."""
-    matrix = shares(place)
-    edges = place.y.edges
-    heights = np.diff(np.sin(np.radians(np.clip(edges, -90, 90))) if place.in_degrees else edges)
-    matrix.data *= heights[matrix.indices // place.shape[1]]
-    matrix.data *= np.diff(place.x.edges)[matrix.indices % place.shape[1]]
-    return matrix
-
-
 def _centres(place: Registration) -> tuple[Floats, Floats, Array]:
     """Those of the grid that lie on the raster, in its coordinates, and which they are."""
     x, y = (part.ravel() for part in place.on_file(place.grid.x, place.grid.z))
@@ -99,12 +131,12 @@ def _matrix(
     rows: list[Array],
     columns: list[Array],
     weights: list[Floats],
-) -> sparse.csr_array:
+) -> Scattered:
     height, width = place.shape
     where = np.tile(targets, len(weights)), np.concatenate(rows) * width + np.concatenate(columns)
     matrix = sparse.csr_array((np.concatenate(weights), where), (place.grid.cells, height * width))
     matrix.eliminate_zeros()
-    return matrix
+    return Scattered(matrix, width)
 
 
 def _corners(values: Floats) -> Floats:

@@ -43,8 +43,12 @@ def test_an_array_lies_where_its_coordinates_say(array):
     np.testing.assert_equal(start(array), FIELD.values)
 
 
-def test_a_result_starts_another_run():
-    np.testing.assert_equal(start(run(FIELD).surface_concentration[0]), FIELD.values)
+@pytest.mark.parametrize("crs", [None, "EPSG:32633"])
+def test_a_result_starts_another_run(crs):
+    first = run(FIELD, crs=crs).surface_concentration[0]
+    np.testing.assert_equal(start(first, crs=crs), FIELD.values)
+    with pytest.raises(wardian.InputError):
+        start(first, crs=crs, origin={"x": 0.5})
 
 
 def test_an_array_takes_the_keys_of_a_file():
