@@ -234,8 +234,8 @@ class Vessel(Process[VesselConfig]):
             if config.isothermal and given:
                 self.inputs.warn(key, "has no effect, since `isothermal` holds the temperature")
         if config.tick_seconds is not None and config.time_scale != TimeScale():
-            given = "clock" if self.inputs.clock else "tick_seconds"
-            self.inputs.warn("time_scale", f"has no effect, since `{given}` is given")
+            source = "clock" if self.inputs.clock else "tick_seconds"
+            self.inputs.warn("time_scale", f"has no effect, since `{source}` is given")
 
     def _warn_of_accuracy(self) -> None:
         report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"
