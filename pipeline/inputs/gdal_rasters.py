@@ -10,7 +10,7 @@ import numpy as np
 
 from wardian.pipeline.inputs.given_arrays import given_dataset
 from wardian.pipeline.inputs.placement import Placement, Raster
-from wardian.pipeline.inputs.projections import geo_library, in_metres
+from wardian.pipeline.inputs.projections import geo_library, in_metres, parsed_crs
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import MOST_CELLS
 
@@ -83,9 +83,11 @@ def _placement(key: str, file: str, dataset: Any) -> Placement:
     drift = max(abs(affine.b) * rows, abs(affine.d) * columns)
     if not drift < 1e-6 * min(abs(affine.a), abs(affine.e)):
         raise bad_input(key, file, "is rotated or sheared; make it north-up, as gdalwarp does")
-    crs, metres = (
-        in_metres(key, dataset.crs.to_wkt(version="WKT2_2019")) if dataset.crs else (None, 1.0)
-    )
+    crs, metres = None, 1.0
+    if dataset.crs:
+        crs, metres = in_metres(key, dataset.crs.to_wkt(version="WKT2_2019"))
+        # A site's own system has a unit, but no place on the Earth.
+        crs = None if parsed_crs(key, crs).is_engineering else crs
     x = np.sort(affine.c + (np.arange(columns) + 0.5) * affine.a) * metres
     y = np.sort(affine.f + (np.arange(rows) + 0.5) * affine.e) * metres
     precision = 4 * float(np.spacing(max(np.abs(x).max(), np.abs(y).max())))

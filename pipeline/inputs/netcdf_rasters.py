@@ -164,6 +164,13 @@ def _crs(key: str, array: xr.DataArray, x: xr.DataArray) -> tuple[str | None, fl
             "open the file with decode_coords='all'"
         )
         raise bad_input(key, array.name, remedy)
+    curved = any(c.ndim == 2 and _marks(n, c) & _IN_DEGREES["x"] for n, c in array.coords.items())
+    if curved and str(x.attrs.get("units")).lower() not in _METRES:
+        remedy = (
+            "has a longitude for each cell, but no grid mapping and no x in metres; add those, or "
+            "warp it onto a regular grid"
+        )
+        raise bad_input(key, array.name, remedy)
     return None, 1.0
 
 

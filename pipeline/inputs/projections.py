@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+import math
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -77,4 +79,11 @@ def crs_of_mapping(key: str, attributes: Mapping[Any, Any]) -> str:
 @functools.lru_cache(maxsize=8)
 def mapping_of_crs(text: str) -> Mapping[str, Any]:
     """The attributes of a CF grid mapping."""
-    return dict(parsed_crs("grid.crs", text).to_cf())
+    with warnings.catch_warnings():
+        # What CF's parameters cannot say is still in `crs_wkt`.
+        warnings.filterwarnings("ignore", ".*lost in conversion to CF")
+        mapping = dict(parsed_crs("grid.crs", text).to_cf())
+    if mapping.get("grid_mapping_name") == "polar_stereographic" and "standard_parallel" in mapping:
+        # CF requires the pole, which pyproj leaves to the sign of the parallel.
+        mapping["latitude_of_projection_origin"] = math.copysign(90, mapping["standard_parallel"])
+    return mapping

@@ -103,7 +103,8 @@ def _stand_ins(model: type[BaseModel]) -> list[type[BaseModel]]:
     if model is Grid:
         return [GridLike]
     at = model.model_fields.get("at")
-    return [LonLat] if at and at.annotation in (Position, Position | None) else []
+    positions: list[object] = [Position, Position | None]
+    return [LonLat] if at and at.annotation in positions else []
 
 
 def _forms(annotation: Any, tag: str | None) -> Iterator[tuple[str | None, Any]]:

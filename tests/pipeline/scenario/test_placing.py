@@ -7,6 +7,7 @@ import numpy as np
 import pyproj
 import pytest
 import rasterio
+import rasterio.shutil
 import xarray as xr
 import yaml
 from compliance_checker.runner import CheckSuite, ComplianceChecker
@@ -14,6 +15,7 @@ from rasterio.transform import Affine
 
 import wardian
 from wardian import InputError, WardianWarning
+from wardian.pipeline.inputs.projections import mapping_of_crs
 from wardian.pipeline.inputs.rasters import raster_of, read_raster
 from wardian.pipeline.scenario.compose import Composer
 from wardian.solvers import Grid
@@ -101,6 +103,26 @@ def test_netcdf_in_kilometres_and_float32_that_is_transposed_and_north_up():
     np.testing.assert_array_equal(read_raster("k", "map.nc").values, VALUES[::-1])
     with xr.open_dataset("map.nc", decode_coords="all") as file:
         assert raster_of(file.v).placement.crs == grid.crs
+
+
+def test_cell_numbers_beside_curved_longitudes_are_not_taken_for_metres():
+    coordinates = {"y": range(4), "x": range(6), "lon": (("y", "x"), VALUES)}
+    xr.DataArray(VALUES, coordinates, ("y", "x"), name="v").to_netcdf("map.nc")
+    with pytest.raises(InputError, match="no grid mapping"):
+        grid_of(like="map.nc")
+
+
+@pytest.mark.parametrize(("transform", "crs"), [(NORTH_UP, "EPSG:32633"), (FEET, "EPSG:2227")])
+def test_netcdf_from_gdal_gives_the_grid_of_its_geotiff(transform, crs):
+    rasterio.shutil.copy(written(transform, crs), "map.nc", driver="netCDF")
+    ours, theirs = grid_of(like="map.nc"), grid_of(like="map.tif")
+    np.testing.assert_allclose([*ours.x, *ours.z], [*theirs.x, *theirs.z], rtol=1e-12)
+    assert pyproj.CRS(ours.crs).equals(theirs.crs)
+    np.testing.assert_array_equal(read_raster("k", "map.nc").values, VALUES[::-1])
+
+
+def test_a_polar_mapping_names_its_pole():
+    assert mapping_of_crs("EPSG:3031")["latitude_of_projection_origin"] == -90
 
 
 def test_longitudes_may_cross_the_seam():
