@@ -16,6 +16,7 @@ from wardian.solvers.values.grid import MOST_CELLS
 
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SUFFIXES = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid"}
+_ASCII_HEADER = ("ncols", "nrows", "xll", "yll", "cellsize", "dx", "dy", "nodata")
 _FORMATS = {"GTiff": "GeoTIFF", "AAIGrid": "an ESRI ASCII grid"}
 # Left to itself, GDAL rounds an ASCII grid's decimals to Float32.
 _OPTIONS = {"GTiff": {}, "AAIGrid": {"DATATYPE": "Float64"}}
@@ -32,6 +33,8 @@ def gdal_driver(key: str, file: str) -> str | None:
         raise bad_input(key, file, f"cannot be read ({error.strerror}); mend that") from None
     if start.startswith(_TIFF_MARKS):
         return "GTiff"
+    if start.lower().startswith(b"\xef\xbb\xbfncols"):
+        raise bad_input(key, file, "starts with a byte order mark; save it as plain ASCII")
     if start.lower().split()[:1] in ([b"ncols"], [b"nrows"]):
         return "AAIGrid"
     return _SUFFIXES.get(Path(file).suffix.lower())
@@ -49,6 +52,8 @@ def gdal_raster(key: str, file: str, driver: str, band: int | None) -> Raster:
             raise bad_input(key, file, f"has {dataset.count} bands; choose one with `band`, from 1")
         if band is not None and band not in dataset.indexes:
             raise bad_input(f"{key}.band", band, f"give a band from 1 to {dataset.count}")
+        if driver == "AAIGrid":
+            _check_ascii_values(key, file, dataset.shape)
         index = (band or 1) - 1
         if "complex" in dataset.dtypes[index]:
             raise bad_input(key, file, "holds complex numbers; give real ones")
@@ -58,6 +63,23 @@ def gdal_raster(key: str, file: str, driver: str, band: int | None) -> Raster:
         rows, columns = (1 if s > 0 else -1 for s in (dataset.transform.e, dataset.transform.a))
         values = np.ascontiguousarray(values[::rows, ::columns])
         return Raster(placement, values, dataset.units[index] or None)
+
+
+def _check_ascii_values(key: str, file: str, shape: tuple[int, int]) -> None:
+    """GDAL reads a word or an absent last value as 0, and lets extra values shift the rows."""
+    count = 0
+    with Path(file).open(encoding="latin-1") as lines:
+        for number, line in enumerate(lines, 1):
+            if not count and line.lstrip().lower().startswith(_ASCII_HEADER):
+                continue
+            try:
+                count += len(list(map(float, line.replace(",", ".").split())))
+            except ValueError:
+                remedy = f"line {number} holds what is no number; mark gaps with the NODATA_value"
+                raise bad_input(key, file, remedy) from None
+    if count != shape[0] * shape[1]:
+        remedy = f"has {count} values, but its header says {shape[0]} rows of {shape[1]}"
+        raise bad_input(key, file, f"{remedy}; mend the header, or export it again")
 
 
 @contextmanager

@@ -80,6 +80,22 @@ def test_an_ascii_grid_given_by_its_centre_under_another_suffix():
     assert read_raster("k", "map.txt").values.tolist() == [[3, 0.1], [1, 2]]
 
 
+@pytest.mark.parametrize(
+    ("start", "body", "message"),
+    [
+        ("", "1 NA\n3 4\n", "line 6 holds what is no number"),
+        ("", "1 2\n3\n", "has 3 values"),
+        ("", "1 2 9\n3 4 9\n", "has 6 values"),
+        ("\ufeff", "1 2\n3 4\n", "byte order mark"),
+    ],
+)
+def test_an_ascii_grid_that_gdal_would_misread_is_refused(start, body, message):
+    header = "ncols 2\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 5\n"
+    Path("map.asc").write_text(start + header + body, "utf-8")
+    with pytest.raises(InputError, match=message):
+        read_raster("k", "map.asc")
+
+
 def test_bands_are_chosen_and_unpacked():
     with rasterio.open(written(values=np.arange(48, dtype="i2")), "r+") as file:
         file.scales, file.offsets = (1, 0.5), (0, 100)
