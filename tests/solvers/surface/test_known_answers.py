@@ -40,15 +40,15 @@ def test_a_steady_point_source_gives_the_bessel_plume_at_any_tick(tick):
 
 def test_a_gaussian_comes_back_after_one_turn_at_second_order():
     errors = []
-    for cells in (48, 96):
+    for cells in (48, 96, 192):
         grid = Grid(nx=cells, nz=cells, spacing=2 / cells, origin={"x": -1, "z": -1})
         x, z = np.meshgrid(grid.x, grid.z)
         puff = np.exp(-((x - 0.35) ** 2 + z**2) / (2 * 0.13**2))
         turning = {"x": -2 * np.pi * z, "z": 2 * np.pi * x}
         surface = after(grid, 1, initial=puff, wind=turning, scheme="limited", boundary="outflow")
         errors.append(np.abs(surface.read("concentration") - puff).sum() / puff.sum())
-    assert errors[1] < 0.02
-    assert np.log2(errors[0] / errors[1]) > 1.8
+    assert errors[-1] < 0.01
+    assert np.log2(np.divide(errors[:-1], errors[1:])) == pytest.approx([2, 2], abs=0.4)
 
 
 @pytest.mark.parametrize("scheme", ["upwind", "limited"])
