@@ -9,6 +9,7 @@ import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
+from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array
 
@@ -31,7 +32,7 @@ _TIME_UNITS = ("days", "hours", "minutes", "seconds")
 def open_lazily(path: Path) -> xr.Dataset:
     # xarray takes no lock while it reads a file's names and attributes.
     with NETCDF_LOCK:
-        return xr.open_dataset(path, engine="netcdf4", lock=NETCDF_LOCK)
+        return _carrying_crs(xr.open_dataset(path, engine="netcdf4", lock=NETCDF_LOCK))
 
 
 class MemoryRecorder:
@@ -88,7 +89,16 @@ class MemoryRecorder:
             variables[name] = _variable(variable.dimensions, value, attributes_of(variable))
         self.dataset = xr.Dataset(variables, attrs=_as_stored({**self._header, **attributes}))
         if any(_is_encoded(variable.attrs) for variable in variables.values()):
-            self.dataset = xr.decode_cf(self.dataset).load()
+            self.dataset = _carrying_crs(xr.decode_cf(self.dataset).load())
+
+
+def _carrying_crs(dataset: xr.Dataset) -> xr.Dataset:
+    """As a coordinate, the grid mapping goes along with a variable that is taken out."""
+    if GRID_MAPPING not in dataset.data_vars:
+        return dataset
+    placed = dataset.set_coords(GRID_MAPPING)
+    placed.set_close(dataset.close)
+    return placed
 
 
 def _variable(

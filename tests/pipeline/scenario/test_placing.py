@@ -165,6 +165,7 @@ def test_gdal_finds_a_result_at_the_place_that_was_named(transform, crs, more, c
     with wardian.run(given, output="r.nc") as stored:
         memory = wardian.run(given)
         xr.testing.assert_identical(stored.drop_attrs(deep=False), memory.drop_attrs(deep=False))
+    assert raster_of(memory.surface_concentration[0]).placement.crs is not None
     with rasterio.open("netcdf:r.nc:surface_concentration") as result:
         [cell] = np.argwhere(result.read(1))
         project = pyproj.Transformer.from_crs(4326, result.crs, always_xy=True).transform
