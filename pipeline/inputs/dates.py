@@ -50,10 +50,8 @@ def netcdf_times(
         return values
     # xarray writes a missing time as the least Int64.
     counts = numbers(key, file, times.where(times != -(2**63)) if values.dtype == "i8" else times)
-    if date_format:
-        return read_times(key, file, [f"{count:.15g}" for count in counts], date_format)
-    if not units:
-        return counts
+    if date_format or not units:
+        return read_times(key, file, [f"{count:.17g}" for count in counts], date_format)
     unit, since, origin = units.replace(" SINCE ", " since ").partition(" since ")
     if unit.lower() == "nanoseconds":
         unit, counts = "microseconds", counts / 1000

@@ -93,13 +93,24 @@ def _looks_like_path(name: str) -> bool:
     return name.lower().endswith(YAML_SUFFIXES) or Path(name).name != name
 
 
+def _as_series(value: object) -> "pd.Series | None":
+    """A pandas Series, also for a DataArray that runs along dates or durations alone."""
+    if isinstance(value, xr.DataArray) and value.ndim == 1:
+        index = value.get_index(value.dims[0])
+        if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex | xr.CFTimeIndex):
+            series = value.to_series()
+            series.attrs = dict(value.attrs)
+            return series
+    return value if isinstance(value, pd.Series) else None
+
+
 def _plain(value: Any) -> Any:
     """Python's and NumPy's containers as the plain data that YAML would give."""
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
-    if isinstance(value, pd.Series):
+    if _as_series(value) is not None:
         value = {"file": value}
-    if isinstance(value, Mapping) and isinstance(series := value.get("file"), pd.Series):
+    if isinstance(value, Mapping) and (series := _as_series(value.get("file"))) is not None:
         time = None if series.index.name == "tick" else "index"
         value = {"column": "values", "time": time, **value, "file": name_for_series(series)}
     if isinstance(value, Mapping):

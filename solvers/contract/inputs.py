@@ -298,12 +298,8 @@ class Inputs(Notes):
         last = self._context.last_tick
         if fault := timeline.fault_in_cover(last, clock):
             raise bad_input(self.full_key(key), spec.file, fault)
-        if spec.beyond == "hold" and last and (timeline.start > last or timeline.end < 0):
-            self.warn(
-                key,
-                f"the file covers {timeline.range(clock)}, all outside the run, so one value is "
-                "held throughout; check `clock.start`, `clock.unit` and `date_format`",
-            )
+        if caution := timeline.caution(last, clock):
+            self.warn(key, caution)
 
     def _extend(self, key: str, spec: SeriesFile, series: Series) -> None:
         """Settle what follows the end of a file."""

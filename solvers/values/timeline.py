@@ -12,9 +12,10 @@ from wardian.solvers.values.schema import Config, Name
 
 FOR_EVER = 2**62
 """A count of ticks that no run reaches."""
-_SLACK = 1e-6
+_SLACK = 1e-4
 """The share of a tick by which rounded times may fall short of the run."""
 _MOST_ENTRIES_IN_A_TICK = 1e6
+_MOST_DAYS_ADRIFT = 15
 
 
 class Dated(Config):
@@ -97,6 +98,25 @@ class Timeline:
             f"covers {self.range(clock)}, but the run lasts from {moment(0, clock)} to "
             f"{moment(last, clock)}; move the run, or add `beyond: hold` or `beyond: repeat`"
         )
+
+    def caution(self, last_tick: int | None, clock: Clock) -> str | None:
+        """What `beyond` does to a run of this length that was probably not meant."""
+        if not last_tick:
+            return None
+        if self._beyond == "hold" and (self.start > last_tick or self.end < 0):
+            return (
+                f"the file covers {self.range(clock)}, all outside the run, so one value is "
+                "held throughout; check `clock.start`, `clock.unit` and `date_format`"
+            )
+        days = self._period * clock.tick_seconds / 86400
+        if self._repeats and clock.start_date and 360 <= days <= 367:
+            laps = max(abs(self.start), abs(last_tick - self.start)) // self._period
+            if (drift := laps * abs(days - 365.25)) > _MOST_DAYS_ADRIFT:
+                return (
+                    f"the file repeats every {days:g} days, so its seasons slip by up to "
+                    f"{drift:.0f} days from the calendar; list each year of the run"
+                )
+        return None
 
     def range(self, clock: Clock) -> str:
         return f"{moment(self.start, clock)} to {moment(self.end, clock)}"
