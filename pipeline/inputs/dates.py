@@ -122,7 +122,7 @@ def _elapsed(counts: Floats, unit: str) -> Array:
     if unit.lower() == "m":
         raise ValueError("that is a length")
     one = pd.Timedelta(f"1 {'days' if unit == 'd' else unit.lower()}").total_seconds()
-    return np.rint(counts * (one * 1e6)).astype("m8[us]")
+    return np.asarray(np.rint(counts * (one * 1e6)).astype("m8[us]"))
 
 
 def _same_date(date: Any) -> np.datetime64:

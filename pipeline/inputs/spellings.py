@@ -156,4 +156,4 @@ def _in_utc(dates: list[datetime]) -> Array:
     if any(offsets) and None in offsets:
         raise Misspelt(offsets.index(None), "other times have an offset, so give this one its own")
     local = np.array([date.replace(tzinfo=None) for date in dates], "M8[us]")
-    return local - np.array([offset or timedelta() for offset in offsets], "m8[us]")
+    return np.asarray(local - np.array([offset or timedelta() for offset in offsets], "m8[us]"))

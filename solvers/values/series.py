@@ -151,7 +151,7 @@ class Series:
             start = int(ticks[0])
             means = timeline.means(self.values, start, max(count, _TICKS_AHEAD))
             self._ahead = start, means
-        return means[ticks - start]
+        return means.take(ticks - start)
 
 
 def fault_in_steps(ticks: Ints, values: Floats, period: int | None) -> str | None:
