@@ -43,7 +43,11 @@ def scenario(rate, tick="1 d", end="2013-01-01"):
         "clock": {"unit": "d", "start": "2012-01-01", "tick": tick, "end": end},
         "grid": {"nx": 2, "nz": 2},
         "processes": ["surface"],
-        "surface": {"sources": {"rain": {"at": [0.5, 0.5], "rate": rate}}},
+        "surface": {
+            "decay": 0,
+            "diffusion": 0.01,
+            "sources": {"rain": {"at": [0.5, 0.5], "rate": rate}},
+        },
         "output": {"every": "6 d"},
     }
 
@@ -199,7 +203,7 @@ def test_the_units_of_a_file_are_converted_unless_the_key_replaces_them():
 def test_a_year_of_rain_has_the_same_total_at_any_tick(tick):
     YEAR.to_csv("rain.csv")
     result = wardian.run(scenario({"file": "rain.csv", "column": "v", "time": "date"}, tick))
-    assert result.surface_amount[-1] == pytest.approx(YEAR.sum(), rel=1e-12)
+    assert result.surface_amount[-1].item() == pytest.approx(YEAR.sum(), rel=1e-12)
 
 
 @pytest.mark.parametrize(
