@@ -21,15 +21,14 @@ def check_destination(path: Path, contents: Contents, settings: Settings) -> Non
             raise bad_input("output", str(taken), remedy)
     check_writable("output", path)
     size, free = contents.snapshot_bytes * settings.snapshots, free_disk(path)
-    best = _BEST_COMPRESSION if settings.output.compression else 1
-    _check_probes(contents, settings, free * best, "the free disk")
-    free -= contents.step_bytes * contents.most_steps // best
+    _check_probes(contents, settings, free, "the free disk")
+    free -= contents.step_bytes * contents.most_steps
     if size > free:
         fault = (
             f"{settings.snapshots} snapshots take {size / 1e9:.3g} GB before compression, "
             f"past the limit of the free disk ({free / 1e9:.3g} GB); {_WRITE_LESS}"
         )
-        if size > free * best:
+        if size > free * (_BEST_COMPRESSION if settings.output.compression else 1):
             raise bad_input("output.every", settings.snapshot_spacing, fault)
         warnings.warn(f"output.every: {fault}", WardianWarning, stacklevel=2)
 

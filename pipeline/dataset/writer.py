@@ -220,9 +220,9 @@ class Writer:
             for dimension, size in zip(variable.dimensions, batch.shape, strict=True):
                 if dimension not in self._file.dimensions:
                     self._file.createDimension(dimension, size)
-            stored = create_variable(
-                self._file, name, variable.dimensions, batch, self._compression
-            )
+            # Compressing probes would show in the time of a fast run, and saves little.
+            compression = 0 if name in self._contents.steps else self._compression
+            stored = create_variable(self._file, name, variable.dimensions, batch, compression)
             stored.setncatts(attributes_of(variable))
 
     def _copy(self, earlier: EarlierSnapshots) -> None:

@@ -46,7 +46,7 @@ def outcomes(block: Block) -> list[str]:
     ]
 
 
-def maps(field: xr.DataArray, title: str, colours: str = "viridis") -> Iterator[Panel]:
+def maps(field: xr.DataArray, title: str, colours: str = "viridis") -> Iterator[FieldMap]:
     """One map, or one for each of the first few labels. A single cell makes no map."""
     if field.sizes["x"] * field.sizes["z"] == 1:
         return

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ def panels(dataset: xr.Dataset) -> Iterator[Panel]:
     for statistic in statistics_in(dataset):
         if statistic.dims[-2:] == ("z", "x"):
             for field_map in plain.maps(statistic.expand_dims("tick"), str(statistic.name)):
-                yield functools.partial(_draw_map, field_map, dataset)
+                # A square-root scale shows what reaches a probe beside the source's own peak.
+                yield functools.partial(_draw_map, replace(field_map, gamma=0.5), dataset)
 
 
 def _labels(series: xr.DataArray) -> Iterator[tuple[object, ...]]:

@@ -9,6 +9,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, exchanges_of
 from wardian.solvers.contract.process import Process
+from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.state import copied
 
 _World = list[Process[Any]]
@@ -60,6 +61,22 @@ def check_process(build: Callable[[], Process[Any]], ticks: int = 12) -> None:
     twin = _world(copy.deepcopy(first_half[-1]))
     _advance(twin, ticks - ticks // 2)
     _require(_digest(twin) == expected, "gives other bits as a copy")
+
+    for name in filter(process.can_sample, process.variables()):
+        _check_samples(build, name, ticks)
+
+
+def _check_samples(build: Callable[[], Process[Any]], name: str, ticks: int) -> None:
+    stepped, whole = _world(build()), _world(build())
+    elements = np.arange(whole[-1].read(name).size)
+    read, noted = (Samples(elements, np.full((ticks, len(elements)), np.nan), 1) for _ in range(2))
+    whole[-1].samples = {name: noted}
+    _advance(whole, ticks)
+    for tick in range(1, ticks + 1):
+        _advance(stepped, 1)
+        read.note(tick, stepped[-1].read(name))
+    same = np.array_equal(read.values, noted.values, equal_nan=True)
+    _require(same, f"gives other samples of '{name}' than reading it after each tick")
 
 
 def _world(process: Process[Any]) -> _World:

@@ -14,12 +14,12 @@ SURFACES = {"closed box": {}, "open walls": {"boundary": "open"}}
 
 def _run(surface, output, to_file=False):
     scenario = {
-        "ticks": 10_000,
+        "ticks": 4000,
         "threads": 1,
         "grid": {"nx": 256, "nz": 256},
         "processes": ["surface"],
         "surface": {"diffusion": 0.1, "wind": {"x": 0.1}, "initial": 1.0, **surface},
-        "output": {"every": 5000, **output},
+        "output": {"every": 2000, **output},
     }
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -15,8 +15,9 @@ from wardian.pipeline.inputs.yaml_text import format_yaml
 from wardian.pipeline.run import sampling
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.views import probes as view
-from wardian.solvers import Refusal
-from wardian.solvers.surface import Surface
+from wardian.solvers import Grid, Refusal
+from wardian.solvers.surface import Surface, SurfaceConfig
+from wardian.testing import check_process
 
 KINDS = ["mean", "max", "min"]
 PLACES = {"corner": [0, 0], "mid $": [5.2, 3.9], "same": [5.9, 3.0], "far": [11.5, 6.5]}
@@ -242,3 +243,12 @@ def test_probes_can_be_written_without_their_maps():
         wardian.run(scenario(variables=[]))
     with pytest.raises(InputError, match=r"output.probes.*free memory"):
         wardian.run(scenario(every=None) | {"ticks": 10**13})
+
+
+def test_the_contract_check_finds_a_solver_that_leaves_its_samples_unfilled():
+    class Boasts(Surface):
+        def can_sample(self, name):
+            return True
+
+    with pytest.raises(AssertionError, match="other samples of 'substeps'"):
+        check_process(lambda: Boasts(SurfaceConfig(supply=1), Grid(nx=3, nz=2)))
