@@ -146,15 +146,15 @@ class Piling:
             is_pressed = ahead * velocity * grid.spacing > _PILED * diffusion
             if not np.any(is_pressed):
                 continue
-            held = field[*cells]
-            piles = held * (is_pressed & (held > (1 + _PILED) * field[*behind]))
-            if piles.any() and piles.sum() > _REAL_SHARE * (stock := field.sum()):
-                z, x = cells[:, piles.argmax()]
-                self._fronts = []
+            held, upwind = field[*cells], field[*behind]
+            piles = held * (is_pressed & (held > (1 + _PILED) * upwind))
+            if piles.any() and piles.max() > _REAL_SHARE * field.max():
+                worst, self._fronts = piles.argmax(), []
+                z, x = cells[:, worst]
                 self._inputs.warn(
                     "obstacles",
-                    f"a wind does not go round them, and by tick {tick} has piled "
-                    f"{100 * piles.sum() / stock:.3g}% of the field against them, most of all at "
-                    f"[{grid.x[x]:.10g}, {grid.z[z]:.10g}]; give a `wind` that flows round them",
+                    "a wind does not go round them, and piles matter against them: by tick "
+                    f"{tick}, [{grid.x[x]:.10g}, {grid.z[z]:.10g}] holds {held[worst]:.3g} and the "
+                    f"cell upwind {upwind[worst]:.3g}; give a `wind` that flows round them",
                 )
                 return

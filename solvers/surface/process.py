@@ -39,7 +39,8 @@ class Surface(Process[SurfaceConfig]):
     revision = 2
     corrections = {
         2: "Rounding no longer decides the cell of a position on an edge, the rim of a shape or "
-        "the end of a carrier's lap; on a periodic surface, shapes and deposits wrap round"
+        "the end of a carrier's lap; on a periodic surface, shapes and deposits wrap round; "
+        "beyond the closed upwind box, sums are rounded in another order"
     }
     diagnostics = ("numerical_diffusion_x", "numerical_diffusion_z")
 

@@ -51,7 +51,8 @@ def substeps_for(
 
 def numerical_diffusion(velocity: Floats | float, h: float, substep: Floats | float) -> Floats:
     """The spreading that upwinding adds along one axis: (|v|h/2)(1 − |v|δ/h)."""
-    return np.asarray(np.abs(velocity) * h / 2 * (1 - np.abs(velocity) * substep / h))
+    speed = abs(velocity)
+    return np.asarray(speed * h / 2 * (1 - speed * substep / h))
 
 
 @kernel
