@@ -172,12 +172,12 @@ def _time_of(key: str, source: VaryingFile, array: xr.DataArray) -> xr.DataArray
             choices = suggest(source.time, list(map(str, along)))
             raise bad_input(f"{key}.time", source.time, f"{remedy}; {choices}")
         return along[source.time]
-    times = [
+    times: list[xr.DataArray] = [
         coordinate
         for name, coordinate in along.items()
         if coordinate.size > 1 and coordinate.dims != ("tick",) and _is_time(name, coordinate)
     ]
-    return min(times, key=_rank, default=None)
+    return sorted(times, key=_rank)[0] if times else None
 
 
 def _rank(time: xr.DataArray) -> tuple[bool, bool, bool]:
