@@ -16,6 +16,8 @@ surface:
     x: {{file: wind.nc, variable: u, interpolate: linear}}
     z: {{file: wind.nc, variable: v, interpolate: linear}}
   diffusion: 500
+  decay: 0
+  scheme: limited
   boundary: outflow
   sources: {{stack: {{at: [320000, 320000], rate: 10}}}}
 output: {{every: 1 d}}
