@@ -140,7 +140,7 @@ class Piling:
         grid = self._inputs.grid
         for axis, ahead, cells, faces, behind in self._fronts:
             velocity, diffusion = (
-                values[*faces] if np.ndim(values := given[1 - axis]) else values
+                values[*faces] if isinstance(values := given[1 - axis], np.ndarray) else values
                 for given in conditions[:2]
             )
             is_pressed = ahead * velocity * grid.spacing > _PILED * diffusion

@@ -51,7 +51,7 @@ def substeps_for(
 
 def numerical_diffusion(velocity: Floats | float, h: float, substep: Floats | float) -> Floats:
     """The spreading that upwinding adds along one axis: (|v|h/2)(1 − |v|δ/h)."""
-    speed = abs(velocity)
+    speed = np.abs(velocity)
     return np.asarray(speed * h / 2 * (1 - speed * substep / h))
 
 

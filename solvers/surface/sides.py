@@ -4,7 +4,7 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.surface.config import Held, Sides, SurfaceConfig, Wall
 from wardian.solvers.transport import Walls
 from wardian.solvers.values.series import Series
-from wardian.solvers.values.varying import FOR_EVER
+from wardian.solvers.values.timeline import FOR_EVER
 
 _HIGHEST = 1e100
 

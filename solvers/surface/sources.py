@@ -8,7 +8,8 @@ from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface.config import PointSource, SurfaceConfig
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series
-from wardian.solvers.values.varying import FOR_EVER, Varying
+from wardian.solvers.values.timeline import FOR_EVER
+from wardian.solvers.values.varying import Varying
 
 LARGEST_RATE = 1e100
 
