@@ -119,7 +119,7 @@ class Coefficients:
             line_of=np.maximum(np.minimum(rows, _DISTINCT_ROWS // 2), rows - (nz - lines)),
             faces=aligned_zeros((2, 3 if self._is_limited else 2, lines + 1, width)),
             survival=survival,
-            plain=_plain_vectors(passable, walls) & is_plain,
+            spans=_spans(_plain_vectors(passable, walls) & is_plain),
         )
         self.packed = pack(self.shares)
 
@@ -152,3 +152,12 @@ def _plain_vectors(passable: Array, walls: Walls) -> Array:
     cells &= usual[:-2, 1:-1] & usual[2:, 1:-1]
     cells = np.pad(cells, ((0, 0), (0, -cells.shape[1] % LANES)))
     return np.asarray(cells.reshape(len(cells), -1, LANES).all(axis=2))
+
+
+def _spans(plain: Array) -> Array:
+    """Where each line changes from plain or back, and then its end, as often as it takes."""
+    lines, vectors = np.nonzero(np.diff(plain, prepend=True))
+    turns = np.arange(len(lines)) - np.searchsorted(lines, lines)
+    spans = np.full((len(plain), turns.max(initial=0) + 3), plain.shape[1], np.int32)
+    spans[lines, turns] = vectors
+    return LANES * (spans + 1)

@@ -14,9 +14,9 @@ from wardian.solvers.compiler.arrays import (
     padded_zeros,
     read_only,
 )
-from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.kernels import kernel, pack
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
-from wardian.solvers.numerics.summation import VALUE, total
+from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat, total
 from wardian.solvers.transport import passes
 from wardian.solvers.transport.coefficients import Coefficients
 from wardian.solvers.transport.faces import Faces, Walls
@@ -64,7 +64,7 @@ class Engine:
     ) -> None:
         nz, nx = field.shape
         self.field = np.require(field, np.float64, "CW")
-        self._walls, self._spacing = walls, float(spacing)
+        self._walls, self._scheme, self._spacing = walls, scheme, float(spacing)
         threads = min(nz, choose_threads(threads, field.size, _CELLS_PER_THREAD))
         free = np.broadcast_to(True if free is None else free, field.shape).astype(bool)
         self._coefficients = Coefficients(free, walls, scheme == "limited", threads)
@@ -122,13 +122,13 @@ class Engine:
 
         radius = passes.radius_of(self._coefficients.shares.step)
         substeps, totals = ticks * self._substeps, np.zeros((3, ticks, 2))
-        count = -(-substeps // self._depth(radius))
+        count = -(-substeps // (_DEEPEST // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
             timing = begin, end - begin, self._substeps, radius
             in_parallel(partial(self._pass, timing, sources, watched), len(self._bands))
             tallies = self._tallies[: end - begin]
-            passes.collect_tallies(totals, tallies, len(self.field), begin, self._substeps)
+            _collect_tallies(totals, tallies, len(self.field), begin, self._substeps)
             self.field, self._spare = self._spare, self.field
 
         return Moved(
@@ -138,10 +138,6 @@ class Engine:
             emitted=np.full(ticks, sources.emitted * self._substeps),
         )
 
-    def _depth(self, radius: int) -> int:
-        """How many substeps a pass takes, which changes no bit."""
-        return _DEEPEST // radius
-
     def _pass(
         self,
         timing: tuple[int, int, int, int],
@@ -150,7 +146,9 @@ class Engine:
         band: int,
     ) -> None:
         shares, fields = self._coefficients.packed, (self.field, self._spare)
-        passes.take_pass(shares, self._bands[band], fields, timing, sources.parts, probes)
+        passes.TAKE_PASS[self._scheme](
+            shares, self._bands[band], fields, timing, sources.parts, probes
+        )
 
     def _sources(self, points: tuple[Ints, Ints, Floats] | None, areal: Floats | None) -> _Sources:
         cells, amounts, lines = self._no_cells, np.zeros(0), np.zeros((0, 0))
@@ -180,3 +178,13 @@ class Engine:
     def _by_row(self, cells: Ints) -> tuple[Ints, Ints]:
         nz, nx = self.field.shape
         return np.searchsorted(cells // nx, np.arange(nz + 1)), cells % nx
+
+
+@kernel
+def _collect_tallies(totals: Floats, tallies: Floats, nz: int, begin: int, per_tick: int) -> None:
+    """Add the substeps from `begin` on to their ticks' running totals, and clear the tallies."""
+    for substep in range(len(tallies)):
+        for flow in range(3):
+            rows = tallies[substep, :nz, flow]
+            accumulate(totals[flow, (begin + substep) // per_tick], sum_flat(rows))
+            rows[:] = 0.0

@@ -35,13 +35,16 @@ class Shares(NamedTuple):
     step: Array
     """One `STEP`."""
     line_of: Ints
-    """Each row's line in `faces` and `plain`. Rows that are alike share one, to stay in cache."""
+    """Each row's line in `faces` and `spans`. Rows that are alike share one, to stay in cache."""
     faces: Floats
     """By axis, share, line and column. Along z, a line has the faces to its row's south."""
     survival: Floats
     """A line for each row, or one for all."""
-    plain: Array
-    """By line and vector: whether `step` holds for all its cells, so that no face need be read."""
+    spans: Array
+    """For each line, the places where plain and other vectors end, in turn.
+
+    `step` holds for all the cells of a plain vector, so that no face need be read.
+    """
 
 
 def line_width(nx: int) -> int:

@@ -9,21 +9,27 @@ wall the rows go on counting. Flows are tallied by substep and row, and added up
 The limited scheme carries along x, then along z, and then diffuses by the midpoint rule.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store
-from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.transport import stencils
 from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
-from wardian.solvers.transport.stencils import carry_across, carry_along, exchange
+from wardian.solvers.transport.stencils import (
+    EULER,
+    FROM_MIDPOINT,
+    TO_MIDPOINT,
+    carry_across,
+    carry_along,
+    exchange,
+)
 
 FRONTS = 16
 """Rows that take a stage together."""
 DECAYED, ESCAPED, ENTERED = range(3)
 SPARE_LINES = 6
 _BELOW, _ABOVE, _FLUXES, _MIDPOINTS = range(4)
-_EULER, _TO_MIDPOINT, _FROM_MIDPOINT = stencils.EULER, stencils.TO_MIDPOINT, stencils.FROM_MIDPOINT
 
 
 class Band(NamedTuple):
@@ -64,39 +70,50 @@ def radius_of(step: Array) -> int:
     return 1 + int(step["is_heun"]) + 2 * int(step["carries_z"])
 
 
-@kernel
-def take_pass(
-    shares: Shares,
-    band: Band,
-    fields: tuple[Floats, Floats],
-    timing: tuple[int, int, int, int],
-    sources: tuple[Ints, Ints, Floats, Floats],
-    probes: tuple[Ints, Ints, Floats],
-) -> None:
-    """`timing` is the first substep, their number, the number in a tick, and one's radius."""
-    (old, new), (begin, depth, per_tick, radius) = fields, timing
-    ring, nx, halo = band.ring, shares.nx, depth * radius
-    ring[_BELOW], ring[_ABOVE] = band.beyond[SOUTH], band.beyond[NORTH]
-    for first in range(band.south - halo, band.north + halo, FRONTS):
-        end = min(first + FRONTS, band.north + halo)
-        loaded = _stage(shares, band, (first, end, halo), 0, 0, 0)
-        for row in range(loaded.start, loaded.stop):
-            line = ring[_slot(ring, 0, row)]
-            _copy(line[LANES:], old[_wrapped(shares, row)], nx)
-            _fill_margins(line, shares, band)
-        for substep in range(depth):
-            _substep(shares, band, (first, end, halo), substep, substep * radius)
-            done = _stage(shares, band, (first, end, halo), substep, (substep + 1) * radius, 0)
-            _emit(shares, band, done, Cells(sources[0], sources[1]), sources[2], sources[3])
-            if len(probes[1]) and (begin + substep + 1) % per_tick == 0:
-                samples = probes[2][(begin + substep) // per_tick]
-                _sample(band, done, Cells(probes[0], probes[1]), samples)
-        for row in range(max(first - halo, band.south), end - halo):
-            _copy(new[row], ring[_slot(ring, halo, row), LANES:], nx)
+def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
+    """A kernel for each scheme, so that a run compiles only its own."""
+
+    @kernel
+    def take_pass(
+        shares: Shares,
+        band: Band,
+        fields: tuple[Floats, Floats],
+        timing: tuple[int, int, int, int],
+        sources: tuple[Ints, Ints, Floats, Floats],
+        probes: tuple[Ints, Ints, Floats],
+    ) -> None:
+        """`timing` is the first substep, their number, the number in a tick, and one's radius."""
+        (old, new), (begin, depth, per_tick, radius) = fields, timing
+        ring, nx, halo = band.ring, shares.nx, depth * radius
+        for x in range(ring.shape[1]):
+            ring[_BELOW, x], ring[_ABOVE, x] = band.beyond[SOUTH], band.beyond[NORTH]
+        for first in range(band.south - halo, band.north + halo, FRONTS):
+            end = min(first + FRONTS, band.north + halo)
+            loaded = _stage(shares, band, (first, end, halo), 0, 0, 0)
+            for row in range(loaded.start, loaded.stop):
+                line = ring[_slot(ring, 0, row)]
+                _copy(line[LANES:], old[_wrapped(shares, row)], nx)
+                _fill_margins(line, shares, band)
+            for substep in range(depth):
+                take_substep(shares, band, (first, end, halo), substep, substep * radius)
+                done = _stage(shares, band, (first, end, halo), substep, (substep + 1) * radius, 0)
+                _emit(shares, band, done, Cells(sources[0], sources[1]), sources[2], sources[3])
+                if len(probes[1]) and (begin + substep + 1) % per_tick == 0:
+                    samples = probes[2][(begin + substep) // per_tick]
+                    _sample(band, done, Cells(probes[0], probes[1]), samples)
+            for row in range(max(first - halo, band.south), end - halo):
+                _copy(new[row], ring[_slot(ring, halo, row), LANES:], nx)
+
+    return take_pass
 
 
 @inlined
-def _substep(shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int) -> None:
+def _upwind(shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int) -> None:
+    _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
+
+
+@inlined
+def _limited(shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int) -> None:
     if shares.step.carries_x:
         _carry_rows_along(shares, band, _stage(shares, band, front, substep, lag, 0))
     if shares.step.carries_z:
@@ -106,6 +123,9 @@ def _substep(shares: Shares, band: Band, front: tuple[int, ...], substep: int, l
         _diffuse_rows(shares, band, _stage(shares, band, front, substep, lag, 2))
     else:
         _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
+
+
+TAKE_PASS = {"upwind": _pass_of(_upwind), "limited": _pass_of(_limited)}
 
 
 @inlined
@@ -126,7 +146,7 @@ def _exchange_rows(shares: Shares, band: Band, stage: _Stage) -> None:
         new = band.ring[_slot(band.ring, stage.lag + 1, row)]
         tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
         _tally_exchange(tally, around, shares, band, own)
-        tally[DECAYED] += exchange(new, around[1], around, shares, own, _EULER)
+        tally[DECAYED] += exchange(new, around[1], around, shares, own, EULER)
         _fill_margins(new, shares, band)
 
 
@@ -140,7 +160,7 @@ def _diffuse_rows(shares: Shares, band: Band, stage: _Stage) -> None:
         north = _line(shares, ring, stage.lag, ahead)
         if north >= SPARE_LINES:
             north, around = _MIDPOINTS + ahead % 3, _around(shares, band, stage.lag, ahead)
-            exchange(ring[north], around[1], around, shares, _wrapped(shares, ahead), _TO_MIDPOINT)
+            exchange(ring[north], around[1], around, shares, _wrapped(shares, ahead), TO_MIDPOINT)
             _fill_margins(ring[north], shares, band)
         row = ahead - 1
         if row >= stage.start:
@@ -148,7 +168,7 @@ def _diffuse_rows(shares: Shares, band: Band, stage: _Stage) -> None:
             new, base = ring[_slot(ring, stage.lag + 2, row)], ring[_slot(ring, stage.lag, row)]
             tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
             _tally_exchange(tally, around, shares, band, own)
-            tally[DECAYED] += exchange(new, base, around, shares, own, _FROM_MIDPOINT)
+            tally[DECAYED] += exchange(new, base, around, shares, own, FROM_MIDPOINT)
             _fill_margins(new, shares, band)
         south, here = here, north
 
@@ -227,16 +247,6 @@ def _sample(band: Band, stage: _Stage, probes: Cells, samples: Floats) -> None:
         line = band.ring[_slot(band.ring, stage.lag, row)]
         for probe in range(probes.first[row], probes.first[row + 1]):
             samples[probe] = line[LANES + probes.columns[probe]]
-
-
-@kernel
-def collect_tallies(totals: Floats, tallies: Floats, nz: int, begin: int, per_tick: int) -> None:
-    """Add the substeps from `begin` on to their ticks' running totals, and clear the tallies."""
-    for substep in range(len(tallies)):
-        for flow in range(3):
-            rows = tallies[substep, :nz, flow]
-            accumulate(totals[flow, (begin + substep) // per_tick], sum_flat(rows))
-            rows[:] = 0.0
 
 
 @inlined

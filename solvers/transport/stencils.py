@@ -43,7 +43,7 @@ def exchange(
 ) -> float:
     """Add to `base` what the middle line of `around` gains, and return what then decays."""
     (south, here, north), line, step = around, shares.line_of[row], shares.step
-    faces, plain, back = shares.faces, shares.plain[line], _backward(shares)
+    faces, spans, back = shares.faces, shares.spans[line], _backward(shares)
     eastward, westward = faces[X, FORWARD, line], faces[X, back, line]
     from_below, to_below = faces[Z, FORWARD, line], faces[Z, back, line]
     to_above, from_above = faces[Z, FORWARD, line + 1], faces[Z, back, line + 1]
@@ -52,11 +52,10 @@ def exchange(
     from_south, from_north = step.sent[NORTH], step.sent[SOUTH]
     leaving, kept = (from_west + from_east) + (from_south + from_north), step.survival
     zero = decayed = plain_stock = splat(0.0)
-    vector = 0
-    while vector < len(plain):
-        while vector < len(plain) and plain[vector]:
-            vector += 1
-            x = vector * LANES
+    start, turn = LANES, 0
+    while start < LANES + shares.nx:
+        middle, stop = spans[turn], spans[turn + 1]
+        for x in range(start, middle, LANES):
             cells = load(here, x)
             if move == EULER:
                 across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
@@ -73,9 +72,8 @@ def exchange(
                 moved = larger(load(base, x) + gain, zero)
             plain_stock = plain_stock + moved
             store(new, x, kept * moved)
-        while vector < len(plain) and not plain[vector]:
-            vector += 1
-            x = vector * LANES
+        start, turn = stop, turn + 2
+        for x in range(middle, stop, LANES):
             cells = load(here, x)
             at_west = load(eastward, x) * load(here, x - 1) - load(westward, x) * cells
             at_east = load(eastward, x + 1) * cells - load(westward, x + 1) * load(here, x + 1)

@@ -4,7 +4,18 @@ import importlib
 import sys
 from pathlib import Path
 
-MODULES = ["surface", "probes", "flora", "pool", "vessel", "peers", "pipeline", "costs", "forcing"]
+MODULES = [
+    "surface",
+    "probes",
+    "flora",
+    "pool",
+    "vessel",
+    "peers",
+    "transport",
+    "pipeline",
+    "costs",
+    "forcing",
+]
 
 
 def main(words):
