@@ -19,6 +19,8 @@ _DISTINCT_ROWS = 5
 class Coefficients:
     shares: Shares
     packed: Shares
+    is_plain: bool
+    """Whether cells away from walls and obstacles all exchange alike."""
 
     def __init__(self, free: Array, walls: Walls, is_limited: bool, threads: int) -> None:
         self._free, self._has_obstacles = free, not free.all()
@@ -41,7 +43,7 @@ class Coefficients:
         form = faces_vary or self._has_obstacles, decay_varies, is_plain
         if form != self._form:
             self._lay_out(*form)
-            self._form = form
+            self._form, self.is_plain = form, is_plain
         shapes = 2 * ((nz, nx + 1), (nz + 1, nx))
         weather = tuple(map(_as_rows, (*velocity, *diffusion), shapes))
         if faces_vary:

@@ -26,8 +26,9 @@ from wardian.solvers.transport.rates import fill_lasting
 _CELLS_PER_THREAD = 30_000
 _DEEPEST = 24
 """The most rows by which a pass's last stage lags its first."""
-_RING = 64
-assert 2 * _DEEPEST + passes.FRONTS <= _RING
+_FRONTS = 16
+_FRONTS_WITH_FACES = 4  # Each row then brings four lines of shares into the cache.
+_RING = 1 << (2 * _DEEPEST + _FRONTS - 1).bit_length()
 
 
 class Moved(NamedTuple):
@@ -121,11 +122,13 @@ class Engine:
             watched = *self._by_row(probes[0]), probes[1].reshape(ticks, len(probes[0]))
 
         radius = passes.radius_of(self._coefficients.shares.step)
+        is_light = self._coefficients.is_plain or self._scheme == "limited"
+        fronts = _FRONTS if is_light else _FRONTS_WITH_FACES
         substeps, totals = ticks * self._substeps, np.zeros((3, ticks, 2))
         count = -(-substeps // (_DEEPEST // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
-            timing = begin, end - begin, self._substeps, radius
+            timing = begin, end - begin, self._substeps, radius, fronts
             in_parallel(partial(self._pass, timing, sources, watched), len(self._bands))
             tallies = self._tallies[: end - begin]
             _collect_tallies(totals, tallies, len(self.field), begin, self._substeps)
@@ -140,7 +143,7 @@ class Engine:
 
     def _pass(
         self,
-        timing: tuple[int, int, int, int],
+        timing: tuple[int, ...],
         sources: _Sources,
         probes: tuple[Ints, Ints, Floats],
         band: int,

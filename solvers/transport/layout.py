@@ -19,7 +19,7 @@ SPREAD, DRIFT = FORWARD, BACKWARD
 # What changes from one wind to the next. `sent` is what a plain cell sends towards each side.
 STEP = np.dtype(
     [("sent", np.float64, 4), ("survival", np.float64)]
-    + [(name, np.bool_) for name in ("carries_x", "carries_z", "is_heun")],
+    + [(name, np.bool_) for name in ("carries_x", "carries_z", "diffuses_apart")],
     align=True,
 )
 

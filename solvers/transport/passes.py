@@ -25,8 +25,6 @@ from wardian.solvers.transport.stencils import (
     exchange,
 )
 
-FRONTS = 16
-"""Rows that take a stage together."""
 DECAYED, ESCAPED, ENTERED = range(3)
 SPARE_LINES = 6
 _BELOW, _ABOVE, _FLUXES, _MIDPOINTS = range(4)
@@ -67,7 +65,7 @@ class _Stage(NamedTuple):
 
 def radius_of(step: Array) -> int:
     """How many rows to either side a whole substep reads."""
-    return 1 + int(step["is_heun"]) + 2 * int(step["carries_z"])
+    return 1 + int(step["diffuses_apart"]) + 2 * int(step["carries_z"])
 
 
 def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
@@ -78,17 +76,19 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
         shares: Shares,
         band: Band,
         fields: tuple[Floats, Floats],
-        timing: tuple[int, int, int, int],
+        timing: tuple[int, ...],
         sources: tuple[Ints, Ints, Floats, Floats],
         probes: tuple[Ints, Ints, Floats],
     ) -> None:
-        """`timing` is the first substep, their number, the number in a tick, and one's radius."""
-        (old, new), (begin, depth, per_tick, radius) = fields, timing
+        """`timing` is the first substep, their number, the number in a tick, one's radius, and
+        how many rows take a stage together.
+        """
+        (old, new), (begin, depth, per_tick, radius, fronts) = fields, timing
         ring, nx, halo = band.ring, shares.nx, depth * radius
         for x in range(ring.shape[1]):
             ring[_BELOW, x], ring[_ABOVE, x] = band.beyond[SOUTH], band.beyond[NORTH]
-        for first in range(band.south - halo, band.north + halo, FRONTS):
-            end = min(first + FRONTS, band.north + halo)
+        for first in range(band.south - halo, band.north + halo, fronts):
+            end = min(first + fronts, band.north + halo)
             loaded = _stage(shares, band, (first, end, halo), 0, 0, 0)
             for row in range(loaded.start, loaded.stop):
                 line = ring[_slot(ring, 0, row)]
@@ -119,7 +119,7 @@ def _limited(shares: Shares, band: Band, front: tuple[int, ...], substep: int, l
     if shares.step.carries_z:
         _carry_rows_across(shares, band, _stage(shares, band, front, substep, lag, 2))
         lag += 2
-    if shares.step.is_heun:
+    if shares.step.diffuses_apart:
         _diffuse_rows(shares, band, _stage(shares, band, front, substep, lag, 2))
     else:
         _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
