@@ -162,4 +162,4 @@ def _spans(plain: Array) -> Array:
     turns = np.arange(len(lines)) - np.searchsorted(lines, lines)
     spans = np.full((len(plain), turns.max(initial=0) + 3), plain.shape[1], np.int32)
     spans[lines, turns] = vectors
-    return LANES * (spans + 1)
+    return np.asarray(LANES * (spans + 1))

@@ -64,7 +64,7 @@ class Engine:
         threads: int | None,
     ) -> None:
         nz, nx = field.shape
-        self.field = np.require(field, np.float64, "CW")
+        self.field = np.require(field, np.float64, ["C", "W"])
         self._walls, self._scheme, self._spacing = walls, scheme, float(spacing)
         threads = min(nz, choose_threads(threads, field.size, _CELLS_PER_THREAD))
         free = np.broadcast_to(True if free is None else free, field.shape).astype(bool)

@@ -3,7 +3,7 @@
 A line is a row of cells with a margin: cell x, and the face to its west, are at `LANES + x`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Shares(NamedTuple):
     wraps_x: bool
     wraps_z: bool
     is_limited: bool
-    step: Array
+    step: Any
     """One `STEP`."""
     line_of: Ints
     """Each row's line in `faces` and `spans`. Rows that are alike share one, to stay in cache."""
