@@ -33,7 +33,7 @@ def moment(data: xr.Dataset | xr.DataArray, index: int) -> str:
 def label_with_dates(axes: Any) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
     formatter = ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
     axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     # The formatter writes the day or the year at the right.
