@@ -89,6 +89,12 @@ class Surface(Process[SurfaceConfig]):
             self._flows["emitted"] = self._kept["emitted"] = ledger.EMITTED
         if self._supply.series.values.any():
             self._flows["supplied"] = ledger.SUPPLIED
+        # A released result has no amounts, and could not be resumed if its scenario now wrote them.
+        self._has_amount = (
+            bool(config.sources or inputs.clock or self._grid.crs)
+            or config.boundary not in ("closed", "periodic", "open")
+            or not self._weather.is_even
+        )
         self._substeps = np.zeros(1, np.int64)
         self._last_substeps = np.zeros((), np.int64)
         self._last_spreading = np.zeros(2)
@@ -151,16 +157,15 @@ class Surface(Process[SurfaceConfig]):
         return {"concentration": Stock(lambda: self._transport.field, self._book_trade)}
 
     def variables(self) -> Mapping[str, Variable]:
+        area = self._grid.spacing * self._grid.spacing
+        amount = Variable(
+            ("tick",), "1", "surface amount", lambda: total(self._transport.field) * area
+        )
         return {
             "concentration": Variable(
                 ("tick", "z", "x"), "1", "surface concentration", lambda: self._transport.field
             ),
-            "amount": Variable(
-                ("tick",),
-                "1",
-                "concentration times area, summed over cells",
-                lambda: total(self._transport.field) * (self._grid.spacing * self._grid.spacing),
-            ),
+            **({"amount": amount} if self._has_amount else {}),
             "substeps": Variable(
                 ("tick",), "1", "substeps in the tick", lambda: self._last_substeps
             ),
