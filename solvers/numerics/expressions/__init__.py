@@ -1,0 +1,1 @@
+"""Users' expressions: parsed into a graph, differentiated, and run."""
