@@ -33,6 +33,7 @@ def _refuse_negative(value: object) -> object:
 
 
 _Coefficient: TypeAlias = Annotated[VaryingSpec, AfterValidator(_refuse_negative)]
+Diffusivity: TypeAlias = Annotated[_Coefficient, in_units(DIFFUSIVITY)]
 Velocity: TypeAlias = Annotated[VaryingSpec, in_units(SPEED)]
 
 
@@ -205,7 +206,7 @@ class SurfaceConfig(Config):
 
     humidity: SeriesSpec = 50.0
     """From 0 to 100. It supplies `diffusion` and `decay` where those are null."""
-    diffusion: Annotated[_Coefficient, in_units(DIFFUSIVITY)] | None = None
+    diffusion: Diffusivity | None = None
     """D, in length² per unit time."""
     decay: Annotated[_Coefficient, in_units(RATE)] | None = None
     """λ, per unit time."""

@@ -1,7 +1,9 @@
 """The walls that `boundary` asks for, and the values at which they are held."""
 
+from typing import Protocol
+
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.surface.config import Held, Sides, SurfaceConfig, Wall
+from wardian.solvers.surface.config import Boundary, Held, Sides, Wall
 from wardian.solvers.transport import Walls
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
@@ -9,7 +11,12 @@ from wardian.solvers.values.timeline import FOR_EVER
 _HIGHEST = 1e100
 
 
-def _by_side(config: SurfaceConfig) -> dict[str, tuple[str, Wall]]:
+class Bounded(Protocol):
+    @property
+    def boundary(self) -> Boundary: ...
+
+
+def _by_side(config: Bounded) -> dict[str, tuple[str, Wall]]:
     """The key and the setting of each wall, from west to north."""
     boundary = config.boundary
     if isinstance(boundary, Sides):
@@ -17,12 +24,12 @@ def _by_side(config: SurfaceConfig) -> dict[str, tuple[str, Wall]]:
     return dict.fromkeys(Sides.model_fields, ("boundary", boundary))
 
 
-def walls_of(config: SurfaceConfig) -> Walls:
+def walls_of(config: Bounded) -> Walls:
     return Walls(*("held" if isinstance(w, Held) else w for _, w in _by_side(config).values()))
 
 
 class HeldValues:
-    def __init__(self, config: SurfaceConfig, inputs: Inputs) -> None:
+    def __init__(self, config: Bounded, inputs: Inputs) -> None:
         sides = _by_side(config).values()
         self._keys = [key for key, _ in sides]
         self._series: dict[str, Series] = {

@@ -1,0 +1,1 @@
+"""The user's own equations, in a box or in every cell."""

@@ -1,0 +1,172 @@
+"""The settings of a network block."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Discriminator, Field, PlainValidator, model_validator
+
+from wardian.solvers.surface.config import Boundary, Diffusivity, Velocity
+from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.schema import (
+    Config,
+    FileName,
+    Name,
+    Number,
+    Positive,
+    Rows,
+    Whole,
+    form,
+    keys_of,
+)
+from wardian.solvers.values.varying import VaryingSpec
+
+
+def number_or_text(value: object) -> float | str:
+    """Text that is only a number is that number, so that changing it compiles nothing."""
+    if isinstance(value, str):
+        try:
+            number = float(value)
+        except ValueError:
+            return value
+        return number if math.isfinite(number) and "_" not in value else value
+    try:
+        if not isinstance(value, bool) and math.isfinite(value):  # type: ignore[arg-type]
+            return float(value)  # type: ignore[arg-type]
+    except (TypeError, OverflowError):
+        pass
+    raise ValueError("give a finite number, or an expression such as `rate * prey`")
+
+
+Expression: TypeAlias = Annotated[
+    float | str, PlainValidator(number_or_text), Whole("number or expression")
+]
+Initial: TypeAlias = Annotated[
+    Annotated[Expression, form("expression")] | Annotated[FieldSpec, form("field")],
+    Discriminator(lambda value: "<expression>" if isinstance(value, str) else "<field>"),
+    Whole("field or expression"),
+]
+
+
+class FromBlock(Config):
+    source: Name = Field(alias="from")
+    """Another block's variable, which is read before each tick."""
+
+
+def _form_of_parameter(value: object) -> str:
+    if isinstance(value, float | int):
+        return "<number>"
+    return "<from>" if isinstance(value, FromBlock) or "from" in keys_of(value) else "<varying>"
+
+
+Parameter: TypeAlias = Annotated[
+    Annotated[Number, form("number")]
+    | Annotated[VaryingSpec, form("varying")]
+    | Annotated[FromBlock, form("from")],
+    Discriminator(_form_of_parameter),
+    Whole("series or field"),
+]
+
+
+class Drift(Config):
+    x: Velocity = 0.0
+    """Velocity along x, in length per unit time."""
+    z: Velocity = 0.0
+    """Velocity along z."""
+
+
+class SpeciesRow(Config):
+    initial: Initial | None = None
+    """A number, a field, or an expression of parameters, `x` and `z`. Without it, 0."""
+    change: Expression | None = None
+    """Added to its rate of change."""
+    diffusion: Diffusivity = 0.0
+    """D on a grid, in length² per unit time."""
+    drift: Drift = Drift()
+    """What carries it on a grid."""
+    contains: Rows[Number] = {}
+    """What a unit of it holds of each conserved thing."""
+    fixed: bool = False
+    """Reactions leave it alone."""
+    signed: bool = False
+    """It may be negative without a warning."""
+    stock: Name | None = None
+    """The stock of another block in which it lives, such as `pool.nitrogen` or `surface`."""
+
+
+class ReactionRow(Config):
+    equation: str | None = None
+    """Such as `2 A + B -> C`, `-> A`, `A ->` or `A <-> B`. A coefficient may be a parameter."""
+    rate: Expression | None = None
+    """The net rate, instead of `k`."""
+    k: Expression | None = None
+    """The constant of mass action."""
+    k_reverse: Expression | None = None
+    """The constant of the way back, for `<->`."""
+    open: bool = False
+    """It need not balance what its species contain."""
+
+
+class EventRow(Config):
+    when: str
+    """A condition. The event happens each time that it turns true."""
+    set: Rows[Expression]
+    """New values by species, all worked out from the values before the event."""
+
+
+class Tables(Config):
+    species: FileName | None = None
+    """A CSV file of species. `species: {file: F}` says the same."""
+    parameters: FileName | None = None
+    """A CSV file of parameters. `parameters: {file: F}` says the same."""
+    reactions: FileName | None = None
+    """A CSV file of reactions. `reactions: {file: F}` says the same."""
+
+
+class NetworkConfig(Config):
+    """Species that change by the user's own equations, in a box or in every cell."""
+
+    tick_duration: Positive = 1.0
+    """The time that a tick covers."""
+    species: Rows[SpeciesRow] = {}
+    """What changes, by name."""
+    parameters: Rows[Parameter] = {}
+    """Numbers, series, fields, fields in time, or `{from: another block's variable}`."""
+    define: Rows[Expression] = {}
+    """Named expressions, in any order. Each is an output too."""
+    reactions: Rows[ReactionRow] = {}
+    """What turns species into each other."""
+    events: Rows[EventRow] = {}
+    """Sudden changes. Those that coincide happen in order of name."""
+    tables: Tables = Tables()
+    """More rows, from files. A row of the same name here changes the file's."""
+    sbml: FileName | None = None
+    """An SBML model, which the rows here patch."""
+    integrator: Literal["auto", "explicit", "implicit", "euler"] = "auto"
+    """`auto` finds stiffness itself. `euler` takes plain steps, with no control of the error."""
+    rtol: Annotated[Positive, Field(ge=1e-14, le=0.1)] = 1e-6
+    """The relative error allowed in a step."""
+    atol: Positive = 1e-12
+    """The absolute error allowed in a step."""
+    space: Literal["box", "grid"] | None = None
+    """By default `grid` if the scenario has one, or else `box`."""
+    boundary: Boundary = "closed"
+    """The walls, for every species, as the surface's."""
+    scheme: Literal["upwind", "limited"] = "upwind"
+    """How drift is computed. `limited` is second order, and slower."""
+    obstacles: FieldSpec = 0.0
+    """No flux crosses a face of a cell that is not 0."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_tables_apart(cls, block: object) -> object:
+        if not isinstance(block, Mapping):
+            return block
+        moved = dict(block)
+        for key in Tables.model_fields:
+            rows, tables = block.get(key), moved.get("tables") or {}
+            is_table = isinstance(rows, Mapping) and isinstance(rows.get("file"), str)
+            if is_table and isinstance(tables, Mapping):
+                moved[key] = dict(block[key])
+                moved["tables"] = {**tables, key: moved[key].pop("file")}
+        return moved

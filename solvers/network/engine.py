@@ -1,0 +1,34 @@
+"""What takes a network's ticks."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.process import Refusal
+
+
+class Engine(Protocol):
+    """Built as `Kind(model, parameters, config, inputs, threads)`, from `parameters.initial`.
+
+    In that config, the rows of tables stand among the others.
+    """
+
+    @property
+    def states(self) -> Floats:
+        """Live, at the latest tick, on (state,) or (state, z, x)."""
+
+    @property
+    def extents(self) -> Floats:
+        """The integral of each flux's rate, summed over cells."""
+
+    @property
+    def flows(self) -> Mapping[str, Floats]:
+        """What `events` and walls have added to each state so far, summed over cells."""
+
+    def take_ticks(self, first: int, count: int) -> Refusal | None: ...
+
+    def arrays(self) -> Mapping[str, Array]:
+        """The whole state. A restore writes to these, and calls nothing."""
+
+    def changed(self) -> None:
+        """Someone has written to `states`, or set a parameter, since the last tick."""

@@ -1,0 +1,73 @@
+"""A network's equations, as nodes of one graph. Its numbers are elsewhere, in `Parameters`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+
+
+class State(NamedTuple):
+    """A quantity that is integrated, or that events set."""
+
+    name: str
+    node: Node
+    """An input of the graph."""
+    initial: Node
+    """Of parameters, time and place, or else the input `species.<name>.initial`."""
+    signed: bool = False
+
+
+class Flux(NamedTuple):
+    """A reaction, or a `change` or rate rule, which has the name of its config key."""
+
+    name: str
+    rate: Node
+    terms: Sequence[tuple[int, Node]]
+    """The index of each state that it changes, and a coefficient that is constant in a run."""
+    is_reaction: bool = True
+
+
+class Event(NamedTuple):
+    name: str
+    condition: Node
+    assignments: Sequence[tuple[int, Node]]
+    """The index of each state that it sets, and the new value."""
+    true_at_start: bool = False
+    """Whether the condition counts as true before the start, so that it cannot fire there."""
+    persistent: bool = True
+    values_from_trigger_time: bool = True
+
+
+class Species(NamedTuple):
+    name: str
+    state: int | None
+    concentration: Node
+    amount: Node
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """Networks that differ only in numbers share one, so what follows from it may be cached."""
+
+    graph: Graph
+    time: Node
+    x: Node
+    z: Node
+    states: Sequence[State]
+    parameters: Mapping[str, Node]
+    """Inputs of the graph. A number typed as a `k` or a `rate` is one, named by its key."""
+    fluxes: Sequence[Flux]
+    events: Sequence[Event]
+    species: Sequence[Species]
+    values: Mapping[str, Node]
+    named: Mapping[str, Node]
+    """Every expression by its key within the block, each after those that it uses."""
+
+    def derivatives(self) -> list[Node]:
+        """The rate of change of each state."""
+        parts: list[list[Node]] = [[] for _ in self.states]
+        for flux in self.fluxes:
+            for state, coefficient in flux.terms:
+                parts[state].append(self.graph.mul(coefficient, flux.rate))
+        return [self.graph.total(terms) for terms in parts]
