@@ -45,6 +45,8 @@ class Pool(Process[PoolConfig]):
         2: "Rounding no longer moves a point or cuts the rim of a shape, and "
         "shapes wrap round as the block does"
     }
+    # A partner that rounds otherwise moves the last digit of a Float32 cell, which is 1.2e-7.
+    revision_tolerance = 1e-6
     groups = {"sources": Group("", ("sources", "sinks"))}
 
     def __init__(

@@ -89,12 +89,6 @@ class Surface(Process[SurfaceConfig]):
             self._flows["emitted"] = self._kept["emitted"] = ledger.EMITTED
         if self._supply.series.values.any():
             self._flows["supplied"] = ledger.SUPPLIED
-        # A released result has no amounts, and could not be resumed if its scenario now wrote them.
-        self._has_amount = (
-            bool(config.sources or inputs.clock or self._grid.crs)
-            or config.boundary not in ("closed", "periodic", "open")
-            or not self._weather.is_even
-        )
         self._substeps = np.zeros(1, np.int64)
         self._last_substeps = np.zeros((), np.int64)
         self._last_spreading = np.zeros(2)
@@ -165,7 +159,7 @@ class Surface(Process[SurfaceConfig]):
             "concentration": Variable(
                 ("tick", "z", "x"), "1", "surface concentration", lambda: self._transport.field
             ),
-            **({"amount": amount} if self._has_amount else {}),
+            "amount": amount,
             "substeps": Variable(
                 ("tick",), "1", "substeps in the tick", lambda: self._last_substeps
             ),
