@@ -1,0 +1,61 @@
+"""Names the expression behind a cell that is not finite, or is negative."""
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.network.cells_values import CellValues, Surroundings
+
+# A state that nothing drains may stray this many times `atol` below 0 by the steps' error alone.
+_STRAYING = 100
+
+
+def not_finite(surroundings: Surroundings, cell: int, states: Floats, time: float) -> str | None:
+    """The first expression that is not finite with these states of one cell, if there is one."""
+    model = surroundings.model
+    named = {**model.named, **{f"the rate of {flux.name}": flux.rate for flux in model.fluxes}}
+    values = CellValues(surroundings, list(named.values())).in_cell(cell, states, time)
+    # An expression may be infinite in a branch that is not taken.
+    if np.isfinite(values[len(model.named) :]).all():
+        return None
+    failing = np.flatnonzero(~np.isfinite(values)).tolist()
+    rates = [model.fluxes[i - len(model.named)].rate for i in failing if i >= len(model.named)]
+    causes, nodes = set(model.graph.needed_for(rates)), list(named.values())
+    first = next(index for index in failing if nodes[index] in causes)
+    return f"{list(named)[first]} is {values[first]} at t = {time:g}{surroundings.place_of(cell)}"
+
+
+def gains(surroundings: Surroundings, cell: int, states: Floats, time: float) -> Floats:
+    """What each flux adds to each state of one cell in unit time, on (state, flux)."""
+    model = surroundings.model
+    terms = [(s, f, node) for f, flux in enumerate(model.fluxes) for s, node in flux.terms]
+    nodes = [*(flux.rate for flux in model.fluxes), *(node for _, _, node in terms)]
+    values = CellValues(surroundings, nodes).in_cell(cell, states, time).tolist()
+    table = np.zeros((len(model.states), len(model.fluxes)))
+    for (state, flux, _), coefficient in zip(terms, values[len(model.fluxes) :], strict=True):
+        table[state, flux] += coefficient * values[flux]
+    return table
+
+
+def warn_of_negatives(
+    surroundings: Surroundings, states: Floats, time: float, atol: float, inputs: Inputs
+) -> None:
+    """Once for each state that is not `signed`, with the flux that drains it even when empty."""
+    model, states = surroundings.model, states.reshape(len(states), -1)
+    for index in np.flatnonzero(states.min(axis=1) < -atol).tolist():
+        key = f"species.{model.states[index].name}"
+        if model.states[index].signed or key in inputs.warned:
+            continue
+        cell = int(states[index].argmin())
+        lowest, emptied = states[index, cell], states[:, cell].copy()
+        emptied[[not state.signed for state in model.states] & (emptied < 0)] = 0.0
+        drains = gains(surroundings, cell, emptied, time)[index]
+        found = f"is {lowest:.3g} at t = {time:g}{surroundings.place_of(cell)}"
+        if (drains < 0).any():
+            flux = model.fluxes[int(np.nanargmin(drains))]
+            cause = f"reactions.{flux.name}" if flux.is_reaction else flux.name
+            remedy = "make that rate vanish with it, or set `signed: true`"
+            inputs.warn(key, f"{found}, taken there by {cause}; {remedy}")
+        elif lowest < -_STRAYING * atol:
+            remedy = "check its events and the length of the steps, or set `signed: true`"
+            inputs.warn(key, f"{found}, though no reaction drains it now; {remedy}")
