@@ -21,7 +21,11 @@ _TWO_TO_54 = 18014398509481984.0
 _ROUNDER = 6755399441055744.0
 # π/2 in three parts. The first two have 33 significant bits.
 _HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
-_LARGEST_ANGLE = 1e6
+_LARGEST_SHORT_ANGLE = 1e6
+# π/2 in three full parts, for larger angles.
+_LONG_HALF_PI = 1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33
+# Beyond this, neighbouring numbers are more than a tenth of a radian apart.
+_LARGEST_ANGLE = 1e15
 _SPLITTER = 134217729.0  # 2^27 + 1
 
 
@@ -147,13 +151,26 @@ def power(x: float, y: float) -> float:
 
 
 @inlined
+def _less_many_quarters(x: float, quarters: float) -> tuple[float, float]:
+    """x − quarters·π/2, in two parts."""
+    first, first_rest = _two_product(quarters, _LONG_HALF_PI[0])
+    second, second_rest = _two_product(quarters, _LONG_HALF_PI[1])
+    r, rest = two_sum(x - first, -first_rest)
+    r, more = two_sum(r, -second)
+    return two_sum(r, (rest + more) - (second_rest + quarters * _LONG_HALF_PI[2]))
+
+
+@inlined
 def _sine_of_quarters(x: float, extra_quarters: int) -> float:
     """sin(x + extra_quarters·π/2)."""
     if not abs(x) <= _LARGEST_ANGLE:
         return np.nan
     quarters = (x * (2 / np.pi) + _ROUNDER) - _ROUNDER
-    r, rest = two_sum(x - quarters * _HALF_PI[0], -quarters * _HALF_PI[1])
-    r, rest = two_sum(r, rest - quarters * _HALF_PI[2])
+    if abs(x) <= _LARGEST_SHORT_ANGLE:
+        r, rest = two_sum(x - quarters * _HALF_PI[0], -quarters * _HALF_PI[1])
+        r, rest = two_sum(r, rest - quarters * _HALF_PI[2])
+    else:
+        r, rest = _less_many_quarters(x, quarters)
     z = r * r
     quadrant = int(quarters) + extra_quarters
     if quadrant & 1:
@@ -170,11 +187,11 @@ def _sine_of_quarters(x: float, extra_quarters: int) -> float:
 
 @kernel
 def sin(x: float) -> float:
-    """The sine, within 1 ulp; NaN past ±10^6."""
+    """The sine, within 1 ulp; NaN past ±10^15."""
     return _sine_of_quarters(x, 0)
 
 
 @kernel
 def cos(x: float) -> float:
-    """The cosine, within 1 ulp; NaN past ±10^6."""
+    """The cosine, within 1 ulp; NaN past ±10^15."""
     return _sine_of_quarters(x, 1)

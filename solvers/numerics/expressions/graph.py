@@ -77,7 +77,9 @@ class Graph:
         """The sum from left to right; 0 if there are no nodes."""
         result = self.zero
         for node in nodes:
-            if self._operations[node] == "neg":
+            if result == self.zero:
+                result = node
+            elif self._operations[node] == "neg":
                 result = self.apply("sub", result, self._operands[node][0])
             else:
                 result = self.apply("add", result, node)

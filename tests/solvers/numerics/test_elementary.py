@@ -31,7 +31,7 @@ def test_ln_is_within_one_ulp(low, high):
     assert worst_ulp(ln, mpmath.log, points) < 1
 
 
-@pytest.mark.parametrize("largest", [1e-6, 0.8, 7, 1e6])
+@pytest.mark.parametrize("largest", [1e-6, 0.8, 7, 1e6, 1e9, 1e15])
 def test_sin_and_cos_are_within_one_ulp(largest):
     points = np.append(RANDOM.uniform(-largest, largest, 3000), np.arange(1, 200) * np.pi / 2)
     assert worst_ulp(sin, mpmath.sin, points) < 1
@@ -49,7 +49,7 @@ def test_power_is_within_one_ulp(widest, largest):
 def test_edge_values():
     assert [power(0.0, y) for y in (0.0, 0.5, -0.5)] == [1, 0, math.inf]
     assert (sin(0.0), cos(0.0)) == (0, 1)
-    assert np.isnan([sin(math.inf), cos(2e6)]).all()
+    assert np.isnan([sin(math.inf), cos(2e15)]).all()
     assert [exp(x) for x in (0.0, -math.inf, -800.0, 710.0, math.inf)] == [1, 0, 0] + [math.inf] * 2
     assert [ln(x) for x in (1.0, 0.0, math.inf)] == [0, -math.inf, math.inf]
     assert np.isnan([exp(math.nan), ln(math.nan), ln(-1.0)]).all()
