@@ -84,6 +84,21 @@ where_positive = cast(Callable[[Any, Any, Any], Any], Intrinsic("where_positive"
 """Lane by lane, the second vector where the first is above 0, and the third elsewhere."""
 sum_lanes = cast(Callable[[Any], float], Intrinsic("sum_lanes"))
 """The sum of a vector, by halves, in the same order on every CPU."""
+call = cast(Callable[[int, Any, Any], None], Intrinsic("call"))
+"""Call the machine code at an address with pointers to the data of two arrays."""
+
+
+def machine_code(text: str, name: str, quickly: bool = False) -> int:
+    """The address of a function in the text of an `Assembly`, which is compiled once.
+
+    No optimiser runs. With `quickly`, instructions and registers are chosen with little care.
+    """
+    return cast(int, _jit().machine_code(text, name, quickly))
+
+
+def address_of(function: Callable[..., Any], numbers: int = 0, pointers: int = 0) -> int:
+    """Where `Assembly.call` finds a kernel of so many Float64 numbers and pointers to them."""
+    return cast(int, _jit().kernel_address(_jit().entry_point(function), numbers, pointers))
 
 
 def pack(parts: _Parts) -> _Parts:

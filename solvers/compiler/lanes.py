@@ -45,6 +45,21 @@ def store(_: object, array: Any, index: Any, values: Any) -> Any:
     return numba.void(numba.float64[::1], numba.intp, _Lanes()), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def call(_: object, address: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = [
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[1:], arguments[1:], strict=True)
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), pointers)
+        return context.get_dummy_value()
+
+    is_flat = first.is_c_contig and second.is_c_contig
+    return (numba.void(numba.int64, first, second), generate) if is_flat else None
+
+
 def _spread(builder: Any, value: Any) -> Any:
     if value.type == _VECTOR:
         return value

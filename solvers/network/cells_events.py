@@ -45,7 +45,9 @@ class CellEvents:
             if not due:
                 self._were_true[:], self._added[:] = now, added
                 return None
-            if reason := self._carry_out({index: turned[index] for index in due}, states, time, added):
+            if reason := self._carry_out(
+                {index: turned[index] for index in due}, states, time, added
+            ):
                 return reason
             before, now = now, self._are_true(states, time)
         return (
@@ -68,10 +70,15 @@ class CellEvents:
             event = self._events[index]
             still_due = event.persistent or self._are_true(states, time)[index]
             cells = np.flatnonzero(turned & still_due)
-            values = early[index] if index in early else self._values[index].everywhere(states, time)
+            values = (
+                early[index] if index in early else self._values[index].everywhere(states, time)
+            )
             for (state, _), new in zip(event.assignments, values[:, cells], strict=True):
                 if not np.isfinite(new).all():
-                    name, first = self._surroundings.model.states[state].name, np.isfinite(new).argmin()
+                    name, first = (
+                        self._surroundings.model.states[state].name,
+                        np.isfinite(new).argmin(),
+                    )
                     place = self._surroundings.place_of(int(cells[first]))
                     return f"events.{event.name}.set.{name} is {new[first]} at t = {time:g}{place}"
                 accumulate(added[state], total(new - states[state, cells]))

@@ -1,0 +1,125 @@
+"""Expressions as straight machine code."""
+
+from collections.abc import Mapping, Sequence
+
+from wardian.solvers.compiler.arrays import Ints
+from wardian.solvers.compiler.assembly import Assembly
+from wardian.solvers.compiler.kernels import machine_code
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.numerics.expressions.library import assembly_for as assembly_for
+from wardian.solvers.numerics.expressions.listing import (
+    CONSTANT,
+    NONE,
+    OPERATIONS,
+    READ,
+    WRITE,
+    number_of,
+)
+
+STEPS_IN_A_PART = 200
+"""LLVM's time grows faster than the length of a function."""
+
+
+def emit(
+    assembly: Assembly, graph: Graph, values: Mapping[Node, str], wanted: Sequence[Node]
+) -> list[str]:
+    """Write what computes the wanted nodes from the values of their inputs."""
+    known = dict(values)
+    for node in graph.needed_for(wanted):
+        if node in known:
+            continue
+        if (number := graph.value_of(node)) is not None:
+            known[node] = assembly.constant(number)
+        else:
+            operands = [known[operand] for operand in graph.operands_of(node)]
+            known[node] = assembly.apply(graph.operation_of(node), *operands)
+    return [known[node] for node in wanted]
+
+
+def translated(listing: Ints, width: int, quickly: bool = False) -> int:
+    """The address of a function that runs the listing on a frame."""
+    return machine_code(_Translation(listing, width).text(), "routine", quickly)
+
+
+class _Translation:
+    """Parts, called in turn, that pass values on through a table on the stack."""
+
+    def __init__(self, listing: Ints, width: int) -> None:
+        self._steps = [
+            (code, literal, [row for row in operands if row != NONE])
+            for code, literal, *operands in listing.tolist()
+        ]
+        self._assembly, self._width = assembly_for(width), width
+        order = self._in_order()
+        starts = range(0, len(order), STEPS_IN_A_PART)
+        self._parts = [order[start : start + STEPS_IN_A_PART] for start in starts]
+        self._kept = self._crossing()
+
+    def text(self) -> str:
+        assembly, parameters = self._assembly, "ptr noalias %frame, ptr noalias %kept"
+        if len(self._parts) == 1:
+            self._write(self._parts[0])
+            return assembly.module(assembly.function("routine", parameters))
+        functions = []
+        for number, part in enumerate(self._parts):
+            self._write(part)
+            functions.append(assembly.function(f"part{number}", parameters))
+        kept = assembly.value(f"alloca [{len(self._kept)} x {assembly.kind}]")
+        for number in range(len(self._parts)):
+            assembly.line(f"call void @part{number}(ptr %frame, ptr {kept})")
+        return assembly.module(*functions, assembly.function("routine", "ptr %frame, ptr %code"))
+
+    def _in_order(self) -> list[int]:
+        """Each output is written once it is known, so that few values wait in registers.
+
+        Constants and reads are left to the parts that use them, but for reads of a slot that is
+        also written, which come first.
+        """
+        steps = self._steps
+        writes = {slot: row for row, (code, slot, _) in enumerate(steps) if code == WRITE}
+        order = [
+            row for row, (code, slot, _) in enumerate(steps) if code == READ and slot in writes
+        ]
+        writes_of: dict[int, list[int]] = {}
+        for row in writes.values():
+            writes_of.setdefault(steps[row][2][0], []).append(row)
+        for row, (code, _, _) in enumerate(steps):
+            if code > WRITE:
+                order.append(row)
+            order += writes_of.get(row, ())
+        return order
+
+    def _crossing(self) -> dict[int, int]:
+        """Where in the table each value lies that a later part uses."""
+        part_of = {row: number for number, part in enumerate(self._parts) for row in part}
+        kept: dict[int, int] = {}
+        for row, number in part_of.items():
+            for operand in self._steps[row][2]:
+                if part_of.get(operand, number) != number:
+                    kept.setdefault(operand, len(kept) * self._width)
+        return kept
+
+    def _write(self, part: list[int]) -> None:
+        assembly = self._assembly
+        values: dict[int, str] = {}
+        for row in part:
+            code, slot, operands = self._steps[row]
+            for operand in operands:
+                if operand not in values:
+                    values[operand] = self._fetched(operand)
+            if code == WRITE:
+                assembly.store(values[operands[0]], "%frame", slot * self._width)
+            elif code == READ:
+                values[row] = assembly.load("%frame", slot * self._width)
+            else:
+                values[row] = assembly.apply(OPERATIONS[code], *[values[o] for o in operands])
+            if row in self._kept:
+                assembly.store(values[row], "%kept", self._kept[row])
+
+    def _fetched(self, row: int) -> str:
+        code, literal, _ = self._steps[row]
+        if row in self._kept:
+            return self._assembly.load("%kept", self._kept[row])
+        if code == CONSTANT:
+            return self._assembly.constant(number_of(literal))
+        return self._assembly.load("%frame", literal * self._width)

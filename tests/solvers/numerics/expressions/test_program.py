@@ -1,0 +1,102 @@
+import itertools
+import math
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from wardian.solvers.compiler.arrays import LANES
+from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.numerics.expressions.graph import Graph
+from wardian.solvers.numerics.expressions.primitives import PRIMITIVES
+from wardian.solvers.numerics.expressions.program import Program, evaluate, routine_of, run
+
+UNARY = {"neg", "abs", "sqrt", "floor", "ceil", "not", "exp", "log", "sin", "cos", "atan", "gamma"}
+AWKWARD = [0.0, -0.0, 1.0, -3.0, 0.3, -2.5, 5e-324, 1e308, math.inf, -math.inf, math.nan, 41.7]
+every_way = pytest.mark.parametrize(
+    ("lanes", "translate"), list(itertools.product([False, True], repeat=2))
+)
+
+
+def operand_count(operation):
+    return 1 if operation in UNARY else 3 if operation == "where" else 2
+
+
+def bits(values):
+    return np.where(np.isnan(values), np.nan, values).view(np.int64).tolist()
+
+
+def results(routine, cases):
+    """The frames, one to a row, after the routine has run on each."""
+    frames = np.zeros((len(cases), routine.frame_size))
+    frames[:, : len(cases[0])] = cases
+    frames = frames.reshape(-1, routine.width, routine.frame_size).transpose(0, 2, 1).copy()
+    for frame in frames:
+        evaluate(routine, frame)
+    return frames.transpose(0, 2, 1).reshape(len(cases), -1)
+
+
+@every_way
+def test_every_primitive_gives_the_bits_of_plain_numbers(lanes, translate):
+    graph = Graph()
+    inputs = [graph.input(name) for name in "abc"]
+    nodes = [graph.apply(name, *inputs[: operand_count(name)]) for name in PRIMITIVES]
+    program = Program(graph, {n: s for s, n in enumerate(inputs)}, list(enumerate(nodes, 3)))
+    cases = [(a, b, 7.0) for a in AWKWARD for b in AWKWARD]
+    found = results(routine_of(program, lanes, translate), cases)
+    for slot, (name, function) in enumerate(PRIMITIVES.items(), 3):
+        expected = [function(*case[: operand_count(name)]) for case in cases]
+        assert bits(found[:, slot]) == bits(expected), name
+
+
+@every_way
+def test_a_long_program_that_overwrites_its_inputs_matches_python(lanes, translate):
+    chance, graph = random.Random(1), Graph()
+    cases = np.random.default_rng(1).uniform(0.5, 2, (LANES, 20))
+    inputs = {graph.input(f"y{slot}"): slot for slot in range(20)}
+    known = {node: cases[:, slot].tolist() for node, slot in inputs.items()}
+    known[graph.constant(0.7)] = [0.7] * LANES
+    for _ in range(700):
+        name = chance.choice(["add", "sub", "mul", "div", "max", "where", "exp"])
+        operands = chance.sample(list(known), operand_count(name))
+        values = map(PRIMITIVES[name], *(known[operand] for operand in operands))
+        known.setdefault(graph.apply(name, *operands), list(values))
+    outputs = list(enumerate(chance.sample(list(known), 400), 10))
+    found = results(routine_of(Program(graph, inputs, outputs), lanes, translate), cases)
+    assert bits(found[:, :10]) == bits(cases[:, :10])
+    assert bits(found[:, 10:].T) == bits([known[node] for _, node in outputs])
+
+
+@kernel
+def run_thrice(routine, frame):
+    for _ in range(3):
+        run(routine, frame)
+
+
+def fibonacci(first="a", second="b"):
+    graph = Graph()
+    a, b = graph.input(first), graph.input(second)
+    return Program(graph, {a: 0, b: 1}, [(0, b), (1, graph.add(a, b))])
+
+
+def test_one_kernel_runs_routines_of_both_kinds_and_their_pickles():
+    for translate in (False, True):
+        routine = routine_of(fibonacci(), translate=translate)
+        pickled = pickle.dumps(pack(routine))
+        assert routine.entry.to_bytes(8, "little")[:5] not in pickled
+        frame = np.array([1.0, 1.0])
+        run_thrice(pickle.loads(pickled), frame)
+        assert frame.tolist() == [3.0, 5.0]
+    assert len(run_thrice.dispatcher.signatures) == 1
+
+
+def test_programs_of_one_structure_share_a_routine():
+    assert routine_of(fibonacci()) is routine_of(fibonacci("young", "old"))
+
+
+@every_way
+def test_a_program_may_be_empty(lanes, translate):
+    frame = np.ones(LANES)
+    evaluate(routine_of(Program(Graph(), {}, []), lanes, translate), frame)
+    assert frame.tolist() == [1.0] * LANES
