@@ -1,0 +1,231 @@
+"""An SBML file as plain data, which `solvers/network/imported.py` gives its meaning."""
+
+import functools
+import importlib
+import json
+from pathlib import Path
+from typing import Any
+from xml.parsers import expat
+
+from wardian.pipeline.inputs.sbml_math import Formula, Formulas, Unreadable, unsupported
+from wardian.pipeline.inputs.text import read_text
+from wardian.solvers.values.errors import NO_VALUE, bad_input
+
+MOST_BYTES = 100_000_000
+DEEPEST_ELEMENT = 1000
+_LEVEL_3 = "http://www.sbml.org/sbml/level3/"
+_PACKAGES_WITHOUT_MATHEMATICS = ("core", "layout", "render", "groups")
+
+
+def read_sbml(key: str, path: Path) -> str:
+    """The model as JSON."""
+    try:
+        importlib.import_module("libsbml")
+    except ImportError:
+        remedy = "needs python-libsbml; install it with: pip install 'wardian[sbml]'"
+        raise bad_input(key, NO_VALUE, remedy) from None
+    try:
+        if path.is_file() and path.stat().st_size > MOST_BYTES:
+            raise Unreadable(f"is larger than {MOST_BYTES // 10**6} MB; use a smaller model")
+        return _converted(read_text(key, path).lstrip())
+    except Unreadable as error:
+        raise bad_input(key, str(path), str(error)) from None
+
+
+@functools.lru_cache(maxsize=2)
+def _converted(text: str) -> str:
+    _check_xml(text)
+    libsbml = importlib.import_module("libsbml")
+    document = libsbml.readSBMLFromString(text)
+    if document.getLevel() == 1:
+        raise Unreadable("is SBML Level 1, which is not supported; export it as Level 2 or 3")
+    for error in map(document.getError, range(document.getNumErrors())):
+        if error.isError() or error.isFatal():
+            # A message gives the rule, where it is written down, and then the particulars.
+            lines = [line.strip() for line in error.getMessage().strip().splitlines()]
+            raise Unreadable(
+                f"is not valid SBML; mend line {error.getLine()}: "
+                f"{error.getShortMessage()}. {lines[-1] if lines else ''}"
+            )
+    if (model := document.getModel()) is None:
+        raise Unreadable("holds no model; name a file that does")
+    return json.dumps(_Model(model, Formulas(libsbml, model)).data())
+
+
+def _check_xml(text: str) -> None:
+    """Refuses packages, whether or not libSBML knows them, and what would overflow its stack."""
+    parser = expat.ParserCreate(namespace_separator=" ")
+    depth = 0
+
+    def enter(name: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        depth += 1
+        if depth == 1 and (root := name.rpartition(" ")[2]) != "sbml":
+            raise Unreadable(f"starts with <{root}>, not <sbml>; name an SBML file")
+        if depth > DEEPEST_ELEMENT:
+            raise Unreadable(f"nests over {DEEPEST_ELEMENT} elements; split its deepest formula")
+        for each in (name, *attributes):
+            if each.startswith(_LEVEL_3) and not each.endswith(" required"):
+                package = each.partition(" ")[0].removeprefix(_LEVEL_3).partition("/")[2]
+                if (package := package.partition("/")[0]) not in _PACKAGES_WITHOUT_MATHEMATICS:
+                    raise unsupported(f"the package '{package}'", parser.CurrentLineNumber)
+            elif each.endswith(" required") and attributes.get(each) in ("true", "1"):
+                address = each.partition(" ")[0].removeprefix(_LEVEL_3)
+                package = address.split("/")[1] if address.startswith("version") else address
+                raise unsupported(f"the package '{package}'", parser.CurrentLineNumber)
+
+    def leave(_: str) -> None:
+        nonlocal depth
+        depth -= 1
+
+    def declare_entity(*_: Any) -> None:
+        raise unsupported("an XML entity", parser.CurrentLineNumber)
+
+    parser.StartElementHandler, parser.EndElementHandler = enter, leave
+    parser.EntityDeclHandler = declare_entity
+    try:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
+        raise Unreadable(f"is not well-formed XML ({error}); mend it or export it again") from None
+
+
+class _Model:
+    """Gathers the parts of a model. A rule or an assignment without a formula has no effect."""
+
+    def __init__(self, model: Any, formulas: Formulas) -> None:
+        self._model, self._formulas = model, formulas
+        self._ids: set[str] = set()
+        self._quantities: dict[str, Any] = {}
+        self._locals: dict[str, float | None] = {}
+
+    def data(self) -> dict[str, Any]:
+        model = self._model
+        for each in model.getListOfCompartments():
+            self._quantity(each, each.getSize() if each.isSetSize() else None, each.getConstant())
+        for each in model.getListOfParameters():
+            self._quantity(each, each.getValue() if each.isSetValue() else None, each.getConstant())
+        species = {self._id(each): self._species(each) for each in model.getListOfSpecies()}
+        listed = list(model.getListOfReactions())
+        reactions = {self._id(each): self._reaction(each) for each in listed}
+        for each, reaction in zip(listed, reactions.values(), strict=True):
+            reaction["rate"] = self._rate(each)
+        rules = list(model.getListOfRules())
+        for rule in rules:
+            if rule.isAlgebraic() and rule.isSetMath():
+                raise unsupported("an algebraic rule", rule.getLine())
+        constraints = [(each, self._formulas.of(each)) for each in model.getListOfConstraints()]
+        return {
+            "quantities": self._quantities,
+            "local_parameters": self._locals,
+            "species": species,
+            "reactions": reactions,
+            "initial_assignments": self._by_target(model.getListOfInitialAssignments()),
+            "assignment_rules": self._by_target(rule for rule in rules if rule.isAssignment()),
+            "rate_rules": self._by_target(rule for rule in rules if rule.isRate()),
+            "events": self._events(),
+            "constraints": [[each.getLine(), holds] for each, holds in constraints if holds],
+        }
+
+    def _id(self, element: Any) -> str:
+        name: str = element.getId()
+        if name in self._ids:
+            raise Unreadable(f"uses the id '{name}' again on line {element.getLine()}; rename one")
+        self._ids.add(name)
+        return name
+
+    def _unused(self, name: str) -> str:
+        while name in self._ids:
+            name += "_"
+        self._ids.add(name)
+        return name
+
+    def _quantity(self, element: Any, value: float | None, constant: bool) -> None:
+        self._quantities[self._id(element)] = {"value": value, "constant": constant}
+
+    def _species(self, species: Any) -> dict[str, Any]:
+        compartment = self._model.getCompartment(species.getCompartment())
+        if compartment is None:
+            raise Unreadable(
+                f"puts '{species.getId()}' in the compartment '{species.getCompartment()}'; "
+                "define it"
+            )
+        is_point = compartment.getSpatialDimensionsAsDouble() == 0 and not compartment.isSetSize()
+        has_concentration = species.isSetInitialConcentration()
+        return {
+            "compartment": compartment.getId(),
+            "amount": species.getInitialAmount() if species.isSetInitialAmount() else None,
+            "concentration": species.getInitialConcentration() if has_concentration else None,
+            "means_amount": species.getHasOnlySubstanceUnits() or is_point,
+            "boundary": species.getBoundaryCondition(),
+            "constant": species.getConstant(),
+            "factor": species.getConversionFactor() or self._model.getConversionFactor() or None,
+        }
+
+    def _reaction(self, reaction: Any) -> dict[str, Any]:
+        if reaction.isSetFast() and reaction.getFast():
+            raise unsupported(f"the fast reaction '{reaction.getId()}'", reaction.getLine())
+        sides = (-1, reaction.getListOfReactants()), (1, reaction.getListOfProducts())
+        terms = [
+            [each.getSpecies(), sign, self._stoichiometry(each)]
+            for sign, side in sides
+            for each in side
+        ]
+        return {"terms": terms}
+
+    def _stoichiometry(self, reference: Any) -> Formula:
+        is_level_2 = reference.getLevel() == 2
+        formula = self._formulas.of(reference.getStoichiometryMath())
+        value = None
+        if is_level_2 or reference.isSetStoichiometry():
+            value = reference.getStoichiometry() / reference.getDenominator()
+        if reference.isSetId():
+            self._quantity(reference, value, not is_level_2 and reference.getConstant())
+            self._quantities[reference.getId()]["formula"] = formula
+            return [reference.getId()]
+        if formula is None and value is None:
+            raise Unreadable(
+                f"gives '{reference.getSpecies()}' no stoichiometry on line "
+                f"{reference.getLine()}; give it one"
+            )
+        return formula or [value]
+
+    def _rate(self, reaction: Any) -> Formula | None:
+        if (law := reaction.getKineticLaw()) is None:
+            return None
+        names = {}
+        for each in map(law.getParameter, range(law.getNumParameters())):
+            if each.getId() in names:
+                raise Unreadable(f"repeats '{each.getId()}' on line {each.getLine()}; remove one")
+            name = self._unused(f"{reaction.getId()}_{each.getId()}")
+            self._locals[name] = each.getValue() if each.isSetValue() else None
+            names[each.getId()] = [name]
+        return self._formulas.of(law, names)
+
+    def _by_target(self, elements: Any) -> dict[str, Formula]:
+        formulas = {}
+        for each in elements:
+            is_initial = each.getElementName() == "initialAssignment"
+            target = each.getSymbol() if is_initial else each.getVariable()
+            if formula := self._formulas.of(each):
+                if target in formulas:
+                    raise Unreadable(f"sets '{target}' again on line {each.getLine()}; remove one")
+                formulas[target] = formula
+        return formulas
+
+    def _events(self) -> dict[str, Any]:
+        events = {}
+        for number, event in enumerate(self._model.getListOfEvents(), 1):
+            name = self._unused(event.getId() or f"event_{number}")
+            for feature, part in (("delay", event.getDelay()), ("priority", event.getPriority())):
+                if part is not None and part.isSetMath():
+                    raise unsupported(f"a {feature} in the event '{name}'", part.getLine())
+            trigger, is_level_2 = event.getTrigger(), event.getLevel() == 2
+            if condition := self._formulas.of(trigger):
+                events[name] = {
+                    "condition": condition,
+                    "true_at_start": is_level_2 or trigger.getInitialValue(),
+                    "persistent": is_level_2 or trigger.getPersistent(),
+                    "values_from_trigger_time": event.getUseValuesFromTriggerTime(),
+                    "assignments": self._by_target(event.getListOfEventAssignments()),
+                }
+        return events
