@@ -10,6 +10,7 @@ import numpy as np
 
 from wardian.pipeline.inputs.field_files import read_field
 from wardian.pipeline.inputs.forcing import Forcing
+from wardian.pipeline.inputs.sbml import read_sbml
 from wardian.pipeline.inputs.series_files import read_series
 from wardian.pipeline.inputs.tables import read_table
 from wardian.pipeline.inputs.text import read_text
@@ -90,6 +91,11 @@ class FileReader:
 
         return self.document(key, file, lambda tree: convert(tree, beside))
 
+    def sbml(self, key: str, file: str) -> str:
+        if key not in self.contents:
+            self.contents[key] = {"json": np.array([read_sbml(key, Path(file))], object)}
+        return str(self.contents[key]["json"][0])
+
     def digests(self) -> dict[str, str]:
         return {key: digest(arrays) for key, arrays in self.contents.items()}
 
@@ -125,6 +131,10 @@ class StoredReader(FileReader):
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
         self._require(key, {"json": "O"}, (1,))
         return super().document(key, file, convert)
+
+    def sbml(self, key: str, file: str) -> str:
+        self._require(key, {"json": "O"}, (1,))
+        return super().sbml(key, file)
 
     def frames(
         self,

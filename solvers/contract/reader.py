@@ -64,3 +64,6 @@ class Reader(Protocol):
 
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
         """The plain data that `convert` makes of a YAML file. That is what a result stores."""
+
+    def sbml(self, key: str, file: str) -> str:
+        """The parts of an SBML model as JSON, with formulas in postfix order."""

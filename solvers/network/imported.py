@@ -1,0 +1,197 @@
+"""A network's `Model` from an SBML file's data."""
+
+import functools
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.model import Event, Flux, Model, Species, State
+from wardian.solvers.network.sbml_patches import Patches, patch, patches_of
+from wardian.solvers.network.sbml_symbols import Meaningless, Symbols
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.values.errors import NO_VALUE, bad_input
+
+
+def imported(config: NetworkConfig, inputs: Inputs) -> tuple[Model, Mapping[str, float]]:
+    """The model, and the file's value for each of its parameters, which rows may replace."""
+    assert config.sbml is not None
+    text = inputs.reader("sbml", config.sbml).sbml(inputs.full_key("sbml"), config.sbml)
+    steady = {name: isinstance(value, float) for name, value in config.parameters.items()}
+    try:
+        return _imported(text, patches_of(config, steady))
+    except Meaningless as error:
+        key, remedy = error.args
+        value = config.sbml if key == "sbml" else NO_VALUE
+        raise bad_input(inputs.full_key(key), value, remedy) from None
+
+
+@functools.lru_cache(maxsize=8)
+def _imported(text: str, patches: Patches) -> tuple[Model, Mapping[str, float]]:
+    data = json.loads(text)
+    patch(data, patches)
+    builder = _Builder(data, patches)
+    return builder.model(), builder.defaults
+
+
+class _Builder:
+    def __init__(self, data: Mapping[str, Any], patches: Patches) -> None:
+        self._data, self._patches = data, patches
+        self._graph = graph = Graph()
+        self._rows = data["species"] | data["quantities"]
+        self._named: dict[str, Node] = {}
+        self._unset: dict[Node, str] = {}
+        self._parameters: dict[str, Node] = {}
+        self.defaults: dict[str, float] = {}
+        given = {name: self._given(name) for name in self._rows}
+
+        changed = {*data["rate_rules"]}
+        changed.update(name for event in data["events"].values() for name in event["assignments"])
+        driven = {name for name, changes in patches.parameters if changes}
+        for name in sorted(driven & changed):
+            remedy = "is changed by a rule or an event of the SBML model; give a number to start from"
+            raise Meaningless(f"parameters.{name}", remedy)
+        self._driven = {given[name] for name in driven}
+        varying = changed | driven | {*data["assignment_rules"]}
+        changed.update(name for name, row in data["species"].items() if not row["constant"])
+        changed.update(name for name, _ in patches.initials)
+        changed -= data["assignment_rules"].keys()
+        self._states = {name: graph.input(f"<{name}>") for name in self._rows if name in changed}
+        self._index = {name: index for index, name in enumerate(self._states)}
+        self._symbols = Symbols(graph, data, given, self._states, varying)
+        self._changing = {*self._states.values(), *self._driven, self._symbols.time}
+
+    def _given(self, name: str) -> Node:
+        key = f"species.{name}.initial" if name in self._data["species"] else name
+        node, value = self._graph.input(key), self._rows[name]["value"]
+        if value is None:
+            self._unset[node] = key if name in self._data["species"] else f"parameters.{name}"
+        else:
+            self._parameters[key], self.defaults[key] = node, float(value)
+        return node
+
+    def model(self) -> Model:
+        data, graph, symbols = self._data, self._graph, self._symbols
+        values = {name: symbols.value(name) for name in (*data["quantities"], *data["reactions"])}
+        values |= {name: symbols.value(name) for name, _ in self._patches.define}
+        for name in data["assignment_rules"]:
+            self._named[f"sbml: the rule for {name}"] = symbols.value(name)
+        states = [
+            State(name, node, symbols.first_state(name), self._is_signed(name))
+            for name, node in self._states.items()
+        ]
+        fluxes, events = [*self._fluxes()], [*self._events()]
+        self._require_values(states, fluxes, events)
+        self._require_steady_constants()
+
+        amounts = [symbols.amount(name) for name in data["species"]]
+        concentrations = [self._concentration(name) for name in data["species"]]
+        return Model(
+            graph=graph,
+            time=symbols.time,
+            x=graph.input("<x>"),
+            z=graph.input("<z>"),
+            states=states,
+            parameters=self._parameters,
+            fluxes=fluxes,
+            events=events,
+            species=[
+                Species(name, self._index.get(name), concentration, amount)
+                for name, concentration, amount in zip(
+                    data["species"], self._filled(concentrations), self._filled(amounts), strict=True
+                )
+            ],
+            values=dict(zip(values, self._filled([*values.values()]), strict=True)),
+            named=self._in_order_of_use(),
+        )
+
+    def _is_signed(self, name: str) -> bool:
+        """SBML models often keep a voltage or a rate in a species that a rule sets."""
+        is_species = name in self._data["species"]
+        return not is_species or name in self._data["rate_rules"] or name in self._patches.signed
+
+    def _concentration(self, name: str) -> Node:
+        species, value = self._data["species"][name], self._symbols.value(name)
+        if not species["means_amount"]:
+            return value
+        return self._graph.div(value, self._symbols.value(species["compartment"]))
+
+    def _fluxes(self) -> Iterator[Flux]:
+        graph, symbols = self._graph, self._symbols
+        for reaction, row in self._data["reactions"].items():
+            rate = self._named[f"reactions.{reaction}.rate"] = symbols.value(reaction)
+            parts: dict[str, list[Node]] = {}
+            for name, sign, count in row["terms"]:
+                parts.setdefault(name, []).append(symbols.coefficient(name, sign, count))
+            net = {name: graph.total(each) for name, each in parts.items()}
+            varying = [name for name in net if graph.inputs_of(net[name]) & self._changing]
+            terms = [(self._index[name], net[name]) for name in net if name not in varying]
+            yield Flux(reaction, rate, terms)
+            for name in varying:
+                yield self._own_flux(f"{name} in {reaction}", name, graph.mul(net[name], rate))
+        for name, formula in self._data["rate_rules"].items():
+            yield self._own_flux(f"the rate rule for {name}", name, symbols.formula(formula))
+
+    def _own_flux(self, what: str, name: str, rate: Node) -> Flux:
+        self._named[f"sbml: {what}"] = rate
+        return Flux(f"sbml: {what}", rate, [(self._index[name], self._graph.one)], False)
+
+    def _events(self) -> Iterator[Event]:
+        graph, symbols = self._graph, self._symbols
+        for name, row in self._data["events"].items():
+            condition = self._named[f"events.{name}.when"] = symbols.formula(row["condition"])
+            new = {target: symbols.formula(value) for target, value in row["assignments"].items()}
+            self._named |= {f"events.{name}.set.{target}": new[target] for target in new}
+            options = {key: row[key] for key in Event._field_defaults if key in row}
+            yield Event(name, condition, self._as_states(new), **options)
+        for line, formula in self._data["constraints"]:
+            name = f"the constraint on line {line} of the SBML model"
+            yield Event(name, graph.apply("not", symbols.formula(formula)), [], is_fault=True)
+
+    def _as_states(self, new: Mapping[str, Node]) -> list[tuple[int, Node]]:
+        """A species keeps its amount when an event changes its compartment's size."""
+        graph, symbols, species = self._graph, self._symbols, self._data["species"]
+        states = dict(new)
+        for name in filter(symbols.is_diluted, new):
+            amount = graph.mul(new[name], symbols.value(species[name]["compartment"]))
+            states[name] = graph.div(amount, symbols.unit(name))
+        for name in self._data["rate_rules"]:
+            if name in species and not species[name]["means_amount"]:
+                compartment = species[name]["compartment"]
+                if compartment in new:
+                    amount = graph.mul(new.get(name, symbols.value(name)), symbols.value(compartment))
+                    states[name] = graph.div(amount, new[compartment])
+        return [(self._index[name], node) for name, node in states.items()]
+
+    def _require_values(self, states: list[State], fluxes: list[Flux], events: list[Event]) -> None:
+        used = [state.initial for state in states]
+        for flux in fluxes:
+            used += [flux.rate, *(coefficient for _, coefficient in flux.terms)]
+        for event in events:
+            used += [event.condition, *(value for _, value in event.assignments)]
+        for node in self._graph.needed_for(used):
+            if node in self._unset:
+                raise Meaningless(self._unset[node], "has no value in the SBML model; give it one")
+
+    def _require_steady_constants(self) -> None:
+        """What is worked out once at the start cannot follow a parameter that changes."""
+        if not self._driven:
+            return
+        symbols, data = self._symbols, self._data
+        once = {n: symbols.value(n) for n in data["initial_assignments"] if n not in self._states}
+        once |= {name: symbols.unit(name) for name in data["species"] if symbols.is_diluted(name)}
+        for name, node in once.items():
+            for parameter in sorted(self._graph.inputs_of(node) & self._driven):
+                key = f"parameters.{self._graph.name_of(parameter)}"
+                raise Meaningless(key, f"decides how '{name}' starts; give a number")
+
+    def _filled(self, nodes: list[Node]) -> list[Node]:
+        """An output is NaN if the model leaves it undefined, such as the size of a point."""
+        nan = self._graph.constant(math.nan)
+        return self._graph.substituted(nodes, dict.fromkeys(self._unset, nan))
+
+    def _in_order_of_use(self) -> dict[str, Node]:
+        filled = zip(self._named, self._filled([*self._named.values()]), strict=True)
+        return dict(sorted(filled, key=lambda item: item[1]))

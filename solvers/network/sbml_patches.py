@@ -1,0 +1,154 @@
+"""An SBML model's data with the block's rows laid over it, and its numbers set apart."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.sbml_symbols import Meaningless
+from wardian.solvers.values.errors import suggest
+
+
+class Patches(NamedTuple):
+    """All of a block's rows that shapes the equations. Text is None where a row has a number."""
+
+    parameters: tuple[tuple[str, bool], ...]
+    """Each name, and whether it may change in the run."""
+    initials: tuple[tuple[str, str | None], ...]
+    fixed: tuple[str, ...]
+    signed: tuple[str, ...]
+    mentioned: tuple[tuple[str, str], ...]
+    """The section and the name of each row of species and of reactions."""
+    rates: tuple[tuple[str, str], ...]
+    define: tuple[tuple[str, str], ...]
+    events: tuple[tuple[str, str, tuple[tuple[str, str], ...]], ...]
+
+
+def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> Patches:
+    for key in _unpatchable(config):
+        raise Meaningless(key, "cannot be used with `sbml`; remove it, and edit the model's file")
+    species, reactions = sorted(config.species.items()), sorted(config.reactions.items())
+    return Patches(
+        tuple((name, not steady[name]) for name in sorted(config.parameters)),
+        tuple(
+            (name, row.initial if isinstance(row.initial, str) else None)
+            for name, row in species
+            if row.initial is not None
+        ),
+        tuple(name for name, row in species if row.fixed),
+        tuple(name for name, row in species if row.signed),
+        (*(("species", name) for name, _ in species), *(("reactions", n) for n, _ in reactions)),
+        tuple((name, str(row.rate)) for name, row in reactions if row.rate is not None),
+        _texts(config.define),
+        tuple((name, row.when, _texts(row.set)) for name, row in sorted(config.events.items())),
+    )
+
+
+def _texts(rows: Mapping[str, float | str]) -> tuple[tuple[str, str], ...]:
+    return tuple((name, str(rows[name])) for name in sorted(rows))
+
+
+def _unpatchable(config: NetworkConfig) -> Iterator[str]:
+    yield from (f"tables.{key}" for key, file in config.tables if file is not None)
+    for name, species in config.species.items():
+        for key in ("change", "stock", "contains"):
+            if getattr(species, key) not in (None, {}):
+                yield f"species.{name}.{key}"
+    for name, reaction in config.reactions.items():
+        for key in ("equation", "k", "k_reverse"):
+            if getattr(reaction, key) is not None:
+                yield f"reactions.{name}.{key}"
+
+
+def patch(data: dict[str, Any], patches: Patches) -> None:
+    """Changes `data`, in which each quantity and species then has a `value` to start from."""
+    quantities, species, starts = data["quantities"], data["species"], data["initial_assignments"]
+    _check_targets(data)
+    for name, row in quantities.items():
+        if row.get("formula"):
+            data["assignment_rules"][name] = row["formula"]
+    for name, value in data["local_parameters"].items():
+        quantities[name] = {"value": value, "constant": True}
+    for row in species.values():
+        row["starts_as_amount"] = row["amount"] is not None
+        row["value"] = row["amount"] if row["starts_as_amount"] else row["concentration"]
+
+    for section, name in patches.mentioned:
+        _require(f"{section}.{name}", name, data[section])
+    for name, _ in patches.parameters:
+        if name in species:
+            raise Meaningless(f"parameters.{name}", f"is a species; set species.{name}.initial")
+        _require(f"parameters.{name}", name, quantities)
+        _require_no_rule(f"parameters.{name}", name, data)
+        starts.pop(name, None)
+        quantities[name]["value"] = 0.0
+    for name, text in patches.initials:
+        key = f"species.{name}.initial"
+        _require_no_rule(key, name, data)
+        starts.pop(name, None)
+        species[name] |= {"value": 0.0, "starts_as_amount": species[name]["means_amount"]}
+        if text is not None:
+            starts[name] = (key, text)
+    for name in patches.fixed:
+        species[name]["boundary"] = True
+    for name, text in patches.rates:
+        data["reactions"][name]["rate"] = (f"reactions.{name}.rate", text)
+    for name, text in patches.define:
+        if name in quantities or name in species or name in data["reactions"]:
+            raise Meaningless(f"define.{name}", "is an id of the model; choose another name")
+        data["assignment_rules"][name] = (f"define.{name}", text)
+    for name, when, values in patches.events:
+        for target, _ in values:
+            _require(f"events.{name}.set.{target}", target, quantities | species)
+            _require_no_rule(f"events.{name}.set.{target}", target, data)
+        data["events"][name] = {
+            "condition": (f"events.{name}.when", when),
+            "assignments": {to: (f"events.{name}.set.{to}", text) for to, text in values},
+        }
+    _settle_reactions(data)
+
+
+def _require(key: str, name: str, known: Mapping[str, Any]) -> None:
+    if name not in known:
+        raise Meaningless(key, f"is not in the SBML model; {suggest(name, known)}")
+
+
+def _require_no_rule(key: str, name: str, data: Mapping[str, Any]) -> None:
+    if name in data["assignment_rules"]:
+        raise Meaningless(key, "is set by a rule of the SBML model; change what that rule uses")
+
+
+def _check_targets(data: Mapping[str, Any]) -> None:
+    settable = data["quantities"] | data["species"]
+    changed = [*data["rate_rules"]]
+    for event in data["events"].values():
+        changed += event["assignments"]
+    for name in (*changed, *data["initial_assignments"]):
+        if name in data["assignment_rules"]:
+            raise Meaningless("sbml", f"sets '{name}' beside its assignment rule; remove one")
+    changed += data["assignment_rules"]
+    for name in (*changed, *data["initial_assignments"]):
+        if name not in settable:
+            raise Meaningless("sbml", f"sets the unknown '{name}'; {suggest(name, settable)}")
+    for name in changed:
+        if settable[name]["constant"]:
+            raise Meaningless("sbml", f"changes the constant '{name}'; give it constant=\"false\"")
+
+
+def _settle_reactions(data: Mapping[str, Any]) -> None:
+    """Leaves only the terms by which a reaction changes a species."""
+    species = data["species"]
+    for reaction, row in data["reactions"].items():
+        if row["rate"] is None:
+            remedy = f"is missing, as the SBML model gives '{reaction}' no kinetic law; give one"
+            raise Meaningless(f"reactions.{reaction}.rate", remedy)
+        for name, _, _ in row["terms"]:
+            if name not in species:
+                raise Meaningless("sbml", f"has the unknown '{name}' in '{reaction}'; define it")
+            is_ruled = name in data["assignment_rules"] or name in data["rate_rules"]
+            if (is_ruled or species[name]["constant"]) and not species[name]["boundary"]:
+                raise Meaningless(
+                    "sbml",
+                    f"has '{name}' in '{reaction}', though it is constant or set by a rule; "
+                    'give it boundaryCondition="true"',
+                )
+        row["terms"] = [term for term in row["terms"] if not species[term[0]]["boundary"]]

@@ -1,0 +1,208 @@
+"""What each id of an SBML model stands for, as a node: in the run, and at its start."""
+
+from collections.abc import Collection, Generator, Mapping
+from typing import Any, Literal, TypeAlias
+
+from wardian.solvers.network.mathml import applied
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
+
+Formula: TypeAlias = list[Any] | tuple[str, str]
+"""The file's, in postfix order, or else a row's key and text."""
+Question: TypeAlias = tuple[Literal["value", "amount", "state", "rate"], str, bool]
+"""What is asked, of which id, and whether at the start."""
+Answering: TypeAlias = Generator[Question, Node, Node]
+
+
+class Meaningless(Exception):
+    """The key within the block that is at fault, and the remedy."""
+
+
+class Symbols:
+    """Answers ask further questions by yielding them, so a long chain of rules needs no stack.
+
+    `given` has the number that each quantity or species starts from, unless a formula gives it.
+    A species' state is what its id means, unless that is a concentration in a compartment that
+    varies and no rate rule sets it. The state is then its amount over the first size, which only
+    reactions and events change, and to which `atol` applies as to a concentration.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        data: Mapping[str, Any],
+        given: Mapping[str, Node],
+        states: Mapping[str, Node],
+        varying: Collection[str],
+    ) -> None:
+        self._graph, self._data, self._given = graph, data, given
+        self._states, self._varying = states, varying
+        self.time = graph.input("<time>")
+        self._species, self._rules = data["species"], data["assignment_rules"]
+        self._known = {*given, *data["reactions"], *self._rules}
+        self._answers: dict[Question, Node] = {}
+        self._terms: dict[str, list[tuple[str, int, Formula]]] = {}
+        for reaction, row in data["reactions"].items():
+            for name, sign, stoichiometry in row["terms"]:
+                self._terms.setdefault(name, []).append((reaction, sign, stoichiometry))
+
+    def value(self, name: str, at_start: bool = False) -> Node:
+        return self._settled(self._formula([name], at_start))
+
+    def amount(self, name: str) -> Node:
+        return self._settled(self._amount(name, False))
+
+    def first_state(self, name: str) -> Node:
+        return self._settled(self._state(name, True))
+
+    def formula(self, formula: Formula) -> Node:
+        return self._settled(self._formula(formula, False))
+
+    def coefficient(self, name: str, sign: int, stoichiometry: Formula) -> Node:
+        """The change in a species' state for a unit of a reaction's extent."""
+        return self._settled(self._coefficient(name, sign, stoichiometry, False))
+
+    def unit(self, name: str) -> Node:
+        """The amount that a unit of a reacting species' state stands for."""
+        return self._settled(self._unit(name))
+
+    def is_diluted(self, name: str) -> bool:
+        """Whether it is a species whose id means another number than its state."""
+        species = self._species.get(name)
+        return (
+            species is not None
+            and not species["means_amount"]
+            and species["compartment"] in self._varying
+            and name not in self._data["rate_rules"]
+        )
+
+    def _settled(self, answering: Answering) -> Node:
+        waiting: dict[Question | None, Answering] = {None: answering}
+        answer: Any = None
+        while waiting:
+            asker = next(reversed(waiting))
+            try:
+                question = waiting[asker].send(answer)
+            except StopIteration as finished:
+                answer = finished.value
+                waiting.popitem()
+                if asker is not None:
+                    self._answers[asker] = answer
+                continue
+            if question in waiting:
+                asked = [each[1] for each in waiting if each is not None]
+                circle = " → ".join([*dict.fromkeys(asked[asked.index(question[1]) :]), question[1]])
+                raise Meaningless("sbml", f"has formulas that need each other ({circle}); mend one")
+            if (answer := self._answers.get(question)) is None:
+                waiting[question] = getattr(self, f"_{question[0]}")(*question[1:])
+        return int(answer)
+
+    def _formula(self, formula: Formula, at_start: bool) -> Answering:
+        time = self._graph.zero if at_start else self.time
+        if isinstance(formula, tuple):
+            return (yield from self._text(*formula, time, at_start))
+        stack: list[Node] = []
+        for place, term in enumerate(formula):
+            if isinstance(term, str):
+                is_rate = formula[place + 1 : place + 2] == [["rateOf", 1]]
+                if term not in self._known:
+                    raise Meaningless("sbml", f"uses '{term}', which has no value; define it")
+                stack.append((yield "rate" if is_rate else "value", term, at_start))
+            elif not isinstance(term, list):
+                stack.append(self._graph.constant(term))
+            elif term[0] == "time":
+                stack.append(time)
+            elif term[0] != "rateOf":
+                first = len(stack) - term[1]
+                try:
+                    stack[first:] = [applied(self._graph, term[0], stack[first:])]
+                except ValueError as error:
+                    raise Meaningless("sbml", str(error)) from None
+            elif term[1] != 1 or not isinstance(formula[place - 1], str):
+                raise Meaningless("sbml", "takes rateOf of a formula; give it one id")
+        return stack[0]
+
+    def _text(self, key: str, text: str, time: Node, at_start: bool) -> Answering:
+        nodes = {"t": time, "<time>": time}
+        try:
+            for name in sorted(self._known.intersection(names_in(text))):
+                nodes[name] = yield "value", name, at_start
+            return parse(self._graph, text, nodes.get, {*self._known, "t"})
+        except ExpressionError as error:
+            raise Meaningless(key, str(error)) from None
+
+    def _value(self, name: str, at_start: bool) -> Answering:
+        if name in self._rules:
+            return (yield from self._formula(self._rules[name], at_start))
+        if name in self._data["reactions"]:
+            return (yield from self._formula(self._data["reactions"][name]["rate"], at_start))
+        if not at_start:
+            if self.is_diluted(name):
+                size = yield "value", self._species[name]["compartment"], False
+                return self._graph.div((yield "amount", name, False), size)
+            return (yield "state", name, False)
+        if name in self._data["initial_assignments"]:
+            return (yield from self._formula(self._data["initial_assignments"][name], True))
+        species = self._species.get(name)
+        if species is None or species["starts_as_amount"] == species["means_amount"]:
+            return self._given[name]
+        size = yield "value", species["compartment"], True
+        return self._graph.apply("mul" if species["means_amount"] else "div", self._given[name], size)
+
+    def _state(self, name: str, at_start: bool) -> Answering:
+        if name in self._states and not at_start:
+            return self._states[name]
+        if self.is_diluted(name):
+            return self._graph.div((yield "amount", name, True), (yield from self._unit(name)))
+        return (yield "value", name, True)
+
+    def _amount(self, name: str, at_start: bool) -> Answering:
+        species = self._species[name]
+        if name not in self._rules:
+            if at_start:
+                if species["starts_as_amount"] and name not in self._data["initial_assignments"]:
+                    return self._given[name]
+            elif self.is_diluted(name):
+                if name not in self._states:
+                    return (yield "amount", name, True)
+                return self._graph.mul(self._states[name], (yield from self._unit(name)))
+        value = yield "value", name, at_start
+        if species["means_amount"]:
+            return value
+        return self._graph.mul(value, (yield "value", species["compartment"], at_start))
+
+    def _unit(self, name: str) -> Answering:
+        graph, species = self._graph, self._species[name]
+        if species["means_amount"]:
+            return graph.one
+        size = yield "value", species["compartment"], True
+        if not self.is_diluted(name):
+            return size
+        return graph.where(graph.apply("eq", size, graph.zero), graph.one, size)
+
+    def _coefficient(self, name: str, sign: int, count: Formula, at_start: bool) -> Answering:
+        graph = self._graph
+        coefficient = yield from self._formula(count, at_start)
+        if factor := self._species[name]["factor"]:
+            coefficient = graph.mul(coefficient, (yield from self._formula([factor], at_start)))
+        coefficient = graph.div(coefficient, (yield from self._unit(name)))
+        return coefficient if sign > 0 else graph.neg(coefficient)
+
+    def _rate(self, name: str, at_start: bool) -> Answering:
+        graph = self._graph
+        if name in self._rules or name in self._data["reactions"]:
+            remedy = f"takes rateOf of '{name}', which a formula sets; write its derivative out"
+            raise Meaningless("sbml", remedy)
+        if name in self._data["rate_rules"]:
+            return (yield from self._formula(self._data["rate_rules"][name], at_start))
+        parts = []
+        for reaction, sign, count in self._terms.get(name, ()):
+            coefficient = yield from self._coefficient(name, sign, count, at_start)
+            parts.append(graph.mul(coefficient, (yield "value", reaction, at_start)))
+        if not self.is_diluted(name):
+            return graph.total(parts)
+        compartment = self._species[name]["compartment"]
+        made = graph.mul(graph.total(parts), (yield from self._unit(name)))
+        growth = yield "rate", compartment, at_start
+        diluted = graph.mul((yield "value", name, at_start), growth)
+        return graph.div(graph.sub(made, diluted), (yield "value", compartment, at_start))
