@@ -51,14 +51,18 @@ class _Builder:
         changed.update(name for event in data["events"].values() for name in event["assignments"])
         driven = {name for name, changes in patches.parameters if changes}
         for name in sorted(driven & changed):
-            remedy = "is changed by a rule or an event of the SBML model; give a number to start from"
+            remedy = (
+                "is changed by a rule or an event of the SBML model; give a number to start from"
+            )
             raise Meaningless(f"parameters.{name}", remedy)
         self._driven = {given[name] for name in driven}
         varying = changed | driven | {*data["assignment_rules"]}
         changed.update(name for name, row in data["species"].items() if not row["constant"])
         changed.update(name for name, _ in patches.initials)
         changed -= data["assignment_rules"].keys()
-        self._states = {name: graph.input(f"<{name}>") for name in self._rows if name in changed}
+        self._states = {
+            name: graph.input(f"state {name}") for name in self._rows if name in changed
+        }
         self._index = {name: index for index, name in enumerate(self._states)}
         self._symbols = Symbols(graph, data, given, self._states, varying)
         self._changing = {*self._states.values(), *self._driven, self._symbols.time}
@@ -100,7 +104,10 @@ class _Builder:
             species=[
                 Species(name, self._index.get(name), concentration, amount)
                 for name, concentration, amount in zip(
-                    data["species"], self._filled(concentrations), self._filled(amounts), strict=True
+                    data["species"],
+                    self._filled(concentrations),
+                    self._filled(amounts),
+                    strict=True,
                 )
             ],
             values=dict(zip(values, self._filled([*values.values()]), strict=True)),
@@ -161,7 +168,9 @@ class _Builder:
             if name in species and not species[name]["means_amount"]:
                 compartment = species[name]["compartment"]
                 if compartment in new:
-                    amount = graph.mul(new.get(name, symbols.value(name)), symbols.value(compartment))
+                    amount = graph.mul(
+                        new.get(name, symbols.value(name)), symbols.value(compartment)
+                    )
                     states[name] = graph.div(amount, new[compartment])
         return [(self._index[name], node) for name, node in states.items()]
 

@@ -91,7 +91,9 @@ class Symbols:
                 continue
             if question in waiting:
                 asked = [each[1] for each in waiting if each is not None]
-                circle = " → ".join([*dict.fromkeys(asked[asked.index(question[1]) :]), question[1]])
+                circle = " → ".join(
+                    [*dict.fromkeys(asked[asked.index(question[1]) :]), question[1]]
+                )
                 raise Meaningless("sbml", f"has formulas that need each other ({circle}); mend one")
             if (answer := self._answers.get(question)) is None:
                 waiting[question] = getattr(self, f"_{question[0]}")(*question[1:])
@@ -147,7 +149,9 @@ class Symbols:
         if species is None or species["starts_as_amount"] == species["means_amount"]:
             return self._given[name]
         size = yield "value", species["compartment"], True
-        return self._graph.apply("mul" if species["means_amount"] else "div", self._given[name], size)
+        return self._graph.apply(
+            "mul" if species["means_amount"] else "div", self._given[name], size
+        )
 
     def _state(self, name: str, at_start: bool) -> Answering:
         if name in self._states and not at_start:

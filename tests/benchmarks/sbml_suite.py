@@ -43,7 +43,9 @@ def outcome(case, settings):
     try:
         result = wardian.run(scenario)
     except wardian.InputError as error:
-        feature = re.search(r"uses (.*?)( in the event '\w+')? on line \d+, which is not", str(error))
+        feature = re.search(
+            r"uses (.*?)( in the event '\w+')? on line \d+, which is not", str(error)
+        )
         if not feature:
             return "FAILED", str(error)
         return "refused " + re.sub(r"(?<=reaction) '\w+'", "", feature[1]), ""
