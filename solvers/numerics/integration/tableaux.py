@@ -1,5 +1,6 @@
-"""Two stiffly accurate Rosenbrock methods. In both, the last stage alone is the error.
+"""The coefficients of two Rosenbrock methods and of an explicit pair.
 
+The Rosenbrock methods are stiffly accurate, and in both the last stage alone is the error.
 RODAS4 has order 4(3) (Hairer and Wanner, Solving Ordinary Differential Equations II). RODAS3 has
 order 3(2) with half the evaluations (Sandu and others, Atmospheric Environment 31, 1997). The tests
 measure both orders. Stage i solves
@@ -58,13 +59,59 @@ C = np.array(
 MOVES = np.asarray(A.any(axis=2))
 
 
-def _quadrature_weights(method: int) -> Floats:
+def _quadrature_weights(method: int, of_stages: Floats) -> Floats:
     """The b with Δq = h·Σᵢ bᵢ·(gᵢ + (∂g/∂y)·uᵢ) for dq/dt = g(y), which needs no linear system."""
-    weights: Floats = A[method, STAGES[method]].copy()
+    weights = of_stages.copy()
     for stage in reversed(range(STAGES[method])):
         weights[stage] *= GAMMA[method]
         weights[:stage] += weights[stage] * C[method, stage, :stage]
     return weights
 
 
-B = np.array([_quadrature_weights(method) for method in (RODAS4, RODAS3)])
+B = np.array([_quadrature_weights(m, A[m, STAGES[m]]) for m in (RODAS4, RODAS3)])
+
+# Within a step, both interpolants are y + θ·(p₀ + (1 − θ)·(p₁ + θ·(p₂ + (1 − θ)·p₃))).
+# RODAS4's has order 3. Its pₖ are these sums of the uᵢ, and p₃ is 0.
+CURVE = np.zeros((3, MOST_STAGES))
+CURVE[0] = A[RODAS4, MOST_STAGES]
+CURVE[1, :3] = 10.12623508344586, -7.487995877610167, -34.80091861555747
+CURVE[1, 3:5] = -7.992771707568823, 1.025137723295662
+CURVE[2, :3] = -0.6762803392801253, 6.087714651680015, 16.43084320892478
+CURVE[2, 3:5] = 24.76722511418386, -6.594389125716872
+CURVE_B = np.array([_quadrature_weights(RODAS4, weights) for weights in CURVE])
+
+# Dormand and Prince's explicit pair of order 5(4) (Hairer, Nørsett and Wanner, Solving Ordinary
+# Differential Equations I). Stage i is kᵢ = f(y + h·Σⱼ aᵢⱼ·kⱼ), and the last is at the result.
+EXPLICIT_STAGES = 7
+EXPLICIT_A = np.array(
+    [
+        [0, 0, 0, 0, 0, 0, 0],
+        [1 / 5, 0, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84, 0],
+    ]
+)
+EXPLICIT_ERROR = np.array(
+    [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]
+)
+_FIRST, _LAST = np.eye(EXPLICIT_STAGES)[[0, -1]]
+# Its interpolant has order 4. The pₖ are h times these sums of the kᵢ.
+EXPLICIT_CURVE = np.array(
+    [
+        EXPLICIT_A[-1],
+        _FIRST - EXPLICIT_A[-1],
+        2 * EXPLICIT_A[-1] - _FIRST - _LAST,
+        [
+            -12715105075 / 11282082432,
+            0,
+            87487479700 / 32700410799,
+            -10690763975 / 1880347072,
+            701980252875 / 199316789632,
+            -1453857185 / 822651844,
+            69997945 / 29380423,
+        ],
+    ]
+)
