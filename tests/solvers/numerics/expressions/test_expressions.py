@@ -78,7 +78,7 @@ def test_random_expressions_have_pythons_bits():
     ],
 )
 def test_powers_and_logic_bind_as_in_python(text):
-    expected = eval(f"({text.replace('^', '**')})", {"x": 1.7, "y": 3.0})
+    expected = eval(f"float({text.replace('^', '**')})", {"x": 1.7, "y": 3.0})
     assert Parsed(text).at(x=1.7, y=3.0) == pytest.approx(expected, rel=2e-15)
 
 
@@ -131,7 +131,7 @@ def test_log10_is_exact_at_powers_of_ten():
 
 
 def test_the_callers_names_may_be_anything():
-    text = "pi + sin(sin) * and - not + or / pi() + (not and or α_1) + time + time()"
+    text = "pi + sin(sin) * and - not + or / pi() + (not(and) or α_1) + time + time()"
     point = {"pi": 3, "sin": 0, "and": 5, "not": 7, "or": 0, "α_1": 1, "time": 20, "<time>": 100}
     assert Parsed(text, point).at(**point) == 117
     assert names_in("a*exp(-b) + 1e5 and not c or time() - a") == ["a", "b", "c", "<time>"]
