@@ -5,16 +5,13 @@ import importlib
 import json
 from pathlib import Path
 from typing import Any
-from xml.parsers import expat
 
 from wardian.pipeline.inputs.sbml_math import Formula, Formulas, Unreadable, unsupported
+from wardian.pipeline.inputs.sbml_xml import bare_xml
 from wardian.pipeline.inputs.text import read_text
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 MOST_BYTES = 100_000_000
-DEEPEST_ELEMENT = 1000
-_LEVEL_3 = "http://www.sbml.org/sbml/level3/"
-_PACKAGES_WITHOUT_MATHEMATICS = ("core", "layout", "render", "groups")
 
 
 def read_sbml(key: str, path: Path) -> str:
@@ -34,9 +31,8 @@ def read_sbml(key: str, path: Path) -> str:
 
 @functools.lru_cache(maxsize=2)
 def _converted(text: str) -> str:
-    _check_xml(text)
     libsbml = importlib.import_module("libsbml")
-    document = libsbml.readSBMLFromString(text)
+    document = libsbml.readSBMLFromString(bare_xml(text))
     if document.getLevel() == 1:
         raise Unreadable("is SBML Level 1, which is not supported; export it as Level 2 or 3")
     for error in map(document.getError, range(document.getNumErrors())):
@@ -50,43 +46,6 @@ def _converted(text: str) -> str:
     if (model := document.getModel()) is None:
         raise Unreadable("holds no model; name a file that does")
     return json.dumps(_Model(model, Formulas(libsbml, model)).data())
-
-
-def _check_xml(text: str) -> None:
-    """Refuses packages, whether or not libSBML knows them, and what would overflow its stack."""
-    parser = expat.ParserCreate(namespace_separator=" ")
-    depth = 0
-
-    def enter(name: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
-        depth += 1
-        if depth == 1 and (root := name.rpartition(" ")[2]) != "sbml":
-            raise Unreadable(f"starts with <{root}>, not <sbml>; name an SBML file")
-        if depth > DEEPEST_ELEMENT:
-            raise Unreadable(f"nests over {DEEPEST_ELEMENT} elements; split its deepest formula")
-        for each in (name, *attributes):
-            if each.startswith(_LEVEL_3) and not each.endswith(" required"):
-                package = each.partition(" ")[0].removeprefix(_LEVEL_3).partition("/")[2]
-                if (package := package.partition("/")[0]) not in _PACKAGES_WITHOUT_MATHEMATICS:
-                    raise unsupported(f"the package '{package}'", parser.CurrentLineNumber)
-            elif each.endswith(" required") and attributes.get(each) in ("true", "1"):
-                address = each.partition(" ")[0].removeprefix(_LEVEL_3)
-                package = address.split("/")[1] if address.startswith("version") else address
-                raise unsupported(f"the package '{package}'", parser.CurrentLineNumber)
-
-    def leave(_: str) -> None:
-        nonlocal depth
-        depth -= 1
-
-    def declare_entity(*_: Any) -> None:
-        raise unsupported("an XML entity", parser.CurrentLineNumber)
-
-    parser.StartElementHandler, parser.EndElementHandler = enter, leave
-    parser.EntityDeclHandler = declare_entity
-    try:
-        parser.Parse(text, True)
-    except expat.ExpatError as error:
-        raise Unreadable(f"is not well-formed XML ({error}); mend it or export it again") from None
 
 
 class _Model:
