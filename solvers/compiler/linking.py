@@ -3,7 +3,9 @@
 Code is kept until the process ends, since any packed tuple may hold its address.
 """
 
+import functools
 import hashlib
+import itertools
 from typing import Any
 
 import numba
@@ -12,21 +14,25 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 _addresses: dict[tuple[bytes, str, bool], int] = {}
-_engines: list[Any] = []
+_serial = itertools.count()
 
 
 def machine_code(text: str, name: str, quickly: bool) -> int:
     key = hashlib.sha256(text.encode()).digest(), name, quickly
     with global_compiler_lock:
         if key not in _addresses:
-            # An engine of its own keeps one module's names from another's.
-            module = binding.parse_assembly(text)
+            module = binding.parse_assembly(text, binding.create_context())
             module.verify()
-            engine = binding.create_mcjit_compiler(module, _target_machine(quickly))
+            prefix = f"wardian{next(_serial)}."
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.name = prefix + function.name
+            engine = _engine(quickly)
+            engine.add_module(module)
             engine.finalize_object()
-            _addresses[key] = engine.get_function_address(name)
+            _addresses[key] = engine.get_function_address(prefix + name)
             engine.remove_module(module)
-            _engines.append(engine)
+            module.close()
         return _addresses[key]
 
 
@@ -38,9 +44,11 @@ def kernel_address(dispatcher: Any, numbers: int, pointers: int) -> int:
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-def _target_machine(quickly: bool) -> Any:
+@functools.cache
+def _engine(quickly: bool) -> Any:
     """For the CPU that numba compiles for, which `NUMBA_CPU_NAME` may choose."""
     triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
-    return binding.Target.from_triple(triple).create_target_machine(
+    machine = binding.Target.from_triple(triple).create_target_machine(
         cpu=cpu, features=features, opt=0 if quickly else 1, codemodel="jitdefault", jit=True
     )
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), machine)

@@ -14,7 +14,8 @@ from wardian.solvers.numerics.expressions.interpreter import encoded, interprete
 from wardian.solvers.numerics.expressions.listing import listing_of
 from wardian.solvers.numerics.expressions.translation import translated
 
-MOST_TRANSLATED_STEPS = 3000
+MOST_TRANSLATED_STEPS = 20_000
+"""These take about half a second to translate, and then run four times as fast as interpreted."""
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 

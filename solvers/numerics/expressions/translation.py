@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from wardian.solvers.compiler.arrays import Ints
+from wardian.solvers.compiler.arrays import LANES, Ints
 from wardian.solvers.compiler.assembly import Assembly
 from wardian.solvers.compiler.kernels import machine_code
 from wardian.solvers.numerics.expressions.graph import Graph, Node
@@ -16,7 +16,9 @@ from wardian.solvers.numerics.expressions.listing import (
     number_of,
 )
 
-STEPS_IN_A_PART = 200
+MOST_CAREFUL_STEPS = {1: 300, LANES: 2500}
+"""Careful code takes up to five times as long to make. In lanes it runs up to twice as fast."""
+CAREFUL_PART_STEPS, QUICK_PART_STEPS = 300, 1000
 """LLVM's time grows faster than the length of a function."""
 
 
@@ -36,23 +38,27 @@ def emit(
     return [known[node] for node in wanted]
 
 
-def translated(listing: Ints, width: int, quickly: bool = False) -> int:
+def translated(listing: Ints, width: int) -> int:
     """The address of a function that runs the listing on a frame."""
-    return machine_code(_Translation(listing, width).text(), "routine", quickly)
+    quickly = len(listing) > MOST_CAREFUL_STEPS[width]
+    translation = _Translation(listing, width, QUICK_PART_STEPS if quickly else CAREFUL_PART_STEPS)
+    return machine_code(translation.text(), "routine", quickly)
 
 
 class _Translation:
     """Parts, called in turn, that pass values on through a table on the stack."""
 
-    def __init__(self, listing: Ints, width: int) -> None:
+    def __init__(self, listing: Ints, width: int, part_steps: int) -> None:
         self._steps = [
             (code, literal, [row for row in operands if row != NONE])
             for code, literal, *operands in listing.tolist()
         ]
         self._assembly, self._width = assembly_for(width), width
         order = self._in_order()
-        starts = range(0, len(order), STEPS_IN_A_PART)
-        self._parts = [order[start : start + STEPS_IN_A_PART] for start in starts]
+        starts = range(0, len(order), part_steps)
+        self._parts = [order[start : start + part_steps] for start in starts]
+        self._written: dict[int, int] = {}
+        """The slots from which values can be read back."""
         self._kept = self._crossing()
 
     def text(self) -> str:
@@ -94,9 +100,12 @@ class _Translation:
         part_of = {row: number for number, part in enumerate(self._parts) for row in part}
         kept: dict[int, int] = {}
         for row, number in part_of.items():
-            for operand in self._steps[row][2]:
-                if part_of.get(operand, number) != number:
+            code, slot, operands = self._steps[row]
+            for operand in operands:
+                if part_of.get(operand, number) != number and operand not in self._written:
                     kept.setdefault(operand, len(kept) * self._width)
+            if code == WRITE and operands[0] in part_of:
+                self._written[operands[0]] = slot
         return kept
 
     def _write(self, part: list[int]) -> None:
@@ -122,4 +131,4 @@ class _Translation:
             return self._assembly.load("%kept", self._kept[row])
         if code == CONSTANT:
             return self._assembly.constant(number_of(literal))
-        return self._assembly.load("%frame", literal * self._width)
+        return self._assembly.load("%frame", self._written.get(row, literal) * self._width)

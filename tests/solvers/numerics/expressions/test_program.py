@@ -57,12 +57,12 @@ def test_a_long_program_that_overwrites_its_inputs_matches_python(lanes, transla
     inputs = {graph.input(f"y{slot}"): slot for slot in range(20)}
     known = {node: cases[:, slot].tolist() for node, slot in inputs.items()}
     known[graph.constant(0.7)] = [0.7] * LANES
-    for _ in range(700):
+    for _ in range(1500):
         name = chance.choice(["add", "sub", "mul", "div", "max", "where", "exp"])
         operands = chance.sample(list(known), operand_count(name))
         values = map(PRIMITIVES[name], *(known[operand] for operand in operands))
         known.setdefault(graph.apply(name, *operands), list(values))
-    outputs = list(enumerate(chance.sample(list(known), 400), 10))
+    outputs = list(enumerate(chance.sample(list(known), 900), 10))
     found = results(routine_of(Program(graph, inputs, outputs), lanes, translate), cases)
     assert bits(found[:, :10]) == bits(cases[:, :10])
     assert bits(found[:, 10:].T) == bits([known[node] for _, node in outputs])
