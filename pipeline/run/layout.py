@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from wardian.pipeline.run.probes import Probes
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.statistics import Statistics
 from wardian.pipeline.scenario.registry import solver_of
-from wardian.solvers.contract.process import Process, Variable
+from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.errors import InputError, Problem, suggest
 from wardian.solvers.values.grid import Grid
 
@@ -32,8 +31,8 @@ def contents_of(
         "exchange": list(audit.exchanges),
     }
     variables: dict[str, Variable] = {}
-    for block, process in simulation.processes.items():
-        new_labels, new_variables = _labels_of(block, process), _variables_of(block, process)
+    for block in simulation.processes:
+        new_labels, new_variables = _labels_of(block, simulation), _variables_of(block, simulation)
         if taken := {*new_labels, *new_variables} & {*labels, *variables}:
             remedy = f"would write '{min(taken)}', as another block does; give it another suffix"
             raise InputError(Problem("processes", block, remedy))
@@ -75,8 +74,8 @@ def contents_of(
 def watchers_of(simulation: Simulation) -> tuple[Probes, Statistics]:
     """What sees every tick. Neither needs its variables to be written."""
     variables, owners, problems = {}, {}, []
-    for block, process in simulation.processes.items():
-        for name, variable in _variables_of(block, process).items():
+    for block in simulation.processes:
+        for name, variable in _variables_of(block, simulation).items():
             variables[name], owners[name] = variable, block
     try:
         probes = Probes(simulation, variables)
@@ -95,8 +94,8 @@ def owners_of(simulation: Simulation) -> dict[str, str]:
     """The block that each variable comes from. Coordinates and the audit's variables have none."""
     return {
         name: block
-        for block, process in simulation.processes.items()
-        for name in _variables_of(block, process)
+        for block in simulation.processes
+        for name in _variables_of(block, simulation)
     }
 
 
@@ -119,20 +118,32 @@ def _with_time(variables: dict[str, Variable], simulation: Simulation) -> dict[s
     return timed
 
 
-def _dimension_of(block: str, name: str) -> str:
-    return name if name in _SHARED_DIMENSIONS or block == solver_of(block) else f"{block}_{name}"
+def _dimensions_of(block: str, simulation: Simulation) -> dict[str, str]:
+    """The dataset's name for each of a block's dimensions."""
+    process = simulation.processes[block]
+    own = {name for variable in process.variables().values() for name in variable.dimensions}
+    own.update(process.labels())
+    prefixed = set() if block == solver_of(block) else set(own)
+    if process.yields_dimensions:
+        for other, neighbour in simulation.processes.items():
+            if not neighbour.yields_dimensions:
+                prefixed.update(_dimensions_of(other, simulation).values())
+    prefixed.difference_update(_SHARED_DIMENSIONS)
+    return {name: f"{block}_{name}" if name in prefixed else name for name in own}
 
 
-def _labels_of(block: str, process: Process[Any]) -> dict[str, Sequence[str]]:
-    return {_dimension_of(block, name): row for name, row in process.labels().items()}
+def _labels_of(block: str, simulation: Simulation) -> dict[str, Sequence[str]]:
+    names = _dimensions_of(block, simulation)
+    return {names[name]: row for name, row in simulation.processes[block].labels().items()}
 
 
-def _variables_of(block: str, process: Process[Any]) -> dict[str, Variable]:
+def _variables_of(block: str, simulation: Simulation) -> dict[str, Variable]:
+    names = _dimensions_of(block, simulation)
     return {
         f"{block}_{name}": replace(
-            variable, dimensions=tuple(_dimension_of(block, d) for d in variable.dimensions)
+            variable, dimensions=tuple(names[dimension] for dimension in variable.dimensions)
         )
-        for name, variable in process.variables().items()
+        for name, variable in simulation.processes[block].variables().items()
     }
 
 

@@ -38,6 +38,11 @@ class Notes:
     def problem(self, key: str, value: object, remedy: str) -> None:
         self._problems.append(Problem(self.full_key(key), value, remedy))
 
+    @property
+    def noted(self) -> int:
+        """How many problems are waiting for `check`."""
+        return len(self._problems)
+
     def check(self) -> None:
         """Raise `InputError` if any problem has been noted."""
         problems, self._problems = self._problems, []

@@ -92,6 +92,9 @@ class Process(ABC, Generic[_Config]):
     of_any_length: ClassVar[Collection[str]] = ()
     """The arrays whose first axis may change in length. `prepare_for` must resize them."""
 
+    yields_dimensions: ClassVar[bool] = False
+    """Whether a dimension takes the block's prefix where another block has one of its name."""
+
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:

@@ -112,6 +112,8 @@ class EventRow(Config):
     """A condition. The event happens each time that it turns true."""
     set: Rows[Expression]
     """New values by species, all worked out from the values before the event."""
+    at_start: bool | None = None
+    """Whether it happens at the start if `when` is true there. Null means no, with a warning."""
 
 
 class Tables(Config):

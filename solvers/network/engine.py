@@ -25,6 +25,10 @@ class Engine(Protocol):
     def flows(self) -> Mapping[str, Floats]:
         """What `events` and walls have added to each state so far, summed over cells."""
 
+    @property
+    def peaks(self) -> Floats:
+        """About the largest magnitude that each state has had, whose rounding its budget keeps."""
+
     def take_ticks(self, first: int, count: int) -> Refusal | None: ...
 
     def arrays(self) -> Mapping[str, Array]:

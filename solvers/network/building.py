@@ -1,0 +1,229 @@
+"""From the rows of a config to a `Model`, which is kept for configs that differ only in numbers."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from wardian.solvers.contract.notes import Notes
+from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
+from wardian.solvers.network.equation import Term, is_name, parse_equation
+from wardian.solvers.network.model import Event, Flux, Model, Species, State
+from wardian.solvers.network.scope import Scope
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.values.errors import NO_VALUE, suggest
+from wardian.solvers.values.schema import by_name
+
+_MOST_KEPT = 16
+_HIGHEST_PRODUCT = 8
+
+
+class Built(NamedTuple):
+    model: Model
+    closed: Mapping[str, Sequence[tuple[int, Node]]]
+    """The reactions that must balance, each with its net coefficients, fixed species included."""
+
+
+_kept: dict[Hashable, Built] = {}
+
+
+def expressions_of(config: NetworkConfig) -> Iterator[tuple[str, float | str]]:
+    """Each key that takes a number or an expression and has one, `initial` apart."""
+    for name, given in config.define.items():
+        yield f"define.{name}", given
+    for name, species in config.species.items():
+        if species.change is not None:
+            yield f"species.{name}.change", species.change
+    for name, reaction in config.reactions.items():
+        for key in ("rate", "k", "k_reverse"):
+            if (value := getattr(reaction, key)) is not None:
+                yield f"reactions.{name}.{key}", value
+    for name, event in config.events.items():
+        yield f"events.{name}.when", event.when
+        for target, given in event.set.items():
+            yield f"events.{name}.set.{target}", given
+
+
+def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
+    """The caller holds a lock. If a problem was noted, the model must not be run."""
+    structure = (
+        on_grid,
+        tuple(config.parameters),
+        tuple((key, isinstance(v, str) and v) for key, v in expressions_of(config)),
+        tuple(
+            (name, isinstance(row.initial, str) and row.initial, row.fixed, row.signed)
+            for name, row in config.species.items()
+        ),
+        tuple((name, row.equation, row.open) for name, row in config.reactions.items()),
+        tuple(row.at_start for row in config.events.values()),
+    )
+    result = _kept.pop(structure, None)
+    if result is None:
+        before = notes.noted
+        result = _Builder(config, on_grid, notes).built()
+        if notes.noted > before:
+            return result
+    _kept[structure] = result
+    if len(_kept) > _MOST_KEPT:
+        del _kept[next(iter(_kept))]
+    return result
+
+
+class _Builder:
+    def __init__(self, config: NetworkConfig, on_grid: bool, notes: Notes) -> None:
+        self._config, self._notes = config, notes
+        self._check_names()
+        graph = self._graph = Graph()
+        self._time, self._x, self._z = (graph.input(f"<{n}>") for n in ("time", "x", "z"))
+        self._index = {name: index for index, name in enumerate(sorted(config.species))}
+        self._species = {name: graph.input(name) for name in self._index}
+        self._parameters = {name: graph.input(name) for name in sorted(config.parameters)}
+        given = {"<time>": self._time, "t": self._time}
+        given |= {"x": self._x, "z": self._z} if on_grid else {}
+        self._scope = Scope(graph, given | self._parameters | self._species, notes)
+        self._states = frozenset(self._species.values())
+        self._changing = self._states | {self._time, self._x, self._z}
+        self._coefficients = {"": graph.one}
+        self._closed: dict[str, Sequence[tuple[int, Node]]] = {}
+
+    def built(self) -> Built:
+        config, scope = self._config, self._scope
+        values = scope.define(config.define)
+        states = [self._state(name, row) for name, row in by_name(config.species)]
+        fluxes = [self._reaction(name, row) for name, row in by_name(config.reactions)]
+        for name, row in by_name(config.species):
+            if row.change is not None:
+                key, terms = f"species.{name}.change", [(self._index[name], self._graph.one)]
+                fluxes.append(Flux(key, scope.expression(key, row.change), terms, False))
+        events = list(map(self._event, sorted(config.events)))
+        model = Model(
+            graph=self._graph,
+            time=self._time,
+            x=self._x,
+            z=self._z,
+            states=states,
+            parameters=self._parameters | scope.numbers,
+            fluxes=fluxes,
+            events=events,
+            species=[Species(s.name, index, s.node, s.node) for index, s in enumerate(states)],
+            values=values,
+            named=scope.named,
+        )
+        return Built(model, self._closed)
+
+    def _check_names(self) -> None:
+        config, seen = self._config, dict[str, str]()
+        if not config.species:
+            remedy = "there are none; add one, such as {prey: {initial: 30}}, or give `sbml`"
+            self._notes.problem("species", NO_VALUE, remedy)
+        for group in ("species", "parameters", "define"):
+            for name in getattr(config, group):
+                if not is_name(name):
+                    remedy = "cannot stand in an expression; name it with letters, digits and _"
+                    self._notes.problem(f"{group}.{name}", NO_VALUE, f"{remedy}, a letter first")
+                elif seen.setdefault(name, group) != group:
+                    remedy = f"is in `{seen[name]}` too; rename one of them"
+                    self._notes.problem(f"{group}.{name}", NO_VALUE, remedy)
+
+    def _state(self, name: str, row: SpeciesRow) -> State:
+        key = f"species.{name}.initial"
+        if not isinstance(row.initial, str):
+            return State(name, self._species[name], self._graph.input(key), row.signed)
+        initial = self._scope.parsed(key, row.initial)
+        if used := self._graph.inputs_of(initial) & self._states:
+            remedy = f"depends on the species {self._graph.name_of(min(used))}; use parameters"
+            self._notes.problem(key, row.initial, remedy)
+        return State(name, self._species[name], initial, row.signed)
+
+    def _reaction(self, name: str, row: ReactionRow) -> Flux:
+        key, graph, scope = f"reactions.{name}", self._graph, self._scope
+        laws = {"rate": row.rate, "k": row.k, "k_reverse": row.k_reverse}
+        law = {n: scope.expression(f"{key}.{n}", v) for n, v in laws.items() if v is not None}
+        try:
+            if row.equation is None:
+                raise ValueError("is missing; add one such as `A + B -> C`")
+            equation = parse_equation(row.equation)
+        except ValueError as error:
+            self._notes.problem(f"{key}.equation", row.equation or NO_VALUE, str(error))
+            return Flux(name, scope.faulty, [])
+        left, right = (self._side(f"{key}.equation", row, side) for side in equation[:2])
+        if fault := _fault_in_law(set(law), equation.reversible):
+            self._notes.problem(key, NO_VALUE, fault)
+            rate = scope.faulty
+        elif "rate" in law:
+            rate = law["rate"]
+        else:
+            rate = self._mass_action(law["k"], left)
+            if equation.reversible:
+                rate = graph.sub(rate, self._mass_action(law["k_reverse"], right))
+            scope.named[key] = rate
+        net = {
+            species: graph.sub(right.get(species, graph.zero), left.get(species, graph.zero))
+            for species in sorted(left | right)
+            if left.get(species) != right.get(species)
+        }
+        if equation.left and equation.right and not row.open:
+            self._closed[name] = [(self._index[species], node) for species, node in net.items()]
+        rows = self._config.species
+        return Flux(name, rate, [(self._index[s], c) for s, c in net.items() if not rows[s].fixed])
+
+    def _side(self, key: str, row: ReactionRow, terms: Sequence[Term]) -> dict[str, Node]:
+        side: dict[str, Node] = {}
+        for text, species in terms:
+            if species not in self._species:
+                remedy = f"'{species}' is no species; {suggest(species, self._species)}"
+                self._notes.problem(key, row.equation, remedy)
+                continue
+            if text not in self._coefficients:
+                node = self._coefficients[text] = self._scope.parsed(key, text)
+                value = self._graph.value_of(node)
+                if self._graph.inputs_of(node) & self._changing:
+                    remedy = f"the coefficient '{text}' would change; use numbers and parameters"
+                    self._notes.problem(key, row.equation, f"{remedy}, and put + between species")
+                elif value is not None and value < 0:
+                    remedy = f"the coefficient '{text}' is negative; move it to the other side"
+                    self._notes.problem(key, row.equation, remedy)
+            earlier = side.get(species, self._graph.zero)
+            side[species] = self._graph.add(earlier, self._coefficients[text])
+        return side
+
+    def _mass_action(self, constant: Node, side: Mapping[str, Node]) -> Node:
+        graph, rate = self._graph, constant
+        for species, order in by_name(side):
+            node, value = self._species[species], graph.value_of(order)
+            if value is not None and value in range(_HIGHEST_PRODUCT + 1):
+                for _ in range(int(value)):
+                    rate = graph.mul(rate, node)
+            else:
+                rate = graph.mul(rate, graph.apply("pow", node, order))
+        return rate
+
+    def _event(self, name: str) -> Event:
+        key, row, scope = f"events.{name}", self._config.events[name], self._scope
+        condition, assignments = scope.expression(f"{key}.when", row.when), []
+        is_equality = self._graph.operation_of(condition) == "eq"
+        if is_equality and self._time in self._graph.operands_of(condition):
+            remedy = "holds for an instant only, and would be missed; write >= for =="
+            self._notes.problem(f"{key}.when", row.when, remedy)
+        if not row.set:
+            self._notes.problem(f"{key}.set", NO_VALUE, "is empty; give a species and its value")
+        for target, given in by_name(row.set):
+            value = scope.expression(f"{key}.set.{target}", given)
+            if target in self._index:
+                assignments.append((self._index[target], value))
+                continue
+            remedy = suggest(target, self._index)
+            if target in self._parameters:
+                remedy = "move it from `parameters` to `species`, where only events change it"
+            self._notes.problem(f"{key}.set.{target}", given, f"is no species; {remedy}")
+        return Event(name, condition, assignments, true_at_start=not row.at_start)
+
+
+def _fault_in_law(keys: set[str], reversible: bool) -> str | None:
+    if "rate" in keys:
+        return "has both `rate` and a constant of mass action; keep one" if len(keys) > 1 else None
+    if "k" not in keys:
+        return "has no speed; add `rate`, or `k` for mass action"
+    if reversible and "k_reverse" not in keys:
+        return "goes both ways; add `k_reverse`, or write `->`"
+    if not reversible and "k_reverse" in keys:
+        return "has `k_reverse`, but goes one way; write `<->`"
+    return None

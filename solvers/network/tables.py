@@ -1,0 +1,111 @@
+"""Rows of species, parameters and reactions from tables."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.reader import Column
+from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
+from wardian.solvers.values.errors import InputError
+from wardian.solvers.values.schema import Config, checked
+
+_Row = TypeVar("_Row", bound=Config)
+
+
+def _optional(kind: Any, *names: str) -> list[Column]:
+    return [Column(name, kind, required=False) for name in names]
+
+
+_NAME = Column("name", "text")
+_PARAMETERS = [_NAME, Column("value")]
+_REACTIONS = [_NAME, Column("equation", "text"), *_optional("text", "rate", "k", "k_reverse", "open")]
+_SPECIES = [
+    _NAME,
+    *_optional("text", "initial", "change", "contains", "fixed", "signed", "stock"),
+    *_optional("number", "diffusion", "drift_x", "drift_z"),
+]
+_WITH_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_CONTENT = re.compile(r"([^\s:=;,]+)\s*[:=]\s*([^\s:=;]*[^\s:=;,])[\s;,]*")
+
+
+def with_tables(config: NetworkConfig, inputs: Inputs) -> NetworkConfig:
+    """The config with its tables' rows among its own, which patch them."""
+    tables, update = config.tables, dict[str, object]()
+    if file := tables.parameters:
+        rows = _rows("parameters", file, _PARAMETERS, inputs)
+        update["parameters"] = {name: row["value"] for name, _, row in rows} | config.parameters
+    if file := tables.species:
+        update["species"] = _models("species", file, _SPECIES, SpeciesRow, config.species, inputs)
+    if file := tables.reactions:
+        patches = config.reactions
+        update["reactions"] = _models("reactions", file, _REACTIONS, ReactionRow, patches, inputs)
+    # Without its rows, every name that a table should have brought would be reported as unknown.
+    inputs.check()
+    return config.model_copy(update=update) if update else config
+
+
+def _models(
+    group: str,
+    file: str,
+    columns: Sequence[Column],
+    kind: type[_Row],
+    patches: Mapping[str, _Row],
+    inputs: Inputs,
+) -> dict[str, _Row]:
+    models, key = {}, f"{group}.file"
+    for name, line, row in _rows(group, file, columns, inputs):
+        if drift := {axis: row.pop(f"drift_{axis}") for axis in "xz" if f"drift_{axis}" in row}:
+            row["drift"] = drift
+        if text := row.pop("contains", "").strip("{} "):
+            row["contains"] = {t: n.replace(",", ".") for t, n in _CONTENT.findall(text)}
+            if _CONTENT.sub("", text):
+                fault = f"holds '{text}'; write things and amounts, such as N=1 P=0.06"
+                inputs.cell_problem(key, file, line, "contains", fault)
+        try:
+            models[name] = checked(kind, row, "")
+        except InputError as error:
+            for problem in error.problems:
+                fault = f"holds '{problem.value}'; {problem.remedy}"
+                inputs.cell_problem(key, file, line, problem.key.partition(".")[0], fault)
+    for name, patch in patches.items():
+        changes = {n: value for n, value in patch if value != kind.model_fields[n].default}
+        models[name] = models[name].model_copy(update=changes) if name in models else patch
+    return models
+
+
+def _rows(
+    group: str, file: str, columns: Sequence[Column], inputs: Inputs
+) -> Iterator[tuple[str, int, dict[str, Any]]]:
+    """Each row's name, its line, and its cells that are not blank."""
+    key = f"{group}.file"
+    table = {name: column.tolist() for name, column in inputs.table(key, file, columns).items()}
+    lines, names = table.pop("line"), table.pop("name")
+    _read_decimal_commas(key, file, lines, table, inputs)
+    first: dict[str, int] = {}
+    for name, line, *cells in zip(names, lines, *table.values(), strict=True):
+        if first.setdefault(name, line) != line:
+            fault = f"repeats '{name}' from line {first[name]}; rename or remove one"
+            inputs.cell_problem(key, file, line, "name", fault)
+        # NaN, which is a blank among numbers, differs from itself.
+        yield name, line, {c: v for c, v in zip(table, cells, strict=True) if v == v and v != ""}
+
+
+def _read_decimal_commas(
+    key: str, file: str, lines: Sequence[int], table: Mapping[str, list[Any]], inputs: Inputs
+) -> None:
+    """In columns that may hold expressions too, and so are read as text."""
+    columns = {n: table[n] for n in ("initial", "change", "rate", "k", "k_reverse") if n in table}
+    with_comma = [t for texts in columns.values() for t in texts if _WITH_COMMA.fullmatch(t)]
+    if not with_comma:
+        return
+    is_decimal = not all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))
+    for name, texts in columns.items():
+        for index, text in enumerate(texts):
+            if _MAYBE_THOUSANDS.fullmatch(text) and ("," in text) != is_decimal:
+                fault = f"holds '{text}', whose mark may be decimal or part thousands"
+                remedy = "write thousands with no mark, or a decimal with one more 0"
+                inputs.cell_problem(key, file, lines[index], name, f"{fault}; {remedy}")
+            elif _WITH_COMMA.fullmatch(text):
+                texts[index] = text.replace(",", ".")
