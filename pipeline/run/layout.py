@@ -93,9 +93,7 @@ def watchers_of(simulation: Simulation) -> tuple[Probes, Statistics]:
 def owners_of(simulation: Simulation) -> dict[str, str]:
     """The block that each variable comes from. Coordinates and the audit's variables have none."""
     return {
-        name: block
-        for block in simulation.processes
-        for name in _variables_of(block, simulation)
+        name: block for block in simulation.processes for name in _variables_of(block, simulation)
     }
 
 

@@ -10,7 +10,16 @@ from wardian.solvers.contract.process import Process
 from wardian.solvers.values.errors import bad_input
 
 ENTRY_POINT_GROUP = "wardian.solvers"
-SHIPPED_SOLVERS = ("surface", "flora", "vessel", "pool", "medium", "consumers", "transfer")
+SHIPPED_SOLVERS = (
+    "surface",
+    "flora",
+    "vessel",
+    "pool",
+    "medium",
+    "consumers",
+    "transfer",
+    "network",
+)
 
 
 @functools.cache

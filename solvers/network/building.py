@@ -20,6 +20,8 @@ class Built(NamedTuple):
     model: Model
     closed: Mapping[str, Sequence[tuple[int, Node]]]
     """The reactions that must balance, each with its net coefficients, fixed species included."""
+    is_sound: bool = True
+    """False if a problem was noted, for which the model has a stand-in."""
 
 
 _kept: dict[Hashable, Built] = {}
@@ -43,7 +45,7 @@ def expressions_of(config: NetworkConfig) -> Iterator[tuple[str, float | str]]:
 
 
 def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
-    """The caller holds a lock. If a problem was noted, the model must not be run."""
+    """The caller holds a lock."""
     structure = (
         on_grid,
         tuple(config.parameters),
@@ -60,7 +62,7 @@ def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
         before = notes.noted
         result = _Builder(config, on_grid, notes).built()
         if notes.noted > before:
-            return result
+            return result._replace(is_sound=False)
     _kept[structure] = result
     if len(_kept) > _MOST_KEPT:
         del _kept[next(iter(_kept))]

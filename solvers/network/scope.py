@@ -42,10 +42,7 @@ class Scope:
     def _in_order(self, definitions: Mapping[str, float | str]) -> Iterator[str]:
         def used_by(name: str) -> Iterator[str]:
             text = definitions[name]
-            try:
-                used = names_in(text) if isinstance(text, str) else ()
-            except ExpressionError:
-                used = ()  # Parsing it will tell of the fault.
+            used = names_in(text) if isinstance(text, str) else []
             return iter(sorted(other for other in used if other in definitions))
 
         done: set[str] = set()

@@ -19,7 +19,11 @@ def _optional(kind: Any, *names: str) -> list[Column]:
 
 _NAME = Column("name", "text")
 _PARAMETERS = [_NAME, Column("value")]
-_REACTIONS = [_NAME, Column("equation", "text"), *_optional("text", "rate", "k", "k_reverse", "open")]
+_REACTIONS = [
+    _NAME,
+    Column("equation", "text"),
+    *_optional("text", "rate", "k", "k_reverse", "open"),
+]
 _SPECIES = [
     _NAME,
     *_optional("text", "initial", "change", "contains", "fixed", "signed", "stock"),

@@ -1,0 +1,133 @@
+"""The accounts of a network's species, and of the things that they contain."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.notes import Notes
+from wardian.solvers.network.building import Built
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.engine import Engine
+from wardian.solvers.network.model import Model
+from wardian.solvers.network.outputs import Outputs, summed
+from wardian.solvers.network.readout import Readout
+from wardian.solvers.numerics.summation import total
+from wardian.solvers.values.errors import NO_VALUE
+
+TOLERANCE = 1e-10
+_ROUNDING = 1e-12
+"""The share of what a reaction moves by which it may miss balancing."""
+
+
+def contents_of(model: Model, config: NetworkConfig, notes: Notes) -> dict[str, Floats]:
+    """For each conserved thing, what a unit of each state holds."""
+    contents: dict[str, Floats] = {}
+    for index, state in enumerate(model.states):
+        row = config.species.get(state.name)
+        for thing, content in row.contains.items() if row else ():
+            if thing not in contents:
+                contents[thing] = np.zeros(len(model.states))
+            contents[thing][index] = content
+    for state in model.states if contents else ():
+        if state.name.startswith("total_") and state.name.removeprefix("total_") in contents:
+            remedy = "would share its budget's name with a thing in `contains`; rename it"
+            notes.problem(f"species.{state.name}", NO_VALUE, remedy)
+    return dict(sorted(contents.items()))
+
+
+def check_balance(
+    built: Built,
+    config: NetworkConfig,
+    contents: Mapping[str, Floats],
+    outputs: Outputs,
+    notes: Notes,
+) -> None:
+    """Note each reaction that makes or destroys a conserved thing without saying so."""
+    if not (contents and built.closed):
+        return
+    names = list(built.closed)
+    terms = [(r, s, c) for r, name in enumerate(names) for s, c in built.closed[name]]
+    reactions, states, nodes = np.array(terms, np.int64).reshape(-1, 3).T
+    coefficients = Readout(outputs.readouts.slots, nodes.tolist()).at(outputs.frame(0))
+    for thing, content in contents.items():
+        made = _made(reactions, coefficients * content[states], len(names))
+        for index in np.flatnonzero(made):
+            name, verb = names[index], "makes" if made[index] > 0 else "loses"
+            notes.problem(
+                f"reactions.{name}.equation",
+                config.reactions[name].equation,
+                f"{verb} {abs(made[index]):.6g} of {thing} each time; balance it, "
+                "mend its species' `contains`, or add `open: true`",
+            )
+
+
+class Ledger:
+    """Flows come from the engine's integrated extents and tallies, never from its states."""
+
+    def __init__(
+        self,
+        model: Model,
+        outputs: Outputs,
+        contents: Mapping[str, Floats],
+        initial: Floats,
+        atol: float,
+    ) -> None:
+        readouts = outputs.readouts
+        self._names = [state.name for state in model.states]
+        self._states, self._fluxes = readouts.term_states, readouts.term_fluxes
+        self._coefficients = readouts.coefficients.at(outputs.frame(0))
+        self._contents = contents
+        self._made = {
+            thing: _made(self._fluxes, self._coefficients * each[self._states], len(model.fluxes))
+            for thing, each in contents.items()
+        }
+        """What a unit of each flux adds. One that balances books nothing, so a leak in it shows."""
+        self._initial = summed(initial).copy()
+        self._least_scale = summed(np.abs(initial)) + atol
+
+    def budgets(
+        self, engine: Engine, others: Mapping[str, Floats] | None = None
+    ) -> dict[str, Budget]:
+        """`others` are flows, on (state,), that the engine knows nothing of."""
+        count, states, extents = len(self._names), engine.states, engine.extents
+        with np.errstate(over="ignore", invalid="ignore"):
+            moved = self._coefficients * extents[self._fluxes]
+            flows = {"reacted": _sums(self._states, moved, count), **engine.flows, **(others or {})}
+            stocks = summed(states)
+            size = stocks if states.ndim > 1 and states.min() >= 0 else summed(np.abs(states))
+            # What passed through cancels in `reacted`, but its rounding stays.
+            scales = _sums(self._states, np.abs(moved), count)
+            scales += np.maximum(np.maximum(size, self._least_scale), engine.peaks)
+            columns = (a.tolist() for a in (self._initial, stocks, scales, *flows.values()))
+            budgets = {
+                name: Budget(
+                    initial=initial,
+                    stock=stock,
+                    flows=dict(zip(flows, amounts, strict=True)),
+                    tolerance=TOLERANCE,
+                    scale=scale,
+                )
+                for name, initial, stock, scale, *amounts in zip(self._names, *columns, strict=True)
+            }
+            for thing, content in self._contents.items():
+                held = {name: total(content * amounts) for name, amounts in flows.items()}
+                budgets[f"total_{thing}"] = Budget(
+                    initial=total(content * self._initial),
+                    stock=total(content * stocks),
+                    flows=held | {"reacted": total(self._made[thing] * extents)},
+                    tolerance=TOLERANCE,
+                    scale=total(np.abs(content) * scales),
+                )
+        return budgets
+
+
+def _made(fluxes: Ints, amounts: Floats, count: int) -> Floats:
+    net, gross = _sums(fluxes, amounts, count), _sums(fluxes, np.abs(amounts), count)
+    return np.where(np.abs(net) > _ROUNDING * gross, net, 0.0)
+
+
+def _sums(places: Ints, amounts: Floats, count: int) -> Floats:
+    """`bincount` adds in the order given, so the bits are the same everywhere."""
+    return np.bincount(places, amounts, count).astype(np.float64, copy=False)

@@ -1,0 +1,109 @@
+"""The numbers, series and fields that a network's config gives, checked."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.network.building import expressions_of
+from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
+from wardian.solvers.network.model import Model
+from wardian.solvers.network.outputs import Outputs
+from wardian.solvers.values.errors import NO_VALUE
+from wardian.solvers.values.series import Series
+from wardian.solvers.values.varying import Varying, is_series
+
+_NEEDS_A_GRID = "needs a grid; add one such as grid: {nx: 40, nz: 26}, or remove it"
+_NO_FIELD = "is a field, but this network is a box; give a number, or run it on a grid"
+
+
+def parameters_given(
+    config: NetworkConfig, inputs: Inputs, on_grid: bool
+) -> dict[str, float | Series | Varying]:
+    """The parameters by name, and the plain numbers that stand for expressions by key."""
+    numbers = {key: value for key, value in expressions_of(config) if isinstance(value, float)}
+    return numbers | {
+        name: spec if isinstance(spec, float) else _source(name, spec, inputs, on_grid)
+        for name, spec in config.parameters.items()
+    }
+
+
+def _source(name: str, spec: Parameter, inputs: Inputs, on_grid: bool) -> float | Series | Varying:
+    key = f"parameters.{name}"
+    if isinstance(spec, FromBlock):
+        inputs.problem(f"{key}.from", spec.source, "names no variable of a linked block")
+    elif is_series(spec):
+        return inputs.series(key, spec)  # type: ignore[arg-type]
+    elif on_grid:
+        varying = inputs.varying(key, spec)
+        return varying.series or varying
+    else:
+        inputs.problem(key, NO_VALUE, f"{_NO_FIELD}; a series from a file needs `column`")
+    return 0.0
+
+
+def starts_given(config: NetworkConfig, inputs: Inputs, on_grid: bool) -> dict[str, float | Floats]:
+    """By key, each `initial` that is a number or a field."""
+    starts: dict[str, float | Floats] = {}
+    for name, row in config.species.items():
+        key, spec = f"species.{name}.initial", row.initial
+        if isinstance(spec, float):
+            starts[key] = spec
+        elif spec is not None and not isinstance(spec, str):
+            if on_grid:
+                starts[key] = inputs.field(key, spec, low=-np.inf)
+            else:
+                inputs.problem(key, NO_VALUE, _NO_FIELD)
+    return starts
+
+
+def refuse_transport(config: NetworkConfig, inputs: Inputs) -> None:
+    """For a network that is a box only because its scenario has no grid."""
+    for name, row in config.species.items():
+        if not (isinstance(row.diffusion, float) and row.diffusion == 0):
+            inputs.problem(f"species.{name}.diffusion", NO_VALUE, _NEEDS_A_GRID)
+        if not all(isinstance(v, float) and v == 0 for v in (row.drift.x, row.drift.z)):
+            inputs.problem(f"species.{name}.drift", NO_VALUE, _NEEDS_A_GRID)
+    if config.boundary != "closed":
+        inputs.problem("boundary", NO_VALUE, _NEEDS_A_GRID)
+    if not (isinstance(config.obstacles, float) and config.obstacles == 0):
+        inputs.problem("obstacles", NO_VALUE, _NEEDS_A_GRID)
+
+
+def check_coefficients(
+    model: Model, outputs: Outputs, given: Mapping[str, object], inputs: Inputs
+) -> None:
+    """Budgets multiply a reaction's whole extent by its coefficients, so these must not change."""
+    readouts = outputs.readouts
+    for name, slot in readouts.slots.of_parameter.items() if readouts.coefficients.reads else ():
+        if slot in readouts.coefficients.reads and not isinstance(given[name], float):
+            remedy = "is a reaction's coefficient, and so cannot vary; give a number"
+            inputs.problem(f"parameters.{name}", NO_VALUE, remedy)
+            return
+    faulty = ~np.isfinite(readouts.coefficients.at(outputs.frame(0)))
+    for flux in readouts.term_fluxes[faulty]:
+        remedy = "has a coefficient that is not finite; check the parameters in it"
+        inputs.problem(f"reactions.{model.fluxes[flux].name}.equation", NO_VALUE, remedy)
+
+
+def check_start(
+    model: Model, config: NetworkConfig, outputs: Outputs, initial: Floats, inputs: Inputs
+) -> None:
+    for index in np.flatnonzero(~np.isfinite(initial).all(axis=tuple(range(1, initial.ndim)))):
+        name, values = model.states[index].name, initial[index]
+        if (row := config.species.get(name)) and row.initial is not None:
+            z, x = divmod(int(np.argmin(np.isfinite(values))), initial.shape[-1])
+            place = f" at cell x = {x}, z = {z}" if values.ndim else ""
+            remedy = f"is not finite{place}; check the expression and its parameters"
+            inputs.problem(f"species.{name}.initial", row.initial, remedy)
+    inputs.check()
+    if any(row.at_start is None for row in config.events.values()):
+        truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
+        for event, truth in zip(model.events, truths, strict=True):
+            if (asked := config.events.get(event.name)) and asked.at_start is None and truth.any():
+                inputs.warn(
+                    f"events.{event.name}.when",
+                    "is true from the start, so the event waits until it has been false; add "
+                    "`at_start: true` for it to happen at once, or `at_start: false` if that is meant",
+                )

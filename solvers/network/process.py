@@ -1,0 +1,124 @@
+"""The network as a process."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.process import Process, Refusal, Variable
+from wardian.solvers.network import given
+from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
+from wardian.solvers.network.building import Built, built
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.engine import Engine
+from wardian.solvers.network.outputs import Outputs
+from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.tables import with_tables
+from wardian.solvers.surface.sides import walls_of
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.grid import Grid
+
+_BUILDING = threading.RLock()
+"""Networks share a model, to whose graph each engine adds while it is built."""
+_COPIES_OF_THE_STATES = 4
+
+
+class Network(Process[NetworkConfig]):
+    """The user's own equations. `set_series` reaches `parameters.<name>`."""
+
+    config_model = NetworkConfig
+    may_refuse = True
+    yields_dimensions = True
+
+    def __init__(
+        self, config: NetworkConfig, grid: Grid | None = None, context: Context | None = None
+    ) -> None:
+        super().__init__(config, grid, context)
+        inputs = self.inputs
+        config = with_tables(config, inputs)
+        on_grid = config.space == "grid" or (config.space is None and grid is not None)
+        grid = inputs.grid if on_grid else None
+        if grid:
+            walls = walls_of(config)
+            inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
+            inputs.periodic = all(inputs.periodic_axes)
+            rows = _COPIES_OF_THE_STATES * len(config.species) + len(config.define)
+            inputs.reserve(8 * rows * grid.cells)
+        elif config.space is None:
+            given.refuse_transport(config, inputs)
+        sources = given.parameters_given(config, inputs, on_grid)
+        starts = given.starts_given(config, inputs, on_grid)
+        with _BUILDING:
+            made, defaults = self._model_of(config, on_grid)
+            if not made.is_sound:
+                inputs.check()
+            model = self._model = made.model
+            sources = {**defaults, **sources}
+            parameters = self._parameters = Parameters(list(model.parameters), sources)
+            outputs = self._outputs = Outputs(model, parameters, grid, config.tick_duration)
+            contents = contents_of(model, config, inputs)
+            given.check_coefficients(model, outputs, sources, inputs)
+            check_balance(made, config, contents, outputs, inputs)
+            parameters.initial = outputs.initial(starts)
+            given.check_start(model, config, outputs, parameters.initial, inputs)
+            self._ledger = Ledger(model, outputs, contents, parameters.initial, config.atol)
+            self._engine = self._engine_for(config, on_grid)
+        inputs.check()
+
+    def take_ticks(self, first: int, count: int) -> Refusal | None:
+        return self._engine.take_ticks(first, count)
+
+    def set_series(self, key: str, value: float) -> None:
+        name, readouts = str(key).removeprefix("parameters."), self._outputs.readouts
+        slot = readouts.slots.of_parameter.get(name)
+        is_number = slot is not None and name not in self._parameters.varies_in_space
+        # A number typed as a `k` or a `rate` goes by its whole key.
+        if not (is_number and ("." in name) == (name == key)):
+            super().set_series(key, value)
+        elif slot in readouts.coefficients.reads:
+            remedy = "is a reaction's coefficient, and so cannot vary; build another network"
+            raise bad_input(self.inputs.full_key(key), value, remedy)
+        else:
+            self.inputs.require(key, value, -np.inf, np.inf)
+            self._parameters.hold(name, float(value))
+            self.inputs.held[key] = float(value)
+        self._engine.changed()
+
+    def variables(self) -> Mapping[str, Variable]:
+        # In SBML, NaN is a value like any other.
+        return self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
+
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        return {name: list(row) for name, row in self._outputs.readouts.labels.items() if row}
+
+    def budgets(self) -> Mapping[str, Budget]:
+        return self._ledger.budgets(self._engine)
+
+    def arrays(self) -> Mapping[str, Array]:
+        return self._engine.arrays()
+
+    def _model_of(self, config: NetworkConfig, on_grid: bool) -> tuple[Built, Mapping[str, float]]:
+        """The model, and the values that its file gives to parameters."""
+        if config.sbml is None:
+            return built(config, on_grid, self.inputs), {}
+        from wardian.solvers.network.imported import imported
+
+        model, defaults = imported(config, self.inputs)
+        return Built(model, {}, is_sound=not self.inputs.noted), defaults
+
+    def _engine_for(self, config: NetworkConfig, on_grid: bool) -> Engine:
+        arguments = self._model, self._parameters, config, self.inputs, self.context.threads
+        if config.integrator == "euler":
+            from wardian.solvers.network.euler import Euler
+
+            return Euler(*arguments)
+        if on_grid:
+            from wardian.solvers.network.cells import Cells
+
+            return Cells(*arguments)
+        from wardian.solvers.network.box import Box
+
+        return Box(*arguments)
