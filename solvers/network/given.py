@@ -105,5 +105,5 @@ def check_start(
                 inputs.warn(
                     f"events.{event.name}.when",
                     "is true from the start, so the event waits until it has been false; add "
-                    "`at_start: true` for it to happen at once, or `at_start: false` if that is meant",
+                    "`at_start: true` for it to happen at once, or `at_start: false` if not",
                 )
