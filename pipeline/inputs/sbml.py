@@ -38,10 +38,10 @@ def _converted(text: str) -> str:
     for error in map(document.getError, range(document.getNumErrors())):
         if error.isError() or error.isFatal():
             # A message gives the rule, where it is written down, and then the particulars.
-            lines = [line.strip() for line in error.getMessage().strip().splitlines()]
+            last = error.getMessage().strip().rpartition("\n")[2].strip()
             raise Unreadable(
                 f"is not valid SBML; mend line {error.getLine()}: "
-                f"{error.getShortMessage()}. {lines[-1] if lines else ''}"
+                f"{error.getShortMessage()}. {'' if last.startswith('Reference') else last}"
             )
     if (model := document.getModel()) is None:
         raise Unreadable("holds no model; name a file that does")

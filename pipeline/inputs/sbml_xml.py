@@ -12,7 +12,7 @@ _PROSE = re.compile(r"http://www\.sbml\.org/sbml/\S* (notes|annotation)")
 
 
 def bare_xml(text: str) -> str:
-    """The text without what its notes and annotations hold, and with every line in its place.
+    """The text without its notes and annotations, and with every line in its place.
 
     They have no mathematical meaning, and would take most of libSBML's time. Packages are refused
     here, whether or not libSBML knows them, and so is nesting that would overflow its stack.
@@ -43,16 +43,17 @@ class _Pass:
     def _enter(self, name: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         if self._depth_of_prose:
-            self._left_out_from = self._left_out_from or self._parser.CurrentByteIndex
             return
+        self._keep_again()
         if self._depth == 1 and (root := name.rpartition(" ")[2]) != "sbml":
             raise Unreadable(f"starts with <{root}>, not <sbml>; name an SBML file")
         if self._depth > DEEPEST_ELEMENT:
             raise Unreadable(f"nests over {DEEPEST_ELEMENT} elements; split its deepest formula")
         if _PROSE.fullmatch(name):
-            self._depth_of_prose = self._depth
+            self._depth_of_prose, self._left_out_from = self._depth, self._parser.CurrentByteIndex
         for each in (name, *attributes):
-            self._check_package(each, attributes.get(each))
+            if " " in each:
+                self._check_package(each, attributes.get(each))
 
     def _check_package(self, name: str, value: str | None) -> None:
         package = _PACKAGE.match(name)
@@ -65,14 +66,19 @@ class _Pass:
             raise unsupported(f"the package '{label}'", self._parser.CurrentLineNumber)
 
     def _leave(self, _: str) -> None:
-        if self._depth == self._depth_of_prose:
-            if start := self._left_out_from:
-                end = self._parser.CurrentByteIndex
-                lines = b"\n" * self._source.count(b"\n", start, end)
-                self._kept += [self._source[self._kept_from : start], lines]
-                self._kept_from = end
-            self._depth_of_prose, self._left_out_from = 0, None
+        if not self._depth_of_prose:
+            self._keep_again()
+        elif self._depth == self._depth_of_prose:
+            self._depth_of_prose = 0
         self._depth -= 1
+
+    def _keep_again(self) -> None:
+        """What is left out ends at the next tag."""
+        if start := self._left_out_from:
+            end = self._parser.CurrentByteIndex
+            lines = b"\n" * self._source.count(b"\n", start, end)
+            self._kept += [self._source[self._kept_from : start], lines]
+            self._kept_from, self._left_out_from = end, None
 
     def _declare_entity(self, *_: object) -> None:
         raise unsupported("an XML entity", self._parser.CurrentLineNumber)
