@@ -11,7 +11,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, out_of_line
 from wardian.solvers.numerics.integration.control import GAVE_UP, integrate
-from wardian.solvers.numerics.integration.rosenbrock import Equations, Stepper, new_stepper
+from wardian.solvers.numerics.integration.old import Equations, Stepper, new_stepper
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate, difference
 from wardian.solvers.vessel.elements import Elements, new_elements, restore_elements
 from wardian.solvers.vessel.jacobian import (

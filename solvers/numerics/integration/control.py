@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.kernels import inlined
-from wardian.solvers.numerics.integration.rosenbrock import Equations, Stepper, try_step
+from wardian.solvers.numerics.integration.old import Equations, Stepper, try_step
 from wardian.solvers.numerics.integration.tableaux import RODAS3, RODAS4
 
 FINISHED, STOPPED, GAVE_UP = range(3)

@@ -8,7 +8,7 @@ import pytest
 from wardian.solvers.compiler.arrays import padded_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.numerics.integration.control import FINISHED, GAVE_UP, STOPPED, integrate
-from wardian.solvers.numerics.integration.rosenbrock import Equations, new_stepper
+from wardian.solvers.numerics.integration.old import Equations, new_stepper
 from wardian.solvers.numerics.integration.tableaux import ORDERS, RODAS3, RODAS4
 
 

@@ -1,0 +1,102 @@
+"""The polynomials that a step leaves behind, for the unknowns and for the fluxes' integrals.
+
+A *path* has these rows: the values where the step began, the four coefficients pₖ of `tableaux`,
+the values where it ended, and what rounding has dropped from those.
+"""
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
+from wardian.solvers.numerics.integration.sparse import solve
+from wardian.solvers.numerics.integration.system import System, add_responses, combine
+from wardian.solvers.numerics.integration.tableaux import (
+    CURVE,
+    CURVE_B,
+    EXPLICIT_CURVE,
+    EXPLICIT_STAGES,
+    GAMMA,
+    MOST_STAGES,
+    RODAS4,
+)
+from wardian.solvers.numerics.summation import two_sum
+
+START, P0, P1, P2, P3, END, DROPPED, ROWS = range(8)
+# The share of an unknown's tolerance by which it may be moved to agree with the integrals.
+_LEEWAY = 1e-5
+# What rounding may do to a sum, as a share of its terms' sizes.
+_ROUNDING = 1e-15
+_MOST_REFINEMENTS = 6
+
+
+@kernel
+def read_path(path: Floats, share: float, out: Floats) -> None:
+    """The values at a share θ of the step."""
+    rest = 1.0 - share
+    for i in range(len(out)):
+        bend = path[P1, i] + share * (path[P2, i] + rest * path[P3, i])
+        within = path[START, i] + share * (path[P0, i] + rest * bend)
+        out[i] = within if share < 1 else path[END, i]
+
+
+@kernel
+def extend_path(path: Floats) -> None:
+    """Begin at the end, and go on by p₀."""
+    for i in range(path.shape[1]):
+        path[START, i] = path[END, i]
+        path[END, i], path[DROPPED, i] = two_sum(path[END, i], path[P0, i] + path[DROPPED, i])
+
+
+@out_of_line
+def fit_explicit(system: System, step: float, path: Floats, integrals: Floats) -> None:
+    for k in range(len(EXPLICIT_CURVE)):
+        combine(system.stages, EXPLICIT_CURVE[k], EXPLICIT_STAGES, step, path[P0 + k])
+        combine(system.rates, EXPLICIT_CURVE[k], EXPLICIT_STAGES, step, integrals[P0 + k])
+
+
+@out_of_line
+def fit_implicit(
+    system: System, step: float, tolerances: Floats, path: Floats, integrals: Floats
+) -> bool:
+    """False if the step is too long for the unknowns and the integrals to be made to agree."""
+    for k in range(len(CURVE)):
+        combine(system.stages, CURVE[k], MOST_STAGES, 1.0, path[P0 + k])
+        integrate_fluxes(system, CURVE_B[k], MOST_STAGES, step, integrals[P0 + k])
+        if not _reconcile(system, step, tolerances, path[P0 + k], integrals[P0 + k]):
+            return False
+    for i in range(path.shape[1]):
+        path[P3, i] = 0.0
+    for i in range(integrals.shape[1]):
+        integrals[P3, i] = 0.0
+    return True
+
+
+@inlined
+def _reconcile(
+    system: System, step: float, tolerances: Floats, change: Floats, integrals: Floats
+) -> bool:
+    """Make change = S·integrals, which a fast flux's rounding spoils by about ε·h·G·change.
+
+    It is iterative refinement with the step's own matrix, so a gap along a fast flux is put down
+    to that flux's integral, and any other gap to the unknowns.
+    """
+    gaps, sizes, scale = system.scratch, system.change, GAMMA[RODAS4] * step
+    for _ in range(_MOST_REFINEMENTS):
+        for i in range(len(gaps)):
+            gaps[i], sizes[i] = -change[i] if i < system.unknowns else 0.0, abs(change[i])
+        for term in system.terms:
+            moved = term.coefficient * integrals[term.flux]
+            gaps[term.unknown] += moved
+            sizes[term.unknown] += abs(moved)
+        agreed = True
+        for i in range(system.unknowns):
+            if abs(gaps[i]) <= _LEEWAY * tolerances[i]:
+                change[i] += gaps[i]
+                gaps[i] = 0.0
+            agreed &= abs(gaps[i]) <= _ROUNDING * sizes[i]
+        if agreed:
+            return True
+        solve(system.factors, gaps)
+        add_responses(system, gaps, 1.0, integrals)
+        for i in range(system.unknowns):
+            change[i] += gaps[i] / scale
+    return False

@@ -1,0 +1,56 @@
+"""The size of a step's error, and how stiff the equations are."""
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.integration.system import System, add_flows, add_responses, combine
+from wardian.solvers.numerics.integration.tableaux import EXPLICIT_A, EXPLICIT_STAGES
+
+_LAST = EXPLICIT_STAGES - 1
+_LAST_GAP = EXPLICIT_A[_LAST] - EXPLICIT_A[_LAST - 1]
+_POWERS, _GOLDEN = 5, 0.6180339887498949
+
+
+@kernel
+def largest_share(errors: Floats, tolerances: Floats) -> float:
+    """Unlike a mean, it holds each unknown to its tolerance however many others there are."""
+    largest = 0.0
+    for i in range(len(tolerances)):
+        share = abs(errors[i]) / tolerances[i]
+        largest = max(largest, share if share < np.inf else np.inf)
+    return largest
+
+
+@inlined
+def explicit_stiffness(system: System, tolerances: Floats) -> float:
+    """h·|λ|, from the last two stages, which are at the same time."""
+    stages, gaps = system.stages, system.scratch
+    combine(stages, _LAST_GAP, _LAST, 1.0, gaps)
+    apart = largest_share(gaps, tolerances)
+    for i in range(len(gaps)):
+        gaps[i] = stages[_LAST, i] - stages[_LAST - 1, i]
+    return largest_share(gaps, tolerances) / apart
+
+
+@inlined
+def fastest_rate(system: System, tolerances: Floats) -> float:
+    """|λ|, as the mean growth of a vector under the Jacobian, once it has turned towards λ's."""
+    vector, rates, growth = system.scratch, system.rates[_LAST], 1.0
+    for i in range(len(tolerances)):
+        # Uneven, so that it is at rest in no symmetric system.
+        vector[i] = tolerances[i] * ((i + 1) * _GOLDEN % 1.0)
+    for power in range(_POWERS):
+        for flux in range(len(rates)):
+            rates[flux] = 0.0
+        add_responses(system, vector, 1.0, rates)
+        for i in range(len(vector)):
+            vector[i] = 0.0
+        add_flows(system, rates, vector)
+        size = largest_share(vector, tolerances)
+        if size == 0:
+            return 0.0
+        for i in range(len(vector)):
+            vector[i] /= size
+        growth *= size if power >= _POWERS - 2 else 1.0
+    return float(np.sqrt(growth))

@@ -1,0 +1,321 @@
+"""An integrator that chooses its own steps, and can be read at any time within the latest.
+
+Its whole state is arrays, so it can be saved and resumed between any two steps. With `AUTO` it
+begins explicitly, turns implicit when stability holds the steps back, and turns back when it can.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardian.solvers.compiler.arrays import Floats, padded_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.numerics.integration.curves import (
+    DROPPED,
+    ROWS,
+    extend_path,
+    fit_explicit,
+    fit_implicit,
+    read_path,
+)
+from wardian.solvers.numerics.integration.curves import END as END
+from wardian.solvers.numerics.integration.measures import (
+    explicit_stiffness,
+    fastest_rate,
+    largest_share,
+)
+from wardian.solvers.numerics.integration.rosenbrock import try_step
+from wardian.solvers.numerics.integration.sparse import solve
+from wardian.solvers.numerics.integration.system import System, add_flows, combine
+from wardian.solvers.numerics.integration.tableaux import (
+    CURVE,
+    EXPLICIT_A,
+    EXPLICIT_ERROR,
+    EXPLICIT_STAGES,
+    MOST_STAGES,
+    RODAS4,
+)
+from wardian.solvers.numerics.summation import two_sum
+
+AUTO, EXPLICIT, IMPLICIT = range(3)
+# The places in `clock`. BEGAN and REACHED bound the latest step.
+BEGAN, REACHED, STEPS, IMPLICIT_STEPS, NEXT_STEP = range(5)
+_DROPPED_TIME, _IS_STIFF, _EVIDENCE, _RATES_ARE_KNOWN, _LAST_ERROR, _STALLED, _PLACES = range(5, 12)
+
+# Factors on a step's length: the bounds of one change, and the cut with no error to go by.
+_MOST_SHRINKING, _MOST_GROWTH, _BLIND_CUT = 0.1, 6.0, 0.25
+_SAFETY = 0.9
+_SHORTEST_STEP, _LONGEST_STEP, _BLIND_FIRST_STEP = 1e-200, 1e200, 1e-6
+_MOST_STALLED = 5000
+"""Steps in a row that are too short to change the time."""
+# Values of h·|λ|. The explicit pair is stable up to 3.3, but is held back well before that.
+_STIFF_ABOVE, _EASY_BELOW = 1.5, 1.0
+_STEPS_TO_SWITCH, _REJECTIONS_TO_SWITCH = 8, 6
+_LAST = EXPLICIT_STAGES - 1
+# The sums of the uᵢ that give RODAS4's interpolant, and its slope, halfway through a step.
+_HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8
+_HALFWAY_SLOPE = CURVE[0] + CURVE[2] / 4
+
+
+class Equations(NamedTuple):
+    """`inlined` functions of (problem, point, out). The arrays may be longer than is needed.
+
+    Make it a constant of a module, and name it in a kernel. The functions are then compiled into
+    the steps, so that handing them in costs nothing and the kernel can be cached.
+    """
+
+    rates: Callable[[Any, Floats, Floats], None]
+    """g. One that is not finite rejects the step."""
+    slopes: Callable[[Any, Floats, Floats], None]
+    """The entries of G. One that is not finite, as that of √y at 0, is taken as 0."""
+
+
+class Stepper(NamedTuple):
+    system: System
+    clock: Floats
+    path: Floats
+    integral_path: Floats
+    point: Floats
+    """Where the equations were last evaluated."""
+    tolerances: Floats
+    atol: Floats
+    rtol: float
+    method: int
+
+
+def new_stepper(
+    system: System,
+    values: ArrayLike,
+    *,
+    method: int = AUTO,
+    rtol: float,
+    atol: ArrayLike,
+    time: float = 0.0,
+) -> Stepper:
+    width = len(system.change)
+    clock, path = np.zeros(_PLACES), padded_zeros(ROWS, width)
+    clock[BEGAN] = clock[REACHED] = time
+    clock[_IS_STIFF] = method == IMPLICIT
+    path[END, : system.unknowns] = values
+    return Stepper(
+        system=system,
+        clock=clock,
+        path=path,
+        integral_path=padded_zeros(ROWS, system.rates.shape[1]),
+        point=np.zeros(width),
+        tolerances=np.zeros(system.unknowns),
+        atol=np.maximum(np.full(system.unknowns, atol, np.float64), 1e-300),
+        rtol=float(rtol),
+        method=method,
+    )
+
+
+def state_of(stepper: Stepper) -> dict[str, Floats]:
+    """The live arrays on which later steps depend. Copy into them to resume."""
+    return {
+        "clock": stepper.clock,
+        "path": stepper.path,
+        "integral_path": stepper.integral_path,
+        "rates": stepper.system.rates[0],
+    }
+
+
+@inlined
+def interpolate(stepper: Stepper, time: float, out: Floats) -> None:
+    """The first unknowns, at a time within the latest step."""
+    read_path(stepper.path, _share_of_step(stepper.clock, time), out)
+
+
+@inlined
+def interpolate_integrals(stepper: Stepper, time: float, out: Floats) -> None:
+    """The first fluxes' integrals since the beginning, likewise."""
+    read_path(stepper.integral_path, _share_of_step(stepper.clock, time), out)
+
+
+@inlined
+def _share_of_step(clock: Floats, time: float) -> float:
+    if time >= clock[REACHED] or clock[BEGAN] == clock[REACHED]:
+        return 1.0
+    return float((time - clock[BEGAN]) / (clock[REACHED] - clock[BEGAN]))
+
+
+@kernel
+def restart(stepper: Stepper, time: float) -> None:
+    """Cut the latest step back to a time. The equations and `path[END]` may then be changed."""
+    clock, share = stepper.clock, _share_of_step(stepper.clock, time)
+    for path in (stepper.path, stepper.integral_path):
+        read_path(path, share, path[END])
+    for i in range(stepper.path.shape[1]):
+        stepper.path[DROPPED, i] = 0.0
+    clock[BEGAN] = clock[REACHED] = time
+    clock[_DROPPED_TIME] = clock[_RATES_ARE_KNOWN] = 0.0
+
+
+@inlined
+def take_step(equations: Equations, problem: Any, stepper: Stepper, limit: float) -> bool:
+    """One step, which ends at the limit at the latest. False if none could be found."""
+    system, clock, here = stepper.system, stepper.clock, stepper.path[END]
+    bound = (equations, problem, stepper)
+    left = (limit - clock[REACHED]) - clock[_DROPPED_TIME]
+    if left < _SHORTEST_STEP:
+        clock[BEGAN] = clock[REACHED] = max(limit, clock[REACHED])
+        return True
+    if clock[_STALLED] > _MOST_STALLED:
+        return False
+    if not clock[_RATES_ARE_KNOWN]:
+        for i in range(len(here)):
+            system.change[i] = 0.0
+        if not _evaluate(bound, system, system.rates[0]):
+            return False
+    wanted = clock[NEXT_STEP] if clock[NEXT_STEP] > 0 else _first_step(stepper)
+
+    linearised, rejections = False, 0
+    while wanted >= _SHORTEST_STEP:
+        step = min(wanted, left)
+        if clock[_IS_STIFF]:
+            if not linearised:
+                equations.slopes(problem, here, system.slopes)
+                for i in range(len(system.slopes)):
+                    system.slopes[i] = system.slopes[i] if np.isfinite(system.slopes[i]) else 0.0
+                linearised = True
+            error = _try_implicit(bound, stepper, step)
+        else:
+            error = _try_explicit(bound, stepper, step)
+        if error <= 1:
+            _accept(stepper, step, limit if step == left else np.inf)
+            _plan_next_step(stepper, step, wanted, error, rejections)
+            return True
+        factor = _SAFETY / np.sqrt(np.sqrt(error))
+        wanted = step * (max(factor, _MOST_SHRINKING) if error < np.inf else _BLIND_CUT)
+        rejections += 1
+        if stepper.method == AUTO and rejections == _REJECTIONS_TO_SWITCH:
+            clock[_IS_STIFF], clock[_EVIDENCE] = 1.0, 0.0
+    return False
+
+
+@out_of_line
+def _evaluate(bound: Any, system: System, rates: Floats) -> bool:
+    equations, problem, stepper = bound
+    for i in range(system.unknowns):
+        stepper.point[i] = stepper.path[END, i] + (system.change[i] + stepper.path[DROPPED, i])
+    equations.rates(problem, stepper.point, rates)
+    finite = True
+    for i in range(len(rates)):
+        finite &= abs(rates[i]) < np.inf
+    return finite
+
+
+@inlined
+def _try_explicit(bound: Any, stepper: Stepper, step: float) -> float:
+    """Returns the error over the tolerance, and leaves the step's polynomials if that is ≤ 1."""
+    system = stepper.system
+    for stage in range(EXPLICIT_STAGES):
+        if stage:
+            combine(system.stages, EXPLICIT_A[stage], stage, step, system.change)
+            if not _evaluate(bound, system, system.rates[stage]):
+                return np.inf
+        _find_flows(system, stage)
+    combine(system.stages, EXPLICIT_ERROR, EXPLICIT_STAGES, step, system.scratch)
+    _set_tolerances(stepper)
+    error = largest_share(system.scratch, stepper.tolerances)
+    if error <= 1:
+        fit_explicit(system, step, stepper.path, stepper.integral_path)
+    return error
+
+
+@inlined
+def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
+    system = stepper.system
+    if not try_step(_evaluate, bound, system, RODAS4, step):
+        return np.inf
+    _set_tolerances(stepper)
+    error = largest_share(system.stages[MOST_STAGES - 1], stepper.tolerances)
+    if error > 1:
+        return error
+    # A fast unknown is right at the end of any step, however long, so that says nothing of the
+    # interpolant. Its error is how far it misses the equations halfway, through the step's matrix.
+    combine(system.stages, _HALFWAY, MOST_STAGES, 1.0, system.change)
+    if not _evaluate(bound, system, system.rates[_LAST]):
+        return np.inf
+    combine(system.stages, _HALFWAY_SLOPE, MOST_STAGES, -1.0 / step, system.scratch)
+    add_flows(system, system.rates[_LAST], system.scratch)
+    solve(system.factors, system.scratch)
+    error = max(error, largest_share(system.scratch, stepper.tolerances))
+    if error > 1:
+        return error
+    fitted = fit_implicit(system, step, stepper.tolerances, stepper.path, stepper.integral_path)
+    return error if fitted else np.inf
+
+
+@inlined
+def _find_flows(system: System, stage: int) -> None:
+    for i in range(system.stages.shape[1]):
+        system.stages[stage, i] = 0.0
+    add_flows(system, system.rates[stage], system.stages[stage])
+
+
+@kernel
+def _set_tolerances(stepper: Stepper) -> None:
+    for i in range(len(stepper.tolerances)):
+        before = stepper.path[END, i]
+        size = max(abs(before), abs(before + stepper.system.change[i]))
+        stepper.tolerances[i] = stepper.atol[i] + stepper.rtol * size if size < np.inf else np.nan
+
+
+@kernel
+def _first_step(stepper: Stepper) -> float:
+    """A hundredth of the time in which the unknowns would change by their own size."""
+    _find_flows(stepper.system, 0)
+    _set_tolerances(stepper)
+    size = largest_share(stepper.path[END], stepper.tolerances)
+    speed = largest_share(stepper.system.stages[0], stepper.tolerances)
+    if size < 1 or speed == 0:
+        return _BLIND_FIRST_STEP
+    return min(max(0.01 * size / speed, 1e-100), _LONGEST_STEP)
+
+
+@out_of_line
+def _accept(stepper: Stepper, step: float, lands_on: float) -> None:
+    clock, rates = stepper.clock, stepper.system.rates
+    extend_path(stepper.path)
+    extend_path(stepper.integral_path)
+    clock[BEGAN] = clock[REACHED]
+    clock[REACHED], clock[_DROPPED_TIME] = two_sum(clock[BEGAN], step + clock[_DROPPED_TIME])
+    if lands_on < np.inf:
+        clock[REACHED], clock[_DROPPED_TIME] = lands_on, 0.0
+    stalled = step < 1e-15 * abs(clock[REACHED])
+    clock[_STALLED] = clock[_STALLED] + 1 if stalled else 0.0
+    clock[STEPS] += 1
+    clock[IMPLICIT_STEPS] += clock[_IS_STIFF]
+    clock[_RATES_ARE_KNOWN] = 1 - clock[_IS_STIFF]
+    for flux in range(rates.shape[1]):
+        rates[0, flux] = rates[_LAST, flux]
+
+
+@out_of_line
+def _plan_next_step(
+    stepper: Stepper, step: float, wanted: float, error: float, rejections: int
+) -> None:
+    clock, root = stepper.clock, np.sqrt(np.sqrt(max(error, 1e-10)))
+    factor = _SAFETY / root
+    if not clock[_IS_STIFF] and clock[_LAST_ERROR]:
+        # Remembering the last error damps the swings of steps at the edge of stability.
+        factor *= np.sqrt(np.sqrt(clock[_LAST_ERROR]))
+    clock[_LAST_ERROR] = max(root, 0.1)
+    proposed = step * min(factor, 1.0 if rejections else _MOST_GROWTH)
+    # A step that was cut short by the limit is no reason to shorten the next.
+    clock[NEXT_STEP] = min(max(proposed, wanted) if step < wanted else proposed, _LONGEST_STEP)
+    if stepper.method != AUTO:
+        return
+    if clock[_IS_STIFF]:
+        clock[_EVIDENCE] += 1
+        if clock[_EVIDENCE] >= _STEPS_TO_SWITCH:
+            easy = clock[NEXT_STEP] * fastest_rate(stepper.system, stepper.tolerances) < _EASY_BELOW
+            clock[_IS_STIFF], clock[_EVIDENCE] = 0.0 if easy else 1.0, 0.0
+    else:
+        held_back = explicit_stiffness(stepper.system, stepper.tolerances) > _STIFF_ABOVE
+        clock[_EVIDENCE] = max(clock[_EVIDENCE] + (1.0 if held_back else -0.25), 0.0)
+        if clock[_EVIDENCE] >= _STEPS_TO_SWITCH:
+            clock[_IS_STIFF], clock[_EVIDENCE] = 1.0, 0.0

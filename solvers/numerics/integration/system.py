@@ -1,0 +1,150 @@
+"""Equations of the form dy/dt = S·g(y): fluxes g, each of which moves some unknowns.
+
+S is constant, and both it and G = ∂g/∂y are sparse. Any system has this form, with S = I. The
+integrals of the fluxes are found beside y, so that Δy = S·∫g dt.
+
+Where many fluxes depend on every unknown through a few quantities, such as a temperature, those
+are *dependents*. They follow the unknowns as columns of G, and each adds one row and one column to
+the matrix, which would otherwise be full.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, padded_zeros
+from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, splat, store
+from wardian.solvers.numerics.integration.sparse import (
+    Factors,
+    Layout,
+    factorise,
+    lay_out,
+    new_factors,
+)
+from wardian.solvers.numerics.integration.tableaux import EXPLICIT_STAGES
+
+_TERM = np.dtype([("unknown", np.uint32), ("flux", np.uint32), ("coefficient", np.float64)])
+_PLACE = np.dtype([("flux", np.uint32), ("column", np.uint32)])
+# Where a term's coefficient times a slope is added to the Jacobian S·G.
+_SHARE = np.dtype([(name, np.uint32) for name in ("term", "slope", "slot")])
+_Pairs = tuple[tuple[int, int], ...]
+
+
+class Pattern(NamedTuple):
+    places: Array
+    """Of the slopes in G."""
+    shares: Array
+    diagonal_slots: Ints
+    chain_slots: Ints
+
+
+class System(NamedTuple):
+    """The arrays of a step, to be packed. Vectors are padded with zeros."""
+
+    unknowns: int
+    terms: Array
+    """The entries of S."""
+    pattern: Pattern
+    slopes: Floats
+    """The entries of G where the step begins."""
+    chain: Floats
+    """The derivatives of the dependents by the unknowns, likewise."""
+    rates: Floats
+    """g, by stage."""
+    stages: Floats
+    change: Floats
+    """The offset from y at which to evaluate, and after the last stage the step's result."""
+    scratch: Floats
+    factors: Factors
+
+
+def new_system(
+    unknowns: int,
+    fluxes: int,
+    terms: Sequence[tuple[int, int, float]],
+    slopes: Sequence[tuple[int, int]],
+    dependents: int = 0,
+) -> System:
+    """Terms are (unknown, flux, coefficient), and slopes are (flux, column). Both may repeat."""
+    moved = tuple((unknown, flux) for unknown, flux, _ in terms)
+    pattern, layout = _analysed(unknowns, dependents, moved, tuple(slopes))
+    size = unknowns + dependents
+    return System(
+        unknowns=unknowns,
+        terms=np.array(list(terms), _TERM),
+        pattern=pattern,
+        slopes=np.zeros(len(slopes)),
+        chain=np.zeros((dependents, unknowns)),
+        rates=padded_zeros(EXPLICIT_STAGES, fluxes),
+        stages=padded_zeros(EXPLICIT_STAGES, size),
+        change=padded_zeros(size),
+        scratch=padded_zeros(size),
+        factors=new_factors(layout),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _analysed(
+    unknowns: int, dependents: int, moved: _Pairs, slopes: _Pairs
+) -> tuple[Pattern, Layout]:
+    terms_of: dict[int, list[int]] = {}
+    for term, (_, flux) in enumerate(moved):
+        terms_of.setdefault(flux, []).append(term)
+    products = [(t, s) for s, (flux, _) in enumerate(slopes) for t in terms_of.get(flux, ())]
+    size = unknowns + dependents
+    entries = [(index, index) for index in range(size)]
+    entries += [(row, column) for row in range(unknowns, size) for column in range(unknowns)]
+    first_share = len(entries)
+    entries += [(moved[term][0], slopes[slope][1]) for term, slope in products]
+    layout, slots = lay_out(size, entries)
+    shares = [(*pair, slot) for pair, slot in zip(products, slots[first_share:], strict=True)]
+    pattern = Pattern(
+        places=np.array(list(slopes), _PLACE),
+        shares=np.array(shares, _SHARE),
+        diagonal_slots=slots[:size],
+        chain_slots=slots[size:first_share].reshape(dependents, unknowns),
+    )
+    return pattern, layout
+
+
+@out_of_line
+def factorise_shifted(system: System, shift: float) -> bool:
+    """The matrix shift·I − S·G, bordered by the dependents."""
+    values, pattern = system.factors.values, system.pattern
+    for slot in range(len(values)):
+        values[slot] = 0.0
+    for share in pattern.shares:
+        values[share.slot] -= system.terms[share.term].coefficient * system.slopes[share.slope]
+    for index in range(len(pattern.diagonal_slots)):
+        values[pattern.diagonal_slots[index]] += shift if index < system.unknowns else 1.0
+    for dependent in range(len(system.chain)):
+        for index in range(system.unknowns):
+            values[pattern.chain_slots[dependent, index]] = -system.chain[dependent, index]
+    return factorise(system.factors)
+
+
+@kernel
+def add_flows(system: System, rates: Floats, flows: Floats) -> None:
+    """flows += S·rates."""
+    for term in system.terms:
+        flows[term.unknown] += term.coefficient * rates[term.flux]
+
+
+@kernel
+def add_responses(system: System, offset: Floats, scale: float, rates: Floats) -> None:
+    """rates += scale·G·offset."""
+    for index in range(len(system.slopes)):
+        place = system.pattern.places[index]
+        rates[place.flux] += scale * system.slopes[index] * offset[place.column]
+
+
+@inlined
+def combine(rows: Floats, weights: Floats, count: int, scale: float, total: Floats) -> None:
+    """total = scale·Σ weight·row over the first rows, which are padded."""
+    for first in range(0, len(total), LANES):
+        partial = splat(0.0)
+        for row in range(count):
+            partial = partial + weights[row] * load(rows[row], first)
+        store(total, first, scale * partial)
