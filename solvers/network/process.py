@@ -20,6 +20,7 @@ from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.varying import Static
 
 _BUILDING = threading.RLock()
 """Networks share a model, to whose graph each engine adds while it is built."""
@@ -56,7 +57,9 @@ class Network(Process[NetworkConfig]):
             if not made.is_sound:
                 inputs.check()
             model = self._model = made.model
-            sources = {**defaults, **sources}
+            # An SBML model's starting values are among its parameters.
+            starting = {k: v if isinstance(v, float) else Static(v) for k, v in starts.items()}
+            sources = {**defaults, **starting, **sources}
             parameters = self._parameters = Parameters(list(model.parameters), sources)
             outputs = self._outputs = Outputs(model, parameters, grid, config.tick_duration)
             contents = contents_of(model, config, inputs)
@@ -76,7 +79,7 @@ class Network(Process[NetworkConfig]):
         slot = readouts.slots.of_parameter.get(name)
         is_number = slot is not None and name not in self._parameters.varies_in_space
         # A number typed as a `k` or a `rate` goes by its whole key.
-        if not (is_number and ("." in name) == (name == key)):
+        if not (is_number and ("." in name) == (name == key)) or name.endswith(".initial"):
             super().set_series(key, value)
         elif slot in readouts.coefficients.reads:
             remedy = "is a reaction's coefficient, and so cannot vary; build another network"
