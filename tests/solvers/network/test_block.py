@@ -89,7 +89,9 @@ def test_names_that_other_languages_reserve_are_only_names():
 
 
 def test_the_order_of_rows_changes_no_bit():
-    backwards = {k: dict(reversed(v.items())) if isinstance(v, dict) else v for k, v in POND.items()}
+    backwards = {
+        k: dict(reversed(v.items())) if isinstance(v, dict) else v for k, v in POND.items()
+    }
     one, other = network(**POND), network(**backwards)
     one.advance(12)
     other.advance(12)
