@@ -1,0 +1,210 @@
+"""Plain steps of reaction and transport together, in a box or on a grid."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import LANES, Array, Floats
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import Refusal
+from wardian.solvers.network import euler_trial as trial
+from wardian.solvers.network.carriage import Carriage
+from wardian.solvers.network.cells_events import CellEvents
+from wardian.solvers.network.cells_faults import not_finite, warn_of_negatives
+from wardian.solvers.network.cells_values import CellValues, Surroundings
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.euler_rows import LEAST
+from wardian.solvers.network.euler_shares import Moves, Shares, Z, moves_at
+from wardian.solvers.network.euler_stencil import STEP, Form
+from wardian.solvers.network.euler_sweep import Sweep
+from wardian.solvers.network.model import Model
+from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.transport import Walls
+from wardian.solvers.values.timeline import FOR_EVER
+
+
+class Euler:
+    """A box is a grid of one cell."""
+
+    def __init__(
+        self,
+        model: Model,
+        parameters: Parameters,
+        config: NetworkConfig,
+        inputs: Inputs,
+        threads: int | None,
+    ) -> None:
+        self._model, self._parameters, self._config = model, parameters, config
+        self._inputs, self._threads = inputs, threads
+        grid = inputs.grid if parameters.initial.ndim > 1 else None
+        self._shape = (1, 1) if grid is None else grid.shape
+        self._cells = np.array(parameters.initial, order="C").reshape(-1, *self._shape)
+        self._carriage = None if grid is None else Carriage(model, config, inputs)
+        self._surroundings = Surroundings(model, parameters, grid)
+        self._surroundings.move_to(1)
+        self._events = CellEvents(self._surroundings, self._cells) if model.events else None
+        count, names = len(model.states), self._carriage.wall_flows if self._carriage else ()
+        self._first_total = {name: len(model.fluxes) + count * i for i, name in enumerate(names)}
+        self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
+        """Each flux's extent, and then what has come in to each state by each flow."""
+        self._peaks = np.abs(self._cells).max(axis=(1, 2))
+        self._floors = np.array([-np.inf if s.signed else -config.atol for s in model.states])
+        self._spares = [np.empty_like(self._cells) for _ in range(3)]
+        """Passes go to and fro between two, and leave the state at the tick's start untouched."""
+        self._sweep: Sweep | None = None
+        self._moves = Moves(1, (), {}, False)
+        self._moved = self._prepared = range(0)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A sweep holds addresses, so a copy makes its own."""
+        return self.__dict__ | {"_sweep": None, "_moved": range(0), "_prepared": range(0)}
+
+    @property
+    def states(self) -> Floats:
+        return self._cells if self._carriage else self._cells.reshape(-1)
+
+    @property
+    def extents(self) -> Floats:
+        return self._totals[: len(self._model.fluxes), VALUE]
+
+    @property
+    def flows(self) -> Mapping[str, Floats]:
+        count = len(self._cells)
+        flows = {"events": self._events.added} if self._events else {}
+        for name, first in self._first_total.items():
+            flows[name] = self._totals[first : first + count, VALUE]
+        return flows
+
+    @property
+    def peaks(self) -> Floats:
+        return self._peaks
+
+    def arrays(self) -> Mapping[str, Array]:
+        own = {"states": self.states, "totals": self._totals, "peaks": self._peaks}
+        return {**own, **(self._events.arrays() if self._events else {})}
+
+    def changed(self) -> None:
+        self._surroundings.forget()
+        self._moved = self._prepared = range(0)
+
+    def take_ticks(self, first: int, count: int) -> Refusal | None:
+        tick, end, self._latest = first, first + count, self._cells
+        refusal, careful_until = None, first
+        while tick < end and refusal is None:
+            sweep = self._prepare(tick)
+            if tick == trial.next_trial(tick):
+                self._try_step(tick)
+            ticks = 1 if self._events else max(1, sweep.depth // self._moves.substeps)
+            ticks = min(ticks, end - tick, self._prepared.stop - tick, trial.next_trial(tick + 1) - tick)
+            if tick < careful_until:
+                reason = self._take(sweep, tick, 1, is_careful=True)
+                refusal, tick = Refusal(tick, reason) if reason else None, tick + 1
+            elif self._take(sweep, tick, ticks, is_careful=False):
+                careful_until = tick + ticks
+            else:
+                tick += ticks
+        if self._latest is not self._cells:
+            self._cells[:] = self._latest
+        return refusal
+
+    def _take(self, sweep: Sweep, first: int, ticks: int, is_careful: bool) -> str | None:
+        """Take all the ticks, or else none and say why.
+
+        With care, it goes by single substeps, so as to name what goes wrong.
+        """
+        duration, per_tick = self._config.tick_duration, self._moves.substeps
+        start = old = self._latest
+        totals, peaks = self._totals[self._summed], self._peaks
+        spares, depth = [s for s in self._spares if s is not start], 1 if is_careful else sweep.depth
+        for number, begin in enumerate(range(0, ticks * per_tick, depth)):
+            whole, part = np.divmod(np.arange(begin, min(begin + depth, ticks * per_tick)), per_tick)
+            new, times = spares[number % 2], (first - 1 + whole + part / per_tick) * duration
+            extremes = sweep.take(old, new, times, totals)
+            if extremes is None:
+                return self._fault(old, new, times[0]) if is_careful else "not finite"
+            if (extremes[:, LEAST] < self._floors).any():
+                if not is_careful:
+                    return "negative"
+                self._warn_of_negatives(new, times[0] + duration / per_tick, extremes[:, LEAST])
+            old, peaks = new, np.maximum(peaks, np.abs(extremes).max(axis=1))
+        if self._events and (reason := self._events.apply(old, first * duration)):
+            return reason
+        self._latest, self._totals[self._summed], self._peaks[:] = old, totals, peaks
+        return None
+
+    def _warn_of_negatives(self, states: Floats, time: float, least: Floats) -> None:
+        warn_of_negatives(self._surroundings, states, time, self._config.atol, self._inputs)
+        # One that has strayed too little for a warning is looked at again when it is further out.
+        for index in np.flatnonzero(least < self._floors).tolist():
+            is_known = f"species.{self._model.states[index].name}" in self._inputs.warned
+            self._floors[index] = -np.inf if is_known else 2 * least[index]
+
+    def _fault(self, old: Floats, new: Floats, time: float) -> str:
+        surroundings, old = self._surroundings, old.reshape(len(old), -1)
+        rates = CellValues(surroundings, [flux.rate for flux in self._model.fluxes])
+        for cell in np.flatnonzero(~np.isfinite(rates.everywhere(old, time)).all(axis=0))[:1]:
+            if reason := not_finite(surroundings, int(cell), old[:, cell], time):
+                return reason
+        state, cell = divmod(int(np.abs(new).argmax()), old.shape[1])
+        return (
+            f"species.{self._model.states[state].name} grows past all bounds at t = {time:g}"
+            f"{surroundings.place_of(cell)}; if it should not, lower tick_duration"
+        )
+
+    def _prepare(self, tick: int) -> Sweep:
+        """Set the numbers that hold from this tick on."""
+        if self._sweep is not None and tick in self._prepared:
+            return self._sweep
+        config, carriage, values = self._config, self._carriage, self._values_at(tick)
+        if tick not in self._moved:
+            steady = FOR_EVER
+            if carriage is not None:
+                spacing, is_limited = self._inputs.grid.spacing, config.scheme == "limited"
+                self._moves = moves_at(tick, carriage, is_limited, config.tick_duration, spacing)
+                steady = min((c.steady_for(tick) for c in carriage.carried.values()), default=steady)
+            self._moved = range(tick, tick + steady)
+            self._lay_out()
+        assert self._sweep is not None
+        self._sweep.set({**values, STEP: config.tick_duration / self._moves.substeps})
+        steady = min(self._moved.stop - tick, self._parameters.steady_for(tick))
+        if carriage is not None:
+            self._sweep.hold(carriage.held.at(tick))
+            steady = min(steady, carriage.held.steady_for(tick))
+        self._prepared = range(tick, tick + steady)
+        return self._sweep
+
+    def _lay_out(self) -> None:
+        carriage, (_, motions, shares, _), fields = self._carriage, self._moves, self._fields()
+        walls = carriage.walls if carriage and motions else Walls()
+        if not any(motion.axis == Z for motion in motions):
+            walls = Walls(walls.west, walls.east)
+        is_limited, has_tail = self._config.scheme == "limited", self._shape[1] % LANES > 0
+        form = Form(fields, motions, walls, is_limited, has_tail)
+        rows_differ = bool(fields) or self._moves.rows_differ
+        sweep = self._sweep
+        if sweep is None or (sweep.form, sweep.rows_differ) != (form, rows_differ):
+            sweep = self._sweep = Sweep(self._model, form, self._shape, rows_differ, self._threads)
+            leaks = [self._first_total[flow] + state for flow, state in sweep.code.leaks]
+            self._summed = np.array([*range(len(self._model.fluxes)), *leaks], np.int64)
+        sweep.set(shares)
+
+    def _fields(self) -> tuple[int, ...]:
+        return self._surroundings.nodes[len(self._cells) :][: len(self._surroundings.fields)]
+
+    def _values_at(self, tick: int) -> Shares:
+        surroundings = self._surroundings
+        surroundings.move_to(tick)
+        values = *surroundings.fields.reshape(-1, *self._shape), *surroundings.numbers.tolist()
+        nodes = surroundings.nodes[len(self._cells) : -1]
+        return {("input", node): value for node, value in zip(nodes, values, strict=True)}
+
+    def _try_step(self, tick: int) -> None:
+        if trial.KEY in self._inputs.warned or not self._model.fluxes:
+            return
+        duration, per_tick = self._config.tick_duration, self._moves.substeps
+        last = self._inputs.last_tick
+        ticks = max(1, (4 * tick if last is None else last + 1) - tick)
+        timing = (tick - 1) * duration, duration / per_tick, ticks * per_tick
+        values = self._values_at(tick)
+        trial.warn_of_long_steps(self._model, self._latest, values, self._fields(), timing, self._inputs)

@@ -1,0 +1,120 @@
+"""A stencil as machine code that takes one row of cells through a substep."""
+
+import functools
+from typing import NamedTuple
+
+from wardian.solvers.compiler.arrays import LANES
+from wardian.solvers.compiler.kernels import machine_code
+from wardian.solvers.network.euler_shares import Key
+from wardian.solvers.network.euler_stencil import TIME, Form, Stencil
+from wardian.solvers.network.model import Model
+from wardian.solvers.numerics.expressions.graph import Node
+from wardian.solvers.numerics.expressions.translation import assembly_for, emit
+
+CELLS, WIDTH, PLANES, SUMS, EXTREMES, NEW = range(6)
+HERE = NEW + 3
+ARGUMENTS = HERE + 3
+"""The code's whole numbers. From `PLANES` on they are addresses, with two rows around `HERE`."""
+TIME_SLOT = 0
+LEAST, MOST = range(2)
+"""Each state's two vectors of extremes."""
+_MOST_NODES_WITH_CARE = 1500
+"""LLVM's careful choice of instructions takes time that grows faster than the code."""
+
+
+class RowCode(NamedTuple):
+    address: int
+    numbers: tuple[Key, ...]
+    planes: tuple[Key, ...]
+    leaks: tuple[tuple[str, int], ...]
+    """The flow and the state of each sum that follows those of the rates."""
+
+
+@functools.lru_cache(maxsize=64)
+def row_code(model: Model, form: Form) -> RowCode:
+    stencil = Stencil(model, form)
+    numbers = TIME, *(key for key in stencil.numbers if key != TIME)
+    is_long = len(stencil.graph) > _MOST_NODES_WITH_CARE
+    address = machine_code(_Loop(stencil, numbers).text(), "row", is_long)
+    return RowCode(address, numbers, tuple(stencil.planes), stencil.leaks)
+
+
+class _Loop:
+    def __init__(self, stencil: Stencil, numbers: tuple[Key, ...]) -> None:
+        self._stencil, self._assembly = stencil, assembly_for(LANES)
+        assembly = self._assembly
+        self._values = {
+            stencil.numbers[key]: assembly.splat(self._scalar("double", "%numbers", slot))
+            for slot, key in enumerate(numbers)
+        }
+        self._width = self._scalar("i64", "%arguments", WIDTH)
+        self._rows = {slot: self._scalar("ptr", "%arguments", slot) for slot in range(PLANES, ARGUMENTS)}
+
+    def text(self) -> str:
+        stencil, assembly, kind = self._stencil, self._assembly, self._assembly.kind
+        self._hoist()
+        count, extremes = self._scalar("i64", "%arguments", CELLS), self._rows[EXTREMES]
+        sources = {
+            node: self._start(HERE + along_z, state, LANES + along_x)
+            for node, (state, along_z, along_x) in stencil.cells.items()
+        }
+        for index, node in enumerate(stencil.planes.values()):
+            sources[node] = self._start(PLANES, index, 0)
+        targets = [self._start(NEW, state, LANES) for state in range(len(stencil.new))]
+        before = [assembly.load(extremes, index * LANES) for index in range(2 * len(targets))]
+        before += [assembly.constant(0.0)] * len(stencil.sums)
+
+        assembly.line("br label %loop\nloop:\n%x = phi i64 [0, %start], [%next, %loop]")
+        for index, value in enumerate(before):
+            assembly.line(f"%kept{index} = phi {kind} [{value}, %start], [%then{index}, %loop]")
+        self._values |= {node: assembly.load(start, "%x") for node, start in sources.items()}
+        results = emit(assembly, stencil.graph, self._values, [*stencil.new, *stencil.sums])
+        for state, (target, new) in enumerate(zip(targets, results, strict=False)):
+            assembly.store(new, target, "%x")
+            for index, relation in (2 * state + LEAST, "olt"), (2 * state + MOST, "ogt"):
+                stays = assembly.value(f"fcmp {relation} {kind} %kept{index}, {new}")
+                choice = f"{kind} %kept{index}, {kind} {new}"
+                assembly.line(f"%then{index} = select <{LANES} x i1> {stays}, {choice}")
+        for index, value in enumerate(results[len(targets) :], 2 * len(targets)):
+            assembly.line(f"%then{index} = fadd {kind} %kept{index}, {value}")
+        assembly.line(f"%next = add i64 %x, {LANES}\n%more = icmp slt i64 %next, {count}")
+        assembly.line("br i1 %more, label %loop, label %end\nend:")
+
+        for index in range(2 * len(targets)):
+            assembly.store(f"%then{index}", extremes, index * LANES)
+        for index in range(len(stencil.sums)):
+            place = assembly.value(f"getelementptr double, ptr {self._rows[SUMS]}, i64 {index}")
+            total = self._sum_of_lanes(f"%then{2 * len(targets) + index}")
+            assembly.line(f"store double {total}, ptr {place}")
+        return assembly.module(assembly.function("row", "ptr %numbers, ptr %arguments"))
+
+    def _hoist(self) -> None:
+        """Work out before the loop what is the same in every cell."""
+        graph, even = self._stencil.graph, dict[Node, None].fromkeys(self._values)
+        for node in graph.needed_for([*self._stencil.new, *self._stencil.sums]):
+            is_input = graph.operation_of(node) == "input"
+            if not is_input and all(operand in even for operand in graph.operands_of(node)):
+                even[node] = None
+        values = emit(self._assembly, graph, self._values, list(even))
+        self._values = dict(zip(even, values, strict=True))
+
+    def _scalar(self, kind: str, pointer: str, index: int) -> str:
+        place = self._assembly.value(f"getelementptr i64, ptr {pointer}, i64 {index}")
+        return self._assembly.value(f"load {kind}, ptr {place}")
+
+    def _start(self, row: int, part: int, shift: int) -> str:
+        """Where one state or plane begins in a row."""
+        assembly = self._assembly
+        offset = assembly.value(f"mul i64 {self._width}, {part}")
+        start = assembly.value(f"getelementptr double, ptr {self._rows[row]}, i64 {offset}")
+        return assembly.value(f"getelementptr double, ptr {start}, i64 {shift}")
+
+    def _sum_of_lanes(self, vector: str) -> str:
+        """By halves, in the same order on every CPU."""
+        assembly, kind, half = self._assembly, self._assembly.kind, LANES // 2
+        while half:
+            partners = ", ".join(f"i32 {lane ^ half}" for lane in range(LANES))
+            operands = f"{kind} {vector}, {kind} poison, <{LANES} x i32> <{partners}>"
+            vector = assembly.apply("add", vector, assembly.value(f"shufflevector {operands}"))
+            half //= 2
+        return assembly.value(f"extractelement {kind} {vector}, i32 0")

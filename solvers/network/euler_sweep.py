@@ -1,0 +1,132 @@
+"""The room and the numbers with which passes take one grid through its substeps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import LANES, Floats, aligned_zeros
+from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.threads import choose_threads, in_parallel
+from wardian.solvers.network import euler_passes as passes
+from wardian.solvers.network import euler_rows as rows
+from wardian.solvers.network.euler_shares import HIGH, LOW, Shares, X, Z
+from wardian.solvers.network.euler_stencil import INSIDE, STEP, Form
+from wardian.solvers.network.model import Model
+from wardian.solvers.transport.layout import line_width
+
+_VALUES_PER_THREAD = 30_000
+_DEEPEST = 16
+"""The most rows by which a pass's last substep lags its first."""
+_FRONTS = 8
+_UPDATES_IN_A_SMALL_PASS = 2**19
+_MOST_SUBSTEPS = 1024
+_DISTINCT_ROWS = 5
+"""With even coefficients, only the two rows next to each wall differ from the rest."""
+
+
+class Sweep:
+    def __init__(
+        self, model: Model, form: Form, shape: tuple[int, int], rows_differ: bool, threads: int | None
+    ) -> None:
+        self.form, self.rows_differ, self.code = form, rows_differ, rows.row_code(model, form)
+        (nz, nx), states, self._fluxes = shape, len(model.states), len(model.fluxes)
+        sums, width = self._fluxes + len(self.code.leaks), line_width(nx)
+        self.sums = sums
+        threads = min(nz, choose_threads(threads, states * nz * nx, _VALUES_PER_THREAD))
+        most = _UPDATES_IN_A_SMALL_PASS // ((states + sums) * nz * width)
+        self.depth = _DEEPEST // form.radius if form.radius else min(max(most, 1), _MOST_SUBSTEPS)
+        """The most substeps in a pass."""
+        lines = nz if rows_differ else min(nz, _DISTINCT_ROWS)
+        every = np.arange(nz)
+        line_of = np.maximum(np.minimum(every, _DISTINCT_ROWS // 2), every - (nz - lines))
+        self._distinct = np.unique(line_of, return_index=True)[1]
+        self._planes = aligned_zeros((lines, len(self.code.planes), width))
+        self._numbers = aligned_zeros((threads, -(-len(self.code.numbers) // LANES) * LANES))
+        self._extremes = aligned_zeros((threads, states, 2, LANES))
+        self._tallies = np.zeros((self.depth, nz + (threads > 1) * LANES * threads + 1, sums))
+        self._beyond, self._scales = np.zeros(4), np.ones(sums)
+
+        halo = self.depth * form.radius
+        kept = np.arange(-2 * halo, nz + halo + 1)
+        ring_lines = min(halo + form.radius + _FRONTS, len(kept))
+        self._rings = aligned_zeros((threads, passes.SPARE_LINES + ring_lines, states, width))
+        plane_addresses = self._planes.ctypes.data + line_of[kept % nz] * self._planes.strides[0]
+        kinds = {"closed": passes.MIRROR, "periodic": passes.WRAP}
+        self._bands = []
+        for band, ring in enumerate(self._rings):
+            arguments = aligned_zeros((2 * rows.ARGUMENTS,), np.int64)
+            arguments[[rows.CELLS, rows.WIDTH]] = nx, width
+            arguments[rows.EXTREMES] = self._extremes[band].ctypes.data
+            parts = passes.Band(
+                south=nz * band // threads,
+                north=nz * (band + 1) // threads,
+                nx=nx,
+                nz=nz,
+                radius=form.radius,
+                fronts=_FRONTS,
+                code=self.code.address,
+                arguments=arguments,
+                numbers=self._numbers[band],
+                walls=np.array([kinds.get(wall, passes.FIXED) for wall in form.walls]),
+                beyond=self._beyond,
+                ring=ring,
+                ring_address=ring.ctypes.data,
+                lines=passes.SPARE_LINES + kept % ring_lines,
+                origin=2 * halo,
+                plane_addresses=plane_addresses,
+                tally_address=self._tallies.ctypes.data,
+                tally_size=self._tallies.strides[1],
+                tally_rows=self._tallies.shape[1],
+                discarded=nz + (threads > 1) * (LANES * band + LANES // 2),
+            )
+            self._bands.append(pack(parts))
+        self._shape = shape
+        self.set(_landmarks(shape))
+
+    def set(self, values: Shares) -> None:
+        """Numbers, and planes that broadcast to the grid. What the code does not read is ignored."""
+        for slot, key in enumerate(self.code.numbers):
+            if key in values:
+                self._numbers[:, slot] = values[key]
+        for index, key in enumerate(self.code.planes):
+            if key in values:
+                plane = np.broadcast_to(values[key], self._shape)
+                lines = plane if self.rows_differ else plane[self._distinct]
+                self._planes[:, index, : self._shape[1]] = lines
+        if STEP in values:
+            self._scales[: self._fluxes] = values[STEP]
+
+    def hold(self, beyond: Sequence[float]) -> None:
+        """Set the values beyond the walls."""
+        self._beyond[:] = beyond
+        self._rings[:, passes.BELOW] = beyond[passes.SOUTH]
+        self._rings[:, passes.ABOVE] = beyond[passes.NORTH]
+
+    def take(self, old: Floats, new: Floats, times: Floats, totals: Floats) -> Floats | None:
+        """Take up to `depth` substeps, and add to the running totals of the rates and the leaks.
+
+        It returns each state's extremes and 0 on (state, `LEAST` or `MOST`), or None if anything
+        is not finite.
+        """
+        self._extremes[:] = 0.0
+        are_finite = [False] * len(self._bands)
+
+        def take_band(band: int) -> None:
+            are_finite[band] = passes.take_pass(self._bands[band], old, new, times)
+
+        in_parallel(take_band, len(self._bands))
+        tallies = self._tallies[: len(times)]
+        if not (all(are_finite) and passes.collect(totals, tallies, self._shape[0], self._scales)):
+            return None
+        least, most = self._extremes[:, :, rows.LEAST], self._extremes[:, :, rows.MOST]
+        return np.array([least.min(axis=(0, 2)), most.max(axis=(0, 2))]).T
+
+
+def _landmarks(shape: tuple[int, int]) -> Shares:
+    """The planes that say which cells exist, and which lie at each wall."""
+    z, x = np.indices(shape, np.float64, sparse=True)
+    marks: Shares = {INSIDE: 1.0}
+    for axis, places in (X, x), (Z, z):
+        marks["wall", axis, LOW] = 1.0 * (places == 0)
+        marks["wall", axis, HIGH] = 1.0 * (places == places.size - 1)
+    return marks
