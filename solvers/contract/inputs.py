@@ -71,6 +71,10 @@ class Inputs(Notes):
         return self._context.clock
 
     @property
+    def last_tick(self) -> int | None:
+        return self._context.last_tick
+
+    @property
     def plane(self) -> Plane:
         return Plane(Plane.of(self.grid, self.wraps(0)).x, Plane.of(self.grid, self.wraps(1)).z)
 

@@ -96,7 +96,9 @@ class Euler:
             if tick == trial.next_trial(tick):
                 self._try_step(tick)
             ticks = 1 if self._events else max(1, sweep.depth // self._moves.substeps)
-            ticks = min(ticks, end - tick, self._prepared.stop - tick, trial.next_trial(tick + 1) - tick)
+            ticks = min(
+                ticks, end - tick, self._prepared.stop - tick, trial.next_trial(tick + 1) - tick
+            )
             if tick < careful_until:
                 reason = self._take(sweep, tick, 1, is_careful=True)
                 refusal, tick = Refusal(tick, reason) if reason else None, tick + 1
@@ -116,9 +118,14 @@ class Euler:
         duration, per_tick = self._config.tick_duration, self._moves.substeps
         start = old = self._latest
         totals, peaks = self._totals[self._summed], self._peaks
-        spares, depth = [s for s in self._spares if s is not start], 1 if is_careful else sweep.depth
+        spares, depth = (
+            [s for s in self._spares if s is not start],
+            1 if is_careful else sweep.depth,
+        )
         for number, begin in enumerate(range(0, ticks * per_tick, depth)):
-            whole, part = np.divmod(np.arange(begin, min(begin + depth, ticks * per_tick)), per_tick)
+            whole, part = np.divmod(
+                np.arange(begin, min(begin + depth, ticks * per_tick)), per_tick
+            )
             new, times = spares[number % 2], (first - 1 + whole + part / per_tick) * duration
             extremes = sweep.take(old, new, times, totals)
             if extremes is None:
@@ -162,7 +169,9 @@ class Euler:
             if carriage is not None:
                 spacing, is_limited = self._inputs.grid.spacing, config.scheme == "limited"
                 self._moves = moves_at(tick, carriage, is_limited, config.tick_duration, spacing)
-                steady = min((c.steady_for(tick) for c in carriage.carried.values()), default=steady)
+                steady = min(
+                    (c.steady_for(tick) for c in carriage.carried.values()), default=steady
+                )
             self._moved = range(tick, tick + steady)
             self._lay_out()
         assert self._sweep is not None
@@ -204,7 +213,9 @@ class Euler:
             return
         duration, per_tick = self._config.tick_duration, self._moves.substeps
         last = self._inputs.last_tick
-        ticks = max(1, (4 * tick if last is None else last + 1) - tick)
+        ticks = FOR_EVER if last is None or last < tick else last + 1 - tick
         timing = (tick - 1) * duration, duration / per_tick, ticks * per_tick
         values = self._values_at(tick)
-        trial.warn_of_long_steps(self._model, self._latest, values, self._fields(), timing, self._inputs)
+        trial.warn_of_long_steps(
+            self._model, self._latest, values, self._fields(), timing, self._inputs
+        )

@@ -81,7 +81,7 @@ def take_pass(band: Band, old: Floats, new: Floats, times: Floats) -> bool:
 
 @out_of_line
 def _step_rows(band: Band, substep: int, start: int, stop: int) -> None:
-    arguments, radius, nz = band.arguments, band.radius, band.nz
+    arguments, radius = band.arguments, band.radius
     shift, line_size = band.origin - substep * radius, band.ring.strides[0]
     for row in range(start, stop):
         for distance in range(-radius, radius + 1):
@@ -90,7 +90,9 @@ def _step_rows(band: Band, substep: int, start: int, stop: int) -> None:
         line = band.lines[shift + row - radius]
         arguments[NEW] = band.ring_address + line * line_size
         arguments[PLANES] = band.plane_addresses[band.origin + row]
-        tally = substep * band.tally_rows + (row if band.south <= row < band.north else band.discarded)
+        tally = substep * band.tally_rows + (
+            row if band.south <= row < band.north else band.discarded
+        )
         arguments[SUMS] = band.tally_address + tally * band.tally_size
         call(band.code, band.numbers, arguments)
     for row in range(start, stop if radius else start):

@@ -48,7 +48,9 @@ class _Loop:
             for slot, key in enumerate(numbers)
         }
         self._width = self._scalar("i64", "%arguments", WIDTH)
-        self._rows = {slot: self._scalar("ptr", "%arguments", slot) for slot in range(PLANES, ARGUMENTS)}
+        self._rows = {
+            slot: self._scalar("ptr", "%arguments", slot) for slot in range(PLANES, ARGUMENTS)
+        }
 
     def text(self) -> str:
         stencil, assembly, kind = self._stencil, self._assembly, self._assembly.kind

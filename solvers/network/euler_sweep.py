@@ -26,7 +26,12 @@ _DISTINCT_ROWS = 5
 
 class Sweep:
     def __init__(
-        self, model: Model, form: Form, shape: tuple[int, int], rows_differ: bool, threads: int | None
+        self,
+        model: Model,
+        form: Form,
+        shape: tuple[int, int],
+        rows_differ: bool,
+        threads: int | None,
     ) -> None:
         self.form, self.rows_differ, self.code = form, rows_differ, rows.row_code(model, form)
         (nz, nx), states, self._fluxes = shape, len(model.states), len(model.fluxes)
@@ -48,7 +53,7 @@ class Sweep:
 
         halo = self.depth * form.radius
         kept = np.arange(-2 * halo, nz + halo + 1)
-        ring_lines = min(halo + form.radius + _FRONTS, len(kept))
+        ring_lines = min(2 * halo + _FRONTS, len(kept))
         self._rings = aligned_zeros((threads, passes.SPARE_LINES + ring_lines, states, width))
         plane_addresses = self._planes.ctypes.data + line_of[kept % nz] * self._planes.strides[0]
         kinds = {"closed": passes.MIRROR, "periodic": passes.WRAP}
@@ -84,7 +89,7 @@ class Sweep:
         self.set(_landmarks(shape))
 
     def set(self, values: Shares) -> None:
-        """Numbers, and planes that broadcast to the grid. What the code does not read is ignored."""
+        """Numbers, and planes that broadcast to the grid. The code need not read them all."""
         for slot, key in enumerate(self.code.numbers):
             if key in values:
                 self._numbers[:, slot] = values[key]

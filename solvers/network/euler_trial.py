@@ -40,7 +40,9 @@ def warn_of_long_steps(
     (start, step, steps), count = timing, states[0].size
     steps = min(steps, _STEPS_IN_A_BOX if count == 1 else _STEPS_ON_A_GRID)
     # Spread evenly, but in step with no pattern.
-    cells = (np.arange(_SAMPLE) * _GOLDEN % 1 * count).astype(int) if count > _SAMPLE else slice(None)
+    cells = (
+        (np.arange(_SAMPLE) * _GOLDEN % 1 * count).astype(int) if count > _SAMPLE else slice(None)
+    )
     sample = np.ascontiguousarray(states.reshape(len(states), 1, -1)[:, :, cells])
     size = sample.shape[2]
     sweep = Sweep(model, Form(fields, (), Walls(), False, size % LANES > 0), (1, size), False, 1)
@@ -68,7 +70,9 @@ def warn_of_long_steps(
         )
 
 
-def _path(sweep: Sweep, sample: Floats, start: float, step: float, marks: list[int]) -> list[Floats]:
+def _path(
+    sweep: Sweep, sample: Floats, start: float, step: float, marks: list[int]
+) -> list[Floats]:
     """The sample after each number of steps, for as long as it is finite."""
     path, done, totals = [], 0, np.zeros((sweep.sums, 2))
     for mark in marks:

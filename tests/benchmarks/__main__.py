@@ -12,6 +12,7 @@ MODULES = [
     "vessel",
     "peers",
     "transport",
+    "patterns",
     "pipeline",
     "costs",
     "forcing",
