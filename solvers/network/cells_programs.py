@@ -1,0 +1,149 @@
+"""Whole steps as programs over lanes: choose a length, attempt it, and keep or reject it.
+
+A frame holds what `Surroundings` gives, then the slots named here, and then each flux's extent.
+Its slot for the time has the start of the span that is being crossed.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wardian.solvers.network.cells_equations import CellEquations
+from wardian.solvers.network.cells_methods import Attempt, explicit_attempt, implicit_attempt
+from wardian.solvers.network.model import Model
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.numerics.expressions.program import Program, Routine, routine_of
+
+RTOL, ATOL, SPAN = range(3)
+ELAPSED, LIMIT, WANTED, GROWTH, ATTEMPTS, STIFF_STEPS = range(3, 9)
+"""A lane steps from `ELAPSED` to `LIMIT`, trying `WANTED`, which may next grow by `GROWTH`."""
+HANDS_OVER, STUCK, STOPS = range(9, 12)
+"""Whether the other method suits the cell better, it cannot go on, or the lane needs tending."""
+SINCE, UNTIL, HOLDS = range(12, 15)
+"""Whether the conditions on the time are sure to hold between two elapsed times."""
+EXTENTS = 15
+
+MOST_ATTEMPTS = 200_000
+MOST_GROWTH = 6.0
+_SAFETY, _MOST_SHRINKING, _STRETCH, _SHORTEST = 0.9, 0.2, 1.05, 1e-200
+# A step times the fastest rate. The explicit pair is stable up to about 3.3.
+_STIFF, _NOT_STIFF = 2.0, 1.5
+_STIFF_STEPS, _STEPS_WORTH_SAVING, _EXPLICIT_PATIENCE = 3, 8, 5000
+
+
+class Method(NamedTuple):
+    step: Routine
+    watch: Routine
+    """Sets `HOLDS`, if `has_switches`."""
+    has_switches: bool
+    is_implicit: bool
+
+
+def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: bool) -> Method:
+    equations = CellEquations(model, given)
+    graph, first = equations.graph, len(given)
+    slots = [graph.input(f"slot {slot}") for slot in range(EXTENTS + len(model.fluxes))]
+    inputs = {node: slot for slot, node in enumerate([*equations.given, *slots])}
+    step = _Step(equations, slots, is_implicit)
+    outputs = [(first + slot, node) for slot, node in step.slots(is_auto).items()]
+    routine = watch = routine_of(Program(graph, inputs, [*step.states(), *outputs]), lanes=True)
+    if equations.switches:
+        ends = (graph.add(equations.time, slots[end]) for end in (SINCE, UNTIL))
+        holds = [(first + HOLDS, equations.switches_hold(*ends))]
+        watch = routine_of(Program(graph, inputs, holds), lanes=True)
+    return Method(routine, watch, bool(equations.switches), is_implicit)
+
+
+class _Step:
+    def __init__(self, equations: CellEquations, slots: Sequence[Node], is_implicit: bool) -> None:
+        self._equations, self._slots, self._is_implicit = equations, slots, is_implicit
+        graph, wanted = equations.graph, slots[WANTED]
+        self._graph: Graph = graph
+        left = graph.sub(slots[LIMIT], slots[ELAPSED])
+        self._is_busy = graph.apply("lt", graph.zero, left)
+        self._is_last = graph.apply("le", left, self._times(_STRETCH, wanted))
+        # Two equal steps end a span better than a long one and a sliver.
+        self._step = graph.where(
+            self._is_last, left, graph.apply("min", wanted, self._times(0.5, left))
+        )
+        now = graph.add(equations.time, slots[ELAPSED])
+        equations.hold_switches_at(graph.add(now, self._times(0.5, self._step)))
+        attempt = implicit_attempt if is_implicit else explicit_attempt
+        self._attempt: Attempt = attempt(equations, now, self._step)
+        self._old = [equations.states[state] for state in equations.changing]
+        self._new = list(map(graph.add, self._old, self._attempt.changes))
+        self._squares = self._mean_square_error()
+        self._is_kept = graph.apply(
+            "and", self._is_busy, graph.apply("le", self._squares, graph.one)
+        )
+
+    def states(self) -> list[tuple[int, Node]]:
+        return [
+            (state, self._graph.where(self._is_kept, new, old))
+            for state, new, old in zip(self._equations.changing, self._new, self._old, strict=True)
+        ]
+
+    def slots(self, is_auto: bool) -> dict[int, Node]:
+        graph, slots, is_kept = self._graph, self._slots, self._is_kept
+        reached = graph.where(self._is_last, slots[LIMIT], graph.add(slots[ELAPSED], self._step))
+        new = {
+            ELAPSED: graph.where(is_kept, reached, slots[ELAPSED]),
+            WANTED: self._next_step(),
+            GROWTH: graph.where(is_kept, graph.constant(MOST_GROWTH), graph.one),
+            ATTEMPTS: graph.add(slots[ATTEMPTS], graph.one),
+            HANDS_OVER: graph.zero,
+        }
+        new[STUCK] = graph.apply(
+            "or",
+            graph.apply("lt", new[WANTED], self._times(_SHORTEST, slots[SPAN])),
+            self._above(new[ATTEMPTS], MOST_ATTEMPTS),
+        )
+        stops = graph.apply("or", new[STUCK], graph.apply("le", slots[LIMIT], new[ELAPSED]))
+        if is_auto and self._is_implicit:
+            pace = graph.mul(self._attempt.fastest, graph.apply("min", new[WANTED], slots[SPAN]))
+            new[HANDS_OVER] = graph.apply("lt", pace, graph.constant(_NOT_STIFF))
+        elif is_auto:
+            new |= self._stiffness()
+            stops = graph.apply("or", stops, new[HANDS_OVER])
+        new[STOPS] = graph.apply("and", self._is_busy, stops)
+        for slot, extent in enumerate(self._attempt.extents, EXTENTS):
+            new[slot] = graph.where(is_kept, graph.add(slots[slot], extent), slots[slot])
+        return new
+
+    def _mean_square_error(self) -> Node:
+        """Over the tolerance. It is NaN if any result is not finite."""
+        graph, slots, squares = self._graph, self._slots, []
+        for old, new, error in zip(self._old, self._new, self._attempt.errors, strict=True):
+            size = graph.apply("max", graph.apply("abs", old), graph.apply("abs", new))
+            ratio = graph.div(error, graph.add(slots[ATOL], graph.mul(slots[RTOL], size)))
+            squares.append(graph.mul(ratio, ratio))
+        results = graph.total([*self._attempt.extents, *self._new])
+        mean = self._times(1 / max(1, len(squares)), graph.total(squares))
+        return graph.add(mean, graph.sub(results, results))
+
+    def _next_step(self) -> Node:
+        """It follows the error to the power −1/4, or −3/16 if explicit, by square roots alone."""
+        graph, wanted, roots = self._graph, self._slots[WANTED], [self._squares]
+        for _ in range(5):
+            roots.append(graph.apply("sqrt", roots[-1]))
+        root = roots[3] if self._is_implicit else graph.mul(roots[4], roots[5])
+        factor, least = graph.div(graph.constant(_SAFETY), root), graph.constant(_MOST_SHRINKING)
+        factor = graph.where(graph.apply("lt", least, factor), factor, least)
+        proposed = graph.mul(self._step, graph.apply("min", factor, self._slots[GROWTH]))
+        # An easy step that was cut short is no reason to shorten the next.
+        return graph.where(self._above(factor, 1), graph.apply("max", proposed, wanted), proposed)
+
+    def _stiffness(self) -> dict[int, Node]:
+        graph, slots = self._graph, self._slots
+        is_stiff = self._above(graph.mul(self._attempt.fastest, self._step), _STIFF)
+        count = graph.add(slots[STIFF_STEPS], graph.apply("and", self._is_kept, is_stiff))
+        left = graph.sub(slots[SPAN], slots[ELAPSED])
+        is_worth_it = graph.apply("lt", self._times(_STEPS_WORTH_SAVING, self._step), left)
+        is_found = graph.apply("and", self._above(count, _STIFF_STEPS - 1), is_worth_it)
+        is_slow = self._above(slots[ATTEMPTS], _EXPLICIT_PATIENCE)
+        return {STIFF_STEPS: count, HANDS_OVER: graph.apply("or", is_found, is_slow)}
+
+    def _times(self, factor: float, node: Node) -> Node:
+        return self._graph.mul(self._graph.constant(factor), node)
+
+    def _above(self, node: Node, bound: float) -> Node:
+        return self._graph.apply("lt", self._graph.constant(bound), node)

@@ -1,0 +1,117 @@
+"""Transport between two half ticks of reaction, at second order in its duration.
+
+The transport engine's substeps are of first order. Taking s of them, each 1/(s − 1) of the duration
+long, and keeping 1/s of the start cancels that error and makes no cell negative. The limited
+scheme's drift is of second order as it is, so half of it comes before diffusion and half after.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.network.carriage import Carriage, Carried
+from wardian.solvers.numerics.summation import VALUE, accumulate, total
+from wardian.solvers.surface.cautions import warn_of_upwinding
+from wardian.solvers.transport import Engine, Faces
+
+_STILL = Faces(0.0, 0.0)
+
+
+class Transport:
+    def __init__(
+        self, carriage: Carriage, states: Floats, scheme: str, inputs: Inputs, threads: int | None
+    ) -> None:
+        """It changes `states` in place."""
+        self._carriage, self._states = carriage, states
+        self._movers = {
+            index: _Mover(carried, carriage, scheme, inputs, threads)
+            for index, carried in carriage.carried.items()
+        }
+        self._flows = {name: np.zeros((len(states), 2)) for name in carriage.wall_flows}
+
+    @property
+    def flows(self) -> Mapping[str, Floats]:
+        return {name: totals[:, VALUE] for name, totals in self._flows.items()}
+
+    def arrays(self) -> Mapping[str, Array]:
+        return self._flows
+
+    def forget(self) -> None:
+        """Call this when a series has been set."""
+        for mover in self._movers.values():
+            mover.prepared = range(0)
+
+    def move(self, tick: int, duration: float) -> None:
+        held = self._carriage.held.at(tick)
+        for index, mover in self._movers.items():
+            moved = mover.move(self._states[index], tick, duration, held)
+            for name, totals in self._flows.items():
+                accumulate(totals[index], moved[name])
+
+
+class _Mover:
+    def __init__(
+        self, carried: Carried, carriage: Carriage, scheme: str, inputs: Inputs, threads: int | None
+    ) -> None:
+        self._carried, self._inputs, self._is_limited = carried, inputs, scheme == "limited"
+        self._settings = carriage.free, carriage.walls, scheme, inputs.grid.spacing, threads
+        self._engines: dict[str, Engine] = {}
+        self.prepared, self._duration = range(0), 0.0
+        self._drifts_apart, self._substeps = False, 0
+
+    def move(
+        self, field: Floats, tick: int, duration: float, held: tuple[float, ...]
+    ) -> dict[str, float]:
+        """Returns what crossed the walls."""
+        if tick not in self.prepared or duration != self._duration:
+            self._prepare(tick, duration)
+        moved = {"escaped": 0.0, "entered": 0.0}
+
+        def run(name: str, ticks: int, share: float) -> None:
+            engine = self._engines[name]
+            engine.field[:] = field
+            result = engine.run(ticks, held)
+            _blend(field.reshape(-1), engine.field.reshape(-1), share)
+            moved["escaped"] += share * total(result.escaped)
+            moved["entered"] += share * total(result.entered)
+
+        if self._drifts_apart:
+            run("drift", 1, 1.0)
+        if self._substeps:
+            run("blended", self._substeps + 1, self._substeps / (self._substeps + 1))
+            if self._drifts_apart:
+                run("drift", 1, 1.0)
+        return moved
+
+    def _prepare(self, tick: int, duration: float) -> None:
+        carried = self._carried
+        velocity, diffusion = carried.velocity_at(tick), carried.diffusion_at(tick)
+        self._drifts_apart = self._is_limited and any(map(np.any, velocity))
+        blended = _STILL if self._is_limited else velocity
+        self._substeps = 0
+        if any(map(np.any, (*blended, *diffusion))):
+            engine = self._engine("blended")
+            self._substeps = engine.prepare(blended, diffusion, 0.0, duration)
+            while engine.prepare(blended, diffusion, 0.0, duration / self._substeps) > 1:
+                self._substeps += 1
+        if self._drifts_apart:
+            share = 0.5 if self._substeps else 1.0
+            self._engine("drift").prepare(velocity, _STILL, 0.0, share * duration)
+        half_cell = self._inputs.grid.spacing / 2
+        if any(np.any(np.abs(v) * half_cell > d) for v, d in zip(blended, diffusion, strict=True)):
+            warn_of_upwinding(self._inputs)
+        self.prepared, self._duration = range(tick, tick + carried.steady_for(tick)), duration
+
+    def _engine(self, name: str) -> Engine:
+        if name not in self._engines:
+            self._engines[name] = Engine(np.zeros(self._inputs.grid.shape), *self._settings)
+        return self._engines[name]
+
+
+@kernel
+def _blend(field: Floats, moved: Floats, share: float) -> None:
+    for cell in range(len(field)):
+        field[cell] = moved[cell] if share == 1 else field[cell] + share * (moved[cell] - field[cell])
