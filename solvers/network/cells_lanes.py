@@ -92,34 +92,38 @@ def _cross_group(method: Method, arrays: CellArrays, lanes: Lanes, group: int) -
     busy = rounds = 0
     for lane in range(LANES):
         cells[lane], slots[STOPS, lane] = NONE, 1.0
-    while True:
+    while waiting < end or busy > 0:
         for lane in range(LANES):
             if slots[STOPS, lane] == 0:
                 continue
-            if (cell := cells[lane]) != NONE:
+            cell = cells[lane]
+            if cell != NONE:
                 is_through = slots[ELAPSED, lane] >= slots[SPAN, lane]
-                is_left = slots[HANDS_OVER, lane] != 0 and not method.is_implicit
-                if is_through or is_left or slots[STUCK, lane] != 0:
+                is_done = is_through | ((slots[HANDS_OVER, lane] != 0) & (not method.is_implicit))
+                if is_done | (slots[STUCK, lane] != 0):
                     _put_back(method, arrays, lanes, lane, is_through)
                     busy -= 1
-                    if not (is_through or is_left):
+                    if not is_done:
                         return rounds, cell
-            if cells[lane] == NONE:
-                while waiting < end and (arrays.is_stiff[waiting] != 0) != method.is_implicit:
-                    waiting += 1
-                if waiting == end:
-                    continue
-                _take_up(arrays, lanes, lane, waiting)
-                waiting, busy = waiting + 1, busy + 1
-            if method.has_switches:
+            while cells[lane] == NONE and waiting < end:
+                if (arrays.is_stiff[waiting] != 0) == method.is_implicit:
+                    _take_up(arrays, lanes, lane, waiting)
+                    busy += 1
+                waiting += 1
+            if method.has_switches and cells[lane] != NONE:
                 _limit_to_next_switch(method, lanes, lane)
-        if busy == 0:
-            return rounds, NONE
-        while True:
-            run_lanes(method.step, lanes.frame)
-            rounds += 1
-            if sum_lanes(load(slots[STOPS], 0)) != 0:
-                break
+        if busy > 0:
+            rounds += _step_until_one_stops(method, lanes)
+    return rounds, NONE
+
+
+@inlined
+def _step_until_one_stops(method: Method, lanes: Lanes) -> int:
+    rounds, stops = 0, 0.0
+    while stops == 0:
+        run_lanes(method.step, lanes.frame)
+        rounds, stops = rounds + 1, sum_lanes(load(lanes.slots[STOPS], 0))
+    return rounds
 
 
 @inlined

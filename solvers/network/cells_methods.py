@@ -126,7 +126,9 @@ def _jacobian_rows(
         for state, coefficient in terms:
             row = rows[state]
             for column, slope in gradient.items():
-                row[column] = graph.total([row.get(column, graph.zero), graph.mul(coefficient, slope)])
+                row[column] = graph.total(
+                    [row.get(column, graph.zero), graph.mul(coefficient, slope)]
+                )
     return list(rows.values())
 
 

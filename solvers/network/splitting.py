@@ -65,7 +65,7 @@ class _Mover:
     def move(
         self, field: Floats, tick: int, duration: float, held: tuple[float, ...]
     ) -> dict[str, float]:
-        """Returns what crossed the walls."""
+        """Returns what crossed the walls, inward positive."""
         if tick not in self.prepared or duration != self._duration:
             self._prepare(tick, duration)
         moved = {"escaped": 0.0, "entered": 0.0}
@@ -75,7 +75,7 @@ class _Mover:
             engine.field[:] = field
             result = engine.run(ticks, held)
             _blend(field.reshape(-1), engine.field.reshape(-1), share)
-            moved["escaped"] += share * total(result.escaped)
+            moved["escaped"] -= share * total(result.escaped)
             moved["entered"] += share * total(result.entered)
 
         if self._drifts_apart:
@@ -114,4 +114,6 @@ class _Mover:
 @kernel
 def _blend(field: Floats, moved: Floats, share: float) -> None:
     for cell in range(len(field)):
-        field[cell] = moved[cell] if share == 1 else field[cell] + share * (moved[cell] - field[cell])
+        field[cell] = (
+            moved[cell] if share == 1 else field[cell] + share * (moved[cell] - field[cell])
+        )

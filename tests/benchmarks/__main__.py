@@ -10,6 +10,7 @@ MODULES = [
     "flora",
     "pool",
     "vessel",
+    "cells",
     "peers",
     "transport",
     "patterns",

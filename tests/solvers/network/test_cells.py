@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -27,8 +28,7 @@ def after(process, ticks):
     """The concentrations on (species, z, x), once every budget has been seen to close."""
     assert process.advance(ticks) is None
     for name, budget in process.budgets().items():
-        residual = budget.stock - budget.initial - sum(budget.flows.values())
-        assert abs(residual) <= budget.tolerance * budget.scale, name
+        assert budget.error <= budget.tolerance, name
     return process.variables()["concentration"].read().copy()
 
 
@@ -81,8 +81,8 @@ def test_each_mode_of_the_brusselator_grows_as_linear_theory_says():
     }
     for row, spread in zip(species.values(), spreads, strict=True):
         row["diffusion"] = spread
-    process = network(32, species=species, parameters={"a": a, "b": b}, tick_duration=0.02)
-    u = after(process, 150)[0, 0] - a
+    process = network(32, species=species, parameters={"a": a, "b": b}, tick_duration=0.01)
+    u = after(process, 300)[0, 0] - a
     for mode in modes:
         curvature = 2 - 2 * np.cos(mode * np.pi / 32)
         jacobian = [[b - 1, a * a], [-b, -a * a]] - np.diag(spreads * curvature)
@@ -116,7 +116,7 @@ def test_brief_pulses_and_smooth_forcing_count_in_each_cell(integrator):
         "pulsed": {"change": "where(t > x and t < x + 1e-4, 1e4, 0)"},
         "forced": {"change": "x * cos(t) - forced", "signed": True},
     }
-    pulsed, forced = after(network(12, species=species, tick_duration=5, integrator=integrator), 2)
+    forced, pulsed = after(network(12, species=species, tick_duration=5, integrator=integrator), 2)
     x = np.arange(12) + 0.5
     np.testing.assert_allclose(pulsed[0], x < 10, atol=1e-8)
     np.testing.assert_allclose(forced[0], x * (np.cos(10) + np.sin(10) - np.exp(-10)) / 2, 1e-5)
@@ -166,8 +166,7 @@ def test_a_cell_that_cannot_go_on_is_named_and_the_tick_undone(change, reason):
     process = network(5, species={"u": {"initial": 1, "change": change}})
     after(process, 1)
     before = copy.deepcopy(dict(process.arrays()))
-    with pytest.raises(Exception, match=reason):
-        process.advance(1)
+    assert re.search(reason, process.advance(1).reason)
     np.testing.assert_equal(dict(process.arrays()), before)
 
 
