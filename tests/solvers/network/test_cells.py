@@ -64,12 +64,11 @@ def test_copies_go_on_with_the_same_bits():
 
 
 def test_fishers_front_nears_its_speed_as_theory_says():
-    """It lags 2t by (3/2)·ln t, less 3√(π/t)."""
+    """The speed tends to 2√(rD), and at a late time t it is short by 3/(2t)."""
     species = {"u": {"initial": "x < 2", "diffusion": 1, "change": LOGISTIC}}
-    front = network(1200, spacing=0.1, species=species, tick_duration=0.2)
-    early, late = (after(front, 100).sum() * 0.1 for _ in range(2))
-    lag = 1.5 * np.log(2) + 3 * np.sqrt(np.pi) * (40**-0.5 - 20**-0.5)
-    assert (late - early) / 20 == pytest.approx(2 - lag / 20, rel=3e-3)
+    front = network(1500, spacing=0.2, species=species, tick_duration=0.5)
+    early, late = (after(front, ticks).sum() * 0.2 for ticks in (160, 80))
+    assert (late - early) / 40 == pytest.approx(2 - 1.5 / 100, rel=3e-3)
 
 
 def test_each_mode_of_the_brusselator_grows_as_linear_theory_says():
