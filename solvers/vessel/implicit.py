@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Floats, padded_zeros
 from wardian.solvers.compiler.kernels import inlined, out_of_line
-from wardian.solvers.numerics.integration.control import GAVE_UP, integrate
-from wardian.solvers.numerics.integration.old import Equations, Stepper, new_stepper
+from wardian.solvers.numerics.integration.control import GAVE_UP, SpanEquations, integrate
+from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
+from wardian.solvers.numerics.integration.system import System
+from wardian.solvers.numerics.integration.tableaux import STAGES, B
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate, difference
 from wardian.solvers.vessel.elements import Elements, new_elements, restore_elements
 from wardian.solvers.vessel.jacobian import (
@@ -32,7 +34,7 @@ _LATEST = np.dtype([("restored", np.float64), ("ending", np.int64)])
 
 
 class Workspace(NamedTuple):
-    stepper: Stepper
+    system: System
     at: Linearisation
     elements: Elements
     energies: Floats
@@ -52,14 +54,13 @@ class _Tick(NamedTuple):
 
 
 def new_workspace(tables: Tables) -> Workspace:
-    at = new_linearisation(tables.kinetics, tables.smooth)
-    substances, reactions = len(tables.index), len(at.rates)
+    at, system = new_linearisation(tables.kinetics, tables.smooth)
     return Workspace(
-        stepper=new_stepper(at.jacobian, judged=substances, integrands=reactions),
+        system=system,
         at=at,
         elements=new_elements(tables.atoms),
-        energies=np.zeros(substances),
-        extents=np.zeros(reactions),
+        energies=np.zeros(len(tables.index)),
+        extents=padded_zeros(system.rates.shape[1]),
         latest=np.zeros((), _LATEST),
     )
 
@@ -70,7 +71,7 @@ def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> in
     for element in range(len(work.elements.drift)):
         work.elements.drift[element] = 0.0
     tick = _Tick(model, work, heat, trace)
-    outcome = integrate(_EQUATIONS, tick, work.stepper, model.setup.seconds, books.next_step)
+    outcome = integrate(_EQUATIONS, tick, work.system, model.setup.seconds, books.next_step)
     books.substeps, books.next_step = outcome.steps, outcome.next_step
     books.implicit_ticks += 1
     if outcome.ending == GAVE_UP:
@@ -80,9 +81,10 @@ def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> in
 
 
 @inlined
-def _linearise(tick: _Tick, stepper: Stepper) -> None:
+def _linearise(tick: _Tick, system: System) -> None:
     model, work = tick.model, tick.work
-    linearise(model, work.at, tick.trace)
+    linearise(model, work.at, system, tick.trace)
+    system.rates[0, len(model.kinetics.reactions)] = _heat_of(tick, 1.0)
     for index in range(len(work.energies)):
         work.energies[index] = model.matter.substances[index].u
     # The stages will leave the rates of other states behind.
@@ -90,35 +92,15 @@ def _linearise(tick: _Tick, stepper: Stepper) -> None:
 
 
 @inlined
-def _evaluate_start(tick: _Tick, stepper: Stepper, step: float) -> None:
-    for index in range(len(stepper.integrands)):
-        stepper.integrands[index] = tick.work.at.rates[index]
-    _sum_flows(tick, stepper, step)
-
-
-@inlined
-def _evaluate(tick: _Tick, stepper: Stepper, step: float) -> bool:
-    model, at = tick.model, tick.work.at
-    guess = model.state.books[0].temperature
-    for unknown in range(len(at.jacobian)):
-        guess += at.chain[TEMPERATURE, unknown] * stepper.change[unknown]
-    if not rates_at(model, stepper.change, at.trial, guess, tick.trace) > 0:
+def _evaluate(tick: _Tick, system: System, rates: Floats) -> bool:
+    model, reactions = tick.model, tick.model.kinetics.reactions
+    guess = model.state.books[0].temperature + system.change[system.unknowns + TEMPERATURE]
+    if not rates_at(model, system.change, tick.work.at.trial, guess, tick.trace) > 0:
         return False
-    for index in range(len(stepper.integrands)):
-        stepper.integrands[index] = model.kinetics.reactions[index].rate
-    _sum_flows(tick, stepper, step)
+    for index in range(len(reactions)):
+        rates[index] = reactions[index].rate
+    rates[len(reactions)] = system.rates[0, len(reactions)]
     return True
-
-
-@inlined
-def _sum_flows(tick: _Tick, stepper: Stepper, step: float) -> None:
-    """dn/dt = Σ ν·R, and the heating."""
-    flows, rates = stepper.derivative, stepper.integrands
-    for index in range(len(flows)):
-        flows[index] = 0.0
-    flows[len(tick.model.state.amounts)] = _heat_of(tick, step) / step
-    for term in tick.model.kinetics.terms:
-        flows[term.substance] += term.nu * rates[term.reaction]
 
 
 @inlined
@@ -127,25 +109,30 @@ def _heat_of(tick: _Tick, step: float) -> float:
 
 
 @inlined
-def _tolerance(tick: _Tick, index: int, change: float) -> float:
-    moles = tick.model.state.amounts[index, VALUE]
-    return float(tick.trace + tick.model.setup.rtol * max(moles, moles + change))
+def _error(tick: _Tick, system: System, errors: Floats) -> float:
+    """The root mean square over the amounts."""
+    amounts, squares = tick.model.state.amounts, 0.0
+    for index in range(len(amounts)):
+        moles = amounts[index, VALUE] + max(system.change[index], 0.0)
+        ratio = errors[index] / (tick.trace + tick.model.setup.rtol * moles)
+        squares += ratio * ratio
+    return float(np.sqrt(squares / len(amounts)))
 
 
 @inlined
-def _admit(tick: _Tick, stepper: Stepper, step: float) -> bool:
+def _admit(tick: _Tick, system: System, method: int, step: float) -> bool:
     """Work out the new amounts as `at.trial`: in their phases, none negative, and no atom lost."""
     model, work, trial = tick.model, tick.work, tick.work.at.trial
     amounts, unexplained = model.state.amounts, model.scratch
-    rounding = 0.0
+    integrate_fluxes(system, B[method], STAGES[method], step, work.extents)
+    rounding = _size_of_terms(tick, system, method, step)
     for index in range(len(amounts)):
         # Even with its remainder, an amount cannot follow a change that is small enough.
-        rounding += stepper.stage_sizes[index] + _ROUNDING * amounts[index, VALUE]
-        unexplained[index] = stepper.change[index]
+        rounding += _ROUNDING * amounts[index, VALUE]
+        unexplained[index] = system.change[index]
         trial[index, VALUE] = amounts[index, VALUE]
         trial[index, REMAINDER] = amounts[index, REMAINDER]
-        accumulate(trial[index], stepper.change[index])
-    rounding += _find_extents(work, stepper, step)
+        accumulate(trial[index], system.change[index])
     explained = _ROUNDING * rounding + 1e-300
 
     # The extents must account for the change, since isothermal heat is booked from it.
@@ -170,35 +157,39 @@ def _admit(tick: _Tick, stepper: Stepper, step: float) -> bool:
 
 
 @inlined
-def _find_extents(work: Workspace, stepper: Stepper, step: float) -> float:
-    """Δξ = h·Σᵢ bᵢ·(Rᵢ + (∂R/∂y)·uᵢ). Returns the size of all the terms."""
-    at, means, sizes = work.at, stepper.mean_stages, stepper.stage_sizes
-    first_dependent, spread = at.chain.shape[1], 0.0
-    for dependent in range(len(at.chain)):
-        mean, size = 0.0, 0.0
-        for unknown in range(len(at.jacobian)):
-            mean += at.chain[dependent, unknown] * means[unknown]
-            size += abs(at.chain[dependent, unknown]) * sizes[unknown]
-        means[first_dependent + dependent], sizes[first_dependent + dependent] = mean, size
-    mean_rates = stepper.mean_integrands
-    for slope in at.slopes:
-        mean_rates[slope.reaction] += slope.value * means[slope.column]
-        spread += abs(slope.value) * sizes[slope.column]
-    for index in range(len(mean_rates)):
-        spread += abs(at.rates[index]) + abs(mean_rates[index])
-        work.extents[index] = mean_rates[index] * step
-    return step * spread
+def _size_of_terms(tick: _Tick, system: System, method: int, step: float) -> float:
+    """Of all that the step's change and extents were summed from."""
+    work, reactions = tick.work, len(tick.model.kinetics.reactions)
+    sizes, moles, spread = system.scratch, 0.0, 0.0
+    for column in range(len(sizes)):
+        sizes[column] = 0.0
+    for stage in range(STAGES[method]):
+        for column in range(system.unknowns):
+            sizes[column] += abs(system.stages[stage, column])
+    for dependent in range(len(system.chain)):
+        size = 0.0
+        for unknown in range(system.unknowns):
+            size += abs(system.chain[dependent, unknown]) * sizes[unknown]
+        sizes[system.unknowns + dependent] = size
+    for index in range(len(system.slopes)):
+        spread += abs(system.slopes[index]) * sizes[system.pattern.places[index].column]
+    for index in range(len(work.energies)):
+        moles += sizes[index]
+    for index in range(reactions):
+        spread += abs(system.rates[0, index])
+        moles += abs(work.extents[index])
+    return moles + step * spread
 
 
 @inlined
-def _accept(tick: _Tick, stepper: Stepper, step: float) -> bool:
+def _accept(tick: _Tick, system: System, step: float) -> bool:
     model, work, state = tick.model, tick.work, tick.model.state
     absorbed = 0.0
     for index in range(len(state.amounts)):
         new, amount = work.at.trial[index], state.amounts[index]
         absorbed += work.energies[index] * difference(new, amount)
         amount[VALUE], amount[REMAINDER] = new[VALUE], new[REMAINDER]
-    for index in range(len(work.extents)):
+    for index in range(len(model.kinetics.reactions)):
         accumulate(state.extents[index], work.extents[index])
     for element in range(len(work.elements.drift)):
         work.elements.drift[element] = work.elements.trial_drift[element]
@@ -207,16 +198,15 @@ def _accept(tick: _Tick, stepper: Stepper, step: float) -> bool:
     released = 0.0
     for index in range(len(state.amounts)):
         before, after = work.energies[index], model.matter.substances[index].u
-        released -= stepper.change[index] * 0.5 * (before + after)
+        released -= system.change[index] * 0.5 * (before + after)
     accumulate(state.books[0].reaction_heat, released)
     return bool(work.latest.ending == OK)
 
 
-_EQUATIONS = Equations(
+_EQUATIONS = SpanEquations(
     linearise=_linearise,
-    evaluate_start=_evaluate_start,
     evaluate=_evaluate,
-    tolerance=_tolerance,
+    error=_error,
     admit=_admit,
     accept=_accept,
 )

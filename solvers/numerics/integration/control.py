@@ -1,15 +1,19 @@
 """Crosses a span of time in Rosenbrock steps, whose lengths follow their errors.
 
+It is for a problem that keeps its own state, and has its own say on each step.
 Steps are of order 4. Where the span's end cuts one far shorter than it could be, order 3 is tried.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined
-from wardian.solvers.numerics.integration.old import Equations, Stepper, try_step
-from wardian.solvers.numerics.integration.tableaux import RODAS3, RODAS4
+from wardian.solvers.numerics.integration.rosenbrock import Evaluate, try_step
+from wardian.solvers.numerics.integration.system import System
+from wardian.solvers.numerics.integration.tableaux import RODAS3, RODAS4, STAGES
 
 FINISHED, STOPPED, GAVE_UP = range(3)
 MOST_ATTEMPTS = 50_000
@@ -24,6 +28,20 @@ _STRETCH = 1.05
 _EASY = 5.0
 
 
+class SpanEquations(NamedTuple):
+    """`inlined` functions whose first argument is the problem, handed in as the stepper's are."""
+
+    linearise: Callable[[Any, System], None]
+    """Fill `slopes`, `chain` and the first `rates` at y, once for all steps tried from there."""
+    evaluate: Evaluate
+    error: Callable[[Any, System, Floats], float]
+    """The size of the given errors, as a share of what is allowed."""
+    admit: Callable[[Any, System, int, float], bool]
+    """Whether an accurate step, of this method and length, is acceptable. It leaves y as it is."""
+    accept: Callable[[Any, System, float], bool]
+    """Add `change` to y. False stops the integration there."""
+
+
 class Outcome(NamedTuple):
     ending: int
     """`FINISHED`, `STOPPED` by the equations' `accept`, or `GAVE_UP`."""
@@ -35,19 +53,21 @@ class Outcome(NamedTuple):
 
 @inlined
 def integrate(
-    equations: Equations, problem: Any, stepper: Stepper, span: float, first_step: float
+    equations: SpanEquations, problem: Any, system: System, span: float, first_step: float
 ) -> Outcome:
     """Advance the problem by `span`. With a `first_step` of 0, a short one is chosen."""
     wanted = first_step if first_step > 0 else _FIRST_STEP * span
     left, steps, retrying = span, 0, False
     for _ in range(MOST_ATTEMPTS):
         if not retrying:
-            equations.linearise(problem, stepper)
+            equations.linearise(problem, system)
         # Two equal steps end a span better than a long one and a sliver.
         step = left if left <= _STRETCH * wanted else min(wanted, 0.5 * left)
         method = RODAS3 if wanted >= _EASY * step else RODAS4
-        error = try_step(equations, problem, stepper, method, step)
-        if error <= 1 and not equations.admit(problem, stepper, step):
+        error = np.nan
+        if try_step(equations.evaluate, problem, system, method, step):
+            error = equations.error(problem, system, system.stages[STAGES[method] - 1])
+        if error <= 1 and not equations.admit(problem, system, method, step):
             error = np.nan
         factor = _BLIND_CUT if np.isnan(error) else _SAFETY / np.sqrt(np.sqrt(error))
 
@@ -60,7 +80,7 @@ def integrate(
             continue
 
         steps += 1
-        if not equations.accept(problem, stepper, step):
+        if not equations.accept(problem, system, step):
             return Outcome(STOPPED, span - (left - step), steps, wanted)
         proposed = step * min(factor, 1.0 if retrying else _MOST_GROWTH)
         # An easy step that was cut short is no reason to shorten the next.

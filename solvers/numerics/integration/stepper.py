@@ -42,7 +42,7 @@ from wardian.solvers.numerics.summation import two_sum
 AUTO, EXPLICIT, IMPLICIT = range(3)
 # The places in `clock`. BEGAN and REACHED bound the latest step.
 BEGAN, REACHED, STEPS, IMPLICIT_STEPS, NEXT_STEP = range(5)
-_DROPPED_TIME, _IS_STIFF, _EVIDENCE, _RATES_ARE_KNOWN, _LAST_ERROR, _STALLED, _PLACES = range(5, 12)
+_DROPPED_TIME, _IS_STIFF, _EVIDENCE, _RATES_ARE_KNOWN, _MEMORY, _STALLED, _PLACES = range(5, 12)
 
 # Factors on a step's length: the bounds of one change, and the cut with no error to go by.
 _MOST_SHRINKING, _MOST_GROWTH, _BLIND_CUT = 0.1, 6.0, 0.25
@@ -97,7 +97,7 @@ def new_stepper(
     width = len(system.change)
     clock, path = np.zeros(_PLACES), padded_zeros(ROWS, width)
     clock[BEGAN] = clock[REACHED] = time
-    clock[_IS_STIFF] = method == IMPLICIT
+    clock[_IS_STIFF], clock[_MEMORY] = method == IMPLICIT, 1.0
     path[END, : system.unknowns] = values
     return Stepper(
         system=system,
@@ -299,11 +299,11 @@ def _plan_next_step(
     stepper: Stepper, step: float, wanted: float, error: float, rejections: int
 ) -> None:
     clock, root = stepper.clock, np.sqrt(np.sqrt(max(error, 1e-10)))
-    factor = _SAFETY / root
-    if not clock[_IS_STIFF] and clock[_LAST_ERROR]:
-        # Remembering the last error damps the swings of steps at the edge of stability.
-        factor *= np.sqrt(np.sqrt(clock[_LAST_ERROR]))
-    clock[_LAST_ERROR] = max(root, 0.1)
+    factor, memory = _SAFETY / root, np.sqrt(np.sqrt(root))
+    if not clock[_IS_STIFF]:
+        # error^(−3/16)·last^(1/32), which damps the swings of steps at the edge of stability.
+        factor *= memory * np.sqrt(clock[_MEMORY])
+    clock[_MEMORY] = max(memory, 0.5)
     proposed = step * min(factor, 1.0 if rejections else _MOST_GROWTH)
     # A step that was cut short by the limit is no reason to shorten the next.
     clock[NEXT_STEP] = min(max(proposed, wanted) if step < wanted else proposed, _LONGEST_STEP)

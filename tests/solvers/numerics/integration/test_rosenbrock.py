@@ -1,15 +1,21 @@
-"""The integrator alone, on dy/dt = L·y + Q(y, y). One kernel serves all, to compile only once."""
+"""Spans of steps, on dy/dt = L·y + Q(y, y). One kernel serves all, to compile only once."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 
-from wardian.solvers.compiler.arrays import padded_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
-from wardian.solvers.numerics.integration.control import FINISHED, GAVE_UP, STOPPED, integrate
-from wardian.solvers.numerics.integration.old import Equations, new_stepper
-from wardian.solvers.numerics.integration.tableaux import ORDERS, RODAS3, RODAS4
+from wardian.solvers.numerics.integration.control import (
+    FINISHED,
+    GAVE_UP,
+    STOPPED,
+    SpanEquations,
+    integrate,
+)
+from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
+from wardian.solvers.numerics.integration.system import new_system
+from wardian.solvers.numerics.integration.tableaux import ORDERS, RODAS3, RODAS4, STAGES, B
 
 
 class Quadratic(NamedTuple):
@@ -18,6 +24,7 @@ class Quadratic(NamedTuple):
     quadratic: Any
     integral: Any
     """Of y over time."""
+    moved: Any
     rtol: float
     atol: float
     longest_step: float
@@ -25,68 +32,72 @@ class Quadratic(NamedTuple):
 
 
 @inlined
-def _linearise(system, stepper):
-    for i in range(len(system.y)):
-        for j in range(len(system.y)):
-            slope = system.linear[i, j]
-            for k in range(len(system.y)):
-                slope += (system.quadratic[i, j, k] + system.quadratic[i, k, j]) * system.y[k]
-            stepper.jacobian[i, j] = slope
+def _linearise(problem, system):
+    """The fluxes are dy/dt and then y."""
+    size = len(problem.y)
+    for i in range(size):
+        system.change[i], system.slopes[size * size + i] = 0.0, 1.0
+        for j in range(size):
+            slope = problem.linear[i, j]
+            for k in range(size):
+                slope += (problem.quadratic[i, j, k] + problem.quadratic[i, k, j]) * problem.y[k]
+            system.slopes[i * size + j] = slope
+    _evaluate(problem, system, system.rates[0])
 
 
 @inlined
-def _evaluate(system, stepper, step):
-    y = stepper.integrands
-    for i in range(len(y)):
-        y[i] = system.y[i] + stepper.change[i]
-    for i in range(len(y)):
-        stepper.derivative[i] = 0.0
-        for j in range(len(y)):
-            stepper.derivative[i] += system.linear[i, j] * y[j]
-            for k in range(len(y)):
-                stepper.derivative[i] += system.quadratic[i, j, k] * y[j] * y[k]
+def _evaluate(problem, system, rates):
+    size = len(problem.y)
+    y = rates[size:]
+    for i in range(size):
+        y[i] = problem.y[i] + system.change[i]
+    for i in range(size):
+        rates[i] = 0.0
+        for j in range(size):
+            rates[i] += problem.linear[i, j] * y[j]
+            for k in range(size):
+                rates[i] += problem.quadratic[i, j, k] * y[j] * y[k]
     return True
 
 
 @inlined
-def _evaluate_start(system, stepper, step):
-    for i in range(len(system.y)):
-        stepper.change[i] = 0.0
-    _evaluate(system, stepper, step)
+def _error(problem, system, errors):
+    squares = 0.0
+    for i in range(len(problem.y)):
+        squares += (errors[i] / (problem.atol + problem.rtol * abs(problem.y[i]))) ** 2
+    return np.sqrt(squares / len(problem.y))
 
 
 @inlined
-def _tolerance(system, index, change):
-    return system.atol + system.rtol * abs(system.y[index])
+def _admit(problem, system, method, step):
+    integrate_fluxes(system, B[method], STAGES[method], step, problem.moved)
+    return step <= problem.longest_step
 
 
 @inlined
-def _admit(system, stepper, step):
-    return step <= system.longest_step
+def _accept(problem, system, step):
+    for i in range(len(problem.y)):
+        problem.y[i] += system.change[i]
+        problem.integral[i] += problem.moved[len(problem.y) + i]
+    return problem.y[0] <= problem.stop_above
 
 
-@inlined
-def _accept(system, stepper, step):
-    for i in range(len(system.y)):
-        system.y[i] += stepper.change[i]
-        system.integral[i] += step * (stepper.mean_integrands[i] + stepper.mean_stages[i])
-    return system.y[0] <= system.stop_above
-
-
-EQUATIONS = Equations(_linearise, _evaluate_start, _evaluate, _tolerance, _admit, _accept)
+EQUATIONS = SpanEquations(_linearise, _evaluate, _error, _admit, _accept)
 
 
 @kernel
-def _integrate(system, stepper, span, first_step):
-    return integrate(EQUATIONS, system, stepper, span, first_step)
+def _integrate(problem, system, span, first_step):
+    return integrate(EQUATIONS, problem, system, span, first_step)
 
 
 def started(y, linear, quadratic, rtol=1e-8, atol=1e-14, longest_step=np.inf, stop_above=np.inf):
-    arrays = (np.array(part, float) for part in (y, linear, quadratic, np.zeros(len(y))))
-    system = Quadratic(*arrays, rtol, atol, longest_step, stop_above)
-    stepper = new_stepper(padded_zeros(len(y), len(y)), judged=len(y), integrands=len(y))
-    packed = pack(system), pack(stepper)
-    return system, lambda span, first_step=0.0: _integrate(*packed, span, first_step)
+    size = len(y)
+    arrays = (np.array(part, float) for part in (y, linear, quadratic, np.zeros(size), np.zeros(8)))
+    problem = Quadratic(*arrays, rtol, atol, longest_step, stop_above)
+    slopes = [*np.ndindex(size, size), *((size + i, i) for i in range(size))]
+    system = new_system(size, 2 * size, [(i, i, 1.0) for i in range(size)], slopes)
+    packed = pack(problem), pack(system)
+    return problem, lambda span, first_step=0.0: _integrate(*packed, span, first_step)
 
 
 def logistic(**settings):
