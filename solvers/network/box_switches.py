@@ -1,0 +1,75 @@
+"""Finds the next moment at which a condition on the time changes, however briefly.
+
+A switch is a comparison, `floor` or `ceil` of the time and of what stays constant between events.
+Between two changes, the equations read its value, or mode, as a constant. The search bounds every
+switch over whole spans of time, so it does not depend on where it happens to look.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.network.box_frame import TIME, UNTIL, Call, call, differ
+
+ULP = 2.0**-52
+# Bounds that stay loose, as those of t − t do, are given up by degrees after so many spans.
+_PATIENCE, _COARSENING = 400, 1.02
+_COARSEST_IN_TICKS = 1 / 64
+_TICKS_AHEAD = 64
+
+
+class Switches(NamedTuple):
+    values: Call
+    keep: Call
+    """Whether all are sure to keep their modes from `TIME` to `UNTIL`."""
+    modes: Floats
+    """A part of the frame."""
+
+
+@kernel
+def next_switch(switches: Switches, frame: Floats, tick_duration: float) -> tuple[float, bool]:
+    """The first later time with other modes and True, or one up to which they hold and False."""
+    if len(switches.modes) == 0:
+        return np.inf, False
+    now = clear = frame[TIME]
+    width = max(now, _TICKS_AHEAD * tick_duration)
+    horizon, finest, spans, found = now + width, ULP * ULP * tick_duration, 0, False
+    while clear < horizon and not found:
+        end = min(clear + width, horizon)
+        frame[TIME], frame[UNTIL] = clear, end
+        spans += 1
+        if spans > _PATIENCE:
+            finest = max(finest * _COARSENING, ULP * clear)
+            if finest > _COARSEST_IN_TICKS * tick_duration:
+                finest = _COARSEST_IN_TICKS * tick_duration
+                horizon = min(horizon, clear + tick_duration)
+        if call(switches.keep, frame)[0] != 0.0:
+            clear, width = end, 2.0 * width
+        elif end - clear > finest and clear < clear + 0.5 * (end - clear) < end:
+            width = 0.5 * (end - clear)
+        elif _changed_at(switches, frame, end):
+            clear, found = _first_change(switches, frame, clear, end), True
+        else:
+            clear, width = end, 2.0 * width
+    frame[TIME] = now
+    return clear, found
+
+
+@kernel
+def _changed_at(switches: Switches, frame: Floats, time: float) -> bool:
+    frame[TIME] = time
+    return differ(call(switches.values, frame), switches.modes)
+
+
+@kernel
+def _first_change(switches: Switches, frame: Floats, before: float, after: float) -> float:
+    # Near 0, numbers lie closer together than a step can be short.
+    shortest = ULP * (after - before)
+    while after - before > shortest and before < (middle := 0.5 * (before + after)) < after:
+        if _changed_at(switches, frame, middle):
+            after = middle
+        else:
+            before = middle
+    return after

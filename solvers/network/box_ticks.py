@@ -1,0 +1,224 @@
+"""Takes a box from tick to tick: by steps of the integrator's own, and stopping where it must.
+
+The integrator's last step may reach beyond the present. Every tick is visited whether or not
+anyone looks, so nothing depends on how ticks are batched.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.network.box_equations import (
+    EQUATIONS,
+    Problem,
+    move_frame_to,
+    restart_from_frame,
+)
+from wardian.solvers.network.box_events import Events, run_events
+from wardian.solvers.network.box_frame import TIME, UNTIL, Call, call, copy, differ
+from wardian.solvers.network.box_switches import ULP, Switches, next_switch
+from wardian.solvers.numerics.integration.stepper import (
+    BEGAN,
+    REACHED,
+    Stepper,
+    interpolate_integrals,
+    take_step,
+)
+
+DONE, PAUSED, NEGATIVE, STUCK, TOO_MANY_STEPS, CROWDED = range(6)
+"""How a call ends, unless it is with one of the failures of `run_events`."""
+MOST_STEPS_IN_A_TICK = 2_000_000
+# What other work counts as, towards that limit and the length of a call.
+_STEPS_FOR_A_STOP, _TICKS_FOR_A_STEP = 10, 8
+_LOOKS_IN_A_STEP = 4
+_STRAYING = 100
+"""How many tolerances below 0 the steps' error alone may take a state."""
+# After an event, conditions are looked at soon and then ever more seldom, in case one turns back.
+_FIRST_LOOK, _LOOKING_ON = 2.0**-42, 3.0
+# Events this close, as a share of the time, are piling up towards one moment.
+_CROWDING, _FEWEST_IN_A_CROWD = 1e-7, 4
+
+CLOCK = np.dtype(
+    [
+        ("tick", np.int64),
+        ("time", np.float64),
+        ("next_stop", np.float64),
+        ("stop_is_switch", np.int64),
+        ("last_steady_tick", np.int64),
+        ("last_event", np.float64),
+        ("crowded_events", np.int64),
+        ("steps_in_tick", np.int64),
+        ("disturbed", np.int64),
+    ]
+)
+
+
+class Course(NamedTuple):
+    clock: Any
+    problem: Problem
+    stepper: Stepper
+    switches: Switches
+    events: Events
+    watched: Call
+    as_last_seen: Floats
+    """The results of `watched`."""
+    peaks: Floats
+    signed: Ints
+    floors: Floats
+    """For each state, the value below which it may deserve a warning."""
+    latest: Floats
+    """The states at the latest tick."""
+    extents: Floats
+    numerator: float
+    denominator: float
+    """A tick's duration is their ratio."""
+    steps_in_a_call: int
+
+
+@kernel
+def advance(course: Course, last: int, history: Floats) -> int:
+    """Go on to tick `last`. Any rows of `history` get the states of the ticks that end there."""
+    clock, problem, stepper, steps = course.clock, course.problem, course.stepper, 0
+    if clock.disturbed:
+        copy(course.latest, problem.states)
+        problem.frame[TIME] = clock.time
+        if (ending := _settle(course, True)) != DONE:
+            return ending
+        clock.disturbed = 0
+        copy(problem.states, course.latest)
+
+    ending = DONE
+    while clock.tick < last and ending == DONE:
+        end = _time_of(course, clock.tick + 1)
+        while clock.time < end:
+            if steps > course.steps_in_a_call:
+                return PAUSED
+            if clock.steps_in_tick > MOST_STEPS_IN_A_TICK:
+                return TOO_MANY_STEPS
+            if clock.time >= stepper.clock[REACHED]:
+                steps += 1
+                if not _step(course):
+                    return STUCK
+            if (ending := _follow(course, min(end, stepper.clock[REACHED]))) != DONE:
+                return ending
+        clock.tick, clock.steps_in_tick = clock.tick + 1, 0
+        move_frame_to(problem, stepper, end)
+        copy(problem.states, course.latest)
+        if len(history):
+            copy(problem.states, history[len(history) - 1 - (last - clock.tick)])
+        if _note_extremes(course) and _is_truly_negative(course):
+            ending = NEGATIVE
+        steps += clock.tick % _TICKS_FOR_A_STEP == 0
+    interpolate_integrals(stepper, clock.time, course.extents)
+    return ending
+
+
+@inlined
+def _time_of(course: Course, tick: int) -> float:
+    return tick * course.numerator / course.denominator
+
+
+@kernel
+def _step(course: Course) -> bool:
+    clock, problem, duration = course.clock, course.problem, _time_of(course, 1)
+    if clock.time >= clock.next_stop:
+        problem.frame[TIME] = clock.time
+        clock.next_stop, clock.stop_is_switch = next_switch(
+            course.switches, problem.frame, duration
+        )
+    limit = min(clock.next_stop, _time_of(course, clock.last_steady_tick))
+    # A smooth pulse has no condition to stop at, so rates that follow the time are tried each tick.
+    if problem.follows_time and limit > clock.time + 1.5 * duration:
+        limit = clock.time + duration
+    # At a switch itself, the branch that is ending may have no value.
+    problem.frame[UNTIL] = max(clock.next_stop * (1.0 - ULP), clock.time)
+    clock.steps_in_tick += 1
+    return take_step(EQUATIONS, problem, course.stepper, limit)
+
+
+@kernel
+def _follow(course: Course, until: float) -> int:
+    """Move along the last step, no further than to where a condition changes."""
+    clock, seen = course.clock, False
+    began, reached = course.stepper.clock[BEGAN], course.stepper.clock[REACHED]
+    if len(course.as_last_seen):
+        after_event = max(_LOOKING_ON * (clock.time - clock.last_event), _FIRST_LOOK * until)
+        gap = min(after_event, (reached - began) / _LOOKS_IN_A_STEP)
+        if clock.time < clock.time + gap < until - 0.25 * gap:
+            until = clock.time + gap
+        if seen := _changed_at(course, until):
+            before, shortest = clock.time, _FIRST_LOOK**2 * (until - clock.time)
+            while until - before > shortest and before < (middle := 0.5 * (before + until)) < until:
+                if _changed_at(course, middle):
+                    until = middle
+                else:
+                    before = middle
+    clock.time = until
+    switched = clock.stop_is_switch != 0 and until == clock.next_stop
+    if not (seen or switched or until == reached):
+        return DONE
+    move_frame_to(course.problem, course.stepper, until)
+    _note_extremes(course)
+    return _settle(course, switched) if seen or switched else DONE
+
+
+@kernel
+def _changed_at(course: Course, time: float) -> bool:
+    move_frame_to(course.problem, course.stepper, time)
+    return differ(call(course.watched, course.problem.frame), course.as_last_seen)
+
+
+@kernel
+def _settle(course: Course, equations_jump: bool) -> int:
+    """Run the events that are due with the states in the frame, and go on from what they leave."""
+    clock, frame = course.clock, course.problem.frame
+    ran = run_events(course.events, frame)
+    if ran < 0:
+        return ran
+    if ran:
+        close = not equations_jump and clock.time - clock.last_event < _CROWDING * clock.time
+        clock.crowded_events = clock.crowded_events + 1 if close else 0
+        clock.last_event = clock.time
+        if clock.crowded_events > _FEWEST_IN_A_CROWD + 2 * len(course.events.were_true):
+            return CROWDED
+    copy(call(course.switches.values, frame), course.switches.modes)
+    copy(call(course.watched, frame), course.as_last_seen)
+    if ran or equations_jump:
+        _note_extremes(course)
+        restart_from_frame(course.problem, course.stepper)
+        clock.next_stop = clock.time
+        clock.stop_is_switch = 0
+        clock.steps_in_tick += _STEPS_FOR_A_STOP
+    return DONE
+
+
+@kernel
+def _note_extremes(course: Course) -> bool:
+    """Raise the peaks, and tell whether any state is below its floor."""
+    states, low = course.problem.states, False
+    for index in range(len(states)):
+        course.peaks[index] = max(course.peaks[index], abs(states[index]))
+        low |= states[index] < course.floors[index]
+    return low
+
+
+@kernel
+def _is_truly_negative(course: Course) -> bool:
+    """Whether a low state is lower than error explains, or would be drained even if empty."""
+    problem, stepper, latest, floors = course.problem, course.stepper, course.latest, course.floors
+    for index in range(len(latest)):
+        strays = _STRAYING * (stepper.rtol * course.peaks[index] - floors[index])
+        if latest[index] < -strays:
+            return True
+    for index in range(len(latest)):
+        problem.states[index] = latest[index] if course.signed[index] else max(latest[index], 0.0)
+    rates = call(problem.rates, problem.frame)
+    copy(latest, problem.states)
+    for term in stepper.system.terms:
+        if term.unknown < len(problem.moving) and term.coefficient * rates[term.flux] < 0.0:
+            index = problem.moving[term.unknown]
+            if latest[index] < floors[index]:
+                return True
+    return False
