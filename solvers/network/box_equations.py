@@ -6,8 +6,8 @@ The unknowns are the states that some flux moves, and then the time if any rate 
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.network.box_frame import STATES, TIME, UNTIL, Call, call
+from wardian.solvers.compiler.kernels import inlined, out_of_line
+from wardian.solvers.network.box_frame import STATES, TIME, UNTIL, Call, call, copy
 from wardian.solvers.numerics.integration.stepper import (
     END,
     Equations,
@@ -37,9 +37,8 @@ def _evaluate(problem: Problem, code: Call, point: Floats, out: Floats) -> None:
         frame[STATES + moving[unknown]] = point[unknown]
     if problem.follows_time:
         frame[TIME] = min(point[len(moving)], frame[UNTIL])
-    results = call(code, frame)
-    for index in range(len(results)):
-        out[index] = results[index]
+    call(code, frame)
+    copy(code.results, out)
 
 
 @inlined
@@ -55,7 +54,7 @@ def _slopes(problem: Problem, point: Floats, out: Floats) -> None:
 EQUATIONS = Equations(rates=_rates, slopes=_slopes)
 
 
-@kernel
+@out_of_line
 def move_frame_to(problem: Problem, stepper: Stepper, time: float) -> None:
     """The time must lie within the latest step."""
     interpolate(stepper, time, problem.unknowns)
@@ -64,7 +63,7 @@ def move_frame_to(problem: Problem, stepper: Stepper, time: float) -> None:
     problem.frame[TIME] = time
 
 
-@kernel
+@out_of_line
 def restart_from_frame(problem: Problem, stepper: Stepper) -> None:
     restart(stepper, problem.frame[TIME])
     for unknown in range(len(problem.moving)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import kernel, out_of_line
 from wardian.solvers.network.box_frame import STATES, Call, call
 from wardian.solvers.numerics.summation import accumulate
 
@@ -44,13 +44,14 @@ class Events(NamedTuple):
     """Its one element is the event that ran last."""
 
 
-@kernel
+@out_of_line
 def run_events(events: Events, frame: Floats) -> int:
     """How many have run, or else `ENDLESS`, `NOT_FINITE` or `FORBIDDEN`."""
     rules, queue, size = events.rules, events.queue, len(events.queue)
     head = tail = ran = 0
     while True:
-        conditions, assigned = call(events.conditions, frame), False
+        call(events.conditions, frame)
+        conditions, assigned = events.conditions.results, False
         for place in range(head, tail):
             event = queue[place % size]
             if event != _CANCELLED and not rules.persistent[event] and conditions[event] == 0.0:
@@ -85,7 +86,7 @@ def run_events(events: Events, frame: Floats) -> int:
         head, ran = head + 1, ran + 1
 
 
-@kernel
+@out_of_line
 def _keep_values(events: Events, place: int) -> None:
     starts, event = events.rules.starts, events.queue[place]
     for index in range(starts[event + 1] - starts[event]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.expressions.program import Routine, run
 
 TIME, UNTIL, STATES = range(3)
@@ -23,16 +23,16 @@ class Call(NamedTuple):
 
 
 @inlined
-def call(code: Call, frame: Floats) -> Floats:
+def call(code: Call, frame: Floats) -> None:
     run(code.routine, frame)
-    return code.results
 
 
-@kernel
-def differ(these: Floats, those: Floats) -> bool:
-    """A NaN does not differ from another."""
-    for index in range(len(these)):
-        a, b = these[index], those[index]
+@out_of_line
+def differ(code: Call, frame: Floats, before: Floats) -> bool:
+    """Whether the results are not as before. A NaN does not differ from another."""
+    call(code, frame)
+    for index in range(len(before)):
+        a, b = code.results[index], before[index]
         if a != b and not (np.isnan(a) and np.isnan(b)):
             return True
     return False
@@ -40,5 +40,5 @@ def differ(these: Floats, those: Floats) -> bool:
 
 @kernel
 def copy(source: Floats, target: Floats) -> None:
-    for index in range(len(target)):
+    for index in range(len(source)):
         target[index] = source[index]

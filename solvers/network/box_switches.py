@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import kernel, out_of_line
 from wardian.solvers.network.box_frame import TIME, UNTIL, Call, call, differ
 
 ULP = 2.0**-52
@@ -28,7 +28,7 @@ class Switches(NamedTuple):
     """A part of the frame."""
 
 
-@kernel
+@out_of_line
 def next_switch(switches: Switches, frame: Floats, tick_duration: float) -> tuple[float, bool]:
     """The first later time with other modes and True, or one up to which they hold and False."""
     if len(switches.modes) == 0:
@@ -45,7 +45,8 @@ def next_switch(switches: Switches, frame: Floats, tick_duration: float) -> tupl
             if finest > _COARSEST_IN_TICKS * tick_duration:
                 finest = _COARSEST_IN_TICKS * tick_duration
                 horizon = min(horizon, clear + tick_duration)
-        if call(switches.keep, frame)[0] != 0.0:
+        call(switches.keep, frame)
+        if switches.keep.results[0] != 0.0:
             clear, width = end, 2.0 * width
         elif end - clear > finest and clear < clear + 0.5 * (end - clear) < end:
             width = 0.5 * (end - clear)
@@ -60,7 +61,7 @@ def next_switch(switches: Switches, frame: Floats, tick_duration: float) -> tupl
 @kernel
 def _changed_at(switches: Switches, frame: Floats, time: float) -> bool:
     frame[TIME] = time
-    return differ(call(switches.values, frame), switches.modes)
+    return differ(switches.values, frame, switches.modes)
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.network.box_equations import (
     EQUATIONS,
     Problem,
@@ -120,7 +120,7 @@ def _time_of(course: Course, tick: int) -> float:
     return tick * course.numerator / course.denominator
 
 
-@kernel
+@out_of_line
 def _step(course: Course) -> bool:
     clock, problem, duration = course.clock, course.problem, _time_of(course, 1)
     if clock.time >= clock.next_stop:
@@ -167,10 +167,10 @@ def _follow(course: Course, until: float) -> int:
 @kernel
 def _changed_at(course: Course, time: float) -> bool:
     move_frame_to(course.problem, course.stepper, time)
-    return differ(call(course.watched, course.problem.frame), course.as_last_seen)
+    return differ(course.watched, course.problem.frame, course.as_last_seen)
 
 
-@kernel
+@out_of_line
 def _settle(course: Course, equations_jump: bool) -> int:
     """Run the events that are due with the states in the frame, and go on from what they leave."""
     clock, frame = course.clock, course.problem.frame
@@ -183,8 +183,10 @@ def _settle(course: Course, equations_jump: bool) -> int:
         clock.last_event = clock.time
         if clock.crowded_events > _FEWEST_IN_A_CROWD + 2 * len(course.events.were_true):
             return CROWDED
-    copy(call(course.switches.values, frame), course.switches.modes)
-    copy(call(course.watched, frame), course.as_last_seen)
+    call(course.switches.values, frame)
+    copy(course.switches.values.results, course.switches.modes)
+    call(course.watched, frame)
+    copy(course.watched.results, course.as_last_seen)
     if ran or equations_jump:
         _note_extremes(course)
         restart_from_frame(course.problem, course.stepper)
@@ -194,7 +196,7 @@ def _settle(course: Course, equations_jump: bool) -> int:
     return DONE
 
 
-@kernel
+@out_of_line
 def _note_extremes(course: Course) -> bool:
     """Raise the peaks, and tell whether any state is below its floor."""
     states, low = course.problem.states, False
@@ -204,7 +206,7 @@ def _note_extremes(course: Course) -> bool:
     return low
 
 
-@kernel
+@out_of_line
 def _is_truly_negative(course: Course) -> bool:
     """Whether a low state is lower than error explains, or would be drained even if empty."""
     problem, stepper, latest, floors = course.problem, course.stepper, course.latest, course.floors
@@ -214,7 +216,8 @@ def _is_truly_negative(course: Course) -> bool:
             return True
     for index in range(len(latest)):
         problem.states[index] = latest[index] if course.signed[index] else max(latest[index], 0.0)
-    rates = call(problem.rates, problem.frame)
+    call(problem.rates, problem.frame)
+    rates = problem.rates.results
     copy(latest, problem.states)
     for term in stepper.system.terms:
         if term.unknown < len(problem.moving) and term.coefficient * rates[term.flux] < 0.0:

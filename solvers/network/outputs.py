@@ -12,6 +12,7 @@ from wardian.solvers.network.engine import Engine
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
 from wardian.solvers.network.readout import Readout, Slots, X, Z
+from wardian.solvers.network.tick_times import time_of
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.grid import Grid
 
@@ -61,7 +62,9 @@ class Outputs:
         self._parameters, self._grid, self._duration = parameters, grid, tick_duration
 
     def frame(self, tick: int) -> Floats:
-        return self.readouts.slots.frame(tick * self._duration, self._parameters.numbers(tick))
+        return self.readouts.slots.frame(
+            time_of(tick, self._duration), self._parameters.numbers(tick)
+        )
 
     def evaluated(self, readout: Readout, tick: int, states: Floats) -> Floats:
         """On (expression,) or (expression, z, x)."""
@@ -117,7 +120,11 @@ class Outputs:
             name: Variable(("tick", *dimensions), "1", long_name, reader, may_be_nan=may_be_nan)
             for name, (dimensions, long_name, reader) in outputs.items()
             if readouts.labels[dimensions[0]]
-        } | {"time": Variable(("tick",), "1", "network time", lambda: tick() * self._duration)}
+        } | {
+            "time": Variable(
+                ("tick",), "1", "network time", lambda: time_of(tick(), self._duration)
+            )
+        }
 
     def _in_cells(self, readout: Readout, tick: int, fields: Mapping[int, Floats]) -> Floats:
         grid, parameters = self._grid, self._parameters
