@@ -48,7 +48,7 @@ def next_switch(switches: Switches, frame: Floats, tick_duration: float) -> tupl
         call(switches.keep, frame)
         if switches.keep.results[0] != 0.0:
             clear, width = end, 2.0 * width
-        elif end - clear > finest and clear < clear + 0.5 * (end - clear) < end:
+        elif can_halve(clear, end, finest):
             width = 0.5 * (end - clear)
         elif _changed_at(switches, frame, end):
             clear, found = _first_change(switches, frame, clear, end), True
@@ -56,6 +56,12 @@ def next_switch(switches: Switches, frame: Floats, tick_duration: float) -> tupl
             clear, width = end, 2.0 * width
     frame[TIME] = now
     return clear, found
+
+
+@kernel
+def can_halve(start: float, end: float, shortest: float) -> bool:
+    middle = 0.5 * (start + end)
+    return (end - start > shortest) & (start < middle) & (middle < end)
 
 
 @kernel
@@ -68,7 +74,8 @@ def _changed_at(switches: Switches, frame: Floats, time: float) -> bool:
 def _first_change(switches: Switches, frame: Floats, before: float, after: float) -> float:
     # Near 0, numbers lie closer together than a step can be short.
     shortest = ULP * (after - before)
-    while after - before > shortest and before < (middle := 0.5 * (before + after)) < after:
+    while can_halve(before, after, shortest):
+        middle = 0.5 * (before + after)
         if _changed_at(switches, frame, middle):
             after = middle
         else:

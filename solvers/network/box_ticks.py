@@ -18,7 +18,7 @@ from wardian.solvers.network.box_equations import (
 )
 from wardian.solvers.network.box_events import Events, run_events
 from wardian.solvers.network.box_frame import TIME, UNTIL, Call, call, copy, differ
-from wardian.solvers.network.box_switches import ULP, Switches, next_switch
+from wardian.solvers.network.box_switches import ULP, Switches, can_halve, next_switch
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
     REACHED,
@@ -84,8 +84,9 @@ def advance(course: Course, last: int, history: Floats) -> int:
     if clock.disturbed:
         copy(course.latest, problem.states)
         problem.frame[TIME] = clock.time
-        if (ending := _settle(course, True)) != DONE:
-            return ending
+        settled = _settle(course, True)
+        if settled != DONE:
+            return settled
         clock.disturbed = 0
         copy(problem.states, course.latest)
 
@@ -101,8 +102,9 @@ def advance(course: Course, last: int, history: Floats) -> int:
                 steps += 1
                 if not _step(course):
                     return STUCK
-            if (ending := _follow(course, min(end, stepper.clock[REACHED]))) != DONE:
-                return ending
+            followed = _follow(course, min(end, stepper.clock[REACHED]))
+            if followed != DONE:
+                return followed
         clock.tick, clock.steps_in_tick = clock.tick + 1, 0
         move_frame_to(problem, stepper, end)
         copy(problem.states, course.latest)
@@ -146,15 +148,11 @@ def _follow(course: Course, until: float) -> int:
     if len(course.as_last_seen):
         after_event = max(_LOOKING_ON * (clock.time - clock.last_event), _FIRST_LOOK * until)
         gap = min(after_event, (reached - began) / _LOOKS_IN_A_STEP)
-        if clock.time < clock.time + gap < until - 0.25 * gap:
+        if gap > ULP * until and clock.time + 1.25 * gap < until:
             until = clock.time + gap
-        if seen := _changed_at(course, until):
-            before, shortest = clock.time, _FIRST_LOOK**2 * (until - clock.time)
-            while until - before > shortest and before < (middle := 0.5 * (before + until)) < until:
-                if _changed_at(course, middle):
-                    until = middle
-                else:
-                    before = middle
+        seen = _changed_at(course, until)
+    if seen:
+        until = _first_change(course, clock.time, until)
     clock.time = until
     switched = clock.stop_is_switch != 0 and until == clock.next_stop
     if not (seen or switched or until == reached):
@@ -162,6 +160,18 @@ def _follow(course: Course, until: float) -> int:
     move_frame_to(course.problem, course.stepper, until)
     _note_extremes(course)
     return _settle(course, switched) if seen or switched else DONE
+
+
+@kernel
+def _first_change(course: Course, before: float, after: float) -> float:
+    shortest = ULP * ULP * (after - before)
+    while can_halve(before, after, shortest):
+        middle = 0.5 * (before + after)
+        if _changed_at(course, middle):
+            after = middle
+        else:
+            before = middle
+    return after
 
 
 @kernel
