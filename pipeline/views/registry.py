@@ -17,7 +17,7 @@ from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
 ENTRY_POINT_GROUP = "wardian.views"
 _SHIPPED = {
     name: EntryPoint(name, f"wardian.pipeline.views.{name}", ENTRY_POINT_GROUP)
-    for name in ("surface", "flora", "vessel", "pool", "transfer")
+    for name in ("surface", "flora", "vessel", "pool", "transfer", "network")
 }
 
 

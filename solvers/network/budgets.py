@@ -13,6 +13,7 @@ from wardian.solvers.network.engine import Engine
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.outputs import Outputs, summed
 from wardian.solvers.network.readout import Readout
+from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.errors import NO_VALUE
 
@@ -73,6 +74,7 @@ class Ledger:
         contents: Mapping[str, Floats],
         initial: Floats,
         atol: float,
+        stocks: Stocks,
     ) -> None:
         readouts = outputs.readouts
         self._names = [state.name for state in model.states]
@@ -86,20 +88,27 @@ class Ledger:
         """What a unit of each flux adds. One that balances books nothing, so a leak in it shows."""
         self._initial = summed(initial).copy()
         self._least_scale = summed(np.abs(initial)) + atol
+        self._borrowed = stocks
+        self._initial[list(stocks.on_the_tab())] = 0.0
 
-    def budgets(
-        self, engine: Engine, others: Mapping[str, Floats] | None = None
-    ) -> dict[str, Budget]:
-        """`others` are flows, on (state,), that the engine knows nothing of."""
+    def arrays(self) -> dict[str, Floats]:
+        """A copy is built from partners that have moved on, and could not work these out again."""
+        return {"initial_stocks": self._initial, "initial_sizes": self._least_scale}
+
+    def budgets(self, engine: Engine) -> dict[str, Budget]:
         count, states, extents = len(self._names), engine.states, engine.extents
         with np.errstate(over="ignore", invalid="ignore"):
             moved = self._coefficients * extents[self._fluxes]
-            flows = {"reacted": _sums(self._states, moved, count), **engine.flows, **(others or {})}
+            flows = {"reacted": _sums(self._states, moved, count), **engine.flows}
+            flows |= self._borrowed.flows()
             stocks = summed(states)
             size = stocks if states.ndim > 1 and states.min() >= 0 else summed(np.abs(states))
             # What passed through cancels in `reacted`, but its rounding stays.
             scales = _sums(self._states, np.abs(moved), count)
             scales += np.maximum(np.maximum(size, self._least_scale), engine.peaks)
+            if self._borrowed:
+                held_here = self._borrowed.on_the_tab()
+                stocks[list(held_here)] = list(held_here.values())
             columns = (a.tolist() for a in (self._initial, stocks, scales, *flows.values()))
             budgets = {
                 name: Budget(

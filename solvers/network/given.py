@@ -1,15 +1,18 @@
 """The numbers, series and fields that a network's config gives, checked."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import Process
 from wardian.solvers.network.building import expressions_of
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.outputs import Outputs
+from wardian.solvers.network.watching import watched
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
@@ -19,27 +22,28 @@ _NO_FIELD = "is a field, but this network is a box; give a number, or run it on 
 
 
 def parameters_given(
-    config: NetworkConfig, inputs: Inputs, on_grid: bool
+    config: NetworkConfig, network: Process[Any], on_grid: bool
 ) -> dict[str, float | Series | Varying]:
     """The parameters by name, and the plain numbers that stand for expressions by key."""
     numbers = {key: value for key, value in expressions_of(config) if isinstance(value, float)}
     return numbers | {
-        name: spec if isinstance(spec, float) else _source(name, spec, inputs, on_grid)
+        name: spec if isinstance(spec, float) else _source(name, spec, network, on_grid)
         for name, spec in config.parameters.items()
     }
 
 
-def _source(name: str, spec: Parameter, inputs: Inputs, on_grid: bool) -> float | Series | Varying:
-    key = f"parameters.{name}"
+def _source(
+    name: str, spec: Parameter, network: Process[Any], on_grid: bool
+) -> float | Series | Varying:
+    key, inputs = f"parameters.{name}", network.inputs
     if isinstance(spec, FromBlock):
-        inputs.problem(f"{key}.from", spec.source, "names no variable of a linked block")
-    elif is_series(spec):
+        return watched(network, f"{key}.from", spec.source, on_grid)
+    if is_series(spec):
         return inputs.series(key, spec)  # type: ignore[arg-type]
-    elif on_grid:
+    if on_grid:
         varying = inputs.varying(key, spec)
         return varying.series or varying
-    else:
-        inputs.problem(key, NO_VALUE, f"{_NO_FIELD}; a series from a file needs `column`")
+    inputs.problem(key, NO_VALUE, f"{_NO_FIELD}; a series from a file needs `column`")
     return 0.0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.process import Process, Refusal, Variable
+from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variable
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.building import Built, built
@@ -16,6 +16,7 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import Engine
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
 from wardian.solvers.values.errors import bad_input
@@ -50,7 +51,7 @@ class Network(Process[NetworkConfig]):
             inputs.reserve(8 * rows * grid.cells)
         elif config.space is None:
             given.refuse_transport(config, inputs)
-        sources = given.parameters_given(config, inputs, on_grid)
+        sources = given.parameters_given(config, self, on_grid)
         starts = given.starts_given(config, inputs, on_grid)
         with _BUILDING:
             made, defaults = self._model_of(config, on_grid)
@@ -65,13 +66,16 @@ class Network(Process[NetworkConfig]):
             contents = contents_of(model, config, inputs)
             given.check_coefficients(model, outputs, sources, inputs)
             check_balance(made, config, contents, outputs, inputs)
-            parameters.initial = outputs.initial(starts)
+            stocks = self._stocks = Stocks(self, config, model, on_grid)
+            parameters.initial = outputs.initial(starts | stocks.starts())
             given.check_start(model, config, outputs, parameters.initial, inputs)
-            self._ledger = Ledger(model, outputs, contents, parameters.initial, config.atol)
+            self._ledger = Ledger(model, outputs, contents, parameters.initial, config.atol, stocks)
             self._engine = self._engine_for(config, on_grid)
         inputs.check()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
+        if self._stocks:
+            return self._stocks.take_ticks(self._engine, first, count)
         return self._engine.take_ticks(first, count)
 
     def set_series(self, key: str, value: float) -> None:
@@ -101,7 +105,10 @@ class Network(Process[NetworkConfig]):
         return self._ledger.budgets(self._engine)
 
     def arrays(self) -> Mapping[str, Array]:
-        return self._engine.arrays()
+        return {**self._engine.arrays(), **self._ledger.arrays(), **self._stocks.arrays()}
+
+    def exchanges(self) -> Exchanges:
+        return self._stocks.exchanges()
 
     def _model_of(self, config: NetworkConfig, on_grid: bool) -> tuple[Built, Mapping[str, float]]:
         """The model, and the values that its file gives to parameters."""
