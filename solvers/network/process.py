@@ -74,7 +74,7 @@ class Network(Process[NetworkConfig]):
         inputs.check()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
-        if self._stocks:
+        if self.partners:
             return self._stocks.take_ticks(self._engine, first, count)
         return self._engine.take_ticks(first, count)
 

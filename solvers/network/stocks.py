@@ -60,6 +60,7 @@ class Stocks:
         return {f"species.{each.name}.initial": each.lend() for each in self._species}
 
     def take_ticks(self, engine: Engine, first: int, count: int) -> Refusal | None:
+        """One at a time, and each afresh, since stocks and watched variables change between."""
         indices = [each.state for each in self._species]
         for tick in range(first, first + count):
             before = engine.states[indices]

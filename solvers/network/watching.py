@@ -64,7 +64,7 @@ def watched(network: Process[Any], key: str, address: str, on_grid: bool) -> Ser
 
 
 def _readers(partner: Process[Any]) -> Iterator[tuple[str, Callable[[], Array]]]:
-    """Each stock, each variable that is a number or a field, and each label of one that has some."""
+    """Each stock, and each number or field among the variables and their labels."""
     for name, stock in partner.stocks().items():
         yield name, stock.read
     for name, variable in partner.variables().items():
