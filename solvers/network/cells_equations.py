@@ -15,8 +15,10 @@ class CellEquations:
         """`given` are the model's inputs, from the states to the time."""
         self.graph = graph = Graph()
         self.given = [graph.input(f"given {slot}") for slot in range(len(given))]
-        self.states, self.time = self.given[: len(model.states)], self.given[-1]
-        own = dict(zip(given, self.given, strict=True))
+        self.states, self.start = self.given[: len(model.states)], self.given[-1]
+        self.time = graph.input("time")
+        """Stands in the rates for the time of a stage. The frame has only the span's `start`."""
+        own = dict(zip(given, [*self.given[:-1], self.time], strict=True))
         wanted = [flux.rate for flux in model.fluxes]
         wanted += [coefficient for flux in model.fluxes for _, coefficient in flux.terms]
         for node in model.graph.needed_for(wanted):

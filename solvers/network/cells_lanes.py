@@ -7,7 +7,7 @@ depend on no other. Extents are summed over fixed groups of cells, whichever thr
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, load, splat, store, sum_lanes
+from wardian.solvers.compiler.kernels import inlined, kernel, load, sum_lanes
 from wardian.solvers.network.cells_programs import (
     ATTEMPTS,
     ELAPSED,
@@ -75,12 +75,13 @@ def cross_groups(
     while group < end and rounds * len(slots) < _WORK_PER_CALL:
         for slot in range(len(slots)):
             if slot >= EXTENTS or slot == ELAPSED or slot == LIMIT:
-                store(slots[slot], 0, splat(0.0))
+                for lane in range(method.width):
+                    slots[slot, lane] = 0.0
         taken, stuck = _cross_group(method, arrays, lanes, group)
         if stuck != NONE:
             return end, stuck
         for flux in range(len(arrays.extents)):
-            arrays.extents[flux, group] += sum_lanes(load(slots[EXTENTS + flux], 0))
+            arrays.extents[flux, group] += _over_lanes(slots[EXTENTS + flux])
         group, rounds = group + stride, rounds + taken
     return group, NONE
 
@@ -90,10 +91,10 @@ def _cross_group(method: Method, arrays: CellArrays, lanes: Lanes, group: int) -
     slots, cells = lanes.slots, lanes.cells
     waiting, end = group * GROUP, min((group + 1) * GROUP, len(arrays.steps))
     busy = rounds = 0
-    for lane in range(LANES):
+    for lane in range(method.width):
         cells[lane], slots[STOPS, lane] = NONE, 1.0
     while waiting < end or busy > 0:
-        for lane in range(LANES):
+        for lane in range(method.width):
             if slots[STOPS, lane] == 0:
                 continue
             cell = cells[lane]
@@ -122,17 +123,24 @@ def _step_until_one_stops(method: Method, lanes: Lanes) -> int:
     rounds, stops = 0, 0.0
     while stops == 0:
         run_lanes(method.step, lanes.frame)
-        rounds, stops = rounds + 1, sum_lanes(load(lanes.slots[STOPS], 0))
+        rounds, stops = rounds + 1, _over_lanes(lanes.slots[STOPS])
     return rounds
+
+
+@inlined
+def _over_lanes(slot: Floats) -> float:
+    """The sum over one vector or two."""
+    first = load(slot, 0)
+    return sum_lanes(first + load(slot, LANES) if len(slot) > LANES else first)
 
 
 @inlined
 def _take_up(arrays: CellArrays, lanes: Lanes, lane: int, cell: int) -> None:
     frame, slots, states = lanes.frame, lanes.slots, len(arrays.states)
     for row in range(states):
-        frame[row * LANES + lane] = arrays.states[row, cell]
+        frame[row * len(lanes.cells) + lane] = arrays.states[row, cell]
     for row in range(len(arrays.fields)):
-        frame[(states + row) * LANES + lane] = arrays.fields[row, cell]
+        frame[(states + row) * len(lanes.cells) + lane] = arrays.fields[row, cell]
     step, span = arrays.steps[cell], slots[SPAN, lane]
     slots[ELAPSED, lane], slots[LIMIT, lane] = arrays.elapsed[cell], span
     slots[WANTED, lane] = step if step > 0 else _FIRST_STEP * span
@@ -147,7 +155,7 @@ def _put_back(
 ) -> None:
     cell, slots = lanes.cells[lane], lanes.slots
     for row in range(len(arrays.states)):
-        arrays.states[row, cell] = lanes.frame[row * LANES + lane]
+        arrays.states[row, cell] = lanes.frame[row * len(lanes.cells) + lane]
     arrays.steps[cell] = slots[WANTED, lane]
     arrays.elapsed[cell] = 0.0 if is_through else slots[ELAPSED, lane]
     # A cell that is through must not be taken up again by the implicit method, which comes second.

@@ -7,6 +7,7 @@ Its slot for the time has the start of the span that is being crossed.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wardian.solvers.compiler.arrays import LANES
 from wardian.solvers.network.cells_equations import CellEquations
 from wardian.solvers.network.cells_methods import Attempt, explicit_attempt, implicit_attempt
 from wardian.solvers.network.model import Model
@@ -22,6 +23,8 @@ SINCE, UNTIL, HOLDS = range(12, 15)
 """Whether the conditions on the time are sure to hold between two elapsed times."""
 EXTENTS = 15
 
+_MOST_NODES_TO_DOUBLE = 1200
+"""A longer step has enough to do at once without a second vector."""
 MOST_ATTEMPTS = 200_000
 MOST_GROWTH = 6.0
 _SAFETY, _MOST_SHRINKING, _STRETCH, _SHORTEST = 0.9, 0.2, 1.05, 1e-200
@@ -36,6 +39,8 @@ class Method(NamedTuple):
     """Sets `HOLDS`, if `has_switches`."""
     has_switches: bool
     is_implicit: bool
+    width: int
+    """How many cells it takes at once. A slot has this many values."""
 
 
 def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: bool) -> Method:
@@ -45,12 +50,35 @@ def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: 
     inputs = {node: slot for slot, node in enumerate([*equations.given, *slots])}
     step = _Step(equations, slots, is_implicit)
     outputs = [(first + slot, node) for slot, node in step.slots(is_auto).items()]
-    routine = watch = routine_of(Program(graph, inputs, [*step.states(), *outputs]), lanes=True)
+    program = Program(graph, inputs, [*step.states(), *outputs])
+    vectors = 2 if len(graph) <= _MOST_NODES_TO_DOUBLE else 1
+    routine = watch = _side_by_side(program, vectors)
     if equations.switches:
-        ends = (graph.add(equations.time, slots[end]) for end in (SINCE, UNTIL))
+        ends = (graph.add(equations.start, slots[end]) for end in (SINCE, UNTIL))
         holds = [(first + HOLDS, equations.switches_hold(*ends))]
-        watch = routine_of(Program(graph, inputs, holds), lanes=True)
-    return Method(routine, watch, bool(equations.switches), is_implicit)
+        watch = _side_by_side(Program(graph, inputs, holds), vectors)
+    return Method(routine, watch, bool(equations.switches), is_implicit, vectors * LANES)
+
+
+def _side_by_side(program: Program, vectors: int) -> Routine:
+    """Each operation on several vectors in turn, so that one is worked on while another waits."""
+    if vectors == 1:
+        return routine_of(program, lanes=True)
+    graph, wide, each = program.graph, Graph(), range(vectors)
+    copies: dict[Node, list[Node]] = {}
+    inputs: dict[Node, int] = {}
+    for node in graph.needed_for([node for _, node in program.outputs]):
+        if node in program.inputs:
+            slots = [vectors * program.inputs[node] + copy for copy in each]
+            copies[node] = [wide.input(str(slot)) for slot in slots]
+            inputs |= zip(copies[node], slots, strict=True)
+        elif (value := graph.value_of(node)) is not None:
+            copies[node] = [wide.constant(value)] * vectors
+        else:
+            operands = zip(*(copies[operand] for operand in graph.operands_of(node)), strict=True)
+            copies[node] = [wide.apply(graph.operation_of(node), *own) for own in operands]
+    outputs = [(vectors * slot + c, copies[node][c]) for slot, node in program.outputs for c in each]
+    return routine_of(Program(wide, inputs, outputs), lanes=True)
 
 
 class _Step:
@@ -65,7 +93,7 @@ class _Step:
         self._step = graph.where(
             self._is_last, left, graph.apply("min", wanted, self._times(0.5, left))
         )
-        now = graph.add(equations.time, slots[ELAPSED])
+        now = graph.add(equations.start, slots[ELAPSED])
         equations.hold_switches_at(graph.add(now, self._times(0.5, self._step)))
         attempt = implicit_attempt if is_implicit else explicit_attempt
         self._attempt: Attempt = attempt(equations, now, self._step)

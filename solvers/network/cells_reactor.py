@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Array, Floats, aligned_zeros
+from wardian.solvers.compiler.arrays import Array, Floats, aligned_zeros
 from wardian.solvers.compiler.kernels import kernel, pack
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.network.cells_faults import gains, not_finite
@@ -126,8 +126,7 @@ class _Worker:
         self._first = first = len(surroundings.nodes)
         end = first + EXTENTS + len(arrays.extents)
         # The spare slots keep the threads' frames out of each other's cache lines.
-        size = max(method.step.frame_size, method.watch.frame_size, end) + 8
-        self._frames = aligned_zeros((threads, size, LANES))
+        self._frames = aligned_zeros((threads, end + 8, method.width))
         self._frames[:, first + RTOL], self._frames[:, first + ATOL] = config.rtol, config.atol
         self._lanes = [
             pack(
@@ -135,8 +134,8 @@ class _Worker:
                     frame=frame.reshape(-1),
                     slots=frame[first:end],
                     start=frame[first - 1],
-                    cells=aligned_zeros((LANES,), np.int64),
-                    blur=aligned_zeros((LANES,)),
+                    cells=aligned_zeros((method.width,), np.int64),
+                    blur=aligned_zeros((method.width,)),
                 )
             )
             for frame in self._frames

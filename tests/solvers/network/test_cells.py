@@ -88,7 +88,7 @@ def test_each_mode_of_the_brusselator_grows_as_linear_theory_says():
         rates, shapes = np.linalg.eig(jacobian)
         expected = (shapes * np.exp(3 * rates) @ np.linalg.inv(shapes))[0, 0].real
         found = u @ np.cos(mode * np.pi * (np.arange(32) + 0.5) / 32) / 16
-        assert found / 1e-7 == pytest.approx(expected, abs=3e-3)
+        assert found / 1e-7 == pytest.approx(expected, rel=2e-3, abs=1e-3)
 
 
 @pytest.mark.parametrize("boundary", ["periodic", {"west": {"value": 1}, "east": "outflow"}])
