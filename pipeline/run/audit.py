@@ -125,17 +125,25 @@ class Audit:
         self.violated = {n for n, error in self.max_errors.items() if error > self.tolerance(n)}
         self._last_audited = last_audited
 
+    def itemised(self) -> list[str]:
+        """The budgets and exchanges that are spelt out. NetCDF is slow with many attributes."""
+        left_out: set[str] = set()
+        for block, process in self._simulation.processes.items():
+            if most := process.most_budgets_itemised:
+                left_out.update([n for n in self.budgets if self.blocks[n] == block][:-most])
+        return [name for name in self.max_errors if name not in left_out or name in self.violated]
+
     def attributes(self) -> dict[str, str | float]:
         worst = [
             error
             for name, error in self.max_errors.items()
-            if name in {*self.budgets, *self.violated}
+            if name in self.budgets or name in self.violated
         ]
         attributes: dict[str, str | float] = {
             "conservation_status": "failed" if self.violated else "passed",
             "conservation_max_error": max(worst, default=0.0),
         }
-        for name in self.budgets:
+        for name in filter(self.budgets.__contains__, self.itemised()):
             for term, value in self.terms(name).items():
                 attributes[identifier(f"conservation_{name}_{term}")] = float(value)
         return attributes

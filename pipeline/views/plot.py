@@ -89,10 +89,10 @@ def _widen_to_row_end(axes: Any) -> None:
 
 def _draw_errors(dataset: xr.Dataset, axes: Any) -> None:
     """Each budget has a tolerance of its own, so errors are shown as shares of theirs."""
-    tolerances = [
-        max(dataset.attrs.get(identifier(f"conservation_{name}_tolerance"), 1.0), 1e-300)
-        for name in dataset.budget.values
-    ]
+    keys = {name: identifier(f"conservation_{name}_tolerance") for name in dataset.budget.values}
+    itemised = [name for name, key in keys.items() if key in dataset.attrs] or list(keys)
+    dataset = dataset.sel(budget=itemised)
+    tolerances = [max(dataset.attrs.get(keys[name], 1.0), 1e-300) for name in itemised]
     errors = (dataset.budget_error / tolerances).clip(_ERROR_FLOOR, 1e10)
     Lines(errors, "budget errors")(axes)
     axes.set(yscale="log", ylabel="error over tolerance")

@@ -50,13 +50,17 @@ def _tables(dataset: xr.Dataset, blocks: list[Block]) -> Iterator[Table]:
 def _budgets(dataset: xr.Dataset) -> Iterator[Table]:
     rows: list[tuple[object, ...]] = []
     flows = [str(label).rpartition(".") for label in dataset.flow.values]
-    for budget in dataset.budget.values.tolist():
+    budgets = dataset.budget.values.tolist()
+    itemised = [b for b in budgets if identifier(f"conservation_{b}_final") in dataset.attrs]
+    for budget in itemised:
         own = [flow for name, _, flow in flows if name == budget]
         for term in ("initial", *own, "final", "residual", "max_error", "tolerance"):
             value = float(dataset.attrs[identifier(f"conservation_{budget}_{term}")])
             spec = "+.9g" if term in own else ".9g" if term in ("initial", "final") else ".2g"
             shown = format(value, spec)
             rows.append((budget if term == "initial" else "", term.replace("max_", "max "), shown))
+    if others := len(budgets) - len(itemised):
+        rows.append((f"and {others} more", "", "passed"))
     yield Table("budgets, with flows inward positive", ("budget", "term", "amount"), rows)
     if "exchange_error" in dataset:
         worst = dataset.exchange_error.max("tick").values

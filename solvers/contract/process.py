@@ -94,6 +94,8 @@ class Process(ABC, Generic[_Config]):
 
     yields_dimensions: ClassVar[bool] = False
     """Whether a dimension takes the block's prefix where another block has one of its name."""
+    most_budgets_itemised: ClassVar[int | None] = None
+    """All budgets are audited, but only the last so many, and broken ones, get attributes."""
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 

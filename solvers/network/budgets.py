@@ -1,6 +1,7 @@
 """The accounts of a network's species, and of the things that they contain."""
 
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from wardian.solvers.values.errors import NO_VALUE
 TOLERANCE = 1e-10
 _ROUNDING = 1e-12
 """The share of what a reaction moves by which it may miss balancing."""
+_closed_terms: WeakKeyDictionary[Model, tuple[Ints, Ints, Readout]] = WeakKeyDictionary()
 
 
 def contents_of(model: Model, config: NetworkConfig, notes: Notes) -> dict[str, Floats]:
@@ -49,9 +51,13 @@ def check_balance(
     if not (contents and built.closed):
         return
     names = list(built.closed)
-    terms = [(r, s, c) for r, name in enumerate(names) for s, c in built.closed[name]]
-    reactions, states, nodes = np.array(terms, np.int64).reshape(-1, 3).T
-    coefficients = Readout(outputs.readouts.slots, nodes.tolist()).at(outputs.frame(0))
+    if built.model not in _closed_terms:
+        terms = [(r, s, c) for r, name in enumerate(names) for s, c in built.closed[name]]
+        reactions, states, nodes = np.array(terms, np.int64).reshape(-1, 3).T
+        readout = Readout(outputs.readouts.slots, nodes.tolist())
+        _closed_terms[built.model] = reactions, states, readout
+    reactions, states, readout = _closed_terms[built.model]
+    coefficients = readout.at(outputs.frame(0))
     for thing, content in contents.items():
         made = _made(reactions, coefficients * content[states], len(names))
         for index in np.flatnonzero(made):

@@ -34,6 +34,7 @@ class Network(Process[NetworkConfig]):
     config_model = NetworkConfig
     may_refuse = True
     yields_dimensions = True
+    most_budgets_itemised = 100
 
     def __init__(
         self, config: NetworkConfig, grid: Grid | None = None, context: Context | None = None

@@ -148,10 +148,8 @@ def test_the_clock_gives_the_tick():
 
 def test_a_dimension_is_prefixed_only_where_another_block_has_it():
     assert run(POND).network_extent.dims == ("tick", "reaction")
-    both = wardian.run(
-        overrides=["experiment=terrarium", "ticks=1"]
-        + ["processes=[flora,pool,vessel,network]", "+network={space: box, species: {A: {}}}"]
-    )
+    added = "processes=[surface,pool,flora,network]", "+network={space: box, species: {A: {}}}"
+    both = wardian.run("terrarium", ["ticks=0", *added])
     assert both.network_amount.dims == ("tick", "network_species")
     assert "species" in both.dims
 
@@ -222,3 +220,13 @@ def test_an_event_that_is_true_from_the_start_happens_only_if_asked():
     assert (dosed(at_start=True), dosed(at_start=False)) == (5, 0)
     with pytest.warns(wardian.WardianWarning, match=r"events\.dose\.when: is true from the start"):
         assert dosed() == 0
+
+
+def test_a_large_network_audits_every_species_but_itemises_few(command):
+    species = {f"S{index}": {"initial": 1, "contains": {"N": 1}} for index in range(130)}
+    scenario = {"ticks": 1, "processes": ["network"], "network": {"species": species}}
+    with wardian.run(scenario, output="large.nc") as result:
+        assert result.sizes["budget"] == 131
+        assert result.conservation_network_total_N_final == 130
+        assert sum(name.endswith("_tolerance") for name in result.attrs) == 100
+    assert "and 31 more" in command("report", "large.nc").out
