@@ -51,7 +51,8 @@ def tell(outcome: Outcome, run: Run | None, shown: Path) -> int:
 
 def _show_budgets(audit: Audit) -> None:
     rows = []
-    for name, error in audit.max_errors.items():
+    for name in audit.itemised():
+        error = audit.max_errors[name]
         terms: Sequence[object] = "", "", ""
         if budget := audit.budgets.get(name):
             terms = [
@@ -60,4 +61,6 @@ def _show_budgets(audit: Audit) -> None:
         verdict = "FAILED" if name in audit.violated else "passed"
         title = name if budget else name.replace(".", " with ")
         rows.append((title, *terms, f"{error:.1e}", f"{audit.tolerance(name):.1e}", verdict))
+    if others := len(audit.max_errors) - len(rows):
+        rows.append((f"and {others} more", "", "", "", "", "", "passed"))
     show_table(("budget", "initial", "net flow", "final", "max error", "tolerance", "audit"), rows)

@@ -1,7 +1,7 @@
 """What takes a network's ticks."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import Refusal
@@ -36,3 +36,11 @@ class Engine(Protocol):
 
     def changed(self) -> None:
         """Someone has written to `states`, or set a parameter, since the last tick."""
+
+
+@runtime_checkable
+class Sampling(Protocol):
+    """An engine that can tell the states at every tick of a batch."""
+
+    def take_sampled(self, first: int, count: int) -> tuple[Refusal | None, Floats]:
+        """As `take_ticks`, with the states on (tick, state)."""

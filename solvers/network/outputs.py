@@ -11,8 +11,8 @@ from wardian.solvers.contract.process import Variable
 from wardian.solvers.network.engine import Engine
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
-from wardian.solvers.network.readout import Readout, Slots, X, Z
-from wardian.solvers.network.tick_times import time_of
+from wardian.solvers.network.readout import TIME, Readout, Slots, X, Z
+from wardian.solvers.network.tick_times import ratio_of, time_of
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.grid import Grid
 
@@ -74,6 +74,15 @@ class Outputs:
             frame[place] = states
             return readout.at(frame)
         return self._in_cells(readout, tick, dict(enumerate(states, place.start)))
+
+    def over_ticks(self, name: str, first: int, states: Floats) -> Floats:
+        """A box's output on (tick, label), from its states while no parameter changes."""
+        if name in self.readouts.are_states:
+            return states
+        varying = dict(enumerate(states.T, self.readouts.slots.states.start))
+        numerator, denominator = ratio_of(self._duration)
+        varying[TIME] = np.arange(first, first + len(states)) * numerator / denominator
+        return self.readouts.output(name).over(self.frame(first), varying, (len(states),)).T
 
     def initial(self, given: Mapping[str, float | Floats]) -> Floats:
         """The states at the start, from the numbers and fields that config gives by key."""

@@ -13,9 +13,10 @@ from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.building import Built, built
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.engine import Engine
+from wardian.solvers.network.engine import Engine, Sampling
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.sampling import SAMPLED, take_sampled
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
@@ -77,7 +78,13 @@ class Network(Process[NetworkConfig]):
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         if self.partners:
             return self._stocks.take_ticks(self._engine, first, count)
+        if self.samples and isinstance(self._engine, Sampling):
+            ticks = range(first, first + count)
+            return take_sampled(self._engine, self._outputs, self._parameters, self.samples, ticks)
         return self._engine.take_ticks(first, count)
+
+    def can_sample(self, name: str) -> bool:
+        return name in SAMPLED and not self.partners and isinstance(self._engine, Sampling)
 
     def set_series(self, key: str, value: float) -> None:
         name, readouts = str(key).removeprefix("parameters."), self._outputs.readouts
