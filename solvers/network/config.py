@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Discriminator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
 
 from wardian.solvers.surface.config import Boundary, Diffusivity, Velocity
 from wardian.solvers.values.fields import FieldSpec
@@ -59,11 +59,18 @@ def _form_of_parameter(value: object) -> str:
     return "<from>" if isinstance(value, FromBlock) or "from" in keys_of(value) else "<varying>"
 
 
+def _refuse_expression(value: object) -> object:
+    if isinstance(value, str) and isinstance(number_or_text(value), str):
+        raise ValueError("give a number, with a point for decimals; an expression goes in `define`")
+    return value
+
+
 Parameter: TypeAlias = Annotated[
     Annotated[Number, form("number")]
     | Annotated[VaryingSpec, form("varying")]
     | Annotated[FromBlock, form("from")],
     Discriminator(_form_of_parameter),
+    BeforeValidator(_refuse_expression),
     Whole("series or field"),
 ]
 

@@ -94,7 +94,8 @@ def check_coefficients(
 def check_start(
     model: Model, config: NetworkConfig, outputs: Outputs, initial: Floats, inputs: Inputs
 ) -> None:
-    for index in np.flatnonzero(~np.isfinite(initial).all(axis=tuple(range(1, initial.ndim)))):
+    is_finite = np.isfinite(initial).all(axis=tuple(range(1, initial.ndim)))
+    for index in np.flatnonzero(~is_finite).tolist():
         name, values = model.states[index].name, initial[index]
         if (row := config.species.get(name)) and row.initial is not None:
             z, x = divmod(int(np.argmin(np.isfinite(values))), initial.shape[-1])

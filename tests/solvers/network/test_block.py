@@ -43,6 +43,7 @@ def by_label(process, name, dimension="species"):
     return dict(zip(process.labels()[dimension], process.read(name).tolist(), strict=True))
 
 
+@pytest.mark.filterwarnings("ignore:.*Euler's step")
 @pytest.mark.parametrize("grid", [None, GRID], ids=["box", "grid"])
 @pytest.mark.parametrize("integrator", ["auto", "euler"])
 def test_it_keeps_the_contract(grid, integrator):

@@ -144,3 +144,8 @@ def test_a_long_chain_of_definitions_needs_no_recursion():
     chain = {f"d{link}": f"d{link + 1} + 1" for link in range(1500)} | {"d1500": "A"}
     process = Network(NetworkConfig(species={"A": {"initial": 1}}, define=chain))
     assert process.read("value")[process.labels()["quantity"].index("d0")] == 1501
+
+
+def test_an_expression_among_the_parameters_is_sent_to_define():
+    with pytest.raises(wardian.InputError, match=r"parameters\.b = '2 \* a'.*goes in `define`"):
+        run({"species": {"A": {}}, "parameters": {"a": 1, "b": "2 * a"}})
