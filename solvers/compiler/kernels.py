@@ -119,6 +119,18 @@ def specialised(function: _Function, *arguments: Any) -> _Function:
     return cast(_Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))
 
 
+def unchecked(function: _Function) -> _Function:
+    """A kernel that is `specialised` for its first call, for callers that never change a type."""
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or specialised(function, *arguments)
+        return entry(*arguments)
+
+    return cast(_Function, call)
+
+
 @contextlib.contextmanager
 def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` when the first kernel that is not in the cache starts to compile."""

@@ -2,20 +2,28 @@
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.surface import rates
-from wardian.solvers.surface.cautions import Piling, warn_of_open_sides, warn_of_upwinding
+from wardian.solvers.surface.cautions import (
+    Piling,
+    warn_of_clamping,
+    warn_of_open_sides,
+    warn_of_upwinding,
+)
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import book_moved
 from wardian.solvers.surface.sides import HeldValues, walls_of
 from wardian.solvers.surface.sources import Sources
 from wardian.solvers.surface.weather import Conditions, Weather
-from wardian.solvers.transport import Engine, Faces
+from wardian.solvers.transport import Engine, Faces, Moved
+from wardian.solvers.transport.drops import NO_DROPS
 
 # Counted from tick 0, so that what is found does not depend on the spacing of snapshots.
 _TICKS_BETWEEN_LOOKS = 16
+_SHORTEST_STEADY_SPELL = 5
+_LONGEST_FITFUL_SPELL = 256
 
 
 class FaceTransport:
@@ -37,6 +45,7 @@ class FaceTransport:
         self._prepared = self._fed = range(0)
         self.substeps, self.spreading = 0, [0.0, 0.0]
         """Of each tick that was last taken; the spreading is what upwinding adds along x and z."""
+        self.substeps_taken = 0
 
     @property
     def field(self) -> Floats:
@@ -46,22 +55,63 @@ class FaceTransport:
         """Call this when a series has been set."""
         self._prepared = self._fed = range(0)
 
-    def take(self, first: int, most: int, ledger: Floats, samples: Samples | None) -> int:
-        """Take ticks for as long as nothing that drives them changes, and say how many."""
-        if first not in self._prepared:
-            self._prepare(first)
+    def take(
+        self,
+        first: int,
+        most: int,
+        ledger: Floats,
+        samples: Samples | None,
+        drops: tuple[Ints, Array] | None,
+    ) -> int:
+        """Take some of these ticks, and say how many. `drops` are as the engine takes them."""
         if first not in self._fed:
             held, sources = self._held, self._sources
             self._feed = held.at(first), sources.points(first), sources.areal(first)
             self._fed = range(first, first + min(held.steady_for(first), sources.steady_for(first)))
-        ticks = min(most, self._prepared.stop - first, self._fed.stop - first)
-        if self._piling.is_watching:
+        ticks = min(most, self._fed.stop - first)
+        if is_watching := self._piling.is_watching:
             ticks = min(ticks, -first % _TICKS_BETWEEN_LOOKS + 1)
-        probes = samples.of_ticks(first, ticks) if samples else None
-        moved = self._engine.run(ticks, *self._feed, probes)
-        book_moved(ledger, moved.emitted, moved.entered, moved.escaped, moved.decayed)
-        self._piling.check(self.field, self._conditions, first + ticks - 1)
+        if first not in self._prepared:
+            self._prepare(first)
+        is_fitful = len(self._prepared) < min(ticks, _SHORTEST_STEADY_SPELL)
+        if is_fitful and self._weather.is_even and not self._config.sources:
+            ticks = min(ticks, _LONGEST_FITFUL_SPELL)
+            moved = self._run_through(first, ticks, samples, drops)
+        else:
+            ticks = min(ticks, self._prepared.stop - first)
+            probes = samples.of_ticks(first, ticks) if samples else None
+            moved = self._engine.run(ticks, *self._feed, probes, drops)
+            self.substeps_taken += ticks * self.substeps
+        if book_moved(ledger, tuple(moved), *(drops or NO_DROPS)):
+            warn_of_clamping(self._inputs)
+        if is_watching:
+            self._piling.check(self.field, self._conditions, first + ticks - 1)
         return ticks
+
+    def _run_through(
+        self, first: int, ticks: int, samples: Samples | None, drops: tuple[Ints, Array] | None
+    ) -> Moved:
+        """An even weather that keeps changing is looked up, and checked, for many ticks at once."""
+        config, inputs = self._config, self._inputs
+        diffusion, decay, x, z = weather = self._weather.over(first, ticks)
+        probes = samples.of_ticks(first, ticks) if samples else None
+        moved, counts = self._engine.run_through(
+            weather, config.tick_duration, self._feed[0], probes, drops
+        )
+        self.substeps, self._prepared = counts[-1], range(0)
+        self.substeps_taken += sum(counts)
+        if config.scheme == "upwind":
+            substeps = config.tick_duration / np.array(counts)
+            added = rates.numerical_diffusion(np.array([x, z]), inputs.grid.spacing, substeps)
+            self.spreading = added[:, -1].tolist()
+            if (added > diffusion).any():
+                warn_of_upwinding(inputs)
+        is_strip = 1 in self.field.shape
+        for tick in range(0 if is_strip else ticks - 1, ticks):
+            spread = Faces(diffusion[tick], diffusion[tick])
+            self._conditions = Conditions(Faces(x[tick], z[tick]), spread, decay[tick])
+            warn_of_open_sides(config, self._conditions, counts[tick], inputs)
+        return moved
 
     def _prepare(self, tick: int) -> None:
         config, inputs = self._config, self._inputs

@@ -84,6 +84,10 @@ class UnaskedLaw:
             )
 
 
+def warn_of_clamping(inputs: Inputs) -> None:
+    inputs.warn("deposits", "positions outside the grid were moved to its nearest cell")
+
+
 def warn_of_upwinding(inputs: Inputs) -> None:
     inputs.warn("scheme", "upwinding spreads more than diffusion does; set it to `limited`")
 

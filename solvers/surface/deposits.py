@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.reader import Column
 from wardian.solvers.surface.config import (
@@ -16,26 +16,16 @@ from wardian.solvers.surface.config import (
     Scheduled,
     SurfaceConfig,
 )
+from wardian.solvers.transport.drops import DROP, after_drop
 from wardian.solvers.values.geometry import ROUNDING, Plane
 from wardian.solvers.values.schema import by_name
 
-# `added` is what the cell really gained, and is filled in when the drop falls.
-# `source` is the place of its row among the deposits, in order of name.
-DROP = np.dtype(
-    [(name, np.int64) for name in ("tick", "row", "column", "clamped", "source")]
-    + [(name, np.float64) for name in ("amount", "capacity", "added")]
-)
 _LOG_COLUMNS = (
     Column("tick", "integer"),
     Column("x"),
     Column("z"),
     Column("amount", required=False),
 )
-
-
-@inlined
-def after_drop(held: float, amount: float, capacity: float) -> float:
-    return held + max(0.0, min(amount, capacity - held))
 
 
 @kernel
@@ -144,7 +134,10 @@ def build_depositors(config: SurfaceConfig, inputs: Inputs) -> list[Depositor]:
 
 
 def gather_drops(depositors: Sequence[Depositor], first: int, count: int) -> Array:
-    """All drops of these ticks, by tick and row. Those on one cell keep the order of their rows."""
+    """All drops of these ticks, by tick and row. Those on one cell keep the order of their rows.
+
+    A drop's `source` is the place of its row among the deposits, in order of name.
+    """
     if not depositors:
         return np.zeros(0, DROP)
     parts = [depositor.drops(first, count) for depositor in depositors]

@@ -1,7 +1,7 @@
 """The surface's running totals. Each is a pair: the value and its rounding remainder."""
 
-from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import inlined, kernel, unchecked
 from wardian.solvers.numerics.summation import accumulate
 
 # `expected` is the stock that the ledger itself predicts.
@@ -41,14 +41,23 @@ def book_ticks(ledger: Floats, stencils: Array, drops: Array, first: int) -> boo
     return clamped
 
 
+@unchecked
 @kernel
-def book_moved(
-    ledger: Floats, emitted: Floats, entered: Floats, escaped: Floats, decayed: Floats
-) -> None:
-    """Enter the engine's flows tick by tick, so that batching changes no bit."""
+def book_moved(ledger: Floats, moved: tuple[Floats, ...], first_drop: Ints, drops: Array) -> bool:
+    """Enter the engine's flows and the drops tick by tick, so that batching changes no bit.
+
+    Says whether any drop was clamped. `first_drop` is empty if there are no drops.
+    """
+    decayed, escaped, entered, emitted = moved
+    clamped = False
     for tick in range(len(emitted)):
         book(ledger, EMITTED, emitted[tick])
         book(ledger, ENTERED, entered[tick])
         book(ledger, ESCAPED, -escaped[tick])
         book(ledger, DECAYED, -decayed[tick])
         accumulate(ledger[CROSSED], abs(entered[tick]))
+        if len(first_drop):
+            for drop in drops[first_drop[tick] : first_drop[tick + 1]]:
+                book(ledger, DEPOSITED, drop.added)
+                clamped |= drop.clamped != 0
+    return clamped

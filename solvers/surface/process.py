@@ -16,7 +16,12 @@ from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface import ledger
 from wardian.solvers.surface.by_faces import FaceTransport
-from wardian.solvers.surface.cautions import Overflow, UnaskedLaw, warn_of_upwinding
+from wardian.solvers.surface.cautions import (
+    Overflow,
+    UnaskedLaw,
+    warn_of_clamping,
+    warn_of_upwinding,
+)
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
 from wardian.solvers.surface.deposits import apply_drops, make_drops
 from wardian.solvers.surface.planning import Planner
@@ -104,7 +109,8 @@ class Surface(Process[SurfaceConfig]):
                 ticks = self._in_the_box(transport, schedule, range(first, first + ticks), samples)
             else:
                 ticks = self._by_faces(transport, schedule, range(first, first + ticks), samples)
-            self._overflow.check(schedule.drops_of(offset, ticks))
+            if len(schedule.drops):
+                self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
         self._law.check(self._transport.field)
 
@@ -248,21 +254,20 @@ class Surface(Process[SurfaceConfig]):
     def _by_faces(
         self, faces: FaceTransport, schedule: Schedule, wanted: range, samples: Samples | None
     ) -> int:
-        """Take the first of the ticks wanted, up to one that ends in a supply or a drop."""
-        first, ticks = wanted.start, len(wanted)
-        offset = first - self._planner.scheduled.start
-        if "supplied" in self._flows:
-            ticks = (
-                1
-                if self._supply.series.at(first)
-                else min(ticks, self._supply.series.steady_for(first))
-            )
-        if len(drops := schedule.drops_of(offset, ticks)):
-            ticks = int(drops[0]["tick"]) - first + 1
-        ticks = faces.take(first, ticks, self._ledger, samples)
-        self._end_tick(first + ticks - 1, schedule.drops_of(offset, ticks), samples)
-        self._substeps += faces.substeps * ticks
-        self._last_substeps[()], self._last_spreading[:] = faces.substeps, faces.spreading
+        """Take the first of the ticks wanted, up to one that ends in a supply."""
+        first, ticks, before = wanted.start, len(wanted), faces.substeps_taken
+        offset, supply = first - self._planner.scheduled.start, self._supply.series
+        if "supplied" in self._flows and supply.at(first):
+            ticks = faces.take(first, 1, self._ledger, None, None)
+            self._end_tick(first, schedule.drops_of(offset, 1), samples)
+        else:
+            if "supplied" in self._flows:
+                ticks = min(ticks, supply.steady_for(first))
+            drops = (schedule.first_drop[offset:], schedule.drops) if len(schedule.drops) else None
+            ticks = faces.take(first, ticks, self._ledger, samples, drops)
+        self._substeps[0] += faces.substeps_taken - before
+        self._last_substeps[()] = faces.substeps
+        self._last_spreading[0], self._last_spreading[1] = faces.spreading
         return ticks
 
     def _end_tick(self, tick: int, drops: Array, samples: Samples | None) -> None:
@@ -277,9 +282,7 @@ class Surface(Process[SurfaceConfig]):
 
     def _book(self, stencils: Array, drops: Array, first: int) -> None:
         if ledger.book_ticks(self._ledger, stencils, drops, first):
-            self.inputs.warn(
-                "deposits", "positions outside the grid were moved to its nearest cell"
-            )
+            warn_of_clamping(self.inputs)
 
 
 def _is(field: object, number: float) -> bool:

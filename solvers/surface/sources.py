@@ -33,7 +33,9 @@ class Sources:
                 self._areas.append((rate, mask))
         self._rows, self._columns = np.array(cells, np.int64).reshape(-1, 2).T.copy()
 
-    def points(self, tick: int) -> tuple[Ints, Ints, Floats]:
+    def points(self, tick: int) -> tuple[Ints, Ints, Floats] | None:
+        if not self._point_rates:
+            return None
         rates = np.array([rate.at(tick) for rate in self._point_rates], np.float64)
         return self._rows, self._columns, rates / self._area
 

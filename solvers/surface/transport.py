@@ -17,7 +17,7 @@ from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, aligned_
 from wardian.solvers.compiler.kernels import inlined, kernel, load, store
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.contract.samples import NOTHING_SAMPLED
-from wardian.solvers.surface.deposits import after_drop
+from wardian.solvers.transport.drops import after_drop
 
 DEPTH = 32
 _FRONTS = 8  # Rows that take a substep together, while their neighbours are in cache.

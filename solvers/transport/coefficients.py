@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Array, Floats, aligned_zeros, read_only
-from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, aligned_zeros
+from wardian.solvers.compiler.kernels import pack, unchecked
 from wardian.solvers.compiler.threads import in_parallel
 from wardian.solvers.transport import rates
 from wardian.solvers.transport.faces import Faces, Walls
@@ -14,6 +14,7 @@ from wardian.solvers.transport.layout import STEP, Shares, line_width
 _CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "held": 2.0}
 # In uniform weather, only the two rows next to each wall differ from the rest.
 _DISTINCT_ROWS = 5
+_fill_faces, _fill_step = unchecked(rates.fill_faces), unchecked(rates.fill_step)
 
 
 class Coefficients:
@@ -21,12 +22,23 @@ class Coefficients:
     packed: Shares
     is_plain: bool
     """Whether cells away from walls and obstacles all exchange alike."""
+    radius: int
+    """How many rows to either side a whole substep reads."""
 
     def __init__(self, free: Array, walls: Walls, is_limited: bool, threads: int) -> None:
         self._free, self._has_obstacles = free, not free.all()
         self._walls, self._is_limited, self._threads = walls, is_limited, threads
         self._wall_factors = np.array([max(1.0, _CONDUCTANCE[wall]) for wall in walls])
         self._form: tuple[bool, bool, bool] | None = None
+        nz, nx = free.shape
+        self._shapes = *(2 * ((nz, nx + 1), (nz + 1, nx))), (nz, nx)
+        self._even_rows = [np.zeros((1, width)) for _, width in self._shapes]
+        self._traced, self._untraced = np.empty((threads, nx + 1)), np.empty((threads, 0))
+        west, east, south, north = self._wall_factors.tolist()
+        self._most_faces = (
+            west + east if nx == 1 else 1 + max(west, east),
+            south + north if nz == 1 else 1 + max(south, north),
+        )
 
     def prepare(
         self,
@@ -36,52 +48,68 @@ class Coefficients:
         duration: float,
         spacing: float,
     ) -> int:
-        nz, nx = self._free.shape
-        wind_varies, diffusion_varies = (any(map(np.ndim, pair)) for pair in (velocity, diffusion))
-        faces_vary, decay_varies = wind_varies or diffusion_varies, np.ndim(decay) > 0
+        given = (*velocity, *diffusion, decay)
+        varies = [isinstance(values, np.ndarray) and values.ndim > 0 for values in given]
+        if not any(varies):
+            return self.prepare_even(tuple(map(float, given)), duration, spacing)
+        rows = self._even_rows.copy()
+        for index, values in enumerate(given):
+            if varies[index]:
+                rows[index] = _checked(np.asarray(values), self._shapes[index])
+            else:
+                rows[index].fill(values)
+        weather, decay_varies = tuple(rows[:4]), varies[4]
+        wind_varies, diffusion_varies = any(varies[:2]), any(varies[2:4])
+        faces_vary = wind_varies or diffusion_varies
         is_plain = not (decay_varies or (diffusion_varies if self._is_limited else faces_vary))
-        form = faces_vary or self._has_obstacles, decay_varies, is_plain
-        if form != self._form:
-            self._lay_out(*form)
-            self._form, self.is_plain = form, is_plain
-        shapes = 2 * ((nz, nx + 1), (nz + 1, nx))
-        weather = tuple(map(_as_rows, (*velocity, *diffusion), shapes))
+        self._take_form((faces_vary or self._has_obstacles, decay_varies, is_plain))
         if faces_vary:
             leaving = self._fastest_leaving(weather, spacing)
         else:
-            leaving = self._uniform_leaving(velocity, diffusion, spacing)
-        substeps = max(1, math.ceil(leaving * duration / rates.STABILITY_MARGIN))
-        substep = duration / substeps
-        scales = substep / spacing, substep / (spacing * spacing)
+            leaving = self._uniform_leaving(tuple(map(float, given[:4])), spacing)
+        return self._fill(rows, (wind_varies, diffusion_varies), leaving, duration, spacing)
 
+    def prepare_even(self, numbers: tuple[float, ...], duration: float, spacing: float) -> int:
+        """The same for u, w, D along x and z, and λ, where all cells have the same."""
+        for index, row in enumerate(self._even_rows):
+            row.fill(numbers[index])
+        self._take_form((self._has_obstacles, False, True))
+        leaving = self._uniform_leaving(numbers[:4], spacing)
+        return self._fill(self._even_rows, (False, False), leaving, duration, spacing)
+
+    def _take_form(self, form: tuple[bool, bool, bool]) -> None:
+        if form != self._form:
+            self._lay_out(*form)
+            self._form, self.is_plain = form, form[2]
+
+    def _fill(
+        self,
+        rows: list[Floats],
+        varies: tuple[bool, bool],
+        leaving: float,
+        duration: float,
+        spacing: float,
+    ) -> int:
+        """`varies` says whether the wind does, and whether diffusion does."""
+        substeps = max(1, math.ceil(leaving * duration / rates.STABILITY_MARGIN))
+        substep, weather = duration / substeps, tuple(rows[:4])
+        scales = substep / spacing, substep / (spacing * spacing)
+        traced = self._traced if self._is_limited and varies[0] else self._untraced
         lines = self.shares.faces.shape[2]
-        parts = self._threads if lines > nz else 1
-        traced = np.empty((parts, nx + 1 if self._is_limited and wind_varies else 0))
+        parts = self._threads if lines > self.shares.nz else 1
 
         def fill(part: int) -> None:
             own = lines * part // parts, lines * (part + 1) // parts
-            rates.fill_faces(self.packed, self._barriers, weather, own, scales, traced[part])
+            _fill_faces(self.packed, self._barriers, weather, own, scales, traced[part])
 
         in_parallel(fill, parts)
-        rates.fill_survival(self.shares.survival, _as_rows(decay, (nz, nx)), substep)
-        u, w, along_x, along_z = (float(values[0, 0]) for values in weather)
-        drifts = (0.0,) * 4 if self._is_limited else (-u, u, -w, w)
-        spreads = along_x, along_x, along_z, along_z
-        self.shares.step[()] = (
-            [scales[1] * a + max(scales[0] * b, 0.0) for a, b in zip(spreads, drifts, strict=True)],
-            self.shares.survival[0, LANES],
-            self._is_limited and (wind_varies or u != 0),
-            self._is_limited and (wind_varies or w != 0),
-            self._is_limited and (diffusion_varies or along_x != 0 or along_z != 0),
-        )
+        self.radius = _fill_step(self.packed, weather, rows[4], (*scales, substep), varies)
         return substeps
 
-    def _uniform_leaving(self, velocity: Faces, diffusion: Faces, spacing: float) -> float:
-        (nz, nx), (west, east, south, north) = self._free.shape, self._wall_factors.tolist()
-        along_x = west + east if nx == 1 else 1 + max(west, east)
-        along_z = south + north if nz == 1 else 1 + max(south, north)
-        spread = float(along_x * diffusion.x + along_z * diffusion.z) / (spacing * spacing)
-        u, w = abs(float(velocity.x)), abs(float(velocity.z))
+    def _uniform_leaving(self, weather: tuple[float, ...], spacing: float) -> float:
+        (along_x, along_z), (u, w, diffusion_x, diffusion_z) = self._most_faces, weather
+        spread = (along_x * diffusion_x + along_z * diffusion_z) / (spacing * spacing)
+        u, w = abs(u), abs(w)
         return max(spread, max(u, w) / spacing) if self._is_limited else spread + (u + w) / spacing
 
     def _fastest_leaving(self, weather: tuple[Floats, ...], spacing: float) -> float:
@@ -126,12 +154,10 @@ class Coefficients:
         self.packed = pack(self.shares)
 
 
-def _as_rows(values: Floats | float, shape: tuple[int, int]) -> Floats:
-    if not np.ndim(values):
-        return read_only(np.full((1, shape[1]), values, np.float64))
-    if np.shape(values) != shape:
-        raise ValueError(f"expected an array of shape {shape}, not {np.shape(values)}")
-    return read_only(np.ascontiguousarray(values, np.float64))
+def _checked(values: Floats, shape: tuple[int, int]) -> Floats:
+    if values.shape != shape:
+        raise ValueError(f"expected an array of shape {shape}, not {values.shape}")
+    return np.require(values, np.float64, ["C", "W"])
 
 
 def _with_walls(free: Array, walls: Walls) -> Array:

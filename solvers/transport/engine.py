@@ -14,13 +14,15 @@ from wardian.solvers.compiler.arrays import (
     padded_zeros,
     read_only,
 )
-from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.compiler.kernels import kernel, pack, unchecked
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat, total
 from wardian.solvers.transport import passes
 from wardian.solvers.transport.coefficients import Coefficients
+from wardian.solvers.transport.drops import NO_DROPS
 from wardian.solvers.transport.faces import Faces, Walls
 from wardian.solvers.transport.layout import line_width
+from wardian.solvers.transport.passes import DECAYED, ENTERED, ESCAPED
 from wardian.solvers.transport.rates import fill_lasting
 
 _CELLS_PER_THREAD = 30_000
@@ -29,6 +31,7 @@ _DEEPEST = 24
 _FRONTS = 16
 _FRONTS_WITH_FACES = 4  # Each row then brings four lines of shares into the cache.
 _RING = 1 << (2 * _DEEPEST + _FRONTS - 1).bit_length()
+_EMITTED = 3
 
 
 class Moved(NamedTuple):
@@ -73,7 +76,7 @@ class Engine:
         in_place = threads == 1 and walls.south != "periodic"
         self._spare = self.field if in_place else np.empty_like(self.field)
         self._beyond, self._tallies = np.zeros(4), np.zeros((_DEEPEST, nz + LANES * threads, 3))
-        flows = np.array([passes.ENTERED if wall == "held" else passes.ESCAPED for wall in walls])
+        flows = np.array([ENTERED if wall == "held" else ESCAPED for wall in walls])
         self._bands = [
             pack(
                 passes.Band(
@@ -89,6 +92,12 @@ class Engine:
             for band in range(threads)
         ]
         self._no_cells = np.zeros(nz + 1, np.int64), np.zeros(0, np.int64)
+        self._no_probes = *self._no_cells, np.zeros((0, 0))
+        self._no_sources = self._sources = _Sources(
+            (*self._no_cells, np.zeros(0), np.zeros((0, 0))), 0.0, 0.0
+        )
+        self._held: tuple[float, ...] = ()
+        self._fed_by: tuple[object, object] = None, None
 
     def prepare(
         self, velocity: Faces, diffusion: Faces, decay: Floats | float, duration: float
@@ -98,6 +107,7 @@ class Engine:
             velocity, diffusion, decay, duration, self._spacing
         )
         self._substep, self._decay = duration / self._substeps, np.array(decay, np.float64)
+        self._sources, self._fed_by = self._no_sources, (None, None)
         return self._substeps
 
     def run(
@@ -107,53 +117,96 @@ class Engine:
         points: tuple[Ints, Ints, Floats] | None = None,
         areal: Floats | None = None,
         probes: tuple[Ints, Floats] | None = None,
+        drops: tuple[Ints, Array] | None = None,
     ) -> Moved:
         """Take some ticks.
 
         `held` has a value for each wall, which only held walls use. `points` are rows, columns
         and rates, and `areal` is a rate for each cell; both are in the field's unit per unit time.
+        Rates that have changed must come in new arrays.
         `probes` are ascending flat indices, and a table for their values after each tick.
+        `drops` are where each tick's begin, with one more entry for the end, and `DROP`s in order
+        of tick and row.
         """
-        self._beyond[:] = [
-            value if wall == "held" else 0.0 for wall, value in zip(self._walls, held, strict=True)
-        ]
-        sources, watched = self._sources(points, areal), (*self._no_cells, np.zeros((0, 0)))
-        if probes is not None and len(probes[0]):
-            watched = *self._by_row(probes[0]), probes[1].reshape(ticks, len(probes[0]))
+        self._hold(held)
+        if points is not self._fed_by[0] or areal is not self._fed_by[1]:
+            self._sources, self._fed_by = self._sources_of(points, areal), (points, areal)
+        totals = np.zeros((4, 2, ticks))
+        self._take(0, ticks, totals, drops or NO_DROPS, self._watched(probes, ticks))
+        return _moved(totals)
 
-        radius = passes.radius_of(self._coefficients.shares.step)
-        is_light = self._coefficients.is_plain or self._scheme == "limited"
+    def run_through(
+        self,
+        weather: tuple[Floats, Floats, Floats, Floats],
+        duration: float,
+        held: tuple[float, ...],
+        probes: tuple[Ints, Floats] | None,
+        drops: tuple[Ints, Array] | None,
+    ) -> tuple[Moved, list[int]]:
+        """`prepare` and `run` for each tick in turn, without sources; also gives their substeps.
+
+        `weather` is D, λ, vx and vz for each tick, alike in all cells.
+        """
+        ticks, counts = len(weather[0]), []
+        totals, watched = np.zeros((4, 2, ticks)), self._watched(probes, ticks)
+        self._hold(held)
+        self._sources, self._fed_by = self._no_sources, (None, None)
+        for tick, (diffusion, decay, x, z) in enumerate(np.transpose(weather).tolist()):
+            self._substeps = self._coefficients.prepare_even(
+                (x, z, diffusion, diffusion, decay), duration, self._spacing
+            )
+            counts.append(self._substeps)
+            self._take(tick, 1, totals, drops or NO_DROPS, watched)
+        self._substep, self._decay = duration / self._substeps, np.array(decay)
+        return _moved(totals), counts
+
+    def _take(
+        self,
+        first: int,
+        ticks: int,
+        totals: Floats,
+        drops: tuple[Ints, Array],
+        probes: tuple[Ints, Ints, Floats],
+    ) -> None:
+        coefficients, sources, bands = self._coefficients, self._sources, self._bands
+        radius, per_tick = coefficients.radius, self._substeps
+        is_light = coefficients.is_plain or self._scheme == "limited"
         fronts = _FRONTS if is_light else _FRONTS_WITH_FACES
-        substeps, totals = ticks * self._substeps, np.zeros((3, ticks, 2))
+        substeps = ticks * per_tick
         count = -(-substeps // (_DEEPEST // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
-            timing = begin, end - begin, self._substeps, radius, fronts
-            in_parallel(partial(self._pass, timing, sources, watched), len(self._bands))
-            tallies = self._tallies[: end - begin]
-            _collect_tallies(totals, tallies, len(self.field), begin, self._substeps)
+            timing = first * per_tick + begin, end - begin, per_tick, radius, fronts
+            work = (self.field, self._spare), timing, sources.parts, drops, probes
+            if len(bands) == 1:
+                self._pass(work, 0)
+            else:
+                in_parallel(partial(self._pass, work), len(bands))
+            nz = len(self.field)
+            _collect(totals, self._tallies, nz, timing, sources.emitted, sources.decayed)
             self.field, self._spare = self._spare, self.field
 
-        return Moved(
-            decayed=totals[passes.DECAYED, :, VALUE] + sources.decayed * self._substeps,
-            escaped=0.0 - totals[passes.ESCAPED, :, VALUE],
-            entered=totals[passes.ENTERED, :, VALUE],
-            emitted=np.full(ticks, sources.emitted * self._substeps),
-        )
+    def _pass(self, work: tuple[object, ...], band: int) -> None:
+        passes.TAKE_PASS[self._scheme](self._coefficients.packed, self._bands[band], *work)
 
-    def _pass(
-        self,
-        timing: tuple[int, ...],
-        sources: _Sources,
-        probes: tuple[Ints, Ints, Floats],
-        band: int,
-    ) -> None:
-        shares, fields = self._coefficients.packed, (self.field, self._spare)
-        passes.TAKE_PASS[self._scheme](
-            shares, self._bands[band], fields, timing, sources.parts, probes
-        )
+    def _hold(self, held: tuple[float, ...]) -> None:
+        if (held := tuple(held)) != self._held:
+            self._held = held
+            self._beyond[:] = [
+                value if wall == "held" else 0.0
+                for wall, value in zip(self._walls, held, strict=True)
+            ]
 
-    def _sources(self, points: tuple[Ints, Ints, Floats] | None, areal: Floats | None) -> _Sources:
+    def _watched(self, probes: tuple[Ints, Floats] | None, ticks: int) -> tuple[Ints, Ints, Floats]:
+        if probes is None or not len(probes[0]):
+            return self._no_probes
+        cells, table = probes
+        assert table.flags.c_contiguous and table.dtype == np.float64
+        return *self._by_row(cells), table.reshape(ticks, len(cells))
+
+    def _sources_of(
+        self, points: tuple[Ints, Ints, Floats] | None, areal: Floats | None
+    ) -> _Sources:
         cells, amounts, lines = self._no_cells, np.zeros(0), np.zeros((0, 0))
         emitted = lasted = 0.0
         if points is not None and len(points[0]):
@@ -180,14 +233,36 @@ class Engine:
 
     def _by_row(self, cells: Ints) -> tuple[Ints, Ints]:
         nz, nx = self.field.shape
-        return np.searchsorted(cells // nx, np.arange(nz + 1)), cells % nx
+        return np.searchsorted(cells // nx, np.arange(nz + 1)), (cells % nx).astype(np.int64)
 
 
+def _moved(totals: Floats) -> Moved:
+    values = totals[:, VALUE]
+    return Moved(values[DECAYED], values[ESCAPED], values[ENTERED], values[_EMITTED])
+
+
+@unchecked
 @kernel
-def _collect_tallies(totals: Floats, tallies: Floats, nz: int, begin: int, per_tick: int) -> None:
-    """Add the substeps from `begin` on to their ticks' running totals, and clear the tallies."""
-    for substep in range(len(tallies)):
+def _collect(
+    totals: Floats,
+    tallies: Floats,
+    nz: int,
+    timing: tuple[int, ...],
+    emitted: float,
+    decayed: float,
+) -> None:
+    """Add a pass's substeps to their ticks' running totals, and clear the tallies.
+
+    `totals` is by flow, part of the pair, and tick. `emitted` and `decayed` are the sources'.
+    """
+    begin, depth, per_tick = timing[:3]
+    for substep in range(depth):
+        tick = (begin + substep) // per_tick
         for flow in range(3):
             rows = tallies[substep, :nz, flow]
-            accumulate(totals[flow, (begin + substep) // per_tick], sum_flat(rows))
+            accumulate(totals[flow, :, tick], sum_flat(rows))
             rows[:] = 0.0
+        if (begin + substep + 1) % per_tick == 0:
+            totals[DECAYED, VALUE, tick] += decayed * per_tick
+            totals[ESCAPED, VALUE, tick] = 0.0 - totals[ESCAPED, VALUE, tick]
+            totals[_EMITTED, VALUE, tick] = emitted * per_tick

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store
+from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store, unchecked
 from wardian.solvers.transport import stencils
+from wardian.solvers.transport.drops import after_drop, first_from_row
 from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
 from wardian.solvers.transport.stencils import (
     EULER,
@@ -63,11 +64,6 @@ class _Stage(NamedTuple):
     """The rows to do."""
 
 
-def radius_of(step: Array) -> int:
-    """How many rows to either side a whole substep reads."""
-    return 1 + int(step["diffuses_apart"]) + 2 * int(step["carries_z"])
-
-
 def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
     """A kernel for each scheme, so that a run compiles only its own."""
 
@@ -78,6 +74,7 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
         fields: tuple[Floats, Floats],
         timing: tuple[int, ...],
         sources: tuple[Ints, Ints, Floats, Floats],
+        drops: tuple[Ints, Array],
         probes: tuple[Ints, Ints, Floats],
     ) -> None:
         """`timing` is the first substep, their number, the number in a tick, one's radius, and
@@ -98,13 +95,16 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
                 take_substep(shares, band, (first, end, halo), substep, substep * radius)
                 done = _stage(shares, band, (first, end, halo), substep, (substep + 1) * radius, 0)
                 _emit(shares, band, done, Cells(sources[0], sources[1]), sources[2], sources[3])
-                if len(probes[1]) and (begin + substep + 1) % per_tick == 0:
-                    samples = probes[2][(begin + substep) // per_tick]
-                    _sample(band, done, Cells(probes[0], probes[1]), samples)
+                if (len(drops[0]) or len(probes[1])) and (begin + substep + 1) % per_tick == 0:
+                    tick = (begin + substep) // per_tick
+                    if len(drops[0]):
+                        _drop(shares, band, done, drops[1][drops[0][tick] : drops[0][tick + 1]])
+                    if len(probes[1]):
+                        _sample(band, done, Cells(probes[0], probes[1]), probes[2][tick])
             for row in range(max(first - halo, band.south), end - halo):
                 _copy(new[row], ring[_slot(ring, halo, row), LANES:], nx)
 
-    return take_pass
+    return unchecked(take_pass)
 
 
 @inlined
@@ -239,6 +239,21 @@ def _emit(
             for x in range(0, shares.nx, LANES):
                 store(line, LANES + x, load(line, LANES + x) + load(added, x))
         _fill_margins(line, shares, band)
+
+
+@out_of_line
+def _drop(shares: Shares, band: Band, stage: _Stage, drops: Array) -> None:
+    for row in range(stage.start, stage.stop if len(drops) else stage.start):
+        line, own = band.ring[_slot(band.ring, stage.lag, row)], _wrapped(shares, row)
+        index = first_from_row(drops, own)
+        while index < len(drops) and drops[index].row == own:
+            drop = drops[index]
+            held = line[LANES + drop.column]
+            line[LANES + drop.column] = after_drop(held, drop.amount, drop.capacity)
+            if band.south <= row < band.north:
+                drop.added = line[LANES + drop.column] - held
+            _fill_margins(line, shares, band)
+            index += 1
 
 
 @inlined

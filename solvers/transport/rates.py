@@ -230,12 +230,32 @@ def _within(index: int, count: int, period: int, wraps: bool) -> int:
 
 
 @kernel
-def fill_survival(survival: Floats, decay: Floats, substep: float) -> None:
-    """f = exp(−λδ)."""
+def fill_step(
+    shares: Shares,
+    weather_parts: tuple[Floats, ...],
+    decay: Floats,
+    scales: tuple[float, float, float],
+    varies: tuple[bool, bool],
+) -> int:
+    """Set f = exp(−λδ) and `step`, and say how many rows to either side a substep reads.
+
+    `scales` are δ/h, δ/h² and δ. `varies` says whether the wind does, and whether diffusion does.
+    """
     for row in range(len(decay)):
-        line, rates = survival[row, LANES:], decay[row]
+        line, rates = shares.survival[row, LANES:], decay[row]
         for x in range(len(rates)):
-            line[x] = exp(-rates[x] * substep)
+            line[x] = exp(-rates[x] * scales[2])
+    weather, step, is_limited = Weather(*weather_parts), shares.step, shares.is_limited
+    u, w = weather.u[0, 0], weather.w[0, 0]
+    along_x, along_z = weather.diffusion_x[0, 0], weather.diffusion_z[0, 0]
+    for side in range(4):
+        drift = 0.0 if is_limited else scales[0] * (-u, u, -w, w)[side]
+        step.sent[side] = scales[1] * (along_x if side < SOUTH else along_z) + max(drift, 0.0)
+    step.survival = shares.survival[0, LANES]
+    step.carries_x = is_limited and (varies[0] or u != 0)
+    step.carries_z = is_limited and (varies[0] or w != 0)
+    step.diffuses_apart = is_limited and (varies[1] or along_x != 0 or along_z != 0)
+    return 1 + int(step.diffuses_apart) + 2 * int(step.carries_z)
 
 
 @kernel

@@ -5,7 +5,8 @@ import pytest
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.solvers import Grid
+from wardian.solvers import Context, Grid
+from wardian.solvers.contract.samples import Samples
 from wardian.solvers.surface import Surface, SurfaceConfig
 
 STILL = {"diffusion": 0, "decay": 0}
@@ -97,3 +98,25 @@ def test_a_log_drops_at_its_ticks_in_any_order_of_lines():
 def test_a_log_at_tick_zero_is_refused_rather_than_lost():
     with pytest.raises(InputError, match="line 3, column 'tick' holds 0"):
         run_log("tick,x,z\n1,0,0\n0,0,0\n")
+
+
+@pytest.mark.parametrize("scheme", ["upwind", "limited"])
+@pytest.mark.parametrize("boundary, threads", [("open", 1), ("periodic", 1), ("periodic", 3)])
+@pytest.mark.parametrize("speeds", [[0.4], [0.1, -2.5, 0.0, 0.9]])
+def test_a_batch_with_drops_equals_a_script_that_drops_tick_by_tick(
+    scheme, boundary, threads, speeds
+):
+    places = [[0.5, 0.5], [0.5, 0.5], [3.5, 4.5], [10.5, 8.5]]
+    wind = {"ticks": list(range(1, len(speeds) + 1)), "values": speeds, "period": len(speeds)}
+    shared = {"scheme": scheme, "boundary": boundary, "diffusion": 1.2, "decay": 0.01}
+    shared["wind"], grid = {"x": 0.2, "z": wind}, Grid(nx=11, nz=9)
+    rows = {f"p{n}": {"at": at, "amount": 0.3, "capacity": 0.5} for n, at in enumerate(places)}
+    batched = Surface(SurfaceConfig(**shared, deposits=rows), grid, Context(threads=threads))
+    samples = batched.samples["concentration"] = Samples(np.arange(99), np.zeros((40, 99)), 1)
+    batched.advance(40)
+    scripted = Surface(SurfaceConfig(**shared), grid)
+    for sampled in samples.values:
+        scripted.advance(1)
+        scripted.deposit(places, 0.3, 0.5)
+        assert sampled.tolist() == scripted.arrays()["concentration"].ravel().tolist()
+    np.testing.assert_equal(dict(batched.arrays()), dict(scripted.arrays()))
