@@ -16,16 +16,18 @@ from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 
 def imported(config: NetworkConfig, inputs: Inputs) -> tuple[Model, Mapping[str, float]]:
-    """The model, and the file's value for each of its parameters, which rows may replace."""
+    """The model, and a value for each of its parameters, which rows of `parameters` replace."""
     assert config.sbml is not None
     text = inputs.reader("sbml", config.sbml).sbml(inputs.full_key("sbml"), config.sbml)
     steady = {name: isinstance(value, float) for name, value in config.parameters.items()}
     try:
-        return _imported(text, patches_of(config, steady))
+        model, defaults = _imported(text, patches_of(config, steady))
     except Meaningless as error:
         key, remedy = error.args
         value = config.sbml if key == "sbml" else NO_VALUE
         raise bad_input(inputs.full_key(key), value, remedy) from None
+    starts = {f"species.{name}.initial": row.initial for name, row in config.species.items()}
+    return model, {**defaults, **{k: v for k, v in starts.items() if isinstance(v, float)}}
 
 
 @functools.lru_cache(maxsize=8)
@@ -55,7 +57,8 @@ class _Builder:
                 "is changed by a rule or an event of the SBML model; give a number to start from"
             )
             raise Meaningless(f"parameters.{name}", remedy)
-        self._driven = {given[name] for name in driven}
+        self._driven = {given[name]: f"parameters.{name}" for name in driven}
+        self._driven |= {given[name]: f"species.{name}.initial" for name in patches.fields}
         varying = changed | driven | {*data["assignment_rules"]}
         changed.update(name for name, row in data["species"].items() if not row["constant"])
         changed.update(name for name, _ in patches.initials)
@@ -72,7 +75,7 @@ class _Builder:
         node, value = self._graph.input(key), self._rows[name]["value"]
         if value is None:
             self._unset[node] = key if name in self._data["species"] else f"parameters.{name}"
-        else:
+        elif name not in self._patches.fields:
             self._parameters[key], self.defaults[key] = node, float(value)
         return node
 
@@ -185,16 +188,16 @@ class _Builder:
                 raise Meaningless(self._unset[node], "has no value in the SBML model; give it one")
 
     def _require_steady_constants(self) -> None:
-        """What is worked out once at the start cannot follow a parameter that changes."""
+        """What is worked out once at the start cannot follow a series or a field."""
         if not self._driven:
             return
         symbols, data = self._symbols, self._data
         once = {n: symbols.value(n) for n in data["initial_assignments"] if n not in self._states}
         once |= {name: symbols.unit(name) for name in data["species"] if symbols.is_diluted(name)}
         for name, node in once.items():
-            for parameter in sorted(self._graph.inputs_of(node) & self._driven):
-                key = f"parameters.{self._graph.name_of(parameter)}"
-                raise Meaningless(key, f"decides how '{name}' starts; give a number")
+            for parameter in sorted(self._graph.inputs_of(node) & self._driven.keys()):
+                remedy = f"decides how '{name}' starts; give a number"
+                raise Meaningless(self._driven[parameter], remedy)
 
     def _filled(self, nodes: list[Node]) -> list[Node]:
         """An output is NaN if the model leaves it undefined, such as the size of a point."""

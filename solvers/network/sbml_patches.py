@@ -14,13 +14,15 @@ class Patches(NamedTuple):
     parameters: tuple[tuple[str, bool], ...]
     """Each name, and whether it may change in the run."""
     initials: tuple[tuple[str, str | None], ...]
+    fields: tuple[str, ...]
+    """The species that start from a field."""
     fixed: tuple[str, ...]
     signed: tuple[str, ...]
     mentioned: tuple[tuple[str, str], ...]
     """The section and the name of each row of species and of reactions."""
     rates: tuple[tuple[str, str], ...]
     define: tuple[tuple[str, str], ...]
-    events: tuple[tuple[str, str, tuple[tuple[str, str], ...]], ...]
+    events: tuple[tuple[str, str, bool, tuple[tuple[str, str], ...]], ...]
 
 
 def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> Patches:
@@ -34,12 +36,13 @@ def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> Patches:
             for name, row in species
             if row.initial is not None
         ),
+        tuple(name for name, row in species if not isinstance(row.initial, float | str | None)),
         tuple(name for name, row in species if row.fixed),
         tuple(name for name, row in species if row.signed),
         (*(("species", name) for name, _ in species), *(("reactions", n) for n, _ in reactions)),
         tuple((name, str(row.rate)) for name, row in reactions if row.rate is not None),
         _texts(config.define),
-        tuple((name, row.when, _texts(row.set)) for name, row in sorted(config.events.items())),
+        tuple((name, row.when, bool(row.at_start), _texts(row.set)) for name, row in sorted(config.events.items())),
     )
 
 
@@ -96,12 +99,13 @@ def patch(data: dict[str, Any], patches: Patches) -> None:
         if name in quantities or name in species or name in data["reactions"]:
             raise Meaningless(f"define.{name}", "is an id of the model; choose another name")
         data["assignment_rules"][name] = (f"define.{name}", text)
-    for name, when, values in patches.events:
+    for name, when, at_start, values in patches.events:
         for target, _ in values:
             _require(f"events.{name}.set.{target}", target, quantities | species)
             _require_no_rule(f"events.{name}.set.{target}", target, data)
         data["events"][name] = {
             "condition": (f"events.{name}.when", when),
+            "true_at_start": not at_start,
             "assignments": {to: (f"events.{name}.set.{to}", text) for to, text in values},
         }
     _settle_reactions(data)
