@@ -17,6 +17,7 @@ MODULES = [
     "pipeline",
     "costs",
     "forcing",
+    "sbml",
 ]
 
 

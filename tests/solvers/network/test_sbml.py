@@ -1,0 +1,270 @@
+"""Small SBML models against their closed forms."""
+
+import re
+import sys
+
+import libsbml
+import numpy as np
+import pytest
+
+import wardian
+from wardian.pipeline.cli.application import main
+
+T = np.arange(5.0)
+
+
+def math(formula):
+    return libsbml.writeMathMLToString(libsbml.parseL3Formula(formula)).partition("?>")[2]
+
+
+def compartment(size=2, constant="true"):
+    return f'<compartment id="cell" size="{size}" constant="{constant}"/>'
+
+
+def species(name, start='initialConcentration="3"', amount="false", boundary="false"):
+    return (
+        f'<species id="{name}" compartment="cell" {start} hasOnlySubstanceUnits="{amount}" '
+        f'boundaryCondition="{boundary}" constant="false"/>'
+    )
+
+
+def parameter(name, value, constant="true"):
+    return f'<parameter id="{name}" value="{value}" constant="{constant}"/>'
+
+
+def sets(kind, name, formula):
+    target = "symbol" if kind == "initialAssignment" else "variable"
+    return f'<{kind} {target}="{name}">{math(formula)}</{kind}>'
+
+
+def reaction(rate="cell * k * A", local="", product='constant="true"'):
+    return f"""<reaction id="R" reversible="false">
+    <listOfReactants><speciesReference species="A" stoichiometry="1" constant="true"/>
+    </listOfReactants>
+    <listOfProducts><speciesReference species="B" stoichiometry="2" {product}/></listOfProducts>
+    <kineticLaw>{math(rate)}<listOfLocalParameters>{local}</listOfLocalParameters></kineticLaw>
+    </reaction>"""
+
+
+def event(when, extra="", at_start="true", early="true", **values):
+    assignments = "".join(sets("eventAssignment", *each) for each in values.items())
+    return f"""<event useValuesFromTriggerTime="{early}">
+    <trigger initialValue="{at_start}" persistent="true">{math(when)}</trigger>{extra}
+    <listOfEventAssignments>{assignments}</listOfEventAssignments></event>"""
+
+
+def model(**lists):
+    """A -> 2 B at first order, unless `lists` says otherwise."""
+    lists = {
+        "Compartments": compartment(),
+        "Species": species("A") + species("B", 'initialAmount="0"'),
+        "Parameters": parameter("k", 0.5),
+        "Reactions": reaction(),
+    } | lists
+    body = "\n".join(f"<listOf{name}>{rows}</listOf{name}>" for name, rows in lists.items())
+    return f"""<?xml version="1.0" encoding="UTF-8"?>
+<sbml xmlns="http://www.sbml.org/sbml/level3/version2/core" level="3" version="2"><model>
+<notes><p xmlns="http://www.w3.org/1999/xhtml">µ and
+more</p></notes>{body}</model></sbml>"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(text, output=None, **rows):
+        (tmp_path / "model.xml").write_bytes(text.encode())
+        network = {"sbml": str(tmp_path / "model.xml"), "rtol": 1e-9, **rows}
+        return wardian.run({"ticks": 4, "processes": ["network"], "network": network}, output=output)
+
+    return run
+
+
+def close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=0)
+
+
+def concentration(result, name):
+    return result.network_concentration.sel(species=name)
+
+
+def value(result, name):
+    return result.network_value.sel(quantity=name)
+
+
+@pytest.mark.parametrize("size", [2, 1e-18])
+def test_a_reaction_moves_amounts_in_a_compartment_of_any_size(run, size):
+    result = run(model(Compartments=compartment(size)))
+    left = 3 * np.exp(-T / 2)
+    close(concentration(result, "A"), left)
+    close(result.network_amount.sel(species="B"), 2 * size * (3 - left))
+    close(result.network_extent.sel(reaction="R"), size * (3 - left))
+    close(value(result, "R"), size * left / 2)
+
+
+@pytest.mark.parametrize("size", [2, 1e-18])
+def test_a_growing_compartment_dilutes_and_rate_of_knows_it(run, size):
+    result = run(
+        model(
+            Compartments=compartment(size, "false"),
+            Species=species("A") + species("B", boundary="true"),
+            Parameters=parameter("k", 0.5) + parameter("slope", 0, "false"),
+            Rules=sets("rateRule", "cell", "cell / 4") + sets("assignmentRule", "slope", "rateOf(A)"),
+        )
+    )
+    close(concentration(result, "A"), 3 * np.exp(-0.75 * T))
+    close(concentration(result, "B"), 3 * np.exp(-0.25 * T))
+    close(value(result, "slope"), -0.75 * 3 * np.exp(-0.75 * T))
+
+
+def test_functions_local_parameters_and_initial_assignments_keep_their_scopes(run):
+    text = model(
+        FunctionDefinitions=f'<functionDefinition id="f">{math("lambda(A, k, A / k)")}'
+        "</functionDefinition>",
+        InitialAssignments=sets("initialAssignment", "A", "10 * k"),
+        Reactions=reaction("cell * f(k, 4) * A", '<localParameter id="k" value="1"/>'),
+    )
+    close(concentration(run(text), "A"), 5 * np.exp(-T / 4))
+    patched = run(text, parameters={"k": 2, "R_k": 3})
+    close(concentration(patched, "A"), 20 * np.exp(-0.75 * T))
+    close(concentration(run(text, species={"A": {"initial": 7}}), "A"), 7 * np.exp(-T / 4))
+
+
+def test_a_varying_stoichiometry_and_a_conversion_factor_scale_the_product(run):
+    text = model(
+        Species=species("A", boundary="true") + species("B", 'initialAmount="0" conversionFactor="k"'),
+        Reactions=reaction("1", product='id="n" constant="false"'),
+        Rules=sets("assignmentRule", "n", "2 * time"),
+    )
+    close(run(text).network_amount.sel(species="B"), T**2 / 2)
+
+
+def test_an_event_that_resizes_a_compartment_keeps_amounts(run):
+    text = model(
+        Compartments=compartment(2, "false"),
+        Reactions="",
+        Species=species("A") + species("B") + species("C"),
+        Rules=sets("rateRule", "C", "0"),
+        Events=event("time >= 1", cell="4") + event("time >= 1", B="5"),
+    )
+    result = run(text)
+    close(concentration(result, "A"), [3, 1.5, 1.5, 1.5, 1.5])
+    close(concentration(result, "B"), [3, 5, 5, 5, 5])
+    close(concentration(result, "C"), [3, 1.5, 1.5, 1.5, 1.5])
+
+
+@pytest.mark.parametrize(("at_start", "first"), [("true", 3), ("false", 6)])
+def test_a_trigger_fires_at_the_start_only_if_it_was_false_before(run, at_start, first):
+    result = run(model(Events=event("A > 0", at_start=at_start, A="2 * A")))
+    close(concentration(result, "A"), first * np.exp(-T / 2))
+
+
+def test_mathml_has_its_own_meanings(run):
+    expected = {
+        "log(2, 8)": 3,
+        "log10(100) + ln(exponentiale)": 3,
+        "root(3, 27) - sqrt(4)": 1,
+        "lt(1, 2, 3) + gt(3, 1, 2) + geq(2, 2, 1)": 2,
+        "piecewise(1, false, 2, xor(true, true, true), 3)": 2,
+        "plus() + times() - -1": 2,
+        "arccot(1) + arcsinh(0)": np.pi / 4,
+        "factorial(4) + ceil(-1.5) + rem(7, 4) + quotient(7, 2)": 29,
+        "avogadro / 1e23": 6.02214179,
+    }
+    names = {f"p{index}": formula for index, formula in enumerate(expected)}
+    text = model(
+        Species="",
+        Reactions="",
+        Parameters="".join(parameter(name, 0, "false") for name in names),
+        Rules="".join(sets("assignmentRule", *each) for each in names.items()),
+    )
+    close(value(run(text), list(names))[-1], list(expected.values()))
+
+
+def test_a_long_chain_of_rules_may_come_in_any_order(run):
+    text = model(
+        Parameters=parameter("k", 0.5) + "".join(parameter(f"p{i}", 0, "false") for i in range(600)),
+        Rules="".join(sets("assignmentRule", f"p{i}", f"p{i + 1}") for i in range(599)),
+    )
+    close(value(run(text, parameters={"p599": 7}), "p0"), 7)
+
+
+def test_level_2_has_defaults_and_formulas_for_stoichiometry(run):
+    text = f"""\ufeff<sbml xmlns="http://www.sbml.org/sbml/level2/version4" level="2" version="4">
+    <model><listOfCompartments><compartment id="cell" size="2"/></listOfCompartments>
+    <listOfSpecies><species id="time" compartment="cell" initialAmount="2"/></listOfSpecies>
+    <listOfReactions><reaction id="R"><listOfProducts><speciesReference species="time">
+    <stoichiometryMath>{math("3 * cell")}</stoichiometryMath></speciesReference></listOfProducts>
+    <kineticLaw>{math("k")}<listOfParameters><parameter id="k" value="5"/></listOfParameters>
+    </kineticLaw></reaction></listOfReactions></model></sbml>"""
+    close(concentration(run(text.replace("\n", "\r\n")), "time"), 1 + 15 * T)
+
+
+def test_rows_replace_a_rate_and_add_outputs_and_events(run):
+    result = run(
+        model(),
+        reactions={"R": {"rate": 0}},
+        define={"twice": "2 * A + t"},
+        events={"dose": {"when": "t >= 2", "set": {"A": "A + k"}}},
+    )
+    close(value(result, "twice"), [6, 7, 9, 10, 11])
+
+
+def test_a_constraint_stops_the_run_when_it_ceases_to_hold(run):
+    run(model(Constraints=f"<constraint>{math('A > 0.1')}</constraint>"))
+    with pytest.raises(wardian.RunFailed, match=r"constraint on line \d+.*t = 2\.197"):
+        run(model(Constraints=f"<constraint>{math('A > 1')}</constraint>"))
+
+
+def test_a_result_verifies_without_the_file_or_libsbml(run, tmp_path, monkeypatch):
+    run(model(), output=tmp_path / "result.nc", parameters={"k": 2}).close()
+    monkeypatch.setitem(sys.modules, "libsbml", None)
+    with pytest.raises(wardian.InputError, match=re.escape("pip install 'wardian[sbml]'")):
+        run(model())
+    (tmp_path / "model.xml").unlink()
+    assert main(["verify", str(tmp_path / "result.nc")]) == 0
+
+
+COMP = 'xmlns:comp="http://www.sbml.org/sbml/level3/version1/comp/version1" comp:required="true"'
+CHANGING = parameter("k", 0.5, "false")
+BAD_MODELS = {
+    "an algebraic rule on line": model(Rules=f"<algebraicRule>{math('A - 1')}</algebraicRule>"),
+    "the delay function": model(Reactions=reaction("delay(A, 1)")),
+    "a delay in the event": model(Events=event("A < 1", f"<delay>{math('1')}</delay>", A="1")),
+    "a priority": model(Events=event("A < 1", f"<priority>{math('1')}</priority>", A="1")),
+    "the fast reaction 'R'": model(Reactions=reaction(local='<localParameter id="k" value="1"/>'))
+    .replace('version2/core" level="3" version="2"', 'version1/core" level="3" version="1"')
+    .replace("reversible=", 'fast="true" reversible='),
+    "the package 'comp' on line 2": model().replace("<sbml ", f"<sbml {COMP} "),
+    "not well-formed": model()[:-20],
+    "not <sbml>": "<html/>",
+    "mend line 5": model().replace('size="2"', 'size="big"'),
+    "nests over 1000": model().replace("<ci> k </ci>", "<apply><abs/>" * 1000 + "</apply>" * 1000),
+    "uses 'q'": model(Reactions=reaction("q")),
+    "calls the function 'g'": model(Reactions=reaction("g(A)")),
+    "the id 'A' again": model(Parameters=parameter("A", 1)),
+    "k → R → k": model(Parameters=CHANGING, Rules=sets("assignmentRule", "k", "R")),
+    "changes the constant 'k'": model(Rules=sets("rateRule", "k", "1")),
+    "boundaryCondition": model(Rules=sets("rateRule", "A", "1")),
+    "parameters.k: has no value": model().replace('value="0.5"', ""),
+}
+
+
+@pytest.mark.parametrize("message", BAD_MODELS)
+def test_what_cannot_be_run_is_refused_by_name(run, message):
+    with pytest.raises(wardian.InputError, match=re.escape(message)):
+        run(BAD_MODELS[message])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ({"parameters": {"cel": 1}}, "network.parameters.cel: .*did you mean 'cell'"),
+        ({"parameters": {"A": 1}}, "species.A.initial"),
+        ({"parameters": {"k": 1}}, "network.parameters.k: is set by a rule"),
+        ({"species": {"C": {"initial": 1}}}, "network.species.C: is not in the SBML model"),
+        ({"species": {"A": {"change": 1}}}, "network.species.A.change: cannot be used"),
+        ({"define": {"d": "A +"}}, "network.define.d"),
+    ],
+)
+def test_a_row_that_patches_nothing_is_refused(run, rows, message):
+    with pytest.raises(wardian.InputError, match=message):
+        run(model(Parameters=CHANGING, Rules=sets("assignmentRule", "k", "1")), **rows)
