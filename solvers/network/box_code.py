@@ -57,6 +57,8 @@ class Code:
         self._slope_places = [(flux, unknown) for flux, unknown, _ in slopes]
 
         assigned = [value for event in model.events for _, value in event.assignments]
+        for event in model.events:
+            assigned += event.factors or [model.graph.one] * len(event.assignments)
         self._rates = self._placed(rates, often=True)
         self._slopes = self._placed([slope for _, _, slope in slopes], often=True)
         self._coefficients = self._placed(coefficients)

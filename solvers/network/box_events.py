@@ -33,6 +33,7 @@ class Events(NamedTuple):
     rules: Rules
     conditions: Call
     assignments: Call
+    """Every new value, and then every factor."""
     were_true: Floats
     added: Floats
     """A running total for each state."""
@@ -78,8 +79,8 @@ def run_events(events: Events, frame: Floats) -> int:
         events.latest[0] = event = queue[head % size]
         if rules.is_fault[event]:
             return FORBIDDEN
+        call(events.assignments, frame)
         if not rules.values_from_trigger_time[event]:
-            call(events.assignments, frame)
             _keep_values(events, head % size)
         if not _assign(events, head % size, frame):
             return NOT_FINITE
@@ -96,7 +97,9 @@ def _keep_values(events: Events, place: int) -> None:
 @kernel
 def _assign(events: Events, place: int, frame: Floats) -> bool:
     starts, event = events.rules.starts, events.queue[place]
+    factors = len(events.rules.targets) + starts[event]
     for index in range(starts[event + 1] - starts[event]):
+        events.queued_values[place, index] *= events.assignments.results[factors + index]
         state, value = (
             events.rules.targets[starts[event] + index],
             events.queued_values[place, index],

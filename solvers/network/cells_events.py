@@ -20,6 +20,11 @@ class CellEvents:
             CellValues(surroundings, [value for _, value in event.assignments])
             for event in self._events
         ]
+        self._factors = {
+            index: CellValues(surroundings, event.factors)
+            for index, event in enumerate(self._events)
+            if event.factors
+        }
         counts_as_true = np.array([event.true_at_start for event in self._events], bool)
         self._were_true = (self._are_true(initial, 0.0) & counts_as_true[:, None]).view(np.uint8)
         self._added = np.zeros((len(initial), 2))
@@ -73,6 +78,8 @@ class CellEvents:
             values = (
                 early[index] if index in early else self._values[index].everywhere(states, time)
             )
+            if index in self._factors:
+                values = values * self._factors[index].everywhere(states, time)
             for (state, _), new in zip(event.assignments, values[:, cells], strict=True):
                 if not np.isfinite(new).all():
                     name, first = (

@@ -155,34 +155,36 @@ class _Builder:
             new = {target: symbols.formula(value) for target, value in row["assignments"].items()}
             self._named |= {f"events.{name}.set.{target}": new[target] for target in new}
             options = {key: row[key] for key in Event._field_defaults if key in row}
-            yield Event(name, condition, self._as_states(new), **options)
+            assignments, factors = self._as_states(new)
+            yield Event(name, condition, assignments, factors=factors, **options)
         for line, formula in self._data["constraints"]:
             name = f"the constraint on line {line} of the SBML model"
             yield Event(name, graph.apply("not", symbols.formula(formula)), [], is_fault=True)
 
-    def _as_states(self, new: Mapping[str, Node]) -> list[tuple[int, Node]]:
-        """A species keeps its amount when an event changes its compartment's size."""
+    def _as_states(self, new: Mapping[str, Node]) -> tuple[list[tuple[int, Node]], list[Node]]:
+        """An event's assignments and factors.
+
+        A concentration is set in the compartment as it is when the event runs, and a species
+        keeps its amount when the event then changes that size.
+        """
         graph, symbols, species = self._graph, self._symbols, self._data["species"]
-        states = dict(new)
+        values, factors = dict(new), dict.fromkeys(new, graph.one)
         for name in filter(symbols.is_diluted, new):
-            amount = graph.mul(new[name], symbols.value(species[name]["compartment"]))
-            states[name] = graph.div(amount, symbols.unit(name))
-        for name in self._data["rate_rules"]:
-            if name in species and not species[name]["means_amount"]:
-                compartment = species[name]["compartment"]
-                if compartment in new:
-                    amount = graph.mul(
-                        new.get(name, symbols.value(name)), symbols.value(compartment)
-                    )
-                    states[name] = graph.div(amount, new[compartment])
-        return [(self._index[name], node) for name, node in states.items()]
+            size = symbols.value(species[name]["compartment"])
+            factors[name] = graph.div(size, symbols.unit(name))
+        for name in filter(species.__contains__, self._data["rate_rules"]):
+            compartment = species[name]["compartment"]
+            if compartment in new and not species[name]["means_amount"]:
+                values[name] = graph.div(new.get(name, graph.one), new[compartment])
+                factors[name] = symbols.value(compartment) if name in new else symbols.amount(name)
+        return [(self._index[name], values[name]) for name in values], [*factors.values()]
 
     def _require_values(self, states: list[State], fluxes: list[Flux], events: list[Event]) -> None:
         used = [state.initial for state in states]
         for flux in fluxes:
             used += [flux.rate, *(coefficient for _, coefficient in flux.terms)]
         for event in events:
-            used += [event.condition, *(value for _, value in event.assignments)]
+            used += [event.condition, *event.factors, *(value for _, value in event.assignments)]
         for node in self._graph.needed_for(used):
             if node in self._unset:
                 raise Meaningless(self._unset[node], "has no value in the SBML model; give it one")

@@ -37,6 +37,8 @@ class Event(NamedTuple):
     """Whether the condition counts as true before the start, so that it cannot fire there."""
     persistent: bool = True
     values_from_trigger_time: bool = True
+    factors: Sequence[Node] = ()
+    """If any, what multiplies each new value. They are always read as the event runs."""
     is_fault: bool = False
     """It stands for a constraint that no longer holds, and stops the run."""
 

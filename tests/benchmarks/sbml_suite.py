@@ -39,7 +39,12 @@ def outcome(case, settings):
         "rtol": RTOL,
         "atol": min(1e-12, SHARE_OF_TOLERANCE * absolute) or 1e-12,
     }
-    scenario = {"ticks": steps, "output": {"every": 1}, "processes": ["network"], "network": network}
+    scenario = {
+        "ticks": steps,
+        "output": {"every": 1},
+        "processes": ["network"],
+        "network": network,
+    }
     try:
         result = wardian.run(scenario)
     except wardian.InputError as error:

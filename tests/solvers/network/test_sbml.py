@@ -73,7 +73,9 @@ def run(tmp_path):
     def run(text, output=None, **rows):
         (tmp_path / "model.xml").write_bytes(text.encode())
         network = {"sbml": str(tmp_path / "model.xml"), "rtol": 1e-9, **rows}
-        return wardian.run({"ticks": 4, "processes": ["network"], "network": network}, output=output)
+        return wardian.run(
+            {"ticks": 4, "processes": ["network"], "network": network}, output=output
+        )
 
     return run
 
@@ -107,7 +109,8 @@ def test_a_growing_compartment_dilutes_and_rate_of_knows_it(run, size):
             Compartments=compartment(size, "false"),
             Species=species("A") + species("B", boundary="true"),
             Parameters=parameter("k", 0.5) + parameter("slope", 0, "false"),
-            Rules=sets("rateRule", "cell", "cell / 4") + sets("assignmentRule", "slope", "rateOf(A)"),
+            Rules=sets("rateRule", "cell", "cell / 4")
+            + sets("assignmentRule", "slope", "rateOf(A)"),
         )
     )
     close(concentration(result, "A"), 3 * np.exp(-0.75 * T))
@@ -130,7 +133,8 @@ def test_functions_local_parameters_and_initial_assignments_keep_their_scopes(ru
 
 def test_a_varying_stoichiometry_and_a_conversion_factor_scale_the_product(run):
     text = model(
-        Species=species("A", boundary="true") + species("B", 'initialAmount="0" conversionFactor="k"'),
+        Species=species("A", boundary="true")
+        + species("B", 'initialAmount="0" conversionFactor="k"'),
         Reactions=reaction("1", product='id="n" constant="false"'),
         Rules=sets("assignmentRule", "n", "2 * time"),
     )
@@ -181,7 +185,8 @@ def test_mathml_has_its_own_meanings(run):
 
 def test_a_long_chain_of_rules_may_come_in_any_order(run):
     text = model(
-        Parameters=parameter("k", 0.5) + "".join(parameter(f"p{i}", 0, "false") for i in range(600)),
+        Parameters=parameter("k", 0.5)
+        + "".join(parameter(f"p{i}", 0, "false") for i in range(600)),
         Rules="".join(sets("assignmentRule", f"p{i}", f"p{i + 1}") for i in range(599)),
     )
     close(value(run(text, parameters={"p599": 7}), "p0"), 7)
@@ -236,7 +241,7 @@ BAD_MODELS = {
     "the package 'comp' on line 2": model().replace("<sbml ", f"<sbml {COMP} "),
     "not well-formed": model()[:-20],
     "not <sbml>": "<html/>",
-    "mend line 5": model().replace('size="2"', 'size="big"'),
+    "mend line 4": model().replace('size="2"', 'size="big"'),
     "nests over 1000": model().replace("<ci> k </ci>", "<apply><abs/>" * 1000 + "</apply>" * 1000),
     "uses 'q'": model(Reactions=reaction("q")),
     "calls the function 'g'": model(Reactions=reaction("g(A)")),
