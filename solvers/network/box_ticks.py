@@ -33,6 +33,8 @@ MOST_STEPS_IN_A_TICK = 2_000_000
 # What other work counts as, towards that limit and the length of a call.
 _STEPS_FOR_A_STOP, _TICKS_FOR_A_STEP = 10, 8
 _LOOKS_IN_A_STEP = 4
+_LONGEST_IN_AGES = 4
+"""A step's length, over the time that has passed."""
 _STRAYING = 100
 """How many tolerances below 0 the steps' error alone may take a state."""
 # After an event, conditions are looked at soon and then ever more seldom, in case one turns back.
@@ -132,8 +134,10 @@ def _step(course: Course) -> bool:
         )
     limit = min(clock.next_stop, _time_of(course, clock.last_steady_tick))
     # A smooth pulse has no condition to stop at, so rates that follow the time are tried each tick.
-    if problem.follows_time and limit > clock.time + 1.5 * duration:
-        limit = clock.time + duration
+    # Nor may steps that events keep cutting short grow until their start is lost in rounding.
+    longest = duration if problem.follows_time else max(duration, _LONGEST_IN_AGES * clock.time)
+    if limit > clock.time + 1.5 * longest:
+        limit = clock.time + longest
     # At a switch itself, the branch that is ending may have no value.
     problem.frame[UNTIL] = max(clock.next_stop * (1.0 - ULP), clock.time)
     clock.steps_in_tick += 1

@@ -10,6 +10,7 @@ MODULES = [
     "flora",
     "pool",
     "vessel",
+    "box",
     "cells",
     "peers",
     "transport",
