@@ -12,7 +12,7 @@ from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variab
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.building import Built, built
-from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.engine import Engine, Sampling
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.network.parameters import Parameters
@@ -20,13 +20,14 @@ from wardian.solvers.network.sampling import SAMPLED, take_sampled
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.varying import Static
 
 _BUILDING = threading.RLock()
 """Networks share a model, to whose graph each engine adds while it is built."""
 _COPIES_OF_THE_STATES = 4
+_GROUPS = ("species.", "define.", "reactions.", "events.")
 
 
 class Network(Process[NetworkConfig]):
@@ -87,19 +88,25 @@ class Network(Process[NetworkConfig]):
         return name in SAMPLED and not self.partners and isinstance(self._engine, Sampling)
 
     def set_series(self, key: str, value: float) -> None:
-        name, readouts = str(key).removeprefix("parameters."), self._outputs.readouts
-        slot = readouts.slots.of_parameter.get(name)
-        is_number = slot is not None and name not in self._parameters.varies_in_space
-        # A number typed as a `k` or a `rate` goes by its whole key.
-        if not (is_number and ("." in name) == (name == key)) or name.endswith(".initial"):
-            super().set_series(key, value)
-        elif slot in readouts.coefficients.reads:
-            remedy = "is a reaction's coefficient, and so cannot vary; build another network"
+        readouts, parameters = self._outputs.readouts, self._parameters
+        # A number typed as a `k` or a `rate` has its whole key for a name.
+        names = {
+            name if name.startswith(_GROUPS) else f"parameters.{name}": name
+            for name in parameters.names
+            if name not in parameters.varies_in_space and not name.endswith(".initial")
+        }
+        if key in names and not isinstance(self.config.parameters.get(names[key]), FromBlock):
+            if readouts.slots.of_parameter[names[key]] in readouts.coefficients.reads:
+                remedy = "is a reaction's coefficient, and so cannot vary; build another network"
+                raise bad_input(self.inputs.full_key(key), value, remedy)
+            self.inputs.require(key, value, -np.inf, np.inf)
+            parameters.hold(names[key], float(value))
+            self.inputs.held[key] = float(value)
+        elif str(key).startswith("parameters."):
+            remedy = f"is no number or series; {suggest(key, names.keys() - {key})}"
             raise bad_input(self.inputs.full_key(key), value, remedy)
         else:
-            self.inputs.require(key, value, -np.inf, np.inf)
-            self._parameters.hold(name, float(value))
-            self.inputs.held[key] = float(value)
+            super().set_series(key, value)
         self._engine.changed()
 
     def variables(self) -> Mapping[str, Variable]:

@@ -149,7 +149,8 @@ def test_the_clock_gives_the_tick():
 
 def test_a_dimension_is_prefixed_only_where_another_block_has_it():
     assert run(POND).network_extent.dims == ("tick", "reaction")
-    added = "processes=[surface,pool,flora,network]", "+network={space: box, species: {A: {}}}"
+    blocks = "surface,transfer_infiltration,transfer_mineralisation,pool,flora,network"
+    added = f"processes=[{blocks}]", "+network={space: box, species: {A: {}}}"
     both = wardian.run("terrarium", ["ticks=0", *added])
     assert both.network_amount.dims == ("tick", "network_species")
     assert "species" in both.dims
@@ -207,7 +208,7 @@ def test_a_leak_in_an_event_fails_the_run(monkeypatch):
 
     monkeypatch.setattr(Network, "take_ticks", leaking)
     assert run(POND | {"events": {}}).conservation_status == "passed"
-    with pytest.raises(wardian.RunFailed, match=r"network_algae.*events"):
+    with pytest.raises(wardian.RunFailed, match="network_algae in tick 7"):
         run(POND)
 
 
