@@ -20,6 +20,11 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # It compiles every kernel for another CPU. Meanwhile, other workers fill the usual cache.
+    items.sort(key=lambda item: item.name != "test_the_cpus_features_change_no_bit")
+
+
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

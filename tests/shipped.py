@@ -6,6 +6,8 @@ from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.groups import SHIPPED
 
 EXPERIMENTS = list(Composer().options("experiment"))
+# For slow checks of what a result holds: between them, these have every solver and kind of output.
+ONE_OF_EACH_KIND = ["grazer", "ignition", "patches", "chemostat", "receptors", "npzd"]
 VALLEY_SPECIES = parse_yaml((SHIPPED / "species/valley.yaml").read_text("utf-8"), "", "")
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from compliance_checker.runner import CheckSuite, ComplianceChecker
-from shipped import EXPERIMENTS
+from shipped import EXPERIMENTS, ONE_OF_EACH_KIND
 
 import wardian
 from wardian import RunFailed, WardianWarning
@@ -16,7 +16,7 @@ from wardian.solvers.surface import Surface
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.parametrize("experiment", ONE_OF_EACH_KIND)
 def test_results_pass_the_cf_checker(experiment):
     wardian.run(experiment, ["ticks=20"], "r.nc").close()
     CheckSuite.load_all_available_checkers()

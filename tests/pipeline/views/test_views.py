@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from shipped import EXPERIMENTS
+from shipped import ONE_OF_EACH_KIND
 
 
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_report_and_plot_work_on_every_experiment(command, experiment):
+@pytest.mark.parametrize("experiment", [*ONE_OF_EACH_KIND, "kettle", "valley"])
+def test_report_and_plot_work_on_every_solver(command, experiment):
     done = command(f"experiment={experiment}", "ticks=20", "output.every=10")
     report = command("report", done.path)
     assert report.status == 0
