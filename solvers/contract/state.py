@@ -1,5 +1,6 @@
 """The stamps on a saved state, and the bundles in which format 1 kept its quantities."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
@@ -91,9 +92,12 @@ def config_stamp(*configs: BaseModel | None) -> Array:
 
 def _spelt(value: object) -> str:
     if isinstance(value, BaseModel):
-        fields = type(value).model_fields
-        settings = {name: _spelt(getattr(value, name)) for name in fields}
-        return _spelt({n: s for n, s in settings.items() if s != _spelt(fields[n].default)})
+        settings = {}
+        for name, default, spelt_default in _defaults(type(value)):
+            setting = getattr(value, name)
+            if setting is not default and (spelt := _spelt(setting)) != spelt_default:
+                settings[name] = spelt
+        return _spelt(settings)
     if isinstance(value, Mapping):
         return "{" + ",".join(sorted(f"{_spelt(k)}:{_spelt(v)}" for k, v in value.items())) + "}"
     if isinstance(value, np.ndarray):
@@ -105,6 +109,13 @@ def _spelt(value: object) -> str:
     if isinstance(value, int | float):
         return str(int(value)) if value % 1 == 0 else float(value).hex()
     return f"{len(value)}:{value}" if isinstance(value, str) else repr(value)
+
+
+@functools.cache
+def _defaults(kind: type[BaseModel]) -> list[tuple[str, object, str]]:
+    """Kept, since a table may have thousands of rows."""
+    fields = kind.model_fields.items()
+    return [(name, field.default, _spelt(field.default)) for name, field in fields]
 
 
 def _width(shape: tuple[int, ...]) -> int:

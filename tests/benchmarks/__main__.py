@@ -12,6 +12,7 @@ MODULES = [
     "vessel",
     "box",
     "cells",
+    "network_scaling",
     "peers",
     "transport",
     "patterns",

@@ -16,10 +16,14 @@ DECADES = {"mild": 1, "stiff": 7}
 
 
 def scenario(reactions, kind):
-    """A ring of species that react with their neighbours. One reaction in ten needs one enzyme."""
-    chance, count = random.Random(reactions), reactions // 2
+    """A ring of species that react with their neighbours. One reaction in ten needs one enzyme.
+
+    The pattern repeats every 100 reactions, so that each size needs the same steps.
+    """
+    count = reactions // 2
     rows = {}
     for number in range(reactions):
+        chance = random.Random(number % 100)
         a = f"s{number // 2}"
         b, c = (f"s{(number // 2 + step) % count}" for step in chance.sample([-2, -1, 1, 2], 2))
         k = 10 ** chance.uniform(-1, DECADES[kind] - 1)
@@ -30,7 +34,7 @@ def scenario(reactions, kind):
         else:
             row = {"equation": f"{a} -> {b}", "k": k}
         rows[f"r{number}"] = row
-    species = {f"s{number}": {"initial": chance.uniform(0.5, 2)} for number in range(count)}
+    species = {f"s{number}": {"initial": 0.5 + 0.03 * (number % 50)} for number in range(count)}
     network = {
         "tick_duration": 0.1,
         "species": species | {"enzyme": {"initial": 1, "change": "-0.1 * enzyme"}},
@@ -68,8 +72,9 @@ def network_scaling():
         for small, large in pairwise(SIZES):
             for index, (name, unit) in enumerate([("time", "s"), ("added memory", "MB")]):
                 less, more = costs[small][index], costs[large][index]
-                work, detail = f"{name} of {large:,} {kind} reactions", f"{more:.3g} against {less:.3g}"
-                yield Result(work, f"{small:,}", more / less, "about 10", f"{detail} {unit}")
+                work = f"{name} of {large:,} {kind} reactions"
+                detail = f"{more:.3g} against {less:.3g} {unit}"
+                yield Result(work, f"{small:,}", more / less, "≈ 10", detail)
 
 
 def network_start():
