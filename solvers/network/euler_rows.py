@@ -9,7 +9,7 @@ from wardian.solvers.network.euler_shares import Key
 from wardian.solvers.network.euler_stencil import TIME, Form, Stencil
 from wardian.solvers.network.model import Model
 from wardian.solvers.numerics.expressions.graph import Node
-from wardian.solvers.numerics.expressions.translation import assembly_for, emit
+from wardian.solvers.numerics.expressions.library import assembly_for
 
 CELLS, WIDTH, PLANES, SUMS, EXTREMES, NEW = range(6)
 HERE = NEW + 3
@@ -18,6 +18,7 @@ ARGUMENTS = HERE + 3
 TIME_SLOT = 0
 LEAST, MOST = range(2)
 """Each state's two vectors of extremes."""
+_MULTIPLY_ADD = f"@llvm.fma.v{LANES}f64"
 _MOST_NODES_WITH_CARE = 1500
 """LLVM's careful choice of instructions takes time that grows faster than the code."""
 
@@ -47,6 +48,8 @@ class _Loop:
             stencil.numbers[key]: assembly.splat(self._scalar("double", "%numbers", slot))
             for slot, key in enumerate(numbers)
         }
+        factors = [node for operands in stencil.fused.values() for node in operands]
+        self._nodes = stencil.graph.needed_for([*stencil.new, *stencil.sums, *factors])
         self._width = self._scalar("i64", "%arguments", WIDTH)
         self._rows = {
             slot: self._scalar("ptr", "%arguments", slot) for slot in range(PLANES, ARGUMENTS)
@@ -70,7 +73,7 @@ class _Loop:
         for index, value in enumerate(before):
             assembly.line(f"%kept{index} = phi {kind} [{value}, %start], [%then{index}, %loop]")
         self._values |= {node: assembly.load(start, "%x") for node, start in sources.items()}
-        results = emit(assembly, stencil.graph, self._values, [*stencil.new, *stencil.sums])
+        results = self._results()
         for state, (target, new) in enumerate(zip(targets, results, strict=False)):
             assembly.store(new, target, "%x")
             for index, relation in (2 * state + LEAST, "olt"), (2 * state + MOST, "ogt"):
@@ -88,17 +91,35 @@ class _Loop:
             place = assembly.value(f"getelementptr double, ptr {self._rows[SUMS]}, i64 {index}")
             total = self._sum_of_lanes(f"%then{2 * len(targets) + index}")
             assembly.line(f"store double {total}, ptr {place}")
-        return assembly.module(assembly.function("row", "ptr %numbers, ptr %arguments"))
+        declared = f"declare {kind} {_MULTIPLY_ADD}({kind}, {kind}, {kind})"
+        return assembly.module(declared, assembly.function("row", "ptr %numbers, ptr %arguments"))
+
+    def _results(self) -> list[str]:
+        """The new states, and then what is summed."""
+        stencil, assembly, values = self._stencil, self._assembly, self._values
+        for node in self._nodes:
+            if node in stencil.fused:
+                operands = ", ".join(f"{assembly.kind} {values[o]}" for o in stencil.fused[node])
+                values[node] = assembly.value(f"call {assembly.kind} {_MULTIPLY_ADD}({operands})")
+            elif node not in values:
+                self._work_out(node)
+        return [values[node] for node in (*stencil.new, *stencil.sums)]
+
+    def _work_out(self, node: Node) -> None:
+        graph, assembly, values = self._stencil.graph, self._assembly, self._values
+        if (number := graph.value_of(node)) is not None:
+            values[node] = assembly.constant(number)
+        else:
+            operands = [values[operand] for operand in graph.operands_of(node)]
+            values[node] = assembly.apply(graph.operation_of(node), *operands)
 
     def _hoist(self) -> None:
         """Work out before the loop what is the same in every cell."""
-        graph, even = self._stencil.graph, dict[Node, None].fromkeys(self._values)
-        for node in graph.needed_for([*self._stencil.new, *self._stencil.sums]):
+        graph = self._stencil.graph
+        for node in self._nodes:
             is_input = graph.operation_of(node) == "input"
-            if not is_input and all(operand in even for operand in graph.operands_of(node)):
-                even[node] = None
-        values = emit(self._assembly, graph, self._values, list(even))
-        self._values = dict(zip(even, values, strict=True))
+            if not is_input and all(operand in self._values for operand in graph.operands_of(node)):
+                self._work_out(node)
 
     def _scalar(self, kind: str, pointer: str, index: int) -> str:
         place = self._assembly.value(f"getelementptr i64, ptr {pointer}, i64 {index}")

@@ -39,6 +39,8 @@ class Stencil:
         """The state, and the distance along z and x."""
         self.numbers: dict[Key, Node] = {}
         self.planes: dict[Key, Node] = {}
+        self.fused: dict[Node, tuple[Node, Node, Node]] = {}
+        """Inputs that stand for a·b + c with one rounding, each after those that it uses."""
         self._leaks: dict[tuple[str, int], Node] = {}
         graph, copies = self.graph, self._copy_of(model)
         self._number(TIME)
@@ -72,20 +74,22 @@ class Stencil:
         return copies
 
     def _stepped(self, state: int, changes: list[Node]) -> Node:
-        """C + (what the faces bring + δ·R)."""
-        graph = self.graph
+        """C + δ·R + what the faces bring."""
+        graph, new = self.graph, self._cell(state)
+        if changes:
+            new = self._multiply_add(self._number(STEP), graph.total(changes), new)
         motions = [motion for motion in self._form.motions if motion.state == state]
         if len(motions) == 2 and all(m.is_even and not m.drifts for m in motions):
             # Cells are square, so both axes have one share.
             pairs = [graph.add(self._near(m, -1), self._near(m, 1)) for m in motions]
-            own = graph.mul(graph.constant(4.0), self._cell(state))
-            spread = self._share("spread", motions[0], LOW)
-            gains = [graph.mul(spread, graph.sub(graph.total(pairs), own))]
-        else:
-            gains = [self._gain(motion) for motion in motions]
-        if changes:
-            gains.append(graph.mul(self._number(STEP), graph.total(changes)))
-        return graph.add(self._cell(state), graph.total(gains))
+            excess = self._multiply_add(graph.constant(-4.0), self._cell(state), graph.total(pairs))
+            return self._multiply_add(self._share("spread", motions[0], LOW), excess, new)
+        return graph.add(new, graph.total([self._gain(motion) for motion in motions]))
+
+    def _multiply_add(self, a: Node, b: Node, c: Node) -> Node:
+        node = self.graph.input(f"fused {a} {b} {c}")
+        self.fused[node] = a, b, c
+        return node
 
     def _gain(self, motion: Motion) -> Node:
         graph, fluxes = self.graph, (self._flux(motion, LOW), self._flux(motion, HIGH))
