@@ -15,13 +15,16 @@ from wardian.solvers.network.cells_values import CellValues, Surroundings
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.euler_rows import LEAST
 from wardian.solvers.network.euler_shares import Moves, Shares, Z, moves_at
-from wardian.solvers.network.euler_stencil import STEP, Form
+from wardian.solvers.network.euler_stencil import Form
 from wardian.solvers.network.euler_sweep import Sweep
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.transport import Walls
 from wardian.solvers.values.timeline import FOR_EVER
+
+_PASSES_AT_ONCE = 8
+"""If anything goes wrong in them, they are taken again by single substeps."""
 
 
 class Euler:
@@ -94,8 +97,10 @@ class Euler:
         while tick < end and refusal is None:
             sweep = self._prepare(tick)
             if tick == trial.next_trial(tick):
-                self._try_step(tick)
-            ticks = 1 if self._events else max(1, sweep.depth // self._moves.substeps)
+                self._try_step(tick, end)
+            ticks = (
+                1 if self._events else max(1, _PASSES_AT_ONCE * sweep.depth // self._moves.substeps)
+            )
             ticks = min(
                 ticks, end - tick, self._prepared.stop - tick, trial.next_trial(tick + 1) - tick
             )
@@ -116,28 +121,27 @@ class Euler:
         With care, it goes by single substeps, so as to name what goes wrong.
         """
         duration, per_tick = self._config.tick_duration, self._moves.substeps
-        start = old = self._latest
-        totals, peaks = self._totals[self._summed], self._peaks
-        spares, depth = (
-            [s for s in self._spares if s is not start],
-            1 if is_careful else sweep.depth,
-        )
-        for number, begin in enumerate(range(0, ticks * per_tick, depth)):
-            whole, part = np.divmod(
-                np.arange(begin, min(begin + depth, ticks * per_tick)), per_tick
+        old, spares = self._latest, [spare for spare in self._spares if spare is not self._latest]
+        totals, extremes = self._totals[self._summed], np.zeros((len(old), 2))
+        every = range((first - 1) * per_tick, (first - 1 + ticks) * per_tick)
+        for substeps in (range(n, n + 1) for n in every) if is_careful else [every]:
+            new, time = (
+                sweep.take(old, spares, substeps, totals, extremes),
+                substeps.start / per_tick * duration,
             )
-            new, times = spares[number % 2], (first - 1 + whole + part / per_tick) * duration
-            extremes = sweep.take(old, new, times, totals)
-            if extremes is None:
-                return self._fault(old, new, times[0]) if is_careful else "not finite"
+            if new is None:
+                return (
+                    self._fault(old, spares[old is spares[0]], time) if is_careful else "not finite"
+                )
             if (extremes[:, LEAST] < self._floors).any():
                 if not is_careful:
                     return "negative"
-                self._warn_of_negatives(new, times[0] + duration / per_tick, extremes[:, LEAST])
-            old, peaks = new, np.maximum(peaks, np.abs(extremes).max(axis=1))
+                self._warn_of_negatives(new, time + duration / per_tick, extremes[:, LEAST])
+            old = new
         if self._events and (reason := self._events.apply(old, first * duration)):
             return reason
-        self._latest, self._totals[self._summed], self._peaks[:] = old, totals, peaks
+        self._latest, self._totals[self._summed] = old, totals
+        np.maximum(self._peaks, np.abs(extremes).max(axis=1), out=self._peaks)
         return None
 
     def _warn_of_negatives(self, states: Floats, time: float, least: Floats) -> None:
@@ -175,7 +179,7 @@ class Euler:
             self._moved = range(tick, tick + steady)
             self._lay_out()
         assert self._sweep is not None
-        self._sweep.set({**values, STEP: config.tick_duration / self._moves.substeps})
+        self._sweep.set(values)
         steady = min(self._moved.stop - tick, self._parameters.steady_for(tick))
         if carriage is not None:
             self._sweep.hold(carriage.held.at(tick))
@@ -197,6 +201,7 @@ class Euler:
             leaks = [self._first_total[flow] + state for flow, state in sweep.code.leaks]
             self._summed = np.array([*range(len(self._model.fluxes)), *leaks], np.int64)
         sweep.set(shares)
+        sweep.set_pace(self._config.tick_duration, self._moves.substeps)
 
     def _fields(self) -> tuple[int, ...]:
         return self._surroundings.nodes[len(self._cells) :][: len(self._surroundings.fields)]
@@ -208,14 +213,8 @@ class Euler:
         nodes = surroundings.nodes[len(self._cells) : -1]
         return {("input", node): value for node, value in zip(nodes, values, strict=True)}
 
-    def _try_step(self, tick: int) -> None:
-        if trial.KEY in self._inputs.warned or not self._model.fluxes:
-            return
-        duration, per_tick = self._config.tick_duration, self._moves.substeps
-        last = self._inputs.last_tick
-        ticks = FOR_EVER if last is None or last < tick else last + 1 - tick
-        timing = (tick - 1) * duration, duration / per_tick, ticks * per_tick
-        values = self._values_at(tick)
-        trial.warn_of_long_steps(
-            self._model, self._latest, values, self._fields(), timing, self._inputs
-        )
+    def _try_step(self, tick: int, end: int) -> None:
+        if self._model.fluxes and trial.KEY not in self._inputs.warned:
+            pace = self._config.tick_duration, self._moves.substeps
+            attempt = trial.Trial(self._surroundings, self._fields(), self._values_at(tick), pace)
+            attempt.warn_of_long_steps(self._latest, range(tick, end), self._inputs)

@@ -6,12 +6,13 @@ last to need. A band also computes a halo, so a cell gets the same operations ho
 the run are cut. Sums are kept by substep and row, and added up in that order.
 """
 
+import math
 import sys
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES, Floats, Ints
 from wardian.solvers.compiler.kernels import call, inlined, kernel, out_of_line
-from wardian.solvers.network.euler_rows import HERE, NEW, PLANES, SUMS, TIME_SLOT
+from wardian.solvers.network.euler_rows import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 
 FIXED, MIRROR, WRAP = range(3)
@@ -19,6 +20,8 @@ FIXED, MIRROR, WRAP = range(3)
 WEST, EAST, SOUTH, NORTH = range(4)
 BELOW, ABOVE, SPARE_LINES = range(3)
 """The first lines of a ring stand for the rows beyond fixed walls."""
+DURATION, SUBSTEPS = range(2)
+"""The pace: those of a tick."""
 _LARGEST = sys.float_info.max
 
 
@@ -35,6 +38,10 @@ class Band(NamedTuple):
     code: int
     arguments: Ints
     numbers: Floats
+    pace: Floats
+    times: Floats
+    extremes: Floats
+    """On (state, `LEAST` or `MOST`, lane)."""
     walls: Ints
     beyond: Floats
     """The value beyond each fixed wall."""
@@ -54,9 +61,13 @@ class Band(NamedTuple):
 
 
 @kernel
-def take_pass(band: Band, old: Floats, new: Floats, times: Floats) -> bool:
-    """Take a substep from each of the times, and say whether the result is finite."""
-    radius, halo, is_finite = band.radius, len(times) * band.radius, True
+def take_pass(band: Band, old: Floats, new: Floats, begin: int, depth: int) -> None:
+    """Take `depth` substeps from number `begin` on, where the run's first is 0."""
+    radius, halo, is_finite = band.radius, depth * band.radius, True
+    per_tick, times = int(band.pace[SUBSTEPS]), band.times
+    for substep in range(depth):
+        tick, part = divmod(begin + substep, per_tick)
+        times[substep] = (tick + part / per_tick) * band.pace[DURATION]
     lowest, highest = band.south - halo, band.north + halo
     if band.walls[SOUTH] != WRAP:
         lowest, highest = max(lowest, 0), min(highest, band.nz)
@@ -67,7 +78,7 @@ def take_pass(band: Band, old: Floats, new: Floats, times: Floats) -> bool:
             for state in range(len(old)):
                 _copy(band.ring[line, state, LANES:], old[state, row % band.nz], band.nx)
             _fill_margins(band, line)
-        for substep in range(len(times)):
+        for substep in range(depth):
             lag = (substep + 1) * radius
             start = max(first - lag, band.south - halo + lag, lowest)
             band.numbers[TIME_SLOT] = times[substep]
@@ -76,7 +87,8 @@ def take_pass(band: Band, old: Floats, new: Floats, times: Floats) -> bool:
             line = band.lines[band.origin + row - halo]
             for state in range(len(old)):
                 is_finite &= _copy(new[state, row], band.ring[line, state, LANES:], band.nx)
-    return is_finite
+    if not is_finite:
+        band.extremes[0, MOST, 0] = math.inf
 
 
 @out_of_line
@@ -135,12 +147,32 @@ def _copy(target: Floats, source: Floats, count: int) -> bool:
     return is_finite
 
 
+class Tallies(NamedTuple):
+    """What all the bands have found in a pass."""
+
+    nz: int
+    sums: Floats
+    """On (substep, row, sum)."""
+    scales: Floats
+    extremes: Floats
+    """On (band, state, `LEAST` or `MOST`, lane)."""
+
+
 @kernel
-def collect(totals: Floats, tallies: Floats, nz: int, scales: Floats) -> bool:
-    """Add the tallies to running totals, and say whether those are finite."""
+def collect(tallies: Tallies, depth: int, totals: Floats, extremes: Floats) -> bool:
+    """Add a pass to the running totals and the extremes, and say whether they are finite."""
     is_finite = True
-    for substep in range(len(tallies)):
+    for substep in range(depth):
         for index in range(len(totals)):
-            accumulate(totals[index], scales[index] * sum_flat(tallies[substep, :nz, index]))
+            rows = tallies.sums[substep, : tallies.nz, index]
+            accumulate(totals[index], tallies.scales[index] * sum_flat(rows))
             is_finite &= abs(totals[index, VALUE]) <= _LARGEST
+    for band in range(len(tallies.extremes)):
+        for state in range(len(extremes)):
+            found = tallies.extremes[band, state]
+            for lane in range(LANES):
+                is_finite &= found[MOST, lane] <= _LARGEST
+                extremes[state, LEAST] = min(extremes[state, LEAST], found[LEAST, lane])
+                extremes[state, MOST] = max(extremes[state, MOST], found[MOST, lane])
+                found[LEAST, lane] = found[MOST, lane] = 0.0
     return is_finite

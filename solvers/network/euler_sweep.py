@@ -1,6 +1,7 @@
 """The room and the numbers with which passes take one grid through its substeps."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +16,11 @@ from wardian.solvers.network.model import Model
 from wardian.solvers.transport.layout import line_width
 
 _VALUES_PER_THREAD = 30_000
-_DEEPEST = 16
-"""The most rows by which a pass's last substep lags its first."""
+_LAGS = 8, 32
+"""The fewest and the most rows by which a pass's last substep lags its first."""
+_RING_BYTES = 600_000
+_ROWS_PER_LAG = 6
+"""A band repeats as many of its neighbours' rows as the lag."""
 _FRONTS = 8
 _UPDATES_IN_A_SMALL_PASS = 2**19
 _MOST_SUBSTEPS = 1024
@@ -38,8 +42,9 @@ class Sweep:
         sums, width = self._fluxes + len(self.code.leaks), line_width(nx)
         self.sums = sums
         threads = min(nz, choose_threads(threads, states * nz * nx, _VALUES_PER_THREAD))
-        most = _UPDATES_IN_A_SMALL_PASS // ((states + sums) * nz * width)
-        self.depth = _DEEPEST // form.radius if form.radius else min(max(most, 1), _MOST_SUBSTEPS)
+        self.depth = _depth(
+            form.radius, nz // threads, states * width, (states + sums) * nz * width
+        )
         """The most substeps in a pass."""
         lines = nz if rows_differ else min(nz, _DISTINCT_ROWS)
         every = np.arange(nz)
@@ -49,7 +54,8 @@ class Sweep:
         self._numbers = aligned_zeros((threads, -(-len(self.code.numbers) // LANES) * LANES))
         self._extremes = aligned_zeros((threads, states, 2, LANES))
         self._tallies = np.zeros((self.depth, nz + (threads > 1) * LANES * threads + 1, sums))
-        self._beyond, self._scales = np.zeros(4), np.ones(sums)
+        self._beyond, self._pace, self._scales = np.zeros(4), np.ones(2), np.ones(sums)
+        self._found = pack(passes.Tallies(nz, self._tallies, self._scales, self._extremes))
 
         halo = self.depth * form.radius
         kept = np.arange(-2 * halo, nz + halo + 1)
@@ -72,6 +78,9 @@ class Sweep:
                 code=self.code.address,
                 arguments=arguments,
                 numbers=self._numbers[band],
+                pace=self._pace,
+                times=np.zeros(self.depth),
+                extremes=self._extremes[band],
                 walls=np.array([kinds.get(wall, passes.FIXED) for wall in form.walls]),
                 beyond=self._beyond,
                 ring=ring,
@@ -98,8 +107,12 @@ class Sweep:
                 plane = np.broadcast_to(values[key], self._shape)
                 lines = plane if self.rows_differ else plane[self._distinct]
                 self._planes[:, index, : self._shape[1]] = lines
-        if STEP in values:
-            self._scales[: self._fluxes] = values[STEP]
+
+    def set_pace(self, duration: float, substeps: int) -> None:
+        """Those of a tick."""
+        self._pace[[passes.DURATION, passes.SUBSTEPS]] = duration, substeps
+        self._scales[: self._fluxes] = duration / substeps
+        self.set({STEP: duration / substeps})
 
     def hold(self, beyond: Sequence[float]) -> None:
         """Set the values beyond the walls."""
@@ -107,24 +120,39 @@ class Sweep:
         self._rings[:, passes.BELOW] = beyond[passes.SOUTH]
         self._rings[:, passes.ABOVE] = beyond[passes.NORTH]
 
-    def take(self, old: Floats, new: Floats, times: Floats, totals: Floats) -> Floats | None:
-        """Take up to `depth` substeps, and add to the running totals of the rates and the leaks.
+    def take(
+        self,
+        old: Floats,
+        spares: Sequence[Floats],
+        substeps: range,
+        totals: Floats,
+        extremes: Floats,
+    ) -> Floats | None:
+        """Return the one of two spares that holds the result, or None if anything is not finite.
 
-        It returns each state's extremes and 0 on (state, `LEAST` or `MOST`), or None if anything
-        is not finite.
+        It adds to the running totals of the rates and the leaks, and widens the extremes, which
+        are on (state, `LEAST` or `MOST`).
         """
-        self._extremes[:] = 0.0
-        are_finite = [False] * len(self._bands)
+        count = -(-len(substeps) // self.depth)
+        for number in range(count):
+            begin, end = len(substeps) * number // count, len(substeps) * (number + 1) // count
+            new = spares[old is spares[0]]
+            work = partial(self._pass, old, new, substeps.start + begin, end - begin)
+            in_parallel(work, len(self._bands))
+            if not passes.collect(self._found, end - begin, totals, extremes):
+                return None
+            old = new
+        return old
 
-        def take_band(band: int) -> None:
-            are_finite[band] = passes.take_pass(self._bands[band], old, new, times)
+    def _pass(self, old: Floats, new: Floats, begin: int, depth: int, band: int) -> None:
+        passes.take_pass(self._bands[band], old, new, begin, depth)
 
-        in_parallel(take_band, len(self._bands))
-        tallies = self._tallies[: len(times)]
-        if not (all(are_finite) and passes.collect(totals, tallies, self._shape[0], self._scales)):
-            return None
-        least, most = self._extremes[:, :, rows.LEAST], self._extremes[:, :, rows.MOST]
-        return np.array([least.min(axis=(0, 2)), most.max(axis=(0, 2))]).T
+
+def _depth(radius: int, band_rows: int, line_values: int, updates: int) -> int:
+    if not radius:
+        return min(max(_UPDATES_IN_A_SMALL_PASS // max(updates, 1), 1), _MOST_SUBSTEPS)
+    lag = min(_RING_BYTES // (2 * 8 * line_values), band_rows // _ROWS_PER_LAG)
+    return min(max(lag, _LAGS[0]), _LAGS[1]) // radius
 
 
 def _landmarks(shape: tuple[int, int]) -> Shares:

@@ -1,18 +1,21 @@
 """Tries whether the length of Euler's step decides the answer."""
 
+import itertools
+
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Floats
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.network.cells_values import CellValues, Surroundings
 from wardian.solvers.network.euler_shares import Shares
-from wardian.solvers.network.euler_stencil import STEP, Form
+from wardian.solvers.network.euler_stencil import Form
 from wardian.solvers.network.euler_sweep import Sweep
-from wardian.solvers.network.model import Model
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.transport import Walls
 
 KEY = "tick_duration"
 _SAMPLE = 256
+_SAMPLE_WITH_EVENTS = 16
 _STEPS_ON_A_GRID = 128
 _STEPS_IN_A_BOX = 4096
 _TOLERATED = 0.05
@@ -25,61 +28,80 @@ def next_trial(tick: int) -> int:
     return 1 << ((tick - 1).bit_length() + 1) // 2 * 2
 
 
-def warn_of_long_steps(
-    model: Model,
-    states: Floats,
-    values: Shares,
-    fields: tuple[Node, ...],
-    timing: tuple[float, float, int],
-    inputs: Inputs,
-) -> None:
-    """Run some cells' reactions ahead with the step and with half of it, and compare the two.
+class Trial:
+    """Runs some cells' reactions ahead with the step and with half of it, and compares the two."""
 
-    `states` are on (state, z, x). `timing` is the time, the step, and the number of steps to come.
-    """
-    (start, step, steps), count = timing, states[0].size
-    steps = min(steps, _STEPS_IN_A_BOX if count == 1 else _STEPS_ON_A_GRID)
-    # Spread evenly, but in step with no pattern.
-    cells = (
-        (np.arange(_SAMPLE) * _GOLDEN % 1 * count).astype(int) if count > _SAMPLE else slice(None)
-    )
-    sample = np.ascontiguousarray(states.reshape(len(states), 1, -1)[:, :, cells])
-    size = sample.shape[2]
-    sweep = Sweep(model, Form(fields, (), Walls(), False, size % LANES > 0), (1, size), False, 1)
-    values = {key: np.ravel(v)[cells] if np.ndim(v) else v for key, v in values.items()}
-    marks = np.unique(np.geomspace(1, steps, 2 * steps.bit_length()).round().astype(int)).tolist()
-    paths = []
-    for parts in (1, 2):
-        sweep.set({**values, STEP: step / parts})
-        paths.append(_path(sweep, sample, start, step / parts, [parts * mark for mark in marks]))
-    # Where both fail, the equations are at fault, and the run will say so.
-    if not (both := min(map(len, paths))):
-        return
-    whole, halved = (np.array(path[:both]) for path in paths)
-    with np.errstate(all="ignore"):
-        peaks = np.maximum(np.abs(halved).max(axis=(0, 2)), np.abs(states).max(axis=(1, 2)))
-        changes = np.nan_to_num(np.abs(whole - halved).max(axis=0).mean(axis=1) / peaks)
-    state = int(changes.argmax())
-    if changes[state] > _TOLERATED:
-        size_of_change = f"{changes[state]:.0%} of" if changes[state] < 1 else "more than"
-        inputs.warn(
-            KEY,
-            f"Euler's step of {step:g} may decide the answer: from t = {start:g} on, halving it "
-            f"changes {model.states[state].name} by {size_of_change} its peak; "
-            "lower tick_duration, or use `integrator: auto`",
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        fields: tuple[Node, ...],
+        values: Shares,
+        pace: tuple[float, int],
+    ) -> None:
+        """`pace` is a tick's duration and its substeps."""
+        self._surroundings, (self._duration, self._per_tick) = surroundings, pace
+        model, count = surroundings.model, surroundings.fields.shape[1]
+        most = _SAMPLE_WITH_EVENTS if model.events else _SAMPLE
+        # Spread evenly, but in step with no pattern.
+        spread = (np.arange(most) * _GOLDEN % 1 * count).astype(np.int64)
+        cells = self._cells = spread if count > most else np.arange(count)
+        form = Form(fields, (), Walls(), False, len(cells) % LANES > 0)
+        self._sweep = Sweep(model, form, (1, len(cells)), False, 1)
+        self._sweep.set({key: np.ravel(v)[cells] if np.ndim(v) else v for key, v in values.items()})
+
+    def warn_of_long_steps(self, states: Floats, ticks: range, inputs: Inputs) -> None:
+        """`states` are on (state, z, x), and `ticks` are those that have been asked for."""
+        steps, first = self._horizon(ticks, inputs.last_tick), (ticks.start - 1) * self._per_tick
+        marks = np.geomspace(1, steps, 2 * steps.bit_length()).round().astype(np.int64)
+        marks = first + np.unique([0, *marks])
+        sample = np.ascontiguousarray(states.reshape(len(states), 1, -1)[:, :, self._cells])
+        paths = [self._path(sample, marks, parts) for parts in (1, 2)]
+        whole, halved = (np.array(path[: min(map(len, paths))]) for path in paths)
+        step = self._duration / self._per_tick
+        with np.errstate(all="ignore"):
+            gaps = np.where(self._before_events(halved, marks * step), np.abs(whole - halved), 0.0)
+            peaks = np.maximum(np.abs(halved).max(axis=(0, 2)), np.abs(states).max(axis=(1, 2)))
+            changes = np.nan_to_num(gaps.max(axis=0).mean(axis=1) / peaks)
+        state = int(changes.argmax())
+        if changes[state] > _TOLERATED:
+            share = f"{changes[state]:.0%} of" if changes[state] < 1 else "more than"
+            inputs.warn(
+                KEY,
+                f"Euler's step of {step:g} may decide the answer: from t = {first * step:g} on, "
+                f"halving it changes {self._surroundings.model.states[state].name} by {share} its "
+                "peak; lower tick_duration, or use `integrator: auto`",
+            )
+
+    def _horizon(self, ticks: range, last_tick: int | None) -> int:
+        """In steps. It ends with the run, where the run's length is known."""
+        most = _STEPS_IN_A_BOX if len(self._cells) == 1 else _STEPS_ON_A_GRID
+        if last_tick is not None and last_tick >= ticks.start:
+            return min(most, (last_tick + 1 - ticks.start) * self._per_tick)
+        return min(most, max(_STEPS_ON_A_GRID, max(len(ticks), ticks.start) * self._per_tick))
+
+    def _path(self, sample: Floats, marks: Ints, parts: int) -> list[Floats]:
+        """The sample at each mark, for as long as it is finite, with each step cut into parts."""
+        sweep, path = self._sweep, [sample[:, 0]]
+        sweep.set_pace(self._duration, parts * self._per_tick)
+        totals, extremes = np.zeros((sweep.sums, 2)), np.zeros((len(sample), 2))
+        for begin, end in itertools.pairwise((parts * marks).tolist()):
+            spares = np.empty_like(sample), np.empty_like(sample)
+            if (new := sweep.take(sample, spares, range(begin, end), totals, extremes)) is None:
+                break
+            sample = new
+            path.append(sample[:, 0])
+        return path
+
+    def _before_events(self, path: Floats, times: Floats) -> Array:
+        """On (mark, 1, cell). The trial carries out no event, so it says nothing beyond one."""
+        events = self._surroundings.model.events
+        if not events:
+            return np.array(True)
+        conditions = CellValues(self._surroundings, [event.condition for event in events])
+        are_true = np.array(
+            [
+                [conditions.in_cell(c, states[:, i], time) != 0 for i, c in enumerate(self._cells)]
+                for states, time in zip(path, times, strict=False)
+            ]
         )
-
-
-def _path(
-    sweep: Sweep, sample: Floats, start: float, step: float, marks: list[int]
-) -> list[Floats]:
-    """The sample after each number of steps, for as long as it is finite."""
-    path, done, totals = [], 0, np.zeros((sweep.sums, 2))
-    for mark in marks:
-        while done < mark:
-            steps, new = np.arange(done, min(mark, done + sweep.depth)), np.empty_like(sample)
-            if sweep.take(sample, new, start + step * steps, totals) is None:
-                return path
-            sample, done = new, done + len(steps)
-        path.append(sample[:, 0])
-    return path
+        return np.logical_and.accumulate((are_true == are_true[0]).all(axis=2))[:, None]
