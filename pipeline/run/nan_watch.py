@@ -35,7 +35,8 @@ class NanWatch:
         def read() -> ArrayLike:
             value = np.asarray(variable.read())
             if value.dtype.kind == "f" and np.count_nonzero(np.isnan(value)):
-                self.found.append(name)
+                place = variable.place_of and variable.place_of(int(np.argmax(np.isnan(value))))
+                self.found.append(f"{name} ({place})" if place else name)
             return value
 
         return replace(variable, read=read)

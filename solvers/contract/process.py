@@ -46,6 +46,8 @@ class Variable:
     attributes: Mapping[str, object] = field(default_factory=dict)
     may_be_nan: bool = field(default=False, kw_only=True)
     """Whether NaN is one of its values. In any other output, a NaN fails the run."""
+    place_of: Callable[[int], str] | None = field(default=None, kw_only=True)
+    """Names an element of the flattened value, for the message about a NaN in it."""
 
 
 @dataclass(frozen=True)

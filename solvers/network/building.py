@@ -22,6 +22,8 @@ class Built(NamedTuple):
     """The reactions that must balance, each with its net coefficients, fixed species included."""
     is_sound: bool = True
     """False if a problem was noted, for which the model has a stand-in."""
+    unused: frozenset[str] = frozenset()
+    """The parameters that no expression names."""
 
 
 _kept: dict[Hashable, Built] = {}
@@ -109,7 +111,7 @@ class _Builder:
             values=values,
             named=scope.named,
         )
-        return Built(model, self._closed)
+        return Built(model, self._closed, unused=frozenset(self._parameters.keys() - scope.used))
 
     def _check_names(self) -> None:
         config, seen = self._config, dict[str, str]()

@@ -1,6 +1,7 @@
 """The numbers, series and fields that a network's config gives, checked."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
-from wardian.solvers.network.building import expressions_of
+from wardian.solvers.network.building import Built, expressions_of
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.outputs import Outputs
@@ -17,6 +18,7 @@ from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
 
+_MOST_SLIPS = 5
 _NEEDS_A_GRID = "needs a grid; add one such as grid: {nx: 40, nz: 26}, or remove it"
 _NO_FIELD = "is a field, but this network is a box; give a number, or run it on a grid"
 
@@ -103,6 +105,11 @@ def check_start(
             remedy = f"is not finite{place}; check the expression and its parameters"
             inputs.problem(f"species.{name}.initial", row.initial, remedy)
     inputs.check()
+    if initial.size and initial.min() < -config.atol:
+        for state, values in zip(model.states, initial, strict=True):
+            if not state.signed and values.min() < -config.atol:
+                remedy = "check its `initial`, or set `signed: true`"
+                inputs.warn(f"species.{state.name}", f"starts at {values.min():g}; {remedy}")
     if any(row.at_start is None for row in config.events.values()):
         truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):
@@ -112,3 +119,12 @@ def check_start(
                     "is true from the start, so the event waits until it has been false; add "
                     "`at_start: true` for it to happen at once, or `at_start: false` if not",
                 )
+
+
+def warn_of_slips(typed: Collection[str], built: Built, inputs: Inputs) -> None:
+    """A misspelt override adds a parameter, and leaves the one that was meant as it was."""
+    if idle := [name for name in sorted(built.unused) if name in typed]:
+        used = [name for name in built.model.parameters if name not in built.unused]
+        for name in idle[:_MOST_SLIPS]:
+            if near := difflib.get_close_matches(name, used, n=1, cutoff=0.75):
+                inputs.warn(f"parameters.{name}", f"no equation uses it; did you mean '{near[0]}'?")

@@ -111,6 +111,12 @@ class Outputs:
         def extent() -> Floats:
             return engine.extents[readouts.reactions] * area
 
+        def place_of(element: int) -> str:
+            quantity, cell = divmod(element, grid.cells if grid else 1)
+            where = f", in cell x = {cell % grid.nx}, z = {cell // grid.nx}" if grid else ""
+            time = time_of(tick(), self._duration)
+            return f"define.{readouts.labels['quantity'][quantity]} at t = {time:g}{where}"
+
         outputs: dict[str, tuple[Sequence[str], str, Callable[[], Floats]]] = {
             "concentration": (
                 ("species", *place),
@@ -126,7 +132,14 @@ class Outputs:
             ),
         }
         return {
-            name: Variable(("tick", *dimensions), "1", long_name, reader, may_be_nan=may_be_nan)
+            name: Variable(
+                ("tick", *dimensions),
+                "1",
+                long_name,
+                reader,
+                may_be_nan=may_be_nan,
+                place_of=place_of if name == "value" else None,
+            )
             for name, (dimensions, long_name, reader) in outputs.items()
             if readouts.labels[dimensions[0]]
         } | {

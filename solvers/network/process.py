@@ -75,6 +75,7 @@ class Network(Process[NetworkConfig]):
             self._ledger = Ledger(model, outputs, contents, parameters.initial, config.atol, stocks)
             self._engine = self._engine_for(config, on_grid)
         inputs.check()
+        given.warn_of_slips(self.config.parameters, made, inputs)
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         if self.partners:

@@ -15,6 +15,7 @@ class Scope:
         self.numbers: dict[str, Node] = {}
         """By key, the inputs that stand for plain numbers."""
         self.named: dict[str, Node] = {}
+        self.used: set[str] = set()
         self.faulty = graph.input("<faulty>")
 
     def expression(self, key: str, given: float | str) -> Node:
@@ -27,7 +28,7 @@ class Scope:
 
     def parsed(self, key: str, text: str) -> Node:
         try:
-            return parse(self.graph, text, self.names.get, self.names)
+            return parse(self.graph, text, self._node_of, self.names)
         except ExpressionError as error:
             self._notes.problem(key, text, str(error))
             return self.faulty
@@ -38,6 +39,10 @@ class Scope:
         for name in self._in_order(definitions):
             self.names[name] = self.expression(f"define.{name}", definitions[name])
         return {name: self.names[name] for name in sorted(definitions)}
+
+    def _node_of(self, name: str) -> Node | None:
+        self.used.add(name)
+        return self.names.get(name)
 
     def _in_order(self, definitions: Mapping[str, float | str]) -> Iterator[str]:
         def used_by(name: str) -> Iterator[str]:

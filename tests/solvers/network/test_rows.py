@@ -149,3 +149,20 @@ def test_a_long_chain_of_definitions_needs_no_recursion():
 def test_an_expression_among_the_parameters_is_sent_to_define():
     with pytest.raises(wardian.InputError, match=r"parameters\.b = '2 \* a'.*goes in `define`"):
         run({"species": {"A": {}}, "parameters": {"a": 1, "b": "2 * a"}})
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("network.parameters.strt=1", "strt: no equation uses it; did you mean 'start'"),
+        ("network.species.NO.initial=-1", r"species\.NO: starts at -1"),
+    ],
+)
+def test_a_likely_slip_draws_a_warning(override, message):
+    with pytest.warns(wardian.WardianWarning, match=message):
+        run(TYPED, override, "ticks=0")
+
+
+def test_an_output_that_is_no_number_is_named():
+    with pytest.raises(wardian.RunFailed, match=r"define\.root at t = 2\) is NaN"):
+        run({"species": {"A": {}}, "define": {"age": "t", "root": "sqrt(1.5 - t)"}})
