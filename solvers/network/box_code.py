@@ -60,7 +60,7 @@ class Code:
         for event in model.events:
             assigned += event.factors or [model.graph.one] * len(event.assignments)
         self._rates = self._placed(rates, often=True)
-        self._slopes = self._placed([slope for _, _, slope in slopes], often=True)
+        self._slopes = self._placed([slope for _, _, slope in slopes])
         self._coefficients = self._placed(coefficients)
         self._switches = self._placed(list(frozen.switches.values()))
         self._keep_modes = self._placed([frozen.keep_modes(until)])
