@@ -19,6 +19,7 @@ from wardian.solvers.network.euler_stencil import Form
 from wardian.solvers.network.euler_sweep import Sweep
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.tick_times import time_of
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.transport import Walls
 from wardian.solvers.values.timeline import FOR_EVER
@@ -125,20 +126,17 @@ class Euler:
         totals, extremes = self._totals[self._summed], np.zeros((len(old), 2))
         every = range((first - 1) * per_tick, (first - 1 + ticks) * per_tick)
         for substeps in (range(n, n + 1) for n in every) if is_careful else [every]:
-            new, time = (
-                sweep.take(old, spares, substeps, totals, extremes),
-                substeps.start / per_tick * duration,
-            )
-            if new is None:
-                return (
-                    self._fault(old, spares[old is spares[0]], time) if is_careful else "not finite"
-                )
+            tick, part = divmod(substeps.start, per_tick)
+            time = time_of(tick + part / per_tick, duration)
+            if (new := sweep.take(old, spares, substeps, totals, extremes)) is None:
+                failed = spares[old is spares[0]]
+                return self._fault(old, failed, time) if is_careful else "not finite"
             if (extremes[:, LEAST] < self._floors).any():
                 if not is_careful:
                     return "negative"
                 self._warn_of_negatives(new, time + duration / per_tick, extremes[:, LEAST])
             old = new
-        if self._events and (reason := self._events.apply(old, first * duration)):
+        if self._events and (reason := self._events.apply(old, time_of(first, duration))):
             return reason
         self._latest, self._totals[self._summed] = old, totals
         np.maximum(self._peaks, np.abs(extremes).max(axis=1), out=self._peaks)

@@ -20,8 +20,8 @@ FIXED, MIRROR, WRAP = range(3)
 WEST, EAST, SOUTH, NORTH = range(4)
 BELOW, ABOVE, SPARE_LINES = range(3)
 """The first lines of a ring stand for the rows beyond fixed walls."""
-DURATION, SUBSTEPS = range(2)
-"""The pace: those of a tick."""
+NUMERATOR, DENOMINATOR, SUBSTEPS = range(3)
+"""The pace: a tick's duration as a fraction, and its substeps."""
 _LARGEST = sys.float_info.max
 
 
@@ -67,7 +67,7 @@ def take_pass(band: Band, old: Floats, new: Floats, begin: int, depth: int) -> N
     per_tick, times = int(band.pace[SUBSTEPS]), band.times
     for substep in range(depth):
         tick, part = divmod(begin + substep, per_tick)
-        times[substep] = (tick + part / per_tick) * band.pace[DURATION]
+        times[substep] = (tick + part / per_tick) * band.pace[NUMERATOR] / band.pace[DENOMINATOR]
     lowest, highest = band.south - halo, band.north + halo
     if band.walls[SOUTH] != WRAP:
         lowest, highest = max(lowest, 0), min(highest, band.nz)

@@ -13,6 +13,7 @@ from wardian.solvers.network import euler_rows as rows
 from wardian.solvers.network.euler_shares import HIGH, LOW, Shares, X, Z
 from wardian.solvers.network.euler_stencil import INSIDE, STEP, Form
 from wardian.solvers.network.model import Model
+from wardian.solvers.network.tick_times import ratio_of
 from wardian.solvers.transport.layout import line_width
 
 _VALUES_PER_THREAD = 30_000
@@ -54,7 +55,7 @@ class Sweep:
         self._numbers = aligned_zeros((threads, -(-len(self.code.numbers) // LANES) * LANES))
         self._extremes = aligned_zeros((threads, states, 2, LANES))
         self._tallies = np.zeros((self.depth, nz + (threads > 1) * LANES * threads + 1, sums))
-        self._beyond, self._pace, self._scales = np.zeros(4), np.ones(2), np.ones(sums)
+        self._beyond, self._pace, self._scales = np.zeros(4), np.ones(3), np.ones(sums)
         self._found = pack(passes.Tallies(nz, self._tallies, self._scales, self._extremes))
 
         halo = self.depth * form.radius
@@ -109,8 +110,8 @@ class Sweep:
                 self._planes[:, index, : self._shape[1]] = lines
 
     def set_pace(self, duration: float, substeps: int) -> None:
-        """Those of a tick."""
-        self._pace[[passes.DURATION, passes.SUBSTEPS]] = duration, substeps
+        """Set a tick's duration, and the number of its substeps."""
+        self._pace[:] = *ratio_of(duration), substeps
         self._scales[: self._fluxes] = duration / substeps
         self.set({STEP: duration / substeps})
 

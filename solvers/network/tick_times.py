@@ -18,6 +18,6 @@ def ratio_of(tick_duration: float) -> tuple[float, float]:
     return tick_duration, 1.0
 
 
-def time_of(tick: int, tick_duration: float) -> float:
+def time_of(tick: float, tick_duration: float) -> float:
     numerator, denominator = ratio_of(tick_duration)
     return tick * numerator / denominator
