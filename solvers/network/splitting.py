@@ -1,6 +1,6 @@
 """Transport between two half ticks of reaction, at second order in its duration.
 
-The transport engine's substeps are of first order. Taking s of them, each 1/(s − 1) of the duration
+The transport engine's substeps are of first order. Taking s of them, each 1/(s − 1) of a stretch
 long, and keeping 1/s of the start cancels that error and makes no cell negative. The limited
 scheme's drift is of second order as it is, so half of it comes before diffusion and half after.
 """
@@ -18,6 +18,8 @@ from wardian.solvers.surface.cautions import warn_of_upwinding
 from wardian.solvers.transport import Engine, Faces
 
 _STILL = Faces(0.0, 0.0)
+# What one blend keeps of the start would stand out as a spike after a long tick.
+_MOST_BLENDS = 4
 
 
 class Transport:
@@ -60,7 +62,7 @@ class _Mover:
         self._settings = carriage.free, carriage.walls, scheme, inputs.grid.spacing, threads
         self._engines: dict[str, Engine] = {}
         self.prepared, self._duration = range(0), 0.0
-        self._drifts_apart, self._substeps = False, 0
+        self._drifts_apart, self._blends, self._substeps = False, 0, 0
 
     def move(
         self, field: Floats, tick: int, duration: float, held: tuple[float, ...]
@@ -80,10 +82,10 @@ class _Mover:
 
         if self._drifts_apart:
             run("drift", 1, 1.0)
-        if self._substeps:
+        for _ in range(self._blends):
             run("blended", self._substeps + 1, self._substeps / (self._substeps + 1))
-            if self._drifts_apart:
-                run("drift", 1, 1.0)
+        if self._drifts_apart and self._blends:
+            run("drift", 1, 1.0)
         return moved
 
     def _prepare(self, tick: int, duration: float) -> None:
@@ -91,14 +93,16 @@ class _Mover:
         velocity, diffusion = carried.velocity_at(tick), carried.diffusion_at(tick)
         self._drifts_apart = self._is_limited and any(map(np.any, velocity))
         blended = _STILL if self._is_limited else velocity
-        self._substeps = 0
+        self._blends = 0
         if any(map(np.any, (*blended, *diffusion))):
             engine = self._engine("blended")
-            self._substeps = engine.prepare(blended, diffusion, 0.0, duration)
-            while engine.prepare(blended, diffusion, 0.0, duration / self._substeps) > 1:
+            needed = engine.prepare(blended, diffusion, 0.0, duration)
+            self._blends = min(needed, _MOST_BLENDS)
+            self._substeps, stretch = -(-needed // self._blends), duration / self._blends
+            while needed > 1 and engine.prepare(blended, diffusion, 0, stretch / self._substeps) > 1:
                 self._substeps += 1
         if self._drifts_apart:
-            share = 0.5 if self._substeps else 1.0
+            share = 0.5 if self._blends else 1.0
             self._engine("drift").prepare(velocity, _STILL, 0.0, share * duration)
         half_cell = self._inputs.grid.spacing / 2
         if any(np.any(np.abs(v) * half_cell > d) for v, d in zip(blended, diffusion, strict=True)):

@@ -9,17 +9,17 @@ from benchmarks.timing import ROUNDS, Result
 from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig
 
-SIDE, SPAN, RTOL, ATOL = 100, 40.0, 1e-4, 1e-12
+SIDE, SPAN, RTOL = 100, 40.0, 1e-4
 REACTIONS = [("A", "B", 0.04), ("BB", "BC", 3e7), ("BC", "AC", 1e4)]
 # Cells differ, so that their steps do too.
 STARTS = np.random.default_rng(0).uniform(0.5, 1.5, SIDE * SIDE)
 
 
-def _ours():
+def _ours(atol):
     config = NetworkConfig(
         tick_duration=SPAN,
         rtol=RTOL,
-        atol=ATOL,
+        atol=atol,
         species={"A": {"initial": STARTS.reshape(SIDE, SIDE).tolist()}, "B": {}, "C": {}},
         reactions={
             f"r{index}": {"equation": f"{' + '.join(left)} -> {' + '.join(right)}", "k": k}
@@ -31,7 +31,7 @@ def _ours():
     return lambda: network.advance(1), lambda: read().reshape(3, -1)
 
 
-def _micm():
+def _micm(atol):
     import musica.mechanism_configuration as mc
     from musica.micm import MICM, RosenbrockSolverParameters, SolverType
 
@@ -49,7 +49,7 @@ def _micm():
     mechanism = mc.Mechanism(
         name="Robertson", species=list(species.values()), phases=[gas], reactions=reactions
     )
-    tolerances = RosenbrockSolverParameters(relative_tolerance=RTOL, absolute_tolerances=[ATOL] * 3)
+    tolerances = RosenbrockSolverParameters(relative_tolerance=RTOL, absolute_tolerances=[atol] * 3)
     solver = MICM(
         mechanism=mechanism, solver_type=SolverType.rosenbrock, solver_parameters=tolerances
     )
@@ -76,11 +76,11 @@ def _largest_error(found):
     return np.abs(found[:, :4].T / exact - 1).max()
 
 
-def robertson_in_cells():
+def _compared(atol):
     seconds, found = {}, {}
     for _ in range(ROUNDS + 1):
         for name, prepare in ("ours", _ours), ("MICM", _micm):
-            solve, read = prepare()
+            solve, read = prepare(atol)
             start = time.process_time()
             solve()
             seconds[name] = min(seconds.get(name, np.inf), time.process_time() - start)
@@ -89,8 +89,13 @@ def robertson_in_cells():
         f"{name} {1e3 * seconds[name]:.1f} ms, error {_largest_error(found[name]):.0e}"
         for name in seconds
     )
-    work = "Robertson in 10,000 cells, one thread"
-    yield Result(work, "MICM, vectorised", seconds["MICM"] / seconds["ours"], "≥ 2", detail)
+    work = f"Robertson in 10,000 cells, atol {atol:g}, one thread"
+    return Result(work, "MICM, vectorised", seconds["MICM"] / seconds["ours"], "≥ 2", detail)
+
+
+def robertson_in_cells():
+    """MICM's time depends much on `atol`."""
+    yield from map(_compared, (1e-12, 1e-6))
 
 
 BENCHMARKS = [robertson_in_cells]

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import ive
 
 from wardian import WardianWarning
 from wardian.solvers import Context, Grid
@@ -98,6 +99,13 @@ def test_the_error_is_of_second_order_in_the_tick(boundary):
     found = [after(network(16, tick_duration=2 / n, **config), n) for n in (16, 32, 64)]
     coarse, fine = np.abs(np.diff(found, axis=0)).max(axis=(1, 2, 3))
     assert np.log2(coarse / fine) == pytest.approx(2, abs=0.15)
+
+
+def test_a_release_in_one_cell_spreads_as_the_closed_form_does_in_one_long_tick():
+    species = {"u": {"initial": "x == 30.5 and z == 30.5", "diffusion": 1}}
+    found = after(network(61, 61, species=species, tick_duration=20), 1)[0]
+    line = ive(np.arange(-30, 31), 2 * 20)
+    np.testing.assert_allclose(found, np.outer(line, line), atol=0.02 * line.max() ** 2)
 
 
 def test_the_limited_scheme_carries_a_decaying_cloud_as_the_closed_form_does():
