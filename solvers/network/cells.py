@@ -19,6 +19,7 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
 from wardian.solvers.network.splitting import Transport
+from wardian.solvers.network.tick_times import time_of
 
 # The share of a species that one tick may misplace, beyond what the tolerances allow.
 _MOST_MISPLACED, _TOLERANCES = 0.02, 10
@@ -73,7 +74,7 @@ class Cells:
                 self._saved[name][...] = array
             if self._is_time_to_look(tick):
                 self._check_splitting(tick)
-            end = tick * config.tick_duration
+            end = time_of(tick, config.tick_duration)
             reason = self._take_tick(tick)
             if self._events and not reason:
                 reason = self._events.apply(self.states, end)
@@ -102,11 +103,12 @@ class Cells:
         self, tick: int, reacting: tuple[float, ...], moving: tuple[float, ...]
     ) -> str | None:
         """React and move in turn, for these shares of the tick."""
-        duration, done = self._config.tick_duration, tick - 1.0
+        duration = self._config.tick_duration
+        now = time_of(tick - 1, duration)
         for turn, share in enumerate(reacting):
-            if share and (reason := self._reactor.cross(done * duration, share * duration)):
+            if share and (reason := self._reactor.cross(now, share * duration)):
                 return reason
-            done += share
+            now += share * duration
             if turn < len(moving):
                 self._transport.move(tick, moving[turn] * duration)
         return None

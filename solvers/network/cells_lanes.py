@@ -32,7 +32,7 @@ GROUP = 256
 NONE = -1
 _FIRST_STEP = 1e-4
 """As a share of the span."""
-_WORK_PER_CALL = 2e7
+_WORK_PER_CALL = 5e7
 # A change of a condition is found within this share of the time, and at worst of the span.
 _FINEST, _COARSEST = 2.0**-48, 1 / 64
 _MOST_LOOKS = 1000
@@ -68,22 +68,25 @@ class Lanes(NamedTuple):
 @kernel
 def cross_groups(
     method: Method, arrays: CellArrays, lanes: Lanes, groups: tuple[int, int, int]
-) -> tuple[int, int]:
-    """Take groups (first, end, stride) for a while. Return the next, and a stuck cell or `NONE`."""
+) -> tuple[int, int, int]:
+    """Take groups (first, end, stride) for a while.
+
+    Return the next group, a stuck cell or `NONE`, and how often the step was run.
+    """
     group, end, stride = groups
     rounds, slots = 0, lanes.slots
-    while group < end and rounds * len(slots) < _WORK_PER_CALL:
+    while group < end and rounds * len(method.step.listing) < _WORK_PER_CALL:
         for slot in range(len(slots)):
             if slot >= EXTENTS or slot == ELAPSED or slot == LIMIT:
                 for lane in range(method.width):
                     slots[slot, lane] = 0.0
         taken, stuck = _cross_group(method, arrays, lanes, group)
         if stuck != NONE:
-            return end, stuck
+            return end, stuck, rounds
         for flux in range(len(arrays.extents)):
             arrays.extents[flux, group] += _over_lanes(slots[EXTENTS + flux])
         group, rounds = group + stride, rounds + taken
-    return group, NONE
+    return group, NONE, rounds
 
 
 @inlined

@@ -25,6 +25,8 @@ EXTENTS = 15
 
 _MOST_NODES_TO_DOUBLE = 1200
 """A longer step has enough to do at once without a second vector."""
+_MOST_NODES_TO_TRANSLATE = 3000
+"""A longer step starts out interpreted."""
 MOST_ATTEMPTS = 200_000
 MOST_GROWTH = 6.0
 _SAFETY, _MOST_SHRINKING, _STRETCH, _SHORTEST = 0.9, 0.2, 1.05, 1e-200
@@ -63,7 +65,7 @@ def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: 
 def _side_by_side(program: Program, vectors: int) -> Routine:
     """Each operation on several vectors in turn, so that one is worked on while another waits."""
     if vectors == 1:
-        return routine_of(program, lanes=True)
+        return routine_of(program, True, translate=len(program.graph) <= _MOST_NODES_TO_TRANSLATE)
     graph, wide, each = program.graph, Graph(), range(vectors)
     copies: dict[Node, list[Node]] = {}
     inputs: dict[Node, int] = {}
@@ -77,7 +79,9 @@ def _side_by_side(program: Program, vectors: int) -> Routine:
         else:
             operands = zip(*(copies[operand] for operand in graph.operands_of(node)), strict=True)
             copies[node] = [wide.apply(graph.operation_of(node), *own) for own in operands]
-    outputs = [(vectors * slot + c, copies[node][c]) for slot, node in program.outputs for c in each]
+    outputs = [
+        (vectors * slot + c, copies[node][c]) for slot, node in program.outputs for c in each
+    ]
     return routine_of(Program(wide, inputs, outputs), lanes=True)
 
 

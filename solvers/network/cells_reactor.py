@@ -21,9 +21,12 @@ from wardian.solvers.network.cells_programs import (
 from wardian.solvers.network.cells_values import Surroundings
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model import Model
+from wardian.solvers.numerics.expressions.program import as_machine_code
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 
 _TERMS_PER_THREAD = 10_000
+# By then interpreting has cost about as much as translating will. The bits are the same.
+_ROUNDS_BEFORE_TRANSLATING, _LONGEST_TO_TRANSLATE = 8000, 300_000
 _methods: WeakKeyDictionary[Model, dict[object, Method]] = WeakKeyDictionary()
 
 
@@ -122,7 +125,8 @@ class _Worker:
         config: NetworkConfig,
         threads: int,
     ) -> None:
-        self._method, self._arrays, self._numbers = pack(method), pack(arrays), surroundings.numbers
+        self._method, self._packed, self._arrays = method, pack(method), pack(arrays)
+        self._numbers, self._rounds = surroundings.numbers, [0] * threads
         self._first = first = len(surroundings.nodes)
         end = first + EXTENTS + len(arrays.extents)
         # The spare slots keep the threads' frames out of each other's cache lines.
@@ -150,15 +154,24 @@ class _Worker:
 
         def work(part: int) -> None:
             if upcoming[part] < end:
-                upcoming[part], stuck[part] = cross_groups(
-                    self._method, self._arrays, self._lanes[part], (upcoming[part], end, threads)
+                upcoming[part], stuck[part], rounds = cross_groups(
+                    self._packed, self._arrays, self._lanes[part], (upcoming[part], end, threads)
                 )
+                self._rounds[part] += rounds
 
         end = groups
         while min(upcoming) < end:
+            self._translate_if_it_pays()
             in_parallel(work, threads)
             end = min([end, *(cell // GROUP for cell in stuck if cell != NONE)])
         return min((cell for cell in stuck if cell != NONE), default=NONE)
+
+    def _translate_if_it_pays(self) -> None:
+        step = self._method.step
+        is_slow = not step.is_translated and len(step.listing) <= _LONGEST_TO_TRANSLATE
+        if is_slow and max(self._rounds) > _ROUNDS_BEFORE_TRANSLATING:
+            self._method = self._method._replace(step=as_machine_code(step))
+            self._packed = pack(self._method)
 
 
 @kernel

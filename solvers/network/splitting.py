@@ -99,7 +99,9 @@ class _Mover:
             needed = engine.prepare(blended, diffusion, 0.0, duration)
             self._blends = min(needed, _MOST_BLENDS)
             self._substeps, stretch = -(-needed // self._blends), duration / self._blends
-            while needed > 1 and engine.prepare(blended, diffusion, 0, stretch / self._substeps) > 1:
+            while (
+                needed > 1 and engine.prepare(blended, diffusion, 0, stretch / self._substeps) > 1
+            ):
                 self._substeps += 1
         if self._drifts_apart:
             share = 0.5 if self._blends else 1.0
