@@ -77,7 +77,7 @@ def cross_groups(
     rounds, slots = 0, lanes.slots
     while group < end and rounds * len(method.step.listing) < _WORK_PER_CALL:
         for slot in range(len(slots)):
-            if slot >= EXTENTS or slot == ELAPSED or slot == LIMIT:
+            if slot >= EXTENTS or slot in (ELAPSED, LIMIT):
                 for lane in range(method.width):
                     slots[slot, lane] = 0.0
         taken, stuck = _cross_group(method, arrays, lanes, group)
