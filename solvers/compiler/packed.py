@@ -22,7 +22,7 @@ _WORD = ir.IntType(64)
 class Packed:
     def __init__(self, parts: tuple[Any, ...]) -> None:
         words: list[int] = []
-        self._numba_type_ = _lay_out(parts, words)
+        self._numba_type_ = _type_of(*_lay_out(parts, words))
         self._parts, self._table = parts, np.array(words, np.int64)
         self.address = self._table.ctypes.data
 
@@ -48,25 +48,30 @@ class _PackedType(numba.types.Type):  # type: ignore[misc]
         return self.name, (zlib.crc32(repr(layout).encode()),)
 
 
-def _lay_out(part: Any, words: list[int]) -> Any:
-    """Add a part's words to the table, and return its type."""
+def _lay_out(part: Any, words: list[int]) -> tuple[Any, ...]:
+    """Add a part's words to the table, and return its layout, which is quicker made than a type."""
     if isinstance(part, tuple):
-        members, start = {}, len(words)
-        for name, member in cast(Any, part)._asdict().items():
-            offset = len(words) - start
-            members[name] = _lay_out(member, words), offset
-        return _PackedType(type(part).__name__, members)
+        members, start = [], len(words)
+        for name, member in zip(cast(Any, part)._fields, part, strict=True):
+            members.append((name, len(words) - start, _lay_out(member, words)))
+        return tuple, type(part).__name__, tuple(members)
     if isinstance(part, np.ndarray):
         assert part.flags.c_contiguous
         words += [part.ctypes.data, *part.shape]
-        return _array_type(part.dtype, part.ndim, part.flags.writeable)
+        return np.ndarray, part.dtype, part.ndim, part.flags.writeable
     words.append(int(part) if isinstance(part, bool) else np.array(part).view(np.int64).item())
-    return numba.typeof(part)
+    return (type(part),)
 
 
 @functools.cache
+def _type_of(kind: type, *layout: Any) -> Any:
+    if kind is tuple:
+        name, members = layout
+        return _PackedType(name, {n: (_type_of(*of), offset) for n, offset, of in members})
+    return _array_type(*layout) if kind is np.ndarray else numba.typeof(kind(0))
+
+
 def _array_type(dtype: np.dtype[Any], dimensions: int, writeable: bool) -> Any:
-    """Kept, since numba takes long over a record's type."""
     item = numba.from_dtype(dtype)
     return numba.types.Array(item, dimensions, "C", readonly=not writeable) if dimensions else item
 
