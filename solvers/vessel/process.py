@@ -59,8 +59,11 @@ class Vessel(Process[VesselConfig]):
     revision = 2
     corrections = {
         2: "A mechanism's rate multipliers, colliders' orders, elements and names in another "
-        "letter case are read as Cantera reads them"
+        "letter case are read as Cantera reads them, and implicit steps use a sparse LU, "
+        "which rounds differently"
     }
+    # Other rounding can lead to other steps, whose results agree to the default `rtol`.
+    revision_tolerance = 1e-6
     may_refuse = True
     diagnostics = ("mass_drift", "element_correction")
     of_any_length = tuple(_EVENT_ARRAYS)
