@@ -65,7 +65,8 @@ class Vessel(Process[VesselConfig]):
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
     may_refuse = True
-    diagnostics = ("mass_drift", "element_correction")
+    # At equilibrium ln(Q/K) is only rounding. The moles and temperature that give it are compared.
+    diagnostics = ("mass_drift", "element_correction", "ln_q_over_k")
     of_any_length = tuple(_EVENT_ARRAYS)
 
     def __init__(

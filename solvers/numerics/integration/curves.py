@@ -8,7 +8,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
 from wardian.solvers.numerics.integration.sparse import solve
-from wardian.solvers.numerics.integration.system import System, add_responses, combine
+from wardian.solvers.numerics.integration.system import System, add_responses, clear, combine
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
     CURVE_B,
@@ -63,10 +63,8 @@ def fit_implicit(
         integrate_fluxes(system, CURVE_B[k], MOST_STAGES, step, integrals[P0 + k])
         if not _reconcile(system, step, tolerances, path[P0 + k], integrals[P0 + k]):
             return False
-    for i in range(path.shape[1]):
-        path[P3, i] = 0.0
-    for i in range(integrals.shape[1]):
-        integrals[P3, i] = 0.0
+    clear(path[P3])
+    clear(integrals[P3])
     return True
 
 

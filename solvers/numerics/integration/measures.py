@@ -4,7 +4,13 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.numerics.integration.system import System, add_flows, add_responses, combine
+from wardian.solvers.numerics.integration.system import (
+    System,
+    add_flows,
+    add_responses,
+    clear,
+    combine,
+)
 from wardian.solvers.numerics.integration.tableaux import EXPLICIT_A, EXPLICIT_STAGES
 
 _LAST = EXPLICIT_STAGES - 1
@@ -41,11 +47,9 @@ def fastest_rate(system: System, tolerances: Floats) -> float:
         # Uneven, so that it is at rest in no symmetric system.
         vector[i] = tolerances[i] * ((i + 1) * _GOLDEN % 1.0)
     for power in range(_POWERS):
-        for flux in range(len(rates)):
-            rates[flux] = 0.0
+        clear(rates)
         add_responses(system, vector, 1.0, rates)
-        for i in range(len(vector)):
-            vector[i] = 0.0
+        clear(vector)
         add_flows(system, rates, vector)
         size = largest_share(vector, tolerances)
         if size == 0:

@@ -10,8 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Floats, padded_zeros
-from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.compiler.arrays import LANES, Floats, padded_zeros
+from wardian.solvers.compiler.kernels import (
+    inlined,
+    kernel,
+    load,
+    out_of_line,
+    splat,
+    store,
+    sum_lanes,
+)
 from wardian.solvers.numerics.integration.curves import (
     DROPPED,
     ROWS,
@@ -28,7 +36,7 @@ from wardian.solvers.numerics.integration.measures import (
 )
 from wardian.solvers.numerics.integration.rosenbrock import try_step
 from wardian.solvers.numerics.integration.sparse import solve
-from wardian.solvers.numerics.integration.system import System, add_flows, combine
+from wardian.solvers.numerics.integration.system import System, add_flows, clear, combine
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
     EXPLICIT_A,
@@ -104,7 +112,7 @@ def new_stepper(
         clock=clock,
         path=path,
         integral_path=padded_zeros(ROWS, system.rates.shape[1]),
-        point=np.zeros(width),
+        point=padded_zeros(width),
         tolerances=np.zeros(system.unknowns),
         atol=np.maximum(np.full(system.unknowns, atol, np.float64), 1e-300),
         rtol=float(rtol),
@@ -165,8 +173,7 @@ def take_step(equations: Equations, problem: Any, stepper: Stepper, limit: float
     if clock[_STALLED] > _MOST_STALLED:
         return False
     if not clock[_RATES_ARE_KNOWN]:
-        for i in range(len(here)):
-            system.change[i] = 0.0
+        clear(system.change)
         if not _evaluate(bound, system, system.rates[0]):
             return False
     wanted = clock[NEXT_STEP] if clock[NEXT_STEP] > 0 else _first_step(stepper)
@@ -198,13 +205,15 @@ def take_step(equations: Equations, problem: Any, stepper: Stepper, limit: float
 @out_of_line
 def _evaluate(bound: Any, system: System, rates: Floats) -> bool:
     equations, problem, stepper = bound
-    for i in range(system.unknowns):
-        stepper.point[i] = stepper.path[END, i] + (system.change[i] + stepper.path[DROPPED, i])
+    here, dropped = stepper.path[END], stepper.path[DROPPED]
+    for i in range(0, len(here), LANES):
+        store(stepper.point, i, load(here, i) + (load(system.change, i) + load(dropped, i)))
     equations.rates(problem, stepper.point, rates)
-    finite = True
-    for i in range(len(rates)):
-        finite &= abs(rates[i]) < np.inf
-    return finite
+    # Zero times a rate is 0 only if the rate is finite.
+    zeros = splat(0.0)
+    for i in range(0, len(rates), LANES):
+        zeros = zeros + 0.0 * load(rates, i)
+    return sum_lanes(zeros) == 0
 
 
 @inlined
@@ -251,8 +260,7 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
 
 @inlined
 def _find_flows(system: System, stage: int) -> None:
-    for i in range(system.stages.shape[1]):
-        system.stages[stage, i] = 0.0
+    clear(system.stages[stage])
     add_flows(system, system.rates[stage], system.stages[stage])
 
 

@@ -125,7 +125,7 @@ def factorise_shifted(system: System, shift: float) -> bool:
     return factorise(system.factors)
 
 
-@kernel
+@inlined
 def add_flows(system: System, rates: Floats, flows: Floats) -> None:
     """flows += S·rates."""
     for term in system.terms:
@@ -138,6 +138,13 @@ def add_responses(system: System, offset: Floats, scale: float, rates: Floats) -
     for index in range(len(system.slopes)):
         place = system.pattern.places[index]
         rates[place.flux] += scale * system.slopes[index] * offset[place.column]
+
+
+@inlined
+def clear(padded: Floats) -> None:
+    """A plain loop would become a call of `memset`, which is slow to start."""
+    for first in range(0, len(padded), LANES):
+        store(padded, first, splat(0.0))
 
 
 @inlined
