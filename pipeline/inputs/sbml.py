@@ -108,7 +108,11 @@ class _Model:
                 f"puts '{species.getId()}' in the compartment '{species.getCompartment()}'; "
                 "define it"
             )
-        is_point = compartment.getSpatialDimensionsAsDouble() == 0 and not compartment.isSetSize()
+        is_point = compartment.getSpatialDimensionsAsDouble() == 0 and not (
+            compartment.isSetSize()
+            or self._model.getInitialAssignment(compartment.getId()) is not None
+            or self._model.getRule(compartment.getId()) is not None
+        )
         has_concentration = species.isSetInitialConcentration()
         return {
             "compartment": compartment.getId(),

@@ -21,21 +21,25 @@ def imported(config: NetworkConfig, inputs: Inputs) -> tuple[Model, Mapping[str,
     text = inputs.reader("sbml", config.sbml).sbml(inputs.full_key("sbml"), config.sbml)
     steady = {name: isinstance(value, float) for name, value in config.parameters.items()}
     try:
-        model, defaults = _imported(text, patches_of(config, steady))
+        model, defaults, idle = _imported(text, patches_of(config, steady))
     except Meaningless as error:
         key, remedy = error.args
         value = config.sbml if key == "sbml" else NO_VALUE
         raise bad_input(inputs.full_key(key), value, remedy) from None
+    for name in idle:
+        remedy = "is taken as 0, since the SBML model gives no kinetic law; give a rate"
+        inputs.warn(f"reactions.{name}.rate", remedy)
     starts = {f"species.{name}.initial": row.initial for name, row in config.species.items()}
     return model, {**defaults, **{k: v for k, v in starts.items() if isinstance(v, float)}}
 
 
 @functools.lru_cache(maxsize=8)
-def _imported(text: str, patches: Patches) -> tuple[Model, Mapping[str, float]]:
+def _imported(text: str, patches: Patches) -> tuple[Model, Mapping[str, float], list[str]]:
     data = json.loads(text)
     patch(data, patches)
     builder = _Builder(data, patches)
-    return builder.model(), builder.defaults
+    idle = [name for name, row in data["reactions"].items() if "is_idle" in row]
+    return builder.model(), builder.defaults, idle
 
 
 class _Builder:

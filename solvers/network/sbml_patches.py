@@ -146,8 +146,7 @@ def _settle_reactions(data: Mapping[str, Any]) -> None:
     species = data["species"]
     for reaction, row in data["reactions"].items():
         if row["rate"] is None:
-            remedy = f"is missing, as the SBML model gives '{reaction}' no kinetic law; give one"
-            raise Meaningless(f"reactions.{reaction}.rate", remedy)
+            row |= {"rate": [0.0], "is_idle": True}
         for name, _, _ in row["terms"]:
             if name not in species:
                 raise Meaningless("sbml", f"has the unknown '{name}' in '{reaction}'; define it")

@@ -213,6 +213,20 @@ def test_rows_replace_a_rate_and_add_outputs_and_events(run):
     close(value(result, "twice"), [6, 7, 9, 10, 11])
 
 
+def test_a_series_may_drive_a_parameter_unless_a_start_is_worked_out_from_it(run):
+    stopping = {"k": {"ticks": [1, 3], "values": [0.5, 0]}}
+    close(concentration(run(model(), parameters=stopping), "A"), 3 * np.exp(-np.minimum(T, 2) / 2))
+    text = model(InitialAssignments=sets("initialAssignment", "cell", "k"))
+    with pytest.raises(wardian.InputError, match="k: decides how 'cell' starts"):
+        run(text, parameters=stopping)
+
+
+def test_a_reaction_without_a_kinetic_law_draws_a_warning(run):
+    text = re.sub("<kineticLaw>.*</kineticLaw>", "", model(), flags=re.S)
+    with pytest.warns(wardian.WardianWarning, match="reactions.R.rate: is taken as 0"):
+        close(concentration(run(text), "A"), 3)
+
+
 def test_a_constraint_stops_the_run_when_it_ceases_to_hold(run):
     run(model(Constraints=f"<constraint>{math('A > 0.1')}</constraint>"))
     with pytest.raises(wardian.RunFailed, match=r"constraint on line \d+.*t = 2\.197"):
