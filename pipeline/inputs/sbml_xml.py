@@ -26,6 +26,7 @@ class _Pass:
         self._parser = expat.ParserCreate("UTF-8", " ")
         self._depth = self._depth_of_prose = self._kept_from = 0
         self._left_out_from: int | None = None
+        self._ordinary: set[str] = set()
         self._kept: list[bytes] = []
 
     def bare(self) -> str:
@@ -45,12 +46,16 @@ class _Pass:
         if self._depth_of_prose:
             return
         self._keep_again()
+        if name in self._ordinary and not attributes and self._depth <= DEEPEST_ELEMENT:
+            return
         if self._depth == 1 and (root := name.rpartition(" ")[2]) != "sbml":
             raise Unreadable(f"starts with <{root}>, not <sbml>; name an SBML file")
         if self._depth > DEEPEST_ELEMENT:
             raise Unreadable(f"nests over {DEEPEST_ELEMENT} elements; split its deepest formula")
         if _PROSE.fullmatch(name):
             self._depth_of_prose, self._left_out_from = self._depth, self._parser.CurrentByteIndex
+        else:
+            self._ordinary.add(name)
         for each in (name, *attributes):
             if " " in each:
                 self._check_package(each, attributes.get(each))

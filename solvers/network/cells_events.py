@@ -75,6 +75,9 @@ class CellEvents:
             event = self._events[index]
             still_due = event.persistent or self._are_true(states, time)[index]
             cells = np.flatnonzero(turned & still_due)
+            if event.is_fault:
+                place = self._surroundings.place_of(int(cells[0]))
+                return f"{event.name} does not hold at t = {time:g}{place}"
             values = (
                 early[index] if index in early else self._values[index].everywhere(states, time)
             )

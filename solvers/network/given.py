@@ -18,6 +18,7 @@ from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
 
+_LEAST_IN_ATOLS = 1e4
 _MOST_SLIPS = 5
 _NEEDS_A_GRID = "needs a grid; add one such as grid: {nx: 40, nz: 26}, or remove it"
 _NO_FIELD = "is a field, but this network is a box; give a number, or run it on a grid"
@@ -104,12 +105,17 @@ def check_start(
             place = f" at cell x = {x}, z = {z}" if values.ndim else ""
             remedy = f"is not finite{place}; check the expression and its parameters"
             inputs.problem(f"species.{name}.initial", row.initial, remedy)
+        elif config.sbml:
+            remedy = f"starts '{name}' from {values.flat[0]}; give it a finite value"
+            inputs.problem("sbml", config.sbml, remedy)
     inputs.check()
     if initial.size and initial.min() < -config.atol:
         for state, values in zip(model.states, initial, strict=True):
             if not state.signed and values.min() < -config.atol:
                 remedy = "check its `initial`, or set `signed: true`"
                 inputs.warn(f"species.{state.name}", f"starts at {values.min():g}; {remedy}")
+    if config.sbml and config.integrator != "euler":
+        _check_scale(model, config, initial, inputs)
     if any(row.at_start is None for row in config.events.values()):
         truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):
@@ -128,3 +134,15 @@ def warn_of_slips(typed: Collection[str], built: Built, inputs: Inputs) -> None:
         for name in idle[:_MOST_SLIPS]:
             if near := difflib.get_close_matches(name, used, n=1, cutoff=0.75):
                 inputs.warn(f"parameters.{name}", f"no equation uses it; did you mean '{near[0]}'?")
+
+
+def _check_scale(model: Model, config: NetworkConfig, initial: Floats, inputs: Inputs) -> None:
+    """A model from elsewhere may count in moles per cell, all of which `atol` would swallow."""
+    species = [each.state for each in model.species if each.state is not None]
+    largest = np.abs(initial[species]).max(initial=0.0)
+    if 0 < largest < _LEAST_IN_ATOLS * config.atol:
+        inputs.warn(
+            "atol",
+            f"is {config.atol:g}, and no species starts above {largest:.3g}, so errors are hardly "
+            f"controlled; set it to {largest * 1e-9:.0e}",
+        )

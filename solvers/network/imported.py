@@ -64,8 +64,14 @@ class _Builder:
         self._driven = {given[name]: f"parameters.{name}" for name in driven}
         self._driven |= {given[name]: f"species.{name}.initial" for name in patches.fields}
         varying = changed | driven | {*data["assignment_rules"]}
-        changed.update(name for name, row in data["species"].items() if not row["constant"])
-        changed.update(name for name, _ in patches.initials)
+        changed.update(term[0] for row in data["reactions"].values() for term in row["terms"])
+        # A species that nothing changes has a budget too, unless it starts from no number.
+        changed.update(
+            name
+            for name, row in data["species"].items()
+            if not row["constant"] and row["value"] is not None and math.isfinite(row["value"])
+        )
+        changed.update(name for section, name in patches.mentioned if section == "species")
         changed -= data["assignment_rules"].keys()
         self._states = {
             name: graph.input(f"state {name}") for name in self._rows if name in changed
@@ -207,6 +213,8 @@ class _Builder:
 
     def _filled(self, nodes: list[Node]) -> list[Node]:
         """An output is NaN if the model leaves it undefined, such as the size of a point."""
+        if not self._unset:
+            return nodes
         nan = self._graph.constant(math.nan)
         return self._graph.substituted(nodes, dict.fromkeys(self._unset, nan))
 

@@ -41,13 +41,17 @@ class Symbols:
         self._species, self._rules = data["species"], data["assignment_rules"]
         self._known = {*given, *data["reactions"], *self._rules}
         self._answers: dict[Question, Node] = {}
+        for name in data["quantities"].keys() - {*states, *self._rules}:
+            if name not in data["initial_assignments"]:
+                self._answers["value", name, False] = given[name]
         self._terms: dict[str, list[tuple[str, int, Formula]]] = {}
         for reaction, row in data["reactions"].items():
             for name, sign, stoichiometry in row["terms"]:
                 self._terms.setdefault(name, []).append((reaction, sign, stoichiometry))
 
-    def value(self, name: str, at_start: bool = False) -> Node:
-        return self._settled(self._formula([name], at_start))
+    def value(self, name: str) -> Node:
+        known = self._answers.get(("value", name, False))
+        return self._settled(self._formula([name], False)) if known is None else known
 
     def amount(self, name: str) -> Node:
         return self._settled(self._amount(name, False))
@@ -109,7 +113,9 @@ class Symbols:
                 is_rate = formula[place + 1 : place + 2] == [["rateOf", 1]]
                 if term not in self._known:
                     raise Meaningless("sbml", f"uses '{term}', which has no value; define it")
-                stack.append((yield "rate" if is_rate else "value", term, at_start))
+                question: Question = "rate" if is_rate else "value", term, at_start
+                known = self._answers.get(question)
+                stack.append((yield question) if known is None else known)
             elif not isinstance(term, list):
                 stack.append(self._graph.constant(term))
             elif term[0] == "time":

@@ -227,10 +227,21 @@ def test_a_reaction_without_a_kinetic_law_draws_a_warning(run):
         close(concentration(run(text), "A"), 3)
 
 
+def test_amounts_that_atol_would_swallow_draw_a_warning(run):
+    text = model(Species="".join(species(n, 'initialAmount="1e-18"', "true") for n in "AB"))
+    with pytest.warns(wardian.WardianWarning, match="atol: .*set it to 1e-27"):
+        run(text)
+    close(run(text, atol=1e-27).network_amount.sel(species="A"), 1e-18 * np.exp(-T))
+
+
 def test_a_constraint_stops_the_run_when_it_ceases_to_hold(run):
     run(model(Constraints=f"<constraint>{math('A > 0.1')}</constraint>"))
+    text = model(Constraints=f"<constraint>{math('A > 1')}</constraint>")
     with pytest.raises(wardian.RunFailed, match=r"constraint on line \d+.*t = 2\.197"):
-        run(model(Constraints=f"<constraint>{math('A > 1')}</constraint>"))
+        run(text)
+    text = model(Constraints=f"<constraint>{math('time < 2')}</constraint>", Reactions="")
+    with pytest.raises(wardian.RunFailed, match=r"constraint on line \d+.*t = 2"):
+        run(text, integrator="euler")
 
 
 def test_a_result_verifies_without_the_file_or_libsbml(run, tmp_path, monkeypatch):
@@ -257,6 +268,7 @@ BAD_MODELS = {
     "not <sbml>": "<html/>",
     "mend line 4": model().replace('size="2"', 'size="big"'),
     "nests over 1000": model().replace("<ci> k </ci>", "<apply><abs/>" * 1000 + "</apply>" * 1000),
+    "starts 'A' from inf": model().replace('Concentration="3"', 'Concentration="INF"'),
     "uses 'q'": model(Reactions=reaction("q")),
     "calls the function 'g'": model(Reactions=reaction("g(A)")),
     "the id 'A' again": model(Parameters=parameter("A", 1)),
