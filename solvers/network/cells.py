@@ -46,7 +46,7 @@ class Cells:
         self._reactor = Reactor(around, self.states, config, threads)
         self._transport = Transport(carriage, self.states, config.scheme, inputs, threads)
         self._events = CellEvents(around, self.states) if model.events else None
-        self.peaks: Floats = np.abs(self.states).max(axis=(1, 2))
+        self.peaks = self._reactor.peaks
         self._saved = {name: np.empty_like(array) for name, array in self._continuous().items()}
 
     @property
@@ -59,7 +59,7 @@ class Cells:
 
     def arrays(self) -> Mapping[str, Array]:
         events = self._events.arrays() if self._events else {}
-        return {**self._continuous(), **events, "peaks": self.peaks}
+        return {**self._continuous(), **events}
 
     def changed(self) -> None:
         self._surroundings.forget()

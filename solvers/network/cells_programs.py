@@ -1,7 +1,7 @@
 """Whole steps as programs over lanes: choose a length, attempt it, and keep or reject it.
 
-A frame holds what `Surroundings` gives, then the slots named here, and then each flux's extent.
-Its slot for the time has the start of the span that is being crossed.
+A frame holds what `Surroundings` gives, then the slots named here, each flux's extent, and the
+largest size that each state has had. Its slot for the time has the start of the span.
 """
 
 from collections.abc import Sequence
@@ -48,7 +48,8 @@ class Method(NamedTuple):
 def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: bool) -> Method:
     equations = CellEquations(model, given)
     graph, first = equations.graph, len(given)
-    slots = [graph.input(f"slot {slot}") for slot in range(EXTENTS + len(model.fluxes))]
+    count = EXTENTS + len(model.fluxes) + len(model.states)
+    slots = [graph.input(f"slot {slot}") for slot in range(count)]
     inputs = {node: slot for slot, node in enumerate([*equations.given, *slots])}
     step = _Step(equations, slots, is_implicit)
     outputs = [(first + slot, node) for slot, node in step.slots(is_auto).items()]
@@ -139,6 +140,10 @@ class _Step:
         new[STOPS] = graph.apply("and", self._is_busy, stops)
         for slot, extent in enumerate(self._attempt.extents, EXTENTS):
             new[slot] = graph.where(is_kept, graph.add(slots[slot], extent), slots[slot])
+        for state, value in zip(self._equations.changing, self._new, strict=True):
+            slot = EXTENTS + len(self._attempt.extents) + state
+            peak = graph.apply("max", slots[slot], graph.apply("abs", value))
+            new[slot] = graph.where(is_kept, peak, slots[slot])
         return new
 
     def _mean_square_error(self) -> Node:

@@ -44,6 +44,8 @@ class Reactor:
         self._steps = np.zeros(cells)
         self._is_stiff = np.full(cells, config.integrator == "implicit", np.uint8)
         self._extents = np.zeros((fluxes, 2))
+        self.peaks: Floats = np.abs(states).max(axis=(1, 2))
+        """The largest size that each state has had in any cell, at the end of any step."""
         self._workers: dict[bool, _Worker] = {}
         self._elapsed, self._by_group = np.zeros(cells), np.zeros((fluxes, self._groups))
 
@@ -56,7 +58,12 @@ class Reactor:
         return self._extents[:, VALUE]
 
     def arrays(self) -> Mapping[str, Array]:
-        return {"next_step": self._steps, "is_stiff": self._is_stiff, "extents": self._extents}
+        return {
+            "next_step": self._steps,
+            "is_stiff": self._is_stiff,
+            "extents": self._extents,
+            "peaks": self.peaks,
+        }
 
     def cross(self, start: float, span: float) -> str | None:
         """If a cell cannot, it returns the reason, and the caller must put the state back."""
@@ -65,7 +72,9 @@ class Reactor:
         self._by_group[:] = 0.0
         for is_implicit in False, True:
             if self._is_stiff.any() if is_implicit else not self._is_stiff.all():
-                stuck = self._worker(is_implicit).cross(start, span, self._groups)
+                worker = self._worker(is_implicit)
+                stuck = worker.cross(start, span, self._groups)
+                np.maximum(self.peaks, worker.peaks.max(axis=(0, 2)), out=self.peaks)
                 if stuck != NONE:
                     time = start + self._elapsed[stuck]
                     self._elapsed[:] = 0.0
@@ -130,7 +139,9 @@ class _Worker:
         self._first = first = len(surroundings.nodes)
         end = first + EXTENTS + len(arrays.extents)
         # The spare slots keep the threads' frames out of each other's cache lines.
-        self._frames = aligned_zeros((threads, end + 8, method.width))
+        self._frames = aligned_zeros((threads, end + len(arrays.states) + 8, method.width))
+        self.peaks = self._frames[:, end : end + len(arrays.states)]
+        """Within the last span, on (thread, state, lane)."""
         self._frames[:, first + RTOL], self._frames[:, first + ATOL] = config.rtol, config.atol
         self._lanes = [
             pack(
@@ -150,6 +161,7 @@ class _Worker:
         time, threads = self._first - 1, len(self._lanes)
         self._frames[:, time - len(self._numbers) : time] = self._numbers[:, None]
         self._frames[:, time], self._frames[:, self._first + SPAN] = start, span
+        self.peaks[:] = 0.0
         upcoming, stuck = list(range(threads)), [NONE] * threads
 
         def work(part: int) -> None:
