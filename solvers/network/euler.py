@@ -52,7 +52,7 @@ class Euler:
         self._first_total = {name: len(model.fluxes) + count * i for i, name in enumerate(names)}
         self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
         """Each flux's extent, and then what has come in to each state by each flow."""
-        self._peaks = np.abs(self._cells).max(axis=(1, 2))
+        self._peaks: Floats = np.abs(self._cells).max(axis=(1, 2))
         self._floors = np.array([-np.inf if s.signed else -config.atol for s in model.states])
         self._spares = [np.empty_like(self._cells) for _ in range(3)]
         """Passes go to and fro between two, and leave the state at the tick's start untouched."""

@@ -100,7 +100,10 @@ class Trial:
         conditions = CellValues(self._surroundings, [event.condition for event in events])
         are_true = np.array(
             [
-                [conditions.in_cell(c, states[:, i], time) != 0 for i, c in enumerate(self._cells)]
+                [
+                    conditions.in_cell(int(c), states[:, i], time) != 0
+                    for i, c in enumerate(self._cells)
+                ]
                 for states, time in zip(path, times, strict=False)
             ]
         )

@@ -53,7 +53,7 @@ def gray_scott_against_devito():
 
 
 def _devito_case(size, threads):
-    ours, ticks = build(size, threads), 2**28 // size**2
+    ours, ticks = build(size, threads), 2**27 // size**2
     devito, v = _devito(ours.read("concentration"), threads)
     devito(100)
     ours.advance(100)
