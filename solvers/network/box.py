@@ -149,7 +149,7 @@ class Box:
         tick, floors = int(self._clock["tick"]), self._course.floors
         time, atol = time_of(tick, self._config.tick_duration), self._config.atol
         warn_of_negatives(self._surroundings(tick), self.states, time, atol, self._inputs)
-        for index in np.flatnonzero(self.states < floors):
+        for index in np.flatnonzero(self.states < floors).tolist():
             warned = f"species.{self._model.states[index].name}" in self._inputs.warned
             floors[index] = -np.inf if warned else 2 * self.states[index]
 

@@ -52,7 +52,8 @@ class Frozen:
             if node in self._moving and (operation in _JUMPS or node in whole):
                 watched.append(self.of[node])
                 if operation in ("eq", "ne"):
-                    watched.append(graph.apply("lt", *map(self.of.get, graph.operands_of(node))))
+                    left, right = graph.operands_of(node)
+                    watched.append(graph.apply("lt", self.of[left], self.of[right]))
         return watched
 
     def _frozen(self, node: Node) -> Node:
