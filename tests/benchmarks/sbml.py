@@ -1,4 +1,4 @@
-"""Loading SBML beside libRoadRunner. `SBML_MODELS` names a folder of further models to load."""
+"""Loading SBML beside libRoadRunner. `WARDIAN_SBML_MODELS` names a folder of further models."""
 
 import os
 import tempfile
@@ -66,7 +66,7 @@ def sbml_loading():
         # Another model, so that both have imported and loaded all that they need.
         first.write_text(_cascade().replace("<divide/>", "<times/>"))
         _first_load(first)
-        others = sorted(Path(os.environ.get("SBML_MODELS", folder + "/none")).glob("*.xml"))
+        others = sorted(Path(os.environ.get("WARDIAN_SBML_MODELS", folder + "/none")).glob("*.xml"))
         for file in (cascade, *others):
             ours, theirs, peer = _first_load(file)
             detail = f"{ours:.3f} s and {theirs:.3f} s; "
