@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
+from wardian.pipeline.scenario.study import StudyConfig
 from wardian.solvers.compiler.threads import MOST_THREADS
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.grid import Grid
@@ -84,6 +85,8 @@ class Settings(Config):
     """How the audit judges."""
     threads: Annotated[PositiveCount, Field(le=MOST_THREADS)] | None = None
     """Threads per solver; null to choose from the size of the work, or 1 in a parallel sweep."""
+    study: StudyConfig | None = None
+    """For `fit`, `sample` and `refine`. A plain run ignores it."""
 
     @property
     def snapshot_spacing(self) -> int:
