@@ -17,11 +17,14 @@ hydra:
 
         wardian [scenario.yaml] [key=value ...]    run; with no scenario, experiment=trail
         wardian -m [scenario.yaml] key=a,b ...     sweep
+        wardian fit [scenario.yaml] [key=value]    fit study.vary to study.data
+        wardian sample [scenario.yaml] [key=value] run a design, and rank the parameters
+        wardian refine [scenario.yaml] [key=value] halve the tick and the cells, and compare
         wardian list                               the shipped experiments and groups
         wardian report FILE                        the budgets, and each solver's summary
         wardian plot FILE [-o OUT]                 a figure, as .png, .svg or .pdf, or a .gif
         wardian verify FILE                        run it again from the file alone, and compare
-        wardian resume PATH [ticks=N]              finish a run or sweep, or take it further
+        wardian resume PATH [ticks=N]              finish a run, sweep or study, or go further
         wardian merge DIR                          write sweep.nc from what has finished
 
       Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted.

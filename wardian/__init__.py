@@ -14,7 +14,7 @@ from wardian.solvers.values.errors import InputError, WardianWarning
 if TYPE_CHECKING:
     import xarray
 
-__all__ = ["InputError", "RunFailed", "WardianWarning", "run"]
+__all__ = ["InputError", "RunFailed", "WardianWarning", "fit", "refine", "run", "sample"]
 __version__ = "0.1.0"
 
 
@@ -42,3 +42,36 @@ def run(
     from wardian.pipeline.run.api import run_to_dataset
 
     return run_to_dataset(scenario, overrides, output)
+
+
+def fit(
+    scenario: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+) -> xarray.Dataset:
+    """Fit `study.vary` to `study.data`, and return what `fit.nc` holds. See `run`."""
+    from wardian.pipeline.studies.api import study_to_dataset
+
+    return study_to_dataset("fit", scenario, overrides, output)
+
+
+def sample(
+    scenario: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+) -> xarray.Dataset:
+    """Run the design of `study`, and return what `ensemble.nc` holds. See `run`."""
+    from wardian.pipeline.studies.api import study_to_dataset
+
+    return study_to_dataset("sample", scenario, overrides, output)
+
+
+def refine(
+    scenario: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+) -> xarray.Dataset:
+    """Halve the tick and the cells, and return what `refine.nc` holds. See `run`."""
+    from wardian.pipeline.studies.api import study_to_dataset
+
+    return study_to_dataset("refine", scenario, overrides, output)

@@ -20,12 +20,13 @@ from wardian.pipeline.cli.terminal import (
     say,
     tell_of_stuck_tick,
 )
+from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
 from wardian.pipeline.run.watchdog import ending_stuck_ticks
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
 from wardian.pipeline.scenario.hydra_adapter import Application, argument_parser, asks_to_see, show
 from wardian.pipeline.sweep.running import new_sweep
-from wardian.solvers.values.errors import InputError, WardianWarning, bad_input, suggest
+from wardian.solvers.values.errors import NO_VALUE, InputError, WardianWarning, bad_input, suggest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -56,7 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _hydra_application(words: Sequence[str]) -> int:
     parser = argument_parser()
     parser.error = refuse_arguments  # type: ignore[method-assign]
-    flags = parser.parse_intermixed_args(words)
+    study = words[0] if words and words[0] in STUDY_FILES else None
+    flags = parser.parse_intermixed_args(words[1:] if study else words)
     if flags.experimental_rerun:
         raise bad_input("--experimental-rerun", flags.experimental_rerun, "is not supported")
     folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]
@@ -70,7 +72,17 @@ def _hydra_application(words: Sequence[str]) -> int:
             (print if flags.shell_completion else say)(line)
         return 0
     application = Application(composer, folders)
-    if flags.multirun or "hydra.mode=MULTIRUN" in lines:
+    sweeping = flags.multirun or "hydra.mode=MULTIRUN" in lines
+    if study:
+        if sweeping:
+            remedy = "a study is not swept, and uses hydra/launcher without it; leave it out"
+            raise bad_input("-m", NO_VALUE, remedy)
+        _warn_of_idle_folder(lines, "sweep", "a study goes to hydra.run.dir")
+        # Only a study needs xarray and SciPy.
+        from wardian.pipeline.cli.studies import run_study
+
+        return run_study(study, application, lines)
+    if sweeping:
         _warn_of_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
         return run_sweep(new_sweep(application, lines, listener()))
     _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
@@ -105,6 +117,7 @@ def _take_scenario(flags: Namespace, folders: Sequence[Path]) -> Path | None:
         if Path(files[0]).name == files[0] and not Path(files[0]).suffix:
             known = [
                 *COMMANDS,
+                *STUDY_FILES,
                 *(f"experiment={name}" for name in Composer().options("experiment")),
             ]
             word = files[0] if f"experiment={files[0]}" not in known else f"experiment={files[0]}"

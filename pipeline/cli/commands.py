@@ -6,7 +6,14 @@ from pathlib import Path
 
 from wardian.pipeline.cli.launch import tell
 from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
-from wardian.pipeline.cli.terminal import complain, progress, refuse_arguments, say, show_table
+from wardian.pipeline.cli.terminal import (
+    complain,
+    progress,
+    refuse_arguments,
+    say,
+    show_report,
+    show_table,
+)
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
 from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.run.resume import resume
@@ -57,13 +64,7 @@ def _report(given: Namespace) -> int:
     # Only this command and `plot` need xarray.
     from wardian.pipeline.views.report import report
 
-    shown = report(dataset_at(given.path))
-    say(shown.headline)
-    for table in shown.tables:
-        say(f"\n{visible(table.title)}")
-        show_table(table.headers, table.rows)
-        if table.total > len(table.rows):
-            say(f"and {table.total - len(table.rows)} more")
+    show_report(report(dataset_at(given.path)))
     return 0
 
 

@@ -6,13 +6,16 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from rich.console import Console
 from rich.table import Table
 
 from wardian.solvers.compiler.kernels import announcing_compilation
 from wardian.solvers.values.errors import WardianWarning, visible
+
+if TYPE_CHECKING:
+    from wardian.pipeline.views.report import Report
 
 
 def say(text: str) -> None:
@@ -58,6 +61,17 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     with console.capture() as capture:
         console.print(table)
     say("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def show_report(report: "Report") -> None:
+    say(report.headline)
+    for table in report.tables:
+        say(f"\n{visible(table.title)}")
+        show_table(table.headers, table.rows)
+        if table.total > len(table.rows):
+            say(f"and {table.total - len(table.rows)} more")
+    if report.notes:
+        say("\n" + "\n".join(map(visible, report.notes)))
 
 
 @contextmanager

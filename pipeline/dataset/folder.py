@@ -14,6 +14,7 @@ from wardian.solvers.values.errors import InputError, bad_input
 
 RESULT_NAME = "result.nc"
 SWEEP_NAME = "sweep.nc"
+STUDY_FILES = {"fit": "fit.nc", "sample": "ensemble.nc", "refine": "refine.nc"}
 _SIDE_SUFFIXES = (".part", ".checkpoint", ".inputs")
 
 

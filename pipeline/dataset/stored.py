@@ -9,7 +9,7 @@ from typing import Any
 import netCDF4
 
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, result_of
+from wardian.pipeline.dataset.folder import STUDY_FILES, SWEEP_NAME, checkpoint_of, result_of
 from wardian.pipeline.dataset.obstacles import IN_USE, check_name, why_unread
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
@@ -29,9 +29,10 @@ def unusable(path: Path, fault: str, remedy: str = "use an intact copy") -> Unus
 
 
 def dataset_at(path: Path) -> Path:
-    """The file that a command means by a file, a run folder or a sweep folder."""
+    """The file that a command means by a file, or by the folder of a run, sweep or study."""
     if path.is_dir():
-        path = path / SWEEP_NAME if (path / SWEEP_NAME).exists() else result_of(path)
+        files = (path / name for name in (SWEEP_NAME, *STUDY_FILES.values()))
+        path = next(filter(Path.exists, files), result_of(path))
     if not path.is_file():
         unfinished = checkpoint_of(result_of(path)).exists()
         remedy = (
@@ -79,6 +80,11 @@ def reading(path: Path) -> Iterator[None]:
 
 def is_sweep(dataset: netCDF4.Dataset) -> bool:
     return "sweep_dimensions" in dataset.ncattrs()
+
+
+def is_study(path: Path) -> bool:
+    with opened(path) as dataset:
+        return "study" in dataset.ncattrs()
 
 
 def has_probes(dataset: netCDF4.Dataset) -> bool:

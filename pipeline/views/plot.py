@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from wardian.pipeline.dataset.naming import identifier
-from wardian.pipeline.views import probes, sweep
+from wardian.pipeline.dataset.stored import is_study, reading
+from wardian.pipeline.studies.files import read_study
+from wardian.pipeline.views import probes, studies, sweep
 from wardian.pipeline.views.block import Block, loaded
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel, as_text
 from wardian.pipeline.views.registry import view_of
@@ -39,25 +41,35 @@ def plot(path: Path, output: Path) -> None:
         ) from None
     if not existed:
         output.unlink()
-    with loaded(path) as (dataset, blocks):
-        if output.suffix.lower() == ".gif":
-            panels = _panels(dataset, blocks)[:_MOST_PANELS]
-            _animate([panel for panel in panels if isinstance(panel, FieldMap)], dataset, output)
-        else:
-            figure_of(dataset, blocks).savefig(output, dpi=110)
+    if is_study(path):
+        with reading(path):
+            _draw(read_study(path), (), output)
+    else:
+        with loaded(path) as (dataset, blocks):
+            _draw(dataset, blocks, output)
+
+
+def _draw(dataset: xr.Dataset, blocks: Sequence[Block], output: Path) -> None:
+    if output.suffix.lower() == ".gif":
+        panels = _panels(dataset, blocks)[:_MOST_PANELS]
+        _animate([panel for panel in panels if isinstance(panel, FieldMap)], dataset, output)
+    else:
+        figure_of(dataset, blocks).savefig(output, dpi=110)
 
 
 def figure_of(dataset: xr.Dataset, blocks: Sequence[Block]) -> Figure:
     title = f"{dataset.attrs['title']}: {dataset.attrs['status']}"
     title += f", audit {dataset.attrs.get('conservation_status', 'not finished')}"
+    if of_study := "study" in dataset.attrs:
+        title = studies.headline(dataset)
     panels = _panels(dataset, blocks)
     if len(panels) > _MOST_PANELS:
         title += f" (the first {_MOST_PANELS} of {len(panels)} panels)"
         panels = panels[:_MOST_PANELS]
-    if "sweep_dimensions" not in dataset.attrs and dataset.budget.size:
+    if not of_study and "sweep_dimensions" not in dataset.attrs and dataset.budget.size:
         panels.append(functools.partial(_draw_errors, dataset))
     figure, all_axes = _figure(len(panels), title)
-    if panels and not isinstance(panels[-1], FieldMap):
+    if panels and not of_study and not isinstance(panels[-1], FieldMap):
         _widen_to_row_end(all_axes[-1])
     for panel, axes in zip(panels, all_axes, strict=True):
         panel(axes)
@@ -68,6 +80,8 @@ def figure_of(dataset: xr.Dataset, blocks: Sequence[Block]) -> Figure:
 
 
 def _panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> list[Panel]:
+    if "study" in dataset.attrs:
+        return list(studies.view_of_study(dataset).panels(dataset))
     if "sweep_dimensions" in dataset.attrs:
         return list(sweep.panels(dataset, blocks))
     # What the scenario asked for by name comes first, and so is never cut off.

@@ -1,13 +1,15 @@
-"""`wardian report`: a result or a sweep as text."""
+"""`wardian report`: a result, a sweep or a study as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xarray as xr
 
 from wardian.pipeline.dataset.naming import identifier
-from wardian.pipeline.views import probes
+from wardian.pipeline.dataset.stored import is_study, reading
+from wardian.pipeline.studies.files import read_study
+from wardian.pipeline.views import probes, studies
 from wardian.pipeline.views.block import Block, Table, loaded
 from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.times import moment
@@ -20,11 +22,21 @@ _JOB_COLUMNS = "status", "last_tick", "conservation_status", "conservation_max_e
 class Report:
     headline: str
     tables: list[Table]
+    notes: Sequence[str] = ()
 
 
 def report(path: Path) -> Report:
+    if is_study(path):
+        with reading(path):
+            return report_of_study(read_study(path))
     with loaded(path) as (dataset, blocks):
         return Report(_headline(dataset), list(_tables(dataset, blocks)))
+
+
+def report_of_study(dataset: xr.Dataset) -> Report:
+    view = studies.view_of_study(dataset)
+    headline = _with_failure(studies.headline(dataset), dataset)
+    return Report(headline, list(view.tables(dataset)), view.notes(dataset))
 
 
 def _headline(dataset: xr.Dataset) -> str:
@@ -32,6 +44,10 @@ def _headline(dataset: xr.Dataset) -> str:
     reached = "" if is_sweep or not dataset.tick.size else f" at {moment(dataset, -1)}"
     audit = dataset.attrs.get("conservation_status", "not finished")
     headline = f"{dataset.attrs['title']}: {dataset.attrs['status']}{reached}; audit {audit}"
+    return _with_failure(headline, dataset)
+
+
+def _with_failure(headline: str, dataset: xr.Dataset) -> str:
     failure = dataset.attrs.get("failure")
     return visible(headline) + (f"\nFailure: {visible(failure)}" if failure else "")
 
