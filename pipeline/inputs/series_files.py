@@ -81,7 +81,7 @@ def _from_table(key: str, source: SeriesFile) -> _Entries:
     def read(times: Column) -> dict[str, Array]:
         columns = times, Column(source.column)
         path = Path(source.file)
-        return read_table(key, path, columns, True, gaps=source.column, index=source.time)
+        return read_table(key, path, columns, True, gaps=[source.column], index=source.time)
 
     name = source.time or "tick"
     if source.column.casefold() == name.casefold():

@@ -34,12 +34,12 @@ def read_table(
     path: Path,
     columns: Sequence[Column],
     allow_others: bool = False,
-    gaps: str | None = None,
+    gaps: Sequence[str] = (),
     index: str | None = None,
 ) -> dict[str, Array]:
     """An array for each of `columns`, and `line`.
 
-    The column `gaps` may have blanks, which are NaN. The column `index` may be a first one that
+    The columns `gaps` may have blanks, which are NaN. The column `index` may be a first one that
     has no header, as pandas writes it.
     """
     sheet = _Sheet(key, path)
@@ -73,7 +73,7 @@ def read_table(
     table: dict[str, Array] = {"line": np.array(lines, np.int64)}
     for column in columns:
         column_texts = texts.get(column.name, [""] * len(lines))
-        if column.name == gaps:
+        if column.name in gaps:
             column_texts = ["" if text.lower() in _NO_DATA else text for text in column_texts]
             column = replace(column, required=False)
         table[column.name] = sheet.column(column, lines, column_texts)

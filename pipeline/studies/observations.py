@@ -1,0 +1,185 @@
+"""Observations from tables, and how far a run lies from them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from wardian.pipeline.inputs.dates import read_times, ticks_since_start
+from wardian.pipeline.inputs.tables import read_table
+from wardian.pipeline.scenario.study import Data
+from wardian.pipeline.studies.model import Model
+from wardian.pipeline.studies.selection import Selection, selection_of
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.reader import Column
+from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
+from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.timeline import moment
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One row of `study.data`, in order of time. A `series` has a value at each tick from 0."""
+
+    name: str
+    model: Model
+    fixed: frozenset[str]
+    """The keys that `set` holds at its own values, even if they are varied."""
+    selection: Selection
+    ticks: Floats
+    times: Floats
+    """Elapsed, in the clock's unit. Without a clock they are the ticks."""
+    values: Floats
+    sigma: Floats | None
+    errors: Literal["normal", "log"]
+    skipped: int
+
+    def predicted(self, series: Floats) -> Floats:
+        predicted: Floats = np.interp(self.ticks, np.arange(len(series)), series)
+        return predicted
+
+    def residuals(self, predicted: Floats) -> Floats:
+        """Observed minus predicted, or their logarithms, over `sigma`. They may not be finite."""
+        with np.errstate(all="ignore"):
+            gaps = (
+                np.log(self.values / predicted) if self.errors == "log" else self.values - predicted
+            )
+            return gaps if self.sigma is None else gaps / self.sigma
+
+    def interpolation_error(self, series: Floats) -> Floats:
+        """How far the straight line between two ticks may put each residual out."""
+        before = self.ticks.astype(np.int64)
+        share = self.ticks - before
+        # The lesser bend of the two ends, since a jump in the next tick harms nothing in this one.
+        bends = np.abs(np.diff(series, 2) if len(series) > 2 else [series[-1] - series[0]])
+        bend = np.minimum(bends.take(before - 1, mode="clip"), bends.take(before, mode="clip"))
+        error = np.where(share > 0, bend, 0) * share * (1 - share) / 2
+        predicted = self.predicted(series)
+        errors: Floats = np.abs(self.residuals(predicted + error) - self.residuals(predicted))
+        return errors
+
+
+def observations_of(model: Model) -> list[Observed]:
+    """In order of name. Raises `InputError` with the faults of all rows."""
+    study = model.scenario.settings.study
+    if study is None or not study.data:
+        example = "{counts: {file: counts.csv, column: cells, variable: network_concentration}}"
+        raise bad_input("study.data", NO_VALUE, f"a fit needs observations; add such as {example}")
+    models = {repr([]): model}
+    observations: list[Observed] = []
+    problems: list[Problem] = []
+    for name, data in by_name(study.data):
+        try:
+            conditions = repr(by_name(data.set))
+            if conditions not in models:
+                models[conditions] = _under(model, f"study.data.{name}.set", data)
+            observations.append(_observed(models[conditions], name, data))
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*problems)
+    return observations
+
+
+def _under(model: Model, key: str, data: Data) -> Model:
+    try:
+        return model.with_values(data.set)
+    except InputError as error:
+        problems = (Problem(f"{key}: {p.key}", p.value, p.remedy) for p in error.problems)
+        raise InputError(*problems) from None
+
+
+def _observed(model: Model, name: str, data: Data) -> Observed:
+    key, settings = f"study.data.{name}", model.scenario.settings
+    selection = selection_of(model, key, data.variable, data.select)
+    table, skipped = _read(key, data)
+    lines, values = table["line"], table[data.column]
+    ticks = _ticks(key, data, table, settings.clock)
+    _check_in_run(key, data, lines, ticks, settings.ticks, settings.clock)
+    if data.errors == "log":
+        remedy = "`errors: log` needs values above 0; blank it, or use `errors: normal`"
+        _check_cells(key, data, table, data.column, values > 0, remedy)
+    if isinstance(data.sigma, str):
+        sigma = table[data.sigma]
+        _check_cells(key, data, table, data.sigma, sigma > 0, "give a standard deviation above 0")
+    else:
+        sigma = np.full(len(values), data.sigma or 1.0)
+    # Replicates are sorted too, so that the order of the rows changes no bit.
+    order = np.lexsort((sigma, values, ticks))
+    return Observed(
+        name=name,
+        model=model,
+        fixed=frozenset(data.set),
+        selection=selection,
+        ticks=ticks[order],
+        times=ticks[order] * (settings.clock.tick_length if settings.clock else 1.0),
+        values=values[order],
+        sigma=None if data.sigma is None else sigma[order],
+        errors=data.errors,
+        skipped=skipped,
+    )
+
+
+def _read(key: str, data: Data) -> tuple[dict[str, Array], int]:
+    """The rows that have a value, with their times read, and how many have none."""
+    time = data.time or "tick"
+    numbers = [data.column, *([data.sigma] if isinstance(data.sigma, str) else [])]
+    names = [time, *numbers]
+    if len({name.casefold() for name in names}) < len(names):
+        remedy = "give the times, the values and `sigma` a column each"
+        raise bad_input(key, NO_VALUE, f"names a column twice among {', '.join(names)}; {remedy}")
+
+    def read(times: Column) -> tuple[dict[str, Array], int]:
+        columns = [times, *map(Column, numbers)]
+        table = read_table(f"{key}.file", Path(data.file), columns, True, names, data.time)
+        blank = np.isnan(table[data.column])
+        return {name: cells[~blank] for name, cells in table.items()}, int(blank.sum())
+
+    table, skipped = read(Column(time, "text") if data.time else Column(time))
+    if not len(table["line"]):
+        raise bad_input(f"{key}.column", data.column, f"has no values in {data.file}; add some")
+    if not data.time:
+        _check_cells(key, data, table, time, ~np.isnan(table[time]), "fill it in")
+        return table, skipped
+    texts = table[time].tolist()
+    table[time] = read_times(f"{key}.file", data.file, texts, data.date_format, table["line"])
+    # Only the whole table shows whether a point is decimal.
+    return read(Column(time)) if table[time].dtype.kind == "f" else (table, skipped)
+
+
+def _ticks(key: str, data: Data, table: dict[str, Array], clock: Clock | None) -> Floats:
+    if data.time:
+        return ticks_since_start(f"{key}.time", table[data.time], clock)
+    if data.date_format:
+        raise bad_input(f"{key}.date_format", data.date_format, "needs `time`; name that column")
+    return table["tick"]
+
+
+def _check_in_run(
+    key: str, data: Data, lines: Ints, ticks: Floats, last: int, clock: Clock | None
+) -> None:
+    def when(tick: float) -> str:
+        return moment(tick, clock) if clock and data.time else f"tick {tick:.10g}"
+
+    longer = "raise `clock.end`" if clock and clock.end is not None else "raise `ticks`"
+    for outside, row, side, remedy in (
+        (ticks < 0, ticks.argmin(), f"before the run starts at {when(0)}", "start it earlier"),
+        (ticks > last, ticks.argmax(), f"after the run ends at {when(last)}", longer),
+    ):
+        if count := int(outside.sum()):
+            fault = f"line {lines[row]} is at {when(ticks[row])}, {side}"
+            rows = "that row" if count == 1 else f"the {count} such rows"
+            raise bad_input(f"{key}.file", data.file, f"{fault}; {remedy}, or remove {rows}")
+
+
+def _check_cells(
+    key: str, data: Data, table: dict[str, Array], column: str, good: Array, remedy: str
+) -> None:
+    if not good.all():
+        row = int(np.argmin(good))
+        value = table[column][row]
+        holds = "is blank" if np.isnan(value) else f"holds {value:g}"
+        fault = f"line {table['line'][row]}, column '{column}' {holds}"
+        raise bad_input(f"{key}.file", data.file, f"{fault}; {remedy}")
