@@ -14,7 +14,9 @@ from wardian.solvers.values.errors import InputError, WardianWarning
 if TYPE_CHECKING:
     import xarray
 
-__all__ = ["InputError", "RunFailed", "WardianWarning", "fit", "refine", "run", "sample"]
+    from wardian.pipeline.studies.model import Model
+
+__all__ = ["InputError", "Model", "RunFailed", "WardianWarning", "fit", "refine", "run", "sample"]
 __version__ = "0.1.0"
 
 
@@ -75,3 +77,11 @@ def refine(
     from wardian.pipeline.studies.api import study_to_dataset
 
     return study_to_dataset("refine", scenario, overrides, output)
+
+
+def __getattr__(name: str) -> type[Model]:
+    if name != "Model":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from wardian.pipeline.studies.model import Model
+
+    return Model

@@ -33,8 +33,8 @@ def check_destination(path: Path, contents: Contents, settings: Settings) -> Non
         warnings.warn(f"output.every: {fault}", WardianWarning, stacklevel=2)
 
 
-def check_memory(contents: Contents, settings: Settings) -> None:
-    size, free = contents.snapshot_bytes * settings.snapshots, free_memory()
+def check_memory(contents: Contents, settings: Settings, free: int | None = None) -> None:
+    size, free = contents.snapshot_bytes * settings.snapshots, free or free_memory()
     _check_probes(contents, settings, free, "free memory")
     free -= contents.step_bytes * contents.most_steps
     if size > free:

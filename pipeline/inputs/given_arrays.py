@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,9 +19,19 @@ _series: ContextVar[dict[str, pd.Series]] = ContextVar("series")
 _LIMITS = ("valid_min", "valid_max", "valid_range")
 
 
+class GivenArrays(NamedTuple):
+    datasets: dict[str, xr.Dataset]
+    series: dict[str, pd.Series]
+
+
+def given_arrays() -> GivenArrays:
+    return GivenArrays(_given.get({}), _series.get({}))
+
+
 @contextmanager
-def giving_arrays() -> Iterator[None]:
-    token, series_token = _given.set({}), _series.set({})
+def giving_arrays(earlier: GivenArrays | None = None) -> Iterator[None]:
+    datasets, series = earlier or ({}, {})
+    token, series_token = _given.set(dict(datasets)), _series.set(dict(series))
     try:
         yield
     finally:

@@ -21,11 +21,10 @@ from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.scenario.extent import check_mapping
-from wardian.pipeline.scenario.validation import Scenario
 from wardian.solvers.values.errors import bad_input
 
 # The parsers of Hydra and OmegaConf keep their tables in class attributes, and add to them.
-_COMPOSING = threading.RLock()
+COMPOSING = threading.RLock()
 
 
 @giving_arrays()
@@ -34,8 +33,9 @@ def run_to_dataset(
     overrides: Sequence[str],
     output: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
-    with all_problems(), _COMPOSING:
-        composed = _composed(scenario, overrides)
+    with all_problems(), COMPOSING:
+        composer, lines = composer_for(scenario, overrides)
+        composed = composer.scenario(lines)
     run = Run(composed)
     if output is None:
         return in_memory(run)
@@ -43,8 +43,8 @@ def run_to_dataset(
     return _in_file(run, path if path.suffix == ".nc" else path / RESULT_NAME)
 
 
-def in_memory(run: Run) -> xr.Dataset:
-    check_memory(run.contents, run.settings)
+def in_memory(run: Run, free: int | None = None) -> xr.Dataset:
+    check_memory(run.contents, run.settings, free)
     recorder = MemoryRecorder(run.contents)
     ending = run.record(recorder)
     if ending.status == "interrupted" or ending.stop_requested:
@@ -68,15 +68,16 @@ def _unless_failed(ending: Ending, dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
-def _composed(
+def composer_for(
     scenario: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str]
-) -> Scenario:
+) -> tuple[Composer, list[str]]:
+    """And the overrides as lines. The caller holds `COMPOSING`."""
     if isinstance(overrides, Mapping):
         raise bad_input("overrides", overrides, 'give a list of text, such as ["ticks=10"]')
     lines = [overrides] if isinstance(overrides, str) else list(overrides)
     if isinstance(scenario, Mapping):
         check_mapping(scenario)
-        composer = Composer(_plain(scenario))
+        composer = Composer(as_plain_data(scenario))
     elif isinstance(scenario, str) and not _looks_like_path(scenario):
         composer = Composer(experiment=scenario)
     else:
@@ -86,7 +87,7 @@ def _composed(
         if override.is_hydra_override():
             remedy = "is for the command line; from Python, `output` says where the result goes"
             raise bad_input("override", override.input_line, remedy)
-    return composer.scenario(lines)
+    return composer, lines
 
 
 def _looks_like_path(name: str) -> bool:
@@ -104,7 +105,7 @@ def _as_series(value: object) -> "pd.Series | None":
     return value if isinstance(value, pd.Series) else None
 
 
-def _plain(value: Any) -> Any:
+def as_plain_data(value: Any) -> Any:
     """Python's and NumPy's containers as the plain data that YAML would give."""
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
@@ -117,7 +118,7 @@ def _plain(value: Any) -> Any:
         return {
             str(key): name_for(item)
             if key == "file" and isinstance(item, xr.DataArray)
-            else _plain(item)
+            else as_plain_data(item)
             for key, item in value.items()
         }
     if isinstance(value, xr.DataArray):
@@ -135,5 +136,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Sequence) and not isinstance(value, str):
-        return [_plain(item) for item in value]
+        return [as_plain_data(item) for item in value]
     return value

@@ -65,10 +65,14 @@ class Run:
     """A scenario that is built and checked, and ready to be executed once."""
 
     def __init__(
-        self, scenario: Scenario, reader: FileReader | None = None, threads: int | None = None
+        self,
+        scenario: Scenario,
+        reader: FileReader | None = None,
+        threads: int | None = None,
+        free: int | None = None,
     ) -> None:
         self.settings = scenario.settings
-        self.simulation = Simulation(scenario, reader, threads)
+        self.simulation = Simulation(scenario, reader, threads, free)
         self.audit = Audit(self.simulation)
         problems = self.audit.unknown_tolerances()
         try:

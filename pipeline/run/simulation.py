@@ -20,9 +20,13 @@ class Simulation:
     """Building one checks all the input that validation could not."""
 
     def __init__(
-        self, scenario: Scenario, reader: FileReader | None = None, threads: int | None = None
+        self,
+        scenario: Scenario,
+        reader: FileReader | None = None,
+        threads: int | None = None,
+        free: int | None = None,
     ) -> None:
-        """`threads` holds where the scenario leaves the choice open."""
+        """`threads` holds where the scenario leaves the choice open. `free` is memory, if known."""
         if scenario.settings.clock is not None:
             scenario.settings.clock.check_reach(scenario.settings.ticks)
         self.scenario = scenario
@@ -31,7 +35,7 @@ class Simulation:
         self.after_each_tick: list[Callable[[], None]] = []
         """With any of these, all processes go one tick at a time."""
         self.processes = _Builder(
-            scenario, self.reader, scenario.settings.threads or threads
+            scenario, self.reader, scenario.settings.threads or threads, free
         ).build_all()
         self._partners = {partner for p in self.processes.values() for partner in p.partners}
         linked = {name for name, p in self.processes.items() if p.partners or p in self._partners}
@@ -123,7 +127,10 @@ def _copied(state: Sections) -> Sections:
 class _Builder(Mapping[str, Process[Any]]):
     """Builds a block when it is first asked for, so that a partner may come later in the list."""
 
-    def __init__(self, scenario: Scenario, reader: FileReader, threads: int | None) -> None:
+    def __init__(
+        self, scenario: Scenario, reader: FileReader, threads: int | None, free: int | None
+    ) -> None:
+        self._free = free
         self._scenario, self._reader, self._threads = scenario, reader, threads
         self._built: dict[str, Process[Any] | InputError] = {}
 
@@ -172,7 +179,7 @@ class _Builder(Mapping[str, Process[Any]]):
             threads=self._threads,
             partners=self,
             reader=self._reader,
-            free_memory=free_memory(),
+            free_memory=self._free or free_memory(),
             clock=settings.clock,
             last_tick=settings.ticks,
         )

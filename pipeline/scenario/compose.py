@@ -155,10 +155,14 @@ class Composer:
 
     def scenario(self, lines: Sequence[str] = ()) -> Scenario:
         """Composed and validated. Overrides of Hydra's own settings are passed over."""
+        return self.tree_and_scenario(lines)[1]
+
+    def tree_and_scenario(self, lines: Sequence[str]) -> tuple[dict[str, Any], Scenario]:
+        """The tree has its references as written."""
         overrides = task_overrides(parse_overrides(lines))
         tree, problems = self._composed_in_part(overrides)
-        tree, broken = resolved_in_part(tree, {o.key_or_group for o in overrides})
-        return validated(tree, [*problems, *broken])
+        plain, broken = resolved_in_part(tree, {o.key_or_group for o in overrides})
+        return tree, validated(plain, [*problems, *broken])
 
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:

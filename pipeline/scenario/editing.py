@@ -49,9 +49,13 @@ def without(tree: Any, path: Sequence[str]) -> Any:
 
 def overridden(tree: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     """Set a dotted key, spelt in the tree or not. `REMOVE` drops a row or restores a default."""
+    return overridden_at(tree, key.split("."), value)
+
+
+def overridden_at(tree: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
     if value is not REMOVE:
-        tree = giving_way(tree, nested(key.split("."), value))
-    result: dict[str, Any] = _overridden(tree, key.split("."), value, SCENARIO, key)
+        tree = giving_way(tree, nested(path, value))
+    result: dict[str, Any] = _overridden(tree, path, value, SCENARIO, ".".join(path))
     return result
 
 

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from wardian.pipeline.inputs.text import Text
@@ -51,6 +51,15 @@ def resolved_in_part(
         watched = {n: v for n, v in tree["vars"].items() if used or f"vars.{n}" in overridden}
         _warn_of_idle_vars(watched, used)
     return result, []
+
+
+def resolved_at(tree: dict[str, Any], texts: Mapping[_Path, str]) -> dict[_Path, Any]:
+    """What the references at these places give."""
+    resolver = _Resolver(tree)
+    values = {path: resolver.resolve(text, path, ()) for path, text in texts.items()}
+    if resolver.problems:
+        raise InputError(*resolver.problems)
+    return values
 
 
 def _warn_of_idle_vars(given: dict[str, Any], used: set[str]) -> None:

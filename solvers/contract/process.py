@@ -127,6 +127,10 @@ class Process(ABC, Generic[_Config]):
         """For each visitor, running totals on (trade, stock)."""
         self.tick = 0
 
+    def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
+        """By place in the config, the numbers in use that it may leave out, such as a file's."""
+        return {}
+
     def link(self, key: str, name: str, kind: type[_Partner]) -> _Partner:
         """Make the block that the config names under `key` a partner. Call it in `__init__`."""
         blocks, solver = self.context.partners, kind.__name__.lower()

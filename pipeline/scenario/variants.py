@@ -1,0 +1,123 @@
+"""A composed scenario under other values, for which only what they reach is validated again."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from pydantic import ValidationError
+
+from wardian.pipeline.inputs.text import Text, existing_file
+from wardian.pipeline.scenario.editing import overridden_at
+from wardian.pipeline.scenario.interpolation import resolved_at, resolved_in_part
+from wardian.pipeline.scenario.placing import placed
+from wardian.pipeline.scenario.timing import on_the_clock
+from wardian.pipeline.scenario.validation import Scenario, validated
+
+Place: TypeAlias = tuple[str, ...]
+
+
+class Variant(NamedTuple):
+    scenario: Scenario
+    reached: list[Place]
+    """The places that may hold something else now. The empty one stands for all."""
+
+
+class Variants:
+    """`tree` is composed, with its references as written. `scenario` is what it validates to."""
+
+    def __init__(self, tree: dict[str, Any], scenario: Scenario) -> None:
+        self.tree, self.scenario = tree, scenario
+        texts = {place: text for place, text in leaves(tree) if _refers(text)}
+        self.references = resolved_at(tree, texts)
+        """What each place that refers to another holds."""
+        self._on_the_map = {place[0] for place, _ in leaves(tree) if "lonlat" in place}
+        self._located: dict[tuple[Path, str], str] = {}
+
+    def tree_with(self, values: Mapping[Place, Any]) -> dict[str, Any]:
+        tree = self.tree
+        for place, value in values.items():
+            tree = overridden_at(tree, place, value)
+        return tree
+
+    def variant(self, values: Mapping[Place, Any]) -> Variant:
+        """Raises `BadValues`, as composing with those overrides would."""
+        tree = self.tree_with(values)
+        if not all(type(value) in (int, float) for value in values.values()):
+            return Variant(_in_full(tree, values), [()])
+        plain, reached = tree, list(values)
+        if self.references:
+            texts = {p: text for p in self.references if _refers(text := value_at(tree, p))}
+            for place, value in resolved_at(tree, texts).items():
+                plain = replaced(plain, place, value)
+                if repr(value) != repr(self.references[place]):
+                    reached.append(place if type(value) in (int, float) else ())
+        return Variant(self._in_part(plain, reached) or _in_full(tree, values), reached)
+
+    def _in_part(self, tree: dict[str, Any], reached: list[Place]) -> Scenario | None:
+        """None if more than blocks and `vars` has changed, or if there is a problem to word."""
+        settings, blocks = self.scenario.settings, dict(self.scenario.blocks)
+        context = {"locate": self._locate, "clock": settings.clock}
+        for name in {place[0] if place else "" for place in reached}:
+            if name == "vars" and isinstance(tree[name], dict):
+                given = {key: value for key, value in tree[name].items() if value is not None}
+                if given.keys() != settings.vars.keys():
+                    return None
+                settings = settings.model_copy(update={"vars": given})
+                continue
+            if name not in blocks:
+                return None
+            model = type(blocks[name])
+            block, cautions = on_the_clock(name, tree[name], model, settings.clock)
+            if cautions:
+                return None
+            if name in self._on_the_map and settings.grid is not None:
+                block = placed({"grid": settings.grid.model_dump(), name: block}, [])[0][name]
+            try:
+                blocks[name] = model.model_validate(block, context=context)
+            except ValidationError:
+                return None
+        return Scenario(settings, blocks)
+
+    def _locate(self, name: str) -> str:
+        if not isinstance(name, Text):
+            return name
+        if (name.folder, name) not in self._located:
+            self._located[name.folder, name] = existing_file(name)
+        return self._located[name.folder, name]
+
+
+def _in_full(tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
+    return validated(*resolved_in_part(tree, {".".join(place) for place in values}))
+
+
+def _refers(value: object) -> bool:
+    return isinstance(value, str) and "${" in value
+
+
+def leaves(tree: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    if isinstance(tree, dict | list):
+        for step, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from leaves(value, (*place, str(step)))
+    else:
+        yield place, tree
+
+
+def value_at(tree: Any, place: Place) -> Any:
+    """None where the tree has no such place."""
+    return functools.reduce(_child, place, tree)
+
+
+def _child(tree: Any, step: str) -> Any:
+    if isinstance(tree, list):
+        return tree[int(step)] if step.isdecimal() and int(step) < len(tree) else None
+    return tree.get(step) if isinstance(tree, dict) else None
+
+
+def replaced(tree: Any, place: Place, value: Any) -> Any:
+    """A tree that has the place, with another value there."""
+    if not place:
+        return value
+    copy, step = tree.copy(), int(place[0]) if isinstance(tree, list) else place[0]
+    copy[step] = replaced(tree[step], place[1:], value)
+    return copy

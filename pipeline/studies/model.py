@@ -1,0 +1,138 @@
+"""A scenario that is composed, read and checked once, and then run under many values."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import xarray as xr
+
+from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.inputs.files import FileReader
+from wardian.pipeline.inputs.given_arrays import GivenArrays, given_arrays, giving_arrays
+from wardian.pipeline.inputs.text import anchored
+from wardian.pipeline.run.api import COMPOSING, as_plain_data, composer_for, in_memory
+from wardian.pipeline.run.checking import all_problems
+from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.simulation import Simulation
+from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.extent import check_mapping
+from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.scenario.variants import Place, Variant, Variants
+from wardian.pipeline.studies.numbers import Numbers
+from wardian.solvers.values.errors import bad_input
+
+Values = Mapping[str, Any]
+
+
+class Model:
+    """A scenario in memory. It takes what `wardian.run` takes, and raises `InputError` as it does.
+
+    It pickles, and may be used from several threads. Only `run` is public.
+    """
+
+    def __init__(
+        self, scenario: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()
+    ) -> None:
+        with giving_arrays():
+            with COMPOSING:
+                composer, lines = composer_for(scenario, overrides)
+            self._compose(composer, lines)
+
+    @classmethod
+    def of(cls, composer: Composer, lines: Sequence[str] = ()) -> Self:
+        model = cls.__new__(cls)
+        model._compose(composer, lines)
+        return model
+
+    def run(self, values: Values | None = None) -> xr.Dataset:
+        """What `wardian.run` gives with these overrides, which are values by dotted key.
+
+        Raises `InputError` before anything runs, or `RunFailed`.
+        """
+        with giving_arrays(self._given):
+            with all_problems():
+                variant = self._variant({} if values is None else values)
+            run = Run(variant.scenario, self._reader_for(variant), free=self._free)
+            return in_memory(run, self._free)
+
+    def scenario_with(self, values: Values) -> Scenario:
+        with giving_arrays(self._given):
+            return self._variant(values).scenario
+
+    def simulation_with(self, values: Values, threads: int | None = None) -> Simulation:
+        with giving_arrays(self._given):
+            variant = self._variant(values)
+            return Simulation(variant.scenario, self._reader_for(variant), threads, self._free)
+
+    def with_values(self, values: Values) -> Self:
+        model = type(self).__new__(type(self))
+        with giving_arrays(self._given), all_problems():
+            placed = self._placed(values)
+            variant = self._variants.variant(placed)
+            tree = self._variants.tree_with(placed)
+            model._adopt(tree, variant.scenario, self._reader_for(variant))
+        return model
+
+    def value_of(self, key: str) -> float:
+        """The scenario's own number, which may be a default or come from a file."""
+        return self._numbers.value_of(key)
+
+    def expand(self, key: str) -> dict[str, str]:
+        """For a key with `*`, the key of each row that has a number there, by the row's name."""
+        return self._numbers.expand(key)
+
+    def yaml_with(self, values: Values) -> str:
+        """A scenario that runs from any folder."""
+        return self.scenario_with(values).as_yaml()
+
+    def _compose(self, composer: Composer, lines: Sequence[str]) -> None:
+        with all_problems(), COMPOSING:
+            tree, scenario = composer.tree_and_scenario(lines)
+        self._adopt(tree, scenario, FileReader())
+
+    def _adopt(self, tree: dict[str, Any], scenario: Scenario, reader: FileReader) -> None:
+        self.scenario = scenario
+        self._variants = Variants(tree, scenario)
+        self._given: GivenArrays = given_arrays()
+        # Asking the system takes longer than building a small model does.
+        self._free = free_memory()
+        processes = Run(scenario, reader, free=self._free).simulation.processes
+        self._contents = reader.contents
+        self._implied = {
+            (block, *place): value
+            for block, process in processes.items()
+            for place, value in process.implied_numbers().items()
+        }
+
+    @functools.cached_property
+    def _numbers(self) -> Numbers:
+        return Numbers(self.scenario, self._implied)
+
+    def _variant(self, values: Values) -> Variant:
+        return self._variants.variant(self._placed(values))
+
+    def _placed(self, values: Values) -> dict[Place, Any]:
+        if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
+            raise bad_input("values", values, 'give a mapping by key, such as {"ticks": 10}')
+        return {self._numbers.place_of(key): _plain(key, value) for key, value in values.items()}
+
+    def _reader_for(self, variant: Variant) -> FileReader:
+        """One that has read the files which the values leave as they were."""
+        reader, old, new = FileReader(), self.scenario.settings, variant.scenario.settings
+        if self._contents and (new.grid, new.clock) == (old.grid, old.clock):
+            reached = ["".join(f"{step}." for step in place) for place in variant.reached]
+            reader.contents = {
+                key: arrays
+                for key, arrays in self._contents.items()
+                if not any(f"{key}.".startswith(at) or at.startswith(f"{key}.") for at in reached)
+            }
+        return reader
+
+
+def _plain(key: str, value: object) -> Any:
+    if isinstance(value, float):
+        return float(value)
+    check_mapping({key: value})
+    return anchored(as_plain_data(value), Path.cwd())
