@@ -1,0 +1,140 @@
+"""What `fit.nc` holds."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.dataset.time_axis import time_attributes, times_at
+from wardian.pipeline.scenario.settings import Settings
+from wardian.pipeline.studies.observations import Observed
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.values.clock import Clock
+
+_CURVE_POINTS = 1000
+_SHARE_OF_SCATTER, _SHARE_OF_SIZE = 0.2, 1e-3
+
+_VARIABLES = {
+    "parameter": {
+        "parameter": "parameter",
+        "key": "key in the scenario",
+        "low": "lower bound",
+        "high": "upper bound",
+        "estimate": "estimate",
+        "standard_error": "standard error, in the parameter's units",
+        "at_bound": "the bound that holds the estimate, if any",
+        "has_effect": "whether the predictions depend on the parameter",
+    },
+    "other_parameter": {"other_parameter": "parameter"},
+    "parameter other_parameter": {
+        "correlation": "correlation of the estimates",
+        "confounded": "whether the data cannot tell the two apart",
+    },
+    "": {
+        "sum_of_squares": "sum of the squared residuals",
+        "degrees_of_freedom": "observations less the parameters that they determine",
+        "converged": "whether a further step promises no gain",
+        "runs": "runs made",
+        "failed_runs": "runs that failed",
+        "conservation_max_error": "largest relative budget error of a run that was used",
+    },
+    "observation": {
+        "observation_data": "row of study.data",
+        "observation_time": "tick",
+        "observed": "observed value",
+        "predicted": "predicted value",
+        "sigma": "standard deviation, where given",
+        "residual": "observed minus predicted, or their logarithms, over any sigma",
+        "interpolation_error": "how far interpolating between ticks may put the residual out",
+    },
+    "data": {
+        "data": "row of study.data",
+        "data_variable": "what the observations are compared with",
+        "errors": "whether values or their logarithms are compared",
+        "skipped": "blanks that were skipped",
+    },
+    "data curve_point": {"curve_time": "tick", "curve": "the fitted run"},
+    "start": {
+        "start_sum_of_squares": "sum of squares at which the start ended",
+        "start_outcome": "best, elsewhere (as good, at other values), worse or failed",
+        "start_failure": "why the first of its runs to fail did so",
+    },
+    "start parameter": {"start_value": "value at the start", "start_estimate": "value at the end"},
+}
+
+
+def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
+    variables = {}
+    for dimensions, names in _VARIABLES.items():
+        for name in filter(columns.__contains__, names):
+            values, attributes = np.asarray(columns[name]), {"long_name": names[name]}
+            if clock and name.endswith("_time"):
+                attributes = time_attributes(clock)
+            text = values.dtype.kind in "OU"
+            variables[name] = (dimensions.split(), values.astype(object) if text else values, attributes)
+    return xr.decode_cf(xr.Dataset(variables), decode_timedelta=False)
+
+
+def observed_rows(observations: Sequence[Observed], series: Sequence[Floats], settings: Settings) -> dict[str, Any]:
+    """The variables on `observation` and `data`."""
+    assert settings.study is not None
+    points = min(_CURVE_POINTS, max(map(len, series)))
+    along, whole = [], []
+    for data, values in zip(observations, series, strict=True):
+        predicted = data.predicted(values)
+        ticks = np.linspace(0, len(values) - 1, points).round().astype(np.int64)
+        along.append(
+            {
+                "observation_data": np.full(len(predicted), data.name),
+                "observation_time": _times(data.ticks, data, settings.clock),
+                "observed": data.values,
+                "predicted": predicted,
+                "sigma": np.full(len(predicted), np.nan) if data.sigma is None else data.sigma,
+                "residual": data.residuals(predicted),
+                "interpolation_error": data.interpolation_error(values),
+            }
+        )
+        whole.append(
+            {
+                "data": data.name,
+                "data_variable": settings.study.data[data.name].variable,
+                "errors": data.errors,
+                "skipped": data.skipped,
+                "curve_time": _times(ticks, data, settings.clock),
+                "curve": values[ticks],
+            }
+        )
+    joined = {name: np.concatenate([row[name] for row in along]) for name in along[0]}
+    return joined | {name: np.array([row[name] for row in whole]) for name in whole[0]}
+
+
+def _times(ticks: Array, data: Observed, clock: Clock | None) -> Floats:
+    """On the scenario's clock, though `set` may have given the data another."""
+    own = data.model.scenario.settings.clock
+    return times_at(ticks, own, like=clock) if own and clock else ticks.astype(np.float64)
+
+
+def of_data(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """One row of `study.data`, with its observations."""
+    return dataset.sel(data=name).isel(observation=dataset["observation_data"].values == name)
+
+
+def rough_interpolation(dataset: xr.Dataset) -> list[str]:
+    """Says where reading between ticks may put a prediction out by much of the data's scatter."""
+    found = []
+    for name in dataset["data"].values if "data" in dataset.coords else ():
+        data = of_data(dataset, name)
+        error, sigma = data["interpolation_error"].values, np.nan_to_num(data["sigma"].values, nan=1)
+        scatter = np.sqrt(np.mean(data["residual"].values ** 2))
+        if not np.isnan(data["sigma"].values).any():
+            scatter = 1.0
+        size = 1.0 if data["errors"].item() == "log" else np.abs(data["observed"].values).max()
+        share = error * sigma / (size or 1.0)
+        if ((error > _SHARE_OF_SCATTER * scatter) & (share > _SHARE_OF_SIZE)).any():
+            found.append(
+                f"The observations of {name} lie between ticks, where interpolating may put a "
+                f"prediction out by {100 * share.max():.2g}%. That matters beside their scatter, "
+                "so shorten the tick."
+            )
+    return found

@@ -1,0 +1,201 @@
+"""`wardian fit`: bounded least squares from several starts."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.dataset.folder import RESULT_NAME
+from wardian.pipeline.run.loop import Run
+from wardian.pipeline.studies.descent import Descent, Point, value_per_unit
+from wardian.pipeline.studies.fit_layout import fit_dataset, observed_rows, rough_interpolation
+from wardian.pipeline.studies.kinds import Rows
+from wardian.pipeline.studies.measures import noise_of
+from wardian.pipeline.studies.misfit import Misfit
+from wardian.pipeline.studies.model import Model
+from wardian.pipeline.studies.observations import Observed, observations_of
+from wardian.pipeline.studies.parameters import Parameter, parameters_of
+from wardian.pipeline.studies.uncertainty import uncertainty_of, within_reach
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
+
+FITTED_NAME = "fitted.yaml"
+# Errors add up over a run, to some times the noise of one step.
+_GATHERED_NOISE = 10.0
+
+
+class Fit:
+    """A task is one start. The best of them is polished, and gives the estimates."""
+
+    file_name = "fit.nc"
+    batch_size = 1
+
+    def __init__(self, model: Model) -> None:
+        from scipy.stats import qmc
+
+        self._model = model
+        self._parameters = parameters = parameters_of(model)
+        self._observations = observations = observations_of(model)
+        _check(parameters, observations)
+        self._noise = max(map(noise_of, {id(d.model): d.model for d in observations}.values()))
+        self._sizes = np.concatenate([_sizes(data) for data in observations])
+        study = model.scenario.settings.study
+        assert study is not None
+        self.count = study.starts
+        own = np.clip([p.to_unit(np.clip(p.start, p.low, p.high)) for p in parameters], 0, 1)
+        others = qmc.LatinHypercube(len(parameters), seed=study.random_seed).random(self.count - 1)
+        self._starts = np.vstack([own, others])
+
+    def work(self, indices: range) -> Rows:
+        rows = [self._from_start(self._starts[index]) for index in indices]
+        return {
+            name: np.array([row[name] for row in rows], object if name == "failure" else None)
+            for name in rows[0]
+        }
+
+    def dataset(self, rows: Rows) -> xr.Dataset:
+        misfit = Misfit(self._parameters, self._observations)
+        sums, ends = rows["sum_of_squares"].copy(), rows["end"].copy()
+        columns: dict[str, Any] = {
+            "parameter": [p.name for p in self._parameters],
+            **{n: [getattr(p, n) for p in self._parameters] for n in ("key", "low", "high")},
+            "start_value": [self._values(unit) for unit in self._starts],
+            "start_failure": rows["failure"],
+            "start_outcome": ["failed"] * self.count,
+        }
+        attributes: dict[str, Any] = {}
+        if np.isnan(sums).all():
+            reason = f"no start could be run; the first failed {rows['failure'][0]}"
+            attributes = {"status": "failed", "failure": reason}
+            columns |= {"estimate": np.full(len(self._parameters), np.nan)}
+        else:
+            best = int(np.nanargmin(sums))
+            point, found = self._conclude(misfit, ends[best])
+            sums[best], ends[best] = point.sum_of_squares, point.unit
+            columns |= found
+            columns["start_outcome"] = [
+                self._outcome(total, self._values(end), found)
+                for total, end in zip(sums, ends, strict=True)
+            ]
+        failures = [*rows["failure"], misfit.first_failure]
+        columns |= {
+            "start_sum_of_squares": sums,
+            "start_estimate": [
+                np.where(np.isnan(total), np.nan, self._values(end))
+                for total, end in zip(sums, ends, strict=True)
+            ],
+            "runs": int(rows["runs"].sum()) + misfit.runs,
+            "failed_runs": int(rows["failed_runs"].sum()) + misfit.failed_runs,
+            "conservation_max_error": max(rows["error"].max(), misfit.conservation_max_error),
+        }
+        attributes["first_failure"] = next(filter(None, failures), "")
+        dataset = fit_dataset(columns, self._model.scenario.settings.clock).assign_attrs(attributes)
+        for text in dict.fromkeys([*misfit.latest_warnings, *rough_interpolation(dataset)]):
+            warnings.warn(text, WardianWarning, stacklevel=2)
+        return dataset
+
+    def finish(self, dataset: xr.Dataset, folder: Path) -> None:
+        if dataset.attrs.get("status") == "failed":
+            (folder / FITTED_NAME).unlink(missing_ok=True)
+            return
+        keys = [parameter.key for parameter in self._parameters]
+        values = dict(zip(keys, dataset["estimate"].values.tolist(), strict=True))
+        (folder / FITTED_NAME).write_text(self._model.yaml_with(values), encoding="utf-8")
+        Run(self._model.scenario_with(values)).execute(folder / RESULT_NAME)
+
+    def _descent(self, misfit: Misfit) -> Descent:
+        return Descent(misfit.residuals_at, self._parameters, self._noise, self._sizes)
+
+    def _values(self, unit: Floats) -> Floats:
+        return np.array([p.from_unit(u) for p, u in zip(self._parameters, unit, strict=True)])
+
+    def _from_start(self, unit: Floats) -> dict[str, object]:
+        misfit = Misfit(self._parameters, self._observations)
+        descent = self._descent(misfit)
+        point = descent.point(unit)
+        if not misfit.failed_runs:
+            point = descent.descend(point)
+        return {
+            "end": point.unit,
+            "sum_of_squares": point.sum_of_squares,
+            "runs": misfit.runs,
+            "failed_runs": misfit.failed_runs,
+            "failure": misfit.first_failure,
+            "error": misfit.conservation_max_error,
+        }
+
+    def _conclude(self, misfit: Misfit, unit: Floats) -> tuple[Point, dict[str, Any]]:
+        descent = self._descent(misfit)
+        point, slopes = descent.polish(descent.point(unit))
+        has_sigma = np.concatenate(
+            [np.full(len(data.values), data.sigma is not None) for data in self._observations]
+        )
+        uncertainty = uncertainty_of(slopes, point.residuals, has_sigma)
+        estimate = self._values(point.unit)
+        per_unit = [value_per_unit(*pair) for pair in zip(self._parameters, estimate, strict=True)]
+        bounds = np.where(uncertainty.has_effect, _bounds(point, slopes.jacobian), "")
+        free = np.isfinite(uncertainty.standard_error) & (bounds == "")
+        gain = within_reach(slopes, point.residuals, free)
+        series = misfit.series(misfit.values_at(point.unit))
+        assert series is not None
+        return point, observed_rows(self._observations, series, self._model.scenario.settings) | {
+            "estimate": estimate,
+            "standard_error": uncertainty.standard_error * per_unit,
+            "at_bound": bounds,
+            "has_effect": uncertainty.has_effect,
+            "other_parameter": [p.name for p in self._parameters],
+            "correlation": uncertainty.correlation,
+            "confounded": uncertainty.confounded,
+            "sum_of_squares": point.sum_of_squares,
+            "degrees_of_freedom": uncertainty.degrees_of_freedom,
+            "converged": gain <= self._negligible(point.sum_of_squares),
+        }
+
+    def _negligible(self, sum_of_squares: float) -> float:
+        """A change in the sum of squares that neither the data nor the solvers could vouch for."""
+        noise = _GATHERED_NOISE * self._noise * float(np.linalg.norm(self._sizes))
+        statistical = sum_of_squares * min(1e-3, 0.1 / len(self._sizes))
+        return statistical + noise * (noise + 2 * math.sqrt(sum_of_squares / len(self._sizes)))
+
+    def _outcome(self, total: float, values: Floats, best: Mapping[str, Any]) -> str:
+        if np.isnan(total):
+            return "failed"
+        if total - best["sum_of_squares"] > self._negligible(best["sum_of_squares"]):
+            return "worse"
+        spans = np.array([p.high - p.low if p.scale == "linear" else 0 for p in self._parameters])
+        allowed = 2 * best["standard_error"] + 0.01 * np.abs(best["estimate"]) + 1e-6 * spans
+        return "elsewhere" if (np.abs(values - best["estimate"]) > allowed).any() else "best"
+
+
+def _bounds(point: Point, jacobian: Floats) -> Array:
+    """The bound that holds each parameter: left to itself, it would go at least that far."""
+    with np.errstate(all="ignore"):
+        wanted = -(point.residuals @ jacobian) / (jacobian**2).sum(axis=0)
+    low = (point.unit < 1e-3) & (point.unit + wanted < 1e-12)
+    high = (point.unit > 1 - 1e-3) & (point.unit + wanted > 1 - 1e-12)
+    return np.where(low, "low", np.where(high, "high", ""))
+
+
+def _sizes(data: Observed) -> Floats:
+    """The size of what is observed, in the units of each residual."""
+    size = 1.0 if data.errors == "log" else np.abs(data.values).max()
+    return np.full(len(data.values), size) / (1.0 if data.sigma is None else data.sigma)
+
+
+def _check(parameters: Sequence[Parameter], observations: Sequence[Observed]) -> None:
+    for parameter in parameters:
+        key = f"study.vary.{parameter.name}"
+        if parameter.scale == "integer":
+            remedy = "cannot be fitted, as it has no slope; fit once for each value, or `sample` it"
+            raise bad_input(f"{key}.scale", "integer", remedy)
+        if all(parameter.key in data.fixed for data in observations):
+            remedy = "is held by the `set` of all the data; remove it there, or do not vary it"
+            raise bad_input(f"{key}.key", parameter.key, remedy)
+    count = sum(len(data.values) for data in observations)
+    if count < len(parameters):
+        fault = f"has fewer observations ({count}) than there are parameters ({len(parameters)})"
+        raise bad_input("study.data", NO_VALUE, f"{fault}; add observations, or vary fewer")
