@@ -1,0 +1,186 @@
+"""Fits of made-up data, against closed forms."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.optimize import curve_fit
+
+import wardian
+from wardian.pipeline.studies.descent import Descent, Slopes
+from wardian.pipeline.studies.parameters import Parameter
+from wardian.pipeline.studies.uncertainty import uncertainty_of
+from wardian.pipeline.views import fit as view
+from wardian.pipeline.views.plot import figure_of
+from wardian.pipeline.views.report import report
+
+TIMES = np.arange(1.0, 11)
+SCATTER = np.random.default_rng(1).normal(0, 0.05, len(TIMES))
+DECAY = 5 * np.exp(-0.3 * TIMES) + SCATTER
+A = {"key": "network.parameters.a", "low": 0.01, "high": 10, "scale": "log"}
+B = {"key": "network.parameters.b", "low": 0.1, "high": 10}
+START = {"key": "network.species.y.initial", "low": 0, "high": 100}
+
+
+def decay(folder, vary, values=DECAY, times=TIMES, rate="a * b", starts=1, tick=1, **data):
+    path = folder / f"{len(list(folder.iterdir()))}.csv"
+    np.savetxt(path, np.c_[times, values], delimiter=",", header="t,y", comments="")
+    seen = {"file": str(path), "time": "t", "column": "y", "variable": "network_concentration"}
+    return {
+        "clock": {"tick": tick, "unit": "d", "end": 10},
+        "processes": ["network"],
+        "network": {
+            "species": {"y": {"initial": 5, "change": f"-({rate}) * y"}},
+            "parameters": {"a": 2.0, "b": 1.0, "idle": 1.0},
+        },
+        "study": {"vary": vary, "data": {"seen": seen | data}, "starts": starts},
+    }
+
+
+def said(dataset):
+    return " ".join(view.notes(dataset))
+
+
+@pytest.mark.parametrize("sigma", [None, 0.2])
+def test_estimates_and_errors_are_those_of_the_closed_form(tmp_path, sigma):
+    found = wardian.fit(decay(tmp_path, {"a": A, "start": START}, starts=3, sigma=sigma))
+    estimate, covariance = curve_fit(
+        lambda t, a, start: start * np.exp(-a * t),
+        TIMES,
+        DECAY,
+        [0.3, 5],
+        sigma=np.full(10, sigma or 1),
+        absolute_sigma=bool(sigma),
+    )
+    errors = np.sqrt(np.diag(covariance))
+    np.testing.assert_allclose(found.estimate, estimate, rtol=1e-5)
+    np.testing.assert_allclose(found.standard_error, errors, rtol=1e-4)
+    np.testing.assert_allclose(found.correlation, covariance / np.outer(errors, errors), rtol=1e-4)
+    np.testing.assert_allclose(found.residual, (DECAY - found.predicted) / (sigma or 1))
+    assert float(found.sum_of_squares) == pytest.approx(float((found.residual**2).sum()))
+    assert view.notes(found) == []
+
+
+def test_the_fitted_scenario_runs_as_it_is_and_the_file_is_shown(tmp_path):
+    values = 5 * np.exp(-0.3 * TIMES + SCATTER)
+    scenario = decay(tmp_path, {"a": A, "start": START}, values, errors="log")
+    found = wardian.fit(scenario, output=tmp_path / "out")
+    slope, intercept = np.polyfit(TIMES, np.log(values), 1)
+    np.testing.assert_allclose(found.estimate, [-slope, np.exp(intercept)], rtol=1e-5)
+    again = wardian.run(tmp_path / "out/fitted.yaml")
+    assert xr.load_dataset(tmp_path / "out/result.nc").state_digest == again.state_digest
+    last = again.network_concentration[-1].item()
+    assert last == pytest.approx(found.predicted[-1].item(), rel=1e-12)
+    assert report(tmp_path / "out/fit.nc").tables[0].rows[0][1] == f"{found.estimate[0]:.6g}"
+    (strip,) = figure_of(found, ()).axes[0].child_axes
+    np.testing.assert_array_equal(strip.lines[-1].get_ydata(), found.residual)
+
+
+def test_a_product_cannot_be_split_but_spoils_no_other_error(tmp_path):
+    idle = B | {"key": "network.parameters.idle"}
+    found = wardian.fit(decay(tmp_path, {"a": A, "b": B, "idle": idle, "start": START}, starts=2))
+    plain = wardian.fit(decay(tmp_path, {"a": A, "start": START}))
+    assert float(found.estimate[:2].prod()) == pytest.approx(float(plain.estimate[0]), rel=1e-4)
+    assert np.isinf(found.standard_error[:3]).all()
+    assert float(found.standard_error[3]) == pytest.approx(float(plain.standard_error[1]), 1e-3)
+    assert "cannot tell a and b apart" in said(found) and "not determine idle" in said(found)
+    assert len(view.notes(found)) == 2
+
+
+def test_a_second_experiment_tells_them_apart_and_its_set_wins(tmp_path):
+    scenario = decay(tmp_path, {"a": A, "b": B}, 5 * np.exp(-0.6 * TIMES))
+    held = decay(tmp_path, {}, 5 * np.exp(-0.2 * TIMES), set={B["key"]: 1})
+    scenario["study"]["data"]["held"] = held["study"]["data"]["seen"]
+    found = wardian.fit(scenario)
+    np.testing.assert_allclose(found.estimate, [0.2, 3], rtol=1e-5)
+    assert view.notes(found) == []
+
+
+@pytest.mark.parametrize(("side", "bound"), [("low", 0.5), ("high", 0.2)])
+def test_a_bound_that_holds_an_estimate_is_named(tmp_path, side, bound):
+    scenario = decay(tmp_path, {"a": A | {side: bound}, "start": START})
+    scenario["network"]["parameters"]["a"] = {"low": 2, "high": 0.01}[side]
+    found = wardian.fit(scenario)
+    assert float(found.estimate[0]) == pytest.approx(bound)
+    (note,) = view.notes(found)
+    assert f"a is at its {side} bound" in note
+
+
+@pytest.mark.parametrize(
+    ("rate", "outcome", "words"),
+    [
+        ("0.1 * (a - 5)^2", "elsewhere", "fits as well with a = "),
+        ("0.3 + 0.02 * ((a - 2) * (a - 8))^2 / 9 + 0.02 * a", "worse", "reached this fit"),
+    ],
+)
+def test_starts_that_disagree_are_told(tmp_path, rate, outcome, words):
+    found = wardian.fit(decay(tmp_path, {"a": A | {"scale": "linear"}}, rate=rate, starts=5))
+    assert set(found.start_outcome.values) == {"best", outcome}
+    assert found.sum_of_squares == found.start_sum_of_squares.min()
+    assert "starts disagree" in said(found) and words in said(found)
+
+
+def test_failed_runs_are_counted_and_not_used(tmp_path):
+    scenario = decay(tmp_path, {"a": A}, rate="a + 0 * sqrt(b - a)", starts=4)
+    found = wardian.fit(scenario)
+    assert found.start_outcome[0] == "failed" and np.isnan(found.start_sum_of_squares[0])
+    assert float(found.estimate[0]) == pytest.approx(0.3, rel=0.02)
+    assert "runs failed" in said(found) and "with a = 2: " in said(found)
+
+    barred = wardian.fit(scenario, ["network.parameters.b=0.2"])
+    assert "stopped short of a minimum" in said(barred)
+
+    with pytest.raises(wardian.RunFailed, match="no start could be run"):
+        wardian.fit(scenario, ["network.parameters.b=0"], tmp_path / "out")
+    assert not (tmp_path / "out/fitted.yaml").exists()
+    assert report(tmp_path / "out/fit.nc").tables[0].rows[0][2] == "failed"
+
+
+def test_interpolation_is_told_only_where_it_matters(tmp_path):
+    times = TIMES - 0.55
+    values = 5 * np.exp(-0.3 * times) + SCATTER
+    with pytest.warns(wardian.WardianWarning, match="shorten the tick"):
+        coarse = wardian.fit(decay(tmp_path, {"a": A}, values, times, tick=2))
+    assert "between ticks" in said(coarse)
+    assert view.notes(wardian.fit(decay(tmp_path, {"a": A}, values, times, tick=0.1))) == []
+
+
+def test_no_freedom_gives_no_error(tmp_path):
+    found = wardian.fit(decay(tmp_path, {"a": A}, DECAY[:1], TIMES[:1]))
+    assert np.isinf(found.standard_error).all() and "only as many" in said(found)
+
+
+@pytest.mark.parametrize(
+    ("vary", "data", "words"),
+    [
+        ({"n": START | {"scale": "integer"}}, {}, "has no slope"),
+        ({"a": A}, {"set": {A["key"]: 1}}, "held by the `set`"),
+        ({"a": A, "b": B}, {"values": [1], "times": [1]}, "fewer observations"),
+    ],
+)
+def test_what_cannot_be_fitted_is_refused(tmp_path, vary, data, words):
+    with pytest.raises(wardian.InputError, match=words):
+        wardian.fit(decay(tmp_path, vary, **data))
+
+
+@pytest.mark.parametrize("units", [1e-12, 1, 1e12])
+def test_differences_step_above_float32_from_a_start_at_zero(units):
+    times = np.arange(50.0)
+    values = units * (1000 + 3 * times + np.random.default_rng(0).normal(size=50))
+
+    def residuals(unit):
+        return values - (units * (2000 * unit[0] + 10 * unit[1] * times)).astype(np.float32)
+
+    parameters = [Parameter(n, n, 0, high, "linear", 0) for n, high in (("c", 2000), ("m", 10))]
+    descent = Descent(residuals, parameters, 2.0**-23, np.full(50, values.max()))
+    point, slopes = descent.polish(descent.descend(descent.point(np.zeros(2))))
+    line, covariance = np.polyfit(times, values / units, 1, cov=True)
+    errors = uncertainty_of(slopes, point.residuals, np.zeros(50, bool)).standard_error
+    np.testing.assert_allclose(point.unit * [2000, 10], line[::-1], rtol=1e-4)
+    np.testing.assert_allclose(errors * [2000, 10], np.sqrt(np.diag(covariance))[::-1], rtol=5e-3)
+
+
+def test_observations_with_and_without_sigma_each_keep_their_scatter():
+    jacobian = np.kron(np.eye(2), np.ones((4, 1)))
+    residuals = np.array([3.0, -3, 3, -3] * 2)
+    found = uncertainty_of(Slopes(jacobian, 0 * jacobian), residuals, np.arange(8) < 4)
+    np.testing.assert_allclose(found.standard_error, [1 / 2, residuals[4:].std(ddof=1) / 2])
