@@ -72,11 +72,17 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
             if clock and name.endswith("_time"):
                 attributes = time_attributes(clock)
             text = values.dtype.kind in "OU"
-            variables[name] = (dimensions.split(), values.astype(object) if text else values, attributes)
+            variables[name] = (
+                dimensions.split(),
+                values.astype(object) if text else values,
+                attributes,
+            )
     return xr.decode_cf(xr.Dataset(variables), decode_timedelta=False)
 
 
-def observed_rows(observations: Sequence[Observed], series: Sequence[Floats], settings: Settings) -> dict[str, Any]:
+def observed_rows(
+    observations: Sequence[Observed], series: Sequence[Floats], settings: Settings
+) -> dict[str, Any]:
     """The variables on `observation` and `data`."""
     assert settings.study is not None
     points = min(_CURVE_POINTS, max(map(len, series)))
@@ -125,7 +131,10 @@ def rough_interpolation(dataset: xr.Dataset) -> list[str]:
     found = []
     for name in dataset["data"].values if "data" in dataset.coords else ():
         data = of_data(dataset, name)
-        error, sigma = data["interpolation_error"].values, np.nan_to_num(data["sigma"].values, nan=1)
+        error, sigma = (
+            data["interpolation_error"].values,
+            np.nan_to_num(data["sigma"].values, nan=1),
+        )
         scatter = np.sqrt(np.mean(data["residual"].values ** 2))
         if not np.isnan(data["sigma"].values).any():
             scatter = 1.0

@@ -61,7 +61,9 @@ def _estimates(dataset: xr.Dataset) -> Table:
             interval = "not determined"
         else:
             interval = f"{value - factor * error:.5g} to {value + factor * error:.5g}"
-        rows.append((name, f"{value:.6g}", "infinite" if np.isinf(error) else f"{error:.3g}", interval))
+        rows.append(
+            (name, f"{value:.6g}", "infinite" if np.isinf(error) else f"{error:.3g}", interval)
+        )
     return Table("estimates", ("parameter", "estimate", "standard error", "95% interval"), rows)
 
 
@@ -81,7 +83,9 @@ def _data(dataset: xr.Dataset) -> Table:
     for name, data in parts:
         squares = data["residual"].values ** 2
         skipped = int(data["skipped"].sum())
-        rows.append((name, len(squares), skipped, f"{squares.sum():.8g}", f"{squares.mean() ** 0.5:.3g}"))
+        rows.append(
+            (name, len(squares), skipped, f"{squares.sum():.8g}", f"{squares.mean() ** 0.5:.3g}")
+        )
     return Table("data", ("data", "observations", "blanks", "sum of squares", "rms residual"), rows)
 
 
@@ -139,7 +143,9 @@ def _starts(dataset: xr.Dataset) -> Iterator[str]:
         ) + (f" {advice}" if best < 3 else "")
     if (elsewhere := outcomes == "elsewhere").any():
         start = int(elsewhere.argmax())
-        pairs = zip(dataset["parameter"].values, dataset["start_estimate"].values[start], strict=True)
+        pairs = zip(
+            dataset["parameter"].values, dataset["start_estimate"].values[start], strict=True
+        )
         place = _listed(f"{name} = {value:.4g}" for name, value in pairs)
         yield (
             f"The starts disagree: start {start} fits as well with {place}. The errors describe "
