@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
-from wardian.pipeline.run.loop import Run
 from wardian.pipeline.studies.descent import Descent, Point, value_per_unit
 from wardian.pipeline.studies.fit_layout import fit_dataset, observed_rows, rough_interpolation
 from wardian.pipeline.studies.kinds import Rows
@@ -105,7 +104,12 @@ class Fit:
         keys = [parameter.key for parameter in self._parameters]
         values = dict(zip(keys, dataset["estimate"].values.tolist(), strict=True))
         (folder / FITTED_NAME).write_text(self._model.yaml_with(values), encoding="utf-8")
-        Run(self._model.scenario_with(values)).execute(folder / RESULT_NAME)
+        outcome = self._model.write(values, folder / RESULT_NAME)
+        if outcome.status == "interrupted":
+            raise KeyboardInterrupt
+        if outcome.failure:
+            text = f"The run of {FITTED_NAME}, in which no `set` applies, failed: {outcome.failure}"
+            warnings.warn(text, WardianWarning, stacklevel=2)
 
     def _descent(self, misfit: Misfit) -> Descent:
         return Descent(misfit.residuals_at, self._parameters, self._noise, self._sizes)

@@ -14,7 +14,7 @@ from wardian.pipeline.inputs.given_arrays import GivenArrays, given_arrays, givi
 from wardian.pipeline.inputs.text import anchored
 from wardian.pipeline.run.api import COMPOSING, as_plain_data, composer_for, in_memory
 from wardian.pipeline.run.checking import all_problems
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.extent import check_mapping
@@ -56,6 +56,11 @@ class Model:
                 variant = self._variant({} if values is None else values)
             run = Run(variant.scenario, self._reader_for(variant), free=self._free)
             return in_memory(run, self._free)
+
+    def write(self, values: Values, path: Path) -> Outcome:
+        """Run with these values into a file."""
+        with giving_arrays(self._given):
+            return Run(self._variant(values).scenario).execute(path)
 
     def scenario_with(self, values: Values) -> Scenario:
         with giving_arrays(self._given):
