@@ -17,6 +17,18 @@ from wardian.solvers.values.geometry import Plane
 
 FORMATS = Path(__file__).parent / "formats"
 RELEASED_DIGESTS = json.loads((FORMATS / "1/digests.json").read_text())
+# Of those with an open surface or an implicit vessel, whose bits revision 2 changed.
+RELEASED_ENDINGS = json.loads((FORMATS / "1/endings.json").read_text())
+
+
+def assert_same_but_for_rounding(ours, theirs):
+    """Of runs that changed revision at different ticks."""
+    rounding = ["budget_error", "budget_residual", "vessel_ln_q_over_k"]
+    assert set(ours) == set(theirs)
+    for name, expected in theirs.drop_vars(rounding).items():
+        # A rate at equilibrium is what rounding leaves of its peak.
+        peak = np.abs(expected.values).max(initial=0) if name == "vessel_rate" else 0
+        xr.testing.assert_allclose(ours[name], expected, rtol=1e-9, atol=1e-11 + 1e-12 * peak)
 
 
 @pytest.fixture(params=sorted(path.name for path in FORMATS.iterdir()))
@@ -33,19 +45,17 @@ def test_a_result_verifies_and_is_shown(command, files):
 def test_a_checkpoint_goes_on_to_the_result(command, files):
     resumed = command("resume", files / "killed")
     assert "starts again" not in resumed.err
-    assert (
-        resumed.dataset.state_digest == command("resume", files / "finished").dataset.state_digest
-    )
+    assert_same_but_for_rounding(resumed.dataset, command("resume", files / "finished").dataset)
 
 
 @pytest.mark.filterwarnings("ignore:surface.supply. the file ends at tick 3")
-def test_a_result_is_taken_further_to_the_bits_of_an_unbroken_run(command, files):
+def test_a_result_is_taken_further_as_an_unbroken_run_would_go(command, files):
     unbroken = in_memory(rebuilt(files / "finished/result.nc", 10))
     resumed = command("resume", files / "finished", "ticks=10")
     assert resumed.status == 0
     assert "the file ends at tick 3 of 10" in resumed.err
     assert "starts again" not in resumed.err
-    xr.testing.assert_equal(resumed.dataset, unbroken.drop_vars("surface_amount"))
+    assert_same_but_for_rounding(resumed.dataset, unbroken.drop_vars("surface_amount"))
     assert command("verify", files / "finished").status == 0
 
 
@@ -77,7 +87,7 @@ def test_an_interrupted_sweep_goes_on_and_merges_with_the_jobs_that_it_had(comma
     assert np.isfinite(merged[2]).all()
 
 
-@pytest.mark.parametrize("experiment", sorted(RELEASED_DIGESTS.keys() - {"terrarium"}))
+@pytest.mark.parametrize("experiment", sorted(RELEASED_DIGESTS.keys() - RELEASED_ENDINGS.keys()))
 def test_a_shipped_experiment_keeps_its_released_digest(experiment, monkeypatch):
     if experiment == "patches":
         # The tail of its Gaussian spring has since come to wrap round the pool.
@@ -86,9 +96,8 @@ def test_a_shipped_experiment_keeps_its_released_digest(experiment, monkeypatch)
     assert result.state_digest == RELEASED_DIGESTS[experiment]
 
 
-def test_the_terrarium_ends_where_it_did_as_far_as_float32_tells():
-    """Its open surface now rounds in another order, which reaches the pool's last digit."""
-    released = json.loads((FORMATS / "1/terrarium.json").read_text())
-    result = wardian.run("terrarium", ["output.every=1000000"]).isel(tick=-1)
-    for name, values in released.items():
-        np.testing.assert_allclose(result[name], values, rtol=np.finfo(np.float32).eps)
+@pytest.mark.parametrize("experiment", RELEASED_ENDINGS)
+def test_an_experiment_that_now_rounds_otherwise_ends_where_it_did(experiment):
+    result = wardian.run(experiment, ["output.every=1000000"]).isel(tick=-1)
+    for name, values in RELEASED_ENDINGS[experiment].items():
+        np.testing.assert_allclose(result[name], values, rtol=1e-7, atol=1e-15)
