@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
@@ -16,7 +18,7 @@ from wardian.solvers.compiler.arrays import Array
 # The user's own datasets are read under xarray's lock. A command that needs no xarray skips this.
 NETCDF_LOCK.share(NETCDF4_PYTHON_LOCK)
 
-# xarray's decoding costs more than a small run, and leaves a variable with only these as it is.
+# xarray's decoding costs more than a small run, and has little to do for a variable with only these.
 _PLAIN_ATTRIBUTES = {
     "units",
     "units_metadata",
@@ -25,6 +27,8 @@ _PLAIN_ATTRIBUTES = {
     "axis",
     "flag_values",
     "flag_meanings",
+    "calendar",
+    "coordinates",
 }
 _TIME_UNITS = ("days", "hours", "minutes", "seconds")
 
@@ -87,9 +91,32 @@ class MemoryRecorder:
         for name, variable in contents.closing.items():
             value = np.array(variable.read())
             variables[name] = _variable(variable.dimensions, value, attributes_of(variable))
-        self.dataset = xr.Dataset(variables, attrs=_as_stored({**self._header, **attributes}))
-        if any(_is_encoded(variable.attrs) for variable in variables.values()):
-            self.dataset = _carrying_crs(xr.decode_cf(self.dataset).load())
+        self.dataset = _decoded(variables, _as_stored({**self._header, **attributes}))
+
+
+def _decoded(variables: dict[str, xr.Variable], attributes: dict[str, Any]) -> xr.Dataset:
+    if any(_is_encoded(variable.attrs) for variable in variables.values()):
+        return _carrying_crs(xr.decode_cf(xr.Dataset(variables, attrs=attributes)).load())
+    named = set()
+    for name, variable in variables.items():
+        if "coordinates" in variable.attrs:
+            variable.encoding["coordinates"] = variable.attrs.pop("coordinates")
+            named.update(variable.encoding["coordinates"].split())
+        if "since" in variable.attrs.get("units", ""):
+            variables[name] = xr.coders.CFDatetimeCoder().decode(variable, name).load()
+    coordinates, indexes = {}, {}
+    for name, variable in variables.items():
+        if variable.dims == (name,):
+            indexes[name] = PandasIndex(_index(variable.values), name, variable.dtype)
+            coordinates |= indexes[name].create_variables({name: variable})
+        elif name in named:
+            coordinates[name] = variable
+    data = {name: variable for name, variable in variables.items() if name not in coordinates}
+    return xr.Dataset(data, xr.Coordinates(coordinates, indexes), attributes)
+
+
+def _index(values: Array) -> pd.Index:
+    return pd.Index(values, dtype=values.dtype, copy=False)
 
 
 def _carrying_crs(dataset: xr.Dataset) -> xr.Dataset:
@@ -120,6 +147,5 @@ def _is_encoded(attributes: Mapping[Any, Any]) -> bool:
     units = attributes.get("units", "")
     return (
         not attributes.keys() <= _PLAIN_ATTRIBUTES
-        or "since" in units
         or units.endswith(_TIME_UNITS)
     )

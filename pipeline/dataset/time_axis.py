@@ -1,5 +1,7 @@
 """Ticks as a CF time coordinate."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -31,12 +33,16 @@ def time_attributes(clock: Clock) -> dict[str, str]:
 
 def times_at(ticks: ArrayLike, clock: Clock, like: Clock | None = None) -> Floats:
     """When these ticks end, in the `time_units` of the clock, or of another `like` it."""
-    like = like or clock
+    numerator, denominator, offset = _scale(clock, like or clock)
+    # Dividing last makes three ticks of 0.1 the 0.3 that a user would select.
+    return np.asarray(np.asarray(ticks, np.float64)[()] * numerator / denominator + offset)
+
+
+@functools.lru_cache
+def _scale(clock: Clock, like: Clock) -> tuple[float, float, float]:
     length, offset = clock.exact_tick_seconds, 0.0
     if clock.start_date is None or like.start_date is None:
         length /= int(like.unit_seconds)
     else:
         offset = (clock.start_date - like.start_date).total_seconds()
-    # Dividing last makes three ticks of 0.1 the 0.3 that a user would select.
-    elapsed = np.asarray(ticks, np.float64) * float(length.numerator) / float(length.denominator)
-    return np.asarray(elapsed + offset)
+    return float(length.numerator), float(length.denominator), offset

@@ -36,13 +36,13 @@ class Outline:
         patches = next((item for item in metadata if isinstance(item, Patches)), None)
         return Outline(forms, whole, to_jsonable_python(default, by_alias=True), patches)
 
-    @property
+    @functools.cached_property
     def models(self) -> list[type[BaseModel]]:
         """With those of the keys that stand for others."""
         models = [f for _, f in self.forms if isinstance(f, type) and issubclass(f, BaseModel)]
         return [each for model in models for each in (model, *_stand_ins(model))]
 
-    @property
+    @functools.cached_property
     def fields(self) -> dict[str, FieldInfo]:
         return {
             field.alias or name: field
@@ -50,7 +50,7 @@ class Outline:
             for name, field in model.model_fields.items()
         }
 
-    @property
+    @functools.cached_property
     def row(self) -> "Outline | None":
         """The outline of each entry, if this place is a mapping keyed by name."""
         for _, form in self.forms:
@@ -69,12 +69,17 @@ class Outline:
         if self.whole and key.startswith("<"):
             return self  # The tag of a form that has forms of its own.
         if field := self.fields.get(key):
-            return Outline.of(
-                field.rebuild_annotation(), None if field.is_required() else field.default
-            )
+            if key not in self._children:
+                default = None if field.is_required() else field.default
+                self._children[key] = Outline.of(field.rebuild_annotation(), default)
+            return self._children[key]
         if self is SCENARIO and (solver := solver_of(key)):
-            return Outline.of(process_class(solver).config_model)
+            return _of_block(process_class(solver).config_model)
         return self.row or Outline()
+
+    @functools.cached_property
+    def _children(self) -> dict[str, "Outline"]:
+        return {}
 
     def at(self, path: Iterable[str]) -> "Outline":
         return functools.reduce(Outline.child, path, self)
@@ -97,6 +102,11 @@ class Outline:
             if key not in ("like", "lonlat") and not self.comes_from_map(tree, key)
         }
         return {key: self.child(key).filled(value) for key, value in tree.items()} | defaults
+
+
+@functools.cache
+def _of_block(model: type[BaseModel]) -> Outline:
+    return Outline.of(model)
 
 
 def _stand_ins(model: type[BaseModel]) -> list[type[BaseModel]]:

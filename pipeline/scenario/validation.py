@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from wardian.pipeline.inputs.text import existing_file
-from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.scenario.yaml_forms import filled_in
 from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.placing import placed
@@ -34,7 +34,7 @@ class Scenario:
     def as_yaml(self) -> str:
         tree = self.settings.model_dump(mode="json")
         tree |= {name: block.model_dump(mode="json") for name, block in self.blocks.items()}
-        return format_yaml(tree)
+        return filled_in(tree)
 
 
 class BadValues(InputError):

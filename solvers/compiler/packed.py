@@ -23,8 +23,8 @@ class Packed:
     def __init__(self, parts: tuple[Any, ...]) -> None:
         words: list[int] = []
         self._numba_type_ = _type_of(*_lay_out(parts, words))
-        self._parts, self._table = parts, np.array(words, np.int64)
-        self.address = self._table.ctypes.data
+        self._parts, self.table = parts, np.array(words, np.int64)
+        self.address = self.table.ctypes.data
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must point at its own arrays."""

@@ -1,12 +1,14 @@
 """The engine of a network with no grid."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.moulds import Mould, Moulded
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.box_code import code_of
@@ -32,6 +34,7 @@ _NO_HISTORY = np.zeros((0, 0))
 # A call returns after about so many slots' worth of steps, so that signals are seen.
 _WORK_IN_A_CALL = 2_000_000
 _LAST_TICK = 2**62
+_latest_mould: WeakKeyDictionary[Model, tuple[object, Mould[Course]]] = WeakKeyDictionary()
 
 
 class Box:
@@ -46,57 +49,44 @@ class Box:
         self._model, self._parameters = model, parameters
         self._config, self._inputs = config, inputs
         code = code_of(model)
-        frame = np.zeros(code.frame_size)
-        self._numbers = frame[code.parameters]
+        mould = _mould_of(model, config)
+        self._plan, self._copy = mould.plan, Moulded(mould)
+        self._packed, plan, own = self._copy.packed, mould.plan, self._copy.own
+        frame = own(plan.problem.frame)
+        self._numbers, self._framed_states = frame[code.parameters], frame[code.states]
         self._numbers[:] = parameters.numbers(0)
-        self.states: Floats = np.array(parameters.initial, np.float64)
-        self.extents: Floats = np.zeros(len(model.fluxes))
-        self.peaks: Floats = np.abs(self.states)
-        self._clock: Any = np.zeros((), CLOCK)
-        self._clock["disturbed"], self._clock["last_event"] = 1, -np.inf
-        stepper = new_stepper(
-            code.system(frame),
-            0.0,
-            method=_METHODS[config.integrator],
-            rtol=config.rtol,
-            atol=config.atol,
-        )
-        watched, (numerator, denominator) = code.watched(frame), ratio_of(config.tick_duration)
-        course = self._course = Course(
-            clock=self._clock,
-            problem=code.problem(frame),
-            stepper=stepper,
-            switches=code.switches(frame),
-            events=code.events(model, frame),
-            watched=watched,
-            as_last_seen=np.zeros(len(watched.results)),
-            peaks=self.peaks,
-            signed=np.array([state.signed for state in model.states], np.int64),
-            floors=np.array([-np.inf if s.signed else -config.atol for s in model.states]),
-            latest=self.states,
-            extents=self.extents,
-            numerator=numerator,
-            denominator=denominator,
-            steps_in_a_call=_WORK_IN_A_CALL // code.frame_size,
-        )
-        self._packed = pack(course)
-        self.flows = {"events": course.events.added[:, VALUE]}
-        self._kept: dict[str, Array] = {
-            "states": self.states,
-            "extents": self.extents,
-            "peaks": self.peaks,
-            "parameters": self._numbers,
-            "switches": course.switches.modes,
-            "comparisons": course.as_last_seen,
-            "event_conditions": course.events.were_true,
-            "added_by_events": course.events.added,
-            **{f"step_{name}": array for name, array in state_of(stepper).items()},
-        }
+        own(plan.stepper.system.terms)["coefficient"] = code.coefficients(frame)
+        self.states: Floats = own(plan.latest)
+        self.extents: Floats = own(plan.extents)
+        self.peaks: Floats = own(plan.peaks)
+        self.states[:] = parameters.initial
+        np.abs(self.states, out=self.peaks)
+        self._clock: Any = own(plan.clock)
+        self.flows = {"events": own(plan.events.added)[:, VALUE]}
         if model.events:
             # What fails at the start is undone here, and fails again as the first tick.
             saved = self._saved()
             if advance(self._packed, 0, _NO_HISTORY) != DONE:
                 self._put_back(saved)
+
+    @functools.cached_property
+    def _course(self) -> Course:
+        return self._copy.own(self._plan)
+
+    @functools.cached_property
+    def _kept(self) -> dict[str, Array]:
+        plan, own = self._plan, self._copy.own
+        return {
+            "states": self.states,
+            "extents": self.extents,
+            "peaks": self.peaks,
+            "parameters": self._numbers,
+            "switches": own(plan.switches.modes),
+            "comparisons": own(plan.as_last_seen),
+            "event_conditions": own(plan.events.were_true),
+            "added_by_events": own(plan.events.added),
+            **{f"step_{name}": array for name, array in state_of(plan.stepper, own).items()},
+        }
 
     def arrays(self) -> Mapping[str, Array]:
         return self._kept | {f"course_{name}": self._clock[name] for name in CLOCK.names or ()}
@@ -135,7 +125,7 @@ class Box:
                 steady = min(tick - 1 + self._parameters.steady_for(tick), _LAST_TICK)
                 clock["last_steady_tick"] = steady
             end = min(last, steady)
-            self._course.problem.states[:] = self.states
+            self._framed_states[:] = self.states
             rows = history[tick - first : end + 1 - first]
             while (ending := advance(self._packed, end, rows)) != DONE:
                 if ending == NEGATIVE:
@@ -164,3 +154,37 @@ class Box:
     def _put_back(self, saved: list[Array]) -> None:
         for array, values in zip((self._clock, *self._kept.values()), saved, strict=True):
             array[...] = values
+
+
+def _mould_of(model: Model, config: NetworkConfig) -> Mould[Course]:
+    settings = config.integrator, config.rtol, config.atol, config.tick_duration
+    if model not in _latest_mould or _latest_mould[model][0] != settings:
+        _latest_mould[model] = settings, Mould(lambda: _blank_course(model, *settings))
+    return _latest_mould[model][1]
+
+
+def _blank_course(
+    model: Model, integrator: str, rtol: float, atol: float, tick_duration: float
+) -> Course:
+    """Without parameters, coefficients or starting values."""
+    code = code_of(model)
+    frame, clock = np.zeros(code.frame_size), np.zeros((), CLOCK)
+    clock["disturbed"], clock["last_event"] = 1, -np.inf
+    watched, (numerator, denominator) = code.watched(frame), ratio_of(tick_duration)
+    return Course(
+        clock=clock,
+        problem=code.problem(frame),
+        stepper=new_stepper(code.system(), 0.0, method=_METHODS[integrator], rtol=rtol, atol=atol),
+        switches=code.switches(frame),
+        events=code.events(model, frame),
+        watched=watched,
+        as_last_seen=np.zeros(len(watched.results)),
+        peaks=np.zeros(len(model.states)),
+        signed=np.array([state.signed for state in model.states], np.int64),
+        floors=np.array([-np.inf if state.signed else -atol for state in model.states]),
+        latest=np.zeros(len(model.states)),
+        extents=np.zeros(len(model.fluxes)),
+        numerator=numerator,
+        denominator=denominator,
+        steps_in_a_call=_WORK_IN_A_CALL // code.frame_size,
+    )

@@ -80,13 +80,15 @@ class Code:
             unknowns=np.zeros(len(self.moving)),
         )
 
-    def system(self, frame: Floats) -> System:
-        """With the coefficients that the frame's parameters give."""
-        system = new_system(*self._sizes, self._terms, self._slope_places)
+    def system(self) -> System:
+        """Its terms wait for their coefficients."""
+        return new_system(*self._sizes, self._terms, self._slope_places)
+
+    def coefficients(self, frame: Floats) -> Floats:
+        """As the frame's parameters give them."""
         routine, coefficients = _call(self._coefficients, frame)
         evaluate(routine, frame)
-        system.terms["coefficient"] = coefficients
-        return system
+        return coefficients
 
     def switches(self, frame: Floats) -> Switches:
         values, keep = _call(self._switches, frame), _call(self._keep_modes, frame)

@@ -65,6 +65,26 @@ def starts_given(config: NetworkConfig, inputs: Inputs, on_grid: bool) -> dict[s
     return starts
 
 
+def numbers_in_use(
+    config: NetworkConfig, of_sbml: Mapping[str, float]
+) -> dict[tuple[str, ...], float]:
+    """By place, those of tables and of an SBML file, and the 0 from which a species starts."""
+    values: dict[tuple[str, ...], object] = {}
+    for key, number in of_sbml.items():
+        name = key.removeprefix("species.").removesuffix(".initial")
+        is_start = key == f"species.{name}.initial"
+        values[("species", name, "initial") if is_start else ("parameters", key)] = number
+    if config.sbml is None:
+        values |= {("parameters", name): value for name, value in config.parameters.items()}
+        for name, row in config.species.items():
+            values |= {("species", name, key): value for key, value in row}
+            values |= {("species", name, "drift", key): value for key, value in row.drift}
+            values["species", name, "initial"] = 0.0 if row.initial is None else row.initial
+        for name, reaction in config.reactions.items():
+            values |= {("reactions", name, key): value for key, value in reaction}
+    return {place: value for place, value in values.items() if isinstance(value, float)}
+
+
 def refuse_transport(config: NetworkConfig, inputs: Inputs) -> None:
     """For a network that is a box only because its scenario has no grid."""
     for name, row in config.species.items():

@@ -43,7 +43,7 @@ class Network(Process[NetworkConfig]):
     ) -> None:
         super().__init__(config, grid, context)
         inputs = self.inputs
-        config = with_tables(config, inputs)
+        config = self._with_tables = with_tables(config, inputs)
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
         grid = inputs.grid if on_grid else None
         if grid:
@@ -58,6 +58,7 @@ class Network(Process[NetworkConfig]):
         starts = given.starts_given(config, inputs, on_grid)
         with _BUILDING:
             made, defaults = self._model_of(config, on_grid)
+            self._of_the_file = defaults
             if not made.is_sound:
                 inputs.check()
             model = self._model = made.model
@@ -113,6 +114,9 @@ class Network(Process[NetworkConfig]):
     def variables(self) -> Mapping[str, Variable]:
         # In SBML, NaN is a value like any other.
         return self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
+
+    def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
+        return given.numbers_in_use(self._with_tables, self._of_the_file)
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {name: list(row) for name, row in self._outputs.readouts.labels.items() if row}

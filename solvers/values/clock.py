@@ -1,5 +1,6 @@
 """What a tick is in time, and when a run begins."""
 
+import functools
 import math
 import re
 from datetime import UTC, date, datetime, timedelta
@@ -70,6 +71,13 @@ _Tick: TypeAlias = Annotated[float | str, BeforeValidator(_tick)]
 _End: TypeAlias = Annotated[float | str, BeforeValidator(_end)]
 
 
+@functools.lru_cache(typed=True)
+def _exact_seconds(duration: float | str, unit: str) -> Fraction:
+    if isinstance(duration, str):
+        return seconds_in(duration)
+    return Fraction(repr(duration)) * SECONDS[unit]
+
+
 class Clock(Config):
     """Tick n covers the time from (n − 1) × tick to n × tick."""
 
@@ -97,7 +105,8 @@ class Clock(Config):
     @property
     def tick_length(self) -> float:
         """In `unit`."""
-        return float(self.exact_tick_seconds / SECONDS[self.unit])
+        seconds = self.exact_tick_seconds
+        return float(seconds.numerator / (seconds.denominator * SECONDS[self.unit]))
 
     @property
     def start_date(self) -> datetime | None:
@@ -128,9 +137,7 @@ class Clock(Config):
                 raise bad_input("clock.start", self.start, remedy)
 
     def _seconds(self, duration: float | str) -> Fraction:
-        if isinstance(duration, str):
-            return seconds_in(duration)
-        return Fraction(repr(duration)) * SECONDS[self.unit]
+        return _exact_seconds(duration, self.unit)
 
     def _whole_ticks(self, seconds: Fraction) -> int:
         ticks = seconds / self.exact_tick_seconds
