@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.indexes import PandasIndex
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+from xarray.indexes import PandasIndex
 
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
@@ -18,7 +18,7 @@ from wardian.solvers.compiler.arrays import Array
 # The user's own datasets are read under xarray's lock. A command that needs no xarray skips this.
 NETCDF_LOCK.share(NETCDF4_PYTHON_LOCK)
 
-# xarray's decoding costs more than a small run, and has little to do for a variable with only these.
+# xarray's decoding costs more than a small run, and does little to a variable with only these.
 _PLAIN_ATTRIBUTES = {
     "units",
     "units_metadata",
@@ -145,7 +145,4 @@ def _as_stored(attributes: Mapping[str, object]) -> dict[str, Any]:
 
 def _is_encoded(attributes: Mapping[Any, Any]) -> bool:
     units = attributes.get("units", "")
-    return (
-        not attributes.keys() <= _PLAIN_ATTRIBUTES
-        or units.endswith(_TIME_UNITS)
-    )
+    return not attributes.keys() <= _PLAIN_ATTRIBUTES or units.endswith(_TIME_UNITS)

@@ -37,7 +37,12 @@ def spelt(value: Any, spelling: str) -> Any:
 
 
 def anchored(tree: Any, folder: Path) -> Any:
-    """A copy of a tree of plain data, with every string relative to `folder`."""
+    """A copy of a tree of plain data, with every string relative to `folder`.
+
+    One that already remembers a folder keeps it.
+    """
+    if isinstance(tree, Text):
+        return tree
     if isinstance(tree, dict):
         return {str(key): anchored(value, folder) for key, value in tree.items()}
     if isinstance(tree, list):

@@ -53,13 +53,15 @@ def resolved_in_part(
     return result, []
 
 
-def resolved_at(tree: dict[str, Any], texts: Mapping[_Path, str]) -> dict[_Path, Any]:
-    """What the references at these places give."""
+def resolved_at(
+    tree: dict[str, Any], texts: Mapping[_Path, str]
+) -> tuple[dict[_Path, Any], set[_Path]]:
+    """What the references at these places give, and the places that they refer to."""
     resolver = _Resolver(tree)
     values = {path: resolver.resolve(text, path, ()) for path, text in texts.items()}
     if resolver.problems:
         raise InputError(*resolver.problems)
-    return values
+    return values, resolver.targets
 
 
 def _warn_of_idle_vars(given: dict[str, Any], used: set[str]) -> None:

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from wardian.pipeline.inputs.text import existing_file
-from wardian.pipeline.scenario.yaml_forms import filled_in
 from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.placing import placed
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.scenario.timing import clock_of, on_the_clock, with_end_as_ticks
+from wardian.pipeline.scenario.yaml_forms import filled_in
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
 from wardian.solvers.values.schema import Config, remedy_for
@@ -32,9 +32,12 @@ class Scenario:
     """The config of each block in `settings.processes`, in that order."""
 
     def as_yaml(self) -> str:
+        return filled_in(self.as_tree())
+
+    def as_tree(self) -> dict[str, Any]:
         tree = self.settings.model_dump(mode="json")
         tree |= {name: block.model_dump(mode="json") for name, block in self.blocks.items()}
-        return filled_in(tree)
+        return tree
 
 
 class BadValues(InputError):

@@ -29,15 +29,22 @@ class Variants:
     def __init__(self, tree: dict[str, Any], scenario: Scenario) -> None:
         self.tree, self.scenario = tree, scenario
         texts = {place: text for place, text in leaves(tree) if _refers(text)}
-        self.references = resolved_at(tree, texts)
+        self.references, targets = resolved_at(tree, texts)
         """What each place that refers to another holds."""
+        self._linked = {*texts, *targets}
         self._on_the_map = {place[0] for place, _ in leaves(tree) if "lonlat" in place}
         self._located: dict[tuple[Path, str], str] = {}
+        # Finds the files now, since they may be gone, or on another machine, by the first run.
+        self._in_part(_filled(tree, self.references), [(name,) for name in scenario.blocks])
 
     def tree_with(self, values: Mapping[Place, Any]) -> dict[str, Any]:
         tree = self.tree
         for place, value in values.items():
-            tree = overridden_at(tree, place, value)
+            is_plain = type(value) is float and type(value_at(tree, place)) in (int, float)
+            if is_plain and place[0] in self.scenario.blocks:
+                tree = replaced(tree, place, value)
+            else:
+                tree = overridden_at(tree, place, value)
         return tree
 
     def variant(self, values: Mapping[Place, Any]) -> Variant:
@@ -45,30 +52,31 @@ class Variants:
         tree = self.tree_with(values)
         if not all(type(value) in (int, float) for value in values.values()):
             return Variant(_in_full(tree, values), [()])
-        plain, reached = tree, list(values)
-        if self.references:
+        references, reached = self.references, list(values)
+        if any(_meet(place, other) for place in values for other in self._linked):
             texts = {p: text for p in self.references if _refers(text := value_at(tree, p))}
-            for place, value in resolved_at(tree, texts).items():
-                plain = replaced(plain, place, value)
+            references, _ = resolved_at(tree, texts)
+            for place, value in references.items():
                 if repr(value) != repr(self.references[place]):
-                    reached.append(place if type(value) in (int, float) else ())
-        return Variant(self._in_part(plain, reached) or _in_full(tree, values), reached)
+                    reached.append(place)
+        scenario = self._in_part(_filled(tree, references), reached)
+        return Variant(scenario or _in_full(tree, values), reached)
 
     def _in_part(self, tree: dict[str, Any], reached: list[Place]) -> Scenario | None:
         """None if more than blocks and `vars` has changed, or if there is a problem to word."""
         settings, blocks = self.scenario.settings, dict(self.scenario.blocks)
         context = {"locate": self._locate, "clock": settings.clock}
-        for name in {place[0] if place else "" for place in reached}:
+        for name in {place[0] for place in reached}:
             if name == "vars" and isinstance(tree[name], dict):
                 given = {key: value for key, value in tree[name].items() if value is not None}
                 if given.keys() != settings.vars.keys():
                     return None
                 settings = settings.model_copy(update={"vars": given})
                 continue
-            if name not in blocks:
+            if name not in blocks or not isinstance(tree.get(name, {}), dict | None):
                 return None
             model = type(blocks[name])
-            block, cautions = on_the_clock(name, tree[name], model, settings.clock)
+            block, cautions = on_the_clock(name, tree.get(name) or {}, model, settings.clock)
             if cautions:
                 return None
             if name in self._on_the_map and settings.grid is not None:
@@ -89,6 +97,17 @@ class Variants:
 
 def _in_full(tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
     return validated(*resolved_in_part(tree, {".".join(place) for place in values}))
+
+
+def _filled(tree: dict[str, Any], references: Mapping[Place, Any]) -> dict[str, Any]:
+    for place, value in references.items():
+        tree = replaced(tree, place, value)
+    return tree
+
+
+def _meet(place: Place, other: Place) -> bool:
+    """Whether one is the other, or lies within it."""
+    return place[: len(other)] == other[: len(place)]
 
 
 def _refers(value: object) -> bool:

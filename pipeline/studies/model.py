@@ -18,6 +18,7 @@ from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.extent import check_mapping
+from wardian.pipeline.scenario.portable import portable_yaml
 from wardian.pipeline.scenario.validation import Scenario
 from wardian.pipeline.scenario.variants import Place, Variant, Variants
 from wardian.pipeline.studies.numbers import Numbers
@@ -89,8 +90,9 @@ class Model:
         return self._numbers.expand(key)
 
     def yaml_with(self, values: Values) -> str:
-        """A scenario that runs from any folder."""
-        return self.scenario_with(values).as_yaml()
+        """A scenario that runs from any folder, and keeps its references."""
+        tree = self._variants.tree_with(self._placed(values))
+        return portable_yaml(tree, self.scenario_with(values))
 
     def _compose(self, composer: Composer, lines: Sequence[str]) -> None:
         with all_problems(), COMPOSING:

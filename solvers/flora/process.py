@@ -134,6 +134,14 @@ class Flora(Process[FloraConfig]):
     def variables(self) -> Mapping[str, Variable]:
         return self._outputs.variables
 
+    def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
+        return {
+            ("species", name, trait): value
+            for name, row in zip(self._table.names, self._table.rows, strict=True)
+            for trait, value in self._table.traits(row).items()
+            if trait != "grammar"
+        }
+
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {"stand": self._stands.names, "species": self._table.names}
 

@@ -57,8 +57,8 @@ def _can_run(step: Step, formed: set[str]) -> bool:
 
 def gather_chemistry(
     config: VesselConfig, inputs: Inputs
-) -> tuple[Chemistry, dict[str, Substance], Spelling]:
-    """Also gives the substances' rows, with those from the library filled in."""
+) -> tuple[Chemistry, dict[str, Substance], dict[str, Reaction], Spelling]:
+    """Also gives the rows, with those from the library and the mechanism filled in."""
     mechanism, atomic_weights = _import(config.mechanism, inputs)
     shelf = Shelf(config.substances, mechanism.substances, atomic_weights, inputs)
     spelling = Spelling(shelf.aliases(), inputs)
@@ -82,7 +82,7 @@ def gather_chemistry(
     chemistry = Chemistry(sorted(shelf.taken.values()), steps, sorted(changes))
     _warn_of_unlinked_phases(chemistry, inputs)
     shelf.warn_of_doubles()
-    return chemistry, dict(sorted(shelf.rows.items())), spelling
+    return chemistry, dict(sorted(shelf.rows.items())), rows, spelling
 
 
 def _import(file: str | None, inputs: Inputs) -> tuple[VesselConfig, dict[str, float]]:

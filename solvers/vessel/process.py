@@ -76,7 +76,7 @@ class Vessel(Process[VesselConfig]):
         inputs = self.inputs
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
         temperature, self._outside = self._temperatures()
-        chemistry, rows, self._spelling = gather_chemistry(config, inputs)
+        chemistry, rows, self._reactions, self._spelling = gather_chemistry(config, inputs)
         charge = self._spelling.numbers("charge", config.charge)
         self.config = config.model_copy(update={"substances": rows})
         self._whole = Tables(chemistry, config.volume)
@@ -172,6 +172,14 @@ class Vessel(Process[VesselConfig]):
 
     def variables(self) -> Mapping[str, Variable]:
         return self._outputs.variables
+
+    def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
+        numbers: dict[tuple[str, ...], float] = {}
+        for name, row in self._reactions.items():
+            numbers["reactions", name, "factor"] = 1.0 if row.factor is None else row.factor
+            for key, value in row.rate or ():
+                numbers["reactions", name, "rate", key] = value or 0.0
+        return numbers
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {"substance": self._outputs.substances, "reaction": self._outputs.reactions}

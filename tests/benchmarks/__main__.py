@@ -20,6 +20,7 @@ MODULES = [
     "costs",
     "forcing",
     "sbml",
+    "model",
 ]
 
 
