@@ -23,6 +23,8 @@ from wardian.solvers.compiler.arrays import Floats
 _NOT_COMPARED = {"config", "history", "wardian_version", "format_version"}
 _OF_ALL_BITS = {"state_digest", "conservation_max_error", "failure", EARLIER_REVISIONS}
 _ROUNDING = {"budget_residual", "budget_error", "exchange_error"}
+# The share of what passes through that a tab with a Float32 stock may hold.
+_REMNANT = 1e-6
 
 
 class Comparison:
@@ -111,7 +113,16 @@ class Comparison:
         blocks = [audit.blocks[column] for column in columns]
         if name in _ROUNDING:
             return np.array([np.inf if block in self._tolerances else 0.0 for block in blocks])
-        return np.array([self._tolerances.get(block, 0.0) for block in blocks])
+        tolerances = np.array([self._tolerances.get(block, 0.0) for block in blocks])
+        return tolerances * self._turnovers() if name == "budget_stock" else tolerances
+
+    def _turnovers(self) -> Floats:
+        """A stock may be only what rounding has left of its flows, and is then judged by those."""
+        budgets = self._run.audit.budgets.values()
+        passed = np.array([sum(map(abs, budget.flows.values())) for budget in budgets])
+        held = np.abs([budget.stock for budget in budgets])
+        is_remnant = (held > 0) & (held < _REMNANT * passed)
+        return np.divide(passed, held, out=np.ones_like(held), where=is_remnant)
 
     def _attribute_differences(self) -> Iterator[str]:
         stored, fresh = self._stored, self._fresh

@@ -168,3 +168,16 @@ def test_files_of_format_1_have_revision_1(monkeypatch):
     with pytest.warns(WardianWarning, match="has gone from revision 1") as caught:
         assert resume(Path("files/killed/result.nc"), None, quietly)[0].status == "complete"
     assert any("surface has gone from revision 1" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(("share", "differs"), [(1e-3, False), (1e6, True)])
+def test_what_a_tab_holds_is_judged_by_what_passed_through_it(monkeypatch, share, differs):
+    pool = {"resources": {"water": {"initial": 1}}}
+    transfer = {"from": "surface", "to": "pool", "rate": 0.5}
+    blocks = {"surface": {"initial": 7}, "transfer": transfer, "pool": pool}
+    scenario = {"ticks": 2, "grid": SCENARIO["grid"], "processes": [*blocks], **blocks}
+    with wardian.run(scenario, [], RESULT) as result:
+        tab = result.budget.values.tolist().index("transfer_mass")
+    scale("budget_stock", (-1, tab), share)
+    revise(monkeypatch, Transfer)
+    assert bool(verify(RESULT, quietly).difference) == differs
