@@ -1,12 +1,13 @@
 """The settings of a consumers block."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY
 from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.refinement import Refinement
 from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
 from wardian.solvers.values.units import DIFFUSIVITY, RATE, in_units
 
@@ -44,3 +45,7 @@ class ConsumersConfig(Config):
     """The name of the pool block."""
     rows: Rows[Consumer] = {}
     """Consumers by name."""
+
+    def refined(self, by: Refinement) -> Self:
+        """Its tick is the pool's."""
+        return self

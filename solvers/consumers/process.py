@@ -1,6 +1,6 @@
 """The consumers as a process."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import by_name
 
 TOLERANCE = 1e-10
@@ -94,6 +95,9 @@ class Consumers(Process[ConsumersConfig]):
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {"consumer": self._names}
+
+    def sums_over_cells(self) -> Collection[str]:
+        return [BUDGETS]
 
     def budgets(self) -> Mapping[str, Budget]:
         """What is still on the tab counts as stock, so that the flows are the pool's own."""

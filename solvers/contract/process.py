@@ -189,6 +189,10 @@ class Process(ABC, Generic[_Config]):
     def open_account(self, visitor: str) -> None:
         """Called when another process links to this one, before any tick."""
 
+    def sums_over_cells(self) -> Collection[str] | None:
+        """The outputs off the grid that grow with the number of its cells; None if not known."""
+        return None
+
     def ticks_unchanged(self) -> int:
         """For how many ticks those that link to this process need not take turns with it."""
         return 0

@@ -1,11 +1,12 @@
 """The settings of a flora block."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Self, TypeAlias
 
 from pydantic import Field
 
 from wardian.solvers.flora.grammar import MOST_GENERATIONS, Grammar
 from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
     Config,
     Count,
@@ -145,3 +146,6 @@ class FloraConfig(Config):
     """A pool's resources, in place of flora's own soil, `rain`, `feed` and `capacity`."""
     life_cycle: LifeCycle | None = None
     """Seeds and death; null for neither."""
+
+    def refined(self, by: Refinement) -> Self:
+        raise Unrefinable("", f"all of it is defined per {'cell' if by.cells > 1 else 'tick'}")

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
 
 from wardian.solvers.surface.config import Boundary, Diffusivity, Velocity
 from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
     Config,
     FileName,
@@ -51,6 +52,11 @@ Initial: TypeAlias = Annotated[
 class FromBlock(Config):
     source: Name = Field(alias="from")
     """Another block's variable, which is read before each tick."""
+
+    def refined(self, by: Refinement) -> Self:
+        if by.cells > 1 and self.source.replace(".", "_") in by.sums_over_cells:
+            raise Unrefinable("from", "is a sum over cells, which grows with their number")
+        return self
 
 
 def _form_of_parameter(value: object) -> str:

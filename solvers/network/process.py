@@ -1,7 +1,7 @@
 """The network as a process."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.varying import Static
 
 _BUILDING = threading.RLock()
@@ -120,6 +121,10 @@ class Network(Process[NetworkConfig]):
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {name: list(row) for name, row in self._outputs.readouts.labels.items() if row}
+
+    def sums_over_cells(self) -> Collection[str]:
+        is_box = self.inputs.given_grid is None or self.config.space == "box"
+        return [] if is_box else [BUDGETS]
 
     def budgets(self) -> Mapping[str, Budget]:
         return self._ledger.budgets(self._engine)

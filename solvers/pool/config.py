@@ -1,12 +1,13 @@
 """The settings of a pool block."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 from pydantic_core import InitErrorDetails
 
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.refinement import Refinement
 from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import (
@@ -43,6 +44,9 @@ class Source(Rated):
     """The resource."""
     budget: NonNegative | None = None
     """The most mass that it may ever move; null for no end."""
+
+    def refined(self, by: Refinement) -> Self:
+        return self.model_copy(update={"budget": self.budget and self.budget * by.cells**2})
 
 
 class Sink(Source):

@@ -1,7 +1,7 @@
 """The pool as a process."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.splitting import Splitting
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.refinement import BUDGETS
 
 _PASSES_PER_FLOW = 4  # What a source, sink or conversion costs, in substeps of diffusion.
 
@@ -198,6 +199,10 @@ class Pool(Process[PoolConfig]):
             "source": sorted(config.sources),
             "sink": sorted(config.sinks),
         }
+
+    def sums_over_cells(self) -> Collection[str]:
+        totals = [name for name, v in self.variables().items() if "x" not in v.dimensions]
+        return [BUDGETS, *(name for name in totals if not name.endswith("_rate"))]
 
     def budgets(self) -> Mapping[str, Budget]:
         return outputs.budgets(self._stock, self._initial)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Discriminator, Field, model_validator
 
-from wardian.solvers.values.fields import FieldSpec
+from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField
+from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
     Config,
     FileName,
@@ -18,6 +19,7 @@ from wardian.solvers.values.schema import (
     keys_of,
 )
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.shapes import Box
 from wardian.solvers.values.units import DIFFUSIVITY, RATE, SPEED, in_units
 from wardian.solvers.values.varying import VaryingSpec
 
@@ -43,6 +45,16 @@ class Downhill(Config):
     speed: Annotated[NonNegative, in_units(SPEED)]
     """The velocity down a slope of 1."""
 
+    def refined(self, by: Refinement) -> Self:
+        ground = self.elevation
+        is_smooth = isinstance(ground, float | ShapesField) or (
+            isinstance(ground, FieldFile) and ground.regrid == "linear"
+        )
+        if by.cells > 1 and not is_smooth:
+            remedy = "would be a staircase in smaller cells; give a map with `regrid: linear`"
+            raise Unrefinable("elevation", f"is given per cell, and {remedy}")
+        return self
+
 
 class Wind(Config):
     x: Velocity = 0.0
@@ -58,6 +70,13 @@ class PointSource(Config):
     """Where it emits."""
     rate: SeriesSpec
     """An amount per unit time."""
+
+    def refined(self, by: Refinement) -> "Self | AreaSource":
+        if by.cells == 1 or by.grid is None:
+            return self
+        low, high = by.cell_around(self.at)
+        cell = Box(kind="box", value=1 / (by.grid.spacing * by.grid.spacing), low=low, high=high)
+        return AreaSource(mask=ShapesField(shapes={"cell": cell}), rate=self.rate)
 
 
 class AreaSource(Config):
@@ -145,6 +164,10 @@ class _Deposit(Config):
             return {"warn_when_full": True, **row}
         return row
 
+    def refined(self, by: Refinement) -> Self:
+        unit = "cell" if by.cells > 1 else "tick"
+        raise Unrefinable("", f"its drops are defined per {unit}; a row of `sources` is not")
+
 
 class Scheduled(_Deposit):
     start: PositiveCount = 1
@@ -164,6 +187,12 @@ class Scheduled(_Deposit):
 class PlaceDeposit(Scheduled):
     at: Position
     """Where the drops fall."""
+
+    def refined(self, by: Refinement) -> Self:
+        if by.cells > 1:
+            return super().refined(by)
+        ticks = {"start": self.start, "stop": self.stop, "every": self.every}
+        return self.model_copy(update={key: n and n * by.ticks for key, n in ticks.items()})
 
 
 class PathDeposit(Scheduled):
@@ -230,3 +259,8 @@ class SurfaceConfig(Config):
     """Multiplies the supply in each cell."""
     scheme: Literal["upwind", "limited"] = "upwind"
     """`limited` is second order, and slower."""
+
+    def refined(self, by: Refinement) -> Self:
+        if by.ticks > 1 and self.supply != 0:
+            raise Unrefinable("supply", "is defined per tick; a row of `sources` is not")
+        return self

@@ -1,6 +1,6 @@
 """The surface as a process."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,7 @@ from wardian.solvers.surface.transport import Schedule, Transport
 from wardian.solvers.surface.weather import Weather
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.refinement import BUDGETS
 
 _LARGEST = 1e290
 _NO_TRANSPORT = np.zeros(1, STENCIL)
@@ -176,6 +177,9 @@ class Surface(Process[SurfaceConfig]):
                 ("tick",), "1", "diffusion added along z", lambda: self._last_spreading[1]
             ),
         }
+
+    def sums_over_cells(self) -> Collection[str]:
+        return [BUDGETS]
 
     def budgets(self) -> Mapping[str, Budget]:
         entries = self._ledger[:, 0].tolist()

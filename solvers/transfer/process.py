@@ -1,8 +1,8 @@
 """A transfer as a process."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import takewhile
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +19,7 @@ from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.splitting import NOTABLE
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.refinement import BUDGETS, Refinement
 from wardian.solvers.values.schema import Config, Name
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import RATE, in_units
@@ -36,6 +37,9 @@ class TransferConfig(Config):
     """Per unit time. T is the clock's tick, or without a clock 1."""
     mask: VaryingSpec = 1.0
     """Multiplies the rate in each cell."""
+
+    def refined(self, by: Refinement) -> Self:
+        return self if by.has_clock else self.model_copy(update={"rate": by.shared_out(self.rate)})
 
 
 class Transfer(Process[TransferConfig]):
@@ -85,6 +89,9 @@ class Transfer(Process[TransferConfig]):
 
     def variables(self) -> Mapping[str, Variable]:
         return {"moved": Variable(("tick",), "1", "mass moved so far", lambda: self._moved[0])}
+
+    def sums_over_cells(self) -> Collection[str]:
+        return [BUDGETS, "moved"]
 
     def budgets(self) -> Mapping[str, Budget]:
         """The stock is what is on its way, because Float32 cannot yet show it."""

@@ -1,9 +1,10 @@
 """The settings of a vessel block. Units are SI, with moles."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
+from wardian.solvers.values.refinement import Refinement
 from wardian.solvers.values.schema import (
     Config,
     Count,
@@ -132,6 +133,9 @@ class Ambient(Config):
     conductance: _Size
     """Joules per kelvin and tick. The exchange never carries the vessel past the surroundings."""
 
+    def refined(self, by: Refinement) -> Self:
+        return self.model_copy(update={"conductance": self.conductance / by.ticks})
+
 
 class TimeScale(Config):
     ticks_per_second: _PositiveSize = 20.0
@@ -179,3 +183,9 @@ class VesselConfig(Config):
     """Reactions by id. The group `catalogue` fills this and `transitions`."""
     transitions: Rows[Transition] = {}
     """Melting and boiling, by id."""
+
+    def refined(self, by: Refinement) -> Self:
+        scale = self.time_scale
+        if self.tick_seconds is None:
+            scale = scale.model_copy(update={"multiplier": scale.multiplier / by.ticks})
+        return self.model_copy(update={"heat": by.shared_out(self.heat), "time_scale": scale})

@@ -1,0 +1,65 @@
+"""How a measure keeps its meaning when cells are cut."""
+
+import enum
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+
+from wardian.pipeline.run.simulation import Simulation
+from wardian.pipeline.scenario.study import Measure
+from wardian.solvers.values.geometry import Plane
+from wardian.solvers.values.refinement import BUDGETS, Refinement
+
+
+class Growth(enum.Enum):
+    """Whether a selected number grows with the number of cells."""
+
+    WITH_CELLS = enum.auto()
+    NONE = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+def final_stocks(simulation: Simulation) -> dict[str, Measure]:
+    budgets = (f"{b}_{name}" for b, p in simulation.processes.items() for name in p.budgets())
+    return {name: Measure(variable="budget_stock", select={"budget": name}) for name in budgets}
+
+
+def growths(
+    simulation: Simulation, measures: Mapping[str, Measure]
+) -> tuple[dict[str, Growth], frozenset[str]]:
+    """That of each measure, and the outputs off the grid that are sums over cells."""
+    outputs, budgets, sums = {}, {}, set()
+    for block, process in simulation.processes.items():
+        declared = process.sums_over_cells()
+        other = Growth.UNKNOWN if declared is None else Growth.NONE
+        sums |= {f"{block}_{name}" for name in declared or ()}
+        for name, variable in process.variables().items():
+            grows = {"x", "z"} <= set(variable.dimensions) or name in (declared or ())
+            outputs[f"{block}_{name}"] = Growth.WITH_CELLS if grows else other
+        for name in process.budgets():
+            budgets[f"{block}_{name}"] = Growth.WITH_CELLS if BUDGETS in (declared or ()) else other
+
+    def growth(measure: Measure) -> Growth:
+        if measure.variable in outputs:
+            return outputs[measure.variable]
+        given = measure.select.get("budget", measure.select.get("flow", tuple(budgets)))
+        labels = given if isinstance(given, tuple) else [str(given)]
+        kinds = {budgets.get(n) or budgets.get(n.rpartition(".")[0]) for n in labels}
+        return (kinds.pop() if len(kinds) == 1 else None) or Growth.UNKNOWN
+
+    return {name: growth(measure) for name, measure in measures.items()}, frozenset(sums)
+
+
+def parts_of(measure: Measure, by: Refinement) -> list[Measure]:
+    """The measure in each part of the cell, row or column that it selects."""
+    if by.cells == 1 or by.grid is None:
+        return [measure]
+    centres = {}
+    for name, axis in zip("xz", Plane.of(by.grid, False), strict=True):
+        if isinstance(place := measure.select.get(name), float):
+            cell = axis.cell_of(np.array([place]), 0.0)
+            parts = cell.clip(0, axis.cells - 1) + (np.arange(by.cells) + 0.5) / by.cells
+            centres[name] = (axis.origin + parts * axis.spacing).tolist()
+    places = (dict(zip(centres, at, strict=True)) for at in itertools.product(*centres.values()))
+    return [measure.model_copy(update={"select": measure.select | place}) for place in places]

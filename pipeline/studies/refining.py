@@ -1,0 +1,176 @@
+"""`wardian refine`: the same span with shorter ticks, and the same extent with smaller cells."""
+
+import itertools
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.scenario.study import Measure
+from wardian.pipeline.studies.convergence import Convergence, convergence_of
+from wardian.pipeline.studies.finer import FinerModel
+from wardian.pipeline.studies.kinds import Rows
+from wardian.pipeline.studies.measures import Measures, noise_of
+from wardian.pipeline.studies.model import Model
+from wardian.pipeline.studies.refined_measures import Growth, final_stocks, growths, parts_of
+from wardian.pipeline.studies.trial import trial
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
+from wardian.solvers.values.refinement import Refinement
+
+_REFINED = "tick", "spacing"
+_PARTS = 1, 2, 4
+# Rounding and an integrator's errors add up over a run.
+_NOISE_MARGIN = 10
+
+
+class Refine:
+    """A task is a run. The first is the scenario's own, which is level 0 of both refinements."""
+
+    file_name = "refine.nc"
+    batch_size = 1
+
+    def __init__(self, model: Model) -> None:
+        settings, simulation = model.scenario.settings, model.simulation_with({}, 1)
+        self._model, self._noise = model, _NOISE_MARGIN * noise_of(model)
+        self._measures = settings.study.measures or final_stocks(simulation)
+        if not self._measures:
+            remedy = "is needed, since no block has a budget; name a variable to measure"
+            raise bad_input("study.measures", NO_VALUE, remedy)
+        self._uncut = Refinement(grid=settings.grid, has_clock=settings.clock is not None)
+        own = FinerModel(model, self._uncut)
+        own.measure(self._measures)
+        self._reducer = Measures(own)
+        self._growths, sums = growths(simulation, self._measures)
+        self._uncut = replace(self._uncut, sums_over_cells=sums)
+        self._obstacles = {
+            refined: FinerModel(model, self._refinement(refined, 2)).obstacles
+            for refined in _REFINED
+        }
+        if settings.grid is None:
+            self._obstacles["spacing"] = ["the scenario has no grid"]
+        self._runs = [("tick", 0)] + [
+            (refined, level)
+            for refined, level in itertools.product(_REFINED, (1, 2))
+            if not self._obstacles[refined]
+        ]
+        self.count = len(self._runs)
+
+    def work(self, indices: range) -> Rows:
+        rows = zip(*(self._run(*self._runs[index]) for index in indices), strict=True)
+        names = {"value": float, "size": float, "audit": float, "failure": object}
+        return {name: np.array(row, names[name]) for name, row in zip(names, rows, strict=True)}
+
+    def dataset(self, rows: Rows) -> xr.Dataset:
+        shape = len(_REFINED), len(_PARTS)
+        values = np.full((len(self._measures), *shape), np.nan)
+        audit, failure = np.full(shape, np.nan), np.full(shape, "", object)
+        status = np.full(shape, "not run", object)
+        for index, (refined, level) in enumerate(self._runs):
+            place = [_REFINED.index(refined)] if level else slice(None), level
+            values[:, place[0], level] = rows["value"][index][:, np.newaxis]
+            audit[place], failure[place] = rows["audit"][index], rows["failure"][index]
+            status[place] = "failed" if rows["failure"][index] else "complete"
+        found = []
+        for row, (name, size) in enumerate(zip(self._measures, rows["size"][0], strict=True)):
+            if self._growths[name] is Growth.UNKNOWN and _grows_with_cells(values[row, 1]):
+                values[row, 1] /= np.square(_PARTS)
+            found.append(
+                [
+                    self._judged(name, refined, values[row, axis], size, any(failure[axis]))
+                    for axis, refined in enumerate(_REFINED)
+                ]
+            )
+        table = np.array(found, object)
+        by_measure, by_run = ("measure", "refined"), ("refined", "level")
+        obstacles = np.array(["\n".join(self._obstacles[r]) for r in _REFINED], object)
+        variables = {
+            "value": (("measure", *by_run), values, "the measure"),
+            "order": (by_measure, table[..., 1].astype(float), "observed order of convergence"),
+            "error": (by_measure, table[..., 2].astype(float), "value at level 0 minus the limit"),
+            "verdict": (by_measure, table[..., 0], "what the values show"),
+            "step": (by_run, self._steps(), "length of the tick, or side of a cell"),
+            "status": (by_run, status, "how the run ended"),
+            "failure": (by_run, failure, "why the run failed"),
+            "conservation_max_error": (by_run, audit, "largest error of any budget"),
+            "obstacle": (("refined",), obstacles, "what cannot be refined"),
+        }
+        failures = [text for text in rows["failure"] if text]
+        return xr.Dataset(
+            {name: (*data, {"long_name": text}) for name, (*data, text) in variables.items()},
+            {
+                "measure": np.array(list(self._measures), object),
+                "refined": np.array(_REFINED, object),
+                "level": ("level", np.arange(len(_PARTS)), {"long_name": "halvings"}),
+            },
+            {"status": "failed", "failure": failures[0]} if rows["failure"][0] else {},
+        )
+
+    def finish(self, dataset: xr.Dataset, folder: Path) -> None:
+        """Nothing lies beside the file."""
+
+    def _refinement(self, refined: str, level: int) -> Refinement:
+        if refined == "tick":
+            return replace(self._uncut, ticks=_PARTS[level])
+        return replace(self._uncut, cells=_PARTS[level] if self._uncut.grid else 1)
+
+    def _run(self, refined: str, level: int) -> tuple[list[float], list[float], float, str]:
+        """Each measure's value and its largest size on the way, the audit's error, any failure."""
+        by, nothing = self._refinement(refined, level), [math.nan] * len(self._measures)
+        parts = {name: parts_of(measure, by) for name, measure in self._measures.items()}
+        model = FinerModel(self._model, by)
+        model.measure({f"m{i}": part for i, part in enumerate(itertools.chain(*parts.values()))})
+        try:
+            measures = Measures(model)
+        except InputError as error:
+            return nothing, nothing, math.nan, str(error)
+        outcome = trial(model, {}, measures.selections)
+        if outcome.status != "complete":
+            return nothing, nothing, outcome.conservation_max_error, outcome.failure
+        of_part, series = dict(zip(measures.names, outcome.series, strict=True)), {}
+        numbers = itertools.count()
+        for name, own in parts.items():
+            cells = by.cells**2 if self._growths[name] is Growth.WITH_CELLS else 1
+            series[name] = np.sum([of_part[f"m{next(numbers)}"] for _ in own], axis=0) / cells
+        in_order = [series[name] for name in self._reducer.names]
+        reduced = self._reducer.reduced(replace(outcome, series=in_order))
+        values = [_number(reduced[name], measure, by) for name, measure in self._measures.items()]
+        sizes = [float(np.abs(series[name]).max()) for name in self._measures]
+        return values, sizes, outcome.conservation_max_error, ""
+
+    def _judged(
+        self, name: str, refined: str, values: Floats, size: float, has_failed: bool
+    ) -> Convergence:
+        reduce = self._measures[name].reduce
+        if self._obstacles[refined]:
+            return Convergence("not refined")
+        if has_failed:
+            return Convergence("failed")
+        if reduce == "none":
+            return Convergence("series")
+        if reduce == "time_of_max":
+            # A time is known only to the nearest tick of each run.
+            noise = float(self._steps()[0, 0]) * (0.51 if refined == "tick" else 1.01)
+        else:
+            noise = self._noise * max(np.abs(values).max(), 1e-3 * size)
+        return convergence_of(values.tolist(), noise)
+
+    def _steps(self) -> Floats:
+        clock, grid = self._model.scenario.settings.clock, self._uncut.grid
+        first = clock.tick_length if clock else 1.0, grid.spacing if grid else math.nan
+        return np.array(first)[:, np.newaxis] / _PARTS
+
+
+def _number(reduced: float | Floats, measure: Measure, by: Refinement) -> float:
+    if measure.reduce == "none":
+        return math.nan
+    # It was reduced as if every tick were as long as the scenario's own.
+    return float(reduced) / (by.ticks if measure.reduce == "time_of_max" else 1)
+
+
+def _grows_with_cells(values: Floats) -> bool:
+    with np.errstate(all="ignore"):
+        ratios = values[1:] / values[:-1]
+    return bool(((ratios > 3) & (ratios < 5.3)).all())
