@@ -32,14 +32,14 @@ def contents_of(
     }
     variables: dict[str, Variable] = {}
     for block in simulation.processes:
-        new_labels, new_variables = _labels_of(block, simulation), _variables_of(block, simulation)
+        new_labels, new_variables = labels_of(block, simulation), variables_of(block, simulation)
         if taken := {*new_labels, *new_variables} & {*labels, *variables}:
             remedy = f"would write '{min(taken)}', as another block does; give it another suffix"
             raise InputError(Problem("processes", block, remedy))
         labels |= new_labels
         variables |= new_variables
     # The audit judges its own numbers, by `conservation.on_violation`.
-    own = {n: replace(v, may_be_nan=True) for n, v in _own_variables(simulation, audit)}
+    own = {n: replace(v, may_be_nan=True) for n, v in own_variables(simulation, audit)}
     added = probes.steps | probes.places | statistics.variables
     used = {*labels, *variables, *(name for v in variables.values() for name in v.dimensions)}
     if taken := used & {*added, *probes.coordinates}:
@@ -75,7 +75,7 @@ def watchers_of(simulation: Simulation) -> tuple[Probes, Statistics]:
     """What sees every tick. Neither needs its variables to be written."""
     variables, owners, problems = {}, {}, []
     for block in simulation.processes:
-        for name, variable in _variables_of(block, simulation).items():
+        for name, variable in variables_of(block, simulation).items():
             variables[name], owners[name] = variable, block
     try:
         probes = Probes(simulation, variables)
@@ -93,7 +93,7 @@ def watchers_of(simulation: Simulation) -> tuple[Probes, Statistics]:
 def owners_of(simulation: Simulation) -> dict[str, str]:
     """The block that each variable comes from. Coordinates and the audit's variables have none."""
     return {
-        name: block for block in simulation.processes for name in _variables_of(block, simulation)
+        name: block for block in simulation.processes for name in variables_of(block, simulation)
     }
 
 
@@ -130,12 +130,12 @@ def _dimensions_of(block: str, simulation: Simulation) -> dict[str, str]:
     return {name: f"{block}_{name}" if name in prefixed else name for name in own}
 
 
-def _labels_of(block: str, simulation: Simulation) -> dict[str, Sequence[str]]:
+def labels_of(block: str, simulation: Simulation) -> dict[str, Sequence[str]]:
     names = _dimensions_of(block, simulation)
     return {names[name]: row for name, row in simulation.processes[block].labels().items()}
 
 
-def _variables_of(block: str, simulation: Simulation) -> dict[str, Variable]:
+def variables_of(block: str, simulation: Simulation) -> dict[str, Variable]:
     names = _dimensions_of(block, simulation)
     return {
         f"{block}_{name}": replace(
@@ -170,7 +170,7 @@ def _cell_centres(grid: Grid | None, name: str) -> Coordinate:
     return Coordinate(getattr(grid, name), attributes)
 
 
-def _own_variables(simulation: Simulation, audit: Audit) -> Iterator[tuple[str, Variable]]:
+def own_variables(simulation: Simulation, audit: Audit) -> Iterator[tuple[str, Variable]]:
     yield "tick", Variable(("tick",), "1", "tick", lambda: np.int64(simulation.tick))
     for term, long_name, values in (
         ("stock", "stock of the conserved quantity, in its own units", audit.stocks),

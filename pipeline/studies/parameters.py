@@ -1,0 +1,115 @@
+"""`study.vary`: the numbers that a study changes, and their bounds."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from wardian.pipeline.scenario.study import Varied
+from wardian.pipeline.studies.model import Model
+from wardian.solvers.numerics.elementary import exp, ln
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
+from wardian.solvers.values.schema import by_name
+
+_KEY = "study.vary"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A bound that was left out is infinite. `start` is the scenario's own value."""
+
+    name: str
+    key: str
+    low: float
+    high: float
+    scale: Literal["linear", "log", "integer"]
+    start: float
+
+    def from_unit(self, u: float) -> float:
+        """The value at `u`, from 0 to 1. Each whole number has an equal share."""
+        u = float(u)
+        if self.scale == "integer":
+            step = math.floor(u * (self.high - self.low + 1))
+            return max(int(self.low), min(int(self.low) + step, int(self.high)))
+        if not 0 < u < 1:
+            return self.low if u <= 0 else self.high
+        if self.scale == "log":
+            value = float(exp(ln(self.low) + u * (ln(self.high) - ln(self.low))))
+        else:
+            value = self.low + u * (self.high - self.low)
+        return max(self.low, min(value, self.high))
+
+    def to_unit(self, value: float) -> float:
+        """The inverse of `from_unit`. A value beyond a bound counts as that bound."""
+        value = float(max(self.low, min(value, self.high)))
+        if self.scale == "integer":
+            return (value - self.low + 0.5) / (self.high - self.low + 1)
+        if self.scale == "log":
+            return float((ln(value) - ln(self.low)) / (ln(self.high) - ln(self.low)))
+        return (value - self.low) / (self.high - self.low)
+
+
+def parameters_of(model: Model, need_bounds: bool = True) -> list[Parameter]:
+    """In the order of their names, so that the order of the rows changes no result."""
+    study = model.scenario.settings.study
+    if study is None or not study.vary:
+        remedy = "is missing; add a parameter, such as {r: {key: …, low: 0.1, high: 10}}"
+        raise bad_input(_KEY, NO_VALUE, remedy)
+    parameters: list[Parameter] = []
+    problems: list[Problem] = []
+    for row, varied in by_name(study.vary):
+        if need_bounds:
+            problems += [
+                Problem(f"{_KEY}.{row}.{bound}", NO_VALUE, "is missing; add it")
+                for bound in ("low", "high")
+                if getattr(varied, bound) is None
+            ]
+        try:
+            found = _of_row(model, row, varied, {p.name for p in parameters} | set(study.vary))
+        except InputError as error:
+            problems += [Problem(f"{_KEY}.{row}.key", p.key, p.remedy) for p in error.problems]
+            continue
+        keys = {parameter.key: parameter.name for parameter in parameters}
+        problems += [
+            Problem(f"{_KEY}.{row}.key", p.key, f"is varied as {keys[p.key]} too; vary it once")
+            for p in found
+            if p.key in keys
+        ]
+        problems += _refused_bounds(model, row, found)
+        parameters += found
+    if problems:
+        raise InputError(*problems)
+    return sorted(parameters, key=lambda parameter: parameter.name)
+
+
+def _of_row(model: Model, row: str, varied: Varied, taken: set[str]) -> list[Parameter]:
+    keys = dict(model.expand(varied.key)) if "*" in varied.key else {row: varied.key}
+    if (taken - {row}).intersection(keys):
+        keys = {f"{row}_{name}": key for name, key in keys.items()}
+    low = -math.inf if varied.low is None else varied.low
+    high = math.inf if varied.high is None else varied.high
+    return [
+        Parameter(name, key, low, high, varied.scale, model.value_of(key))
+        for name, key in keys.items()
+    ]
+
+
+def _refused_bounds(model: Model, row: str, parameters: list[Parameter]) -> list[Problem]:
+    """Each bound, and a value between them, must be one that the key takes."""
+    if not parameters:
+        return []
+    first, problems = parameters[0], []
+    tried = {b: v for b, v in (("low", first.low), ("high", first.high)) if math.isfinite(v)}
+    if len(tried) == 2:
+        tried["scale"] = first.from_unit(1 / math.pi)
+    for name, value in tried.items():
+        number = int(value) if first.scale == "integer" else value
+        try:
+            model.scenario_with({parameter.key: number for parameter in parameters})
+        except InputError as error:
+            fault = error.problems[0]
+            if name != "scale":
+                problems.append(Problem(f"{_KEY}.{row}.{name}", value, f"is refused: {fault}"))
+            elif not problems and "whole number" in fault.remedy:
+                remedy = f"{fault.key} takes whole numbers; use the scale `integer`"
+                problems.append(Problem(f"{_KEY}.{row}.scale", first.scale, remedy))
+    return problems
