@@ -13,13 +13,17 @@ _ROUNDINGS = 64
 
 
 def differences_in(
-    name: str, stored: Any, fresh: Any, tolerance: Floats | float = 0.0
+    name: str, stored: Any, fresh: Any, tolerance: Floats | float = 0.0, size: Floats | float = 0.0
 ) -> Iterator[str]:
-    """`tolerance` is relative, and may be given along the last axis. Infinity allows anything."""
+    """`tolerance` is relative, and may be given along the last axis. Infinity allows anything.
+
+    It is relative to `size`, if that is more than the values' own.
+    """
     if fault := mismatch(name, stored, fresh):
         yield fault
         return
-    allowed = _allowance(fresh, np.asarray(tolerance)) if np.any(tolerance) and fresh.size else None
+    is_lenient = np.any(tolerance) and fresh.size
+    allowed = _allowance(fresh, np.asarray(tolerance), size) if is_lenient else None
     for rows, values in _slabs(stored):
         expected = read_array(fresh, ... if rows is None else rows)
         differs = differing(values, expected)
@@ -50,7 +54,7 @@ def differing(values: Array, expected: Array) -> Array:
     return np.asarray((values != expected) & ((values == values) | (expected == expected)))
 
 
-def _allowance(variable: Any, tolerance: Floats) -> Floats:
+def _allowance(variable: Any, tolerance: Floats, size: Floats | float) -> Floats:
     """Each label is judged by its own largest value, so that a trace cannot hide behind the bulk.
 
     A series that is only noise beside the variable's largest value is allowed that noise.
@@ -64,7 +68,7 @@ def _allowance(variable: Any, tolerance: Floats) -> Floats:
     peaks = peaks.max(axis=axes, keepdims=True).astype(np.float64)
     bounded = np.where(tolerance == np.inf, 0.0, tolerance)
     noise = np.maximum(bounded**2, _ROUNDINGS * np.finfo(variable.dtype).eps) * peaks.max()
-    return np.where(bounded > 0, np.maximum(bounded * peaks, noise), tolerance)
+    return np.where(bounded > 0, np.maximum(bounded * np.maximum(peaks, size), noise), tolerance)
 
 
 def _slabs(variable: Any) -> Iterator[tuple[slice | None, Array]]:

@@ -80,7 +80,10 @@ class Comparison:
         stored, fresh = self._stored[name], self._fresh[name]
         owner = self._owners.get(name, "")
         if owner not in self._tolerances:
-            yield from differences_in(name, stored, fresh, self._audit_tolerances(name, fresh))
+            size = self._sizes_of_remnants() if name == "budget_stock" else 0.0
+            yield from differences_in(
+                name, stored, fresh, self._audit_tolerances(name, fresh), size
+            )
         elif self._is_measure(name):
             yield from differences_in(name, stored, fresh, self._tolerances[owner])
         elif stored.dtype != fresh.dtype:
@@ -113,16 +116,14 @@ class Comparison:
         blocks = [audit.blocks[column] for column in columns]
         if name in _ROUNDING:
             return np.array([np.inf if block in self._tolerances else 0.0 for block in blocks])
-        tolerances = np.array([self._tolerances.get(block, 0.0) for block in blocks])
-        return tolerances * self._turnovers() if name == "budget_stock" else tolerances
+        return np.array([self._tolerances.get(block, 0.0) for block in blocks])
 
-    def _turnovers(self) -> Floats:
+    def _sizes_of_remnants(self) -> Floats:
         """A stock may be only what rounding has left of its flows, and is then judged by those."""
         budgets = self._run.audit.budgets.values()
         passed = np.array([sum(map(abs, budget.flows.values())) for budget in budgets])
         held = np.abs([budget.stock for budget in budgets])
-        is_remnant = (held > 0) & (held < _REMNANT * passed)
-        return np.divide(passed, held, out=np.ones_like(held), where=is_remnant)
+        return np.where(held < _REMNANT * passed, passed, 0.0)
 
     def _attribute_differences(self) -> Iterator[str]:
         stored, fresh = self._stored, self._fresh
