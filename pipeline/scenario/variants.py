@@ -57,7 +57,9 @@ class Variants:
             texts = {p: text for p in self.references if _refers(text := value_at(tree, p))}
             references, _ = resolved_at(tree, texts)
             for place, value in references.items():
-                if repr(value) != repr(self.references[place]):
+                if repr(value) != repr(old := self.references[place]):
+                    if isinstance(old, Text) and (old.folder, old) in self._located:
+                        return Variant(_in_full(tree, values), [()])
                     reached.append(place)
         scenario = self._in_part(_filled(tree, references), reached)
         return Variant(scenario or _in_full(tree, values), reached)

@@ -143,3 +143,14 @@ _VESSEL = {
     "charge": {"N2O4": 0.01},
     "reactions": {"split": {"equation": "N2O4 <=> 2 NO2", "rate": {"A": 5}}},
 }
+
+
+def test_a_number_that_names_a_file_reads_that_file(tmp_path):
+    for number in (1, 2):
+        (tmp_path / f"{number}.csv").write_text(f"name,value\nfeed,{10 * number}\n")
+    tables = {"parameters": f"{tmp_path}/${{vars.n}}.csv"}
+    network = {"species": {"A": {"change": "feed"}}, "tables": tables}
+    model = wardian.Model(
+        {"ticks": 1, "processes": ["network"], "vars": {"n": 1}, "network": network}
+    )
+    assert model.run({"vars.n": 2}).network_amount[-1] == pytest.approx(20)
