@@ -104,7 +104,8 @@ def _decoded(variables: dict[str, xr.Variable], attributes: dict[str, Any]) -> x
             named.update(variable.encoding["coordinates"].split())
         if "since" in variable.attrs.get("units", ""):
             variables[name] = xr.coders.CFDatetimeCoder().decode(variable, name).load()
-    coordinates, indexes = {}, {}
+    coordinates: dict[Any, xr.Variable] = {}
+    indexes: dict[Any, PandasIndex] = {}
     for name, variable in variables.items():
         if variable.dims == (name,):
             indexes[name] = PandasIndex(_index(variable.values), name, variable.dtype)

@@ -44,7 +44,7 @@ class Box:
         parameters: Parameters,
         config: NetworkConfig,
         inputs: Inputs,
-        threads: int = 1,
+        threads: int | None = None,
     ) -> None:
         self._model, self._parameters = model, parameters
         self._config, self._inputs = config, inputs

@@ -15,13 +15,18 @@ from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 
-def imported(config: NetworkConfig, inputs: Inputs) -> tuple[Model, Mapping[str, float]]:
-    """The model, and a value for each of its parameters, which rows of `parameters` replace."""
+def imported(
+    config: NetworkConfig, inputs: Inputs
+) -> tuple[Model, Mapping[str, float], frozenset[str]]:
+    """The model, and a value for each of its parameters, which rows of `parameters` replace.
+
+    Last come the parameters whose values do not count, since a rule or an assignment sets them.
+    """
     assert config.sbml is not None
     text = inputs.reader("sbml", config.sbml).sbml(inputs.full_key("sbml"), config.sbml)
     steady = {name: isinstance(value, float) for name, value in config.parameters.items()}
     try:
-        model, defaults, idle = _imported(text, patches_of(config, steady))
+        model, defaults, idle, ruled = _imported(text, patches_of(config, steady))
     except Meaningless as error:
         key, remedy = error.args
         value = config.sbml if key == "sbml" else NO_VALUE
@@ -30,16 +35,22 @@ def imported(config: NetworkConfig, inputs: Inputs) -> tuple[Model, Mapping[str,
         remedy = "is taken as 0, since the SBML model gives no kinetic law; give a rate"
         inputs.warn(f"reactions.{name}.rate", remedy)
     starts = {f"species.{name}.initial": row.initial for name, row in config.species.items()}
-    return model, {**defaults, **{k: v for k, v in starts.items() if isinstance(v, float)}}
+    return model, {**defaults, **{k: v for k, v in starts.items() if isinstance(v, float)}}, ruled
 
 
 @functools.lru_cache(maxsize=8)
-def _imported(text: str, patches: Patches) -> tuple[Model, Mapping[str, float], list[str]]:
+def _imported(
+    text: str, patches: Patches
+) -> tuple[Model, Mapping[str, float], list[str], frozenset[str]]:
     data = json.loads(text)
     patch(data, patches)
     builder = _Builder(data, patches)
     idle = [name for name, row in data["reactions"].items() if "is_idle" in row]
-    return builder.model(), builder.defaults, idle
+    ruled = frozenset(
+        f"species.{name}.initial" if name in data["species"] else name
+        for name in (*data["assignment_rules"], *data["initial_assignments"])
+    )
+    return builder.model(), builder.defaults, idle, ruled
 
 
 class _Builder:

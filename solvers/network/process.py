@@ -44,6 +44,7 @@ class Network(Process[NetworkConfig]):
     ) -> None:
         super().__init__(config, grid, context)
         inputs = self.inputs
+        self._of_the_file: Mapping[str, float] = {}
         config = self._with_tables = with_tables(config, inputs)
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
         grid = inputs.grid if on_grid else None
@@ -59,7 +60,6 @@ class Network(Process[NetworkConfig]):
         starts = given.starts_given(config, inputs, on_grid)
         with _BUILDING:
             made, defaults = self._model_of(config, on_grid)
-            self._of_the_file = defaults
             if not made.is_sound:
                 inputs.check()
             model = self._model = made.model
@@ -141,7 +141,8 @@ class Network(Process[NetworkConfig]):
             return built(config, on_grid, self.inputs), {}
         from wardian.solvers.network.imported import imported
 
-        model, defaults = imported(config, self.inputs)
+        model, defaults, ruled = imported(config, self.inputs)
+        self._of_the_file = {key: value for key, value in defaults.items() if key not in ruled}
         return Built(model, {}, is_sound=not self.inputs.noted), defaults
 
     def _engine_for(self, config: NetworkConfig, on_grid: bool) -> Engine:
