@@ -1,16 +1,28 @@
 """`study.vary`: the numbers that a study changes, and their bounds."""
 
+import decimal
+import functools
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 from wardian.pipeline.scenario.study import Varied
 from wardian.pipeline.studies.model import Model
-from wardian.solvers.numerics.elementary import exp, ln
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 from wardian.solvers.values.schema import by_name
 
 _KEY = "study.vary"
+# Decimal's logarithms have the same bits on every machine, and need no compiling.
+_DECIMALS = decimal.Context(prec=20)
+
+
+@functools.lru_cache(maxsize=1024)
+def _ln(value: float) -> float:
+    return float(_DECIMALS.ln(_DECIMALS.create_decimal_from_float(value)))
+
+
+def _exp(value: float) -> float:
+    return float(_DECIMALS.exp(_DECIMALS.create_decimal_from_float(value)))
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ class Parameter:
         if not 0 < u < 1:
             return self.low if u <= 0 else self.high
         if self.scale == "log":
-            value = float(exp(ln(self.low) + u * (ln(self.high) - ln(self.low))))
+            value = _exp(_ln(self.low) + u * (_ln(self.high) - _ln(self.low)))
         else:
             value = self.low + u * (self.high - self.low)
         return max(self.low, min(value, self.high))
@@ -44,7 +56,7 @@ class Parameter:
         if self.scale == "integer":
             return (value - self.low + 0.5) / (self.high - self.low + 1)
         if self.scale == "log":
-            return float((ln(value) - ln(self.low)) / (ln(self.high) - ln(self.low)))
+            return (_ln(value) - _ln(self.low)) / (_ln(self.high) - _ln(self.low))
         return (value - self.low) / (self.high - self.low)
 
 
