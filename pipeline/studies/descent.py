@@ -52,12 +52,17 @@ class Descent:
 
     def polish(self, start: Point) -> tuple[Point, Slopes]:
         """Forward differences leave a bias, which a few steps with better ones remove."""
-        known: dict[bytes, Slopes] = {}
+        known = start, self.slopes(start)
 
         def slopes(point: Point) -> Slopes:
-            if point.unit.tobytes() not in known:
-                known[point.unit.tobytes()] = self.slopes(point)
-            return known[point.unit.tobytes()]
+            nonlocal known
+            place, found = known
+            # A move that the predictions cannot show does not change the slopes either.
+            if (
+                np.abs(found.jacobian * (point.unit - place.unit)).T > self.noise * self.sizes
+            ).any():
+                known = point, self.slopes(point)
+            return known[1]
 
         end = self._minimise(start, lambda point: slopes(point).jacobian, 1e-8, _POLISHING_STEPS)
         return end, slopes(end)
