@@ -25,6 +25,7 @@ from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 FITTED_NAME = "fitted.yaml"
 # Errors add up over a run, to some times the noise of one step.
 _GATHERED_NOISE = 10.0
+_PRECISION_OF_SEARCH = 1e-8
 
 
 class Fit:
@@ -45,7 +46,7 @@ class Fit:
         study = model.scenario.settings.study
         assert study is not None
         self.count = study.starts
-        own = np.clip([p.to_unit(np.clip(p.start, p.low, p.high)) for p in parameters], 0, 1)
+        own = [parameter.to_unit(parameter.start) for parameter in parameters]
         others = qmc.LatinHypercube(len(parameters), seed=study.random_seed).random(self.count - 1)
         self._starts = np.vstack([own, others])
 
@@ -161,7 +162,8 @@ class Fit:
 
     def _negligible(self, sum_of_squares: float) -> float:
         """A change in the sum of squares that neither the data nor the solvers could vouch for."""
-        noise = _GATHERED_NOISE * self._noise * float(np.linalg.norm(self._sizes))
+        share = max(_GATHERED_NOISE * self._noise, _PRECISION_OF_SEARCH)
+        noise = share * float(np.linalg.norm(self._sizes))
         statistical = sum_of_squares * min(1e-3, 0.1 / len(self._sizes))
         return statistical + noise * (noise + 2 * math.sqrt(sum_of_squares / len(self._sizes)))
 

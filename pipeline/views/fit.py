@@ -185,7 +185,9 @@ def _draw(data: xr.Dataset, axes: Any) -> None:
     axes.set(title=as_text(data["data"].item()), ylabel=as_text(data["data_variable"].item()))
     axes.tick_params(labelbottom=False)
 
-    strip = axes.inset_axes((0, -0.42, 1, 0.35), sharex=axes)
+    parts = axes.get_subplotspec().subgridspec(2, 1, height_ratios=(3, 1))
+    axes.set_subplotspec(parts[0])
+    strip = axes.figure.add_subplot(parts[1], sharex=axes)
     strip.axhline(0, color=_FIT, linewidth=0.8)
     strip.plot(times, data["residual"].values, color=_DATA, **dots)
     reach = 1.25 * np.abs(data["residual"].values).max() or 1.0

@@ -71,7 +71,7 @@ def test_the_fitted_scenario_runs_as_it_is_and_the_file_is_shown(tmp_path):
     last = again.network_concentration[-1].item()
     assert last == pytest.approx(found.predicted[-1].item(), rel=1e-12)
     assert report(tmp_path / "out/fit.nc").tables[0].rows[0][1] == f"{found.estimate[0]:.6g}"
-    (strip,) = figure_of(found, ()).axes[0].child_axes
+    _, strip = figure_of(found, ()).axes
     np.testing.assert_array_equal(strip.lines[-1].get_ydata(), found.residual)
 
 
