@@ -22,8 +22,9 @@ class NanWatch:
         }
 
     def look_at(self, variables: Mapping[str, Variable]) -> None:
-        for variable in self.watching(variables).values():
-            variable.read()
+        for name, variable in variables.items():
+            if not variable.may_be_nan:
+                self._read(name, variable)
 
     def failure(self, tick: int) -> str:
         """What has been found since `found` was last cleared, or nothing."""
@@ -32,11 +33,11 @@ class NanWatch:
         return f"{', '.join(self.found)} {'are' if self.found[1:] else 'is'} NaN at tick {tick}"
 
     def _watched(self, name: str, variable: Variable) -> Variable:
-        def read() -> ArrayLike:
-            value = np.asarray(variable.read())
-            if value.dtype.kind == "f" and np.count_nonzero(np.isnan(value)):
-                place = variable.place_of and variable.place_of(int(np.argmax(np.isnan(value))))
-                self.found.append(f"{name} ({place})" if place else name)
-            return value
+        return replace(variable, read=lambda: self._read(name, variable))
 
-        return replace(variable, read=read)
+    def _read(self, name: str, variable: Variable) -> ArrayLike:
+        value = np.asarray(variable.read())
+        if value.dtype.kind == "f" and np.count_nonzero(np.isnan(value)):
+            place = variable.place_of and variable.place_of(int(np.argmax(np.isnan(value))))
+            self.found.append(f"{name} ({place})" if place else name)
+        return value

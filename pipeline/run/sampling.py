@@ -70,14 +70,13 @@ class Sampler:
 
     def _request(self, process: Process[Any], output: str, elements: Ints) -> _Request:
         variable = process.variables()[output]
-        distinct, columns = np.unique(elements.ravel(), return_inverse=True)
+        distinct = np.unique(elements)
+        columns = distinct.searchsorted(elements)
         samples = Samples(distinct, np.zeros((self.batch, len(distinct))), 0)
         # A partner may change the output later in the same tick.
         by_solver = process.can_sample(output) and self._simulation.runs_alone(process)
         dtype = np.asarray(variable.read()).dtype
-        return _Request(
-            process, output, variable, dtype, samples, columns.reshape(elements.shape), by_solver
-        )
+        return _Request(process, output, variable, dtype, samples, columns, by_solver)
 
     def _begin_at(self, tick: int) -> None:
         self._first = tick

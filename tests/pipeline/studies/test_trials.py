@@ -1,5 +1,7 @@
 """Parameters, selections and measures, against first-order decay."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,19 @@ def test_a_log_scale_has_the_geometric_mean_in_its_middle():
 def test_a_bound_that_the_key_does_not_take_is_refused():
     with pytest.raises(InputError, match=r"study\.vary\.r\.high"):
         parameters_of(decay(vary={"r": {"key": "network.rtol", "low": 1e-9, "high": 5}}))
+
+
+def test_a_leak_fails_the_trial(monkeypatch):
+    model = decay(measures={"a": of_a("last")})
+    selections, simulation = Measures(model).selections, model.simulation_with({})
+    network = simulation.processes["network"]
+    honest = network.budgets
+
+    def leaking():
+        return {n: replace(b, stock=b.stock + network.tick) for n, b in honest().items()}
+
+    monkeypatch.setattr(network, "budgets", leaking)
+    monkeypatch.setattr(model, "simulation_with", lambda *_: simulation)
+    outcome = trial(model, {}, selections)
+    assert "broke the budget" in outcome.failure
+    assert outcome.conservation_max_error > 0.1
