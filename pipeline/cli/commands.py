@@ -15,7 +15,7 @@ from wardian.pipeline.cli.terminal import (
     show_table,
 )
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
-from wardian.pipeline.dataset.stored import dataset_at
+from wardian.pipeline.dataset.stored import dataset_at, is_study, study_at
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.verify import verify
 from wardian.pipeline.scenario.compose import Composer, parse_overrides
@@ -80,9 +80,14 @@ def _plot(given: Namespace) -> int:
 
 
 def _verify(given: Namespace) -> int:
-    """Run a result again from the file alone, and compare every value."""
+    """Run a result or a study again from its file, and compare every value."""
     path = dataset_at(given.path)
-    verdict = verify(path, progress)
+    if is_study(path):
+        from wardian.pipeline.studies.verifying import verify_study
+
+        verdict = verify_study(path, progress)
+    else:
+        verdict = verify(path, progress)
     if verdict.difference is not None:
         complain("\n".join([f"Differs: {verdict.difference}", *verdict.notes]))
         return 1
@@ -92,7 +97,7 @@ def _verify(given: Namespace) -> int:
 
 
 def _resume(given: Namespace) -> int:
-    """Finish a result, a run folder or a sweep folder, or take it to a new total of ticks."""
+    """Finish a run, a sweep or a study, or take a run or a sweep to a new total of ticks."""
     ticks = None
     for override in parse_overrides(given.ticks):
         if override.key_or_group != "ticks" or override.is_sweep_override():
@@ -102,6 +107,15 @@ def _resume(given: Namespace) -> int:
     folder = given.path.parent if given.path.name == SWEEP_NAME else given.path
     if Manifest(folder).exists:
         return run_sweep(resumed_sweep(folder, ticks, listener()))
+    if study := study_at(given.path):
+        if ticks is not None:
+            remedy = (
+                f"cannot change in the study {study}; start a new one, or name a run's own file"
+            )
+            raise bad_input("ticks", ticks, remedy)
+        from wardian.pipeline.cli.studies import resume_study
+
+        return resume_study(study)
     path = result_of(given.path)
     return tell(*resume(path, ticks, progress), path)
 

@@ -15,6 +15,7 @@ from wardian.solvers.values.errors import InputError, bad_input
 RESULT_NAME = "result.nc"
 SWEEP_NAME = "sweep.nc"
 STUDY_FILES = {"fit": "fit.nc", "sample": "ensemble.nc", "refine": "refine.nc"}
+JOURNAL_SUFFIX = ".journal"
 _SIDE_SUFFIXES = (".part", ".checkpoint", ".inputs")
 
 
@@ -29,6 +30,11 @@ def checkpoint_of(path: Path) -> Path:
 def inputs_of(path: Path) -> Path:
     """The inputs of an unfinished run, written once so that no checkpoint need copy them."""
     return _beside(path, ".inputs")
+
+
+def journal_of(path: Path) -> Path:
+    """The folder in which an unfinished study keeps its batches."""
+    return _beside(path, JOURNAL_SUFFIX)
 
 
 def draft_of(path: Path) -> Path:

@@ -2,14 +2,21 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.folder import STUDY_FILES, SWEEP_NAME, checkpoint_of, result_of
+from wardian.pipeline.dataset.folder import (
+    JOURNAL_SUFFIX,
+    STUDY_FILES,
+    SWEEP_NAME,
+    checkpoint_of,
+    journal_of,
+    result_of,
+)
 from wardian.pipeline.dataset.obstacles import IN_USE, check_name, why_unread
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
@@ -32,9 +39,10 @@ def dataset_at(path: Path) -> Path:
     """The file that a command means by a file, or by the folder of a run, sweep or study."""
     if path.is_dir():
         files = (path / name for name in (SWEEP_NAME, *STUDY_FILES.values()))
-        path = next(filter(Path.exists, files), result_of(path))
+        begun = (journal.with_suffix("") for journal in sorted(path.glob(f"*{JOURNAL_SUFFIX}")))
+        path = next(filter(Path.exists, files), None) or next(begun, result_of(path))
     if not path.is_file():
-        unfinished = checkpoint_of(result_of(path)).exists()
+        unfinished = checkpoint_of(result_of(path)).exists() or journal_of(path).exists()
         remedy = (
             "is unfinished; run `wardian resume` on it"
             if unfinished
@@ -85,6 +93,22 @@ def is_sweep(dataset: netCDF4.Dataset) -> bool:
 def is_study(path: Path) -> bool:
     with opened(path) as dataset:
         return "study" in dataset.ncattrs()
+
+
+def study_at(path: Path) -> Path | None:
+    """The file of the study, finished or not, that `resume` means by a path, if it means one."""
+    if path.suffix == JOURNAL_SUFFIX and path.is_dir():
+        return path.with_suffix("")
+    if path.is_dir():
+        if journals := sorted(path.glob(f"*{JOURNAL_SUFFIX}")):
+            return journals[0].with_suffix("")
+        finished = filter(Path.is_file, (path / name for name in STUDY_FILES.values()))
+        return None if checkpoint_of(result_of(path)).exists() else next(finished, None)
+    if journal_of(path).exists():
+        return path
+    with suppress(InputError):  # A run may yet be resumed from what lies beside a damaged file.
+        return path if path.suffix == ".nc" and path.is_file() and is_study(path) else None
+    return None
 
 
 def has_probes(dataset: netCDF4.Dataset) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 import xarray as xr
 
+from wardian import RunFailed
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.running import Prepared
+from wardian.pipeline.studies.running import Prepared, Unfinished
 
 
 def study_to_dataset(
@@ -17,8 +18,17 @@ def study_to_dataset(
     overrides: Sequence[str],
     output: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
-    prepared = Prepared(kind, Model(scenario, overrides))
+    prepared = Prepared.of(kind, Model(scenario, overrides))
     if output is None:
-        return prepared.run(None)
-    path = Path(output)
-    return prepared.run(path if path.suffix == ".nc" else path / prepared.study.file_name)
+        dataset = prepared.in_memory()
+    else:
+        path = Path(output)
+        try:
+            dataset = prepared.into(
+                path if path.suffix == ".nc" else path / prepared.study.file_name
+            )
+        except Unfinished as error:
+            raise RunFailed(str(error)) from error
+    if dataset.attrs["status"] == "failed":
+        raise RunFailed(dataset.attrs.get("failure", "no run was complete"), dataset)
+    return dataset

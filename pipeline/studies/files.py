@@ -1,36 +1,38 @@
 """A study's file."""
 
+import os
 from pathlib import Path
 
 import xarray as xr
 
 from wardian.pipeline.dataset.folder import draft_of
-from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
-from wardian.pipeline.scenario.validation import Scenario
-
-
-def described(dataset: xr.Dataset, kind: str, scenario: Scenario) -> xr.Dataset:
-    """With the attributes that every study has. Its own `status` and `failure` stand."""
-    header = provenance(scenario.settings.name, kind) | {"status": "complete"}
-    return dataset.assign_attrs(
-        header | dataset.attrs | {"study": kind, "config": scenario.as_yaml()}
-    )
 
 
 def write_study(dataset: xr.Dataset, path: Path) -> None:
+    # Text is stored as characters, as in a result.
     encoding = {
         name: {"dtype": "S1", "char_dim_name": f"{name}_bytes"}
-        if variable.dtype.kind in "OU"
-        else {}
         for name, variable in dataset.variables.items()
+        if variable.dtype.kind in "OU"
     }
-    with NETCDF_LOCK:
-        dataset.to_netcdf(draft_of(path), engine="netcdf4", encoding=encoding)
-    draft_of(path).replace(path)
+    unfilled = {name: {"_FillValue": None} for name in dataset.coords if name not in encoding}
+    draft = draft_of(path)
+    try:
+        with NETCDF_LOCK:
+            dataset.to_netcdf(draft, engine="netcdf4", encoding={**encoding, **unfilled})
+    except RuntimeError as error:
+        raise OSError(str(error)) from error  # This is how netCDF reports a full disk.
+    # The journal is about to go, so the file must be on the disk.
+    with draft.open("rb") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def read_study(path: Path) -> xr.Dataset:
-    with NETCDF_LOCK, opened(path):
-        return xr.load_dataset(path, engine="netcdf4", decode_timedelta=False)
+    with NETCDF_LOCK, opened(path) as file:
+        store = xr.backends.NetCDF4DataStore(file)  # type: ignore[no-untyped-call]
+        dataset = xr.open_dataset(store, decode_timedelta=False).load()
+    dataset.set_close(None)
+    return dataset

@@ -7,12 +7,14 @@ from typing import Protocol, TypeAlias
 
 import xarray as xr
 
+from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.studies.model import Model
 from wardian.solvers.compiler.arrays import Array
 
 Rows: TypeAlias = Mapping[str, Array]
 """Arrays by name, with one row for each task. Text is held as objects."""
 
+FILES_BESIDE = {"fit": ("fitted.yaml", RESULT_NAME)}
 _KINDS = {"fit": "fitting.Fit", "sample": "sampling.Sample", "refine": "refining.Refine"}
 
 
@@ -37,7 +39,7 @@ class Study(Protocol):
         """From the rows of all tasks, in order."""
 
     def finish(self, dataset: xr.Dataset, folder: Path) -> None:
-        """Write what lies beside the study's file. After a kill it is called again."""
+        """Write what lies beside the study's file into an empty folder, from which it is moved."""
 
 
 def study_of(kind: str, model: Model) -> Study:

@@ -18,8 +18,9 @@ from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.extent import check_mapping
+from wardian.pipeline.scenario.interpolation import resolved_in_part
 from wardian.pipeline.scenario.portable import portable_yaml
-from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.pipeline.scenario.variants import Place, Variant, Variants
 from wardian.pipeline.studies.numbers import Numbers
 from wardian.solvers.values.errors import bad_input
@@ -46,6 +47,18 @@ class Model:
         model = cls.__new__(cls)
         model._compose(composer, lines)
         return model
+
+    @classmethod
+    def of_tree(cls, tree: dict[str, Any]) -> Self:
+        model = cls.__new__(cls)
+        with all_problems():
+            model._adopt(tree, validated(*resolved_in_part(tree, set())), FileReader())
+        return model
+
+    @property
+    def tree(self) -> dict[str, Any]:
+        """The scenario as composed, with its references as written."""
+        return self._variants.tree
 
     def run(self, values: Values | None = None) -> xr.Dataset:
         """What `wardian.run` gives with these overrides, which are values by dotted key.
