@@ -1,0 +1,229 @@
+import os
+import shutil
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import psutil
+import pytest
+import xarray as xr
+from hydra.types import RunMode
+
+import wardian
+from wardian.pipeline.dataset.folder import claimed
+from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.hydra_adapter import Application
+from wardian.pipeline.studies import crew
+from wardian.pipeline.studies.journal import Journal
+from wardian.pipeline.studies.launching import Launcher
+from wardian.pipeline.studies.rows import Backlog, Collected
+from wardian.pipeline.studies.running import Prepared, Unfinished
+from wardian.pipeline.studies.sampling import Sample
+from wardian.pipeline.studies.worker import Worker, WorkerLost
+from wardian.solvers.network import Network
+
+DECAY = """
+ticks: 20
+vars: {k: 0.3}
+processes: [network]
+network:
+  tick_duration: 0.1
+  species:
+    A: {initial: 10, change: -k*A}
+  parameters: {k: "${vars.k}"}
+study:
+  vary:
+    k: {key: vars.k, low: 0.1, high: 1}
+  measures:
+    left: {variable: network_concentration, select: {species: A}}
+  data:
+    seen: {file: seen.csv, column: A, variable: network_concentration, select: {species: A}}
+  samples: 16
+  starts: 3
+"""
+
+
+@pytest.fixture(autouse=True)
+def _scenario(_in_scratch_folder):
+    Path("decay.yaml").write_text(DECAY)
+    Path("seen.csv").write_text("tick,A\n0,10\n5,7.7\n10,6.1\n20,3.6\n")
+
+
+@pytest.fixture
+def killed(command, monkeypatch):
+    """Runs a study into `whole`, and keeps in `cut` what a kill after two batches would leave."""
+
+    def run(kind):
+        add, batches = Journal.add, []
+
+        def copying(journal, batch, rows):
+            add(journal, batch, rows)
+            batches.append(batch)
+            if len(batches) == 2:
+                shutil.copytree("whole", "cut")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Journal, "add", copying)
+            whole = command(kind, "decay.yaml", "hydra.run.dir=whole")
+        assert whole.status == 0, whole.err
+        return whole
+
+    return run
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    """The indices that a sample works on in this process."""
+    work, seen = Sample.work, []
+    monkeypatch.setattr(Sample, "work", lambda self, batch: seen.extend(batch) or work(self, batch))
+    return seen
+
+
+def prepared():
+    return Prepared.of("sample", wardian.Model("decay.yaml"))
+
+
+def assert_same(one, other):
+    xr.testing.assert_identical(one.assign_attrs(history=""), other.assign_attrs(history=""))
+
+
+@pytest.mark.parametrize("kind", ["sample", "fit", "refine"])
+def test_a_killed_study_resumes_to_the_same_files(kind, killed, command):
+    whole = killed(kind)
+    assert "wardian resume" in command("report", "cut").err
+    Path("decay.yaml").unlink()
+    resumed = command("resume", "cut")
+    assert resumed.status == 0, resumed.err
+    assert_same(resumed.dataset, whole.dataset)
+    assert sorted(os.listdir("cut")) == sorted(os.listdir("whole"))
+    assert not list(Path("cut").glob("*.journal"))
+    assert "Nothing to do" in command("resume", "cut").out
+    assert "bit for bit" in command("verify", "cut").out
+
+
+def test_resuming_repeats_only_what_is_missing_or_damaged(killed, command, tasks):
+    whole = killed("sample")
+    batch = Path("cut/ensemble.nc.journal/0-1.npz")
+    batch.write_bytes(batch.read_bytes()[:-40])
+    tasks.clear()
+    resumed = command("resume", "cut/ensemble.nc").dataset
+    assert tasks == [0, *range(2, 16)]
+    assert_same(resumed, whole.dataset)
+    np.testing.assert_allclose(resumed.left, 10 * np.exp(-2 * resumed.k), rtol=1e-5)
+
+
+def test_batches_of_another_revision_are_not_mixed_in(killed, command, tasks, monkeypatch):
+    killed("sample")
+    monkeypatch.setattr(Network, "revision", Network.revision + 1)
+    tasks.clear()
+    assert "starts again" in command("resume", "cut").err
+    assert tasks == list(range(16))
+
+
+def test_changed_observations_are_refused(killed, command):
+    killed("fit")
+    Path("seen.csv").write_text("tick,A\n0,10\n5,7.7\n10,6.1\n20,3.7\n")
+    for refused in command("resume", "cut"), command("verify", "whole"):
+        assert refused.status == 2
+        assert "study.data.seen.file" in refused.err
+
+
+def test_verify_finds_an_edited_value(command):
+    wardian.sample("decay.yaml", output="out")
+    with netCDF4.Dataset("out/ensemble.nc", "a") as file:
+        file["left"][3] = np.nextafter(file["left"][3], 0)
+    verdict = command("verify", "out")
+    assert verdict.status == 1
+    assert "left at sample = 3" in verdict.err
+
+
+def test_an_interrupted_study_says_how_to_go_on(command, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Sample, "work", interrupt)
+        stopped = command("sample", "decay.yaml", "hydra.run.dir=out")
+    assert stopped.status == 130
+    assert "wardian resume" in stopped.err
+    assert "already exists" in command("sample", "decay.yaml", "hydra.run.dir=out").err
+    assert command("resume", "out", "ticks=30").status == 2
+    with claimed(Path("out/ensemble.nc")):
+        assert "still being written" in command("resume", "out").err
+    assert command("resume", "out").status == 0
+
+
+def test_a_fit_does_not_overwrite_a_result():
+    Path("result.nc").write_text("mine")
+    with pytest.raises(wardian.InputError, match="never overwritten"):
+        wardian.fit("decay.yaml", output=".")
+
+
+def test_bad_input_creates_nothing(command):
+    refused = command("sample", "decay.yaml", "study.vary.k.key=vars.q", "hydra.run.dir=out")
+    assert refused.status == 2
+    assert not Path("out").exists()
+
+
+def test_a_short_study_starts_no_worker(monkeypatch):
+    started = []
+    monkeypatch.setattr(crew, "Worker", lambda: started.append(1))
+    monkeypatch.setattr(crew, "START_SECONDS", 600)
+    replace(prepared(), workers=8).in_memory()
+    assert not started
+
+
+def test_a_worker_gives_the_same_rows_and_its_loss_costs_none(monkeypatch):
+    alone, ask, work = replace(prepared(), workers=1), Worker.ask, Sample.work
+    expected, answers, lost = alone.in_memory(), [], threading.Event()
+    children = set(psutil.Process().children())
+
+    def dying(worker, request):
+        if len(answers) == 3:
+            worker.kill()
+        try:
+            answers.append(ask(worker, request))
+        except WorkerLost:
+            lost.set()
+            raise
+        return answers[-1]
+
+    def held_up(study, batch):
+        assert lost.wait(300)
+        return work(study, batch)
+
+    monkeypatch.setattr(crew, "START_SECONDS", 0)
+    monkeypatch.setattr(Backlog, "_size", lambda _: 3)
+    monkeypatch.setattr(Worker, "ask", dying)
+    monkeypatch.setattr(Sample, "work", held_up)
+    with pytest.warns(wardian.WardianWarning, match="a worker was lost"):
+        assert_same(replace(alone, workers=2).in_memory(), expected)
+    assert len(answers) == 3
+    assert set(psutil.Process().children()) == children
+
+
+def test_a_launcher_does_each_task_once(tasks):
+    application, study = Application(Composer(Path("decay.yaml"))), prepared()
+    expected = study.in_memory()
+    study.study.batch_size = 3
+    config = application.configure(["hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
+    tasks.clear()
+    launched = study.into(Path("out/ensemble.nc"), launch=Launcher(application, config, [], 4))
+    assert tasks == list(range(16))
+    assert len(list(Path("out/ensemble.nc.jobs").glob("[0-9]"))) == 4
+    assert_same(launched, expected)
+
+
+def test_jobs_that_bring_nothing_back_give_no_file(command):
+    with pytest.raises(Unfinished, match="16 of 16 tasks did not come back"):
+        prepared().into(Path("out/ensemble.nc"), launch=lambda *_: None)
+    assert not Path("out/ensemble.nc").exists()
+    assert command("resume", "out").status == 0
+
+
+def test_rows_past_the_memory_are_refused_at_the_first_batch():
+    series = np.broadcast_to(0.0, (1, 10**9))
+    with pytest.raises(wardian.InputError, match="limit of free memory"):
+        Collected(10**6).add(range(1), {"series": series})
