@@ -21,6 +21,7 @@ MODULES = [
     "forcing",
     "sbml",
     "model",
+    "sampling",
 ]
 
 
