@@ -69,7 +69,9 @@ class Sample:
         measured = {name: np.full((count, *shape), np.nan) for name, shape in self._shapes.items()}
         for row, index in enumerate(indices):
             rows["values"][row] = values = self._values(index)
-            run = trial(self._model, dict(zip(keys, values, strict=True)), self._measures.selections)
+            run = trial(
+                self._model, dict(zip(keys, values, strict=True)), self._measures.selections
+            )
             reduced = self._measures.reduced(run) if run.status == "complete" else {}
             failure = self._fault_in(reduced) if reduced else run.failure
             if not failure:

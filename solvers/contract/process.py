@@ -131,6 +131,10 @@ class Process(ABC, Generic[_Config]):
         """By place in the config, the numbers in use that it may leave out, such as a file's."""
         return {}
 
+    def equations(self) -> Mapping[tuple[str, ...], str]:
+        """By the place of its row in the config, each reaction's equation, for reports."""
+        return {}
+
     def link(self, key: str, name: str, kind: type[_Partner]) -> _Partner:
         """Make the block that the config names under `key` a partner. Call it in `__init__`."""
         blocks, solver = self.context.partners, kind.__name__.lower()

@@ -135,6 +135,10 @@ class Network(Process[NetworkConfig]):
     def exchanges(self) -> Exchanges:
         return self._stocks.exchanges()
 
+    def equations(self) -> Mapping[tuple[str, ...], str]:
+        rows = self._with_tables.reactions.items()
+        return {("reactions", name): row.equation for name, row in rows if row.equation}
+
     def _model_of(self, config: NetworkConfig, on_grid: bool) -> tuple[Built, Mapping[str, float]]:
         """The model, and the values that its file gives to parameters."""
         if config.sbml is None:

@@ -187,6 +187,9 @@ class Vessel(Process[VesselConfig]):
     def budgets(self) -> Mapping[str, Budget]:
         return self._outputs.budgets()
 
+    def equations(self) -> Mapping[tuple[str, ...], str]:
+        return {("reactions", step.name): step.equation for step in self._whole.chemistry.steps}
+
     def arrays(self) -> Mapping[str, Array]:
         state, events = self._state, self._outputs.events
         return {

@@ -44,6 +44,7 @@ class Step:
     """A reaction."""
 
     name: str
+    equation: str
     participants: tuple[Participant, ...]
     reversible: bool
     rate: Arrhenius
@@ -97,6 +98,7 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
         low, troe = _falloff(row)
         step = Step(
             name=name,
+            equation=row.equation or "",
             participants=tuple(sorted(participants)),
             reversible=equation.reversible,
             rate=_arrhenius("rate", row.rate),

@@ -54,7 +54,9 @@ def ishigami():
         assert np.all((found[f"{order}_low"] < known) & (found[f"{order}_high"] > known))
         error = float(abs(found[order] - known).max())
         detail = ", ".join(f"{value:.4f}" for value in found[order].values)
-        yield Result(f"Ishigami, {order}, base 4096", "an error of 0.01", error / 0.01, "≤ 1", detail)
+        yield Result(
+            f"Ishigami, {order}, base 4096", "an error of 0.01", error / 0.01, "≤ 1", detail
+        )
 
 
 def _words(folder, samples):

@@ -97,7 +97,9 @@ def test_elasticities_match_the_closed_form_and_are_ranked_with_their_equations(
     found = done.dataset.elasticity.sel(measure="left", parameter=["start", "decay", "zero"])
     np.testing.assert_allclose(found, [1, -1.4, np.nan], atol=1e-5)
     lines = [line.split() for line in command("report", done.path).out.splitlines()]
-    assert lines.index(["decay", "-1.4000", "A", "->", "B"]) + 1 == lines.index(["start", "+1.0000"])
+    assert lines.index(["decay", "-1.4000", "A", "->", "B"]) + 1 == lines.index(
+        ["start", "+1.0000"]
+    )
     assert "A parameter that is 0 has no elasticity: `zero`" in done.out
 
 
