@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wardian import InputError, Model
+from wardian.pipeline.studies.observations import observations_of
+
+PLAIN = "day,cells\n0.5,1.25\n2,3.5\n2,4.5\n3,\n"
+CLOCK = {"tick": 0.5, "unit": "d", "start": "2020-03-01", "end": 4}
+
+
+def _model(**data):
+    row = {"file": "t.csv", "time": "day", "column": "cells", "variable": "network_concentration"}
+    network = {"species": {"N": {"initial": 1, "change": "r * N"}}, "parameters": {"r": 0.5}}
+    study = {"data": {name: row | keys for name, keys in data.items()}}
+    return Model({"clock": CLOCK, "processes": ["network"], "network": network, "study": study})
+
+
+def _observed(text, **keys):
+    Path("t.csv").write_bytes(text.encode())
+    (observed,) = observations_of(_model(counts=keys))
+    return observed
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (PLAIN, {}),
+        ("\ufeffFlask 3\r\n\r\nDay;Cells;Who\r\n2;4,5;a\r\n3;NA;\r\n;;\r\n2;3,5;b\r\n0,5;1,25;", {}),
+        ("day\tcells\tother\n0.5\t1.25\t1\n2\t3.5\t1\n2\t4.5\t1\nNA\tNA\t1\n", {}),
+        (",cells\n2020-03-01 12:00,1.25\n2020-03-03,3.5\n2020-03-03,4.5\n2021-01-01,\n", {}),
+        (
+            "day,cells\n1/3/20 12h,1.25\n3/3/20 0h,3.5\n3/3/20 0h,4.5\n4/3/20 0h,\n",
+            {"date_format": "%d/%m/%y %Hh"},
+        ),
+        ("tick,cells\n1,1.25\n4,3.5\n4,4.5\n6,\n", {"time": None}),
+    ],
+)
+def test_tables_as_people_keep_them_give_the_same_observations(text, keys):
+    observed = _observed(text, **keys)
+    assert observed.ticks.tolist() == [1, 4, 4]
+    assert observed.times.tolist() == [0.5, 2, 2]
+    assert observed.values.tolist() == [1.25, 3.5, 4.5]
+    assert (observed.skipped, observed.sigma) == (1, None)
+
+
+def test_residuals_are_weighted_and_may_compare_logarithms():
+    text, predicted = "day,cells,sd\n2,8,0.5\n3,NA,NA\n1,3,2\n", np.array([1.0, 2.0])
+    assert _observed(text).residuals(predicted).tolist() == [2, 6]
+    assert _observed(text, sigma="sd").residuals(predicted).tolist() == [1, 12]
+    logs = _observed(text, sigma=0.1, errors="log")
+    assert logs.residuals(predicted) == pytest.approx(10 * np.log([3, 4]))
+    assert not np.isfinite(logs.residuals(np.array([0.0, -1.0]))).any()
+
+
+def test_the_error_of_interpolating_is_exact_for_a_parabola_and_ignores_a_jump_next_door():
+    observed = _observed("day,cells\n0.1,0\n1.25,0\n2,0\n3.9,0\n4,0\n")
+    series = np.arange(9.0) ** 2
+    error = observed.predicted(series) - observed.ticks**2
+    assert error == pytest.approx([0.16, 0.25, 0, 0.16, 0])
+    assert observed.interpolation_error(series) == pytest.approx(error)
+    assert not observed.interpolation_error(1.0 * (np.arange(9) > 3)).any()
+    assert observed.interpolation_error(1.0 * (np.arange(9) > 2))[1] > 0.1
+
+
+def test_equal_conditions_share_a_model_whose_own_span_counts():
+    Path("t.csv").write_text("day,cells\n6,1\n")
+    one, other = {"network.parameters.r": 2, "clock.end": 6}, {"clock.end": 6}
+    a, b, c = observations_of(
+        _model(a={"set": one}, b={"set": other | one}, c={"set": other}),
+    )
+    assert a.model is b.model
+    assert [row.model.value_of("network.parameters.r") for row in (a, c)] == [2, 0.5]
+    assert a.fixed == set(one)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "message"),
+    [
+        (PLAIN, {"file": "absent.csv"}, "counts.file.*absent.csv"),
+        (PLAIN, {"column": "cels"}, "no column 'cels', only day, cells"),
+        (PLAIN, {"time": None}, "name their column with `time`"),
+        (PLAIN, {"sigma": "Cells"}, "names a column twice"),
+        (PLAIN, {"select": {"species": "M"}}, "counts.select.*M"),
+        (PLAIN, {"set": {"network.rtoll": 1}}, "counts.set.*rtoll"),
+        (PLAIN + "4.5,1\n", {}, "line 6 is at 2020-03-05T12:00, after.*raise `clock.end`"),
+        (PLAIN + "-1,1\n", {}, "line 6 .* before the run starts"),
+        (PLAIN + ",1\n", {}, "line 6 has no time"),
+        (PLAIN + "1,<0.1\n", {}, "line 6, column 'cells' holds '<0.1'"),
+        (PLAIN + "1,0\n", {"errors": "log"}, "line 6, column 'cells' holds 0"),
+        ("tick,cells\n,1\n", {"time": None}, "line 2, column 'tick' is blank"),
+        ("day,cells,sd\n1,1,\n", {"sigma": "sd"}, "line 2, column 'sd' is blank"),
+        ("day,cells\n1,\n", {}, "has no values"),
+    ],
+)
+def test_a_fault_is_refused_with_its_place(text, keys, message):
+    with pytest.raises(InputError, match=message):
+        _observed(text, **keys)
