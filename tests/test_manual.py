@@ -17,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_page_runs_and_its_links_hold(page, command):
     text, names = page.read_text("utf-8"), {}
+    for name, table in re.findall(r"`([\w.]+)`:\n\n```csv\n(.*?)^```", text, re.M | re.S):
+        Path(name).write_text(table, "utf-8")
     for language, block in re.findall(r"^```(sh|python|yaml)\n(.*?)^```", text, re.M | re.S):
         if language == "python":
             exec(block, names)

@@ -22,6 +22,7 @@ MODULES = [
     "sbml",
     "model",
     "sampling",
+    "fits",
 ]
 
 

@@ -27,7 +27,10 @@ def _observed(text, **keys):
     ("text", "keys"),
     [
         (PLAIN, {}),
-        ("\ufeffFlask 3\r\n\r\nDay;Cells;Who\r\n2;4,5;a\r\n3;NA;\r\n;;\r\n2;3,5;b\r\n0,5;1,25;", {}),
+        (
+            "\ufeffFlask 3\r\n\r\nDay;Cells;Who\r\n2;4,5;a\r\n3;NA;\r\n;;\r\n2;3,5;b\r\n0,5;1,25;",
+            {},
+        ),
         ("day\tcells\tother\n0.5\t1.25\t1\n2\t3.5\t1\n2\t4.5\t1\nNA\tNA\t1\n", {}),
         (",cells\n2020-03-01 12:00,1.25\n2020-03-03,3.5\n2020-03-03,4.5\n2021-01-01,\n", {}),
         (

@@ -46,7 +46,7 @@ def test_a_vessel_gives_back_its_rate_and_its_loss_of_heat():
     scenario = {"ticks": 20, "processes": ["vessel"], "vessel": vessel}
     truth = {"vessel.reactions.split.factor": 0.3, "vessel.ambient.conductance": 0.15}
     observed = {
-        "oxygen": _labelled("vessel_moles", species="O2"),
+        "oxygen": _labelled("vessel_moles", substance="O2"),
         "kelvin": _labelled("vessel_temperature"),
     }
     _recovers(scenario, truth, observed, within=1e-4)

@@ -1,0 +1,197 @@
+"""Fits. `WARDIAN_ALPHA_PINENE` may name a table of measurements; otherwise data are made up.
+
+Its columns are `time`, in whole multiples of 30 minutes, and one for each of `SPECIES`.
+"""
+
+import functools
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import roadrunner
+from scipy import stats
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+from scipy.optimize import least_squares
+
+import wardian
+from benchmarks.timing import Result, best_seconds
+
+SPECIES = ["pinene", "dipentene", "alloocimene", "pyronene", "dimer"]
+STEPS = [(0, 1), (0, 2), (2, 3), (2, 4), (4, 2)]
+INITIAL = np.array([100.0, 0, 0, 0, 0])
+RATES = np.array([6e-5, 3e-5, 2e-5, 3e-4, 4e-5])
+START = RATES * [10, 0.1, 10, 0.1, 10]
+LOW, HIGH = 1e-7, 1e-2
+ACCURACY = 1e-3
+TWINS = 200
+
+
+def _matrix(rates):
+    matrix = np.zeros((5, 5))
+    for (source, product), rate in zip(STEPS, rates, strict=True):
+        matrix[source, source] -= rate
+        matrix[product, source] += rate
+    return matrix
+
+
+def _exact(rates, times):
+    return np.array([expm(_matrix(rates) * t) @ INITIAL for t in times])
+
+
+def _table():
+    if file := os.environ.get("WARDIAN_ALPHA_PINENE"):
+        return "measured", pd.read_csv(file)
+    times = 30 * np.array([40, 100, 160, 260, 350, 500, 750, 1200])
+    values = _exact(RATES, times) + np.random.default_rng(0).normal(0, 0.5, (8, 5))
+    return "made-up", pd.DataFrame(values, columns=SPECIES).assign(time=times)
+
+
+def _scenario(file, end, rtol):
+    reactions = {
+        f"k{index}": {"equation": f"{SPECIES[source]} -> {SPECIES[product]}", "k": float(k)}
+        for index, ((source, product), k) in enumerate(zip(STEPS, START, strict=True))
+    }
+    species = {name: {"initial": float(v)} for name, v in zip(SPECIES, INITIAL, strict=True)}
+    row = {"file": str(file), "time": "time", "variable": "network_concentration"}
+    rates = {"key": "network.reactions.*.k", "low": LOW, "high": HIGH, "scale": "log"}
+    data = {name: row | {"column": name, "select": {"species": name}} for name in SPECIES}
+    return {
+        "clock": {"tick": 30, "unit": "min", "end": end},
+        "processes": ["network"],
+        "network": {"species": species, "reactions": reactions, "rtol": rtol},
+        "study": {"vary": {"k": rates}, "data": data, "starts": 1},
+    }
+
+
+def _sbml():
+    species = "".join(
+        f'<species id="{name}" compartment="box" initialConcentration="{value}"/>'
+        for name, value in zip(SPECIES, INITIAL, strict=True)
+    )
+    rates = "".join(f'<parameter id="k{index}" value="{k}"/>' for index, k in enumerate(START))
+    reactions = "".join(
+        f'<reaction id="r{index}" reversible="false">'
+        f'<listOfReactants><speciesReference species="{SPECIES[source]}"/></listOfReactants>'
+        f'<listOfProducts><speciesReference species="{SPECIES[product]}"/></listOfProducts>'
+        '<kineticLaw><math xmlns="http://www.w3.org/1998/Math/MathML"><apply><times/>'
+        f"<ci>k{index}</ci><ci>{SPECIES[source]}</ci></apply></math></kineticLaw></reaction>"
+        for index, (source, product) in enumerate(STEPS)
+    )
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>'
+        '<sbml xmlns="http://www.sbml.org/sbml/level2/version4" level="2" version="4"><model>'
+        '<listOfCompartments><compartment id="box" size="1"/></listOfCompartments>'
+        f"<listOfSpecies>{species}</listOfSpecies><listOfParameters>{rates}</listOfParameters>"
+        f"<listOfReactions>{reactions}</listOfReactions></model></sbml>"
+    )
+
+
+def _by_scipy(predict, values, **options):
+    def residuals(logs):
+        return (predict(np.exp(logs)) - values).ravel()
+
+    return np.exp(least_squares(residuals, np.log(START), bounds=np.log([LOW, HIGH]), **options).x)
+
+
+def _loosest(fit, best):
+    """The fit at the loosest `rtol` that is accurate enough. So must the next be, against luck."""
+    passes = functools.cache(lambda rtol: np.abs(fit(rtol) / best - 1).max() < ACCURACY)
+    power = next(p for p in range(3, 12) if passes(10.0**-p) and passes(10.0 ** -(p + 1)))
+    return functools.partial(fit, 10.0**-power)
+
+
+def fit_alpha_pinene():
+    kind, table = _table()
+    times, values = table.time.to_numpy(float), table[SPECIES].to_numpy()
+    best = _by_scipy(lambda k: _exact(k, times), values, jac="3-point", ftol=1e-14, xtol=1e-14)
+
+    def around_solve_ivp(rtol):
+        def predict(rates):
+            matrix, span = _matrix(rates), (0, times[-1])
+            return solve_ivp(lambda _, y: matrix @ y, span, INITIAL, t_eval=times, rtol=rtol).y.T
+
+        return _by_scipy(predict, values)
+
+    start = time.perf_counter()
+    runner = roadrunner.RoadRunner(_sbml())
+    loading = time.perf_counter() - start
+    runner.timeCourseSelections = [f"[{name}]" for name in SPECIES]
+
+    def around_roadrunner(rtol):
+        def predict(rates):
+            runner.reset()
+            runner.model.setGlobalParameterValues(rates)
+            return np.asarray(runner.simulate(times=[0, *times]))[1:]
+
+        runner.integrator.relative_tolerance = rtol
+        # CVODE's steps change with the rates, which spoils smaller differences.
+        return _by_scipy(predict, values, diff_step=rtol**0.5 / 10)
+
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(file := Path(folder, "pinene.csv"), index=False)
+
+        def ours(rtol):
+            return wardian.fit(_scenario(file, float(times[-1]), rtol)).estimate.values
+
+        fits = {"ours": ours, "`solve_ivp`": around_solve_ivp, "libRoadRunner": around_roadrunner}
+        fits = {name: _loosest(fit, best) for name, fit in fits.items()}
+        seconds = best_seconds(fits)
+    work = f"α-pinene, {kind} data, one start, rates within {ACCURACY:.0e}"
+    for peer, extra, note, target in (
+        ("`solve_ivp`", 0, "", "≥ 3"),
+        ("libRoadRunner", loading, ", with loading its model", "≥ 1"),
+        ("libRoadRunner", 0, ", loaded already", "≥ 1"),
+    ):
+        mine, theirs = seconds["ours"], seconds[peer] + extra
+        detail = f"{mine * 1e3:.0f} against {theirs * 1e3:.0f} ms, at rtol "
+        detail += " and ".join(f"{fits[name].args[0]:.0e}" for name in ("ours", peer))
+        yield Result(work, f"`least_squares` around {peer}{note}", theirs / mine, target, detail)
+
+
+def fit_coverage():
+    """Noisy copies of logistic growth in closed form. An interval is Student's t × the error."""
+    truth, days = {"K": 200.0, "r": 0.8}, np.repeat(np.arange(1, 13), 2)
+    clean = truth["K"] / (1 + (truth["K"] / 5 - 1) * np.exp(-truth["r"] * days))
+    random = np.random.default_rng(0)
+    network = {
+        "species": {"N": {"initial": 5, "change": "r * N * (1 - N / K)"}},
+        "parameters": {"r": 0.3, "K": 100},
+    }
+    vary = {
+        "K": {"key": "network.parameters.K", "low": 10, "high": 1000},
+        "r": {"key": "network.parameters.r", "low": 0.1, "high": 10, "scale": "log"},
+    }
+    student = stats.t.ppf(0.975, len(days) - len(truth))
+    usual = "{:.2f} to {:.2f}".format(*np.divide(stats.binom.interval(0.95, TWINS, 0.95), TWINS))
+    for noise, keys, noisy, width in (
+        ("normal noise", {}, lambda z: clean + 5 * z, student),
+        (
+            "known log noise",
+            {"errors": "log", "sigma": 0.1},
+            lambda z: clean * np.exp(z / 10),
+            1.96,
+        ),
+    ):
+        covered = dict.fromkeys(truth, 0)
+        for _ in range(TWINS):
+            with tempfile.TemporaryDirectory() as folder:
+                table = pd.DataFrame({"tick": days, "N": noisy(random.normal(size=len(days)))})
+                table.to_csv(file := Path(folder, "twin.csv"), index=False)
+                row = {"file": str(file), "column": "N", "variable": "network_concentration"}
+                study = {"vary": vary, "data": {"twin": row | keys}, "starts": 1}
+                fit = wardian.fit(
+                    {"ticks": 12, "processes": ["network"], "network": network, "study": study}
+                )
+            for name, value in truth.items():
+                found = fit.sel(parameter=name)
+                covered[name] += bool(abs(found.estimate - value) <= width * found.standard_error)
+        for name, count in covered.items():
+            work = f"95% intervals of {name}, {noise}"
+            yield Result(work, "the truth", count / TWINS, usual, f"{count} of {TWINS} twins")
+
+
+BENCHMARKS = [fit_alpha_pinene, fit_coverage]
