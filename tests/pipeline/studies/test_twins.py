@@ -38,6 +38,7 @@ def test_a_vessel_gives_back_its_rate_and_its_loss_of_heat():
         "basis": "concentration",
     }
     vessel = {
+        "integrator": "implicit",
         "temperature": 700,
         "charge": {"NO2": 0.01},
         "ambient": {"temperature": 650, "conductance": 0.05},
@@ -81,6 +82,7 @@ def test_three_probes_give_back_a_plumes_source_wind_and_spread():
 
     surface = {
         "diffusion": 0.1,
+        "decay": 0.02,
         "wind": {"x": 0.2},
         "deposits": {"chimney": {"at": [3.5, 6.5], "amount": 1}},
     }
