@@ -163,7 +163,7 @@ def _check_in_run(
     def when(tick: float) -> str:
         return moment(tick, clock) if clock and data.time else f"tick {tick:.10g}"
 
-    longer = "raise `clock.end`" if clock and clock.end is not None else "raise `ticks`"
+    longer = "raise `clock.end` or `ticks`" if clock else "raise `ticks`"
     for outside, row, side, remedy in (
         (ticks < 0, ticks.argmin(), f"before the run starts at {when(0)}", "start it earlier"),
         (ticks > last, ticks.argmax(), f"after the run ends at {when(last)}", longer),
