@@ -39,7 +39,8 @@ class FinerModel(Model):
     def simulation_with(self, values: Values, threads: int | None = None) -> Simulation:
         assert not values
         with giving_arrays(self._given):
-            return Simulation(self.scenario, FinerReader(self._by), threads, self._free)
+            self.last_built = Simulation(self.scenario, FinerReader(self._by), threads, self._free)
+        return self.last_built
 
     def measure(self, measures: Mapping[str, Measure]) -> None:
         """Take these in place of the scenario's own."""

@@ -51,6 +51,23 @@ def growths(
     return {name: growth(measure) for name, measure in measures.items()}, frozenset(sums)
 
 
+def rounding_of_trades(simulation: Simulation) -> dict[str, float]:
+    """By budget, the most that it may hold only because a Float32 partner cannot yet show it."""
+    roundings = {}
+    for block, process in simulation.processes.items():
+        sizes = (
+            abs(term)
+            for partner in process.partners
+            for budget in partner.budgets().values()
+            for term in (budget.initial, budget.stock, *budget.flows.values())
+        )
+        rounding = float(np.finfo(np.float32).eps) * max(sizes, default=0.0)
+        roundings |= {
+            f"{block}_{n}": rounding for n, b in process.budgets().items() if not b.initial
+        }
+    return roundings
+
+
 def parts_of(measure: Measure, by: Refinement) -> list[Measure]:
     """The measure in each part of the cell, row or column that it selects."""
     if by.cells == 1 or by.grid is None:

@@ -14,7 +14,13 @@ from wardian.pipeline.studies.finer import FinerModel
 from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.measures import Measures, noise_of
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.refined_measures import Growth, final_stocks, growths, parts_of
+from wardian.pipeline.studies.refined_measures import (
+    Growth,
+    final_stocks,
+    growths,
+    parts_of,
+    rounding_of_trades,
+)
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
@@ -24,6 +30,8 @@ _REFINED = "tick", "spacing"
 _PARTS = 1, 2, 4
 # Rounding and an integrator's errors add up over a run.
 _NOISE_MARGIN = 10
+# What has fallen below this share of its peak keeps the noise that it had there.
+_FADED = 1e-3
 
 
 class Refine:
@@ -60,7 +68,7 @@ class Refine:
 
     def work(self, indices: range) -> Rows:
         rows = zip(*(self._run(*self._runs[index]) for index in indices), strict=True)
-        names = {"value": float, "size": float, "audit": float, "failure": object}
+        names = {"value": float, "floor": float, "audit": float, "failure": object}
         return {name: np.array(row, names[name]) for name, row in zip(names, rows, strict=True)}
 
     def dataset(self, rows: Rows) -> xr.Dataset:
@@ -74,12 +82,12 @@ class Refine:
             audit[place], failure[place] = rows["audit"][index], rows["failure"][index]
             status[place] = "failed" if rows["failure"][index] else "complete"
         found = []
-        for row, (name, size) in enumerate(zip(self._measures, rows["size"][0], strict=True)):
+        for row, (name, floor) in enumerate(zip(self._measures, rows["floor"][0], strict=True)):
             if self._growths[name] is Growth.UNKNOWN and _grows_with_cells(values[row, 1]):
                 values[row, 1] /= np.square(_PARTS)
             found.append(
                 [
-                    self._judged(name, refined, values[row, axis], size, any(failure[axis]))
+                    self._judged(name, refined, values[row, axis], floor, any(failure[axis]))
                     for axis, refined in enumerate(_REFINED)
                 ]
             )
@@ -117,7 +125,7 @@ class Refine:
         return replace(self._uncut, cells=_PARTS[level] if self._uncut.grid else 1)
 
     def _run(self, refined: str, level: int) -> tuple[list[float], list[float], float, str]:
-        """Each measure's value and its largest size on the way, the audit's error, any failure."""
+        """Each measure's value and the least noise in it, the audit's error, any failure."""
         by, nothing = self._refinement(refined, level), [math.nan] * len(self._measures)
         parts = {name: parts_of(measure, by) for name, measure in self._measures.items()}
         model = FinerModel(self._model, by)
@@ -137,11 +145,15 @@ class Refine:
         in_order = [series[name] for name in self._reducer.names]
         reduced = self._reducer.reduced(replace(outcome, series=in_order))
         values = [_number(reduced[name], measure, by) for name, measure in self._measures.items()]
-        sizes = [float(np.abs(series[name]).max()) for name in self._measures]
-        return values, sizes, outcome.conservation_max_error, ""
+        roundings, floors = rounding_of_trades(model.last_built), []
+        for name, measure in self._measures.items():
+            peak = float(np.abs(series[name]).max())
+            rounding = roundings.get(str(measure.select.get("budget")), 0.0)
+            floors.append(2 * rounding if peak <= rounding else self._noise * _FADED * peak)
+        return values, floors, outcome.conservation_max_error, ""
 
     def _judged(
-        self, name: str, refined: str, values: Floats, size: float, has_failed: bool
+        self, name: str, refined: str, values: Floats, floor: float, has_failed: bool
     ) -> Convergence:
         reduce = self._measures[name].reduce
         if self._obstacles[refined]:
@@ -154,7 +166,7 @@ class Refine:
             # A time is known only to the nearest tick of each run.
             noise = float(self._steps()[0, 0]) * (0.51 if refined == "tick" else 1.01)
         else:
-            noise = self._noise * max(np.abs(values).max(), 1e-3 * size)
+            noise = max(self._noise * np.abs(values).max(), floor)
         return convergence_of(values.tolist(), noise)
 
     def _steps(self) -> Floats:

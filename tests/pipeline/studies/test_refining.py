@@ -36,7 +36,9 @@ def test_growing_consumers_are_of_first_order_in_the_tick(clock):
         pool={"resources": {"food": {"initial": 10, "potential": 1}}},
         consumers={"rows": {"bug": {"eats": eats, "initial": 0.01}}},
     )
-    found = wardian.refine(scenario | {"clock": clock}).sel(measure="consumers_mass")
+    found = wardian.refine(scenario | {"clock": clock})
+    assert (found.verdict.sel(measure="consumers_potential") == "noise").all()
+    found = found.sel(measure="consumers_biomass")
     tick = found.sel(refined="tick")
     true_error = float(tick["value"][0]) - 4 * 0.01 * math.exp(2)
     assert float(tick.order) == pytest.approx(1, abs=0.15)
