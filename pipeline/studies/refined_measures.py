@@ -3,11 +3,13 @@
 import enum
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.study import Measure
+from wardian.pipeline.studies.selection import Selection
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.refinement import BUDGETS, Refinement
 
@@ -41,8 +43,9 @@ def growths(
             budgets[f"{block}_{name}"] = Growth.WITH_CELLS if BUDGETS in (declared or ()) else other
 
     def growth(measure: Measure) -> Growth:
-        if measure.variable in outputs:
-            return outputs[measure.variable]
+        for name in measure.variable, measure.variable.removesuffix("_probe"):
+            if name in outputs:
+                return outputs[name]
         given = measure.select.get("budget", measure.select.get("flow", tuple(budgets)))
         labels = given if isinstance(given, tuple) else [str(given)]
         kinds = {budgets.get(n) or budgets.get(n.rpartition(".")[0]) for n in labels}
@@ -68,15 +71,14 @@ def rounding_of_trades(simulation: Simulation) -> dict[str, float]:
     return roundings
 
 
-def parts_of(measure: Measure, by: Refinement) -> list[Measure]:
-    """The measure in each part of the cell, row or column that it selects."""
+def parts_of(selection: Selection, by: Refinement) -> list[Selection]:
+    """The selection in each part of the cell, row or column that it names."""
     if by.cells == 1 or by.grid is None:
-        return [measure]
+        return [selection]
     centres = {}
-    for name, axis in zip("xz", Plane.of(by.grid, False), strict=True):
-        if isinstance(place := measure.select.get(name), float):
-            cell = axis.cell_of(np.array([place]), 0.0)
-            parts = cell.clip(0, axis.cells - 1) + (np.arange(by.cells) + 0.5) / by.cells
-            centres[name] = (axis.origin + parts * axis.spacing).tolist()
-    places = (dict(zip(centres, at, strict=True)) for at in itertools.product(*centres.values()))
-    return [measure.model_copy(update={"select": measure.select | place}) for place in places]
+    for name, place in selection.place.items():
+        axis = getattr(Plane.of(by.grid, False), name)
+        parts = axis.cell_of(np.array([place]), 0.0) + (np.arange(by.cells) + 0.5) / by.cells
+        centres[name] = (axis.origin + parts * axis.spacing).tolist()
+    places = itertools.product(*centres.values())
+    return [replace(selection, place=dict(zip(centres, at, strict=True))) for at in places]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.dataset.time_axis import times_at
 from wardian.pipeline.scenario.study import Measure
 from wardian.pipeline.studies.convergence import Convergence, convergence_of
 from wardian.pipeline.studies.finer import FinerModel
@@ -23,7 +24,8 @@ from wardian.pipeline.studies.refined_measures import (
 )
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
+from wardian.solvers.contract.notes import unwarned
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.refinement import Refinement
 
 _REFINED = "tick", "spacing"
@@ -41,9 +43,12 @@ class Refine:
     batch_size = 1
 
     def __init__(self, model: Model) -> None:
-        settings, simulation = model.scenario.settings, model.simulation_with({}, 1)
+        settings = model.scenario.settings
+        with unwarned():
+            simulation = model.simulation_with({}, 1)
         self._model, self._noise = model, _NOISE_MARGIN * noise_of(model)
-        self._measures = settings.study.measures or final_stocks(simulation)
+        given = settings.study.measures if settings.study else {}
+        self._measures = given or final_stocks(simulation)
         if not self._measures:
             remedy = "is needed, since no block has a budget; name a variable to measure"
             raise bad_input("study.measures", NO_VALUE, remedy)
@@ -127,23 +132,17 @@ class Refine:
     def _run(self, refined: str, level: int) -> tuple[list[float], list[float], float, str]:
         """Each measure's value and the least noise in it, the audit's error, any failure."""
         by, nothing = self._refinement(refined, level), [math.nan] * len(self._measures)
-        parts = {name: parts_of(measure, by) for name, measure in self._measures.items()}
+        selections = zip(self._reducer.names, self._reducer.selections, strict=True)
+        parts = {name: parts_of(selection, by) for name, selection in selections}
         model = FinerModel(self._model, by)
-        model.measure({f"m{i}": part for i, part in enumerate(itertools.chain(*parts.values()))})
-        try:
-            measures = Measures(model)
-        except InputError as error:
-            return nothing, nothing, math.nan, str(error)
-        outcome = trial(model, {}, measures.selections)
+        outcome = trial(model, {}, list(itertools.chain(*parts.values())))
         if outcome.status != "complete":
             return nothing, nothing, outcome.conservation_max_error, outcome.failure
-        of_part, series = dict(zip(measures.names, outcome.series, strict=True)), {}
-        numbers = itertools.count()
+        of_parts, series = iter(outcome.series), {}
         for name, own in parts.items():
             cells = by.cells**2 if self._growths[name] is Growth.WITH_CELLS else 1
-            series[name] = np.sum([of_part[f"m{next(numbers)}"] for _ in own], axis=0) / cells
-        in_order = [series[name] for name in self._reducer.names]
-        reduced = self._reducer.reduced(replace(outcome, series=in_order))
+            series[name] = sum((next(of_parts) for _ in own), np.zeros(1)) / cells
+        reduced = self._reducer.reduced(replace(outcome, series=list(series.values())))
         values = [_number(reduced[name], measure, by) for name, measure in self._measures.items()]
         roundings, floors = rounding_of_trades(model.last_built), []
         for name, measure in self._measures.items():
@@ -164,7 +163,9 @@ class Refine:
             return Convergence("series")
         if reduce == "time_of_max":
             # A time is known only to the nearest tick of each run.
-            noise = float(self._steps()[0, 0]) * (0.51 if refined == "tick" else 1.01)
+            clock = self._model.scenario.settings.clock
+            tick = float(times_at(1, clock)) if clock else 1.0
+            noise = tick * (0.51 if refined == "tick" else 1.01)
         else:
             noise = max(self._noise * np.abs(values).max(), floor)
         return convergence_of(values.tolist(), noise)
