@@ -59,7 +59,7 @@ class Descent:
             place, found = known
             # A move that the predictions cannot show does not change the slopes either.
             if (
-                np.abs(found.jacobian * (point.unit - place.unit)).T > self.noise * self.sizes
+                self.noise * self.sizes < np.abs(found.jacobian * (point.unit - place.unit)).T
             ).any():
                 known = point, self.slopes(point)
             return known[1]

@@ -20,8 +20,9 @@ def write_study(dataset: xr.Dataset, path: Path) -> None:
     unfilled = {name: {"_FillValue": None} for name in dataset.coords if name not in encoding}
     draft = draft_of(path)
     try:
-        with NETCDF_LOCK:
-            dataset.to_netcdf(draft, engine="netcdf4", encoding={**encoding, **unfilled})
+        # `to_netcdf` would wait for ever on xarray's own lock, which ours holds.
+        with NETCDF_LOCK, xr.backends.NetCDF4DataStore.open(draft, "w", lock=NETCDF_LOCK) as store:
+            dataset.dump_to_store(store, encoding={**encoding, **unfilled})
     except RuntimeError as error:
         raise OSError(str(error)) from error  # This is how netCDF reports a full disk.
     # The journal is about to go, so the file must be on the disk.
@@ -32,7 +33,7 @@ def write_study(dataset: xr.Dataset, path: Path) -> None:
 
 def read_study(path: Path) -> xr.Dataset:
     with NETCDF_LOCK, opened(path) as file:
-        store = xr.backends.NetCDF4DataStore(file)  # type: ignore[no-untyped-call]
+        store = xr.backends.NetCDF4DataStore(file, lock=NETCDF_LOCK)  # type: ignore[no-untyped-call]
         dataset = xr.open_dataset(store, decode_timedelta=False).load()
     dataset.set_close(None)
     return dataset

@@ -1,4 +1,3 @@
-import os
 import shutil
 import threading
 from dataclasses import replace
@@ -97,7 +96,9 @@ def test_a_killed_study_resumes_to_the_same_files(kind, killed, command):
     resumed = command("resume", "cut")
     assert resumed.status == 0, resumed.err
     assert_same(resumed.dataset, whole.dataset)
-    assert sorted(os.listdir("cut")) == sorted(os.listdir("whole"))
+    assert {path.name for path in Path("cut").iterdir()} == {
+        path.name for path in Path("whole").iterdir()
+    }
     assert not list(Path("cut").glob("*.journal"))
     assert "Nothing to do" in command("resume", "cut").out
     assert "bit for bit" in command("verify", "cut").out
