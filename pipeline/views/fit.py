@@ -136,9 +136,10 @@ def _starts(dataset: xr.Dataset) -> Iterator[str]:
     best, worse = (outcomes == "best").sum(), outcomes == "worse"
     if worse.any():
         advice = "A better fit may exist, so raise `study.starts`, or narrow the bounds."
+        next_best = dataset["start_sum_of_squares"].values[worse].min()
         yield (
             f"The starts disagree: {best} of {len(outcomes)} reached this fit, and {worse.sum()} "
-            f"ended with a sum of squares of {dataset['start_sum_of_squares'].values[worse].min():.6g}"
+            f"ended with a sum of squares of {next_best:.6g}"
             f" or more, against {float(dataset['sum_of_squares']):.6g}."
         ) + (f" {advice}" if best < 3 else "")
     if (elsewhere := outcomes == "elsewhere").any():
