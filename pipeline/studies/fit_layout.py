@@ -23,6 +23,8 @@ _VARIABLES = {
         "high": "upper bound",
         "estimate": "estimate",
         "standard_error": "standard error, in the parameter's units",
+        "estimate_low": "lower end of the 95% interval",
+        "estimate_high": "upper end of the 95% interval",
         "at_bound": "the bound that holds the estimate, if any",
         "has_effect": "whether the predictions depend on the parameter",
     },

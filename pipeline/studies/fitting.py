@@ -18,7 +18,7 @@ from wardian.pipeline.studies.misfit import Misfit
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.observations import Observed, observations_of
 from wardian.pipeline.studies.parameters import Parameter, parameters_of
-from wardian.pipeline.studies.uncertainty import uncertainty_of, within_reach
+from wardian.pipeline.studies.uncertainty import interval_of, uncertainty_of, within_reach
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 
@@ -40,7 +40,7 @@ class Fit:
         self._model = model
         self._parameters = parameters = parameters_of(model)
         self._observations = observations = observations_of(model)
-        _check(parameters, observations)
+        _check(model, parameters, observations)
         self._noise = max(map(noise_of, {id(d.model): d.model for d in observations}.values()))
         self._sizes = np.concatenate([_sizes(data) for data in observations])
         study = model.scenario.settings.study
@@ -145,11 +145,17 @@ class Fit:
         bounds = np.where(uncertainty.has_effect, _bounds(point, slopes.jacobian), "")
         free = np.isfinite(uncertainty.standard_error) & (bounds == "")
         gain = within_reach(slopes, point.residuals, free)
+        error = uncertainty.standard_error * per_unit
+        is_log = np.array([p.scale == "log" for p in self._parameters])
+        freedom = math.inf if has_sigma.all() else uncertainty.degrees_of_freedom
+        low, high = interval_of(estimate, error, is_log, freedom)
         series = misfit.series(misfit.values_at(point.unit))
         assert series is not None
         return point, observed_rows(self._observations, series, self._model.scenario.settings) | {
             "estimate": estimate,
-            "standard_error": uncertainty.standard_error * per_unit,
+            "standard_error": error,
+            "estimate_low": low,
+            "estimate_high": high,
             "at_bound": bounds,
             "has_effect": uncertainty.has_effect,
             "other_parameter": [p.name for p in self._parameters],
@@ -192,7 +198,17 @@ def _sizes(data: Observed) -> Floats:
     return np.full(len(data.values), size) / (1.0 if data.sigma is None else data.sigma)
 
 
-def _check(parameters: Sequence[Parameter], observations: Sequence[Observed]) -> None:
+def _moves_the_clock(model: Model, parameter: Parameter) -> bool:
+    if parameter.key.partition(".")[0] in model.scenario.blocks:
+        return False
+    low, high = (
+        model.scenario_with({parameter.key: bound}).settings
+        for bound in (parameter.low, parameter.high)
+    )
+    return (low.clock, low.ticks) != (high.clock, high.ticks)
+
+
+def _check(model: Model, parameters: Sequence[Parameter], observations: Sequence[Observed]) -> None:
     for parameter in parameters:
         key = f"study.vary.{parameter.name}"
         if parameter.scale == "integer":
@@ -200,6 +216,9 @@ def _check(parameters: Sequence[Parameter], observations: Sequence[Observed]) ->
             raise bad_input(f"{key}.scale", "integer", remedy)
         if all(parameter.key in data.fixed for data in observations):
             remedy = "is held by the `set` of all the data; remove it there, or do not vary it"
+            raise bad_input(f"{key}.key", parameter.key, remedy)
+        if _moves_the_clock(model, parameter):
+            remedy = "changes the clock, by which the observations are placed; vary a rate instead"
             raise bad_input(f"{key}.key", parameter.key, remedy)
     count = sum(len(data.values) for data in observations)
     if count < len(parameters):

@@ -9,6 +9,7 @@ import numpy as np
 from wardian.pipeline.inputs.dates import read_times, ticks_since_start
 from wardian.pipeline.inputs.tables import read_table
 from wardian.pipeline.scenario.study import Data
+from wardian.pipeline.scenario.variants import leaves
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection, selection_of
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
@@ -98,6 +99,10 @@ def _observed(model: Model, name: str, data: Data) -> Observed:
     lines, values = table["line"], table[data.column]
     ticks = _ticks(key, data, table, settings.clock)
     _check_in_run(key, data, lines, ticks, settings.ticks, settings.clock)
+    if not selection.has_ticks and (ticks < settings.ticks).any():
+        fault = f"is known only at the run's end, but line {lines[ticks.argmin()]} is earlier"
+        remedy = "observe a variable that has ticks, or `set` the run to end there"
+        raise bad_input(f"{key}.variable", data.variable, f"{fault}; {remedy}")
     if data.errors == "log":
         remedy = "`errors: log` needs values above 0; blank it, or use `errors: normal`"
         _check_cells(key, data, table, data.column, values > 0, remedy)
@@ -111,7 +116,7 @@ def _observed(model: Model, name: str, data: Data) -> Observed:
     return Observed(
         name=name,
         model=model,
-        fixed=frozenset(data.set),
+        fixed=frozenset(".".join(place) for place, _ in leaves(data.set)),
         selection=selection,
         ticks=ticks[order],
         times=ticks[order] * (settings.clock.tick_length if settings.clock else 1.0),

@@ -55,6 +55,21 @@ def uncertainty_of(slopes: Slopes, residuals: Floats, has_sigma: Array) -> Uncer
     return Uncertainty(error, correlation, has_effect, confounded, int(len(residuals) - seen.sum()))
 
 
+def interval_of(
+    estimate: Floats, error: Floats, is_log: Array, freedom: float
+) -> tuple[Floats, Floats]:
+    """95%, by Student's t. It is even on the parameter's scale, so a `log` one stays above 0."""
+    from scipy.special import stdtrit
+
+    reach = stdtrit(max(freedom, 1), 0.975) * error
+    with np.errstate(all="ignore"):
+        low, high = (
+            np.where(is_log, estimate * np.exp(way / estimate), estimate + way)
+            for way in (-reach, reach)
+        )
+    return low, high
+
+
 def within_reach(slopes: Slopes, residuals: Floats, free: Array) -> float:
     """How much one more Gauss-Newton step in the free parameters would lower the sum of squares."""
     columns = slopes.jacobian[:, free] / np.linalg.norm(slopes.jacobian[:, free], axis=0)

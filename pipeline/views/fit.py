@@ -48,19 +48,15 @@ def panels(dataset: xr.Dataset) -> Iterator[Panel]:
 
 
 def _estimates(dataset: xr.Dataset) -> Table:
-    from scipy.special import ndtri, stdtrit
-
-    given = not np.isnan(dataset["sigma"].values).any()
-    factor = ndtri(0.975) if given else stdtrit(int(dataset["degrees_of_freedom"]), 0.975)
-    names = "parameter", "estimate", "standard_error", "at_bound"
-    rows = []
-    for name, value, error, bound in zip(*(dataset[n].values for n in names), strict=True):
+    names = "parameter", "estimate", "standard_error", "at_bound", "estimate_low", "estimate_high"
+    columns, rows = (dataset[name].values for name in names), []
+    for name, value, error, bound, low, high in zip(*columns, strict=True):
         if bound:
             interval = f"at the {bound} bound"
         elif np.isinf(error):
             interval = "not determined"
         else:
-            interval = f"{value - factor * error:.5g} to {value + factor * error:.5g}"
+            interval = f"{low:.5g} to {high:.5g}"
         rows.append(
             (name, f"{value:.6g}", "infinite" if np.isinf(error) else f"{error:.3g}", interval)
         )

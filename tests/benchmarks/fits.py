@@ -153,7 +153,7 @@ def fit_alpha_pinene():
 
 
 def fit_coverage():
-    """Noisy copies of logistic growth in closed form. An interval is Student's t × the error."""
+    """Noisy copies of logistic growth in closed form."""
     truth, days = {"K": 200.0, "r": 0.8}, np.repeat(np.arange(1, 13), 2)
     clean = truth["K"] / (1 + (truth["K"] / 5 - 1) * np.exp(-truth["r"] * days))
     random = np.random.default_rng(0)
@@ -165,16 +165,10 @@ def fit_coverage():
         "K": {"key": "network.parameters.K", "low": 10, "high": 1000},
         "r": {"key": "network.parameters.r", "low": 0.1, "high": 10, "scale": "log"},
     }
-    student = stats.t.ppf(0.975, len(days) - len(truth))
     usual = "{:.2f} to {:.2f}".format(*np.divide(stats.binom.interval(0.95, TWINS, 0.95), TWINS))
-    for noise, keys, noisy, width in (
-        ("normal noise", {}, lambda z: clean + 5 * z, student),
-        (
-            "known log noise",
-            {"errors": "log", "sigma": 0.1},
-            lambda z: clean * np.exp(z / 10),
-            1.96,
-        ),
+    for noise, keys, noisy in (
+        ("normal noise", {}, lambda z: clean + 5 * z),
+        ("known log noise", {"errors": "log", "sigma": 0.1}, lambda z: clean * np.exp(z / 10)),
     ):
         covered = dict.fromkeys(truth, 0)
         for _ in range(TWINS):
@@ -188,7 +182,7 @@ def fit_coverage():
                 )
             for name, value in truth.items():
                 found = fit.sel(parameter=name)
-                covered[name] += bool(abs(found.estimate - value) <= width * found.standard_error)
+                covered[name] += bool(found.estimate_low <= value <= found.estimate_high)
         for name, count in covered.items():
             work = f"95% intervals of {name}, {noise}"
             yield Result(work, "the truth", count / TWINS, usual, f"{count} of {TWINS} twins")

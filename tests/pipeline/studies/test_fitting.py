@@ -55,6 +55,10 @@ def test_estimates_and_errors_are_those_of_the_closed_form(tmp_path, sigma):
     np.testing.assert_allclose(found.estimate, estimate, rtol=1e-5)
     np.testing.assert_allclose(found.standard_error, errors, rtol=1e-4)
     np.testing.assert_allclose(found.correlation, covariance / np.outer(errors, errors), rtol=1e-4)
+    reach = errors * (1.959964 if sigma else 2.306004)
+    for end, way in ((found.estimate_low, -reach), (found.estimate_high, reach)):
+        on_their_scales = [estimate[0] * np.exp(way[0] / estimate[0]), estimate[1] + way[1]]
+        np.testing.assert_allclose(end, on_their_scales, rtol=2e-5)
     np.testing.assert_allclose(found.residual, (DECAY - found.predicted) / (sigma or 1))
     assert float(found.sum_of_squares) == pytest.approx(float((found.residual**2).sum()))
     assert view.notes(found) == []
@@ -86,9 +90,10 @@ def test_a_product_cannot_be_split_but_spoils_no_other_error(tmp_path):
     assert len(view.notes(found)) == 2
 
 
-def test_a_second_experiment_tells_them_apart_and_its_set_wins(tmp_path):
+@pytest.mark.parametrize("conditions", [{B["key"]: 1}, {"network.parameters": {"b": 1}}])
+def test_a_second_experiment_tells_them_apart_and_its_set_wins(tmp_path, conditions):
     scenario = decay(tmp_path, {"a": A, "b": B}, 5 * np.exp(-0.6 * TIMES))
-    held = decay(tmp_path, {}, 5 * np.exp(-0.2 * TIMES), set={B["key"]: 1})
+    held = decay(tmp_path, {}, 5 * np.exp(-0.2 * TIMES), set=conditions)
     scenario["study"]["data"]["held"] = held["study"]["data"]["seen"]
     found = wardian.fit(scenario)
     np.testing.assert_allclose(found.estimate, [0.2, 3], rtol=1e-5)
@@ -160,6 +165,13 @@ def test_no_freedom_gives_no_error(tmp_path):
 def test_what_cannot_be_fitted_is_refused(tmp_path, vary, data, words):
     with pytest.raises(wardian.InputError, match=words):
         wardian.fit(decay(tmp_path, vary, **data))
+
+
+def test_the_clock_cannot_be_fitted_even_through_a_reference(tmp_path):
+    scenario = decay(tmp_path, {"pace": {"key": "vars.pace", "low": 1, "high": 2}})
+    scenario |= {"vars": {"pace": 1}, "ticks": 10, "clock": {"tick": "${vars.pace}", "unit": "d"}}
+    with pytest.raises(wardian.InputError, match="changes the clock"):
+        wardian.fit(scenario)
 
 
 @pytest.mark.parametrize("units", [1e-12, 1, 1e12])

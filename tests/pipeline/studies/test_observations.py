@@ -100,3 +100,13 @@ def test_equal_conditions_share_a_model_whose_own_span_counts():
 def test_a_fault_is_refused_with_its_place(text, keys, message):
     with pytest.raises(InputError, match=message):
         _observed(text, **keys)
+
+
+def test_a_value_at_the_end_is_not_compared_with_an_earlier_observation():
+    Path("t.csv").write_text("tick,left\n4,1\n2,3\n")
+    row = {"file": "t.csv", "column": "left", "variable": "pool_source_remaining"}
+    sources = {"vent": {"resource": "food", "rate": 1, "budget": 9}}
+    pool = {"resources": {"food": {"potential": 1}}, "sources": sources}
+    scenario = {"ticks": 4, "grid": {"nx": 2, "nz": 2}, "processes": ["pool"], "pool": pool}
+    with pytest.raises(InputError, match="only at the run's end, but line 3 is earlier"):
+        observations_of(Model(scenario | {"study": {"data": {"left": row}}}))
