@@ -50,6 +50,7 @@ def read_table(
     places = sheet.places(header_line, header, columns, allow_others)
     unnamed = [place for place, name in enumerate(header) if not name]
     lines = []
+    others: list[str] = []
     texts: dict[str, list[str]] = {name: [] for name in places}
     for line, cells in rows:
         if 0 in unnamed and cells[0]:
@@ -65,11 +66,15 @@ def read_table(
             )
             continue
         lines.append(line)
+        others += cells if sheet.separator == ";" else []
         for name, place in places.items():
             texts[name].append(cells[place])
 
     numeric = [c.name for c in columns if c.kind != "text" and c.name in texts]
     sheet.learn_decimal_mark(text for name in numeric for text in texts[name])
+    if not sheet.knows_decimal_mark:
+        # A column with three decimals throughout leaves it to those that are not read.
+        sheet.learn_decimal_mark(iter(others))
     table: dict[str, Array] = {"line": np.array(lines, np.int64)}
     for column in columns:
         column_texts = texts.get(column.name, [""] * len(lines))
@@ -183,6 +188,10 @@ class _Sheet:
                 self.problem(fault + dated * (column.name == "tick" and allow_others))
         self.check()
         return places
+
+    @property
+    def knows_decimal_mark(self) -> bool:
+        return bool(self._decimal_marks)
 
     def learn_decimal_mark(self, texts: Iterator[str]) -> None:
         """Note the marks of those numbers that cannot be read as thousands."""

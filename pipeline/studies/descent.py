@@ -12,6 +12,8 @@ from wardian.solvers.compiler.arrays import Floats
 # A step is lengthened until some residual changes by this many times its noise.
 _CLEAR_OF_NOISE = 30.0
 _LONGEST_STEP, _LONGEST_LOG_STEP = 0.02, 0.1
+GATHERED_NOISE = 10.0
+"""Errors add up over a run, to some times the noise of one step."""
 _STEPS_PER_PARAMETER = 100
 _POLISHING_STEPS = 12
 
@@ -58,9 +60,8 @@ class Descent:
             nonlocal known
             place, found = known
             # A move that the predictions cannot show does not change the slopes either.
-            if (
-                self.noise * self.sizes < np.abs(found.jacobian * (point.unit - place.unit)).T
-            ).any():
+            effects = np.abs(found.jacobian * (point.unit - place.unit)).T
+            if (effects > GATHERED_NOISE * self.noise * self.sizes).any():
                 known = point, self.slopes(point)
             return known[1]
 
@@ -104,7 +105,8 @@ class Descent:
                 step = -step
                 change = self._change(point, index, step)
             hidden = np.abs(change) <= _CLEAR_OF_NOISE * self.noise * self.sizes
-            if abs(step) >= longest or not hidden.all():
+            # A step that could only be a little longer is not worth another run.
+            if 5 * abs(step) >= longest or not hidden.all():
                 return step, change
             step = math.copysign(min(20 * abs(step), longest), step)
 

@@ -79,7 +79,8 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
                 values.astype(object) if text else values,
                 attributes,
             )
-    return xr.decode_cf(xr.Dataset(variables), decode_timedelta=False)
+    dataset = xr.Dataset(variables)
+    return xr.decode_cf(dataset, decode_timedelta=False) if clock and clock.start else dataset
 
 
 def observed_rows(
@@ -130,8 +131,10 @@ def of_data(dataset: xr.Dataset, name: str) -> xr.Dataset:
 
 def rough_interpolation(dataset: xr.Dataset) -> list[str]:
     """Says where reading between ticks may put a prediction out by much of the data's scatter."""
+    if "data" not in dataset.coords or not dataset["interpolation_error"].values.any():
+        return []
     found = []
-    for name in dataset["data"].values if "data" in dataset.coords else ():
+    for name in dataset["data"].values:
         data = of_data(dataset, name)
         error, sigma = (
             data["interpolation_error"].values,

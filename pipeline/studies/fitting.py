@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
-from wardian.pipeline.studies.descent import Descent, Point, value_per_unit
+from wardian.pipeline.studies.descent import GATHERED_NOISE, Descent, Point, value_per_unit
 from wardian.pipeline.studies.fit_layout import fit_dataset, observed_rows, rough_interpolation
 from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.measures import noise_of
@@ -23,8 +23,6 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 
 FITTED_NAME = "fitted.yaml"
-# Errors add up over a run, to some times the noise of one step.
-_GATHERED_NOISE = 10.0
 _PRECISION_OF_SEARCH = 1e-8
 
 
@@ -168,7 +166,7 @@ class Fit:
 
     def _negligible(self, sum_of_squares: float) -> float:
         """A change in the sum of squares that neither the data nor the solvers could vouch for."""
-        share = max(_GATHERED_NOISE * self._noise, _PRECISION_OF_SEARCH)
+        share = max(GATHERED_NOISE * self._noise, _PRECISION_OF_SEARCH)
         noise = share * float(np.linalg.norm(self._sizes))
         statistical = sum_of_squares * min(1e-3, 0.1 / len(self._sizes))
         return statistical + noise * (noise + 2 * math.sqrt(sum_of_squares / len(self._sizes)))

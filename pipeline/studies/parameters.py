@@ -21,6 +21,7 @@ def _ln(value: float) -> float:
     return float(_DECIMALS.ln(_DECIMALS.create_decimal_from_float(value)))
 
 
+@functools.lru_cache(maxsize=1024)
 def _exp(value: float) -> float:
     return float(_DECIMALS.exp(_DECIMALS.create_decimal_from_float(value)))
 

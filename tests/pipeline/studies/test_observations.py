@@ -48,6 +48,12 @@ def test_tables_as_people_keep_them_give_the_same_observations(text, keys):
     assert (observed.skipped, observed.sigma) == (1, None)
 
 
+def test_another_column_may_show_that_a_comma_is_decimal():
+    assert _observed("day;cells;other\n1;8,486;8,53\n").values.tolist() == [8.486]
+    with pytest.raises(InputError, match="decimal or part thousands"):
+        _observed("day;cells;other\n1;8.486;8,53\n")
+
+
 def test_residuals_are_weighted_and_may_compare_logarithms():
     text, predicted = "day,cells,sd\n2,8,0.5\n3,NA,NA\n1,3,2\n", np.array([1.0, 2.0])
     assert _observed(text).residuals(predicted).tolist() == [2, 6]
