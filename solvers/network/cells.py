@@ -25,6 +25,7 @@ from wardian.solvers.network.tick_times import time_of
 _MOST_MISPLACED, _TOLERANCES = 0.02, 10
 # Before this tick, a sharp start may be all that the splitting gets wrong.
 _FIRST_LOOK = 4
+_MOST_BLUR = 1e-6
 
 
 class Cells:
@@ -85,6 +86,12 @@ class Cells:
             np.maximum(self.peaks, np.maximum(highest, -lowest), out=self.peaks)
             if lowest.min() < -config.atol:
                 warn_of_negatives(around, self.states, end, config.atol, self._inputs)
+        if self._reactor.worst_blur > _MOST_BLUR:
+            self._inputs.warn(
+                "integrator",
+                "a condition on t cannot be located, since its terms cancel or it flips very "
+                "often, so brief pulses may be missed; simplify it, or shorten the tick",
+            )
         return None
 
     def _continuous(self) -> Mapping[str, Array]:

@@ -63,6 +63,8 @@ class Lanes(NamedTuple):
     cells: Ints
     blur: Floats
     """How closely each lane locates a change of a condition on the time."""
+    worst_blur: Floats
+    """One number: the largest so far, as a share of its span."""
 
 
 @kernel
@@ -173,6 +175,7 @@ def _limit_to_next_switch(method: Method, lanes: Lanes, lane: int) -> None:
     slots, span = lanes.slots, lanes.slots[SPAN, lane]
     finest = _FINEST * (abs(lanes.start[lane]) + span)
     blur = max(lanes.blur[lane], finest)
+    lanes.worst_blur[0] = max(lanes.worst_blur[0], blur / span)
     clear, width = slots[ELAPSED, lane] + blur, span
     for _ in range(_MOST_LOOKS):
         if clear >= span - blur or width < blur:

@@ -57,6 +57,11 @@ class Reactor:
     def extents(self) -> Floats:
         return self._extents[:, VALUE]
 
+    @property
+    def worst_blur(self) -> float:
+        """The longest stretch in which a condition on the time went unwatched, in spans."""
+        return float(max((w.worst_blurs.max() for w in self._workers.values()), default=0.0))
+
     def arrays(self) -> Mapping[str, Array]:
         return {
             "next_step": self._steps,
@@ -143,6 +148,7 @@ class _Worker:
         self.peaks = self._frames[:, end : end + len(arrays.states)]
         """Within the last span, on (thread, state, lane)."""
         self._frames[:, first + RTOL], self._frames[:, first + ATOL] = config.rtol, config.atol
+        self.worst_blurs = np.zeros((threads, 1))
         self._lanes = [
             pack(
                 Lanes(
@@ -151,9 +157,10 @@ class _Worker:
                     start=frame[first - 1],
                     cells=aligned_zeros((method.width,), np.int64),
                     blur=aligned_zeros((method.width,)),
+                    worst_blur=worst_blur,
                 )
             )
-            for frame in self._frames
+            for frame, worst_blur in zip(self._frames, self.worst_blurs, strict=True)
         ]
 
     def cross(self, start: float, span: float, groups: int) -> int:

@@ -138,6 +138,12 @@ def test_brief_pulses_and_smooth_forcing_count_in_each_cell(integrator):
     np.testing.assert_allclose(forced[0], x * (np.cos(10) + np.sin(10) - np.exp(-10)) / 2, 1e-5)
 
 
+def test_a_condition_that_cannot_be_located_is_warned_of():
+    species = {"u": {"change": "where(t - t < 1e-30, 1, 0)"}}
+    with pytest.warns(WardianWarning, match="a condition on t cannot be located"):
+        assert after(network(1, species=species), 1).item() == pytest.approx(1)
+
+
 def test_a_fast_equilibrium_loses_nothing_over_long_steps():
     species = {name: {"initial": "x", "contains": {"N": 1}} for name in "ABC"}
     reactions = {
