@@ -250,5 +250,5 @@ def test_the_contract_check_finds_a_solver_that_leaves_its_samples_unfilled():
         def can_sample(self, name):
             return True
 
-    with pytest.raises(AssertionError, match="other samples of 'substeps'"):
+    with pytest.raises(AssertionError, match="other samples of 'amount'"):
         check_process(lambda: Boasts(SurfaceConfig(supply=1), Grid(nx=3, nz=2)))
