@@ -8,6 +8,7 @@ import numpy as np
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import InputError, bad_input
 
 _LEAST_STEP, _GREATEST_STEP = 1e-4, 0.02
@@ -75,7 +76,8 @@ def _steps(model: Model, parameter: Parameter, value: float, step: float) -> tup
 
     def is_allowed(change: float) -> bool:
         try:
-            model.scenario_with({parameter.key: value * (1 + change)})
+            with unwarned():
+                model.simulation_with({parameter.key: value * (1 + change)}, 1)
         except InputError:
             return False
         return True

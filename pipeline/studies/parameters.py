@@ -8,6 +8,7 @@ from typing import Literal
 
 from wardian.pipeline.scenario.study import Varied
 from wardian.pipeline.studies.model import Model
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 from wardian.solvers.values.schema import by_name
 
@@ -117,7 +118,9 @@ def _refused_bounds(model: Model, row: str, parameters: list[Parameter]) -> list
     for name, value in tried.items():
         number = int(value) if first.scale == "integer" else value
         try:
-            model.scenario_with({parameter.key: number for parameter in parameters})
+            # Some limits are checked only when a block is built.
+            with unwarned():
+                model.simulation_with({parameter.key: number for parameter in parameters}, 1)
         except InputError as error:
             fault = error.problems[0]
             if name != "scale":

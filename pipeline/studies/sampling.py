@@ -11,6 +11,7 @@ import xarray as xr
 
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.dataset.time_axis import time_attributes, times_at
+from wardian.pipeline.scenario.study import StudyConfig
 from wardian.pipeline.studies.designs import Design
 from wardian.pipeline.studies.elasticities import Differences, differences_of
 from wardian.pipeline.studies.indices import DESCRIPTIONS, indices_of
@@ -21,7 +22,7 @@ from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import parameters_of
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning
+from wardian.solvers.values.errors import InputError, Problem, WardianWarning
 
 _TEXTS = "status", "failure", "warnings"
 _RESERVED = {
@@ -39,13 +40,19 @@ class Sample:
     batch_size = 250
 
     def __init__(self, model: Model) -> None:
-        self._model, self._config = model, model.scenario.settings.study
-        config = self._config
-        if not config.measures:
-            example = "{peak: {variable: NAME, reduce: max}}"
-            raise InputError(Problem("study.measures", NO_VALUE, f"is empty; give {example}"))
-        self._parameters = parameters_of(model, need_bounds=config.design != "local")
-        self._measures, self._noise = Measures(model), noise_of(model)
+        config = model.scenario.settings.study or StudyConfig()
+        self._model, self._config, self._noise = model, config, noise_of(model)
+        problems: list[Problem] = []
+        try:
+            self._parameters = parameters_of(model, need_bounds=config.design != "local")
+        except InputError as error:
+            problems += error.problems
+        try:
+            self._measures = Measures(model)
+        except InputError as error:
+            problems += error.problems
+        if problems:
+            raise InputError(*problems)
         self._ticks = model.scenario.settings.ticks
         self._shapes = {
             name: (self._ticks + 1,) if config.measures[name].reduce == "none" else ()

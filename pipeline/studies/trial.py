@@ -1,9 +1,11 @@
 """One audited run of a study, which keeps a few series and makes no dataset."""
 
 import math
+import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -38,11 +40,21 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
             failure, error, series = _run(model.simulation_with(values, 1), selections)
         except InputError as refusal:
             failure, error, series = "; ".join(map(str, refusal.problems)), math.nan, []
+        except (MemoryError, OSError, Warning):
+            raise  # These come from the machine or the caller's filters, not from the values.
+        except Exception as fault:
+            failure, error, series = _described(fault), math.nan, []
     told = tuple(dict.fromkeys(str(warning.message) for warning in caught))
     if not failure:
         return Trial("complete", "", error, series, told)
     blank = [np.full(model.scenario.settings.ticks + 1, np.nan) for _ in selections]
     return Trial("failed", failure, error, blank, told)
+
+
+def _described(fault: Exception) -> str:
+    frame = traceback.extract_tb(fault.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    return f"{type(fault).__name__} in {place}: {fault}"
 
 
 def _run(

@@ -153,3 +153,39 @@ def test_runs_that_break_their_audit_are_counted_and_give_no_number(design, monk
 def test_a_study_that_cannot_work_is_refused(study, message):
     with pytest.raises(wardian.InputError, match=message):
         wardian.sample(decay(**study))
+
+
+def test_a_solver_that_raises_fails_only_that_run(monkeypatch):
+    take_ticks = Network.take_ticks
+
+    def brittle(self, first, count):
+        if self.config.reactions["decay"].k > 1.5:
+            raise OverflowError("too fast")
+        return take_ticks(self, first, count)
+
+    monkeypatch.setattr(Network, "take_ticks", brittle)
+    found = wardian.sample(decay(samples=8))
+    np.testing.assert_array_equal(found.left.isnull(), found.rate > 1.5)
+    assert "OverflowError in test_sampling.py" in view.notes(found)[0]
+
+
+def test_a_limit_that_a_block_checks_when_it_is_built_is_known_before_any_run(monkeypatch):
+    build = Network.__init__
+
+    def fussy(self, config, *others):
+        build(self, config, *others)
+        if (k := config.reactions["decay"].k) > 0.7:
+            self.inputs.problem("reactions.decay.k", k, "is too fast")
+
+    monkeypatch.setattr(Network, "__init__", fussy)
+    with pytest.raises(wardian.InputError, match=r"study\.vary\.rate\.high.*too fast"):
+        wardian.sample(decay())
+    found = wardian.sample(decay(design="local", vary={"rate": {"key": RATE["key"]}}))
+    assert found.elasticity.item() == pytest.approx(-1.4, abs=1e-4)
+
+
+def test_a_scenario_without_a_study_is_told_all_that_it_lacks():
+    scenario = decay()
+    del scenario["study"]
+    with pytest.raises(wardian.InputError, match=r"(?s)study\.vary.*study\.measures"):
+        wardian.sample(scenario)
