@@ -63,7 +63,7 @@ def test_a_design_fills_every_stratum_and_each_row_has_its_own_result(design):
     (table,) = view.tables(found)
     assert table.rows[0][table.headers.index("median")] == np.median(found.left)
     assert not view.notes(found)
-    assert [axes.get_title() for axes in figure_of(found, ()).axes] == ["left", "course"]
+    assert [axes.get_title() for axes in figure_of(found, ()).axes] == ["course", "left"]
 
 
 def test_the_seed_alone_decides_the_points():
@@ -77,7 +77,8 @@ def test_saltelli_ranks_what_matters_and_gives_no_index_of_a_constant():
     measures = {"left": LEFT, "all": {"variable": "network_concentration"}}
     found = wardian.sample(decay(design="saltelli", samples=32, vary=vary, measures=measures))
     assert found.sizes["sample"] == 32 * 4
-    np.testing.assert_allclose(found.total_order.sel(measure="left"), [0, 1], atol=0.1)
+    total = found.total_order.sel(measure="left", parameter=["unused", "rate"])
+    np.testing.assert_allclose(total, [0, 1], atol=0.1)
     assert found.total_order.sel(measure="all").isnull().all()
     assert "`all` varies no more than" in view.notes(found)[0]
     _, ranking = view.tables(found)
@@ -119,12 +120,18 @@ def test_runs_that_break_their_audit_are_counted_and_give_no_number(design, monk
     def leaking(self, first, count):
         refusal = take_ticks(self, first, count)
         if self.config.reactions["decay"].k > 1.5:
-            self.arrays()["concentration"][...] *= 0.9
+            self.arrays()["states"][...] *= 0.9
         return refusal
 
     monkeypatch.setattr(Network, "take_ticks", leaking)
-    found = wardian.sample(decay(design=design, samples=8))
+    if design == "saltelli":
+        with pytest.raises(wardian.RunFailed, match="of 32 runs failed") as raised:
+            wardian.sample(decay(design=design, samples=8))
+        found = raised.value.dataset
+    else:
+        found = wardian.sample(decay(design=design, samples=8))
     failed = found.rate.values > 1.5
+    assert all("broke the budget" in why for why in found.failure.values[failed])
     assert 0 < failed.sum() < failed.size
     np.testing.assert_array_equal(found["status"] == "failed", failed)
     np.testing.assert_array_equal(found.left.isnull(), failed)
