@@ -56,8 +56,10 @@ class Launcher:
         edges = [
             min(n * batches // count * study.batch_size, study.count) for n in range(count + 1)
         ]
+        logs = journal.result.with_name(f"{journal.result.name}.jobs")
+        logs.mkdir(exist_ok=True)
         with read_write(self.config.hydra):
-            self.config.hydra.sweep.dir = inert(f"{journal.result}.jobs")
+            self.config.hydra.sweep.dir = inert(str(logs))
         lines = [str(o.input_line) for o in task_overrides(parse_overrides(self.lines))]
         jobs = [(lines, str(number)) for number in range(count)]
         over = threading.Event()

@@ -125,7 +125,7 @@ def _refused_bounds(model: Model, row: str, parameters: list[Parameter]) -> list
             fault = error.problems[0]
             if name != "scale":
                 problems.append(Problem(f"{_KEY}.{row}.{name}", value, f"is refused: {fault}"))
-            elif not problems and "whole number" in fault.remedy:
+            elif not problems and fault.key == first.key and "whole number" in fault.remedy:
                 remedy = f"{fault.key} takes whole numbers; use the scale `integer`"
                 problems.append(Problem(f"{_KEY}.{row}.scale", first.scale, remedy))
     return problems
