@@ -36,9 +36,9 @@ class Sampler:
         fitting = SLAB_BYTES // max(1, 8 * sum(chosen.size for chosen in elements.values()))
         self.batch = max(1, min(fitting, _BATCH_TICKS, simulation.scenario.settings.ticks + 1))
         self._requests = {
-            name: self._request(process, output, elements[name])
+            name: self._request(process, output, variable, elements[name])
             for block, process in simulation.processes.items()
-            for output in process.variables()
+            for output, variable in process.variables().items()
             if (name := f"{block}_{output}") in elements
         }
         self._read_here = [r for r in self._requests.values() if not r.by_solver]
@@ -68,8 +68,9 @@ class Sampler:
         """Hold no row, and go on with the next tick."""
         self._begin_at(self._simulation.tick + 1)
 
-    def _request(self, process: Process[Any], output: str, elements: Ints) -> _Request:
-        variable = process.variables()[output]
+    def _request(
+        self, process: Process[Any], output: str, variable: Variable, elements: Ints
+    ) -> _Request:
         distinct = np.unique(elements)
         columns = distinct.searchsorted(elements)
         samples = Samples(distinct, np.zeros((self.batch, len(distinct))), 0)

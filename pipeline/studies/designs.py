@@ -1,17 +1,18 @@
 """Where in the unit cube a study runs its model. SciPy places the points."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, read_only
 
+_MOST_SENT = 2**19
+
 
 @dataclass(frozen=True)
 class Design:
-    """It pickles as four numbers and words, and each process works out the points once."""
-
     kind: str
     samples: int
     dimensions: int
@@ -24,20 +25,25 @@ class Design:
     def point(self, index: int) -> Floats:
         """Saltelli's come in groups: A, B, and then A with each coordinate in turn from B."""
         if self.kind != "saltelli":
-            return np.array(_points(self)[index])
+            return np.array(self._points[index])
         group, member = divmod(index, self.dimensions + 2)
-        a, b = _points(self)[group].reshape(2, -1)
+        a, b = self._points[group].reshape(2, -1)
         if member < 2:
             return np.array(b if member else a)
         return np.where(np.arange(self.dimensions) == member - 2, b, a)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        # A worker that is sent the points starts a third sooner, without `scipy.stats`.
+        is_small = self.samples * self.dimensions <= _MOST_SENT
+        return state | ({"_points": self._points} if is_small else {})
 
-@functools.lru_cache(maxsize=1)
-def _points(design: Design) -> Floats:
-    from scipy.stats import qmc
+    @functools.cached_property
+    def _points(self) -> Floats:
+        from scipy.stats import qmc
 
-    rng = np.random.default_rng(design.random_seed)
-    if design.kind == "latin":
-        return read_only(qmc.LatinHypercube(design.dimensions, rng=rng).random(design.samples))
-    sobol = qmc.Sobol(design.dimensions * (2 if design.kind == "saltelli" else 1), rng=rng)
-    return read_only(sobol.random_base2((design.samples - 1).bit_length())[: design.samples])
+        rng = np.random.default_rng(self.random_seed)
+        if self.kind == "latin":
+            return read_only(qmc.LatinHypercube(self.dimensions, rng=rng).random(self.samples))
+        sobol = qmc.Sobol(self.dimensions * (2 if self.kind == "saltelli" else 1), rng=rng)
+        return read_only(sobol.random_base2((self.samples - 1).bit_length())[: self.samples])

@@ -1,5 +1,6 @@
 """`wardian sample`: an ensemble of runs, and which parameters matter to it."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.measures import Measures, noise_of
 from wardian.pipeline.studies.messages import kinds_of
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.parameters import parameters_of
+from wardian.pipeline.studies.parameters import Parameter, parameters_of
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning
@@ -126,6 +127,13 @@ class Sample:
             larger = max(8, 1 << samples.bit_length())
             remedy = f"`saltelli` needs a power of two, from 8 up; use {larger}"
             yield Problem("study.samples", samples, remedy)
+        timed = [n for n, m in config.measures.items() if m.reduce in ("none", "time_of_max")]
+        for parameter in filter(self._moves_the_ticks, self._parameters if timed else ()):
+            remedy = (
+                f"changes the time of each tick, which the measure `{timed[0]}` needs fixed;"
+                " give that another `reduce`, or use `wardian refine`"
+            )
+            yield Problem("study.vary", parameter.name, remedy)
         numbers = len(self._parameters) + sum(map(math.prod, self._shapes.values()))
         if (size := 8 * self.count * (numbers + 1 + len(_TEXTS))) > _MOST_BYTES:
             remedy = (
@@ -133,6 +141,17 @@ class Sample:
                 " take fewer samples, or keep fewer series"
             )
             yield Problem("study.samples", samples, remedy)
+
+    def _moves_the_ticks(self, parameter: Parameter) -> bool:
+        if (own := self._model.scenario.settings.clock) is None:
+            return False
+        for value in parameter.low, parameter.high, parameter.start * 1.01:
+            number = int(value) if math.isfinite(value) and value == int(value) else value
+            with contextlib.suppress(InputError):
+                clock = self._model.scenario_with({parameter.key: number}).settings.clock
+                if clock is not None and times_at(1, clock) != times_at(1, own):
+                    return True
+        return False
 
     def _values(self, index: int) -> list[float]:
         if isinstance(self._design, Differences):

@@ -1,7 +1,7 @@
 """What takes a network's ticks."""
 
 from collections.abc import Mapping
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeGuard
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import Refusal
@@ -38,9 +38,13 @@ class Engine(Protocol):
         """Someone has written to `states`, or set a parameter, since the last tick."""
 
 
-@runtime_checkable
 class Sampling(Protocol):
     """An engine that can tell the states at every tick of a batch."""
 
     def take_sampled(self, first: int, count: int) -> tuple[Refusal | None, Floats]:
         """As `take_ticks`, with the states on (tick, state)."""
+
+
+def samples_itself(engine: Engine) -> TypeGuard[Sampling]:
+    # `isinstance` with a protocol would cost a twentieth of a small run.
+    return hasattr(engine, "take_sampled")

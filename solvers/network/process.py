@@ -13,7 +13,7 @@ from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.building import Built, built
 from wardian.solvers.network.config import FromBlock, NetworkConfig
-from wardian.solvers.network.engine import Engine, Sampling
+from wardian.solvers.network.engine import Engine, samples_itself
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.network.parameters import Parameters
 from wardian.solvers.network.sampling import SAMPLED, take_sampled
@@ -82,13 +82,13 @@ class Network(Process[NetworkConfig]):
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         if self.partners:
             return self._stocks.take_ticks(self._engine, first, count)
-        if self.samples and isinstance(self._engine, Sampling):
+        if self.samples and samples_itself(self._engine):
             ticks = range(first, first + count)
             return take_sampled(self._engine, self._outputs, self._parameters, self.samples, ticks)
         return self._engine.take_ticks(first, count)
 
     def can_sample(self, name: str) -> bool:
-        return name in SAMPLED and not self.partners and isinstance(self._engine, Sampling)
+        return name in SAMPLED and not self.partners and samples_itself(self._engine)
 
     def set_series(self, key: str, value: float) -> None:
         readouts, parameters = self._outputs.readouts, self._parameters

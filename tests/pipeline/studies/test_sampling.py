@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,12 @@ def test_a_design_fills_every_stratum_and_each_row_has_its_own_result(design):
     assert table.rows[0][table.headers.index("median")] == np.median(found.left)
     assert not view.notes(found)
     assert [axes.get_title() for axes in figure_of(found, ()).axes] == ["course", "left"]
+
+
+def test_a_worker_is_sent_the_points_unless_they_are_many():
+    few, many = Design("saltelli", 8, 2, 0), Design("sobol", 2**20, 2, 0)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(few)).point(7), few.point(7))
+    assert len(pickle.dumps(many)) < 8 * 8 * 4 < len(pickle.dumps(few))
 
 
 def test_the_seed_alone_decides_the_points():
@@ -151,6 +158,13 @@ def test_runs_that_break_their_audit_are_counted_and_give_no_number(design, monk
         ({"design": "saltelli", "samples": 100}, "study.samples = 100.*128"),
         ({"design": "local", "measures": {"m": LEFT | {"reduce": "none"}}}, "one number"),
         ({"design": "local", "vary": {"n": START | {"scale": "integer"}}}, "another design"),
+        (
+            {
+                "vary": {"step": {"key": "clock.tick", "low": 0.25, "high": 1}},
+                "measures": {"when": LEFT | {"reduce": "time_of_max"}},
+            },
+            "step.*changes the time of each tick",
+        ),
         ({"measures": {}}, "study.measures"),
         ({"measures": {"rate": LEFT}}, "rate.*another name"),
         ({"measures": {"status": LEFT}}, "status.*another name"),
