@@ -161,7 +161,7 @@ def _variable(key: str, source: VaryingFile, file: NetcdfFile) -> xr.DataArray:
 
 def _time_of(key: str, source: VaryingFile, array: xr.DataArray) -> xr.DataArray | None:
     """A result's `tick` is a time only if `time` says so: otherwise its last one is meant."""
-    along = {
+    along: dict[object, xr.DataArray] = {
         name: coordinate
         for name, coordinate in array.coords.items()
         if coordinate.ndim == 1 and coordinate.dims[0] not in source.select

@@ -117,7 +117,7 @@ class Flows:
         """rate × mask × tick_duration in each cell, at the row's highest rate."""
         dose = min(float(self._rates[row].values.max()) * self._duration, _LARGEST_DOSE)
         if row in self._changing:
-            return np.full_like(self.masks[row], dose * self._changing[row].largest)
+            return np.full(self.masks[row].shape, dose * self._changing[row].largest)
         return np.asarray(dose * self.masks[row])
 
     def remaining(self) -> Floats:
