@@ -30,7 +30,7 @@ class Design:
         a, b = self._points[group].reshape(2, -1)
         if member < 2:
             return np.array(b if member else a)
-        return np.where(np.arange(self.dimensions) == member - 2, b, a)
+        return np.asarray(np.where(np.arange(self.dimensions) == member - 2, b, a))
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}

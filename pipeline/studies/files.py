@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -21,7 +22,8 @@ def write_study(dataset: xr.Dataset, path: Path) -> None:
     draft = draft_of(path)
     try:
         # `to_netcdf` would wait for ever on xarray's own lock, which ours holds.
-        with NETCDF_LOCK, xr.backends.NetCDF4DataStore.open(draft, "w", lock=NETCDF_LOCK) as store:
+        open_store: Any = xr.backends.NetCDF4DataStore.open
+        with NETCDF_LOCK, open_store(draft, "w", lock=NETCDF_LOCK) as store:
             dataset.dump_to_store(store, encoding={**encoding, **unfilled})
     except RuntimeError as error:
         raise OSError(str(error)) from error  # This is how netCDF reports a full disk.

@@ -193,7 +193,7 @@ def _bounds(point: Point, jacobian: Floats) -> Array:
 def _sizes(data: Observed) -> Floats:
     """The size of what is observed, in the units of each residual."""
     size = 1.0 if data.errors == "log" else np.abs(data.values).max()
-    return np.full(len(data.values), size) / (1.0 if data.sigma is None else data.sigma)
+    return np.full(len(data.values), size / (1.0 if data.sigma is None else data.sigma))
 
 
 def _moves_the_clock(model: Model, parameter: Parameter) -> bool:

@@ -56,7 +56,7 @@ def growths(
 
 def rounding_of_trades(simulation: Simulation) -> dict[str, float]:
     """By budget, the most that it may hold only because a Float32 partner cannot yet show it."""
-    roundings = {}
+    roundings: dict[str, float] = {}
     for block, process in simulation.processes.items():
         sizes = (
             abs(term)

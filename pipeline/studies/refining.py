@@ -173,7 +173,7 @@ class Refine:
     def _steps(self) -> Floats:
         clock, grid = self._model.scenario.settings.clock, self._uncut.grid
         first = clock.tick_length if clock else 1.0, grid.spacing if grid else math.nan
-        return np.array(first)[:, np.newaxis] / _PARTS
+        return np.asarray(np.array(first)[:, np.newaxis] / _PARTS)
 
 
 def _number(reduced: float | Floats, measure: Measure, by: Refinement) -> float:
