@@ -1,6 +1,7 @@
 """CSV files as people save them. What is ambiguous is refused, never guessed."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -261,5 +262,6 @@ def _uncommented(cells: list[str], wanted: set[str], separator: str) -> list[str
     return cells if _plain(cells[0]) in wanted else [cells[0].lstrip("# "), *cells[1:]]
 
 
+@functools.lru_cache(maxsize=1024)
 def _plain(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", header.strip().casefold())

@@ -118,6 +118,11 @@ class Audit:
             warnings.warn(fault, WardianWarning, stacklevel=2)
         return None
 
+    def rewind(self) -> None:
+        """Forget all checks, for a simulation that starts again."""
+        self.max_errors = dict.fromkeys(self.max_errors, 0.0)
+        self.violated, self._last_audited = set(), -1
+
     def recall(self, max_errors: Iterable[float], last_audited: int) -> None:
         """Go on from earlier snapshots, whose worst errors come in the order of `max_errors`."""
         self._measure()

@@ -56,6 +56,12 @@ class Simulation:
                 observe()
         return None
 
+    def rewind(self) -> None:
+        """Stand at tick 0 with no observers, once every process has been restarted."""
+        self.tick, self.after_each_tick = 0, []
+        for process in self.processes.values():
+            process.tick, process.samples = 0, {}
+
     def runs_alone(self, process: Process[Any]) -> bool:
         return process in self._alone
 

@@ -1,7 +1,7 @@
 """A composed scenario under other values, for which only what they reach is validated again."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -53,7 +53,7 @@ class Variants:
         if not all(type(value) in (int, float) for value in values.values()):
             return Variant(_in_full(tree, values), [()])
         references, reached = self.references, list(values)
-        if any(_meet(place, other) for place in values for other in self._linked):
+        if self.are_linked(values):
             texts = {p: text for p in self.references if _refers(text := value_at(tree, p))}
             references, _ = resolved_at(tree, texts)
             for place, value in references.items():
@@ -63,6 +63,10 @@ class Variants:
                     reached.append(place)
         scenario = self._in_part(_filled(tree, references), reached)
         return Variant(scenario or _in_full(tree, values), reached)
+
+    def are_linked(self, places: Iterable[Place]) -> bool:
+        """Whether a reference leads to any of them, or from it."""
+        return any(_meet(place, other) for place in places for other in self._linked)
 
     def _in_part(self, tree: dict[str, Any], reached: list[Place]) -> Scenario | None:
         """None if more than blocks and `vars` has changed, or if there is a problem to word."""

@@ -85,6 +85,12 @@ class Model:
             variant = self._variant(values)
             return Simulation(variant.scenario, self._reader_for(variant), threads, self._free)
 
+    def lone_places(self, keys: Sequence[str]) -> list[Place] | None:
+        """Those of the keys, if each is in a block and no reference leads to it or from it."""
+        places = [self._numbers.place_of(key) for key in keys]
+        in_blocks = all(place[0] in self.scenario.blocks for place in places)
+        return places if in_blocks and not self._variants.are_linked(places) else None
+
     def with_values(self, values: Values) -> Self:
         model = type(self).__new__(type(self))
         with giving_arrays(self._given), all_problems():

@@ -17,6 +17,7 @@ from wardian.pipeline.run.sampling import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection
+from wardian.pipeline.studies.spares import keep, rig_for
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.errors import InputError, WardianWarning
@@ -37,7 +38,10 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WardianWarning)
         try:
-            failure, error, series = _run(model.simulation_with(values, 1), selections)
+            rig = rig_for(model, values)
+            failure, error, series = _run(rig.simulation, rig.audit, selections)
+            if not (failure or caught):
+                keep(model, rig)
         except InputError as refusal:
             failure, error, series = "; ".join(map(str, refusal.problems)), math.nan, []
         except (MemoryError, OSError, Warning):
@@ -58,9 +62,9 @@ def _described(fault: Exception) -> str:
 
 
 def _run(
-    simulation: Simulation, selections: Sequence[Selection]
+    simulation: Simulation, audit: Audit, selections: Sequence[Selection]
 ) -> tuple[str, float, list[Floats]]:
-    audit, last = Audit(simulation), simulation.scenario.settings.ticks
+    last = simulation.scenario.settings.ticks
     variables = {
         f"{block}_{name}": variable
         for block, process in simulation.processes.items()
@@ -134,4 +138,6 @@ def _present(selection: Selection, variable: Variable, simulation: Simulation) -
 
 def _summed(rows: Array) -> Floats:
     """Along each row, in a fixed order."""
+    if rows.shape[1] == 1:
+        return np.asarray(rows[:, 0], np.float64)
     return np.asarray(np.cumsum(rows, axis=1, dtype=np.float64)[:, -1])

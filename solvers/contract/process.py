@@ -131,6 +131,16 @@ class Process(ABC, Generic[_Config]):
         """By place in the config, the numbers in use that it may leave out, such as a file's."""
         return {}
 
+    def restarter(
+        self, places: Sequence[tuple[str, ...]]
+    ) -> Callable[[Sequence[float]], None] | None:
+        """What puts the state back to its start, under other numbers at these places of the config.
+
+        It is given any finite numbers, and must give the bits of a process built with them, or
+        raise `InputError`. `config` stays as it was. With None, a study builds anew for each run.
+        """
+        return None
+
     def equations(self) -> Mapping[tuple[str, ...], str]:
         """By the place of its row in the config, each reaction's equation, for reports."""
         return {}

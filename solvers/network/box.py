@@ -1,7 +1,7 @@
 """The engine of a network with no grid."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -49,21 +49,31 @@ class Box:
         self._model, self._parameters = model, parameters
         self._config, self._inputs = config, inputs
         code = code_of(model)
-        mould = _mould_of(model, config)
+        mould = self._mould = _mould_of(model, config)
         self._plan, self._copy = mould.plan, Moulded(mould)
         self._packed, plan, own = self._copy.packed, mould.plan, self._copy.own
         frame = own(plan.problem.frame)
         self._numbers, self._framed_states = frame[code.parameters], frame[code.states]
-        self._numbers[:] = parameters.numbers(0)
-        own(plan.stepper.system.terms)["coefficient"] = code.coefficients(frame)
+        self._frame, self._terms = frame, own(plan.stepper.system.terms)
         self.states: Floats = own(plan.latest)
         self.extents: Floats = own(plan.extents)
         self.peaks: Floats = own(plan.peaks)
-        self.states[:] = parameters.initial
-        np.abs(self.states, out=self.peaks)
         self._clock: Any = own(plan.clock)
         self.flows = {"events": own(plan.events.added)[:, VALUE]}
-        if model.events:
+        self._start()
+
+    def restart(self) -> None:
+        """As if built anew, from the parameters as they are now."""
+        for array, blank in self._blanks:
+            array[...] = blank
+        self._start()
+
+    def _start(self) -> None:
+        self._numbers[:] = self._parameters.numbers(0)
+        self._terms["coefficient"] = code_of(self._model).coefficients(self._frame)
+        self.states[:] = self._parameters.initial
+        np.abs(self.states, out=self.peaks)
+        if self._model.events:
             # What fails at the start is undone here, and fails again as the first tick.
             saved = self._saved()
             if advance(self._packed, 0, _NO_HISTORY) != DONE:
@@ -72,6 +82,11 @@ class Box:
     @functools.cached_property
     def _course(self) -> Course:
         return self._copy.own(self._plan)
+
+    @functools.cached_property
+    def _blanks(self) -> list[tuple[Array, Array]]:
+        """Each array of its own, scratch too, and what a new copy holds there."""
+        return list(_differing(self._course, Moulded(self._mould).own(self._plan)))
 
     @functools.cached_property
     def _kept(self) -> dict[str, Array]:
@@ -154,6 +169,14 @@ class Box:
     def _put_back(self, saved: list[Array]) -> None:
         for array, values in zip((self._clock, *self._kept.values()), saved, strict=True):
             array[...] = values
+
+
+def _differing(part: Any, twin: Any) -> Iterator[tuple[Array, Array]]:
+    if isinstance(part, tuple):
+        for pair in zip(part, twin, strict=True):
+            yield from _differing(*pair)
+    elif isinstance(part, np.ndarray) and part is not twin:
+        yield part, twin
 
 
 def _mould_of(model: Model, config: NetworkConfig) -> Mould[Course]:

@@ -41,6 +41,10 @@ class Parameters:
         changing: list[Series | Varying] = [*self._series.values(), *self._fields.values()]
         return min((source.steady_for(tick) for source in changing), default=FOR_EVER)
 
+    def replace(self, indices: Sequence[int], numbers: Sequence[float]) -> None:
+        """Of some that are plain numbers."""
+        self._numbers[list(indices)] = numbers
+
     def hold(self, name: str, value: float) -> None:
         """Give one that is the same in every cell this value from now on."""
         index = self.names.index(name)

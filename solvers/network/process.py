@@ -1,11 +1,11 @@
 """The network as a process."""
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variable
@@ -68,13 +68,12 @@ class Network(Process[NetworkConfig]):
             sources = {**defaults, **starting, **sources}
             parameters = self._parameters = Parameters(list(model.parameters), sources)
             outputs = self._outputs = Outputs(model, parameters, grid, config.tick_duration)
-            contents = contents_of(model, config, inputs)
+            contents = self._contents = contents_of(model, config, inputs)
             given.check_coefficients(model, outputs, sources, inputs)
             check_balance(made, config, contents, outputs, inputs)
-            stocks = self._stocks = Stocks(self, config, model, on_grid)
-            parameters.initial = outputs.initial(starts | stocks.starts())
-            given.check_start(model, config, outputs, parameters.initial, inputs)
-            self._ledger = Ledger(model, outputs, contents, parameters.initial, config.atol, stocks)
+            self._stocks = Stocks(self, config, model, on_grid)
+            self._starts = starts | self._stocks.starts()
+            self._start_from(self._starts)
             self._engine = self._engine_for(config, on_grid)
         inputs.check()
         given.warn_of_slips(self.config.parameters, made, inputs)
@@ -89,6 +88,32 @@ class Network(Process[NetworkConfig]):
 
     def can_sample(self, name: str) -> bool:
         return name in SAMPLED and not self.partners and samples_itself(self._engine)
+
+    def restarter(
+        self, places: Sequence[tuple[str, ...]]
+    ) -> Callable[[Sequence[float]], None] | None:
+        from wardian.solvers.network.box import Box
+
+        box, parameters, readouts = self._engine, self._parameters, self._outputs.readouts
+        if not isinstance(box, Box) or self.config.sbml:
+            return None
+        keys = [".".join(place).removeprefix("parameters.") for place in places]
+        starts = {at: key for at, key in enumerate(keys) if key in self._starts}
+        others = {at: key for at, key in enumerate(keys) if at not in starts}
+        # A coefficient has checks of its own. A bare name is a parameter only under `parameters`.
+        for at, key in others.items():
+            slot = readouts.slots.of_parameter.get(key)
+            if slot is None or slot in readouts.coefficients.reads or len(places[at]) < 2:
+                return None
+        indices = [parameters.names.index(key) for key in others.values()]
+
+        def restart(numbers: Sequence[float]) -> None:
+            parameters.replace(indices, [numbers[at] for at in others])
+            self._start_from(self._starts | {key: numbers[at] for at, key in starts.items()})
+            box.restart()
+            self.inputs.check()
+
+        return restart
 
     def set_series(self, key: str, value: float) -> None:
         readouts, parameters = self._outputs.readouts, self._parameters
@@ -138,6 +163,12 @@ class Network(Process[NetworkConfig]):
     def equations(self) -> Mapping[tuple[str, ...], str]:
         rows = self._with_tables.reactions.items()
         return {("reactions", name): row.equation for name, row in rows if row.equation}
+
+    def _start_from(self, starts: Mapping[str, float | Floats]) -> None:
+        model, outputs, config = self._model, self._outputs, self._with_tables
+        initial = self._parameters.initial = outputs.initial(starts)
+        given.check_start(model, config, outputs, initial, self.inputs)
+        self._ledger = Ledger(model, outputs, self._contents, initial, config.atol, self._stocks)
 
     def _model_of(self, config: NetworkConfig, on_grid: bool) -> tuple[Built, Mapping[str, float]]:
         """The model, and the values that its file gives to parameters."""
