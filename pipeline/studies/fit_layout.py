@@ -74,10 +74,12 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
             if clock and name.endswith("_time"):
                 attributes = time_attributes(clock)
             text = values.dtype.kind in "OU"
-            variables[name] = (
+            # The fast path spares asking pandas whether text holds dates.
+            variables[name] = xr.Variable(
                 dimensions.split(),
                 values.astype(object) if text else values,
                 attributes,
+                fastpath=True,
             )
     dataset = xr.Dataset(variables)
     return xr.decode_cf(dataset, decode_timedelta=False) if clock and clock.start else dataset

@@ -19,6 +19,12 @@ RATE = {"key": "network.reactions.decay.k", "low": 0.1, "high": 2}
 START = {"key": "network.species.A.initial", "low": 1, "high": 100, "scale": "log"}
 
 
+def rate_in_use(network):
+    """Not the config's, which stays as it was when a study restarts the block."""
+    parameters = network._parameters
+    return parameters.numbers(0)[parameters.names.index("reactions.decay.k")]
+
+
 def decay(**study):
     """A is start · exp(-rate · t), up to t = 2."""
     return {
@@ -126,7 +132,7 @@ def test_runs_that_break_their_audit_are_counted_and_give_no_number(design, monk
 
     def leaking(self, first, count):
         refusal = take_ticks(self, first, count)
-        if self.config.reactions["decay"].k > 1.5:
+        if rate_in_use(self) > 1.5:
             self.arrays()["states"][...] *= 0.9
         return refusal
 
@@ -180,7 +186,7 @@ def test_a_solver_that_raises_fails_only_that_run(monkeypatch):
     take_ticks = Network.take_ticks
 
     def brittle(self, first, count):
-        if self.config.reactions["decay"].k > 1.5:
+        if rate_in_use(self) > 1.5:
             raise OverflowError("too fast")
         return take_ticks(self, first, count)
 
