@@ -4,6 +4,7 @@ libyaml only cuts the text into events. What a scalar means is decided here, sin
 loader follows YAML 1.1, where `NO` is false and `1e-3` is text.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,7 +51,8 @@ def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -
     """`key` and `source` say in errors where the text came from."""
     try:
         try:
-            return _Builder(yaml.parse(text, yaml.CSafeLoader), key, source, most_nodes).document()
+            events = iter(yaml.CSafeLoader(text).get_event, None)
+            return _Builder(events, key, source, most_nodes).document()
         except yaml.MarkedYAMLError as error:
             if not is_tab_in_block(error, text):
                 raise
@@ -78,6 +80,7 @@ class _Builder:
         self._most_nodes = most_nodes
         self._events, self._key, self._source = events, key, source
         self._nodes = self._deepest = 0
+        self._scalar = functools.cache(_scalar)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         """Each anchor's value, and how many nodes and levels it stands for."""
 
@@ -90,6 +93,9 @@ class _Builder:
         return tree
 
     def _build(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.ScalarEvent and not (event.tag or event.anchor):
+            self._count(event, 1, depth)
+            return event.value if event.style else self._scalar(event.value)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(
@@ -119,8 +125,10 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for key in self._children():
-            if not isinstance(key, yaml.ScalarEvent):
+        for key in self._events:
+            if type(key) is not yaml.ScalarEvent:
+                if type(key) is yaml.MappingEndEvent:
+                    break
                 raise self._error(
                     key, "has a list, mapping or alias as a key; put the name in quotes"
                 )
@@ -134,14 +142,16 @@ class _Builder:
                 raise self._error(key, f"repeats the key '{key.value}'; rename or remove one")
             else:
                 own[key.value] = value
-        return inherited | own
+        return inherited | own if inherited else own
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
     def _count(self, event: Any, nodes: int, depth: int) -> None:
-        self._nodes, self._deepest = self._nodes + nodes, max(self._deepest, depth)
+        self._nodes += nodes
+        if depth > self._deepest:
+            self._deepest = depth
         if self._nodes > self._most_nodes:
             raise self._error(event, "expands past the limit of 10^6 nodes; use fewer aliases")
         if depth > MOST_DEPTH:
@@ -152,6 +162,8 @@ class _Builder:
 
 
 def _scalar(text: str) -> Any:
+    if text[:1].isalpha():
+        return _WORDS.get(text, text)
     if _DECIMAL_INTEGER.fullmatch(text):
         return int(text)
     if _DECIMAL.fullmatch(text):

@@ -1,12 +1,13 @@
 """Reaction equations as text."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 ANY_GAS = "M"
-_ARROWS = re.compile(r"<=>|=>|(?<=\s)=(?=\s)")
+_ARROWS = re.compile(r"(<=>|=>|=(?<=\s=)(?=\s))")
+_PLUS = re.compile(r"\s\+\s")
 _FALLOFF_PARTNER = re.compile(r"\(\+\s*(\S+)\)(?=\s|$)")
 _COUNT = r"(?:[0-9]{1,6}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE][-+]?[0-9]{1,3})?"
 _TERM = re.compile(rf"(?:(?P<count>{_COUNT})\s+)?(?P<name>\S+)")
@@ -35,6 +36,10 @@ class Equation:
         return f"{side(self.left)} {'<=>' if self.reversible else '=>'} {side(self.right)}"
 
     def renamed(self, rename: Callable[[str], str]) -> "Equation":
+        names = [*self.left, *self.right, *filter(None, [self.third_body])]
+        if list(map(rename, names)) == names:
+            return self
+
         def side(terms: dict[str, float]) -> dict[str, float]:
             merged = dict.fromkeys(map(rename, terms), 0.0)
             for name, count in terms.items():
@@ -45,36 +50,39 @@ class Equation:
         return Equation(side(self.left), side(self.right), self.reversible, body, self.falloff)
 
 
-class _Side(NamedTuple):
-    terms: dict[str, float]
-    third_body: str | None
-    falloff: bool
-
-
 def parse_equation(text: str) -> Equation:
     """Raises `ValueError` with a remedy."""
-    arrows = _ARROWS.findall(text)
-    if len(arrows) != 1:
+    parts = _ARROWS.split(text)
+    if len(parts) != 3:
         raise ValueError("needs one arrow: <=> if it is reversible, or else =>")
-    left, right = map(_side, _ARROWS.split(text))
-    if (left.third_body, left.falloff) != (right.third_body, right.falloff):
+    (left, body), (right, other_body) = _side(parts[0]), _side(parts[2])
+    if body != other_body:
         raise ValueError("names a third body on one side only; write it alike on both")
-    return Equation(left.terms, right.terms, arrows != ["=>"], left.third_body, left.falloff)
+    return Equation(left, right, parts[1] != "=>", *body)
 
 
-def _side(text: str) -> _Side:
-    bodies: list[str] = _FALLOFF_PARTNER.findall(text)
+def _side(text: str) -> tuple[dict[str, float], tuple[str | None, bool]]:
+    """The terms; and the third body, with whether it is one of falloff."""
+    bodies: list[str] = []
+    if "(+" in text:
+        bodies, text = _FALLOFF_PARTNER.findall(text), _FALLOFF_PARTNER.sub(" ", text)
     falloff = bool(bodies)
     terms: dict[str, float] = {}
-    for part in re.split(r"\s\+\s", _FALLOFF_PARTNER.sub(" ", text)):
-        term = _TERM.fullmatch(part.strip())
-        if term is None or not _SMALLEST_COUNT <= float(term["count"] or 1) <= _LARGEST_COUNT:
-            remedy = "write terms such as `2 NO2`, with spaces around each +"
-            raise ValueError(f"has the term '{part.strip()}'; {remedy}")
-        if term.group() == ANY_GAS:
+    for part in _PLUS.split(text):
+        if (part := part.strip()) == ANY_GAS:
             bodies.append(ANY_GAS)
         else:
-            terms[term["name"]] = terms.get(term["name"], 0.0) + float(term["count"] or 1)
+            name, count = _term(part)
+            terms[name] = terms.get(name, 0.0) + count
     if len(bodies) > 1 or not terms:
         raise ValueError("needs a substance on each side, and at most one third body")
-    return _Side(terms, bodies[0] if bodies else None, falloff)
+    return terms, (bodies[0] if bodies else None, falloff)
+
+
+@functools.lru_cache(maxsize=4096)
+def _term(text: str) -> tuple[str, float]:
+    term = _TERM.fullmatch(text)
+    if term is None or not _SMALLEST_COUNT <= float(term["count"] or 1) <= _LARGEST_COUNT:
+        remedy = "write terms such as `2 NO2`, with spaces around each +"
+        raise ValueError(f"has the term '{text}'; {remedy}")
+    return term["name"], float(term["count"] or 1)

@@ -25,6 +25,8 @@ class Imbalance(NamedTuple):
 
 def imbalances(equation: Equation, contents: Mapping[str, Mapping[str, float]]) -> list[Imbalance]:
     """`contents` gives what a unit of each substance holds, such as its atoms by element."""
+    if _sums(equation.left, contents) == _sums(equation.right, contents):
+        return []
 
     def held(side: Mapping[str, float], thing: str) -> float:
         return math.fsum(contents[name].get(thing, 0.0) * count for name, count in side.items())
@@ -34,19 +36,32 @@ def imbalances(equation: Equation, contents: Mapping[str, Mapping[str, float]]) 
     return [total for total in totals if abs(total.left - total.right) > _ROUNDING * total.left]
 
 
+def _sums(
+    side: Mapping[str, float], contents: Mapping[str, Mapping[str, float]]
+) -> dict[str, float]:
+    """Plain sums, which are exact for whole numbers."""
+    sums: dict[str, float] = {}
+    for name, count in side.items():
+        for thing, amount in contents[name].items():
+            sums[thing] = sums.get(thing, 0.0) + amount * count
+    return sums
+
+
 def unrounded(equation: Equation, contents: Mapping[str, Mapping[str, float]]) -> Equation | None:
     """The nearest equation that balances, if rounded coefficients keep this one from it.
 
     Whole coefficients stay as they are, where the others can make up the difference.
     """
-    contents = {name: contents[name] for name in (*equation.left, *equation.right)}
+    names, split = [*equation.left, *equation.right], len(equation.left)
+    counts = [*equation.left.values(), *equation.right.values()]
+    if all(map(float.is_integer, counts)):
+        return None
+    contents = {name: contents[name] for name in names}
     faults = imbalances(equation, contents)
     if not faults or any(
         abs(left - right) > _PRINTED_ROUNDING * (left + right) for _, left, right in faults
     ):
         return None
-    names, split = [*equation.left, *equation.right], len(equation.left)
-    counts = [*equation.left.values(), *equation.right.values()]
     balances = [
         [
             Fraction(contents[name].get(thing, 0.0)) * (1 if place < split else -1)
@@ -54,8 +69,6 @@ def unrounded(equation: Equation, contents: Mapping[str, Mapping[str, float]]) -
         ]
         for thing in sorted({thing for content in contents.values() for thing in content})
     ]
-    if all(count.is_integer() for count in counts):
-        return None
     for freedom in [0.0 if count.is_integer() else count for count in counts], counts:
         new = _projected(list(map(Fraction, counts)), list(map(Fraction, freedom)), balances)
         terms = list(zip(names, map(float, new), strict=True))

@@ -37,22 +37,30 @@ class Chemistry:
     def within_reach(self, charge: Mapping[str, float]) -> "Chemistry":
         """Only what the charge can form or set going. All else stays exactly 0."""
         formed, before = {name for name, moles in charge.items() if moles > 0}, -1
-        steps: list[Step] = []
+        idle = self.steps
         while len(formed) > before:
-            before = len(formed)
-            steps = [step for step in self.steps if _can_run(step, formed)]
-            formed |= {p.species.name for step in steps for p in step.participants}
+            before, waiting, idle = len(formed), idle, []
+            for step in waiting:
+                if _can_run(step, formed):
+                    formed.update([p.species.name for p in step.participants])
+                else:
+                    idle.append(step)
             for change in self.changes:
                 if formed & {change.origin.name, change.to.name}:
                     formed |= {change.origin.name, change.to.name}
         species = [species for species in self.species if species.name in formed]
+        left_out = {step.name for step in idle}
+        steps = [step for step in self.steps if step.name not in left_out]
         return Chemistry(species, steps, [c for c in self.changes if c.to.name in formed])
 
 
 def _can_run(step: Step, formed: set[str]) -> bool:
-    missing = [p for p in step.participants if p.species.name not in formed]
-    forward = not any(p.left or p.order for p in missing)
-    return forward or (step.reversible and not any(p.right or p.order > p.left for p in missing))
+    forward, reverse = True, step.reversible
+    for p in step.participants:
+        if p.species.name not in formed:
+            forward = forward and not (p.left or p.order)
+            reverse = reverse and not (p.right or p.order > p.left)
+    return forward or reverse
 
 
 def gather_chemistry(
@@ -109,7 +117,8 @@ def _patch_reactions(
     imported = inputs.patched("reactions", mechanism.reactions, ())
     patches = inputs.patched("reactions", config.reactions, imported)
     rows = {name: row for name, row in imported.items() if name not in config.reactions}
-    twins = {_sides(row): name for name, row in rows.items()}
+    adds_rows = patches.keys() - imported.keys()
+    twins = {_sides(row): name for name, row in rows.items()} if adds_rows else {}
     for name, patch in patches.items():
         base = imported.get(name, Reaction()).model_dump(exclude_none=True)
         rows[name] = Reaction(**patched(base, patch.model_dump(exclude_none=True)))

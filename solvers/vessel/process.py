@@ -18,6 +18,7 @@ from wardian.solvers.values.schema import checked
 from wardian.solvers.values.series import Series
 from wardian.solvers.vessel import checks, tick
 from wardian.solvers.vessel.chemistry import gather_chemistry
+from wardian.solvers.vessel.collector import collector_paused
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig
 from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import EVENT, most_events
@@ -69,6 +70,7 @@ class Vessel(Process[VesselConfig]):
     diagnostics = ("mass_drift", "element_correction", "ln_q_over_k")
     of_any_length = tuple(_EVENT_ARRAYS)
 
+    @collector_paused()
     def __init__(
         self, config: VesselConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
