@@ -8,7 +8,7 @@ from wardian.solvers.chemistry.equation import ANY_GAS, Equation, parse_equation
 from wardian.solvers.chemistry.stoichiometry import imbalances
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.errors import NO_VALUE
-from wardian.solvers.vessel.config import Rate, Reaction
+from wardian.solvers.vessel.reaction_rows import Rate, Reaction
 from wardian.solvers.vessel.substances import Shelf, Species
 
 
