@@ -4,7 +4,6 @@ The unknowns are the amounts and, last, the heat applied since the step began. T
 reactions and, last, the heating.
 """
 
-import statistics
 from typing import NamedTuple
 
 import numpy as np
@@ -39,31 +38,39 @@ class Linearisation(NamedTuple):
     """Amounts that are being tried, as pairs."""
 
 
+def slope_places(
+    kinetics: Kinetics, temperature: int, total: int
+) -> tuple[list[tuple[int, int]], Array]:
+    """Each (reaction, column) of `fill_slopes`, given two columns, and its `efficiencies`."""
+    places, efficiencies = kinetics.gas_slots[["reaction", "substance"]].tolist(), []
+    places += [(j, temperature) for j in range(len(kinetics.reactions))]
+    for collider, j in enumerate(kinetics.colliders["reaction"].tolist()):
+        given = kinetics.efficiencies[:, collider]
+        values, counts = np.unique(given, return_counts=True)
+        usual = given[np.isin(given, values[counts == counts.max()])][0]
+        excess = {k: given[k] - usual for k in np.flatnonzero(given != usual).tolist()}
+        for column, value in (excess | {total: usual}).items():
+            if value:
+                places.append((j, column))
+                efficiencies.append((collider, value))
+    return places, np.array(efficiencies, _EFFICIENCY)
+
+
 def new_linearisation(kinetics: Kinetics, smooth: bool) -> tuple[Linearisation, System]:
     """Unless the rates are smooth, every one is taken to depend on every unknown."""
     substances, reactions = len(kinetics.efficiencies), len(kinetics.reactions)
-    unknowns, efficiencies = substances + 1, []
+    unknowns = substances + 1
     if smooth:
-        slopes = kinetics.gas_slots[["reaction", "substance"]].tolist()
-        slopes += [(j, unknowns + TEMPERATURE) for j in range(reactions)]
-        for collider, j in enumerate(kinetics.colliders["reaction"].tolist()):
-            given = kinetics.efficiencies[:, collider].tolist()
-            usual = statistics.mode(given)
-            excess = {k: value - usual for k, value in enumerate(given)}
-            for column, value in (excess | {unknowns + _TOTAL: usual}).items():
-                if value:
-                    slopes.append((j, column))
-                    efficiencies.append((collider, value))
+        slopes, efficiencies = slope_places(kinetics, unknowns + TEMPERATURE, unknowns + _TOTAL)
     else:
         slopes = [(j, k) for k in range(unknowns) for j in range(reactions)]
+        efficiencies = np.zeros(0, _EFFICIENCY)
     terms = [term for term in kinetics.terms[["substance", "reaction", "nu"]].tolist() if term[2]]
     terms.append((substances, reactions, 1.0))
     system = new_system(unknowns, reactions + 1, terms, slopes, _DEPENDENTS)
     system.chain[_TOTAL, :substances] = 1.0
     at = Linearisation(
-        efficiencies=np.array(efficiencies, _EFFICIENCY),
-        offset=np.zeros(unknowns),
-        trial=np.zeros((substances, 2)),
+        efficiencies=efficiencies, offset=np.zeros(unknowns), trial=np.zeros((substances, 2))
     )
     return at, system
 
@@ -110,25 +117,30 @@ def _differentiate(model: Model, at: Linearisation, system: System) -> None:
     system.chain[TEMPERATURE, len(amounts)] = kelvin_per_joule
     for index in range(len(amounts)):
         system.chain[TEMPERATURE, index] = -matter.substances[index].u * kelvin_per_joule
+    for index in range(len(kinetics.reactions)):
+        system.rates[0, index] = kinetics.reactions[index].rate
+    room = gas_volume(matter.substances, amounts, matter.volume)
+    fill_slopes(kinetics, at.efficiencies, room, system.slopes)
 
-    # The slopes are in three runs: by each slot's gas, by the temperature, and by each [M].
-    per_room = 1.0 / gas_volume(matter.substances, amounts, matter.volume)
-    slots = len(kinetics.gas_slots)
+
+@kernel
+def fill_slopes(kinetics: Kinetics, efficiencies: Array, room: float, slopes: Floats) -> None:
+    """From current rates and heat effects: by each slot's gas, the temperature, and each [M]."""
+    per_room, slots = 1.0 / room, len(kinetics.gas_slots)
     for index in range(slots):
         slot = kinetics.gas_slots[index]
         share = kinetics.reactions[slot.reaction].size * per_room
-        system.slopes[index] = slot_slope(kinetics, slot) * (
+        slopes[index] = slot_slope(kinetics, slot) * (
             share if slot.direction == FORWARD else -share
         )
     for index in range(len(kinetics.reactions)):
-        reaction = kinetics.reactions[index]
-        system.rates[0, index], system.slopes[slots + index] = reaction.rate, reaction.warming
-    for index in range(len(at.efficiencies)):
-        efficiency = at.efficiencies[index]
+        slopes[slots + index] = kinetics.reactions[index].warming
+    for index in range(len(efficiencies)):
+        efficiency = efficiencies[index]
         collider = kinetics.colliders[efficiency.collider]
         reaction = kinetics.reactions[collider.reaction]
         slope = (reaction.forward - reaction.reverse) * collider.per_collider
-        system.slopes[slots + len(kinetics.reactions) + index] = slope * efficiency.value
+        slopes[slots + len(kinetics.reactions) + index] = slope * efficiency.value
 
 
 @inlined

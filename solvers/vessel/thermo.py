@@ -34,13 +34,13 @@ JUMP = np.dtype([("height", np.float64), ("temperature", np.float64)])
 
 
 @inlined
-def _heat_capacity(p: Any, t: float) -> float:
+def heat_capacity_of(p: Any, t: float) -> float:
     """cp/R."""
     return float(p.a0 + t * (p.a1 + t * (p.a2 + t * (p.a3 + t * p.a4))) + p.e * (1 / (t * t)))
 
 
 @inlined
-def _enthalpy(p: Any, t: float) -> float:
+def enthalpy_of(p: Any, t: float) -> float:
     """h/R."""
     series = p.a0 + t * (p.a1 * 0.5 + t * (p.a2 * (1 / 3) + t * (p.a3 * 0.25 + t * p.a4 * 0.2)))
     return float(t * series - p.e * (1 / t) + p.enthalpy)
@@ -60,9 +60,9 @@ def _update(substance: Any, pieces: Array, t: float) -> Any:
     while t > pieces[index].high:
         index += np.uint32(1)
     piece = pieces[index]
-    substance.u = GAS_CONSTANT * (_enthalpy(piece, t) - substance.gas * t)
+    substance.u = GAS_CONSTANT * (enthalpy_of(piece, t) - substance.gas * t)
     substance.u -= substance.reference_pressure * substance.molar_volume
-    substance.cv = GAS_CONSTANT * (_heat_capacity(piece, t) - substance.gas)
+    substance.cv = GAS_CONSTANT * (heat_capacity_of(piece, t) - substance.gas)
     return piece
 
 
@@ -79,7 +79,7 @@ def update_potentials(substances: Array, pieces: Array, t: float) -> None:
     for substance in substances:
         piece = _update(substance, pieces, t)
         substance.s = _entropy(piece, t, ln_t)
-        substance.mu = (_enthalpy(piece, t) - piece.shift) * (1 / t) - substance.s
+        substance.mu = (enthalpy_of(piece, t) - piece.shift) * (1 / t) - substance.s
         substance.mu += substance.gas * (ln_t - substance.ln_reference)
 
 
@@ -124,7 +124,7 @@ def join_pieces(substances: Array, pieces: Array, jumps: Array) -> None:
             piece, t = pieces[moving], pieces[min(moving, fixed)].high
             beyond_fit = not first < moving < last
             if beyond_fit:
-                piece.a0 = max(_heat_capacity(pieces[fixed], t), 2.5)
+                piece.a0 = max(heat_capacity_of(pieces[fixed], t), 2.5)
                 piece.shift = pieces[fixed].shift
             h, s = _jump(piece, pieces[fixed], t)
             piece.enthalpy += h
@@ -137,5 +137,5 @@ def join_pieces(substances: Array, pieces: Array, jumps: Array) -> None:
 @inlined
 def _jump(before: Any, after: Any, t: float) -> tuple[float, float]:
     ln_t = ln(t)
-    enthalpy = _enthalpy(after, t) - _enthalpy(before, t)
+    enthalpy = enthalpy_of(after, t) - enthalpy_of(before, t)
     return enthalpy, _entropy(after, t, ln_t) - _entropy(before, t, ln_t)
