@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,38 +10,21 @@ from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.numerics.elementary import ln
 from wardian.solvers.vessel.chemistry import Change, Chemistry
 from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
-from wardian.solvers.vessel.kinetics import (
-    FEWEST_SLOTS,
-    FORWARD,
-    POWER,
-    REACTION,
-    REVERSE,
-    SLOT,
-    TERM,
-    Kinetics,
-)
+from wardian.solvers.vessel.kinetics import REACTION, Kinetics
+from wardian.solvers.vessel.laws import laws_of
 from wardian.solvers.vessel.phases import NO_LINK, TRANSITION, Matter
-from wardian.solvers.vessel.reactions import Broadening, Participant, Step
+from wardian.solvers.vessel.reactions import Broadening, Step
 from wardian.solvers.vessel.substances import Species
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, JUMP, PIECE, SUBSTANCE, join_pieces
 
 RANGE_MARGIN = 2.0  # K
 # How far below and above its range a gas's polynomials are followed, where that is allowed.
 _GAS_FLOOR, _GAS_CEILING = 0.5, 1.2
-_MOST_REPEATS = 3
 _NO_BROADENING = Broadening(weight=0.0, t3=1.0, t1=1.0, t2=0.0)
 _GIVEN_RATE = np.dtype([("ln_a", np.float64), ("b", np.float64)])
 
 _Row = dict[str, float]
 """A record by the names of its fields."""
-
-
-class _Factor(NamedTuple):
-    """One factor of a rate law."""
-
-    place: int
-    """Among `Kinetics.factors`."""
-    participant: Participant
 
 
 class Tables:
@@ -131,27 +113,20 @@ def _transitions(changes: Sequence[Change], index: Mapping[str, int]) -> Array:
 def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
     steps = chemistry.steps
     reactions: list[_Row] = []
-    terms: list[_Row] = []
-    powers: dict[tuple[int, float], int] = {}
-    laws: dict[tuple[int, int], list[_Factor]] = {}
-    for number, step in enumerate(steps):
-        reactions.append(_reaction(step, first_term=len(terms)))
-        terms += [_term(number, index[p.species.name], p) for p in step.participants]
-        for direction in (FORWARD, REVERSE):
-            laws[number, direction] = _law(step, direction, index, powers)
-    slots, gas_slots = _slots(steps, laws, index)
+    first_term = 0
+    for step in steps:
+        reactions.append(_reaction(step, first_term))
+        first_term += len(step.participants)
+    laws = laws_of(steps, index)
     bodies = {number: step.third_body for number, step in enumerate(steps) if step.third_body}
     efficiencies = [
         [body.efficiencies.get(name, body.default_efficiency) for body in bodies.values()]
         for name in index
     ]
-    factors = len(index) + 1 + len(powers)
+    factors = len(index) + 1 + len(laws.powers)
     return Kinetics(
         reactions=_records(reactions, REACTION),
-        terms=_records(terms, TERM),
-        slots=slots,
-        gas_slots=gas_slots,
-        powers=_records([{"substance": base, "order": order} for base, order in powers], POWER),
+        **laws._asdict(),
         colliders=_records([_collider(number, steps[number]) for number in bodies], COLLIDER),
         efficiencies=np.array(efficiencies, np.float64),
         factors=np.ones(factors),
@@ -177,63 +152,12 @@ def _reaction(step: Step, first_term: int) -> _Row:
     }
 
 
-def _term(reaction: int, substance: int, p: Participant) -> _Row:
-    sides = {"on_left": p.left > 0, "on_right": p.right > 0}
-    return {"reaction": reaction, "substance": substance, "nu": p.right - p.left, **sides}
-
-
-def _slots(
-    steps: Sequence[Step], laws: Mapping[tuple[int, int], list[_Factor]], index: Mapping[str, int]
-) -> tuple[Array, Array]:
-    """Every law's factors, padded with the 1 that follows the substances; and those of gases."""
-    width = max([FEWEST_SLOTS, *map(len, laws.values())])
-    slots = np.full((len(steps), 2, width), len(index), np.uint32)
-    gas_slots: list[_Row] = []
-    for (number, direction), law in laws.items():
-        factors = [factor.place for factor in law] + [len(index)] * (width - len(law))
-        slots[number, direction] = factors
-        for place, p in enumerate(factor.participant for factor in law):
-            if p.species.phase == "gas" and (direction == FORWARD or steps[number].reversible):
-                second, third, *_ = factors[:place] + factors[place + 1 :]
-                gas_slots.append(
-                    {
-                        "reaction": number,
-                        "direction": direction,
-                        "place": place,
-                        "constant": direction * len(steps) + number,
-                        "substance": index[p.species.name],
-                        "second": second,
-                        "third": third,
-                        "weight": abs(p.right - p.left),
-                    }
-                )
-    return slots, _records(gas_slots, SLOT)
-
-
 def _rate_constant(step: Step) -> _Row:
     ln_a, b = ln(step.rate.a) + ln(step.factor), step.rate.b
     for p in step.participants:
         if step.on_activities and p.species.phase == "gas":
             ln_a, b = ln_a - p.order * _ln_reference(p.species), b + p.order
     return {"ln_a": ln_a, "b": b, "theta": step.rate.activation / GAS_CONSTANT}
-
-
-def _law(
-    step: Step, direction: int, index: Mapping[str, int], powers: dict[tuple[int, float], int]
-) -> list[_Factor]:
-    """One direction's factors. Small whole orders are multiplied out, and others join `powers`."""
-    law: list[_Factor] = []
-    if direction == REVERSE and not step.reversible:
-        return law
-    for p in step.participants:
-        order = p.order if direction == FORWARD else p.order - p.left + p.right
-        substance = index[p.species.name]
-        if p.species.phase == "gas" and order in range(_MOST_REPEATS + 1):
-            law += [_Factor(substance, p)] * int(order)
-        elif order:
-            power = powers.setdefault((substance, order), len(powers))
-            law.append(_Factor(len(index) + 1 + power, p))
-    return law
 
 
 def _collider(reaction: int, step: Step) -> _Row:

@@ -1,0 +1,82 @@
+"""Who takes part in each reaction, and the factors of its rate law, as the kernels read them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, SLOT, TERM
+from wardian.solvers.vessel.reactions import Step
+
+_MOST_REPEATS = 3
+_PARTICIPANT = np.dtype(
+    [("reaction", np.int64), ("substance", np.int64), ("gas", np.bool_), ("reversible", np.bool_)]
+    + [(name, np.float64) for name in ("left", "right", "order")]
+)
+
+
+class Laws(NamedTuple):
+    terms: Array
+    slots: Array
+    gas_slots: Array
+    powers: Array
+
+
+def laws_of(steps: Sequence[Step], index: Mapping[str, int]) -> Laws:
+    """Small whole orders of gases are multiplied out, and others become powers.
+
+    The factors are the substances, then a 1 that pads short laws, and then the powers.
+    """
+    parts = np.array(
+        [
+            (number, index[s.name], s.phase == "gas", step.reversible, left, right, order)
+            for number, step in enumerate(steps)
+            for s, left, right, order in step.participants
+        ],
+        _PARTICIPANT,
+    )
+    # Each participant in each direction, by law. A law's number is 2·reaction + direction.
+    law = np.concatenate([2 * parts["reaction"], 2 * parts["reaction"] + 1])
+    reverse = (parts["order"] - parts["left"] + parts["right"]) * parts["reversible"]
+    by_law = np.argsort(law, kind="stable")
+    law, order = law[by_law], np.concatenate([parts["order"], reverse])[by_law]
+    part = np.tile(np.arange(len(parts)), 2)[by_law]
+
+    factor = parts["substance"][part]
+    is_power = (order != 0) & ~(parts["gas"][part] & np.isin(order, range(_MOST_REPEATS + 1)))
+    powers: dict[tuple[int, float], int] = {}
+    raised = zip(factor[is_power].tolist(), order[is_power].tolist(), strict=True)
+    factor[is_power] = [len(index) + 1 + powers.setdefault(pair, len(powers)) for pair in raised]
+
+    repeats = np.where(is_power, 1, order).astype(np.int64)
+    law, part, factor = (np.repeat(column, repeats) for column in (law, part, factor))
+    place = np.arange(len(law)) - np.searchsorted(law, law)
+    width = max(FEWEST_SLOTS, place.max(initial=0) + 1)
+    slots = np.full((len(steps), 2, width), len(index), np.uint32)
+    slots[law // 2, law % 2, place] = factor
+    gas = parts["gas"][part]
+    return Laws(
+        terms=_terms(parts),
+        slots=slots,
+        gas_slots=_gas_slots(slots, parts[part[gas]], law[gas] % 2, place[gas]),
+        powers=np.array([(*pair, 0.0) for pair in powers], POWER),
+    )
+
+
+def _terms(parts: Array) -> Array:
+    terms = np.zeros(len(parts), TERM)
+    terms["reaction"], terms["substance"] = parts["reaction"], parts["substance"]
+    terms["on_left"], terms["on_right"] = parts["left"] > 0, parts["right"] > 0
+    terms["nu"] = parts["right"] - parts["left"]
+    return terms
+
+
+def _gas_slots(slots: Array, parts: Array, direction: Array, place: Array) -> Array:
+    rows, reaction = np.zeros(len(parts), SLOT), parts["reaction"]
+    rows["reaction"], rows["direction"], rows["place"] = reaction, direction, place
+    rows["constant"] = direction * len(slots) + reaction
+    rows["substance"], rows["weight"] = parts["substance"], abs(parts["right"] - parts["left"])
+    rows["second"] = slots[reaction, direction, np.where(place == 0, 1, 0)]
+    rows["third"] = slots[reaction, direction, np.where(place <= 1, 2, 1)]
+    return rows
