@@ -11,16 +11,17 @@ from wardian.solvers.network.box import Box
 
 K, N = "network.reactions.join.k", "network.parameters.n"
 KEYS = K, "network.parameters.feed", "network.species.A.initial"
+LIGHT = {"ticks": [0, 5], "values": [1.0, 0.2]}
 
 
 def build(**more):
     network = {
         "species": {
-            "A": {"initial": 1, "change": "feed"},
+            "A": {"initial": 1, "change": "feed * light"},
             "B": {"initial": "1 / feed"},
             "C": {"change": "-rtol * C"},
         },
-        "parameters": {"feed": 0.1, "n": 1, "rtol": 0.2},
+        "parameters": {"feed": 0.1, "n": 1, "rtol": 0.2, "light": LIGHT},
         "define": {"both": "A + feed * C"},
         "reactions": {"join": {"equation": "A + B -> n C", "k": 0.3}},
         "events": {"dose": {"when": "A < 0.5", "set": {"B": "B + 1"}, "at_start": True}},
