@@ -101,6 +101,9 @@ class Outline:
             if one_model and not field.is_required() and key not in tree
             if key not in ("like", "lonlat") and not self.comes_from_map(tree, key)
         }
+        for model in self.models:
+            if hasattr(model, "defaults_for"):
+                defaults |= {k: v for k, v in model.defaults_for(tree).items() if k in defaults}
         return {key: self.child(key).filled(value) for key, value in tree.items()} | defaults
 
 

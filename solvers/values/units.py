@@ -10,6 +10,7 @@ from typing import Protocol
 from pydantic import BeforeValidator, ValidationInfo
 
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "year": 31557600}
+_PASCALS = {"Pa": 1, "kPa": 10**3, "MPa": 10**6, "bar": 10**5, "atm": 101325}
 
 _QUANTITY = re.compile(
     r"\s*([-+]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][-+]?\d{1,3})?+)"
@@ -36,12 +37,14 @@ class Dimension:
     length: int
     time: int
     examples: str
+    mass: int = 0
 
 
 SPEED = Dimension("speed", 1, -1, "m/s or km/h")
 DIFFUSIVITY = Dimension("diffusivity", 2, -1, "m2/s or cm2/d")
 RATE = Dimension("first-order rate", 0, -1, "/s or /d")
 TIME = Dimension("time", 0, 1, "s, min, h, d or year")
+PRESSURE = Dimension("pressure", -1, -2, "Pa, bar, atm or Torr", mass=1)
 
 
 def factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> float:
@@ -59,6 +62,16 @@ def seconds_in(text: str) -> Fraction:
     if not (match := _QUANTITY.fullmatch(text)):
         raise ValueError("give a number and a unit, such as 10 min")
     return Fraction(match[1]) * _in_si(match[2], TIME)
+
+
+def pascals(value: object) -> object:
+    """Text such as `20 atm` as a number, with or without a clock. The rest is left."""
+    if not (isinstance(value, str) and (match := _QUANTITY.fullmatch(value))):
+        return value
+    try:
+        return float(Fraction(match[1]) * _in_si(match[2], PRESSURE))
+    except OverflowError:
+        raise ValueError("give a finite number") from None
 
 
 def clock_in(info: ValidationInfo) -> _HasUnit | None:
@@ -98,6 +111,8 @@ def _in_si(units: str, dimension: Dimension) -> Fraction:
         return Fraction(SECONDS[units])
     if "month" in units.lower():
         raise ValueError("months differ in length; use d or year")
+    if dimension == PRESSURE and units in _PASCALS:
+        return Fraction(_PASCALS[units])
     import cf_units
 
     remedy = f"use a unit of {dimension.name}, such as {dimension.examples}"
@@ -106,7 +121,8 @@ def _in_si(units: str, dimension: Dimension) -> Fraction:
     try:
         with cf_units.suppress_errors():
             # A ratio, since UDUNITS would also convert a unit to its reciprocal.
-            ratio = cf_units.Unit(spelt) / cf_units.Unit(f"m{dimension.length} s{dimension.time}")
+            base = f"kg{dimension.mass} m{dimension.length} s{dimension.time}"
+            ratio = cf_units.Unit(spelt) / cf_units.Unit(base)
     except ValueError:
         raise ValueError(f"'{units}' is not a known unit; {remedy}") from None
     if not ratio.is_dimensionless() or re.search(r"@|\b(since|after|from|ref)\b", spelt):

@@ -9,13 +9,48 @@ import numpy as np
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import NO_VALUE
+from wardian.solvers.values.schema import Config
 from wardian.solvers.vessel import state
+from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.evaluator import evaluate
 from wardian.solvers.vessel.substances import Species
 from wardian.solvers.vessel.tables import RANGE_MARGIN, Tables
 from wardian.solvers.vessel.thermo import update_energies
 
 _LARGEST_JUMP = 0.01
+
+
+def check_keys(config: VesselConfig, inputs: Inputs) -> None:
+    """Refuses the keys that contradict or lack one another."""
+    if config.mixture is not None and config.charge:
+        remedy = "is given beside `mixture`; keep one, or drop this with `charge: {}`"
+        inputs.problem("charge", config.charge, remedy)
+    if config.mixture is not None and config.pressure is None:
+        inputs.problem("pressure", NO_VALUE, "is missing; a `mixture` needs one, such as 1 atm")
+    if config.mixture is None and config.pressure is not None:
+        remedy = "needs a `mixture`, since a `charge` sets its own; add one, or remove this"
+        inputs.problem("pressure", config.pressure, remedy)
+    if config.flow and config.flow.mixture is None and config.mixture is None:
+        inputs.problem("flow.mixture", NO_VALUE, "is missing; give the mole ratios of what enters")
+    if config.phase is not None and config.mechanism is None:
+        inputs.problem("phase", config.phase, "needs a `mechanism`; add one, or remove this")
+    if config.hold == "pressure" and isinstance(config.volume, Config):
+        remedy = "leaves the volume free, but that is a series; give one `volume`, or hold that"
+        inputs.problem("hold", config.hold, remedy)
+    for key in reactor_keys(config):
+        if config.integrator != "implicit":
+            remedy = f"cannot follow `{key}`; set integrator=implicit"
+            inputs.problem("integrator", config.integrator, remedy)
+
+
+def reactor_keys(config: VesselConfig) -> dict[str, object]:
+    """The settings by which the vessel is not closed and rigid."""
+    used = {
+        "hold": config.hold == "pressure",
+        "volume": isinstance(config.volume, Config),
+        "flow": config.flow is not None,
+    }
+    return {key: config.hold if key == "hold" else NO_VALUE for key in used if used[key]}
 
 
 def check_fits(tables: Tables, inputs: Inputs) -> None:

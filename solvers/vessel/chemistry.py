@@ -12,6 +12,7 @@ from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, suggest
 from wardian.solvers.values.schema import checked
 from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
 from wardian.solvers.vessel.mechanism import convert_mechanism
+from wardian.solvers.vessel.mixtures import given_ratios
 from wardian.solvers.vessel.reactions import Step, build_step, patched
 from wardian.solvers.vessel.spelling import Spelling
 from wardian.solvers.vessel.substances import Shelf, Species
@@ -78,8 +79,12 @@ def gather_chemistry(
         inputs.check()
     for name in config.charge:
         shelf.take(f"charge.{name}", name)
-    if not any(config.charge.values()):
-        inputs.problem("charge", config.charge, "is empty; give moles, such as {N2: 0.04}")
+    for key, ratios in given_ratios(config).items():
+        for name in spelling.numbers(key, ratios):
+            shelf.take(f"{key}.{name}", name)
+    if config.mixture is None and not any(config.charge.values()):
+        remedy = "is empty; give moles, such as {N2: 0.04}, or else `pressure` and `mixture`"
+        inputs.problem("charge", config.charge, remedy)
     steps = [step for name, row in rows.items() if (step := build_step(name, row, shelf, inputs))]
     for name in sorted(rows.keys() & config.transitions.keys()):
         inputs.problem(f"transitions.{name}", NO_VALUE, "has the id of a reaction; rename one")

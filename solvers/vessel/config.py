@@ -1,8 +1,9 @@
 """The settings of a vessel block. Units are SI, with moles."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Discriminator, Field, model_validator
 
 from wardian.solvers.values.refinement import Refinement
 from wardian.solvers.values.schema import (
@@ -17,8 +18,12 @@ from wardian.solvers.values.schema import (
     Positive,
     PositiveCount,
     Rows,
+    Whole,
+    form,
+    keys_of,
 )
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.units import pascals
 from wardian.solvers.vessel.reaction_rows import Reaction as Reaction
 
 COLDEST, HOTTEST = 1.0, 1e5
@@ -91,15 +96,55 @@ class TimeScale(Config):
     """Seconds of chemistry in a second of play. It speeds up nothing else."""
 
 
-class VesselConfig(Config):
-    """Ideal gases and pure condensed phases in a closed, rigid volume."""
+_Ratios: TypeAlias = Annotated[Rows[_Size], Whole("mole ratios")]
 
-    volume: _PositiveSize = 1e-3
-    """In m³."""
+
+class Blend(Config):
+    equivalence_ratio: _Size
+    """Fuel per oxidizer, as a multiple of what burns completely to CO2, H2O and SO2."""
+    fuel: _Ratios
+    """Mole ratios, by gas."""
+    oxidizer: _Ratios
+    """Mole ratios, by gas, with any diluent."""
+
+
+def _form_of_mixture(value: object) -> str:
+    return "<blend>" if keys_of(value) & Blend.model_fields.keys() else "<ratios>"
+
+
+Mixture: TypeAlias = Annotated[
+    Annotated[Rows[_Size], form("ratios")] | Annotated[Blend, form("blend")],
+    Discriminator(_form_of_mixture),
+    Whole("mixture"),
+]
+
+
+class Flow(Config):
+    residence_time: _PositiveSize
+    """In s. The vessel's mass enters in this time, and as much gas leaves."""
+    temperature: Kelvin
+    """Of what enters, in K."""
+    mixture: Mixture | None = None
+    """What enters; null for the vessel's own `mixture`."""
+
+
+class VesselConfig(Config):
+    """Ideal gases and pure condensed phases in a well-mixed volume."""
+
+    volume: SeriesSpec = 1e-3
+    """In m³. A series gives it at the end of each tick, and it is linear within the tick."""
     temperature: SeriesSpec = 298.15
     """At tick 0, in K. It may change with the tick only if `isothermal`."""
     charge: Rows[_Size] = {}
     """Moles at tick 0, by substance."""
+    pressure: Annotated[_PositiveSize, BeforeValidator(pascals)] | None = None
+    """At tick 0, in Pa or as text such as `20 atm`. With `mixture`, it stands for `charge`."""
+    mixture: Mixture | None = None
+    """Mole ratios by gas, or `equivalence_ratio`, `fuel` and `oxidizer`."""
+    hold: Literal["volume", "pressure"] = "volume"
+    """What stays as it is given. The work of expansion is booked."""
+    flow: Flow | None = None
+    """Makes the vessel a stirred reactor."""
     heat: SeriesSpec = 0.0
     """Joules put in per tick."""
     ambient: Ambient | None = None
@@ -111,7 +156,8 @@ class VesselConfig(Config):
     tick_seconds: _Size | None = None
     """Seconds of chemistry in a tick; null for multiplier / ticks_per_second."""
     integrator: Literal["auto", "explicit", "implicit"] = "auto"
-    """`auto` is explicit, but hands over the ticks that 64 substeps cannot take."""
+    """`auto` is explicit, but hands over the ticks that 64 substeps cannot take. With a
+    `mixture`, `flow`, `hold: pressure` or a `volume` series, the default is `implicit`."""
     rtol: Annotated[Positive, Field(ge=1e-13, le=0.1)] = 1e-6
     """The implicit integrator's relative tolerance."""
     atol: Annotated[Positive, Field(ge=1e-50, le=0.1)] = 1e-12
@@ -122,14 +168,35 @@ class VesselConfig(Config):
     """Events that one tick may record; more refuses it. A mechanism raises the default."""
     mechanism: FileName | None = None
     """A Cantera YAML file, whose rows `substances` and `reactions` patch."""
+    phase: Name | None = None
+    """Which phase of the mechanism; null for its first ideal gas."""
     extrapolate: bool = False
-    """Let a gas outside its fit's range warn once, instead of refusing the tick."""
+    """Let a gas outside its fit's range warn once, instead of refusing the tick. With a
+    `mechanism`, the default is true."""
     substances: Rows[Substance] = {}
     """Add to, or patch, the shipped library."""
     reactions: Annotated[PatchRows[Reaction], Patches("mechanism")] = {}
     """Reactions by id. The group `catalogue` fills this and `transitions`."""
     transitions: Rows[Transition] = {}
     """Melting and boiling, by id."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_that_depend(cls, given: object) -> object:
+        return {**cls.defaults_for(given), **given} if isinstance(given, Mapping) else given
+
+    @staticmethod
+    def defaults_for(given: Mapping[str, object]) -> dict[str, object]:
+        """The defaults that other keys change."""
+        is_reactor = (
+            given.get("mixture") is not None
+            or given.get("flow") is not None
+            or given.get("hold") == "pressure"
+            or keys_of(given.get("volume"))
+        )
+        integrator = {"integrator": "implicit"} if is_reactor else {}
+        extrapolate = {"extrapolate": True} if given.get("mechanism") else {}
+        return {**integrator, **extrapolate}
 
     def refined(self, by: Refinement) -> Self:
         scale = self.time_scale

@@ -23,6 +23,7 @@ from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselCon
 from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import EVENT, most_events
 from wardian.solvers.vessel.implicit import new_workspace
+from wardian.solvers.vessel.mixtures import Mixer
 from wardian.solvers.vessel.outputs import Outputs
 from wardian.solvers.vessel.state import (
     INTEGRATORS,
@@ -35,6 +36,7 @@ from wardian.solvers.vessel.state import (
     new_state,
 )
 from wardian.solvers.vessel.tables import Tables
+from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
@@ -78,17 +80,27 @@ class Vessel(Process[VesselConfig]):
         inputs = self.inputs
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
         temperature, self._outside = self._temperatures()
+        checks.check_keys(config, inputs)
+        for key, value in checks.reactor_keys(config).items():
+            inputs.problem(key, value, "needs a closed, rigid vessel; remove it")
+        self._volume = inputs.series("volume", config.volume, 1e-50, 1e50, settable=False)
+        volume = self._volume.at(0)
         chemistry, rows, self._reactions, self._spelling = gather_chemistry(config, inputs)
         charge = self._spelling.numbers("charge", config.charge)
+        mixer = Mixer(chemistry.species, self._spelling, inputs)
+        if config.mixture is not None and config.pressure is not None:
+            moles = config.pressure * volume / (GAS_CONSTANT * temperature)
+            fractions = mixer.mole_fractions("mixture", config.mixture)
+            charge = {name: moles * fraction for name, fraction in fractions.items()}
         self.config = config.model_copy(update={"substances": rows})
-        self._whole = Tables(chemistry, config.volume)
+        self._whole = Tables(chemistry, volume)
         checks.check_fits(self._whole, inputs)
         inputs.check()
         checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
         inputs.check()
         self._warn_of_idle_settings()
 
-        tables = self._tables = Tables(chemistry.within_reach(charge), config.volume)
+        tables = self._tables = Tables(chemistry.within_reach(charge), volume)
         substances, reactions = len(tables.index), len(tables.chemistry.steps)
         self._state = new_state(substances, reactions)
         self._state.amounts[:] = tables.amounts(charge)
