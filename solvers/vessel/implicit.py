@@ -29,6 +29,8 @@ from wardian.solvers.vessel.tables import Tables
 
 # What rounding may do to a sum, as a share of its terms' sizes.
 _ROUNDING = 1e-13
+# Kinks are rounded off within a trace, which the steps must then resolve to this share.
+_WITHIN_TRACE = 1e-2
 # Of the latest step: the moles of atoms that admitting it restored, and how accepting it ended.
 _LATEST = np.dtype([("restored", np.float64), ("ending", np.int64)])
 
@@ -112,9 +114,10 @@ def _heat_of(tick: _Tick, step: float) -> float:
 def _error(tick: _Tick, system: System, errors: Floats) -> float:
     """The root mean square over the amounts."""
     amounts, squares = tick.model.state.amounts, 0.0
+    least = tick.trace * (_WITHIN_TRACE if tick.model.setup.kinked else 1.0)
     for index in range(len(amounts)):
         moles = amounts[index, VALUE] + max(system.change[index], 0.0)
-        ratio = errors[index] / (tick.trace + tick.model.setup.rtol * moles)
+        ratio = errors[index] / (least + tick.model.setup.rtol * moles)
         squares += ratio * ratio
     return float(np.sqrt(squares / len(amounts)))
 

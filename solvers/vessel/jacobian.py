@@ -20,7 +20,7 @@ from wardian.solvers.vessel.kinetics import (
     update_rates,
 )
 from wardian.solvers.vessel.phases import hold, settle
-from wardian.solvers.vessel.state import Model, refresh_rates
+from wardian.solvers.vessel.state import Model
 from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume
 
 _NUDGE = 1e-7
@@ -101,16 +101,16 @@ def rates_at(model: Model, offset: Floats, trial: Floats, guess: float, trace: f
 @kernel
 def linearise(model: Model, at: Linearisation, system: System, trace: float) -> None:
     if model.setup.smooth:
-        _differentiate(model, at, system)
+        _differentiate(model, at, system, trace)
     else:
         _nudge(model, at, system, trace)
 
 
 @inlined
-def _differentiate(model: Model, at: Linearisation, system: System) -> None:
+def _differentiate(model: Model, at: Linearisation, system: System, trace: float) -> None:
     """For gases alone, where ∂T/∂n = −u/Cv."""
     matter, kinetics, amounts = model.matter, model.kinetics, model.state.amounts
-    refresh_rates(model)
+    update_rates(matter, kinetics, amounts, model.state.books[0].temperature, trace)
     update_heat_effects(matter, kinetics, model.state.books[0].temperature)
     _, capacity = energy_and_capacity(matter.substances, amounts)
     kelvin_per_joule = 0.0 if model.setup.isothermal else 1.0 / capacity
@@ -145,7 +145,10 @@ def fill_slopes(kinetics: Kinetics, efficiencies: Array, room: float, slopes: Fl
 
 @inlined
 def _nudge(model: Model, at: Linearisation, system: System, trace: float) -> None:
-    """Finite differences, which follow surfaces and transitions as they come."""
+    """Finite differences, which follow surfaces and transitions as they come.
+
+    Each reaction is pinned to its side of any kink, since a slope across one is true of neither.
+    """
     amounts, reactions = model.state.amounts, model.kinetics.reactions
     temperature = model.state.books[0].temperature
     for unknown in range(len(at.offset)):
@@ -154,6 +157,7 @@ def _nudge(model: Model, at: Linearisation, system: System, trace: float) -> Non
     _, capacity = energy_and_capacity(model.matter.substances, amounts)
     for index in range(len(reactions)):
         system.rates[0, index] = reactions[index].rate
+        reactions[index].pinned = True
     for unknown in range(len(amounts) + 1):
         size = capacity * temperature
         if unknown < len(amounts):
@@ -168,3 +172,5 @@ def _nudge(model: Model, at: Linearisation, system: System, trace: float) -> Non
             change = reactions[index].rate - system.rates[0, index]
             system.slopes[unknown * len(reactions) + index] = change / at.offset[unknown]
         at.offset[unknown] = 0.0
+    for reaction in reactions:
+        reaction.pinned = False

@@ -22,15 +22,17 @@ NO_SURFACE = -1
 # k = exp(ln_a + b·ln T − theta/T). A `gated` reaction needs something that its law does not show:
 # a surface, or a reactant of order 0. `size` is S times the third body's share, `forward` and
 # `reverse` are the two directions' rates per size, and `scarcest` is the substance that gives S.
+# `onward` is the net direction. While a reaction is `pinned`, it and `scarcest` stay as they are.
 REACTION = np.dtype(
     [(name, np.uint32) for name in ("first_term", "end_term", "reversible", "gated")]
-    + [("scarcest", np.int64)]
+    + [("scarcest", np.int64), ("onward", np.uint32), ("pinned", np.uint32)]
     + [
         (name, np.float64)
         for name in ("ln_a", "b", "theta", "surface", "size", "forward", "reverse")
     ]
     + [(name, np.float64) for name in ("rate", "energy", "warming", "extent")]
 )
+# `on_left` and `on_right` mark what a direction consumes without its law showing that.
 TERM = np.dtype(
     [(name, np.uint32) for name in ("reaction", "substance", "on_left", "on_right")]
     + [("nu", np.float64)]
@@ -70,7 +72,8 @@ def update_rates(
 ) -> None:
     """R = (k·Π c^order − k/Kc·Π c^(order + ν))·S, in mol/s.
 
-    A reactant of order 0 throttles its reaction once less than `trace` of it is left.
+    Below `trace` moles, an order from 0 to 1 goes on as a straight line through 0, so that a rate
+    has a finite slope where its reactant runs out.
     """
     substances, reactions, factors = matter.substances, kinetics.reactions, kinetics.factors
     potentials = kinetics.potentials
@@ -87,6 +90,9 @@ def update_rates(
             value = factors[factor] = power(concentration, entry.order)
             # A slope that is infinite at 0 is left out.
             entry.slope = entry.order * value / concentration if concentration > 0 else 0.0
+            if trace > 0 and 0 < entry.order < 1 and amounts[entry.substance, VALUE] < trace:
+                entry.slope = power(trace / room, entry.order - 1)
+                factors[factor] = entry.slope * factors[entry.substance]
 
     count, ln_t, constants, slots = len(reactions), ln(t), kinetics.constants, kinetics.slots
     for index in range(count):
@@ -165,17 +171,20 @@ def _gate(
     reaction: Any, terms: Array, substances: Array, amounts: Floats, room: float, trace: float
 ) -> float:
     """S over the gas volume, or 0 if something that the net direction consumes is missing."""
-    onward = reaction.forward >= reaction.reverse
-    opening, least, least_is_consumed = 1.0, np.inf, False
-    reaction.scarcest = NO_SURFACE
+    if not reaction.pinned:
+        # A stage may overshoot to a negative amount, which turns no irreversible reaction round.
+        reaction.onward = reaction.forward >= reaction.reverse or not reaction.reversible
+    opening, least, least_is_consumed, scarcest = 1.0, np.inf, False, NO_SURFACE
     for term in terms[reaction.first_term : reaction.end_term]:
         moles = amounts[term.substance, VALUE]
-        consumed = (term.on_left if onward else term.on_right) != 0
+        consumed = (term.on_left if reaction.onward else term.on_right) != 0
         if substances[term.substance].gas:
             if consumed and moles <= trace:
-                opening *= moles / trace if moles > 0 else 0.0
+                opening *= moles / trace if trace > 0 else 0.0
         elif consumed > least_is_consumed or (consumed == least_is_consumed and moles < least):
-            least, least_is_consumed, reaction.scarcest = moles, consumed, term.substance
+            least, least_is_consumed, scarcest = moles, consumed, term.substance
+    if not reaction.pinned:
+        reaction.scarcest = scarcest
     if reaction.scarcest == NO_SURFACE:
         return opening
-    return float(opening * reaction.surface * least / room)
+    return float(opening * reaction.surface * amounts[reaction.scarcest, VALUE] / room)

@@ -67,8 +67,10 @@ def laws_of(steps: Sequence[Step], index: Mapping[str, int]) -> Laws:
 def _terms(parts: Array) -> Array:
     terms = np.zeros(len(parts), TERM)
     terms["reaction"], terms["substance"] = parts["reaction"], parts["substance"]
-    terms["on_left"], terms["on_right"] = parts["left"] > 0, parts["right"] > 0
     terms["nu"] = parts["right"] - parts["left"]
+    shown_onward, shown_back = parts["order"] > 0, parts["order"] + terms["nu"] > 0
+    terms["on_left"] = (parts["left"] > 0) & ~(parts["gas"] & shown_onward)
+    terms["on_right"] = (parts["right"] > 0) & ~(parts["gas"] & shown_back)
     return terms
 
 

@@ -250,7 +250,7 @@ class Vessel(Process[VesselConfig]):
             if config.tick_seconds is None
             else config.tick_seconds
         )
-        setup["smooth"] = self._tables.smooth
+        setup["smooth"], setup["kinked"] = self._tables.smooth, self._tables.kinked
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.ambient.conductance if config.ambient else 0.0

@@ -20,10 +20,11 @@ BOOKS = np.dtype(
 INTEGRATORS = ("auto", "explicit", "implicit")
 AUTO, EXPLICIT, IMPLICIT = range(3)
 # Between `coolest` and `warmest`, every substance is within its range. With no surface, transition
-# or reactant of order 0, the rates are `smooth` and have an analytic Jacobian.
+# or reactant of order 0, the rates are `smooth` and have an analytic Jacobian. They are `kinked` if
+# a slope jumps where something runs out.
 SETUP = np.dtype(
     [(name, np.int64) for name in ("integrator", "isothermal", "extrapolate", "event_capacity")]
-    + [("smooth", np.int64)]
+    + [("smooth", np.int64), ("kinked", np.int64)]
     + [
         (name, np.float64)
         for name in ("seconds", "conductance", "rtol", "atol", "coolest", "warmest")

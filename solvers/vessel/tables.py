@@ -41,6 +41,9 @@ class Tables:
         self.kinetics = _kinetics(chemistry, self.index)
         self.packed_matter, self.packed_kinetics = pack(self.matter), pack(self.kinetics)
         self.smooth = not (chemistry.changes or self.kinetics.reactions["gated"].any())
+        powers = self.kinetics.powers["order"]
+        self.kinked = bool(self.kinetics.reactions["gated"].any() or (powers < 1).any())
+        """Whether a rate's slope jumps where something runs out."""
         given = [(ln(step.rate.a) + ln(step.factor), step.rate.b) for step in chemistry.steps]
         self.rate_constants = np.array(given, _GIVEN_RATE)
         """ln A and b as the rows give them, whatever their basis."""
