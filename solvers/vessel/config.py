@@ -35,8 +35,8 @@ _PositiveSize: TypeAlias = Annotated[Positive, Field(ge=1e-50, le=1e50)]
 class Piece(Config):
     range: tuple[Annotated[Number, Field(ge=0, le=HOTTEST)], Kelvin]
     """From and to, in K. Pieces ascend and meet."""
-    coefficients: Annotated[tuple[Number, ...], Field(min_length=7, max_length=8)]
-    """A to G as NIST prints them, where an H is ignored; or NASA's a1 to a7."""
+    coefficients: Annotated[tuple[Number, ...], Field(min_length=7, max_length=9)]
+    """A to G as NIST prints them, where an H is ignored; or NASA's 7 or 9 numbers."""
 
 
 class Substance(Config):
@@ -49,7 +49,9 @@ class Substance(Config):
     shomate: Annotated[tuple[Piece, ...], Field(min_length=1)] | None = None
     """Thermodynamics as Shomate pieces."""
     nasa7: Annotated[tuple[Piece, ...], Field(min_length=1)] | None = None
-    """Or as NASA polynomials."""
+    """Or as NASA polynomials of 7 coefficients."""
+    nasa9: Annotated[tuple[Piece, ...], Field(min_length=1)] | None = None
+    """Or of 9."""
     reference_pressure: _PositiveSize | None = None
     """p° in Pa; 1 bar, unless given."""
     molar_volume: _Size | None = None

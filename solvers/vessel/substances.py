@@ -30,6 +30,7 @@ class Fit(NamedTuple):
     e: float
     enthalpy: float
     entropy: float
+    f: float = 0.0
 
 
 @dataclass(frozen=True, order=True)
@@ -119,7 +120,7 @@ class Shelf:
         imported = name in self._imported
         base = _given(self._imported[name]) if imported else library().get(name, {})
         patch = _given(self._own[name]) if name in self._own else {}
-        own_fit = bool(patch.keys() & {"shomate", "nasa7"})
+        own_fit = bool(patch.keys() & _FORMS.keys())
         if own_fit:
             base = {key: base[key] for key in base.keys() & {"formula", "phase", "molar_volume"}}
         row = Substance(**(base | patch))
@@ -151,9 +152,14 @@ def _given(row: Substance) -> dict[str, Any]:
 
 
 def _pieces(row: Substance) -> tuple[Fit, ...]:
-    if (row.shomate is None) == (row.nasa7 is None):
-        raise ValueError("needs thermodynamics: give either `shomate` or `nasa7`")
-    pieces = row.shomate or row.nasa7 or ()
+    forms = [form for form in _FORMS if getattr(row, form) is not None]
+    if len(forms) != 1:
+        raise ValueError("needs thermodynamics: give either `shomate` or `nasa7` or `nasa9`")
+    pieces: tuple[Piece, ...] = getattr(row, forms[0])
+    sizes, convert = _FORMS[forms[0]]
+    for size in (len(piece.coefficients) for piece in pieces):
+        if size not in sizes:
+            raise ValueError(f"has a `{forms[0]}` piece of {size} coefficients; give {sizes[0]}")
     ranges = [list(piece.range) for piece in pieces]
     ascend = all(low < high for low, high in ranges)
     meet = all(end == start for (_, end), (start, _) in pairwise(ranges))
@@ -161,12 +167,19 @@ def _pieces(row: Substance) -> tuple[Fit, ...]:
         raise ValueError(
             f"has the ranges {ranges}; each must ascend, and start where the last ends"
         )
-    return tuple(map(_from_shomate if row.shomate else _from_nasa, pieces))
+    fits = list(map(convert, pieces))
+    if row.nasa9:
+        # Where two of these meet, Cantera takes the upper one.
+        fits[:-1] = [fit._replace(high=math.nextafter(fit.high, 0)) for fit in fits[:-1]]
+    return tuple(fits)
 
 
-def _from_nasa(piece: Piece) -> Fit:
-    if len(piece.coefficients) != 7:
-        raise ValueError("has a `nasa7` piece of 8 coefficients; give 7")
+def _from_nasa9(piece: Piece) -> Fit:
+    e, f, a0, a1, a2, a3, a4, enthalpy, entropy = piece.coefficients
+    return Fit(*piece.range, a0, a1, a2, a3, a4, e=e, f=f, enthalpy=enthalpy, entropy=entropy)
+
+
+def _from_nasa7(piece: Piece) -> Fit:
     a0, a1, a2, a3, a4, enthalpy, entropy = piece.coefficients
     return Fit(*piece.range, a0, a1, a2, a3, a4, e=0.0, enthalpy=enthalpy, entropy=entropy)
 
@@ -185,3 +198,11 @@ def _from_shomate(piece: Piece) -> Fit:
         enthalpy=f * 1e3,
         entropy=g - a * ln(1e3),
     )
+
+
+# Each form's numbers of coefficients, and its conversion.
+_FORMS = {
+    "shomate": ((7, 8), _from_shomate),
+    "nasa7": ((7,), _from_nasa7),
+    "nasa9": ((9,), _from_nasa9),
+}

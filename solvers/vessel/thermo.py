@@ -12,11 +12,11 @@ from wardian.solvers.numerics.summation import VALUE
 GAS_CONSTANT = 8.31446261815324  # J/(mol K)
 STANDARD_TEMPERATURE = 298.15
 
-# cp/R = a0 + a1·T + a2·T² + a3·T³ + a4·T⁴ + e/T², up to the temperature `high`. `enthalpy` and
-# `entropy` are the constants of integration. `shift` is what anchoring added to the enthalpy of an
-# imported fit; its potential leaves that out, so that rates are the mechanism's own.
+# cp/R = a0 + a1·T + a2·T² + a3·T³ + a4·T⁴ + f/T + e/T², up to the temperature `high`.
+# `enthalpy` and `entropy` are the constants of integration. `shift` is what anchoring added to the
+# enthalpy of an imported fit; its potential leaves that out, so that rates are the mechanism's own.
 PIECE = np.dtype(
-    [(name, np.float64) for name in ("high", "a0", "a1", "a2", "a3", "a4", "e")]
+    [(name, np.float64) for name in ("high", "a0", "a1", "a2", "a3", "a4", "e", "f")]
     + [(name, np.float64) for name in ("enthalpy", "entropy", "shift")]
 )
 # `gas` is 1 or 0. A substance's pieces begin and end with one of constant cp, so that the search
@@ -36,21 +36,26 @@ JUMP = np.dtype([("height", np.float64), ("temperature", np.float64)])
 @inlined
 def heat_capacity_of(p: Any, t: float) -> float:
     """cp/R."""
-    return float(p.a0 + t * (p.a1 + t * (p.a2 + t * (p.a3 + t * p.a4))) + p.e * (1 / (t * t)))
+    series = p.a0 + t * (p.a1 + t * (p.a2 + t * (p.a3 + t * p.a4)))
+    return float(series + p.e * (1 / (t * t)) + p.f * (1 / t))
 
 
 @inlined
 def enthalpy_of(p: Any, t: float) -> float:
     """h/R."""
     series = p.a0 + t * (p.a1 * 0.5 + t * (p.a2 * (1 / 3) + t * (p.a3 * 0.25 + t * p.a4 * 0.2)))
-    return float(t * series - p.e * (1 / t) + p.enthalpy)
+    enthalpy = t * series - p.e * (1 / t) + p.enthalpy
+    # Only NASA9 pays for the logarithm.
+    if p.f != 0:
+        enthalpy += p.f * ln(t)
+    return float(enthalpy)
 
 
 @inlined
 def _entropy(p: Any, t: float, ln_t: float) -> float:
     """s°/R."""
     series = p.a1 + t * (p.a2 * 0.5 + t * (p.a3 * (1 / 3) + t * p.a4 * 0.25))
-    return float(p.a0 * ln_t + t * series - p.e * (0.5 / (t * t)) + p.entropy)
+    return float(p.a0 * ln_t + t * series - p.e * (0.5 / (t * t)) + p.entropy - p.f * (1 / t))
 
 
 @inlined
