@@ -8,7 +8,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
 from wardian.solvers.numerics.integration.sparse import solve
-from wardian.solvers.numerics.integration.system import System, add_responses, clear, combine
+from wardian.solvers.numerics.integration.system import System, add_responses, combine
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
     CURVE_B,
@@ -16,7 +16,7 @@ from wardian.solvers.numerics.integration.tableaux import (
     EXPLICIT_STAGES,
     GAMMA,
     MOST_STAGES,
-    RODAS4,
+    RODAS5P,
 )
 from wardian.solvers.numerics.summation import two_sum
 
@@ -63,8 +63,6 @@ def fit_implicit(
         integrate_fluxes(system, CURVE_B[k], MOST_STAGES, step, integrals[P0 + k])
         if not _reconcile(system, step, tolerances, path[P0 + k], integrals[P0 + k]):
             return False
-    clear(path[P3])
-    clear(integrals[P3])
     return True
 
 
@@ -77,7 +75,7 @@ def _reconcile(
     It is iterative refinement with the step's own matrix, so a gap along a fast flux is put down
     to that flux's integral, and any other gap to the unknowns.
     """
-    gaps, sizes, scale = system.scratch, system.change, GAMMA[RODAS4] * step
+    gaps, sizes, scale = system.scratch, system.change, GAMMA[RODAS5P] * step
     for _ in range(_MOST_REFINEMENTS):
         for i in range(len(gaps)):
             gaps[i], sizes[i] = -change[i] if i < system.unknowns else 0.0, abs(change[i])

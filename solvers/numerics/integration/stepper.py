@@ -43,7 +43,7 @@ from wardian.solvers.numerics.integration.tableaux import (
     EXPLICIT_ERROR,
     EXPLICIT_STAGES,
     MOST_STAGES,
-    RODAS4,
+    RODAS5P,
 )
 from wardian.solvers.numerics.summation import two_sum
 
@@ -62,8 +62,8 @@ _MOST_STALLED = 5000
 _STIFF_ABOVE, _EASY_BELOW = 1.5, 1.0
 _STEPS_TO_SWITCH, _REJECTIONS_TO_SWITCH = 8, 6
 _LAST = EXPLICIT_STAGES - 1
-# The sums of the uᵢ that give RODAS4's interpolant, and its slope, halfway through a step.
-_HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8
+# The sums of the uᵢ that give Rodas5P's interpolant, and its slope, halfway through a step.
+_HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8 + CURVE[3] / 16
 _HALFWAY_SLOPE = CURVE[0] + CURVE[2] / 4
 
 
@@ -240,7 +240,7 @@ def _try_explicit(bound: Any, stepper: Stepper, step: float) -> float:
 @inlined
 def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
     system = stepper.system
-    if not try_step(_evaluate, bound, system, RODAS4, step):
+    if not try_step(_evaluate, bound, system, RODAS5P, step):
         return np.inf
     _set_tolerances(stepper)
     error = largest_share(system.stages[MOST_STAGES - 1], stepper.tolerances)
@@ -249,10 +249,10 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
     # A fast unknown is right at the end of any step, however long, so that says nothing of the
     # interpolant. Its error is how far it misses the equations halfway, through the step's matrix.
     combine(system.stages, _HALFWAY, MOST_STAGES, 1.0, system.change)
-    if not _evaluate(bound, system, system.rates[_LAST]):
+    if not _evaluate(bound, system, system.rates[MOST_STAGES]):
         return np.inf
     combine(system.stages, _HALFWAY_SLOPE, MOST_STAGES, -1.0 / step, system.scratch)
-    add_flows(system, system.rates[_LAST], system.scratch)
+    add_flows(system, system.rates[MOST_STAGES], system.scratch)
     solve(system.factors, system.scratch)
     error = max(error, largest_share(system.scratch, stepper.tolerances))
     if error > 1:

@@ -23,7 +23,7 @@ from wardian.solvers.numerics.integration.sparse import (
     lay_out,
     new_factors,
 )
-from wardian.solvers.numerics.integration.tableaux import EXPLICIT_STAGES
+from wardian.solvers.numerics.integration.tableaux import MOST_STAGES
 
 _TERM = np.dtype([("unknown", np.uint32), ("flux", np.uint32), ("coefficient", np.float64)])
 _PLACE = np.dtype([("flux", np.uint32), ("column", np.uint32)])
@@ -52,7 +52,7 @@ class System(NamedTuple):
     chain: Floats
     """The derivatives of the dependents by the unknowns, likewise."""
     rates: Floats
-    """g, by stage."""
+    """g, by stage, and a spare row."""
     stages: Floats
     change: Floats
     """The offset from y at which to evaluate, and after the last stage the step's result."""
@@ -77,8 +77,8 @@ def new_system(
         pattern=pattern,
         slopes=np.zeros(len(slopes)),
         chain=np.zeros((dependents, unknowns)),
-        rates=padded_zeros(EXPLICIT_STAGES, fluxes),
-        stages=padded_zeros(EXPLICIT_STAGES, size),
+        rates=padded_zeros(MOST_STAGES + 1, fluxes),
+        stages=padded_zeros(MOST_STAGES, size),
         change=padded_zeros(size),
         scratch=padded_zeros(size),
         factors=new_factors(layout),

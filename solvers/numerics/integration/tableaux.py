@@ -1,9 +1,10 @@
-"""The coefficients of two Rosenbrock methods and of an explicit pair.
+"""The coefficients of three Rosenbrock methods and of an explicit pair.
 
-The Rosenbrock methods are stiffly accurate, and in both the last stage alone is the error.
+The Rosenbrock methods are stiffly accurate, and in each the last stage alone is the error.
 RODAS4 has order 4(3) (Hairer and Wanner, Solving Ordinary Differential Equations II). RODAS3 has
-order 3(2) with half the evaluations (Sandu and others, Atmospheric Environment 31, 1997). The tests
-measure both orders. Stage i solves
+order 3(2) with half the evaluations (Sandu and others, Atmospheric Environment 31, 1997). Rodas5P
+has order 5(4), and loses less of it where fast unknowns follow slow ones (Steinebach, BIT Numerical
+Mathematics 63, 2023). The tests measure each order. Stage i solves
 
     (1/(γh) − J)·uᵢ = f(y + Σⱼ aᵢⱼ·uⱼ) + Σⱼ (cᵢⱼ/h)·uⱼ
 """
@@ -12,11 +13,11 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 
-RODAS4, RODAS3 = range(2)
-MOST_STAGES = 6
+RODAS4, RODAS3, RODAS5P = range(3)
+MOST_STAGES = 8
 # Every table is indexed by the method first.
-ORDERS = np.array([4, 3])
-STAGES, GAMMA = np.array([6, 4]), np.array([0.25, 0.5])
+ORDERS = np.array([4, 3, 5])
+STAGES, GAMMA = np.array([6, 4, 8]), np.array([0.25, 0.5, 0.21193756319429014])
 
 
 def _table(*rows: tuple[float, ...]) -> Floats:
@@ -29,6 +30,11 @@ def _table(*rows: tuple[float, ...]) -> Floats:
 
 _FIFTH = 1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950
 _SIXTH = 8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136
+_5P_FIFTH = 2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641
+_5P_SIXTH = (
+    *(-7.502846399306121, 2.561846144803919, -11.627539656261098),
+    *(-0.18268767659942256, 0.030198172008377946),
+)
 # The row after the last stage's gives the new solution.
 A = np.array(
     [
@@ -41,6 +47,16 @@ A = np.array(
             (*_FIFTH, 1, 1),
         ),
         _table((0,), (2, 0), (2, 0, 1), (2, 0, 1, 1)),
+        _table(
+            (3,),
+            (2.849394379747939, 0.45842242204463923),
+            (-6.954028509809101, 2.489845061869568, -10.358996098473584),
+            _5P_FIFTH,
+            _5P_SIXTH,
+            (*_5P_SIXTH, 1),
+            (*_5P_SIXTH, 1, 1),
+            (*_5P_SIXTH, 1, 1, 1),
+        ),
     ]
 )
 C = np.array(
@@ -53,6 +69,24 @@ C = np.array(
             (*_SIXTH, -6.058818238834054),
         ),
         _table((4,), (1, -1), (1, -1, -8 / 3)),
+        _table(
+            (-14.155112264123755,),
+            (-17.97296035885952, -2.859693295451294),
+            (147.12150275711716, -1.41221402718213, 71.68940251302358),
+            (165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306),
+            (
+                *(24.854864614690072, -3.0009227002832186, 47.4931110020768),
+                *(5.5814197821558125, -0.6610691825249471),
+            ),
+            (
+                *(30.91273214028599, -3.1208243349937974, 77.79954646070892),
+                *(34.28646028294783, -19.097331116725623, -28.087943162872662),
+            ),
+            (
+                *(37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047),
+                *(-40.06618937091002, -54.66780262877968, -9.48861652309627),
+            ),
+        ),
     ]
 )
 # Whether a stage evaluates f at another point than the first does.
@@ -68,17 +102,24 @@ def _quadrature_weights(method: int, of_stages: Floats) -> Floats:
     return weights
 
 
-B = np.array([_quadrature_weights(m, A[m, STAGES[m]]) for m in (RODAS4, RODAS3)])
+B = np.array([_quadrature_weights(m, A[m, STAGES[m]]) for m in range(len(STAGES))])
 
 # Within a step, both interpolants are y + θ·(p₀ + (1 − θ)·(p₁ + θ·(p₂ + (1 − θ)·p₃))).
-# RODAS4's has order 3. Its pₖ are these sums of the uᵢ, and p₃ is 0.
-CURVE = np.zeros((3, MOST_STAGES))
-CURVE[0] = A[RODAS4, MOST_STAGES]
-CURVE[1, :3] = 10.12623508344586, -7.487995877610167, -34.80091861555747
-CURVE[1, 3:5] = -7.992771707568823, 1.025137723295662
-CURVE[2, :3] = -0.6762803392801253, 6.087714651680015, 16.43084320892478
-CURVE[2, 3:5] = 24.76722511418386, -6.594389125716872
-CURVE_B = np.array([_quadrature_weights(RODAS4, weights) for weights in CURVE])
+# Rodas5P's has order 4. Its pₖ are sums of the uᵢ, published as p₁ + θ·((p₂ + p₃) − θ·p₃).
+_DENSE = np.array(
+    [
+        [25.948786856663858, -9.91568850695171, 11.419903575922262],
+        [-2.5579724845846235, -0.9689944594115154, 2.8879645146136994],
+        [10.433815404888879, 3.0438037242978453, 72.92137995996029],
+        [-2.3679251022685204, -24.495224566215796, 80.12511834622643],
+        [0.524948541321073, 20.176138334709044, -52.072871366152654],
+        [1.1241088310450404, 15.98066361424651, -59.78993625266729],
+        [0.4272876194431874, -6.789040303419874, -0.15582684282751913],
+        [-0.17202221070155493, -6.710236069923372, 4.883087185713722],
+    ]
+).T
+CURVE = np.array([A[RODAS5P, MOST_STAGES], _DENSE[0], _DENSE[1] + _DENSE[2], -_DENSE[2]])
+CURVE_B = np.array([_quadrature_weights(RODAS5P, weights) for weights in CURVE])
 
 # Dormand and Prince's explicit pair of order 5(4) (Hairer, Nørsett and Wanner, Solving Ordinary
 # Differential Equations I). Stage i is kᵢ = f(y + h·Σⱼ aᵢⱼ·kⱼ), and the last is at the result.
