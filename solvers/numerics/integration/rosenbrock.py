@@ -43,11 +43,17 @@ def _take_stage(system: System, method: int, stage: int, step: float) -> None:
         for flux in range(rates.shape[1]):
             rates[stage, flux] = rates[0, flux]
     combine(system.stages, C[method, stage], stage, 1.0 / step, side)
+    solve_with_flows(system, rates[stage], side)
+    combine(system.stages, A[method, stage + 1], stage + 1, 1.0, system.change)
+
+
+@out_of_line
+def solve_with_flows(system: System, rates: Floats, side: Floats) -> None:
+    """Replace the side by the u with (1/(γh) − J)·u = side + S·rates, and u's dependents."""
     for dependent in range(len(system.chain)):
         side[system.unknowns + dependent] = 0.0
-    add_flows(system, rates[stage], side)
+    add_flows(system, rates, side)
     solve(system.factors, side)
-    combine(system.stages, A[method, stage + 1], stage + 1, 1.0, system.change)
 
 
 @out_of_line

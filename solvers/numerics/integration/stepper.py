@@ -34,8 +34,7 @@ from wardian.solvers.numerics.integration.measures import (
     fastest_rate,
     largest_share,
 )
-from wardian.solvers.numerics.integration.rosenbrock import try_step
-from wardian.solvers.numerics.integration.sparse import solve
+from wardian.solvers.numerics.integration.rosenbrock import solve_with_flows, try_step
 from wardian.solvers.numerics.integration.system import System, add_flows, clear, combine
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
@@ -252,8 +251,7 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
     if not _evaluate(bound, system, system.rates[MOST_STAGES]):
         return np.inf
     combine(system.stages, _HALFWAY_SLOPE, MOST_STAGES, -1.0 / step, system.scratch)
-    add_flows(system, system.rates[MOST_STAGES], system.scratch)
-    solve(system.factors, system.scratch)
+    solve_with_flows(system, system.rates[MOST_STAGES], system.scratch)
     error = max(error, largest_share(system.scratch, stepper.tolerances))
     if error > 1:
         return error

@@ -84,7 +84,7 @@ def exact_logistic(t):
     return np.array([y, births, births - y + 0.1])
 
 
-@pytest.mark.parametrize("method, order", [(EXPLICIT, 5), (IMPLICIT, 4)])
+@pytest.mark.parametrize("method, order", [(EXPLICIT, 5), (IMPLICIT, 5)])
 def test_the_solution_and_the_integrals_converge_at_the_declared_order(method, order):
     def error(count):
         run = Run(*LOGISTIC, method, atol=1.0)
@@ -96,7 +96,7 @@ def test_the_solution_and_the_integrals_converge_at_the_declared_order(method, o
     assert np.log2(error(64) / error(128)) == pytest.approx(order, abs=0.25)
 
 
-@pytest.mark.parametrize("method, order", [(EXPLICIT, 4), (IMPLICIT, 3)])
+@pytest.mark.parametrize("method, order", [(EXPLICIT, 4), (IMPLICIT, 4)])
 @pytest.mark.parametrize("share", [0.3, 0.8])
 def test_the_interpolant_has_the_declared_order(method, order, share):
     def error(step):
@@ -104,7 +104,7 @@ def test_the_interpolant_has_the_declared_order(method, order, share):
         run.clock[steps.NEXT_STEP] = step
         return np.abs(run.at(share * step) - exact_logistic(share * step)).max()
 
-    assert np.log2(error(0.04) / error(0.02)) == pytest.approx(order + 1, abs=0.2)
+    assert np.log2(error(0.03) / error(0.015)) == pytest.approx(order + 1, abs=0.2)
 
 
 @pytest.mark.parametrize("method", [AUTO, IMPLICIT])
