@@ -1,6 +1,6 @@
 """The names and dimensions of a run's dataset."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -136,13 +136,24 @@ def labels_of(block: str, simulation: Simulation) -> dict[str, Sequence[str]]:
 
 
 def variables_of(block: str, simulation: Simulation) -> dict[str, Variable]:
-    names = _dimensions_of(block, simulation)
+    names, variables = _dimensions_of(block, simulation), simulation.processes[block].variables()
+
+    def with_prefixed_coordinates(variable: Variable) -> Mapping[str, object]:
+        named = [f"{block}_{n}" if n in variables else n for n in _coordinates_of(variable)]
+        return {**variable.attributes, **({"coordinates": " ".join(named)} if named else {})}
+
     return {
         f"{block}_{name}": replace(
-            variable, dimensions=tuple(names[dimension] for dimension in variable.dimensions)
+            variable,
+            dimensions=tuple(names[dimension] for dimension in variable.dimensions),
+            attributes=with_prefixed_coordinates(variable),
         )
-        for name, variable in simulation.processes[block].variables().items()
+        for name, variable in variables.items()
     }
+
+
+def _coordinates_of(variable: Variable) -> list[str]:
+    return str(variable.attributes.get("coordinates", "")).split()
 
 
 def _chosen(
@@ -157,7 +168,8 @@ def _chosen(
     ]
     if problems:
         raise InputError(*problems)
-    return {name: variable for name, variable in variables.items() if name in wanted}
+    named = {n for name in wanted if name in variables for n in _coordinates_of(variables[name])}
+    return {name: v for name, v in variables.items() if name in wanted or name in named}
 
 
 def _cell_centres(grid: Grid | None, name: str) -> Coordinate:

@@ -148,7 +148,14 @@ def _leave_out_newer_variables(
         for name, variable in run.contents.history.items()
         if name in file.variables or owners.get(name) not in revised
     }
-    run.contents = replace(run.contents, history=history)
+    unknown = {
+        f"{block}_{name}"
+        for block, process in run.simulation.processes.items()
+        for name, since in process.summaries_since.items()
+        if block in revised and revisions[block] < since
+    }
+    closing = {name: v for name, v in run.contents.closing.items() if name not in unknown}
+    run.contents = replace(run.contents, history=history, closing=closing)
 
 
 def _has_history(file: netCDF4.Dataset, run: Run) -> bool:

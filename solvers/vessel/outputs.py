@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,11 +22,26 @@ TOLERANCE = 1e-10
 _Result = TypeVar("_Result")
 
 
+class Passage(Protocol):
+    """What has crossed the walls so far. Work is inward positive, and the rest as named."""
+
+    @property
+    def volume(self) -> float: ...
+
+
 class Outputs:
-    """`whole` has all the chemistry, and `active` the part that the state follows."""
+    """`whole` has all the chemistry, and `active` the part that the state follows.
+
+    `flows` names those of `work`, `inflow` and `outflow` that the vessel has.
+    """
 
     def __init__(
-        self, whole: Tables, active: Tables, state: State, time: Callable[[], float]
+        self,
+        whole: Tables,
+        active: Tables,
+        state: State,
+        time: Callable[[], float],
+        flows: Collection[str],
     ) -> None:
         self._whole, self._active, self._state, self._time = whole, active, state, time
         # A live view of each book; of a running total, its value.
@@ -35,6 +50,9 @@ class Outputs:
             for name, entry in books_of(state).items()
         }
         self.events = np.zeros(0, events.EVENT)
+        self.reactor: Passage | None = None
+        """The engine, if it is one that can move a wall or let gas through."""
+        self._flows = flows
         self.substances = sorted(whole.index)
         self.reactions = _as_numbered(step.name for step in whole.chemistry.steps)
         self._reaction_order = _places(
@@ -48,7 +66,7 @@ class Outputs:
         self._listed = np.array(
             [2 * active.index[n] + VALUE if n in active.index else -1 for n in self.substances]
         )
-        self.measured = _once_per_state(state, self._measure)
+        self.measured = self._once_per_state(self._measure)
         self._initial = self._stocks(self.measured())
 
     def amounts(self) -> Floats:
@@ -63,10 +81,24 @@ class Outputs:
         self.events = words.view(events.EVENT)
 
     def evaluated(self, amounts: Floats, temperature: float) -> Array:
-        return np.asarray(evaluate(self._whole, amounts, temperature)[self._reaction_order])
+        swell = self._swell()
+        results = evaluate(self._whole, amounts / swell, temperature)[self._reaction_order]
+        for extensive in "size", "rate":
+            results[extensive] *= swell
+        return np.asarray(results)
+
+    def volume(self) -> float:
+        return self._active.matter.volume if self.reactor is None else self.reactor.volume
+
+    def _swell(self) -> float:
+        """The tables keep the first volume, and are given as much gas as would fill that."""
+        return self.volume() / self._active.matter.volume
 
     def _measure(self) -> Measures:
-        return measure(self._active.packed_matter, self._state.amounts, self._book("temperature"))
+        swell = self._swell()
+        amounts, temperature = self._state.amounts / swell, self._book("temperature")
+        pressure, *extensive = measure(self._active.packed_matter, amounts, temperature)
+        return Measures(pressure, *(swell * value for value in extensive))
 
     def budgets(self) -> dict[str, Budget]:
         heat, measures = {"heat": self._book("heat")}, self.measured()
@@ -87,8 +119,8 @@ class Outputs:
             entry = self._entries[name]
             return lambda: entry if kind is float else entry.astype(kind)
 
-        evaluation = _once_per_state(
-            self._state, lambda: self.evaluated(self.amounts(), self._book("temperature"))
+        evaluation = self._once_per_state(
+            lambda: self.evaluated(self.amounts(), self._book("temperature"))
         )
 
         def of_reactions(name: str) -> Callable[[], ArrayLike]:
@@ -97,6 +129,7 @@ class Outputs:
         on_tick: dict[str, tuple[str, str, Callable[[], ArrayLike]]] = {
             "time": ("s", "time of the chemistry", self._time),
             "pressure": ("Pa", "pressure", lambda: self.measured().pressure),
+            "volume": ("m3", "volume", self.volume),
             "entropy": ("J K-1", "entropy", lambda: self.measured().entropy),
             "substeps": ("1", "substeps in the tick", book("substeps", np.int64)),
             "mass_drift": ("1", "relative change of mass in the tick", book("mass_drift")),
@@ -106,20 +139,20 @@ class Outputs:
             "element_correction": ("mol", "atoms restored so far", book("element_correction")),
         }
         by_reaction, on_scale = ("tick", "reaction"), {"units_metadata": "temperature: on_scale"}
+        named = {"coordinates": "equation"}
         return {
-            "moles": Variable(
-                ("tick", "substance"),
-                "mol",
-                "amount",
-                lambda: self._state.whole.take(self._listed),
+            "moles": Variable(("tick", "substance"), "mol", "amount", self._moles),
+            "mole_fraction": Variable(
+                ("tick", "substance"), "1", "share of all moles", self._mole_fractions
             ),
             "temperature": Variable(("tick",), "K", "temperature", book("temperature"), on_scale),
             **{name: Variable(("tick",), *entry) for name, entry in on_tick.items()},
-            "extent": Variable(by_reaction, "mol", "extent so far", self._extents),
-            "rate": Variable(by_reaction, "mol s-1", "net rate", of_reactions("rate")),
+            "extent": Variable(by_reaction, "mol", "extent so far", self._extents, named),
+            "rate": Variable(by_reaction, "mol s-1", "net rate", of_reactions("rate"), named),
             "ln_q_over_k": Variable(
-                by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k"), may_be_nan=True
+                by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k"), named, may_be_nan=True
             ),
+            "equation": Variable(("reaction",), "1", "equation", self._equations),
             "event_tick": Variable(
                 ("event",), "1", "tick of the event", lambda: self.events["tick"]
             ),
@@ -146,6 +179,16 @@ class Outputs:
             "energy": measures.energy,
         }
 
+    def _moles(self) -> Floats:
+        return self._state.whole.take(self._listed)
+
+    def _mole_fractions(self) -> Floats:
+        return self._moles() / total(self._state.amounts[:, VALUE].copy())
+
+    def _equations(self) -> Array:
+        equations = np.array([step.equation for step in self._whole.chemistry.steps], object)
+        return np.asarray(equations[self._reaction_order])
+
     def _extents(self) -> Floats:
         extents = np.zeros(len(self.reactions))
         extents[self._active_reactions] = self._state.extents[:, VALUE]
@@ -157,19 +200,18 @@ class Outputs:
         skipped = np.where(self.events["kind"] >= events.BEGAN, len(chemistry.steps), 0)
         return np.asarray(np.array(names, object)[self.events["subject"] + skipped])
 
+    def _once_per_state(self, compute: Callable[[], _Result]) -> Callable[[], _Result]:
+        """It goes by the state's own bits, so no change can leave a stale result for the audit."""
+        latest: dict[tuple[bytes, float], _Result] = {}
 
-def _once_per_state(state: State, compute: Callable[[], _Result]) -> Callable[[], _Result]:
-    """It goes by the state's own bits, so no change can leave a stale result for the audit."""
-    latest: dict[bytes, _Result] = {}
+        def current() -> _Result:
+            bits = self._state.whole.tobytes(), self.volume()
+            if bits not in latest:
+                latest.clear()
+                latest[bits] = compute()
+            return latest[bits]
 
-    def current() -> _Result:
-        bits = state.whole.tobytes()
-        if bits not in latest:
-            latest.clear()
-            latest[bits] = compute()
-        return latest[bits]
-
-    return current
+        return current
 
 
 def _as_numbered(names: Iterable[str]) -> list[str]:

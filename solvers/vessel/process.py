@@ -70,6 +70,7 @@ class Vessel(Process[VesselConfig]):
     may_refuse = True
     # At equilibrium ln(Q/K) is only rounding. The moles and temperature that give it are compared.
     diagnostics = ("mass_drift", "element_correction", "ln_q_over_k")
+    summaries_since = {"ignition_delay": 2}
     of_any_length = tuple(_EVENT_ARRAYS)
 
     @collector_paused()
@@ -109,7 +110,7 @@ class Vessel(Process[VesselConfig]):
         setup, self._report = self._setup(), np.zeros((), REPORT)
         self._report["extrapolated"] = NOBODY
         seconds = float(setup["seconds"])
-        self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds)
+        self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds, ())
         self._books["energy"][VALUE] = self._outputs.measured().energy
         spare_events = most_events(reactions, len(tables.chemistry.changes))
         self._drafts = np.zeros(spare_events + _EVENTS_AT_ONCE, EVENT)

@@ -24,6 +24,7 @@ RELEASED_ENDINGS = json.loads((FORMATS / "1/endings.json").read_text())
 def assert_same_but_for_rounding(ours, theirs):
     """Of runs that changed revision at different ticks."""
     rounding = ["budget_error", "budget_residual", "vessel_ln_q_over_k"]
+    ours, theirs = (each.drop_vars("vessel_equation", errors="ignore") for each in (ours, theirs))
     assert set(ours) == set(theirs)
     for name, expected in theirs.drop_vars(rounding).items():
         # A rate at equilibrium is what rounding leaves of its peak.
@@ -55,7 +56,8 @@ def test_a_result_is_taken_further_as_an_unbroken_run_would_go(command, files):
     assert resumed.status == 0
     assert "the file ends at tick 3 of 10" in resumed.err
     assert "starts again" not in resumed.err
-    assert_same_but_for_rounding(resumed.dataset, unbroken.drop_vars("surface_amount"))
+    newer = ["surface_amount", "vessel_volume", "vessel_mole_fraction"]
+    assert_same_but_for_rounding(resumed.dataset, unbroken.drop_vars(newer))
     assert command("verify", files / "finished").status == 0
 
 
