@@ -1,15 +1,15 @@
 """d ln measure / d ln parameter at the scenario's own values, by differences of second order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter
+from wardian.pipeline.studies.spares import checker
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.contract.notes import unwarned
-from wardian.solvers.values.errors import InputError, bad_input
+from wardian.solvers.values.errors import bad_input
 
 _LEAST_STEP, _GREATEST_STEP = 1e-4, 0.02
 _ROUGH = 0.2
@@ -66,21 +66,21 @@ class Differences:
 def differences_of(model: Model, parameters: Sequence[Parameter], noise: float) -> Differences:
     # The cube root balances the solver's noise against the error of the difference.
     step = float(np.clip(float(f"{noise ** (1 / 3):.1g}"), _LEAST_STEP, _GREATEST_STEP))
-    own = [model.value_of(parameter.key) for parameter in parameters]
-    steps = [_steps(model, p, value, step) for p, value in zip(parameters, own, strict=True)]
-    return Differences(np.array(own, np.float64), np.array(steps))
+    own, allows = {p.key: float(model.value_of(p.key)) for p in parameters}, checker(model)
+    steps = [_steps(allows, own, parameter, step) for parameter in parameters]
+    return Differences(np.array(list(own.values())), np.array(steps))
 
 
-def _steps(model: Model, parameter: Parameter, value: float, step: float) -> tuple[float, float]:
+def _steps(
+    allows: Callable[[dict[str, float]], bool],
+    own: dict[str, float],
+    parameter: Parameter,
+    step: float,
+) -> tuple[float, float]:
     """One to each side, or two to one side where the key is at its limit."""
 
     def is_allowed(change: float) -> bool:
-        try:
-            with unwarned():
-                model.simulation_with({parameter.key: value * (1 + change)}, 1)
-        except InputError:
-            return False
-        return True
+        return allows(own | {parameter.key: own[parameter.key] * (1 + change)})
 
     if parameter.scale != "integer":
         for steps in (-step, step), (-step, -2 * step), (step, 2 * step):

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.studies.model import Model
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import InputError
 
 _Restart = tuple[Callable[[Sequence[float]], None], list[str]]
@@ -19,6 +20,10 @@ class Rig(NamedTuple):
     audit: Audit
     keys: tuple[str, ...]
     restarts: list[_Restart] | None
+    warned: list[frozenset[str]]
+    """By block, the keys that building warned of."""
+    told: tuple[str, ...] = ()
+    """The warnings of building, once it has been kept. A restart does not give them again."""
 
 
 _spares: WeakKeyDictionary[Model, Rig] = WeakKeyDictionary()
@@ -26,19 +31,43 @@ _spares: WeakKeyDictionary[Model, Rig] = WeakKeyDictionary()
 
 def rig_for(model: Model, values: Mapping[str, Any]) -> Rig:
     """At tick 0, and the caller's alone until it is given to `keep`."""
+    return _rig(model, values, _spares.pop(model, None))
+
+
+def checker(model: Model) -> Callable[[Mapping[str, Any]], bool]:
+    """What tells, with no warning, whether the model can be built with some values."""
+    spare: list[Rig] = []
+
+    def is_allowed(values: Mapping[str, Any]) -> bool:
+        try:
+            with unwarned():
+                rig = _rig(model, values, spare.pop() if spare else None)
+        except InputError:
+            return False
+        if rig.restarts is not None:
+            spare.append(rig)
+        return True
+
+    return is_allowed
+
+
+def _rig(model: Model, values: Mapping[str, Any], rig: Rig | None) -> Rig:
     are_plain = all(isinstance(v, float) and math.isfinite(v) for v in values.values())
-    rig = _spares.pop(model, None)
     if rig and are_plain and rig.keys == tuple(values) and _restarted(rig, values):
         return rig
     simulation = model.simulation_with(values, 1)
     restarts = _restarts(model, simulation, list(values)) if are_plain else None
-    return Rig(simulation, Audit(simulation), tuple(values), restarts)
+    warned = [frozenset(process.inputs.warned) for process in simulation.processes.values()]
+    return Rig(simulation, Audit(simulation), tuple(values), restarts, warned)
 
 
-def keep(model: Model, rig: Rig) -> None:
-    """Only after a complete run with no warning, since a restart would not repeat them all."""
+def keep(model: Model, rig: Rig, told: Sequence[str], has_warned: bool) -> None:
+    """After a complete run, whose building warned of `told`."""
+    processes = rig.simulation.processes.values()
+    if has_warned and not all(process.restarts_after_warnings for process in processes):
+        return
     if rig.restarts is not None:
-        _spares[model] = rig
+        _spares[model] = rig._replace(told=tuple(told))
 
 
 def _restarted(rig: Rig, values: Mapping[str, Any]) -> bool:
@@ -47,6 +76,8 @@ def _restarted(rig: Rig, values: Mapping[str, Any]) -> bool:
             restart([float(values[key]) for key in keys])
     except InputError:
         return False  # Building anew words the refusal, with that of every other block.
+    for process, keys_warned in zip(rig.simulation.processes.values(), rig.warned, strict=True):
+        process.inputs.warned = set(keys_warned)
     rig.simulation.rewind()
     rig.audit.rewind()
     return True

@@ -35,20 +35,22 @@ class Trial:
 
 def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selection]) -> Trial:
     """Budgets are cumulative, so one audit at the end answers for the whole run."""
+    earlier: tuple[str, ...] = ()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WardianWarning)
         try:
             rig = rig_for(model, values)
+            earlier = rig.told or tuple(str(warning.message) for warning in caught)
             failure, error, series = _run(rig.simulation, rig.audit, selections)
-            if not (failure or caught):
-                keep(model, rig)
+            if not failure:
+                keep(model, rig, earlier, has_warned=bool(caught))
         except InputError as refusal:
             failure, error, series = "; ".join(map(str, refusal.problems)), math.nan, []
         except (MemoryError, OSError, Warning):
             raise  # These come from the machine or the caller's filters, not from the values.
         except Exception as fault:
             failure, error, series = _described(fault), math.nan, []
-    told = tuple(dict.fromkeys(str(warning.message) for warning in caught))
+    told = tuple(dict.fromkeys([*earlier, *(str(warning.message) for warning in caught)]))
     if not failure:
         return Trial("complete", "", error, series, told)
     blank = [np.full(model.scenario.settings.ticks + 1, np.nan) for _ in selections]

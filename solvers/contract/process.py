@@ -83,6 +83,9 @@ class Process(ABC, Generic[_Config]):
     groups: ClassVar[Mapping[str, Group]] = {}
     may_refuse: ClassVar[bool] = False
     """Whether `take_ticks` can return a `Refusal`."""
+    restarts_after_warnings: ClassVar[bool] = False
+    """Whether building warns alike under any numbers that `restarter` takes, and a restarted
+    process gives the warnings of its ticks to `inputs.warn` again."""
     revision: ClassVar[int] = 1
     """Raised whenever the same config gives other bits, or `arrays` holds other quantities."""
     corrections: ClassVar[Mapping[int, str]] = {}

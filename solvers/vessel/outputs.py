@@ -80,6 +80,10 @@ class Outputs:
         words = np.concatenate([self.events.view(np.int64), drafts.view(np.int64)])
         self.events = words.view(events.EVENT)
 
+    def forget_rates(self) -> None:
+        """After a change of the tables, under which the same state has other rates."""
+        vars(self).pop("variables", None)
+
     def evaluated(self, amounts: Floats, temperature: float) -> Array:
         swell = self._swell()
         results = evaluate(self._whole, amounts / swell, temperature)[self._reaction_order]

@@ -22,6 +22,7 @@ from wardian.solvers.vessel.collector import collector_paused
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig
 from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import EVENT, most_events
+from wardian.solvers.vessel.factors import Factors
 from wardian.solvers.vessel.implicit import new_workspace
 from wardian.solvers.vessel.mixtures import Mixer
 from wardian.solvers.vessel.outputs import Outputs
@@ -40,6 +41,7 @@ from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
+_FACTOR = "reactions", "factor"
 _EVENT_ARRAYS = {"event_tick": "tick", "event_kind": "kind", "event_subject": "subject"}
 _FORMAT_1 = (
     Bundle("extents", (-1, 3), {"extents": (-1, *PAIR), "running": (-1,)}),
@@ -68,6 +70,7 @@ class Vessel(Process[VesselConfig]):
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
     may_refuse = True
+    restarts_after_warnings = True
     # At equilibrium ln(Q/K) is only rounding. The moles and temperature that give it are compared.
     diagnostics = ("mass_drift", "element_correction", "ln_q_over_k")
     summaries_since = {"ignition_delay": 2}
@@ -192,9 +195,27 @@ class Vessel(Process[VesselConfig]):
         numbers: dict[tuple[str, ...], float] = {}
         for name, row in self._reactions.items():
             numbers["reactions", name, "factor"] = 1.0 if row.factor is None else row.factor
-            for key, value in row.rate or ():
+            for key, value in vars(row.rate).items() if row.rate else ():
                 numbers["reactions", name, "rate", key] = value or 0.0
         return numbers
+
+    def restarter(
+        self, places: Sequence[tuple[str, ...]]
+    ) -> Callable[[Sequence[float]], None] | None:
+        names = [place[1] for place in places if (place[0], *place[2:]) == _FACTOR]
+        if len(names) < len(places):
+            return None
+        factors = Factors(names, self._whole, self._tables)
+        start = {name: array.copy() for name, array in self.state().items()}
+        report = self._report.copy()
+
+        def restart(numbers: Sequence[float]) -> None:
+            factors.change_to(numbers)
+            self.restore(start)
+            self._report[...] = report
+            self._outputs.forget_rates()
+
+        return restart if factors.keep_the_order() else None
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {"substance": self._outputs.substances, "reaction": self._outputs.reactions}

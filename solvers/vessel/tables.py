@@ -55,6 +55,11 @@ class Tables:
             ]
         )
 
+    def change_factor(self, place: int, step: Step) -> None:
+        """`step` differs in its factor alone from the one at that place, which stays listed."""
+        self.kinetics.reactions["ln_a"][place] = _rate_constant(step)["ln_a"]
+        self.rate_constants["ln_a"][place] = ln(abs(step.rate.a)) + ln(step.factor)
+
     def amounts(self, moles: Mapping[str, float]) -> Floats:
         """Pairs of value and remainder."""
         return np.array([(moles.get(name, 0.0), 0.0) for name in self.index], np.float64)
