@@ -16,7 +16,17 @@ if TYPE_CHECKING:
 
     from wardian.pipeline.studies.model import Model
 
-__all__ = ["InputError", "Model", "RunFailed", "WardianWarning", "fit", "refine", "run", "sample"]
+__all__ = [
+    "InputError",
+    "Model",
+    "RunFailed",
+    "WardianWarning",
+    "fit",
+    "load_mechanism",
+    "refine",
+    "run",
+    "sample",
+]
 __version__ = "0.1.0"
 
 
@@ -77,6 +87,13 @@ def refine(
     from wardian.pipeline.studies.api import study_to_dataset
 
     return study_to_dataset("refine", scenario, overrides, output)
+
+
+def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:
+    """A Cantera YAML file and those that it draws on, as plain data for a vessel's `mechanism`."""
+    from wardian.pipeline.inputs.files import read_mechanism
+
+    return read_mechanism(os.fspath(file))
 
 
 def __getattr__(name: str) -> type[Model]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wardian.pipeline.inputs.field_files import read_field
 from wardian.pipeline.inputs.forcing import Forcing
+from wardian.pipeline.inputs.mechanisms import find_mechanism
 from wardian.pipeline.inputs.sbml import read_sbml
 from wardian.pipeline.inputs.series_files import read_series
 from wardian.pipeline.inputs.tables import read_table
@@ -79,17 +80,22 @@ class FileReader:
         return json.loads(self.contents[key]["json"][0])
 
     def linked_document(
-        self, key: str, file: str, convert: Callable[[Any, Callable[[str], Any]], Any]
-    ) -> Any:
-        @functools.cache
-        def parsed(path: Path) -> Any:
-            check_size(key, path)
-            return parse_yaml(read_text(key, path), key, str(path))
+        self,
+        key: str,
+        file: str,
+        convert: Callable[[Any, Callable[[str], Any], str | None], dict[str, Any]],
+        part: str | None,
+    ) -> dict[str, Any]:
+        def converted(tree: Any) -> dict[str, Any]:
+            rows = convert(tree, _opener(key, Path(file).parent), part)
+            return rows if part is None else rows | {"part": part}
 
-        def beside(name: str) -> Any:
-            return parsed((Path(file).parent / name).resolve())
-
-        return self.document(key, file, lambda tree: convert(tree, beside))
+        rows: dict[str, Any] = self.document(key, file, converted)
+        # A model hands on what it has read, which may be another part of the file.
+        if rows.pop("part", None) != part:
+            del self.contents[key]
+            return self.linked_document(key, file, convert, part)
+        return rows
 
     def sbml(self, key: str, file: str) -> str:
         if key not in self.contents:
@@ -175,3 +181,26 @@ class StoredReader(FileReader):
 def _damaged(key: str) -> InputError:
     remedy = "is missing or damaged in the file's `inputs`; use an intact copy"
     return bad_input(key, NO_VALUE, remedy)
+
+
+def read_mechanism(file: str) -> dict[str, Any]:
+    """The parsed file, with the others that it draws on."""
+    from wardian.solvers.vessel.mechanism import with_linked_files
+
+    key, path = "mechanism", find_mechanism(file, Path())
+    try:
+        return with_linked_files(_opener(key, Path())(file), _opener(key, path.parent))
+    except InputError:
+        raise
+    except ValueError as error:
+        raise bad_input(key, file, str(error)) from None
+
+
+def _opener(key: str, folder: Path) -> Callable[[str], Any]:
+    @functools.cache
+    def parsed(name: str) -> Any:
+        path = find_mechanism(name, folder).resolve()
+        check_size(key, path)
+        return parse_yaml(read_text(key, path), key, str(path))
+
+    return parsed

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from wardian.pipeline.inputs.given_arrays import is_given
 from wardian.pipeline.inputs.text import Numeral, Text, existing_file
 from wardian.pipeline.inputs.yaml_text import format_yaml
 from wardian.pipeline.scenario.interpolation import resolved_at
@@ -43,7 +44,11 @@ def portable_yaml(tree: dict[str, Any], scenario: Scenario) -> str:
             return text
         is_unchecked = place[:2] == ("grid", "like") or (place[0] == "study" and "set" in place)
         with contextlib.suppress(ValueError):
-            if existing_file(Text.from_folder(name, text.folder)) in texts or is_unchecked:
+            found = existing_file(Text.from_folder(name, text.folder))
+            # One of Cantera's own mechanisms is found from any folder.
+            if (found in texts or is_unchecked) and (
+                is_given(name) or (text.folder / name).exists()
+            ):
                 return str(Path(str(text.folder).replace("${", r"\${"), text))
         return text
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-# Standard atomic weights in g/mol, as Cantera 3.2 lists them. D is deuterium.
+# Standard atomic weights in g/mol, as Cantera 3.2 lists them. D is deuterium, and Tr tritium.
 _WEIGHTS = """
 H=1.008 He=4.002602 Li=6.94 Be=9.0121831 B=10.81 C=12.011 N=14.007 O=15.999 F=18.998403163
 Ne=20.1797 Na=22.98976928 Mg=24.305 Al=26.9815384 Si=28.085 P=30.973761998 S=32.06 Cl=35.45
@@ -15,10 +15,11 @@ Cs=132.90545196 Ba=137.327 La=138.90547 Ce=140.116 Pr=140.90766 Nd=144.242 Sm=15
 Gd=157.25 Tb=158.925354 Dy=162.5 Ho=164.930328 Er=167.259 Tm=168.934218 Yb=173.045 Lu=174.9668
 Hf=178.49 Ta=180.94788 W=183.84 Re=186.207 Os=190.23 Ir=192.217 Pt=195.084 Au=196.96657
 Hg=200.592 Tl=204.38 Pb=207.2 Bi=208.9804 Th=232.0377 Pa=231.03588 U=238.02891 D=2.0141017781
+Tr=3.0160492820
 """
 KILOGRAMS_PER_MOLE = {s: float(w) / 1000 for s, w in re.findall(r"(\w+)=(\S+)", _WEIGHTS)}
 _PART = re.compile(
-    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]*)|(?P<closing>\)))"
+    r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]*|\[[A-Z][a-z0-9_]*\])|(?P<closing>\)))"
     r"(?P<count>[0-9]{1,6}(?:\.[0-9]{1,9})?)?"
 )
 _LONGEST = 200
@@ -39,7 +40,8 @@ def parse_formula(formula: str, elements: Container[str] = KILOGRAMS_PER_MOLE) -
         if part["opening"]:
             groups.append({})
             continue
-        element = part["element"]
+        # Brackets keep the digits of a symbol such as [C13] apart from its count.
+        element = (part["element"] or "").strip("[]")
         if element and element not in elements:
             raise ValueError(f"has no element '{element}'; mind the case, as in NaCl")
         for symbol, count in ({element: 1.0} if element else groups.pop()).items():

@@ -190,9 +190,9 @@ class Inputs(Notes):
                 self.warn(f"{key}.{name}", f"removes no row of the file; {suggest(name, imported)}")
         return {name: row for name, row in rows.items() if row is not None}
 
-    def reader(self, key: str, file: str) -> Reader:
+    def reader(self, key: str, file: str, instead: str = "pass the values themselves") -> Reader:
         if self._context.reader is None:
-            remedy = "a solver opens no files; pass the values themselves, or use wardian.run"
+            remedy = f"a solver opens no files; {instead}, or use wardian.run"
             raise bad_input(self.full_key(key), file, remedy)
         return self._context.reader
 

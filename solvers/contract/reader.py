@@ -58,9 +58,13 @@ class Reader(Protocol):
         """An array for each column, and `line`: where in the file each row stands."""
 
     def linked_document(
-        self, key: str, file: str, convert: Callable[[Any, Callable[[str], Any]], Any]
-    ) -> Any:
-        """As `document`, but `convert` also gets a function that opens YAML files beside it."""
+        self,
+        key: str,
+        file: str,
+        convert: Callable[[Any, Callable[[str], Any], str | None], dict[str, Any]],
+        part: str | None,
+    ) -> dict[str, Any]:
+        """As `document`. `convert` also gets a function that opens other YAML files, and `part`."""
 
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
         """The plain data that `convert` makes of a YAML file. That is what a result stores."""

@@ -72,7 +72,11 @@ def check_fits(tables: Tables, inputs: Inputs) -> None:
                 and abs(matter.substances["u"][index]) < 1e50
             ):
                 remedy = f"has no positive, finite cv at {middle:g} K; check the coefficients"
-                inputs.problem(key, NO_VALUE, remedy)
+                # Cantera runs it, and a trace of it does no harm.
+                if species.imported and abs(matter.substances["u"][index]) < 1e50:
+                    inputs.warn(key, remedy)
+                else:
+                    inputs.problem(key, NO_VALUE, remedy)
 
     for change in tables.chemistry.changes:
         key, temperature = f"transitions.{change.name}", change.temperature

@@ -11,7 +11,7 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, suggest
 from wardian.solvers.values.schema import checked
 from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
-from wardian.solvers.vessel.mechanism import convert_mechanism
+from wardian.solvers.vessel.mechanism import convert_mechanism, convert_parsed
 from wardian.solvers.vessel.mixtures import given_ratios
 from wardian.solvers.vessel.reactions import Step, build_step, patched
 from wardian.solvers.vessel.spelling import Spelling
@@ -68,7 +68,7 @@ def gather_chemistry(
     config: VesselConfig, inputs: Inputs
 ) -> tuple[Chemistry, dict[str, Substance], dict[str, Reaction], Spelling]:
     """Also gives the rows, with those from the library and the mechanism filled in."""
-    mechanism, atomic_weights = _import(config.mechanism, inputs)
+    mechanism, atomic_weights = _import(config, inputs)
     shelf = Shelf(config.substances, mechanism.substances, atomic_weights, inputs)
     spelling = Spelling(shelf.aliases(), inputs)
     config = spelling.config(config)
@@ -98,15 +98,21 @@ def gather_chemistry(
     return chemistry, dict(sorted(shelf.rows.items())), rows, spelling
 
 
-def _import(file: str | None, inputs: Inputs) -> tuple[VesselConfig, dict[str, float]]:
-    if file is None:
+def _import(config: VesselConfig, inputs: Inputs) -> tuple[VesselConfig, dict[str, float]]:
+    source, phase = config.mechanism, config.phase
+    if source is None:
         return VesselConfig(), {}
     key = inputs.full_key("mechanism")
     try:
-        rows = inputs.reader("mechanism", file).linked_document(key, file, convert_mechanism)
+        if isinstance(source, str):
+            reader = inputs.reader("mechanism", source, "pass wardian.load_mechanism(file)")
+            rows = reader.linked_document(key, source, convert_mechanism, phase)
+        else:
+            rows = convert_parsed(source, phase)
     except InputError:
         raise
     except ValueError as error:
+        file = source if isinstance(source, str) else NO_VALUE
         raise InputError(*(Problem(key, file, str(fault)) for fault in error.args)) from None
     if doubts := rows.pop("warnings", []):
         rest = len(doubts) - _MOST_WARNINGS

@@ -1,7 +1,7 @@
 """The settings of a vessel block. Units are SI, with moles."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, model_validator
 
@@ -30,6 +30,11 @@ COLDEST, HOTTEST = 1.0, 1e5
 Kelvin: TypeAlias = Annotated[Number, Field(ge=COLDEST, le=HOTTEST)]
 _Size: TypeAlias = Annotated[NonNegative, Field(le=1e50)]
 _PositiveSize: TypeAlias = Annotated[Positive, Field(ge=1e-50, le=1e50)]
+_Mechanism: TypeAlias = Annotated[
+    Annotated[FileName, form("file")] | Annotated[dict[Any, Any], form("data")],
+    Discriminator(lambda value: "<data>" if isinstance(value, dict) else "<file>"),
+    Whole("file or mapping"),
+]
 
 
 class Piece(Config):
@@ -168,8 +173,8 @@ class VesselConfig(Config):
     """More are refused. A mechanism raises this by its own size."""
     event_capacity: Annotated[Count, Field(le=10**6)] = 1024
     """Events that one tick may record; more refuses it. A mechanism raises the default."""
-    mechanism: FileName | None = None
-    """A Cantera YAML file, whose rows `substances` and `reactions` patch."""
+    mechanism: _Mechanism | None = None
+    """A Cantera YAML file or its parsed data, whose rows `substances` and `reactions` patch."""
     phase: Name | None = None
     """Which phase of the mechanism; null for its first ideal gas."""
     extrapolate: bool = False

@@ -39,13 +39,16 @@ class _Findings:
             self.fault(f"{subject}: {error}")
 
 
-def convert_mechanism(document: object, open_beside: Callable[[str], object]) -> Row:
+def convert_mechanism(
+    document: object, open_beside: Callable[[str], object], phase_name: str | None = None
+) -> Row:
     """The rows of `substances` and `reactions`, with any `atomic_weights` and `warnings`.
 
     Raises `ValueError` with all the faults.
     """
     sections = Sections(as_mapping(document, "a mechanism"), open_beside)
-    phase, findings = gas_phase(sections), _Findings()
+    findings = _Findings()
+    phase, findings.doubts = gas_phase(sections, phase_name)
     elements = elements_of(phase, sections)
     substances, gas = _substances(phase, sections, elements, findings)
     reactions = _reactions(phase, sections, gas, findings)
@@ -85,7 +88,8 @@ def _substances(
                 remedy = "add it, or set `skip-undeclared-elements` to leave the species out"
                 fault = f"has {others[0]}, which is not among the phase's `elements`"
                 findings.doubts.append(f"species {name}: {fault}; {remedy}")
-            rows[name] = substance_row(entry, atoms[name])
+            rows[name], doubts = substance_row(entry, atoms[name])
+            findings.doubts += [f"species {name}: {doubt}" for doubt in doubts]
     return rows, Gas(atoms, flag(phase, "skip-undeclared-third-bodies"))
 
 

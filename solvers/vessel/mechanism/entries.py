@@ -1,11 +1,14 @@
 """The lists and mappings of a Cantera file. Every fault raises `ValueError`."""
 
+import difflib
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from wardian.solvers.vessel.mechanism.units import KINDS, Units
 
 Row = dict[str, Any]
+LINKED = "linked-files"
+"""Where parsed data hold the other files that they name."""
 
 
 class Entry(NamedTuple):
@@ -22,7 +25,7 @@ class Sections:
 
     def entries(self, name: object) -> list[Entry]:
         file, _, section = str(name).rpartition("/")
-        tree = as_mapping(self._open_beside(file), file) if file else self.tree
+        tree = self._linked(file) if file else self.tree
         _refuse_stray_keys(tree)
         units = units_in(tree, Units())
         items = [
@@ -34,6 +37,10 @@ class Sections:
         if any(item.keys() == {"units"} for item in items):
             raise ValueError(f"has `- units` in the middle of `{name}`; make it the first item")
         return [Entry(item, units) for item in items]
+
+    def _linked(self, file: str) -> Row:
+        held = as_mapping(self.tree.get(LINKED, {}), f"`{LINKED}`")
+        return as_mapping(held[file] if file in held else self._open_beside(file), file)
 
 
 def _refuse_stray_keys(tree: Row) -> None:
@@ -61,6 +68,19 @@ def refuse_other_keys(keys: Row, known: Collection[str], owner: str = "") -> Non
     # A flag that is false asks for nothing.
     if others := sorted(k for k, value in keys.items() if k not in known and value is not False):
         raise ValueError(f"{owner}`{others[0]}` is not supported; correct or remove it")
+
+
+def idle_keys(keys: Row, known: Collection[str], owner: str = "") -> list[str]:
+    """A doubt for each key of the author's own. One that looks misspelt is refused."""
+    doubts = []
+    for key in (str(k) for k, value in keys.items() if k not in known and value is not False):
+        spellings = {name.lower(): name for name in known}
+        for near in difflib.get_close_matches(key.lower(), spellings, 1, 0.8):
+            raise ValueError(
+                f"{owner}`{key}` is not supported; write `{spellings[near]}`, or remove it"
+            )
+        doubts.append(f"{owner}`{key}` has no effect")
+    return doubts
 
 
 def as_mapping(value: object, what: str) -> Row:

@@ -9,7 +9,7 @@ from wardian.solvers.vessel.mechanism.entries import (
     Sections,
     as_list,
     as_mapping,
-    refuse_other_keys,
+    idle_keys,
 )
 from wardian.solvers.vessel.mechanism.units import number
 
@@ -17,17 +17,48 @@ _KEYS = {"name", "thermo", "elements", "species", "kinetics", "reactions", "rate
 _KEYS |= {"skip-undeclared-elements", "skip-undeclared-third-bodies"}
 _KEYS |= {"explicit-third-body-duplicates", "deprecated"}
 # The scenario sets the state, to which alone a phase's units apply, and the gas is well mixed.
-_KEYS |= {"state", "units", "transport", "adjacent-phases", "note", "description"}
+_KEYS |= {"state", "units", "transport", "adjacent-phases", "note", "description", "Motz-Wise"}
+_IDEAL_GAS = ("ideal-gas",)
+_OTHER_GASES = "Redlich-Kwong", "Peng-Robinson", "plasma"
 
 
-def gas_phase(sections: Sections) -> Row:
+def gas_phase(sections: Sections, name: str | None) -> tuple[Row, list[str]]:
+    """The phase of that name, or else the first ideal gas. With the doubts about it."""
+    if "phases" not in sections.tree:
+        raise ValueError("has no `phases`; name a file with a phase, which may draw on this one")
     phases = [entry.keys for entry in sections.entries("phases")]
-    for phase in phases:
-        if phase.get("thermo") == "ideal-gas":
-            refuse_other_keys(phase, _KEYS, "the phase's ")
-            return phase
     found = ", ".join(f"{phase.get('name')} is {phase.get('thermo')}" for phase in phases)
-    raise ValueError(f"has no ideal-gas phase, and no other is supported ({found})")
+    named = [phase for phase in phases if name in (None, str(phase.get("name")))]
+    if not named and name is not None:
+        raise ValueError(f"has no phase '{name}'; set `phase` to an ideal gas ({found})")
+    phase = next((phase for phase in named if phase.get("thermo") in _IDEAL_GAS), None)
+    if phase is None:
+        called = "" if name is None else f" '{name}'"
+        raise ValueError(f"has no ideal-gas phase{called}, and no other is supported ({found})")
+    doubts = idle_keys(phase, _KEYS, "the phase's ")
+    if named[0].get("thermo") in _OTHER_GASES:
+        doubts.append(
+            f"runs as the ideal gas {phase.get('name')}, since its first phase is "
+            f"{named[0]['thermo']}; set `phase` if that is meant"
+        )
+    return phase, doubts
+
+
+def linked_files(tree: Row) -> set[str]:
+    """The other files that its ideal gases draw on."""
+    phases = [p for p in as_list(tree.get("phases"), "`phases`") if isinstance(p, dict)]
+    lists = [
+        phase.get(key)
+        for phase in phases
+        if phase.get("thermo") in _IDEAL_GAS
+        for key in ("elements", "species", "reactions")
+        # A plain list names sections for reactions, but the members themselves otherwise.
+        if isinstance(phase.get(key), list)
+        and (key == "reactions" or all(isinstance(item, dict) for item in phase[key]))
+    ]
+    items = (item for listed in lists for item in listed or ())
+    sections = (name for item in items for name in (item if isinstance(item, dict) else [item]))
+    return {str(section).rpartition("/")[0] for section in sections} - {""}
 
 
 def elements_of(phase: Row, sections: Sections) -> dict[str, float | None] | None:
@@ -39,18 +70,22 @@ def elements_of(phase: Row, sections: Sections) -> dict[str, float | None] | Non
     for section, symbols in _by_section(phase["elements"], local):
         entries = [] if section == "default" else sections.entries(section)
         defined = {str(entry.keys.get("symbol")): entry.keys for entry in entries}
+        # Only a plain list falls back on the periodic table.
+        strict = section != "default" and symbols is not phase["elements"]
         for symbol in map(str, as_list(symbols, "a phase's `elements`")):
+            if strict and symbol not in defined:
+                remedy = "add it there, or list it under `default`"
+                raise ValueError(f"lists the element {symbol}, which `{section}` lacks; {remedy}")
             elements[symbol.capitalize()] = _weight(defined[symbol]) if symbol in defined else None
     return elements
 
 
 def _weight(element: Row) -> float:
-    owner = f"element {element.get('symbol')}: "
-    known = "symbol", "atomic-weight", "atomic-number", "entropy298", "note"
-    refuse_other_keys(element, known, owner)
+    """Its other keys, such as `atomic-number` and `entropy298`, do not bear on a gas."""
     grams = number(element.get("atomic-weight", 0))
     if not 0 < grams <= 1e9:
-        raise ValueError(f"{owner}give an `atomic-weight` above 0 and at most 1e9")
+        remedy = "give an `atomic-weight` above 0 and at most 1e9"
+        raise ValueError(f"element {element.get('symbol')}: {remedy}")
     return grams / 1000
 
 

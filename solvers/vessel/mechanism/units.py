@@ -1,29 +1,56 @@
 """The units of a Cantera YAML file, converted to SI with moles."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardian.solvers.numerics.elementary import power
 from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 _AVOGADRO = 6.02214076e23
-_FACTORS = {
-    "length": {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 1e-3},
-    "time": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0, "hr": 3600.0},
-    "quantity": {"mol": 1.0, "gmol": 1.0, "kmol": 1e3, "molec": 1 / _AVOGADRO},
-    "energy": {"J": 1.0, "kJ": 1e3, "cal": 4.184, "kcal": 4184.0, "erg": 1e-7},
-    "pressure": {"Pa": 1.0, "kPa": 1e3, "MPa": 1e6, "bar": 1e5, "atm": 101325.0},
+
+
+class _Dimension(NamedTuple):
+    mass: float = 0
+    length: float = 0
+    time: float = 0
+    temperature: float = 0
+    current: float = 0
+    quantity: float = 0
+
+
+_ENERGY, _PRESSURE = _Dimension(1, 2, -2), _Dimension(1, -1, -2)
+_MOLAR_ENERGY = _ENERGY._replace(quantity=-1)
+_MOLAR_ENTROPY = _MOLAR_ENERGY._replace(temperature=-1)
+_KINDS = {kind: _Dimension(**{kind: 1}) for kind in _Dimension._fields}
+_KINDS |= {"energy": _ENERGY, "pressure": _PRESSURE}
+KINDS = {*_KINDS, "activation-energy"}
+
+_SIZES = {
+    _Dimension(): {"1": 1.0},
+    _KINDS["mass"]: {"kg": 1.0, "g": 1e-3},
+    _KINDS["length"]: {"m": 1.0, "micron": 1e-6, "angstrom": 1e-10, "Å": 1e-10},
+    _KINDS["time"]: {"s": 1.0, "min": 60.0, "hr": 3600.0},
+    # As in Cantera, C is a difference of one degree.
+    _KINDS["temperature"]: {"K": 1.0, "C": 1.0},
+    _KINDS["current"]: {"A": 1.0},
+    _KINDS["quantity"]: {"mol": 1.0, "gmol": 1.0, "mole": 1.0, "kgmol": 1e3},
+    _ENERGY: {"J": 1.0, "cal": 4.184, "erg": 1e-7, "eV": 1.602176634e-19},
+    _PRESSURE: {"Pa": 1.0, "bar": 1e5, "atm": 101325.0},
+    _Dimension(1, 1, -2): {"N": 1.0, "dyn": 1e-5},
+    _Dimension(length=3): {"m³": 1.0, "liter": 1e-3, "L": 1e-3, "l": 1e-3, "cc": 1e-6},
+    _Dimension(time=1, current=1): {"coulomb": 1.0},
+    _Dimension(1, 2, -3, current=-1): {"V": 1.0},
+    _Dimension(1, 2, -3, current=-2): {"ohm": 1.0},
 }
-_ACTIVATION = {"K": GAS_CONSTANT, "eV": 1.602176634e-19 * _AVOGADRO} | {
-    f"{energy}/{quantity}": joules / moles
-    for energy, joules in _FACTORS["energy"].items()
-    for quantity, moles in _FACTORS["quantity"].items()
-}
-KINDS = {*_FACTORS, "activation-energy", "mass", "temperature"}
-_RATE_UNIT = re.compile(r"([*/])([A-Za-z]+|1)(?:\^(-?[0-9]{1,2}(?:\.[0-9]{1,9})?))?")
+_SIZES[_KINDS["quantity"]]["molec"] = 1 / _AVOGADRO
+_NAMED = {name: (size, kind) for kind, sizes in _SIZES.items() for name, size in sizes.items()}
+_DECADES = 24, 21, 18, 15, 12, 9, 6, 3, 2, -1, -2, -3, -6, -9, -12, -15, -18, -21, -24
+_PREFIXES = {p: float(f"1e{n}") for p, n in zip("YZEPTGMkhdcmunpfazy", _DECADES, strict=True)}
+_TERM = re.compile(r"([*/])([^*/^]*)(?:\^([^*/]*))?")
 
 
 @dataclass(frozen=True)
@@ -41,46 +68,47 @@ class Units:
         changes = {}
         for kind, unit in declared.items():
             if kind == "activation-energy":
-                changes["activation"] = _factor(_ACTIVATION, unit)
-            elif kind in _FACTORS:
-                changes[kind] = _factor(_FACTORS[kind], unit)
-            elif kind == "temperature":
-                _factor({"K": 1.0}, unit)
-            elif kind != "mass":
+                changes["activation"] = _activation(str(unit))
+            elif kind not in _KINDS:
                 raise ValueError(f"units of '{kind}' are not supported")
-        return replace(self, **changes)
+            elif kind in ("temperature", "current"):
+                if unit != (only := "K" if kind == "temperature" else "A"):
+                    raise ValueError(f"the unit '{unit}' is not supported; write {only}")
+            else:
+                changes[kind] = _size(str(unit), _KINDS[kind], f"a {kind}")
+        # No number that is read has a mass in its default unit.
+        changes.pop("mass", None)
+        return replace(self, **changes) if changes else self
 
     def pascals(self, given: object) -> float:
         value, unit = _split(given)
-        return value * (_factor(_FACTORS["pressure"], unit) if unit else self.pressure)
+        return value * (_size(unit, _PRESSURE, "a pressure") if unit else self.pressure)
 
     def joules_per_mole(self, given: object) -> float:
+        """An activation energy."""
         value, unit = _split(given)
         if unit:
-            return value * _factor(_ACTIVATION, unit)
+            return value * _activation(unit)
         return value * (self.activation or self.energy / self.quantity)
+
+    def enthalpy(self, given: object) -> float:
+        return self._molar(given, _MOLAR_ENERGY, "an energy per mole")
+
+    def entropy(self, given: object) -> float:
+        return self._molar(given, _MOLAR_ENTROPY, "an energy per mole and kelvin")
+
+    def _molar(self, given: object, dimension: _Dimension, what: str) -> float:
+        value, unit = _split(given)
+        return value * (_size(unit, dimension, what) if unit else self.energy / self.quantity)
 
     def rate_factor(self, given: object, order: float) -> float:
         """A, for a rate in concentrations of this total order."""
         value, unit = _split(given)
-        if not unit:
-            volume = self.length * self.length * self.length
-            return value * power(volume / self.quantity, order - 1) / self.time
-        missing = {"length": 3 * (order - 1), "quantity": 1 - order, "time": -1.0}
-        spelt = "*" + unit.replace(" ", "")
-        for sign, name, exponent in _RATE_UNIT.findall(spelt):
-            signed = float(exponent or 1) * (1 if sign == "*" else -1)
-            kind = next((kind for kind in missing if name in _FACTORS[kind]), None)
-            if kind is not None:
-                value, missing[kind] = (
-                    value * power(_FACTORS[kind][name], signed),
-                    missing[kind] - signed,
-                )
-            elif name != "1":
-                raise ValueError(f"the unit '{name}' is not supported")
-        if _RATE_UNIT.sub("", spelt) or any(abs(rest) > 1e-9 for rest in missing.values()):
-            raise ValueError(f"the unit '{unit}' does not fit a rate of order {order:g}")
-        return value
+        if unit:
+            dimension = _Dimension(length=3 * (order - 1), time=-1, quantity=1 - order)
+            return value * _size(unit, dimension, f"a rate of order {order:g}")
+        volume = self.length * self.length * self.length
+        return value * _power(volume / self.quantity, order - 1) / self.time
 
 
 def number(given: object) -> float:
@@ -91,18 +119,58 @@ def number(given: object) -> float:
 
 
 def _split(given: object) -> tuple[float, str]:
-    text, _, unit = str(given).strip().partition(" ")
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
+    if isinstance(given, float):
+        value, unit = float(given), ""
+    else:
+        text, _, unit = str(given).strip().partition(" ")
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
     if not math.isfinite(value):
         raise ValueError(f"'{str(given)[:60]}' is missing or no finite number")
     return value, unit.strip()
 
 
-def _factor(table: Mapping[str, float], unit: object) -> float:
-    spelt = str(unit).replace(" ", "")
-    if spelt not in table:
-        raise ValueError(f"the unit '{unit}' is not supported")
-    return table[spelt]
+def _activation(unit: str) -> float:
+    """It may be given as a temperature, or for one molecule."""
+    size, dimension = _parsed(unit)
+    if dimension == _KINDS["temperature"]:
+        return size * GAS_CONSTANT
+    if dimension == _ENERGY:
+        return size * _AVOGADRO
+    return _size(unit, _MOLAR_ENERGY, "an activation energy")
+
+
+def _size(unit: str, dimension: _Dimension, what: str) -> float:
+    size, found = _parsed(unit)
+    if any(abs(a - b) > 1e-9 for a, b in zip(found, dimension, strict=True)):
+        raise ValueError(f"the unit '{unit}' does not fit {what}")
+    return size
+
+
+@functools.lru_cache(256)
+def _parsed(unit: str) -> tuple[float, _Dimension]:
+    """Of a product such as `cm^3/mol/s`."""
+    size, total = 1.0, _Dimension()
+    for sign, name, written in _TERM.findall("*" + unit.replace(" ", "")):
+        prefix, base = (
+            (1.0, name or "1") if name in (*_NAMED, "") else (_PREFIXES.get(name[0]), name[1:])
+        )
+        if prefix is None or base not in _NAMED:
+            raise ValueError(f"the unit '{name}' is not supported")
+        exponent, (factor, dimension) = number(written or 1), _NAMED[base]
+        exponent *= 1 if sign == "*" else -1
+        if exponent == -1:
+            size /= prefix * factor
+        else:
+            size *= _power(prefix * factor, exponent)
+        total = _Dimension(*(a + exponent * b for a, b in zip(total, dimension, strict=True)))
+    if not 0 < size < math.inf:
+        raise ValueError(f"the unit '{unit}' is too large or too small")
+    return size, total
+
+
+@functools.lru_cache(256)
+def _power(base: float, exponent: float) -> float:
+    return base if exponent == 1 else power(base, exponent)

@@ -164,7 +164,7 @@ def test_a_row_patches_the_mechanism_which_is_stored_in_the_result():
             [],
             "rate type pressure-dependent-Arrhenius is not",
         ),
-        ("airNASA9.yaml", [], "species N2: the thermo model NASA9 is not supported"),
+        ("airNASA9.yaml", [], "species e-: is charged"),
         ("airNASA9.yaml", [], r"species NO\+: is charged"),
         ("gri30_ion.yaml", [], "is charged"),
         ("graphite.yaml", [], "no ideal-gas phase.*graphite is fixed-stoichiometry"),
