@@ -94,7 +94,9 @@ class _Builder:
 
     def _build(self, event: Any, depth: int) -> Any:
         if type(event) is yaml.ScalarEvent and not (event.tag or event.anchor):
-            self._count(event, 1, depth)
+            self._nodes += 1
+            if depth > self._deepest or self._nodes > self._most_nodes:
+                self._count(event, 0, depth)
             return event.value if event.style else self._scalar(event.value)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -114,7 +116,7 @@ class _Builder:
             is_text = event.tag in ("!", f"{_CORE}str") or (event.style and not event.tag)
             value = event.value if is_text else _scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._build(item, depth + 1) for item in self._children()]
+            value = self._sequence(depth)
         else:
             value = self._mapping(depth)
         if event.anchor:
@@ -144,9 +146,13 @@ class _Builder:
                 own[key.value] = value
         return inherited | own if inherited else own
 
-    def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
+    def _sequence(self, depth: int) -> list[Any]:
+        items = []
+        for event in self._events:
+            if type(event) is yaml.SequenceEndEvent:
+                break
+            items.append(self._build(event, depth + 1))
+        return items
 
     def _count(self, event: Any, nodes: int, depth: int) -> None:
         self._nodes += nodes
@@ -164,10 +170,10 @@ class _Builder:
 def _scalar(text: str) -> Any:
     if text[:1].isalpha():
         return _WORDS.get(text, text)
-    if _DECIMAL_INTEGER.fullmatch(text):
-        return int(text)
     if _DECIMAL.fullmatch(text):
         return spelt(float(text), text)
+    if _DECIMAL_INTEGER.fullmatch(text):
+        return int(text)
     if _OTHER_BASE.fullmatch(text):
         number = int(text, 0)
         return spelt(number, text) if number <= LARGEST_INTEGER else number

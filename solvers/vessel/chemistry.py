@@ -91,11 +91,28 @@ def gather_chemistry(
     changes = [c for n, row in config.transitions.items() if (c := _change(n, row, shelf, inputs))]
     _check_chains(changes, inputs)
     inputs.check()
-    steps.sort(key=Step.canonical_order)
-    chemistry = Chemistry(sorted(shelf.taken.values()), steps, sorted(changes))
+    species = sorted(shelf.taken.values())
+    chemistry = Chemistry(species, _in_canonical_order(steps, species), sorted(changes))
     _warn_of_unlinked_phases(chemistry, inputs)
     shelf.warn_of_doubles()
     return chemistry, dict(sorted(shelf.rows.items())), rows, spelling
+
+
+def _in_canonical_order(steps: list[Step], species: list[Species]) -> list[Step]:
+    """Who takes part decides nearly always, and numbers compare faster than substances do."""
+    ranks = {each.name: rank for rank, each in enumerate(species)}
+    alike: dict[tuple[float, ...], list[Step]] = {}
+    for step in steps:
+        key: tuple[float, ...] = ()
+        for each, left, right, order in step.participants:
+            key += ranks[each.name], left, right, order
+        alike.setdefault(key, []).append(step)
+    groups = (alike[key] for key in sorted(alike))
+    return [
+        step
+        for group in groups
+        for step in (sorted(group, key=Step.canonical_order) if group[1:] else group)
+    ]
 
 
 def _import(config: VesselConfig, inputs: Inputs) -> tuple[VesselConfig, dict[str, float]]:
