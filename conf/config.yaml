@@ -28,6 +28,7 @@ hydra:
         wardian merge DIR                          write sweep.nc from what has finished
 
       Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted.
+      --plot draws a run, a sweep or a study when it ends.
       --cfg job shows a scenario without running it, and --hydra-help lists Hydra's flags.
 
       == Groups (choose with group=option) ==

@@ -81,12 +81,12 @@ def _hydra_application(words: Sequence[str]) -> int:
         # Only a study needs xarray and SciPy.
         from wardian.pipeline.cli.studies import run_study
 
-        return run_study(study, application, lines)
+        return run_study(study, application, lines, flags.plot)
     if sweeping:
         _warn_of_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
-        return run_sweep(new_sweep(application, lines, listener()))
+        return run_sweep(new_sweep(application, lines, listener()), flags.plot)
     _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
-    return run_once(application, lines)
+    return run_once(application, lines, flags.plot)
 
 
 def _warn_of_idle_folder(lines: Sequence[str], mode: str, reason: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wardian.pipeline.cli.launch import tell
+from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
 from wardian.pipeline.cli.terminal import (
     complain,
@@ -22,7 +23,7 @@ from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.sweep.manifest import Manifest
 from wardian.pipeline.sweep.running import merged, resumed_sweep
-from wardian.solvers.values.errors import bad_input, visible
+from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.schema import checked
 
 
@@ -70,12 +71,7 @@ def _report(given: Namespace) -> int:
 
 def _plot(given: Namespace) -> int:
     """Draw a result or a sweep. A .gif animates the fields."""
-    from wardian.pipeline.views.plot import plot
-
-    path = dataset_at(given.path)
-    output = given.output or path.with_suffix(".png")
-    plot(path, output)
-    say(visible(output))
+    write_plot(dataset_at(given.path), given.output)
     return 0
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
@@ -23,7 +24,7 @@ def prepare(composer: Composer, lines: Sequence[str]) -> Run:
         return Run(composer.scenario(lines))
 
 
-def run_once(application: Application, lines: list[str]) -> int:
+def run_once(application: Application, lines: list[str], plot: bool) -> int:
     run = prepare(application.composer, lines)
     config = application.configure(lines, RunMode.RUN)
     path = Path(config.hydra.run.dir) / RESULT_NAME
@@ -34,7 +35,11 @@ def run_once(application: Application, lines: list[str]) -> int:
         with progress(run.settings.name, run.settings.ticks) as show_tick:
             return run.execute(absolute, show_tick)
 
-    return tell(application.run(task, lines), run, path)
+    outcome = application.run(task, lines)
+    status = tell(outcome, run, path)
+    if plot and outcome.status != "interrupted":
+        write_plot(path.with_name(outcome.path.name))
+    return status
 
 
 def tell(outcome: Outcome, run: Run | None, shown: Path) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 import xarray as xr
 from hydra.types import RunMode
 
+from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import progress, say, show_report
 from wardian.pipeline.scenario.hydra_adapter import Application
 from wardian.pipeline.studies.files import read_study
@@ -17,7 +18,7 @@ from wardian.pipeline.views.report import report_of_study
 from wardian.solvers.values.errors import bad_input
 
 
-def run_study(kind: str, application: Application, lines: list[str]) -> int:
+def run_study(kind: str, application: Application, lines: list[str], plot: bool) -> int:
     prepared = Prepared.of(kind, Model.of(application.composer, lines))
     config = application.configure(lines, RunMode.RUN)
     path, launch = Path(config.hydra.run.dir) / prepared.study.file_name, None
@@ -34,7 +35,10 @@ def run_study(kind: str, application: Application, lines: list[str]) -> int:
         launch = Launcher(application, sweep, lines, most)
     with progress(kind, prepared.study.count) as show:
         dataset = prepared.into(path, show, launch)
-    return _tell(dataset, path)
+    status = _tell(dataset, path)
+    if plot:
+        write_plot(path)
+    return status
 
 
 def resume_study(path: Path) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import complain, notices, progress, say, show_table
 from wardian.pipeline.dataset.folder import SWEEP_NAME
 from wardian.pipeline.sweep.jobs import Listener
@@ -24,8 +25,12 @@ def _say_job_ended(number: int, status: str) -> None:
     say(f"job {number}: {status}")
 
 
-def run_sweep(sweep: Sweep) -> int:
-    return tell_sweep(sweep.see_through(_watching(sweep.manifest)), sweep.folder)
+def run_sweep(sweep: Sweep, plot: bool = False) -> int:
+    summary = sweep.see_through(_watching(sweep.manifest))
+    status = tell_sweep(summary, sweep.folder)
+    if plot and summary.endings and not summary.interrupted:
+        write_plot(sweep.folder / SWEEP_NAME)
+    return status
 
 
 def tell_sweep(summary: Summary, folder: Path) -> int:

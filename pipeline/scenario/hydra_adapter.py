@@ -52,6 +52,7 @@ _BARE_FOLDER = re.compile(r"\A(hydra\.(?:run|sweep)\.dir=)([-+.\w]+)\Z", re.ASCI
 def argument_parser() -> ArgumentParser:
     parser: ArgumentParser = get_args_parser()
     parser.prog = "wardian"
+    parser.add_argument("--plot", action="store_true", help="Draw a .png beside the result")
     return parser
 
 

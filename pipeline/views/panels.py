@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, readable
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Ints
 from wardian.solvers.values.errors import visible
 
 MOST_LINES = 10
@@ -41,6 +41,18 @@ def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[object]) -> Non
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(as_text(label))
+
+
+def choice_names(outcome: xr.DataArray, along: str, columns: Ints) -> list[str]:
+    """Of some lines of a sweep, which count through the dimensions other than `along`."""
+    others = [outcome[name] for name in outcome.dims if name != along]
+
+    def named(labels: xr.DataArray, index: int) -> str:
+        value, key = labels.values[index], labels.attrs.get("long_name", labels.name)
+        return f"{key}={value}" if labels.dtype.kind in "fiu" else str(value)
+
+    places = zip(*np.unravel_index(columns, [labels.size for labels in others]), strict=True)
+    return [", ".join(map(named, others, place)) for place in places]
 
 
 @dataclass(frozen=True)

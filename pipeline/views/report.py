@@ -15,7 +15,13 @@ from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.times import moment
 from wardian.solvers.values.errors import visible
 
-_JOB_COLUMNS = "status", "last_tick", "conservation_status", "conservation_max_error", "failure"
+_JOB_COLUMNS = {
+    "status": "status",
+    "last tick": "last_tick",
+    "audit": "conservation_status",
+    "max error": "conservation_max_error",
+    "failure": "failure",
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ def _with_failure(headline: str, dataset: xr.Dataset) -> str:
 
 def _tables(dataset: xr.Dataset, blocks: list[Block]) -> Iterator[Table]:
     if "sweep_dimensions" in dataset.attrs:
-        yield _jobs(dataset)
+        yield _jobs(dataset, blocks)
     elif dataset.attrs["status"] != "running":
         yield from _budgets(dataset)
         for block in blocks:
@@ -87,13 +93,17 @@ def _budgets(dataset: xr.Dataset) -> Iterator[Table]:
         yield Table("exchanges", ("block", "partner", "max disagreement"), pairs)
 
 
-def _jobs(dataset: xr.Dataset) -> Table:
+def _jobs(dataset: xr.Dataset, blocks: Sequence[Block]) -> Table:
     swept = f"{dataset.attrs['sweep_dimensions']} {dataset.attrs['sweep_choices']}".split()
     names = list(dict.fromkeys(swept))
-    columns = (
-        dataset[name].broadcast_like(dataset["status"]).values.ravel().tolist()
-        for name in (*names, *_JOB_COLUMNS)
-    )
-    rows = list(zip(*columns, strict=True))
-    keys = [dataset[name].attrs["long_name"] for name in names]
-    return Table("jobs", [*keys, "status", "last tick", "audit", "max error", "failure"], rows)
+    status = dataset["status"]
+    columns = [(dataset[name].attrs["long_name"], dataset[name]) for name in names]
+    for block in blocks:
+        for name in view_of(block).outcomes():
+            if (outcome := block.data[name]).dims == status.dims:
+                units = outcome.attrs.get("units", "1")
+                header = f"{block.name}_{name}" + f" ({units})" * (units != "1")
+                columns.append((header, outcome.where(status == "complete")))
+    columns += [(header, dataset[name]) for header, name in _JOB_COLUMNS.items()]
+    cells = (column.broadcast_like(status).values.ravel().tolist() for _, column in columns)
+    return Table("jobs", [header for header, _ in columns], list(zip(*cells, strict=True)))

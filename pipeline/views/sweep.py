@@ -8,9 +8,16 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.views import probes
+from wardian.pipeline.views import delays, probes
 from wardian.pipeline.views.block import Block
-from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, axis_label
+from wardian.pipeline.views.panels import (
+    MOST_LINES,
+    Panel,
+    add_legend,
+    as_text,
+    axis_label,
+    choice_names,
+)
 from wardian.pipeline.views.registry import view_of
 from wardian.solvers.compiler.arrays import Array
 
@@ -28,8 +35,12 @@ def panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> Iterator[Panel]:
         yield functools.partial(_draw, _highest_cell(statistic, dataset), along, title)
     chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
     for block, name in chosen[:_MOST_OUTCOMES]:
+        if name == "ignition_delay" and (panel := delays.against_temperature(block, dataset)):
+            yield panel
+            continue
         variable = block.data[name]
-        title = f"{block.name} {name} at the end" + ", summed" * ("x" in variable.dims)
+        title = f"{block.name} {name}" + " at the end" * ("tick" in variable.dims)
+        title += ", summed" * ("x" in variable.dims)
         yield functools.partial(_draw, _final(variable, dataset), along, title)
     if not chosen and "budget_stock" in dataset:
         stocks = _final(dataset.budget_stock, dataset)
@@ -44,7 +55,8 @@ def _final(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
     like = variable.isel(tick=0, z=0, x=0, drop=True, missing_dims="ignore")
     values = np.full(like.shape, np.nan)
     for place in map(tuple, np.argwhere(complete)):
-        final = variable[place].sel(tick=last_ticks[place]).values
+        own = variable[place]
+        final = (own.sel(tick=last_ticks[place]) if "tick" in own.dims else own).values
         values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
     return like.copy(data=values)
 
@@ -87,14 +99,7 @@ def _draw(outcome: xr.DataArray, along: str, title: str, axes: Any, scale: str =
         else []
     )
     if others and lines:
-        places = zip(
-            *np.unravel_index(highest, [outcome.sizes[name] for name in others]), strict=True
-        )
-        add_legend(
-            axes,
-            lines,
-            [", ".join(map(functools.partial(_name, outcome), others, p)) for p in places],
-        )
+        add_legend(axes, lines, choice_names(outcome, along, highest))
     if not numeric:
         axes.set_xticks(positions, list(map(as_text, choices)))
     elif choices.min() > 0 and choices.max() > 100 * choices.min():
@@ -102,13 +107,3 @@ def _draw(outcome: xr.DataArray, along: str, title: str, axes: Any, scale: str =
     title += f" (highest {MOST_LINES} of {len(present)})" if len(present) > MOST_LINES else ""
     axes.set(title=as_text(title), xlabel=axis_label(outcome[along]), ylabel=axis_label(outcome))
     axes.set_yscale(scale if lines else "linear")
-
-
-def _name(outcome: xr.DataArray, dimension: Any, index: int) -> str:
-    labels = outcome[dimension]
-    value = labels.values[index]
-    return (
-        f"{labels.attrs.get('long_name', dimension)}={value}"
-        if labels.dtype.kind in "fiu"
-        else str(value)
-    )

@@ -3,25 +3,31 @@
 from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
 from wardian.pipeline.views.block import MOST_ROWS, Block, Table
 from wardian.pipeline.views.panels import Lines, Panel
 
 _EVENT = "event_tick", "event_kind", "event_subject"
 _MOST_MARKS = 10
+_HELD = 1e-4
 
 
 def tables(block: Block) -> Iterator[Table]:
-    names = "time", "temperature", "pressure", "reaction_heat", "implicit_ticks", "scaled_ticks"
+    names = [
+        *("time", "temperature", "pressure"),
+        *["volume"] * _changes(block, "volume"),
+        *["ignition_delay"] * _ignites(block),
+        *("reaction_heat", "implicit_ticks", "scaled_ticks"),
+    ]
     rows = [
         (n, block.last(n).item(), block.data[n].units.strip("1")) for n in names if block.has(n)
     ]
     yield Table("at the end", ("quantity", "value", "units"), rows)
-    if block.has("moles"):
-        moles = block.data.moles[[0, -1]].load()
-        largest = moles[:, np.argsort(-moles.values[1], kind="stable")[:MOST_ROWS]]
-        charge = list(zip(largest.substance.values.tolist(), *largest.values.tolist(), strict=True))
-        yield Table("charge", ("substance", "initial mol", "final mol"), charge, moles.shape[1])
+    if _composition(block) == "mole_fraction":
+        yield _ends(block.data.mole_fraction, "mixture", "mole fraction")
+    elif block.has("moles"):
+        yield _ends(block.data.moles, "charge", "mol")
     if block.has(*_EVENT):
         events = list(
             zip(*(block.data[name][:MOST_ROWS].values.tolist() for name in _EVENT), strict=True)
@@ -43,13 +49,50 @@ def panels(block: Block) -> Iterator[Panel]:
                 else f"{1 + len(others)} events"
             )
             marks.append((tick if time is None else np.interp(tick, time.tick, time), text))
-    for name in outcomes(block):
+    if time is not None and _ignites(block):
+        delay = block.data.ignition_delay.item()
+        marks = sorted([*marks, (delay, f"ignition at {delay:.4g} s")])
+    for name in _series(block):
         if block.has(name):
             variable = block.data[name]
             many = variable.ndim == 2 and variable.shape[1] > 5
             shown = marks if name == "temperature" else [(place, "") for place, _ in marks]
-            yield Lines(variable, f"{block.name} {name}", time, logarithmic=many, marks=shown)
+            title = f"{block.name} {name.replace('_', ' ')}"
+            yield Lines(variable, title, time, logarithmic=many, marks=shown)
 
 
 def outcomes(block: Block) -> list[str]:
-    return ["temperature", "pressure", "moles"]
+    return ["ignition_delay"] * _ignites(block) + _series(block)
+
+
+def _series(block: Block) -> list[str]:
+    """A pressure that is held would show only the integrator's noise."""
+    moves = _changes(block, "volume")
+    held = moves and not _changes(block, "pressure", by=_HELD)
+    return ["temperature", *["pressure"] * (not held), *["volume"] * moves, _composition(block)]
+
+
+def _composition(block: Block) -> str:
+    """In the terms that the scenario used. A sweep has no one scenario, and shows moles."""
+    as_mixture = block.config.get("mixture") is not None or not block.has("moles")
+    return "mole_fraction" if as_mixture and block.has("mole_fraction") else "moles"
+
+
+def _ends(variable: xr.DataArray, title: str, units: str) -> Table:
+    ends = variable[[0, -1]].load()
+    largest = ends[:, np.argsort(-ends.values[1], kind="stable")[:MOST_ROWS]]
+    rows = list(zip(largest.substance.values.tolist(), *largest.values.tolist(), strict=True))
+    return Table(title, ("substance", f"initial {units}", f"final {units}"), rows, ends.shape[1])
+
+
+def _ignites(block: Block) -> bool:
+    return block.has("ignition_delay") and bool(block.data.ignition_delay.notnull().any())
+
+
+def _changes(block: Block, name: str, by: float = 0.0) -> bool:
+    """Within any one run, by more than the share `by`."""
+    if not block.has(name):
+        return False
+    series = block.data[name]
+    first = series.isel(tick=0)
+    return bool((abs(series - first) > by * first).any())
