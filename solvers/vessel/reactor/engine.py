@@ -1,0 +1,205 @@
+"""The reactor, as the vessel drives it."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import pack, specialised
+from wardian.solvers.numerics.integration.stepper import IMPLICIT, new_stepper, state_of
+from wardian.solvers.numerics.summation import VALUE, total
+from wardian.solvers.vessel.elements import new_elements
+from wardian.solvers.vessel.events import EVENT
+from wardian.solvers.vessel.reactor import books, equations, ticks
+from wardian.solvers.vessel.reactor.mixture import new_mixture
+from wardian.solvers.vessel.reactor.survey import SURVEY
+from wardian.solvers.vessel.state import OK, Model, books_of, new_state
+from wardian.solvers.vessel.tables import Tables
+from wardian.solvers.vessel.thermo import GAS_CONSTANT, update_energies
+
+_LEAST_RISE = 50.0
+"""The kelvins by which reactions must raise the temperature for it to be an ignition."""
+
+
+class Feed(NamedTuple):
+    residence_time: float
+    temperature: float
+    fractions: Floats
+    """Mole fractions, in the tables' order."""
+
+
+def suits(tables: Tables) -> bool:
+    return bool(tables.smooth and tables.matter.substances["gas"].all())
+
+
+class Reactor:
+    """It keeps the model's state at the latest tick. With `moves`, the volume is a series."""
+
+    def __init__(
+        self,
+        tables: Tables,
+        model: Model,
+        hold_pressure: bool = False,
+        moves: bool = False,
+        feed: Feed | None = None,
+    ) -> None:
+        self._model, self._design = model, _design(tables, hold_pressure, moves, feed)
+        course = self._course = _new_course(tables, model, self._design)
+        self._flows = course.flows[:, VALUE]
+        course.progress["volume"], course.progress["disturbed"] = tables.matter.volume, 1.0
+        moles, temperature = total(model.state.amounts[:, VALUE]), model.state.books["temperature"]
+        pressure = moles * GAS_CONSTANT * temperature[0] / tables.matter.volume
+        course.problem.drive["pressure"] = pressure
+        self._packed = pack(course)
+        self._changing: list[Array] = [
+            model.state.whole,
+            course.origin.whole,
+            course.flows,
+            course.origin_flows,
+            course.stepper.atol,
+            *state_of(course.stepper).values(),
+            # As plain numbers, which NumPy copies many times faster than records.
+            *(
+                records.reshape(-1).view(np.float64)
+                for records in (course.progress, course.problem.drive, course.surveys)
+            ),
+        ]
+
+    def take_ticks(
+        self, first: int, heat: Floats, outside: Floats, volume: Floats, drafts: Array
+    ) -> int:
+        """The series are by tick. Returns the ticks taken; the model's report says why no more."""
+        saved, report = [array.copy() for array in self._changing], self._model.report
+        taken = self._kernel(self._packed, first, heat, outside, volume, drafts)
+        if report["ending"] != OK:
+            refusal = report.copy()
+            for array, values in zip(self._changing, saved, strict=True):
+                array[...] = values
+            if taken:
+                self._kernel(self._packed, first, heat[:taken], outside, volume, drafts)
+            report[...] = refusal
+        return taken
+
+    @functools.cached_property
+    def _kernel(self) -> Callable[..., int]:
+        series = [np.zeros(0)] * 3
+        return specialised(ticks.take_ticks, self._packed, 0, *series, np.zeros(0, EVENT))
+
+    def restart(self) -> None:
+        """Take the next tick from the amounts, energy and temperature that the state then has."""
+        self._course.progress["disturbed"] = 1.0
+
+    @property
+    def volume(self) -> float:
+        return float(self._course.progress["volume"])
+
+    @property
+    def ignition_delay(self) -> float:
+        survey = self._course.surveys[books.NOW]
+        return float(survey["steepest_time"]) if survey["highest_rise"] >= _LEAST_RISE else math.nan
+
+    @property
+    def work(self) -> float:
+        """Done on the gas so far."""
+        return float(self._flows[books.WORK_DONE])
+
+    @property
+    def energy_in(self) -> float:
+        return float(self._flows[books.MOLES_FED] * self._design.feed_enthalpy)
+
+    @property
+    def energy_out(self) -> float:
+        return float(self._flows[books.ENERGY_LOST])
+
+    @property
+    def moles_in(self) -> Floats:
+        return np.asarray(self._flows[books.MOLES_FED] * self._design.feed)
+
+    @property
+    def moles_out(self) -> Floats:
+        return self._flows[books.FIRST_MOLES_LOST :]
+
+    def arrays(self) -> dict[str, Array]:
+        """What later ticks depend on, beside the model's state."""
+        course = self._course
+        named = {
+            "flows": course.flows,
+            "origin_flows": course.origin_flows,
+            "origin_amounts": course.origin.amounts,
+            "origin_extents": course.origin.extents,
+            **{f"origin_{name}": book for name, book in books_of(course.origin).items()},
+            "step_atol": course.stepper.atol,
+            **{f"step_{name}": array for name, array in state_of(course.stepper).items()},
+        }
+        for records in (course.progress, course.problem.drive):
+            named |= {name: records[name] for name in records.dtype.names}
+        for place, name in ((books.BEHIND, "surveyed"), (books.NOW, "present")):
+            survey = course.surveys[place, ...]
+            named |= {f"{name}_{field}": survey[field] for field in SURVEY.names or ()}
+        return {f"reactor_{name}": array for name, array in named.items()}
+
+    def upgraded(self, state: Mapping[str, Array]) -> dict[str, Array]:
+        """From a state of the engine whose steps end with each tick, in a closed, rigid vessel."""
+        blank = {name: np.zeros_like(array) for name, array in self.arrays().items()}
+        blank |= {
+            f"reactor_step_{name}": array
+            for name, array in state_of(
+                new_stepper(self._course.stepper.system, 0.0, method=IMPLICIT, rtol=1.0, atol=0.0)
+            ).items()
+        }
+        known = {
+            "reactor_volume": np.array(self._model.matter.volume),
+            "reactor_disturbed": np.array(1.0),
+            "reactor_step_atol": np.full_like(self._course.stepper.atol, 1e-300),
+            "reactor_origin_reaction_heat": state["reaction_heat"],
+        }
+        return blank | known | dict(state)
+
+
+def _design(
+    tables: Tables, hold_pressure: bool, moves: bool, feed: Feed | None
+) -> equations.Design:
+    renewal, fractions, enthalpy = 0.0, np.zeros(len(tables.index)), 0.0
+    if feed is not None:
+        renewal, fractions = 1.0 / feed.residence_time, np.array(feed.fractions, np.float64)
+        substances = tables.matter.substances
+        update_energies(substances, tables.matter.pieces, float(feed.temperature))
+        enthalpy = total(fractions * (substances["u"] + GAS_CONSTANT * feed.temperature))
+    return equations.Design(bool(hold_pressure), bool(moves), renewal, fractions, enthalpy)
+
+
+def _new_course(tables: Tables, model: Model, design: equations.Design) -> books.Course:
+    count, reactions = len(tables.index), len(tables.kinetics.reactions)
+    system, efficiencies, reaction_slopes = equations.new_equations(tables.kinetics, design)
+    problem = equations.Problem(
+        model=model,
+        design=design,
+        mixture=new_mixture(tables.matter.substances, tables.matter.pieces),
+        drive=np.zeros((), equations.DRIVE),
+        latest=np.zeros((), equations.LATEST),
+        evaluated_at=np.zeros(system.unknowns),
+        scaled=np.zeros((count, 2)),
+        efficiencies=efficiencies,
+        places=system.pattern.places,
+        chain=system.chain,
+        reaction_slopes=reaction_slopes,
+    )
+    return books.Course(
+        problem=problem,
+        stepper=new_stepper(
+            system, 0.0, method=IMPLICIT, rtol=float(model.setup["rtol"]), atol=0.0
+        ),
+        progress=np.zeros((), books.PROGRESS),
+        surveys=np.zeros(2, SURVEY),
+        flows=np.zeros((books.FIRST_MOLES_LOST + count, 2)),
+        origin=new_state(count, reactions),
+        origin_flows=np.zeros((books.FIRST_MOLES_LOST + count, 2)),
+        before=new_state(count, reactions),
+        elements=new_elements(tables.atoms),
+        point=np.zeros(system.unknowns),
+        integrals=np.zeros(system.rates.shape[1]),
+        unclipped=np.zeros((count, 2)),
+    )
