@@ -33,6 +33,10 @@ class FileReader:
 
     def __init__(self) -> None:
         self.contents: dict[str, Mapping[str, Array]] = {}
+        self.memos: dict[str, dict[Any, Any]] = {}
+
+    def memo(self, key: str) -> dict[Any, Any]:
+        return self.memos.setdefault(key, {})
 
     def field(
         self, key: str, source: FieldFile, grid: Grid, convert: Conversion | None = None
@@ -94,6 +98,7 @@ class FileReader:
         # A model hands on what it has read, which may be another part of the file.
         if rows.pop("part", None) != part:
             del self.contents[key]
+            self.memos.pop(key, None)
             return self.linked_document(key, file, convert, part)
         return rows
 
@@ -110,6 +115,7 @@ class StoredReader(FileReader):
     """Gives what a result stored, and opens only the files whose digests it stored."""
 
     def __init__(self, contents: Mapping[str, Mapping[str, Array]]) -> None:
+        super().__init__()
         self.contents = dict(contents)
 
     def field(

@@ -125,7 +125,7 @@ class Model:
         # Asking the system takes longer than building a small model does.
         self._free = free_memory()
         processes = Run(scenario, reader, free=self._free).simulation.processes
-        self._contents = reader.contents
+        self._contents, self._memos = reader.contents, reader.memos
         self._implied = {
             (block, *place): value
             for block, process in processes.items()
@@ -154,6 +154,7 @@ class Model:
                 for key, arrays in self._contents.items()
                 if not any(f"{key}.".startswith(at) or at.startswith(f"{key}.") for at in reached)
             }
+            reader.memos = {k: memo for k, memo in self._memos.items() if k in reader.contents}
         return reader
 
 

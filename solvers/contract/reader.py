@@ -69,5 +69,8 @@ class Reader(Protocol):
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
         """The plain data that `convert` makes of a YAML file. That is what a result stores."""
 
+    def memo(self, key: str) -> dict[Any, Any]:
+        """For what a solver works out from the contents under `key`, for as long as they last."""
+
     def sbml(self, key: str, file: str) -> str:
         """The parts of an SBML model as JSON, with formulas in postfix order."""

@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 from wardian.solvers.chemistry.equation import parse_equation
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, suggest
-from wardian.solvers.values.schema import checked
+from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.vessel.config import Reaction, Substance, Transition, VesselConfig
-from wardian.solvers.vessel.mechanism import convert_mechanism, convert_parsed
+from wardian.solvers.vessel.imported import Imported, import_mechanism
 from wardian.solvers.vessel.mixtures import given_ratios
 from wardian.solvers.vessel.reactions import Step, build_step, patched
 from wardian.solvers.vessel.spelling import Spelling
 from wardian.solvers.vessel.substances import Shelf, Species
-
-_MOST_WARNINGS = 5
 
 
 class Change(NamedTuple):
@@ -68,8 +65,9 @@ def gather_chemistry(
     config: VesselConfig, inputs: Inputs
 ) -> tuple[Chemistry, dict[str, Substance], dict[str, Reaction], Spelling]:
     """Also gives the rows, with those from the library and the mechanism filled in."""
-    mechanism, atomic_weights = _import(config, inputs)
-    shelf = Shelf(config.substances, mechanism.substances, atomic_weights, inputs)
+    imported = import_mechanism(config, inputs)
+    mechanism = imported.rows
+    shelf = Shelf(config.substances, mechanism.substances, imported.atomic_weights, inputs)
     spelling = Spelling(shelf.aliases(), inputs)
     config = spelling.config(config)
     rows = _patch_reactions(config, mechanism, inputs)
@@ -85,7 +83,7 @@ def gather_chemistry(
     if config.mixture is None and not any(config.charge.values()):
         remedy = "is empty; give moles, such as {N2: 0.04}, or else `pressure` and `mixture`"
         inputs.problem("charge", config.charge, remedy)
-    steps = [step for name, row in rows.items() if (step := build_step(name, row, shelf, inputs))]
+    steps = _steps(rows, imported, config, shelf, inputs)
     for name in sorted(rows.keys() & config.transitions.keys()):
         inputs.problem(f"transitions.{name}", NO_VALUE, "has the id of a reaction; rename one")
     changes = [c for n, row in config.transitions.items() if (c := _change(n, row, shelf, inputs))]
@@ -96,6 +94,27 @@ def gather_chemistry(
     _warn_of_unlinked_phases(chemistry, inputs)
     shelf.warn_of_doubles()
     return chemistry, dict(sorted(shelf.rows.items())), rows, spelling
+
+
+def _steps(
+    rows: Mapping[str, Reaction],
+    imported: Imported,
+    config: VesselConfig,
+    shelf: Shelf,
+    inputs: Inputs,
+) -> list[Step]:
+    """Those of the mechanism that the scenario leaves as they are get built only once."""
+    has_own_substances = config.substances.keys() & imported.rows.substances.keys()
+    built = {} if has_own_substances else imported.steps
+    steps = []
+    for name, row in rows.items():
+        if name in config.reactions:
+            step = build_step(name, row, shelf, inputs)
+        elif (step := built.get(name)) is None:
+            step = built[name] = build_step(name, row, shelf, inputs)
+        if step is not None:
+            steps.append(step)
+    return steps
 
 
 def _in_canonical_order(steps: list[Step], species: list[Species]) -> list[Step]:
@@ -113,30 +132,6 @@ def _in_canonical_order(steps: list[Step], species: list[Species]) -> list[Step]
         for group in groups
         for step in (sorted(group, key=Step.canonical_order) if group[1:] else group)
     ]
-
-
-def _import(config: VesselConfig, inputs: Inputs) -> tuple[VesselConfig, dict[str, float]]:
-    source, phase = config.mechanism, config.phase
-    if source is None:
-        return VesselConfig(), {}
-    key = inputs.full_key("mechanism")
-    try:
-        if isinstance(source, str):
-            reader = inputs.reader("mechanism", source, "pass wardian.load_mechanism(file)")
-            rows = reader.linked_document(key, source, convert_mechanism, phase)
-        else:
-            rows = convert_parsed(source, phase)
-    except InputError:
-        raise
-    except ValueError as error:
-        file = source if isinstance(source, str) else NO_VALUE
-        raise InputError(*(Problem(key, file, str(fault)) for fault in error.args)) from None
-    if doubts := rows.pop("warnings", []):
-        rest = len(doubts) - _MOST_WARNINGS
-        more = [f"And {rest} more"] if rest > 0 else []
-        inputs.warn("mechanism", ". ".join(doubts[:_MOST_WARNINGS] + more))
-    atomic_weights = rows.pop("atomic_weights", {})
-    return checked(VesselConfig, rows, key), atomic_weights
 
 
 def _patch_reactions(

@@ -100,12 +100,15 @@ def _reactions(
     for place, (entry, declared_only) in enumerate(reactions_of(phase, sections), 1):
         name = str(entry.keys.get("id", f"r{place}"))
         subject = f"reaction {name} ({entry.keys.get('equation')})"
-        with findings.about(subject):
+        try:
             if name in reactions:
                 raise ValueError("repeats an id; rename one")
             if reaction := convert_reaction(entry, gas, declared_only):
                 reactions[name] = reaction
-                findings.doubts += [f"{subject}: {doubt}" for doubt in reaction.doubts]
+                for doubt in reaction.doubts:
+                    findings.doubts.append(f"{subject}: {doubt}")
+        except ValueError as error:
+            findings.fault(f"{subject}: {error}")
     return reactions
 
 

@@ -54,7 +54,7 @@ def _refuse_stray_keys(tree: Row) -> None:
 
 
 def units_in(keys: Row, outer: Units) -> Units:
-    return outer.updated(as_mapping(keys.get("units", {}), "`units`"))
+    return outer.updated(as_mapping(keys["units"], "`units`")) if "units" in keys else outer
 
 
 def flag(keys: Row, name: str) -> bool:
@@ -66,8 +66,8 @@ def flag(keys: Row, name: str) -> bool:
 
 def refuse_other_keys(keys: Row, known: Collection[str], owner: str = "") -> None:
     # A flag that is false asks for nothing.
-    if others := sorted(k for k, value in keys.items() if k not in known and value is not False):
-        raise ValueError(f"{owner}`{others[0]}` is not supported; correct or remove it")
+    if others := [k for k, value in keys.items() if k not in known and value is not False]:
+        raise ValueError(f"{owner}`{min(others)}` is not supported; correct or remove it")
 
 
 def idle_keys(keys: Row, known: Collection[str], owner: str = "") -> list[str]:

@@ -112,6 +112,8 @@ class Units:
 
 
 def number(given: object) -> float:
+    if isinstance(given, float) and math.isfinite(given):
+        return float(given)
     value, unit = _split(given)
     if unit not in ("", "K"):
         raise ValueError(f"'{given}' must be a plain number")

@@ -5,10 +5,12 @@ import warnings
 import pytest
 from references.cantera_twin import DATA
 
+import wardian
 from wardian.pipeline.studies import spares
 from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.trial import trial
+from wardian.solvers.vessel import chemistry
 from wardian.solvers.vessel.factors import Factors
 
 KEYS = "vessel.reactions.r3.factor", "vessel.reactions.r11.factor", "vessel.reactions.r22.factor"
@@ -78,3 +80,27 @@ def test_twins_that_a_factor_puts_in_order_are_built_anew(restarts):
     for factor in 0.5, 2.0:
         assert not outcome(model, selections, {"vessel.reactions.a.factor": factor})[0]
     assert not restarts
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"temperature": 1300.0, "pressure": 2e5},
+        {"reactions.r11.rate.A": 1e9},
+        {"substances.H.reference_pressure": 5e4},
+        {"phase": "ohmech"},
+    ],
+)
+def test_a_model_reuses_its_mechanism_and_other_values_leave_no_trace(values, monkeypatch):
+    def digest(model, values):
+        run = model.run({f"vessel.{key}": value for key, value in values.items()})
+        return run.attrs["state_digest"]
+
+    model, _ = build()
+    own = digest(model, {})
+    overrides = [f"++vessel.{key}={value}" for key, value in values.items()]
+    fresh = wardian.run(model.tree, overrides).attrs["state_digest"]
+    assert digest(model, values) == fresh
+    assert (fresh == own) == ("phase" in values)
+    monkeypatch.setattr(chemistry, "build_step", None)
+    assert digest(model, {}) == own
