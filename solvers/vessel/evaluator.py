@@ -28,7 +28,7 @@ class Evaluation:
     """Q. It is NaN if a gas is missing on both sides."""
     ln_q_over_k: float
     rate_constant: float
-    """A·T^b·exp(−Ea/RT), times the row's `factor`."""
+    """A·T^b·exp(−Ea/RT), or what stands in its place at this pressure, times the row's `factor`."""
     size: float
     """S: the gas volume in m³, or the surface in m²."""
     can_proceed: bool
@@ -94,8 +94,12 @@ def _evaluate(
         result.size = room
         if reaction.gated and reaction.scarcest != NO_SURFACE:
             result.size = reaction.surface * amounts[reaction.scarcest, VALUE]
-        result.can_proceed = (reaction.forward + reaction.reverse) * reaction.size > 0
+        result.can_proceed = abs(reaction.forward + reaction.reverse) * reaction.size > 0
         result.rate = reaction.rate
+    for curve in kinetics.curves:
+        results[curve.reaction].rate_constant *= exp(curve.ln_k)
+    for place in kinetics.negated[: len(kinetics.negated) // 2]:
+        results[place].rate_constant *= -1.0
 
 
 @kernel

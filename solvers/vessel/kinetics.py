@@ -14,13 +14,14 @@ from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.elementary import ln, power
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.collisions import collide, exponentiate
+from wardian.solvers.vessel.curves import follow_curves
 from wardian.solvers.vessel.phases import Matter
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, gas_volume, update_potentials
 
 FORWARD, REVERSE = range(2)
 NO_SURFACE = -1
 # k = exp(ln_a + b·ln T − theta/T). A `gated` reaction needs something that its law does not show:
-# a surface, or a reactant of order 0. `size` is S times the third body's share, `forward` and
+# a surface, or a reactant of order ≤ 0. `size` is S times the third body's share, `forward` and
 # `reverse` are the two directions' rates per size, and `scarcest` is the substance that gives S.
 # `onward` is the net direction. While a reaction is `pinned`, it and `scarcest` stay as they are.
 REACTION = np.dtype(
@@ -56,6 +57,7 @@ class Kinetics(NamedTuple):
     gas_slots: Array
     powers: Array
     colliders: Array
+    """Third bodies, and then one for each curve. A reaction may have several."""
     efficiencies: Floats
     """On (substance, collider)."""
     factors: Floats
@@ -64,6 +66,11 @@ class Kinetics(NamedTuple):
     constants: Floats
     """The forward rate constants, and then the reverse ones."""
     collisions: Floats
+    curves: Array
+    expressions: Array
+    coefficients: Floats
+    negated: Array
+    """The places of the constants whose A is negative."""
 
 
 @kernel
@@ -87,7 +94,8 @@ def update_rates(
         potentials[factor] = entry.order * potentials[entry.substance]
         if substances[entry.substance].gas:
             concentration = max(factors[entry.substance], 0.0)
-            value = factors[factor] = power(concentration, entry.order)
+            # Without the gas there is no reaction, even at a negative order.
+            value = factors[factor] = power(concentration, entry.order) if concentration else 0.0
             # A slope that is infinite at 0 is left out.
             entry.slope = entry.order * value / concentration if concentration > 0 else 0.0
             if trace > 0 and 0 < entry.order < 1 and amounts[entry.substance, VALUE] < trace:
@@ -102,10 +110,15 @@ def update_rates(
         ln_inverse_kc = _sum(potentials, products) - _sum(potentials, reactants)
         constants[index], constants[count + index] = ln_k, ln_k + ln_inverse_kc
         reaction.size = room
+    if len(kinetics.curves):
+        follow_curves(kinetics, substances, t, ln_t)
     exponentiate(constants)
-    if len(kinetics.colliders):
-        collide(kinetics.colliders, kinetics.efficiencies, factors, t, ln_t, kinetics.collisions)
-        for collider in kinetics.colliders:
+    for place in kinetics.negated:
+        constants[place] = -constants[place]
+    bodies = kinetics.colliders[: len(kinetics.colliders) - len(kinetics.curves)]
+    if len(bodies):
+        collide(bodies, kinetics.efficiencies, factors, t, ln_t, kinetics.collisions)
+        for collider in bodies:
             reactions[collider.reaction].size *= collider.share
 
     for index in range(count):

@@ -1,14 +1,15 @@
 """Reactions, checked, balanced and complete."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from wardian.solvers.chemistry.equation import ANY_GAS, Equation, parse_equation
 from wardian.solvers.chemistry.stoichiometry import imbalances
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.errors import NO_VALUE
-from wardian.solvers.vessel.reaction_rows import Rate, Reaction
+from wardian.solvers.vessel.rate_forms import Arrhenius, Curve, Falloff, Partner, form_of
+from wardian.solvers.vessel.reaction_rows import Reaction
 from wardian.solvers.vessel.substances import Shelf, Species
 
 
@@ -17,21 +18,6 @@ class Participant(NamedTuple):
     left: float
     right: float
     order: float
-
-
-class Arrhenius(NamedTuple):
-    a: float
-    b: float
-    activation: float
-
-
-class Broadening(NamedTuple):
-    """Troe's A, T3, T1 and T2."""
-
-    weight: float
-    t3: float
-    t1: float
-    t2: float
 
 
 class ThirdBody(NamedTuple):
@@ -52,17 +38,20 @@ class Step:
     on_activities: bool
     surface: float
     third_body: ThirdBody | None
-    low: Arrhenius | None
-    """The low-pressure limit, if the rate falls off."""
-    troe: Broadening | None
+    falloff: Falloff | None
+    curve: Curve | None
+    """It multiplies `rate`."""
+    partners: tuple[Partner, ...]
 
     def canonical_order(self) -> tuple[Any, ...]:
         """A key that sorts by physical definition, and by the id last."""
         body = self.third_body
         law = self.reversible, self.rate, self.factor, self.on_activities, self.surface
-        collisions = [body.default_efficiency] if body else [], self.low or (), self.troe or ()
+        falloff = (self.falloff.low, self.falloff.broadening or ()) if self.falloff else ((), ())
+        collisions = [body.default_efficiency] if body else [], *falloff
+        curve = repr(self.curve) if self.curve else ""
         efficiencies = sorted(body.efficiencies.values()) if body else []
-        return self.participants, law, collisions, efficiencies, self.name
+        return self.participants, law, collisions, efficiencies, curve, self.name
 
 
 def patched(base: Mapping[str, Any], patch: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,19 +84,21 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
         third_body = _third_body(row, equation)
         efficiencies = third_body.efficiencies if third_body else {}
         known = [shelf.knows(f"{key}.efficiencies", NO_VALUE, other) for other in efficiencies]
-        low, troe = _falloff(row)
+        form = form_of(row)
+        known += [shelf.knows(f"{key}.colliders", NO_VALUE, p.name) for p in form.partners]
         step = Step(
             name=name,
             equation=row.equation or "",
             participants=tuple(sorted(participants)),
             reversible=equation.reversible,
-            rate=_arrhenius("rate", row.rate),
+            rate=form.rate,
             factor=1.0 if row.factor is None else row.factor,
             on_activities=row.basis != "concentration",
             surface=row.surface or 0.0,
             third_body=third_body,
-            low=low,
-            troe=troe,
+            falloff=form.falloff,
+            curve=form.curve,
+            partners=form.partners,
         )
     except ValueError as error:
         inputs.problem(key, row.equation, str(error))
@@ -145,6 +136,11 @@ def _third_body(row: Reaction, equation: Equation) -> ThirdBody | None:
     )
     if said is not None and equation.third_body not in (None, said):
         raise ValueError("names another third body than `third_body` does; keep one of the two")
+    if row.colliders is not None or (row.chebyshev is not None and equation.falloff):
+        # Their (+M) only says that the rate depends on the pressure.
+        if said or equation.third_body != (ANY_GAS if equation.falloff else None):
+            raise ValueError("has a third body that its rate already includes; write (+M) or none")
+        equation = replace(equation, third_body=None)
     if equation.third_body and equation.falloff != (row.falloff is not None):
         raise ValueError("writes (+M) if it has `falloff`, and + M if not; mend one of the two")
     body = equation.third_body or said or (ANY_GAS if row.falloff else None)
@@ -156,20 +152,3 @@ def _third_body(row: Reaction, equation: Equation) -> ThirdBody | None:
         return ThirdBody(0.0, {body: 1.0})
     default = 1.0 if row.default_efficiency is None else row.default_efficiency
     return ThirdBody(default, row.efficiencies or {})
-
-
-def _falloff(row: Reaction) -> tuple[Arrhenius | None, Broadening | None]:
-    if row.falloff is None:
-        return None, None
-    low, troe = _arrhenius("falloff.low", row.falloff.low), row.falloff.troe
-    if troe is None:
-        return low, None
-    if troe.A is None or troe.T3 is None or troe.T1 is None:
-        raise ValueError("needs A, T3 and T1 in `falloff.troe`; add what is missing")
-    return low, Broadening(troe.A, troe.T3, troe.T1, troe.T2 or 0.0)
-
-
-def _arrhenius(key: str, rate: Rate | None) -> Arrhenius:
-    if rate is None or rate.A is None:
-        raise ValueError(f"has no `{key}.A`; add it")
-    return Arrhenius(rate.A, rate.b or 0.0, rate.Ea or 0.0)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from wardian.solvers.chemistry.equation import parse_equation
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.vessel.config import Reaction, VesselConfig
+
+_Value = TypeVar("_Value")
 
 
 class Spelling:
@@ -28,7 +30,7 @@ class Spelling:
             update={"charge": charge, "reactions": reactions, "transitions": transitions}
         )
 
-    def numbers(self, key: str, given: Mapping[str, float]) -> dict[str, float]:
+    def numbers(self, key: str, given: Mapping[str, _Value]) -> dict[str, _Value]:
         for name in given:
             if self._aliases.get(name) in given:
                 remedy = f"is the mechanism's {self._name(name)}, which is given too; keep one"
@@ -44,6 +46,8 @@ class Spelling:
             for part, given in (("orders", row.orders), ("efficiencies", row.efficiencies))
             if given
         }
+        if row.colliders:
+            changes["colliders"] = self.numbers(f"{key}.colliders", row.colliders)
         if isinstance(row.third_body, str):
             changes["third_body"] = self._name(row.third_body)
         # A faulty equation is reported where its row is built.

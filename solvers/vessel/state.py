@@ -122,7 +122,7 @@ def check_ranges(model: Model) -> int:
         concerned[index] = model.state.amounts[index, VALUE]
     for term in model.kinetics.terms:
         reaction = model.kinetics.reactions[term.reaction]
-        if (reaction.forward + reaction.reverse) * reaction.size > 0:
+        if abs(reaction.forward + reaction.reverse) * reaction.size > 0:
             concerned[term.substance] = 1.0
     temperature = model.state.books[0].temperature
     for index in range(len(substances)):

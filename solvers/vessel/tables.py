@@ -10,17 +10,19 @@ from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.numerics.elementary import ln
 from wardian.solvers.vessel.chemistry import Change, Chemistry
 from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
+from wardian.solvers.vessel.curves import CURVE, EXPRESSION
+from wardian.solvers.vessel.form_tables import collider_row
 from wardian.solvers.vessel.kinetics import REACTION, Kinetics
 from wardian.solvers.vessel.laws import laws_of
 from wardian.solvers.vessel.phases import NO_LINK, TRANSITION, Matter
-from wardian.solvers.vessel.reactions import Broadening, Step
+from wardian.solvers.vessel.rate_forms import Sri
+from wardian.solvers.vessel.reactions import Step
 from wardian.solvers.vessel.substances import Species
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, JUMP, PIECE, SUBSTANCE, join_pieces
 
 RANGE_MARGIN = 2.0  # K
 # How far below and above its range a gas's polynomials are followed, where that is allowed.
 _GAS_FLOOR, _GAS_CEILING = 0.5, 1.2
-_NO_BROADENING = Broadening(weight=0.0, t3=1.0, t1=1.0, t2=0.0)
 _GIVEN_RATE = np.dtype([("ln_a", np.float64), ("b", np.float64)])
 
 _Row = dict[str, float]
@@ -44,7 +46,7 @@ class Tables:
         powers = self.kinetics.powers["order"]
         self.kinked = bool(self.kinetics.reactions["gated"].any() or (powers < 1).any())
         """Whether a rate's slope jumps where something runs out."""
-        given = [(ln(step.rate.a) + ln(step.factor), step.rate.b) for step in chemistry.steps]
+        given = [(ln(abs(step.rate.a)) + ln(step.factor), step.rate.b) for step in chemistry.steps]
         self.rate_constants = np.array(given, _GIVEN_RATE)
         """ln A and b as the rows give them, whatever their basis."""
         self.elements = sorted({symbol for s in chemistry.species for symbol, _ in s.atoms})
@@ -127,27 +129,35 @@ def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
         first_term += len(step.participants)
     laws = laws_of(steps, index)
     bodies = {number: step.third_body for number, step in enumerate(steps) if step.third_body}
+    colliders = [collider_row(number, steps[number].falloff) for number in bodies]
+    colliders += [{"reaction": curve["reaction"], "share": 1.0} for curve in curved.curves]
+    all_bodies = [*bodies.values(), *curved.bodies]
+    negated = [number for number, step in enumerate(steps) if step.rate.a < 0]
     efficiencies = [
-        [body.efficiencies.get(name, body.default_efficiency) for body in bodies.values()]
+        [body.efficiencies.get(name, body.default_efficiency) for body in all_bodies]
         for name in index
     ]
     factors = len(index) + 1 + len(laws.powers)
     return Kinetics(
         reactions=_records(reactions, REACTION),
         **laws._asdict(),
-        colliders=_records([_collider(number, steps[number]) for number in bodies], COLLIDER),
+        colliders=_records(colliders, COLLIDER),
         efficiencies=np.array(efficiencies, np.float64),
         factors=np.ones(factors),
         potentials=np.zeros(factors),
         constants=padded_zeros(2 * len(steps)),
         collisions=padded_zeros(COLLISION_ROWS, len(bodies)),
+        curves=_records(curved.curves, CURVE),
+        expressions=_records(curved.expressions, EXPRESSION),
+        coefficients=np.array(curved.coefficients, np.float64),
+        negated=np.array(negated + [len(steps) + number for number in negated], np.uint32),
     )
 
 
 def _reaction(step: Step, first_term: int) -> _Row:
     gated = any(
         p.species.phase != "gas"
-        or (p.left and not p.order)
+        or (p.left and p.order <= 0)
         or (p.right and not p.order + p.right - p.left and step.reversible)
         for p in step.participants
     )
@@ -161,31 +171,10 @@ def _reaction(step: Step, first_term: int) -> _Row:
 
 
 def _rate_constant(step: Step) -> _Row:
-    ln_a, b = ln(step.rate.a) + ln(step.factor), step.rate.b
+    ln_a, b = ln(abs(step.rate.a)) + ln(step.factor), step.rate.b
+    if step.falloff and isinstance(sri := step.falloff.broadening, Sri):
+        ln_a, b = ln_a + ln(sri.d), b + sri.e
     for p in step.participants:
         if step.on_activities and p.species.phase == "gas":
             ln_a, b = ln_a - p.order * _ln_reference(p.species), b + p.order
     return {"ln_a": ln_a, "b": b, "theta": step.rate.activation / GAS_CONSTANT}
-
-
-def _collider(reaction: int, step: Step) -> _Row:
-    troe, low, high = step.troe or _NO_BROADENING, step.low, step.rate
-    row: _Row = {
-        "reaction": reaction,
-        "falloff": low is not None,
-        "troe": step.troe is not None,
-        "weight": troe.weight,
-        "per_t3": _reciprocal(troe.t3),
-        "per_t1": _reciprocal(troe.t1),
-        "t2": troe.t2,
-        "has_t2": troe.t2 != 0,
-    }
-    if low is not None:
-        row["ln_a"] = max(ln(low.a), -1e4) - max(ln(high.a), -1e4)
-        row["b"] = low.b - high.b
-        row["theta"] = (low.activation - high.activation) / GAS_CONSTANT
-    return row
-
-
-def _reciprocal(temperature: float) -> float:
-    return 1 / temperature if abs(temperature) > 1e-100 else 1e100

@@ -25,8 +25,8 @@ def check_duplicates(
         return
     groups = defaultdict(list)
     for name, reaction in reactions.items():
-        falloff = tuple(reaction.row.get("falloff", ()))
-        kind = bool(reaction.equation.third_body), falloff
+        form = reaction.row.keys() & {"plog", "chebyshev", "colliders", "bond_energy"}
+        kind = bool(reaction.equation.third_body), *form, *reaction.row.get("falloff", ())
         groups[frozenset(_sides(reaction)), kind].append(name)
     for names in groups.values():
         for name in names:

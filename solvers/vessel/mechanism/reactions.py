@@ -15,18 +15,25 @@ from wardian.solvers.vessel.mechanism.entries import (
     refuse_other_keys,
     units_in,
 )
-from wardian.solvers.vessel.mechanism.units import Units, number
+from wardian.solvers.vessel.mechanism.rates import (
+    BURKE,
+    CHEBYSHEV,
+    FALLOFFS,
+    PLOG,
+    RATE_KEYS,
+    RateReader,
+)
+from wardian.solvers.vessel.mechanism.units import number
 
 _KEYS = {"equation", "type", "id", "note", "duplicate", "units", "orders"}
-_KEYS |= {"nonreactant-orders", "efficiencies", "default-efficiency"}
-_THREE_BODY = "three-body", "three-body-Arrhenius"
-_RATE_KEYS = {
-    **{kind: {"rate-constant"} for kind in ("elementary", "Arrhenius", *_THREE_BODY)},
-    **{
-        kind: {"high-P-rate-constant", "low-P-rate-constant", "Troe"}
-        for kind in ("falloff", "Lindemann", "Troe")
-    },
+_KEYS |= {
+    "nonreactant-orders",
+    "negative-orders",
+    "negative-A",
+    "efficiencies",
+    "default-efficiency",
 }
+_THREE_BODY = "three-body"
 
 
 class Gas:
@@ -72,8 +79,10 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
     orders, efficiencies = gas.numbers(keys, "orders"), gas.numbers(keys, "efficiencies")
     if declared_only and gas.lacks(*equation.left, *equation.right, *orders):
         return None
-    kind = str(keys.get("type", "falloff" if equation.falloff else "elementary"))
-    bare = _without_collider(equation, keys.get("type"), efficiencies)
+    declared = str(keys.get("type", "falloff" if equation.falloff else "Arrhenius"))
+    kind = declared.removeprefix(f"{_THREE_BODY}-")
+    kind = "Arrhenius" if kind in ("elementary", _THREE_BODY) else kind
+    bare = _bare(equation, declared, kind, efficiencies)
     collider = None if bare.third_body == ANY_GAS else bare.third_body
     if undeclared := gas.lacks(*bare.left, *bare.right, *orders):
         raise ValueError(f"has the species {undeclared[0]}, which the phase does not list")
@@ -81,9 +90,9 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
         if declared_only or gas.skips_third_bodies:
             return None
         raise ValueError(f"has the species {collider}, which the phase does not list")
-    if kind not in _RATE_KEYS:
+    if kind not in RATE_KEYS:
         raise ValueError(f"the rate type {kind} is not supported")
-    refuse_other_keys(keys, _KEYS | _RATE_KEYS[kind])
+    refuse_other_keys(keys, _KEYS | RATE_KEYS[kind])
 
     doubts = _doubts_of_orders(keys, bare, orders)
     if collider and collider in orders and not bare.falloff:
@@ -111,29 +120,49 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
             "has efficiencies for other gases than its collider; write M, or drop them"
         )
 
-    units, efficiency = units_in(keys, entry.units), efficiencies.get(collider or "", 1.0)
-    if "Troe" in _RATE_KEYS[kind]:
-        row |= _falloff(keys, kind, units, order, efficiency)
-    else:
-        order += bool(equation.third_body)
-        row["rate"] = _rate(keys.get("rate-constant"), units, order, efficiency)
+    order += bool(equation.third_body) and not equation.falloff
+    reader = RateReader(units_in(keys, entry.units), order, flag(keys, "negative-A"))
+    row |= reader.row(kind, keys, efficiencies.get(collider or "", 1.0))
+    if kind == BURKE:
+        row["colliders"] = _spelt_colliders(row["colliders"], gas)
     return Converted(row, bare, flag(keys, "duplicate"), doubts)
 
 
-def _without_collider(equation: Equation, kind: object, efficiencies: Row) -> Equation:
-    """Cantera takes a species that stands on both sides for a third body, where that is clear."""
-    if equation.third_body or kind not in (None, "Arrhenius", *_THREE_BODY):
+def _spelt_colliders(given: Row, gas: Gas) -> Row:
+    colliders = {gas.spelt(name): collider for name, collider in given.items()}
+    if len(colliders) < len(given):
+        raise ValueError("has one species twice in `colliders`; remove one")
+    strangers = gas.lacks(*colliders.keys() - {ANY_GAS})
+    if strangers and not gas.skips_third_bodies:
+        raise ValueError(f"has the collider {strangers[0]}, which the phase does not list")
+    return {name: collider for name, collider in colliders.items() if name not in strangers}
+
+
+def _bare(equation: Equation, declared: str, kind: str, efficiencies: Row) -> Equation:
+    """With the third body, if any, that multiplies the rate or makes it fall off."""
+    if kind in (CHEBYSHEV, BURKE) and equation.falloff and equation.third_body == ANY_GAS:
+        return replace(equation, third_body=None, falloff=False)
+    if kind in (PLOG, CHEBYSHEV, BURKE) and equation.third_body:
+        raise ValueError(f"has a third body, which a {kind} rate includes; remove it")
+    if kind in FALLOFFS and not equation.falloff:
+        raise ValueError(f"has `type: {declared}` but no (+M); write it on both sides")
+    if equation.third_body or declared == "elementary" or kind == BURKE:
         return equation
+    return _without_collider(equation, declared, efficiencies)
+
+
+def _without_collider(equation: Equation, kind: str, efficiencies: Row) -> Equation:
+    """Cantera takes a species that stands on both sides for a third body, where that is clear."""
     sides = equation.left, equation.right
     shared = [name for name in equation.left if name in equation.right]
     whole = all(count.is_integer() for side in sides for count in side.values())
     if len(shared) == 1 and min(side[shared[0]] for side in sides) <= 1:
         termolecular = whole and any(sum(side.values()) == 3 for side in sides)
-        candidates = shared if termolecular or kind in _THREE_BODY else []
+        candidates = shared if termolecular or kind.startswith(_THREE_BODY) else []
     else:
         candidates = [name for name in shared if name in efficiencies]
     if len(candidates) != 1 or not all(side[candidates[0]].is_integer() for side in sides):
-        if kind in _THREE_BODY:
+        if kind.startswith(_THREE_BODY):
             remedy = "write + M, or name one collider in `efficiencies`"
             raise ValueError(f"has `type: {kind}` but no clear third body; {remedy}")
         return equation
@@ -151,30 +180,6 @@ def _doubts_of_orders(keys: Row, equation: Equation, orders: Row) -> list[str]:
         doubts.append(f"has an order for {others[0]}, which is no reactant; {remedy}")
     if orders and equation.reversible:
         doubts.append("has `orders` and is reversible, so its reverse orders follow from K")
-    if min(orders.values(), default=0) < 0:
-        raise ValueError("has a negative number in `orders`, which is not supported")
+    if min(orders.values(), default=0) < 0 and not flag(keys, "negative-orders"):
+        raise ValueError("has a negative number in `orders`; set `negative-orders` if meant")
     return doubts
-
-
-def _falloff(keys: Row, kind: str, units: Units, order: float, efficiency: float) -> Row:
-    if kind != "falloff" and (kind == "Troe") != ("Troe" in keys):
-        has = "a" if "Troe" in keys else "no"
-        raise ValueError(f"has `type: {kind}` and {has} `Troe` key; mend one of the two")
-    falloff = {"low": _rate(keys.get("low-P-rate-constant"), units, order + 1, efficiency)}
-    if "Troe" in keys:
-        falloff["troe"] = {key: number(n) for key, n in as_mapping(keys["Troe"], "`Troe`").items()}
-    return {"falloff": falloff, "rate": _rate(keys.get("high-P-rate-constant"), units, order)}
-
-
-def _rate(given: object, units: Units, order: float, efficiency: float = 1.0) -> Row:
-    keys = "A", "b", "Ea"
-    if isinstance(given, list) and len(given) == len(keys):
-        given = dict(zip(keys, given, strict=True))
-    rate = as_mapping(given, "a rate constant")
-    refuse_other_keys(rate, {*keys, "units"})
-    units = units_in(rate, units)
-    return {
-        "A": units.rate_factor(rate.get("A"), order) * efficiency,
-        "b": number(rate.get("b")),
-        "Ea": units.joules_per_mole(rate.get("Ea")),
-    }

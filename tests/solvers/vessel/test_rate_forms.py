@@ -1,0 +1,138 @@
+"""Each form of a rate gives Cantera's value, within its tables and beyond, and its own slopes."""
+
+import itertools
+import math
+from pathlib import Path
+
+import cantera as ct
+import numpy as np
+import pytest
+from references.cantera_twin import fill
+from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel
+
+from wardian import InputError
+from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.vessel.kinetics import FORWARD, slot_slope, update_heat_effects, update_rates
+
+R = ct.gas_constant / 1e3
+GASES = "H2", "H", "O", "O2", "OH", "H2O", "HO2", "AR"
+JOIN, SWAP = "H + O2 <=> HO2", "H2 + O <=> H + OH"
+FALL = "H + O2 (+M) <=> HO2 (+M)"
+LIMITS = "low-P-rate-constant: [6e20, -1.7, 500], high-P-rate-constant: [4e12, 0.4, 100]"
+ACTIVATED = (
+    "type: chemically-activated, "
+    "low-P-rate-constant: [3e8, 1.4, 900], high-P-rate-constant: [6e-3, 3, -800]"
+)
+TROE = "Troe: {A: 0.6, T3: 90, T1: 1700, T2: 5000}"
+SRI = "SRI: {A: 1.1, B: 700, C: 1234, D: 56, E: -0.7}"
+PLOG = """type: pressure-dependent-Arrhenius, rate-constants: [
+    {P: 10 atm, A: 1e15, b: -0.5, Ea: 3000}, {P: 0.01 atm, A: 2e10, b: 0.3, Ea: 500},
+    {P: 1 atm, A: 5e13, b: -0.2, Ea: 1000}, {P: 101325, A: -1e13, b: -0.3, Ea: 1500}]"""
+CHEBYSHEV = """type: Chebyshev, temperature-range: [300, 2000], pressure-range: [0.01 atm, 10 atm],
+    data: [[8.3, -1.1, -0.12, 0.016], [2, 1, 0.007, -0.03], [0.3, 0.27, 0.1, -0.007]]"""
+PARTNERS = f"""{{name: H2O, efficiency: {{A: 20, b: -0.1, Ea: 400}}}},
+    {{name: AR, efficiency: {{A: 0.4, b: 0.1, Ea: -50}}, {PLOG}}},
+    {{name: O2, efficiency: {{A: 2, b: 0, Ea: 90}}, {CHEBYSHEV}}},
+    {{name: H2, efficiency: {{A: 3, b: -0.2, Ea: 0}}, type: falloff, {LIMITS}, {TROE}}}"""
+BURKE = "type: linear-Burke, colliders: [{{name: M, {}}}, {}]"
+MASEL = "type: Blowers-Masel, rate-constant: {A: 4e4, b: 2.7, Ea0: 6000, w: 2e5}"
+FORMS = [
+    (JOIN, PLOG),
+    ("H + O2 + AR <=> HO2 + AR", PLOG),
+    (JOIN, "type: pressure-dependent-Arrhenius, rate-constants: [{P: 1 bar, A: 9, b: 1, Ea: 5}]"),
+    (JOIN, CHEBYSHEV),
+    ("HO2 => H + O2", f"{CHEBYSHEV}, units: {{time: ms}}"),
+    (FALL, f"type: falloff, {LIMITS}, {SRI}, efficiencies: {{H2O: 9}}"),
+    (FALL, f"type: falloff, {LIMITS}, SRI: {{A: 0.5, B: -100, C: 0}}"),
+    (FALL, f"type: falloff, {LIMITS}, Tsang: {{A: 0.95, B: -1e-4}}"),
+    (FALL, f"type: falloff, {LIMITS}, Tsang: {{A: 0.95, B: -7e-4}}"),
+    ("H2 + O (+M) <=> H + OH (+M)", f"{ACTIVATED}, efficiencies: {{AR: 0.3}}"),
+    ("H2 + O (+M) <=> H + OH (+M)", f"{ACTIVATED}, {SRI}"),
+    ("H2 + O (+AR) <=> H + OH (+AR)", f"{ACTIVATED}, {TROE}"),
+    (FALL, BURKE.format(PLOG, PARTNERS)),
+    (FALL, BURKE.format(CHEBYSHEV, PARTNERS)),
+    (JOIN, BURKE.format(f"type: falloff, {LIMITS}, {TROE}", PARTNERS)),
+    (SWAP, MASEL),
+    (JOIN, MASEL),
+    ("HO2 <=> H + O2", MASEL),
+    ("H2 + O + M <=> H + OH + M", f"{MASEL}, efficiencies: {{H2O: 5}}"),
+    (SWAP, "rate-constant: [-4e4, 2.7, 6000], negative-A: true"),
+    (FALL, f"type: falloff, {LIMITS.replace('[', '[-')}, {TROE}, negative-A: true"),
+    (
+        "H2 + O => H + OH",
+        "rate-constant: [4e4, 1, 600], orders: {H2: -0.25, AR: -1, H2O: 0.5}, "
+        "negative-orders: true, nonreactant-orders: true",
+    ),
+]
+
+
+def written(*forms):
+    """Each reaction twice would be a duplicate, so they are given to Cantera one by one."""
+    reactions = ", ".join(f"{{equation: {equation}, {keys}}}" for equation, keys in forms)
+    source = Path(ct.__file__).parent / "data" / "h2o2.yaml"
+    species = source.read_text().partition("\nspecies:")[2].partition("\nreactions:")[0]
+    Path("gas.yaml").write_text(
+        "units: {length: cm, quantity: mol, activation-energy: cal/mol}\n"
+        f"phases: [{{name: gas, thermo: ideal-gas, kinetics: gas, species: [{', '.join(GASES)}]}}]"
+        f"\nreactions: [{reactions}]\nspecies:{species}"
+    )
+    return "gas.yaml"
+
+
+def charge_at(temperature, pressure, shares=range(2, 10)):
+    total = pressure / (R * temperature)
+    return {name: total * share / sum(shares) for name, share in zip(GASES, shares, strict=True)}
+
+
+def built(file, **config):
+    usual = {"charge": charge_at(900, 3e5), "temperature": 900, "volume": 1}
+    return from_mechanism(file, **usual | config)
+
+
+@kernel
+def _slopes(matter, kinetics, amounts, t, slopes):
+    """The one reaction's rate, with its slopes by each amount and last by T, in 1 m³."""
+    update_rates(matter, kinetics, amounts, t, 0.0)
+    update_heat_effects(matter, kinetics, t)
+    one = kinetics.reactions[0]
+    for slot in kinetics.gas_slots:
+        sign = 1.0 if slot.direction == FORWARD else -1.0
+        slopes[slot.substance] += sign * one.size * slot_slope(kinetics, slot)
+    for index in range(len(kinetics.colliders)):
+        collider = kinetics.colliders[index]
+        others = one.size / collider.share
+        for substance in range(len(amounts)):
+            slope = collider.per_collider * kinetics.efficiencies[substance, index]
+            slopes[substance] += (one.forward - one.reverse) * others * slope
+    slopes[len(amounts)] = one.warming
+    return one.rate
+
+
+def assert_slopes_are_differences(tables, temperature, pressure):
+    def at(point):
+        slopes, amounts = np.zeros(len(point)), np.outer(point[:-1], [1.0, 0.0])
+        rate = _slopes(tables.packed_matter, tables.packed_kinetics, amounts, point[-1], slopes)
+        return rate, slopes
+
+    point = np.append(tables.amounts(charge_at(temperature, pressure))[:, 0], temperature)
+    rate, slopes = at(point)
+    steps = np.diag(1e-6 * point)
+    differences = [(at(point + step)[0] - at(point - step)[0]) / 2e-6 for step in steps]
+    assert slopes * point == pytest.approx(differences, rel=1e-6, abs=1e-7 * abs(rate))
+
+
+@pytest.mark.parametrize("form", FORMS, ids=range(len(FORMS)))
+def test_a_form_has_canteras_rate_and_its_own_slopes(form):
+    file = written(form)
+    gas, ours = ct.Solution(yaml=Path(file).read_text()), built(file)
+    for temperature, atmospheres, shares in itertools.product(
+        (250, 300, 1100, 2000, 3000),
+        (1e-4, 0.01, 0.3, 1, 10, 500),
+        (range(2, 10), (1, 3, 1, 2, 0, 0, 0, 0)),
+    ):
+        charge = charge_at(temperature, atmospheres * ct.one_atm, shares)
+        fill(gas, temperature, charge, 1)
+        found = ours.evaluate(temperature, charge)["r1"]
+        assert found.rate == pytest.approx(1e3 * gas.net_rates_of_progress[0], rel=1e-10, abs=0)
+    for temperature, pressure in (700, 300), (900, 2e4), (1500, 4e5), (1900, 3e6):
+        assert_slopes_are_differences(ours._whole, temperature, pressure)
