@@ -120,6 +120,8 @@ def update_rates(
         collide(bodies, kinetics.efficiencies, factors, t, ln_t, kinetics.collisions)
         for collider in bodies:
             reactions[collider.reaction].size *= collider.share
+        for collider in kinetics.colliders[len(bodies) :]:
+            collider.per_collider *= reactions[collider.reaction].size * (1 / room)
 
     for index in range(count):
         reaction = reactions[index]

@@ -11,7 +11,7 @@ from wardian.solvers.numerics.elementary import ln
 from wardian.solvers.vessel.chemistry import Change, Chemistry
 from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
 from wardian.solvers.vessel.curves import CURVE, EXPRESSION
-from wardian.solvers.vessel.form_tables import collider_row
+from wardian.solvers.vessel.form_tables import CurveTables, collider_row
 from wardian.solvers.vessel.kinetics import REACTION, Kinetics
 from wardian.solvers.vessel.laws import laws_of
 from wardian.solvers.vessel.phases import NO_LINK, TRANSITION, Matter
@@ -123,8 +123,10 @@ def _transitions(changes: Sequence[Change], index: Mapping[str, int]) -> Array:
 def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
     steps = chemistry.steps
     reactions: list[_Row] = []
-    first_term = 0
-    for step in steps:
+    first_term, curved = 0, CurveTables(index)
+    for number, step in enumerate(steps):
+        if step.curve:
+            curved.add(number, step, first_term)
         reactions.append(_reaction(step, first_term))
         first_term += len(step.participants)
     laws = laws_of(steps, index)

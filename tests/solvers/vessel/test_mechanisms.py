@@ -159,11 +159,6 @@ def test_a_row_patches_the_mechanism_which_is_stored_in_the_result():
 @pytest.mark.parametrize(
     "file, overrides, message",
     [
-        (
-            "example_data/ammonia-CO-H2-Alzueta-2023.yaml",
-            [],
-            "rate type pressure-dependent-Arrhenius is not",
-        ),
         ("airNASA9.yaml", [], "species e-: is charged"),
         ("airNASA9.yaml", [], r"species NO\+: is charged"),
         ("gri30_ion.yaml", [], "is charged"),

@@ -1,18 +1,17 @@
 """Each form of a rate gives Cantera's value, within its tables and beyond, and its own slopes."""
 
 import itertools
-import math
 from pathlib import Path
 
 import cantera as ct
 import numpy as np
 import pytest
 from references.cantera_twin import fill
-from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel
+from vessels import from_mechanism
 
-from wardian import InputError
 from wardian.solvers.compiler.kernels import kernel
-from wardian.solvers.vessel.kinetics import FORWARD, slot_slope, update_heat_effects, update_rates
+from wardian.solvers.vessel.jacobian import fill_slopes, slope_places
+from wardian.solvers.vessel.kinetics import update_heat_effects, update_rates
 
 R = ct.gas_constant / 1e3
 GASES = "H2", "H", "O", "O2", "OH", "H2O", "HO2", "AR"
@@ -67,7 +66,6 @@ FORMS = [
 
 
 def written(*forms):
-    """Each reaction twice would be a duplicate, so they are given to Cantera one by one."""
     reactions = ", ".join(f"{{equation: {equation}, {keys}}}" for equation, keys in forms)
     source = Path(ct.__file__).parent / "data" / "h2o2.yaml"
     species = source.read_text().partition("\nspecies:")[2].partition("\nreactions:")[0]
@@ -90,29 +88,23 @@ def built(file, **config):
 
 
 @kernel
-def _slopes(matter, kinetics, amounts, t, slopes):
-    """The one reaction's rate, with its slopes by each amount and last by T, in 1 m³."""
+def _fill(matter, kinetics, efficiencies, amounts, t, slopes):
     update_rates(matter, kinetics, amounts, t, 0.0)
     update_heat_effects(matter, kinetics, t)
-    one = kinetics.reactions[0]
-    for slot in kinetics.gas_slots:
-        sign = 1.0 if slot.direction == FORWARD else -1.0
-        slopes[slot.substance] += sign * one.size * slot_slope(kinetics, slot)
-    for index in range(len(kinetics.colliders)):
-        collider = kinetics.colliders[index]
-        others = one.size / collider.share
-        for substance in range(len(amounts)):
-            slope = collider.per_collider * kinetics.efficiencies[substance, index]
-            slopes[substance] += (one.forward - one.reverse) * others * slope
-    slopes[len(amounts)] = one.warming
-    return one.rate
+    fill_slopes(kinetics, efficiencies, matter.volume, slopes)
 
 
 def assert_slopes_are_differences(tables, temperature, pressure):
+    count = len(tables.index)
+    places, efficiencies = slope_places(tables.kinetics, count, count + 1)
+
     def at(point):
-        slopes, amounts = np.zeros(len(point)), np.outer(point[:-1], [1.0, 0.0])
-        rate = _slopes(tables.packed_matter, tables.packed_kinetics, amounts, point[-1], slopes)
-        return rate, slopes
+        """The one reaction's rate, with its slopes by each amount and last by T."""
+        slopes, amounts = np.zeros(len(places)), np.outer(point[:-1], [1.0, 0.0])
+        packed = tables.packed_matter, tables.packed_kinetics
+        _fill(*packed, efficiencies, amounts, point[-1], slopes)
+        sums = np.bincount([column for _, column in places], slopes, count + 2)
+        return tables.kinetics.reactions["rate"][0], np.append(sums[:count] + sums[-1], sums[count])
 
     point = np.append(tables.amounts(charge_at(temperature, pressure))[:, 0], temperature)
     rate, slopes = at(point)
