@@ -37,6 +37,8 @@ PROGRESS = np.dtype(
     [(name, np.float64) for name in ("volume", "origin_volume", "disturbed", "unsurveyed")]
 )
 BEHIND, NOW = range(2)
+# Kinks are rounded off within a trace, which the steps must then resolve to this share.
+_WITHIN_TRACE = 1e-2
 
 
 class Course(NamedTuple):
@@ -87,7 +89,7 @@ def begin(course: Course, time: float) -> None:
     update_energies(substances, model.matter.pieces, books.temperature)
     _, capacity = energy_and_capacity(substances, amounts)
     for index in range(count):
-        stepper.atol[index] = drive.trace
+        stepper.atol[index] = drive.trace * (_WITHIN_TRACE if model.setup.kinked else 1.0)
     stepper.atol[count + ENERGY] = model.setup.rtol * capacity * books.temperature
     copy(course.origin.whole, model.state.whole)
     for row in range(len(course.flows)):

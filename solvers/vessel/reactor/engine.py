@@ -14,6 +14,7 @@ from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel.elements import new_elements
 from wardian.solvers.vessel.events import EVENT
 from wardian.solvers.vessel.reactor import books, equations, ticks
+from wardian.solvers.vessel.reactor.gates import gate_terms
 from wardian.solvers.vessel.reactor.mixture import new_mixture
 from wardian.solvers.vessel.reactor.survey import SURVEY
 from wardian.solvers.vessel.state import OK, Model, books_of, new_state
@@ -32,7 +33,7 @@ class Feed(NamedTuple):
 
 
 def suits(tables: Tables) -> bool:
-    return bool(tables.smooth and tables.matter.substances["gas"].all())
+    return bool(tables.matter.substances["gas"].all())
 
 
 class Reactor:
@@ -173,7 +174,8 @@ def _design(
 
 def _new_course(tables: Tables, model: Model, design: equations.Design) -> books.Course:
     count, reactions = len(tables.index), len(tables.kinetics.reactions)
-    system, efficiencies, reaction_slopes = equations.new_equations(tables.kinetics, design)
+    gates = gate_terms(tables.kinetics)
+    system, efficiencies, reaction_slopes = equations.new_equations(tables.kinetics, gates, design)
     problem = equations.Problem(
         model=model,
         design=design,
@@ -183,6 +185,7 @@ def _new_course(tables: Tables, model: Model, design: equations.Design) -> books
         evaluated_at=np.zeros(system.unknowns),
         scaled=np.zeros((count, 2)),
         efficiencies=efficiencies,
+        gates=gates,
         places=system.pattern.places,
         chain=system.chain,
         reaction_slopes=reaction_slopes,

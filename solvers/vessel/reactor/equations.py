@@ -16,6 +16,7 @@ from wardian.solvers.numerics.integration.system import System, new_system
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.jacobian import fill_slopes, slope_places
 from wardian.solvers.vessel.kinetics import Kinetics, update_heat_effects, update_rates
+from wardian.solvers.vessel.reactor.gates import fill_gate_slopes, throttle_colliders
 from wardian.solvers.vessel.reactor.mixture import Mixture, temperature_of
 from wardian.solvers.vessel.state import Model
 from wardian.solvers.vessel.thermo import GAS_CONSTANT
@@ -56,13 +57,14 @@ class Problem(NamedTuple):
     scaled: Floats
     """As pairs, the amounts that give the same concentrations in the tables' volume."""
     efficiencies: Array
+    gates: Array
     places: Array
     chain: Floats
     reaction_slopes: int
     """How many slopes `fill_slopes` gives."""
 
 
-def new_equations(kinetics: Kinetics, design: Design) -> tuple[System, Array, int]:
+def new_equations(kinetics: Kinetics, gates: Array, design: Design) -> tuple[System, Array, int]:
     """The system, and a `Problem`'s `efficiencies` and `reaction_slopes`."""
     count, reactions = len(design.feed), len(kinetics.reactions)
     energy, volume, temperature, total, room = range(count, count + _ROOM + 1)
@@ -81,6 +83,7 @@ def new_equations(kinetics: Kinetics, design: Design) -> tuple[System, Array, in
         terms += [(k, outflow + k, -1.0) for k in range(count)]
         slopes += [(energy_out, energy), (energy_out, temperature), (energy_out, total)]
         slopes += [(outflow + k, k) for k in range(count)]
+    slopes += kinetics.terms[gates][["reaction", "substance"]].tolist()
     fluxes = outflow + count if design.renewal else inflow
     dependents = 3 if design.holds_pressure else 2
     system = new_system(count + OTHER_UNKNOWNS, fluxes, terms, slopes, dependents)
@@ -153,8 +156,13 @@ def _slopes(problem: Problem, point: Floats, out: Floats) -> None:
     stretch = latest.volume / model.matter.volume
     for reaction in model.kinetics.reactions:
         reaction.warming *= stretch
+    if len(problem.gates):
+        gated, trace = out[len(problem.places) - len(problem.gates) :], problem.drive.trace
+        fill_gate_slopes(model.kinetics, problem.gates, point, latest.volume, trace, gated)
+        throttle_colliders(model.kinetics, point, trace)
     fill_slopes(model.kinetics, problem.efficiencies, model.matter.volume, out)
     _fill_chain(problem, point)
+    latest.is_kept = 0.0
 
     at = problem.reaction_slopes
     if design.holds_pressure or design.moves:
