@@ -20,7 +20,7 @@ Tr=3.0160492820
 KILOGRAMS_PER_MOLE = {s: float(w) / 1000 for s, w in re.findall(r"(\w+)=(\S+)", _WEIGHTS)}
 _PART = re.compile(
     r"(?P<opening>\()|(?:(?P<element>[A-Z][a-z]*|\[[A-Z][a-z0-9_]*\])|(?P<closing>\)))"
-    r"(?P<count>[0-9]{1,6}(?:\.[0-9]{1,9})?)?"
+    r"(?P<count>[0-9]{1,6}(?:\.[0-9]{1,24})?)?"
 )
 _LONGEST = 200
 

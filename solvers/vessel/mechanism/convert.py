@@ -102,7 +102,9 @@ def _reactions(
         subject = f"reaction {name} ({entry.keys.get('equation')})"
         try:
             if name in reactions:
-                raise ValueError("repeats an id; rename one")
+                if (name := f"r{place}") in reactions:
+                    raise ValueError("repeats an id; rename one")
+                findings.doubts.append(f"{subject}: repeats an id, and is called {name} here")
             if reaction := convert_reaction(entry, gas, declared_only):
                 reactions[name] = reaction
                 for doubt in reaction.doubts:

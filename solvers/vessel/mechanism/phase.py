@@ -18,7 +18,7 @@ _KEYS |= {"skip-undeclared-elements", "skip-undeclared-third-bodies"}
 _KEYS |= {"explicit-third-body-duplicates", "deprecated"}
 # The scenario sets the state, to which alone a phase's units apply, and the gas is well mixed.
 _KEYS |= {"state", "units", "transport", "adjacent-phases", "note", "description", "Motz-Wise"}
-_IDEAL_GAS = ("ideal-gas",)
+_IDEAL_GAS = "ideal-gas", "IdealGas"
 _OTHER_GASES = "Redlich-Kwong", "Peng-Robinson", "plasma"
 
 
@@ -111,9 +111,9 @@ def reactions_of(phase: Row, sections: Sections) -> Iterator[tuple[Entry, bool]]
     """Each entry, and whether the phase asks to leave it out if it has undeclared species."""
     if "kinetics" not in phase and phase.get("reactions", "none") not in ("none", []):
         raise ValueError("selects `reactions` but has no `kinetics`; add `kinetics: gas`")
-    if phase.get("kinetics", "none") == "none":
+    if phase.get("kinetics", "none") in ("none", "None"):
         return
-    if phase["kinetics"] not in ("gas", "bulk"):
+    if phase["kinetics"] not in ("gas", "Gas", "bulk"):
         raise ValueError(f"has the kinetics '{phase['kinetics']}', which is not supported")
     listed = phase.get("reactions", "all")
     for selection in listed if isinstance(listed, list) else [{"reactions": listed}]:

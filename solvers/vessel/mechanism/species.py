@@ -1,6 +1,7 @@
 """A Cantera species as a substance's row. Every fault raises `ValueError`."""
 
 import re
+from decimal import Decimal
 from itertools import pairwise
 
 from wardian.solvers.numerics.elementary import ln
@@ -64,7 +65,12 @@ def _formula(atoms: dict[str, float]) -> str:
     for symbol, count in atoms.items():
         if not re.fullmatch("[A-Z][a-z0-9_]*", symbol):
             raise ValueError(f"has the element '{symbol}'; name it with letters, digits and _")
-        parts.append(f"{symbol if symbol.isalpha() else f'[{symbol}]'}{count:.15g}")
+        if count < 0:
+            raise ValueError(f"has {count:g} atoms of {symbol}; give 0 or more")
+        digits = format(Decimal(f"{count:.15g}"), "f")
+        parts.append((symbol if symbol.isalpha() else f"[{symbol}]") + digits)
+    if not parts:
+        raise ValueError("has no atoms, which is not supported; fill its `composition`")
     return "".join(parts)
 
 
@@ -73,6 +79,9 @@ def _polynomials(thermo: Row) -> list[Row]:
     data = [list(map(number, as_list(r, "`data`"))) for r in as_list(thermo.get("data"), "`data`")]
     if len(data) != len(edges) - 1:
         raise ValueError("needs one row of `data` for each temperature range")
+    if len(edges) == 3 and edges[0] < edges[2]:
+        # A joint outside the range leaves one polynomial for all of it.
+        edges[1] = min(max(edges[1], edges[0]), edges[2])
     return _pieces(edges, data)
 
 

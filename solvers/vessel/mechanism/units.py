@@ -69,6 +69,9 @@ class Units:
         for kind, unit in declared.items():
             if kind == "activation-energy":
                 changes["activation"] = _activation(str(unit))
+                size, dimension = _parsed(str(unit))
+                if dimension == _KINDS["temperature"] and size != 1:
+                    raise ValueError(f"the unit '{unit}' is K to Cantera; write K")
             elif kind not in _KINDS:
                 raise ValueError(f"units of '{kind}' are not supported")
             elif kind in ("temperature", "current"):
@@ -112,12 +115,13 @@ class Units:
 
 
 def number(given: object) -> float:
+    """A plain number, or a temperature."""
     if isinstance(given, float) and math.isfinite(given):
         return float(given)
     value, unit = _split(given)
-    if unit not in ("", "K"):
+    if unit and not unit.endswith("K"):
         raise ValueError(f"'{given}' must be a plain number")
-    return value
+    return value * _size(unit, _KINDS["temperature"], "a temperature") if unit else value
 
 
 def _split(given: object) -> tuple[float, str]:

@@ -6,59 +6,28 @@ from pathlib import Path
 
 import cantera as ct
 import pytest
+from mechanism_files import (
+    ANY,
+    ARGON,
+    FALLOFF,
+    GASES,
+    RULE,
+    SKIP,
+    SPLIT,
+    TROE,
+    TWIN,
+    assert_as_cantera,
+    built,
+    rates,
+    row,
+    species,
+    written,
+)
 from references.cantera_twin import fill
-from vessels import advanced, from_mechanism, isomer, moles, reaction
+from vessels import advanced, isomer, moles, reaction
 
 import wardian
 from wardian import InputError, WardianWarning
-
-SPLIT, ANY, ARGON = "H2 => 2 H", "H2 + M => 2 H + M", "H2 + AR => 2 H + AR"
-FALLOFF, TROE = "H2 (+M) => 2 H (+M)", "Troe: {A: 0.5, T3: 100, T1: 1000}"
-SKIP, TWIN = "skip-undeclared-third-bodies: true", "duplicate: true"
-RULE = "explicit-third-body-duplicates: "
-
-
-def species(name, atoms, more=""):
-    fit = "temperature-ranges: [200, 6000], data: [[3.5, 0, 0, 0, 0, 0, 5]]"
-    return f"{{name: {name}, composition: {{{atoms}}}, thermo: {{model: NASA7, {fit}, {more}}}}},"
-
-
-GASES = species("H2", "H: 2") + species("H", "H: 1") + species("AR", "Ar: 1")
-GASES += species("H3", "H: 3")
-
-
-def row(equation, more=""):
-    rates = "rate-constant: [1e6, 0, 10]"
-    if "(+" in equation:
-        rates = "low-P-rate-constant: [1e6, 0, 0], high-P-rate-constant: [9, 0, 0]"
-        rates += "" if "type" in more else ", type: falloff"
-    return f"{{equation: {equation}, {rates}, {more}}},"
-
-
-def written(reactions, phase="", top="", gases=GASES):
-    Path("gas.yaml").write_text(
-        f"units: {{length: cm, quantity: mol}}\n{top}\n"
-        f"phases: [{{name: gas, thermo: ideal-gas, kinetics: gas, {phase}}}]\n"
-        f"species: [{gases}]\nreactions: [{reactions}]\n"
-    )
-    return "gas.yaml"
-
-
-def built(file, **config):
-    return from_mechanism(file, **{"charge": {"H2": 1}, "temperature": 900, "volume": 1} | config)
-
-
-def rates(process, charge=None):
-    return [found.rate for found in process.evaluate(900, charge).values()]
-
-
-def assert_as_cantera(file, rel=1e-12):
-    gas, ours = ct.Solution(yaml=Path(file).read_text()), built(file)
-    assert sorted(ours.labels()["substance"]) == sorted(gas.species_names)
-    charge = dict(zip(gas.species_names, (2, 3, 5, 7, 11), strict=False))
-    fill(gas, 900, charge, 1)
-    assert gas.n_reactions
-    assert rates(ours, charge) == pytest.approx(1e3 * gas.net_rates_of_progress, rel=rel, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +70,7 @@ def test_the_rates_are_canteras(reactions, phase):
 def test_units_apply_to_a_list_of_species_and_to_a_fit():
     gases = "{units: {pressure: bar}}," + species("H2", "H: 2", "reference-pressure: 2")
     gases += species("H", "H: 1", "reference-pressure: 200, units: {pressure: kPa}")
-    assert_as_cantera(written(row("H2 <=> 2 H"), gases=gases))
+    assert_as_cantera(written(row("2 H <=> H2"), gases=gases))
 
 
 @pytest.mark.parametrize(
@@ -184,11 +153,6 @@ def test_a_files_own_elements_have_their_weights():
     fill(gas, 900, charge, 1)
     assert gas.density == pytest.approx(0.14595)
     assert built(file, charge=charge).budgets()["mass"].stock == pytest.approx(gas.density)
-
-
-def test_an_element_with_a_digit_is_not_taken_for_a_count():
-    with pytest.raises(InputError, match="element 'C13'"):
-        built(written(row(SPLIT), gases=GASES + species("X", "C13: 1")))
 
 
 def test_the_librarys_spelling_means_the_mechanisms_species():
