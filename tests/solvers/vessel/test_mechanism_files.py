@@ -37,6 +37,7 @@ def with_fit(thermo, more=""):
         f"model: NASA7, temperature-ranges: [200, 100, 1e6], {TWO_ROWS}",
     ],
 )
+@pytest.mark.filterwarnings("ignore:NasaPoly2")
 def test_each_fit_gives_canteras_reverse_rate(thermo):
     gas, charge = ct.Solution(yaml=Path(with_fit(thermo)).read_text()), {"H2": 2, "H": 3}
     process = built("gas.yaml")
