@@ -49,8 +49,10 @@ def analyse(size: int, entries: Iterable[tuple[int, int]], *, block: bool = Fals
         below, right = columns[unknown], rows[unknown]
         for lines, touched, fill in (rows, below, right), (columns, right, below):
             for other in touched:
-                lines[other] |= fill
-                lines[other] -= {other, unknown}
+                line = lines[other]
+                line |= fill
+                line.discard(other)
+                line.discard(unknown)
         for other in below | right:
             heapq.heappush(queue, (cost(other), other))
         pivots.append(Pivot(unknown, tuple(sorted(below)), tuple(sorted(right))))

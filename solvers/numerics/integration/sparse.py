@@ -5,10 +5,10 @@ made the rest nearly full, that block is done in vectors, with partial pivoting.
 padded and its two factors are kept apart, so that every inner loop runs over whole vectors.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, padded_zeros
 from wardian.solvers.compiler.kernels import inlined, load, out_of_line, store
@@ -49,10 +49,12 @@ class Factors(NamedTuple):
     block_side: Floats
 
 
-def lay_out(size: int, pattern: Iterable[tuple[int, int]]) -> tuple[Layout, Ints]:
+def lay_out(size: int, pattern: ArrayLike) -> tuple[Layout, Ints]:
     """The layout for entries (row, column), and the slot of each. The diagonal is implied."""
-    pattern = list(pattern)
-    pivots, block = analyse(size, pattern, block=True)
+    given = np.asarray(pattern, np.int64).reshape(-1, 2)
+    codes, repeats = np.unique(given[:, 0] * size + given[:, 1], return_inverse=True)
+    distinct = [divmod(code, size) for code in codes.tolist()]
+    pivots, block = analyse(size, distinct, block=True)
     above: list[list[int]] = [[] for _ in range(size)]
     for pivot in pivots:
         for column in pivot.right:
@@ -81,9 +83,10 @@ def lay_out(size: int, pattern: Iterable[tuple[int, int]]) -> tuple[Layout, Ints
         stride=stride,
     )
     found = [
-        slots[i, j] if (i, j) in slots else start + place[j] * stride + place[i] for i, j in pattern
+        slots[i, j] if (i, j) in slots else start + place[j] * stride + place[i]
+        for i, j in distinct
     ]
-    return layout, np.array(found, np.int64)
+    return layout, np.array(found, np.int64)[repeats]
 
 
 def new_factors(layout: Layout) -> Factors:

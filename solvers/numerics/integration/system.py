@@ -9,6 +9,7 @@ the matrix, which would otherwise be full.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -89,24 +90,32 @@ def new_system(
 def _analysed(
     unknowns: int, dependents: int, moved: _Pairs, slopes: _Pairs
 ) -> tuple[Pattern, Layout]:
-    terms_of: dict[int, list[int]] = {}
-    for term, (_, flux) in enumerate(moved):
-        terms_of.setdefault(flux, []).append(term)
-    products = [(t, s) for s, (flux, _) in enumerate(slopes) for t in terms_of.get(flux, ())]
+    (rows, term_fluxes), (fluxes, columns) = _unzipped(moved), _unzipped(slopes)
+    # Each slope with every term of its flux.
+    by_flux = np.argsort(term_fluxes, kind="stable")
+    first = np.searchsorted(term_fluxes[by_flux], fluxes, "left")
+    end = np.searchsorted(term_fluxes[by_flux], fluxes, "right")
+    slope = np.repeat(np.arange(len(slopes)), end - first)
+    term = by_flux[first[slope] + np.arange(len(slope)) - np.searchsorted(slope, slope)]
     size = unknowns + dependents
-    entries = [(index, index) for index in range(size)]
-    entries += [(row, column) for row in range(unknowns, size) for column in range(unknowns)]
-    first_share = len(entries)
-    entries += [(moved[term][0], slopes[slope][1]) for term, slope in products]
-    layout, slots = lay_out(size, entries)
-    shares = [(*pair, slot) for pair, slot in zip(products, slots[first_share:], strict=True)]
+    diagonal = np.tile(np.arange(size), (2, 1))
+    border = np.indices((dependents, unknowns)).reshape(2, -1) + np.array([[unknowns], [0]])
+    first_share = size + dependents * unknowns
+    layout, slots = lay_out(size, np.hstack([diagonal, border, [rows[term], columns[slope]]]).T)
+    shares = np.zeros(len(slope), _SHARE)
+    shares["term"], shares["slope"], shares["slot"] = term, slope, slots[first_share:]
     pattern = Pattern(
         places=np.array(list(slopes), _PLACE),
-        shares=np.array(shares, _SHARE),
+        shares=shares,
         diagonal_slots=slots[:size],
         chain_slots=slots[size:first_share].reshape(dependents, unknowns),
     )
     return pattern, layout
+
+
+def _unzipped(pairs: _Pairs) -> tuple[Ints, Ints]:
+    numbers = np.fromiter(itertools.chain.from_iterable(pairs), np.int64)
+    return numbers[0::2], numbers[1::2]
 
 
 @out_of_line

@@ -8,7 +8,7 @@ from wardian.solvers.numerics.integration.sparse import factorise, lay_out, new_
 
 def loaded(matrix):
     rows, columns = np.nonzero(matrix)
-    layout, slots = lay_out(len(matrix), zip(rows.tolist(), columns.tolist(), strict=True))
+    layout, slots = lay_out(len(matrix), np.column_stack([rows, columns]))
     factors = new_factors(layout)
     factors.values[slots] = matrix[rows, columns]
     return layout, pack(factors)
