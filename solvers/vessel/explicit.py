@@ -5,13 +5,25 @@ import numpy as np
 from wardian.solvers.compiler.kernels import inlined
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
 from wardian.solvers.vessel.kinetics import NO_SURFACE, slot_slope, update_heat_effects
-from wardian.solvers.vessel.state import NOT_FINITE, OK, TOO_FEW, Model, apply_heat, refresh_rates
+from wardian.solvers.vessel.state import (
+    AUTO,
+    NOT_FINITE,
+    OK,
+    TOO_FEW,
+    Model,
+    State,
+    apply_heat,
+    refresh_rates,
+    watch_warming,
+)
 from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume
 
 MOST_SUBSTEPS = 64
 _MOST_CONSUMED = 0.05
 _MOST_WARMING = 0.1
-# An error is judged against an amount, or against this share of the total if that is more.
+# Under `auto`, a tick with a larger error goes to the implicit integrator.
+HANDOVER_ERROR = 1e-3
+# Under `explicit`, an error is judged against this share of the total moles at least.
 _NEGLIGIBLE = 1e-4
 
 
@@ -21,10 +33,9 @@ def run_explicit(model: Model, heat: float, count: int, forced: bool) -> tuple[i
 
     Unless `forced`, a substep that would break a bound ends it with `TOO_FEW`.
     """
-    substances, done, total = model.matter.substances, 0, 0.0
+    substances, done = model.matter.substances, 0
     for index in range(len(substances)):
         substances[index].error = 0.0
-        total += model.state.amounts[index, VALUE]
     refresh_rates(model)
     while done < count:
         needed, heat_bound = _substeps_needed(model)
@@ -39,19 +50,35 @@ def run_explicit(model: Model, heat: float, count: int, forced: bool) -> tuple[i
                 return TOO_FEW, count
         step = model.setup.seconds / count
         _propose_extents(model, step, heat_bound)
-        ending = apply_heat(model, heat / count, _apply_extents(model))
+        temperature, absorbed = model.state.books[0].temperature, _apply_extents(model)
+        ending = apply_heat(model, heat / count, absorbed)
         if ending != OK:
             return ending, count
+        watch_warming(model, step, temperature, -absorbed, heat / count)
         refresh_rates(model)
         _estimate_errors(model, step)
         done += 1
 
-    model.report.tick_error = 0.0
-    for index in range(len(substances)):
-        size = max(model.state.amounts[index, VALUE], _NEGLIGIBLE * total)
-        model.report.tick_error = max(model.report.tick_error, abs(substances[index].error) / size)
     model.state.books[0].substeps = count
     return OK, count
+
+
+@inlined
+def tick_error(model: Model, before: State) -> float:
+    """The largest estimated error of an amount, as a share of its change in the tick.
+
+    Errors add up over the ticks as the changes do, so a share of the amount itself would hide
+    them. What the implicit integrator's tolerances would allow a step is never too much.
+    """
+    amounts, setup, total, worst = model.state.amounts, model.setup, 0.0, 0.0
+    for index in range(len(amounts)):
+        total += amounts[index, VALUE]
+    least = total * (setup.atol / HANDOVER_ERROR if setup.integrator == AUTO else _NEGLIGIBLE)
+    for index in range(len(amounts)):
+        moles = amounts[index, VALUE]
+        change = max(abs(moles - before.amounts[index, VALUE]), setup.rtol / HANDOVER_ERROR * moles)
+        worst = max(worst, model.matter.substances[index].error / max(min(change, moles), least))
+    return worst
 
 
 @inlined
@@ -161,4 +188,4 @@ def _estimate_errors(model: Model, step: float) -> None:
     for term in model.kinetics.terms:
         substances[term.substance].flow -= term.nu * model.kinetics.reactions[term.reaction].rate
     for substance in substances:
-        substance.error += 0.5 * step * substance.flow
+        substance.error += 0.5 * step * abs(substance.flow)

@@ -10,11 +10,19 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, padded_zeros
 from wardian.solvers.compiler.kernels import inlined, out_of_line
-from wardian.solvers.numerics.integration.control import GAVE_UP, SpanEquations, integrate
+from wardian.solvers.numerics.integration.control import (
+    FINISHED,
+    GAVE_UP,
+    MOST_ATTEMPTS,
+    Outcome,
+    SpanEquations,
+    integrate,
+)
 from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
 from wardian.solvers.numerics.integration.system import System
 from wardian.solvers.numerics.integration.tableaux import STAGES, B
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate, difference
+from wardian.solvers.vessel.backward import ROWS, Tolerance, error_share, try_backward_step
 from wardian.solvers.vessel.elements import Elements, new_elements, restore_elements
 from wardian.solvers.vessel.jacobian import (
     TEMPERATURE,
@@ -24,13 +32,15 @@ from wardian.solvers.vessel.jacobian import (
     new_linearisation,
     rates_at,
 )
-from wardian.solvers.vessel.state import OK, STUCK, Model, apply_heat
+from wardian.solvers.vessel.state import OK, STUCK, Model, apply_heat, watch_warming
 from wardian.solvers.vessel.tables import Tables
 
 # What rounding may do to a sum, as a share of its terms' sizes.
 _ROUNDING = 1e-13
 # Kinks are rounded off within a trace, which the steps must then resolve to this share.
 _WITHIN_TRACE = 1e-2
+# Of backward steps: the factor on one that fails, and the shortest, as a share of the tick.
+_CUT, _SHORTEST_STEP = 0.25, 1e-200
 # Of the latest step: the moles of atoms that admitting it restored, and how accepting it ended.
 _LATEST = np.dtype([("restored", np.float64), ("ending", np.int64)])
 
@@ -76,6 +86,9 @@ def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> in
     outcome = integrate(_EQUATIONS, tick, work.system, model.setup.seconds, books.next_step)
     books.substeps, books.next_step = outcome.steps, outcome.next_step
     books.implicit_ticks += 1
+    if outcome.ending == GAVE_UP and not model.setup.smooth:
+        outcome = _slide(tick, work.system, outcome)
+        books.substeps, books.next_step = outcome.steps, outcome.next_step
     if outcome.ending == GAVE_UP:
         model.report.value = outcome.elapsed
         return STUCK
@@ -83,8 +96,32 @@ def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> in
 
 
 @inlined
+def _slide(tick: _Tick, system: System, stalled: Outcome) -> Outcome:
+    """Finish the tick in backward Euler steps."""
+    model, work, span = tick.model, tick.work, tick.model.setup.seconds
+    left, steps, wanted = span - stalled.elapsed, stalled.steps, stalled.next_step
+    tolerance = Tolerance(tick.trace, _least(tick))
+    for _ in range(MOST_ATTEMPTS):
+        step = min(wanted, left)
+        if not step > _SHORTEST_STEP * span:
+            break
+        _linearise(tick, system)
+        error = try_backward_step(model, work.at, system, work.extents, step, tolerance)
+        if not (error <= 1 and _admit_change(tick, system, ROWS, step)):
+            wanted = _CUT * step
+            continue
+        left, steps = left - step, steps + 1
+        wanted = max(wanted if left == 0 else 0.0, step * min(0.8 / np.sqrt(error), 1 / _CUT))
+        if not _accept(tick, system, step) or left == 0:
+            return Outcome(FINISHED, span - left, steps, wanted)
+    return Outcome(GAVE_UP, span - left, steps, wanted)
+
+
+@inlined
 def _linearise(tick: _Tick, system: System) -> None:
     model, work = tick.model, tick.work
+    for unknown in range(len(work.at.offset)):
+        work.at.offset[unknown] = 0.0
     linearise(model, work.at, system, tick.trace)
     system.rates[0, len(model.kinetics.reactions)] = _heat_of(tick, 1.0)
     for index in range(len(work.energies)):
@@ -112,23 +149,28 @@ def _heat_of(tick: _Tick, step: float) -> float:
 
 @inlined
 def _error(tick: _Tick, system: System, errors: Floats) -> float:
-    """The root mean square over the amounts."""
-    amounts, squares = tick.model.state.amounts, 0.0
-    least = tick.trace * (_WITHIN_TRACE if tick.model.setup.kinked else 1.0)
-    for index in range(len(amounts)):
-        moles = amounts[index, VALUE] + max(system.change[index], 0.0)
-        ratio = errors[index] / (least + tick.model.setup.rtol * moles)
-        squares += ratio * ratio
-    return float(np.sqrt(squares / len(amounts)))
+    return error_share(tick.model, _least(tick), system.change, errors)
+
+
+@inlined
+def _least(tick: _Tick) -> float:
+    return tick.trace * (_WITHIN_TRACE if tick.model.setup.kinked else 1.0)
 
 
 @inlined
 def _admit(tick: _Tick, system: System, method: int, step: float) -> bool:
+    integrate_fluxes(system, B[method], STAGES[method], step, tick.work.extents)
+    return _admit_change(tick, system, STAGES[method], step)
+
+
+@out_of_line
+def _admit_change(tick: _Tick, system: System, stages: int, step: float) -> bool:
     """Work out the new amounts as `at.trial`: in their phases, none negative, and no atom lost."""
+    if not tick.model.setup.smooth and _stifles_a_seed(tick, system, step):
+        return False
     model, work, trial = tick.model, tick.work, tick.work.at.trial
     amounts, unexplained = model.state.amounts, model.scratch
-    integrate_fluxes(system, B[method], STAGES[method], step, work.extents)
-    rounding = _size_of_terms(tick, system, method, step)
+    rounding = _size_of_terms(tick, system, stages, step)
     for index in range(len(amounts)):
         # Even with its remainder, an amount cannot follow a change that is small enough.
         rounding += _ROUNDING * amounts[index, VALUE]
@@ -160,13 +202,30 @@ def _admit(tick: _Tick, system: System, method: int, step: float) -> bool:
 
 
 @inlined
-def _size_of_terms(tick: _Tick, system: System, method: int, step: float) -> float:
+def _stifles_a_seed(tick: _Tick, system: System, step: float) -> bool:
+    """A trace of solid can grow on its own surface, which a long step would damp unnoticed."""
+    model, reactions = tick.model, len(tick.model.kinetics.reactions)
+    for index in range(len(model.state.amounts)):
+        moles = model.state.amounts[index, VALUE]
+        if model.matter.substances[index].gas or moles > tick.trace or system.change[index] >= 0:
+            continue
+        growth = 0.0
+        for term in model.kinetics.terms:
+            if term.substance == index:
+                growth += term.nu * system.slopes[index * reactions + term.reaction]
+        if growth * step > 1:
+            return True
+    return False
+
+
+@inlined
+def _size_of_terms(tick: _Tick, system: System, stages: int, step: float) -> float:
     """Of all that the step's change and extents were summed from."""
     work, reactions = tick.work, len(tick.model.kinetics.reactions)
     sizes, moles, spread = system.scratch, 0.0, 0.0
     for column in range(len(sizes)):
         sizes[column] = 0.0
-    for stage in range(STAGES[method]):
+    for stage in range(stages):
         for column in range(system.unknowns):
             sizes[column] += abs(system.stages[stage, column])
     for dependent in range(len(system.chain)):
@@ -184,10 +243,10 @@ def _size_of_terms(tick: _Tick, system: System, method: int, step: float) -> flo
     return moles + step * spread
 
 
-@inlined
+@out_of_line
 def _accept(tick: _Tick, system: System, step: float) -> bool:
     model, work, state = tick.model, tick.work, tick.model.state
-    absorbed = 0.0
+    absorbed, temperature = 0.0, state.books[0].temperature
     for index in range(len(state.amounts)):
         new, amount = work.at.trial[index], state.amounts[index]
         absorbed += work.energies[index] * difference(new, amount)
@@ -203,6 +262,7 @@ def _accept(tick: _Tick, system: System, step: float) -> bool:
         before, after = work.energies[index], model.matter.substances[index].u
         released -= system.change[index] * 0.5 * (before + after)
     accumulate(state.books[0].reaction_heat, released)
+    watch_warming(model, step, temperature, released, _heat_of(tick, step))
     return bool(work.latest.ending == OK)
 
 

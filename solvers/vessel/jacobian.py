@@ -24,6 +24,8 @@ from wardian.solvers.vessel.state import Model
 from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume
 
 _NUDGE = 1e-7
+# A nudge must outlast the rounding of an offset that cancels its amount.
+_CANCELLING = 1e-5
 # The dependents. Each collider's [M] is a multiple of the total, with a few exceptions.
 TEMPERATURE, _TOTAL, _DEPENDENTS = range(3)
 _EFFICIENCY = np.dtype([("collider", np.uint32), ("value", np.float64)])
@@ -33,7 +35,7 @@ class Linearisation(NamedTuple):
     efficiencies: Array
     """For each slope that comes through an [M]."""
     offset: Floats
-    """The nudge of a finite difference."""
+    """From the state to where finite differences are taken."""
     trial: Floats
     """Amounts that are being tried, as pairs."""
 
@@ -151,26 +153,24 @@ def _nudge(model: Model, at: Linearisation, system: System, trace: float) -> Non
     """
     amounts, reactions = model.state.amounts, model.kinetics.reactions
     temperature = model.state.books[0].temperature
-    for unknown in range(len(at.offset)):
-        at.offset[unknown] = 0.0
     rates_at(model, at.offset, at.trial, temperature, trace)
     _, capacity = energy_and_capacity(model.matter.substances, amounts)
     for index in range(len(reactions)):
         system.rates[0, index] = reactions[index].rate
         reactions[index].pinned = True
     for unknown in range(len(amounts) + 1):
-        size = capacity * temperature
+        size, offset = capacity * temperature, at.offset[unknown]
         if unknown < len(amounts):
-            size = max(amounts[unknown, VALUE], trace)
+            size = max(abs(amounts[unknown, VALUE] + offset), _CANCELLING * abs(offset), trace)
             # A phase that is absent can still be made in bulk, and change at once into another.
             for transition in model.matter.transitions:
                 if unknown in (transition.origin, transition.to):
                     size = trace / model.setup.atol
-        at.offset[unknown] = _NUDGE * size
+        at.offset[unknown] = offset + _NUDGE * size
         rates_at(model, at.offset, at.trial, temperature, trace)
         for index in range(len(reactions)):
             change = reactions[index].rate - system.rates[0, index]
-            system.slopes[unknown * len(reactions) + index] = change / at.offset[unknown]
-        at.offset[unknown] = 0.0
+            system.slopes[unknown * len(reactions) + index] = change / (_NUDGE * size)
+        at.offset[unknown] = offset
     for reaction in reactions:
         reaction.pinned = False

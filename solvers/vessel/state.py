@@ -9,7 +9,8 @@ from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.summation import VALUE, accumulate
 from wardian.solvers.vessel.kinetics import Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter, hold, settle
-from wardian.solvers.vessel.thermo import gas_volume
+from wardian.solvers.vessel.steepest import STEEPEST, watch_step
+from wardian.solvers.vessel.thermo import energy_and_capacity, gas_volume
 
 # The first three are pairs of value and remainder. `next_step` is the implicit integrator's, in s.
 BOOKS = np.dtype(
@@ -55,6 +56,8 @@ class State(NamedTuple):
     """1 for a reaction that has started and not yet exhausted a reagent, else 0."""
     books: Array
     """One `BOOKS` record."""
+    steepest: Array
+    """One `STEEPEST` record."""
 
 
 class Model(NamedTuple):
@@ -68,10 +71,18 @@ class Model(NamedTuple):
 
 
 def new_state(substances: int, reactions: int) -> State:
-    ends = np.cumsum([2 * substances, 2 * reactions, reactions, BOOKS.itemsize // 8])
+    records = BOOKS.itemsize // 8, STEEPEST.itemsize // 8
+    ends = np.cumsum([2 * substances, 2 * reactions, reactions, *records])
     whole = np.zeros(ends[-1] + 1)
-    amounts, extents, running, books, _ = np.split(whole, ends)
-    return State(whole, amounts.reshape(-1, 2), extents.reshape(-1, 2), running, books.view(BOOKS))
+    amounts, extents, running, books, steepest, _ = np.split(whole, ends)
+    return State(
+        whole,
+        amounts.reshape(-1, 2),
+        extents.reshape(-1, 2),
+        running,
+        books.view(BOOKS),
+        steepest.view(STEEPEST),
+    )
 
 
 def books_of(state: State) -> dict[str, Floats]:
@@ -111,6 +122,19 @@ def apply_heat(model: Model, applied: float, absorbed: float) -> int:
     if model.setup.coolest <= books.temperature <= model.setup.warmest:
         return OK
     return check_ranges(model)
+
+
+@inlined
+def watch_warming(model: Model, step: float, start: float, released: float, applied: float) -> None:
+    """After a substep from the temperature `start`, with its heat from reactions and outside."""
+    if model.setup.isothermal:
+        return
+    change = model.state.books[0].temperature - start
+    _, capacity = energy_and_capacity(model.matter.substances, model.state.amounts)
+    if len(model.matter.transitions) and released + applied != 0:
+        # Latent heat takes its share.
+        capacity = max(capacity, abs((released + applied) / change))
+    watch_step(model.state.steepest[0], step, change, released / capacity)
 
 
 @kernel

@@ -12,10 +12,11 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.events import draft_events
-from wardian.solvers.vessel.explicit import MOST_SUBSTEPS, run_explicit
+from wardian.solvers.vessel.explicit import HANDOVER_ERROR, MOST_SUBSTEPS, run_explicit, tick_error
 from wardian.solvers.vessel.implicit import Workspace, run_implicit
 from wardian.solvers.vessel.phases import hold
 from wardian.solvers.vessel.state import (
+    AUTO,
     DRIFT,
     EVENTS,
     EXPLICIT,
@@ -82,7 +83,10 @@ def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, bool]:
 def _integrate(
     model: Model, before: State, workspace: Workspace, heat: float, outside: float
 ) -> int:
-    """Start again while the substeps are too few. Past 64, go implicit, or else force them."""
+    """Start again while the substeps are too few. Past 64, go implicit, or else force them.
+
+    Under `auto`, a tick that proves inaccurate goes implicit too.
+    """
     setup, report = model.setup, model.report
     count, stiff = 1, setup.integrator == IMPLICIT and setup.seconds > 0
     report.trace = report.tick_error = 0.0
@@ -97,7 +101,11 @@ def _integrate(
         if stiff:
             model.state.books[0].scaled_ticks += 1
         ending, count = run_explicit(model, applied, min(count, MOST_SUBSTEPS), stiff)
-        if ending != TOO_FEW:
+        error = tick_error(model, before) if ending == OK else 0.0
+        if setup.integrator == AUTO and error > HANDOVER_ERROR:
+            count = 2 * MOST_SUBSTEPS
+        elif ending != TOO_FEW:
+            report.tick_error = error
             return ending
         stiff = count > MOST_SUBSTEPS
         _copy(model.state.whole, before.whole)
