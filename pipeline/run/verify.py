@@ -39,10 +39,10 @@ def verify(path: Path, progress: Progress) -> Verdict:
             raise bad_input("path", str(path), "is unfinished; run `wardian resume` on it")
         until = int(stored["tick"][-1]) if stored.status == "interrupted" else run.settings.ticks
         changes = changes_since(first_revisions(stored, processes), processes)
-    tolerances = tolerances_after(changes, processes)
     with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
         again = Path(folder) / RESULT_NAME
         _run_again(run, again, until, progress)
+        tolerances = tolerances_after(changes, processes)
         with opened(path) as stored, netCDF4.Dataset(again) as fresh:
             comparison = Comparison(stored, fresh, run, tolerances)
             difference = next(comparison.differences(), None)

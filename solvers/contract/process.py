@@ -90,8 +90,11 @@ class Process(ABC, Generic[_Config]):
     """Raised whenever the same config gives other bits, or `arrays` holds other quantities."""
     corrections: ClassVar[Mapping[int, str]] = {}
     """What each revision after the first has changed."""
-    revision_tolerance: ClassVar[float] = 1e-9
-    """How far, relatively, revisions may differ where none has corrected a wrong result."""
+    revision_tolerance: float = 1e-9
+    """How far, relatively, revisions may differ where none has corrected a wrong result.
+
+    It is read after the run, so it may depend on the methods that the run has used.
+    """
     diagnostics: ClassVar[Collection[str]] = ()
     """The outputs that describe the method, which another revision need not reproduce."""
     summaries_since: ClassVar[Mapping[str, int]] = {}

@@ -290,6 +290,9 @@ class Vessel(Process[VesselConfig]):
 
     def _warn_of_accuracy(self) -> None:
         report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"
+        if report["handed_over"]:
+            # Revision 1 kept such ticks, and vouched for them only to this error.
+            self.revision_tolerance, self._report["handed_over"] = tick.MOST_ERROR, 0
         if self._books["scaled_ticks"]:
             fault = "64 substeps were too few, so the result conserves but may be wrong"
             self.inputs.warn("integrator", f"{fault}; {remedy}")

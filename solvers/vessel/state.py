@@ -36,10 +36,11 @@ OK, TOO_FEW, OUT_OF_RANGE, NO_TEMPERATURE, NO_ROOM, NOT_FINITE, DRIFT, EVENTS, S
 NOBODY = -1
 # `ending` and `events` tell how a call's ticks ended, and how many events they drafted.
 # A refusal concerns `subject` and `value`. `extrapolated` is a gas that left its range.
-# In this tick, an amount up to `trace` counts as nothing.
+# In this tick, an amount up to `trace` counts as nothing. `handed_over` says that an explicit tick
+# was too inaccurate to keep.
 REPORT = np.dtype(
     [(name, np.int64) for name in ("ending", "events", "subject", "extrapolated")]
-    + [("rates_are_current", np.int64)]
+    + [("rates_are_current", np.int64), ("handed_over", np.int64)]
     + [(name, np.float64) for name in ("value", "tick_error", "worst_error", "trace")]
 )
 

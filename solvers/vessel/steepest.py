@@ -13,24 +13,26 @@ IGNITING_RISE = 50.0  # K
 _LEAST_CHANGE = 1e-3
 # The open span began at `start` and has lasted `width` with a `change` in temperature. Before it
 # came the `last` and the `earlier` span. `rise` is what reactions have added to the temperature.
+# The steepest `slope` so far came at `time`.
 STEEPEST = np.dtype(
-    [(name, np.float64) for name in ("start", "width", "change", "rise", "slope", "time")]
-    + [(name, np.float64) for name in ("last_width", "last_slope")]
-    + [(name, np.float64) for name in ("earlier_width", "earlier_slope")]
+    [(name, np.float64) for name in ("start", "width", "change", "rise", "highest_rise")]
+    + [(name, np.float64) for name in ("last_width", "last_slope", "earlier_width")]
+    + [(name, np.float64) for name in ("earlier_slope", "slope", "time")]
 )
 
 
 def ignition_delay(steepest: Array) -> float:
     """In seconds, or NaN if reactions have raised the temperature by less than 50 K."""
-    found = steepest.view(STEEPEST)[0]
-    return float(found["time"]) if found["rise"] >= IGNITING_RISE and found["slope"] > 0 else np.nan
+    found = steepest[0]
+    ignited = found["highest_rise"] >= IGNITING_RISE and found["slope"] > 0
+    return float(found["time"]) if ignited else np.nan
 
 
 def joined_late(seconds: float, rise: float) -> Array:
     """For a run whose steps so far went unwatched. If it has ignited, the delay stays unknown."""
     found = np.zeros(1, STEEPEST)
     found["start"], found["rise"] = seconds, rise if rise < IGNITING_RISE else -np.inf
-    return found.view(np.float64)
+    return found
 
 
 @inlined
@@ -39,6 +41,7 @@ def watch_step(found: Any, step: float, change: float, by_reactions: float) -> N
     found.width += step
     found.change += change
     found.rise += by_reactions
+    found.highest_rise = max(found.highest_rise, found.rise)
     if abs(found.change) < _LEAST_CHANGE or found.width == 0:
         return
     slope = found.change / found.width

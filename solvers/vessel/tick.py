@@ -75,6 +75,7 @@ def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, bool]:
         else:
             _copy(model.state.whole, before.whole)
     doubtful = model.state.books[0].scaled_ticks > 0 or report.worst_error > MOST_ERROR
+    doubtful |= report.handed_over != 0
     report.ending, report.events = ending, recorded
     return taken, ending != OK or recorded > 0 or doubtful or report.extrapolated != NOBODY
 
@@ -103,7 +104,7 @@ def _integrate(
         ending, count = run_explicit(model, applied, min(count, MOST_SUBSTEPS), stiff)
         error = tick_error(model, before) if ending == OK else 0.0
         if setup.integrator == AUTO and error > HANDOVER_ERROR:
-            count = 2 * MOST_SUBSTEPS
+            count, report.handed_over = 2 * MOST_SUBSTEPS, 1
         elif ending != TOO_FEW:
             report.tick_error = error
             return ending

@@ -17,9 +17,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*estimated error")
 quiet = pytest.mark.filterwarnings("ignore:.*64 substeps")
 
 
+def _decay(k, **config):
+    return with_isomers("AB", charge={"A": 1}, reactions={"r": reaction("A => B", k)}, **config)
+
+
 @pytest.mark.parametrize("k, substeps", [(0.001, 1), (0.02, 2), (0.1, 8), (1, 64)])
 def test_a_first_order_decay_runs_three_seconds_a_tick(k, substeps):
-    decay = advanced(with_isomers("AB", charge={"A": 1}, reactions={"r": reaction("A => B", k)}))
+    decay = advanced(_decay(k, integrator="explicit"))
     assert (decay.read("time"), decay.read("substeps")) == (3, substeps)
     assert moles(decay)["A"] == pytest.approx((1 - 3 * k / substeps) ** substeps, rel=1e-13)
     assert decay.read("extent") == pytest.approx(moles(decay)["B"])
@@ -120,10 +124,28 @@ def test_shuffling_and_renaming_changes_no_bit(network, random):
 
 
 def test_an_inaccurate_explicit_tick_warns():
-    decay = with_isomers("AB", charge={"A": 1}, reactions={"r": reaction("A => B", 0.016)})
+    decay = _decay(0.016, integrator="explicit")
     with pytest.warns(WardianWarning, match="estimated error of 2.4%"):
         decay.advance()
     assert moles(decay)["B"] / -math.expm1(-0.048) == pytest.approx(1.024, abs=1e-3)
+
+
+@pytest.mark.parametrize("per_tick, implicit", [(1.9e-3, False), (2.1e-3, True), (0.016, True)])
+def test_auto_hands_over_at_an_error_of_a_thousandth(per_tick, implicit):
+    """A forward step misses the change by half of k·h, which adds up over 5 lifetimes."""
+    ticks = round(5 / per_tick)
+    decay = advanced(_decay(per_tick / 3), ticks)
+    assert decay.read("implicit_ticks") == implicit * ticks
+    error = abs(moles(decay)["A"] / math.exp(-per_tick * ticks) - 1)
+    assert error < (1e-6 if implicit else 5e-3)
+    assert decay.revision_tolerance == (1e-2 if implicit else 1e-6)
+
+
+def test_auto_follows_a_trace_that_will_take_over():
+    rows = {"r": reaction("A + B => 2 B", 1.5e-5)}
+    spreading = with_isomers("AB", charge={"A": 1, "B": 1e-9}, reactions=rows, atol=1e-16)
+    logistic = 1 / (1 + 1e9 * math.exp(-0.045 * 440))
+    assert moles(advanced(spreading, 440))["B"] == pytest.approx(logistic, rel=1e-5)
 
 
 def test_a_kiln_stops_at_its_equilibrium_pressure():
@@ -145,7 +167,7 @@ def test_a_surface_is_that_of_the_solid_that_the_net_direction_consumes():
 
 
 def _leaky():
-    process = with_isomers("AB", charge={"A": 1}, reactions={"r": reaction("A => B", 0.01)})
+    process = _decay(0.01, integrator="explicit")
     process._tables.kinetics.terms["nu"][1] *= 1 + 1e-9
     return process
 
@@ -176,7 +198,7 @@ def _late():
             "outside the fit of H2O_l, 273.15 to 600 K",
         ),
         (lambda: vessel(charge={"Ar": 1}, heat=-1e3, extrapolate=True), 4, "no temperature"),
-        (_swelling, 4, "would fill the vessel"),
+        (_swelling, 3, "would fill the vessel"),
         (_leaky, 1, "mass would drift"),
         (
             lambda: with_isomers(
