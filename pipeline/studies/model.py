@@ -126,15 +126,16 @@ class Model:
         self._free = free_memory()
         processes = Run(scenario, reader, free=self._free).simulation.processes
         self._contents, self._memos = reader.contents, reader.memos
-        self._implied = {
-            (block, *place): value
-            for block, process in processes.items()
-            for place, value in process.implied_numbers().items()
-        }
+        self._implied = {block: process.implied_numbers() for block, process in processes.items()}
 
     @functools.cached_property
     def _numbers(self) -> Numbers:
-        return Numbers(self.scenario, self._implied)
+        implied = {
+            (block, *place): value
+            for block, numbers in self._implied.items()
+            for place, value in numbers.items()
+        }
+        return Numbers(self.scenario, implied)
 
     def _variant(self, values: Values) -> Variant:
         return self._variants.variant(self._placed(values))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
-from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, SLOT, TERM
+from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, REACTION, SLOT, TERM
 from wardian.solvers.vessel.reactions import Step
 
 _MOST_REPEATS = 3
@@ -23,9 +23,10 @@ class Laws(NamedTuple):
     powers: Array
 
 
-def laws_of(steps: Sequence[Step], index: Mapping[str, int]) -> Laws:
-    """Small whole orders of gases are multiplied out, and others become powers.
+def laws_of(steps: Sequence[Step], index: Mapping[str, int]) -> tuple[Array, Laws]:
+    """The reactions' records, without their rate constants, and the laws.
 
+    Small whole orders of gases are multiplied out, and others become powers.
     The factors are the substances, then a 1 that pads short laws, and then the powers.
     """
     parts = np.array(
@@ -56,12 +57,25 @@ def laws_of(steps: Sequence[Step], index: Mapping[str, int]) -> Laws:
     slots = np.full((len(steps), 2, width), len(index), np.uint32)
     slots[law // 2, law % 2, place] = factor
     gas = parts["gas"][part]
-    return Laws(
+    return _reactions(steps, parts), Laws(
         terms=_terms(parts),
         slots=slots,
         gas_slots=_gas_slots(slots, parts[part[gas]], law[gas] % 2, place[gas]),
         powers=np.array([(*pair, 0.0) for pair in powers], POWER),
     )
+
+
+def _reactions(steps: Sequence[Step], parts: Array) -> Array:
+    reactions, numbers = np.zeros(len(steps), REACTION), np.arange(len(steps))
+    reactions["first_term"] = np.searchsorted(parts["reaction"], numbers, "left")
+    reactions["end_term"] = np.searchsorted(parts["reaction"], numbers, "right")
+    reactions["reversible"] = [step.reversible for step in steps]
+    reactions["surface"] = [step.surface for step in steps]
+    left, right, order = parts["left"], parts["right"], parts["order"]
+    unseen_forward = (left != 0) & (order <= 0)
+    unseen_reverse = (right != 0) & (order + right - left == 0) & parts["reversible"]
+    reactions["gated"][parts["reaction"][~parts["gas"] | unseen_forward | unseen_reverse]] = 1
+    return reactions
 
 
 def _terms(parts: Array) -> Array:

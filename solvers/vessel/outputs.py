@@ -19,6 +19,7 @@ from wardian.solvers.vessel.tables import Tables
 
 TOLERANCE = 1e-10
 
+_DIGITS = re.compile("[0-9]+")
 _Result = TypeVar("_Result")
 
 
@@ -220,7 +221,7 @@ class Outputs:
 
 def _as_numbered(names: Iterable[str]) -> list[str]:
     """Sorted so that r2 comes before r10."""
-    return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda m: m[0].zfill(12), name), name))
+    return sorted(names, key=lambda name: (_DIGITS.sub(lambda m: m[0].zfill(12), name), name))
 
 
 def _places(names: Iterable[str], among: Iterable[str]) -> Array:

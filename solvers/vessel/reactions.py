@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from wardian.solvers.chemistry.equation import ANY_GAS, Equation, parse_equation
@@ -11,6 +12,8 @@ from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.vessel.rate_forms import Arrhenius, Curve, Falloff, Partner, form_of
 from wardian.solvers.vessel.reaction_rows import Reaction
 from wardian.solvers.vessel.substances import Shelf, Species
+
+_BY_SPECIES = attrgetter("species.sort_key")
 
 
 class Participant(NamedTuple):
@@ -67,13 +70,15 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
         return None
     try:
         equation = parse_equation(row.equation)
-        orders = equation.left | (row.orders or {})
-        participants = []
-        for substance in {**orders, **equation.right}:
-            if species := shelf.take(f"{key}.equation", substance, row.equation):
-                sides = equation.left.get(substance, 0.0), equation.right.get(substance, 0.0)
-                participants.append(Participant(species, *sides, orders.get(substance, 0.0)))
-        if len(participants) < len({*orders, *equation.right}):
+        left, right = equation.left, equation.right
+        orders = left | row.orders if row.orders else left
+        names, participants = orders | right, []
+        for n in names:
+            if species := shelf.taken.get(n) or shelf.take(f"{key}.equation", n, row.equation):
+                participants.append(
+                    Participant(species, left.get(n, 0.0), right.get(n, 0.0), orders.get(n, 0.0))
+                )
+        if len(participants) < len(names):
             return None
         _check_balance(equation, participants)
     except ValueError as error:
@@ -89,7 +94,7 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
         step = Step(
             name=name,
             equation=row.equation or "",
-            participants=tuple(sorted(participants)),
+            participants=tuple(sorted(participants, key=_BY_SPECIES)),
             reversible=equation.reversible,
             rate=form.rate,
             factor=1.0 if row.factor is None else row.factor,
@@ -107,10 +112,11 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
 
 
 def _check_balance(equation: Equation, participants: list[Participant]) -> None:
-    atoms = {p.species.name: dict(p.species.atoms) for p in participants}
-    if faults := ", and ".join(map(str, imbalances(equation, atoms))):
+    atoms = {p.species.name: p.species.composition for p in participants}
+    if found := imbalances(equation, atoms):
+        faults = ", and ".join(map(str, found))
         raise ValueError(f"is not balanced: {faults}; mend the coefficients")
-    if all(p.left == p.right for p in participants):
+    if equation.left == equation.right:
         raise ValueError("changes nothing; mend it or remove the row")
 
 

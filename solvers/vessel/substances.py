@@ -1,8 +1,9 @@
 """Substances, checked and in one thermodynamic form."""
 
+import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -45,6 +46,15 @@ class Species:
     name: str
     imported: bool = field(compare=False)
     molar_mass: float = field(compare=False)
+
+    @functools.cached_property
+    def composition(self) -> Mapping[str, float]:
+        return dict(self.atoms)
+
+    @functools.cached_property
+    def sort_key(self) -> tuple[Any, ...]:
+        """It gives the same order, faster."""
+        return tuple(getattr(self, each.name) for each in fields(self) if each.compare)
 
     @property
     def low(self) -> float:

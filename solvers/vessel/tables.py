@@ -1,5 +1,6 @@
 """From checked chemistry to the record arrays that the kernels read."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +13,7 @@ from wardian.solvers.vessel.chemistry import Change, Chemistry
 from wardian.solvers.vessel.collisions import COLLIDER, COLLISION_ROWS
 from wardian.solvers.vessel.curves import CURVE, EXPRESSION
 from wardian.solvers.vessel.form_tables import CurveTables, collider_row
-from wardian.solvers.vessel.kinetics import REACTION, Kinetics
+from wardian.solvers.vessel.kinetics import Kinetics
 from wardian.solvers.vessel.laws import laws_of
 from wardian.solvers.vessel.phases import NO_LINK, TRANSITION, Matter
 from wardian.solvers.vessel.rate_forms import Sri
@@ -46,21 +47,23 @@ class Tables:
         powers = self.kinetics.powers["order"]
         self.kinked = bool(self.kinetics.reactions["gated"].any() or (powers < 1).any())
         """Whether a rate's slope jumps where something runs out."""
-        given = [(ln(abs(step.rate.a)) + ln(step.factor), step.rate.b) for step in chemistry.steps]
-        self.rate_constants = np.array(given, _GIVEN_RATE)
-        """ln A and b as the rows give them, whatever their basis."""
         self.elements = sorted({symbol for s in chemistry.species for symbol, _ in s.atoms})
         self.atoms = np.array(
             [
-                [dict(s.atoms).get(symbol, 0.0) for s in chemistry.species]
+                [s.composition.get(symbol, 0.0) for s in chemistry.species]
                 for symbol in self.elements
             ]
         )
 
+    @functools.cached_property
+    def rate_constants(self) -> Array:
+        """ln A and b as the rows give them, whatever their basis."""
+        return np.array([(_ln_a(step), step.rate.b) for step in self.chemistry.steps], _GIVEN_RATE)
+
     def change_factor(self, place: int, step: Step) -> None:
         """`step` differs in its factor alone from the one at that place, which stays listed."""
-        self.kinetics.reactions["ln_a"][place] = _rate_constant(step)["ln_a"]
-        self.rate_constants["ln_a"][place] = ln(abs(step.rate.a)) + ln(step.factor)
+        self.kinetics.reactions["ln_a"][place] = _rate_constant(step)[0]
+        self.rate_constants["ln_a"][place] = _ln_a(step)
 
     def amounts(self, moles: Mapping[str, float]) -> Floats:
         """Pairs of value and remainder."""
@@ -87,7 +90,7 @@ def _thermo(all_species: Sequence[Species]) -> tuple[Array, Array]:
         entry["first_piece"] = len(pieces)
         pieces.append({"high": floor})
         for fit in species.pieces:
-            pieces.append({name: value for name, value in fit._asdict().items() if name != "low"})
+            pieces.append(dict(zip(fit._fields[1:], fit[1:], strict=True)))
         pieces[-1]["high"] = ceiling
         entry["last_piece"] = len(pieces)
         pieces.append({"high": np.inf})
@@ -122,29 +125,29 @@ def _transitions(changes: Sequence[Change], index: Mapping[str, int]) -> Array:
 
 def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
     steps = chemistry.steps
-    reactions: list[_Row] = []
-    first_term, curved = 0, CurveTables(index)
+    reactions, laws = laws_of(steps, index)
+    constants = np.array(list(map(_rate_constant, steps))).reshape(-1, 3)
+    reactions["ln_a"], reactions["b"], reactions["theta"] = constants.T
+    curved = CurveTables(index)
     for number, step in enumerate(steps):
         if step.curve:
-            curved.add(number, step, first_term)
-        reactions.append(_reaction(step, first_term))
-        first_term += len(step.participants)
-    laws = laws_of(steps, index)
+            curved.add(number, step, int(reactions["first_term"][number]))
     bodies = {number: step.third_body for number, step in enumerate(steps) if step.third_body}
     colliders = [collider_row(number, steps[number].falloff) for number in bodies]
     colliders += [{"reaction": curve["reaction"], "share": 1.0} for curve in curved.curves]
     all_bodies = [*bodies.values(), *curved.bodies]
     negated = [number for number, step in enumerate(steps) if step.rate.a < 0]
-    efficiencies = [
-        [body.efficiencies.get(name, body.default_efficiency) for body in all_bodies]
-        for name in index
-    ]
+    efficiencies = np.empty((len(index), len(all_bodies)))
+    for column, body in zip(efficiencies.T, all_bodies, strict=True):
+        column[:] = body.default_efficiency
+        for name in body.efficiencies.keys() & index.keys():
+            column[index[name]] = body.efficiencies[name]
     factors = len(index) + 1 + len(laws.powers)
     return Kinetics(
-        reactions=_records(reactions, REACTION),
+        reactions=reactions,
         **laws._asdict(),
         colliders=_records(colliders, COLLIDER),
-        efficiencies=np.array(efficiencies, np.float64),
+        efficiencies=efficiencies,
         factors=np.ones(factors),
         potentials=np.zeros(factors),
         constants=padded_zeros(2 * len(steps)),
@@ -156,27 +159,17 @@ def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
     )
 
 
-def _reaction(step: Step, first_term: int) -> _Row:
-    gated = any(
-        p.species.phase != "gas"
-        or (p.left and p.order <= 0)
-        or (p.right and not p.order + p.right - p.left and step.reversible)
-        for p in step.participants
-    )
-    return _rate_constant(step) | {
-        "first_term": first_term,
-        "end_term": first_term + len(step.participants),
-        "reversible": step.reversible,
-        "surface": step.surface,
-        "gated": gated,
-    }
+def _ln_a(step: Step) -> float:
+    return ln(abs(step.rate.a)) + (0.0 if step.factor == 1 else ln(step.factor))
 
 
-def _rate_constant(step: Step) -> _Row:
-    ln_a, b = ln(abs(step.rate.a)) + ln(step.factor), step.rate.b
+def _rate_constant(step: Step) -> tuple[float, float, float]:
+    """ln A, b and theta."""
+    ln_a, b = _ln_a(step), step.rate.b
     if step.falloff and isinstance(sri := step.falloff.broadening, Sri):
         ln_a, b = ln_a + ln(sri.d), b + sri.e
-    for p in step.participants:
-        if step.on_activities and p.species.phase == "gas":
-            ln_a, b = ln_a - p.order * _ln_reference(p.species), b + p.order
-    return {"ln_a": ln_a, "b": b, "theta": step.rate.activation / GAS_CONSTANT}
+    if step.on_activities:
+        for p in step.participants:
+            if p.species.phase == "gas":
+                ln_a, b = ln_a - p.order * _ln_reference(p.species), b + p.order
+    return ln_a, b, step.rate.activation / GAS_CONSTANT

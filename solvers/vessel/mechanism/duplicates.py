@@ -1,6 +1,7 @@
 """Reactions that a mechanism holds twice, by Cantera's rules."""
 
-from collections import defaultdict
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -24,7 +25,11 @@ def check_duplicates(
         yield Finding(True, f"`{_RULE}` is '{rule}'; write warn, error or mark-duplicate")
         return
     groups = defaultdict(list)
-    for name, reaction in reactions.items():
+    casts = [frozenset(r.equation.left | r.equation.right) for r in reactions.values()]
+    counts = Counter(casts)
+    for (name, reaction), cast in zip(reactions.items(), casts, strict=True):
+        if counts[cast] == 1 and not reaction.marked_duplicate:
+            continue
         form = reaction.row.keys() & {"plog", "chebyshev", "colliders", "bond_energy"}
         kind = bool(reaction.equation.third_body), *form, *reaction.row.get("falloff", ())
         groups[frozenset(_sides(reaction)), kind].append(name)
@@ -52,8 +57,13 @@ def check_duplicates(
 def _sides(reaction: Converted) -> list[_Side]:
     """Scaled, since a multiple of an equation is the same reaction."""
     sides = reaction.equation.left, reaction.equation.right
-    largest = max((count for side in sides for count in side.values()), default=1.0)
-    return [frozenset((n, f"{c / largest:.9g}") for n, c in side.items()) for side in sides]
+    largest = max([*sides[0].values(), *sides[1].values()], default=1.0)
+    return [frozenset([(n, _rounded(c / largest)) for n, c in side.items()]) for side in sides]
+
+
+@functools.lru_cache(256)
+def _rounded(number: float) -> str:
+    return f"{number:.9g}"
 
 
 def _overlap(one: Converted, other: Converted, gas: Gas) -> bool:

@@ -33,6 +33,7 @@ _KEYS |= {
     "efficiencies",
     "default-efficiency",
 }
+_KEYS_BY_KIND = {kind: _KEYS | keys for kind, keys in RATE_KEYS.items()}
 _THREE_BODY = "three-body"
 
 
@@ -52,14 +53,16 @@ class Gas:
         return self._spellings.get(name.lower(), name)
 
     def numbers(self, keys: Row, key: str) -> dict[str, float]:
-        given = as_mapping(keys.get(key, {}), f"`{key}`")
+        if key not in keys:
+            return {}
+        given = as_mapping(keys[key], f"`{key}`")
         by_species = {self.spelt(str(name)): number(n) for name, n in given.items()}
         if len(by_species) < len(given):
             raise ValueError(f"has one species twice in `{key}`; remove one")
         return by_species
 
     def lacks(self, *names: str) -> list[str]:
-        return sorted(name for name in names if name not in self.atoms)
+        return sorted([name for name in names if name not in self.atoms])
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
         raise ValueError(f"has the species {collider}, which the phase does not list")
     if kind not in RATE_KEYS:
         raise ValueError(f"the rate type {kind} is not supported")
-    refuse_other_keys(keys, _KEYS | RATE_KEYS[kind])
+    refuse_other_keys(keys, _KEYS_BY_KIND[kind])
 
     doubts = _doubts_of_orders(keys, bare, orders)
     if collider and collider in orders and not bare.falloff:
@@ -104,7 +107,7 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
         if not equation.reversible and mended.left != equation.left:
             orders = equation.left | orders
         equation = mended
-    text = keys["equation"] if equation == written else str(equation)
+    text = keys["equation"] if equation is written else str(equation)
     row: Row = {"equation": text, "basis": "concentration", "orders": orders or None}
 
     if bare.third_body == ANY_GAS:
@@ -155,6 +158,8 @@ def _without_collider(equation: Equation, kind: str, efficiencies: Row) -> Equat
     """Cantera takes a species that stands on both sides for a third body, where that is clear."""
     sides = equation.left, equation.right
     shared = [name for name in equation.left if name in equation.right]
+    if not shared and not kind.startswith(_THREE_BODY):
+        return equation
     whole = all(count.is_integer() for side in sides for count in side.values())
     if len(shared) == 1 and min(side[shared[0]] for side in sides) <= 1:
         termolecular = whole and any(sum(side.values()) == 3 for side in sides)
@@ -174,12 +179,15 @@ def _without_collider(equation: Equation, kind: str, efficiencies: Row) -> Equat
 
 def _doubts_of_orders(keys: Row, equation: Equation, orders: Row) -> list[str]:
     doubts = []
+    allows_others = flag(keys, "nonreactant-orders")
+    if not orders:
+        return []
     others = sorted(orders.keys() - equation.left.keys())
-    if not flag(keys, "nonreactant-orders") and others:
+    if others and not allows_others:
         remedy = "set `nonreactant-orders` if that is meant"
         doubts.append(f"has an order for {others[0]}, which is no reactant; {remedy}")
-    if orders and equation.reversible:
+    if equation.reversible:
         doubts.append("has `orders` and is reversible, so its reverse orders follow from K")
-    if min(orders.values(), default=0) < 0 and not flag(keys, "negative-orders"):
+    if min(orders.values()) < 0 and not flag(keys, "negative-orders"):
         raise ValueError("has a negative number in `orders`; set `negative-orders` if meant")
     return doubts
