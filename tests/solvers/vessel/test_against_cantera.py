@@ -79,7 +79,9 @@ def test_equilibria_from_either_side(reactions, temperature, charge, isothermal)
 def test_the_explicit_trajectory_converges_at_first_order():
     errors = []
     for ticks in (100, 200, 400):
-        ours = vessel(charge={"N2O4": 0.04}, reactions=SPLIT, tick_seconds=2 / ticks)
+        ours = vessel(
+            charge={"N2O4": 0.04}, reactions=SPLIT, tick_seconds=2 / ticks, integrator="explicit"
+        )
         gas = gas_like(ours)
         reactor_for(gas).advance(2)
         errors.append(moles(advanced(ours, ticks))["NO2"] - moles_in(gas, ["NO2"], 1e-3)[0])
