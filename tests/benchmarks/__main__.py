@@ -10,6 +10,7 @@ MODULES = [
     "flora",
     "pool",
     "vessel",
+    "mechanisms",
     "box",
     "cells",
     "network_scaling",

@@ -1,7 +1,7 @@
 """Reactions that a mechanism holds twice, by Cantera's rules."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -25,20 +25,21 @@ def check_duplicates(
         yield Finding(True, f"`{_RULE}` is '{rule}'; write warn, error or mark-duplicate")
         return
     groups = defaultdict(list)
-    casts = [frozenset(r.equation.left | r.equation.right) for r in reactions.values()]
-    counts = Counter(casts)
-    for (name, reaction), cast in zip(reactions.items(), casts, strict=True):
-        if counts[cast] == 1 and not reaction.marked_duplicate:
-            continue
+    sides = {name: _sides(reaction) for name, reaction in reactions.items()}
+    for name, reaction in reactions.items():
         form = reaction.row.keys() & {"plog", "chebyshev", "colliders", "bond_energy"}
         kind = bool(reaction.equation.third_body), *form, *reaction.row.get("falloff", ())
-        groups[frozenset(_sides(reaction)), kind].append(name)
+        groups[frozenset(sides[name]), kind].append(name)
     for names in groups.values():
         for name in names:
             one = reactions[name]
-            twins = (n for n in names if n != name and _overlap(one, reactions[n], gas))
+            twins = [
+                n
+                for n in names
+                if n != name and _overlap(one, reactions[n], sides[name] == sides[n], gas)
+            ]
             if one.marked_duplicate:
-                if next(twins, None) is None:
+                if not twins:
                     yield Finding(False, f"reaction {name}: is marked `duplicate`, but has none")
                 continue
             for twin in twins:
@@ -66,9 +67,8 @@ def _rounded(number: float) -> str:
     return f"{number:.9g}"
 
 
-def _overlap(one: Converted, other: Converted, gas: Gas) -> bool:
-    either_way = one.equation.reversible or other.equation.reversible
-    if not either_way and _sides(one) != _sides(other):
+def _overlap(one: Converted, other: Converted, same_way: bool, gas: Gas) -> bool:
+    if not (same_way or one.equation.reversible or other.equation.reversible):
         return False
     return not one.equation.third_body or any(
         _collides(one, name) and _collides(other, name) for name in gas.atoms
