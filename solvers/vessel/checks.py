@@ -10,8 +10,10 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.schema import Config
+from wardian.solvers.values.series import SeriesFile
 from wardian.solvers.vessel import state
-from wardian.solvers.vessel.config import VesselConfig
+from wardian.solvers.vessel.chemistry import Chemistry
+from wardian.solvers.vessel.config import TimeScale, VesselConfig
 from wardian.solvers.vessel.evaluator import evaluate
 from wardian.solvers.vessel.substances import Species
 from wardian.solvers.vessel.tables import RANGE_MARGIN, Tables
@@ -37,20 +39,37 @@ def check_keys(config: VesselConfig, inputs: Inputs) -> None:
     if config.hold == "pressure" and isinstance(config.volume, Config):
         remedy = "leaves the volume free, but that is a series; give one `volume`, or hold that"
         inputs.problem("hold", config.hold, remedy)
-    for key in reactor_keys(config):
+    if isinstance(config.volume, SeriesFile) and config.volume.time is not None:
+        remedy = "would give each tick's mean; list the volume at the end of each `tick` instead"
+        inputs.problem("volume.time", config.volume.time, remedy)
+    for key in config.reactor_keys():
+        if not config.seconds:
+            remedy = f"leaves no time for `{key}`; give a number above 0"
+            inputs.problem("tick_seconds", config.seconds, remedy)
         if config.integrator != "implicit":
             remedy = f"cannot follow `{key}`; set integrator=implicit"
             inputs.problem("integrator", config.integrator, remedy)
 
 
-def reactor_keys(config: VesselConfig) -> dict[str, object]:
-    """The settings by which the vessel is not closed and rigid."""
-    used = {
-        "hold": config.hold == "pressure",
-        "volume": isinstance(config.volume, Config),
-        "flow": config.flow is not None,
-    }
-    return {key: config.hold if key == "hold" else NO_VALUE for key in used if used[key]}
+def check_reactor(config: VesselConfig, chemistry: Chemistry, inputs: Inputs) -> None:
+    """Liquids and solids need a closed, rigid vessel."""
+    condensed = [species for species in chemistry.species if species.phase != "gas"]
+    for key in config.reactor_keys() if condensed else ():
+        fault = f"is for gases alone, and {condensed[0].name} is a {condensed[0].phase}"
+        value = config.hold if key == "hold" else NO_VALUE
+        inputs.problem(key, value, f"{fault}; remove one or the other")
+
+
+def check_feed(
+    config: VesselConfig, chemistry: Chemistry, feed: Mapping[str, float], inputs: Inputs
+) -> None:
+    for species in chemistry.species:
+        if config.flow and feed.get(species.name) and not _covers(species, config.flow.temperature):
+            if config.extrapolate:
+                inputs.warn("flow.temperature", outside_fit(species))
+            else:
+                fault = f"{outside_fit(species)}; {_remedy(species)}"
+                inputs.problem("flow.temperature", config.flow.temperature, fault)
 
 
 def check_fits(tables: Tables, inputs: Inputs) -> None:
@@ -120,6 +139,15 @@ def check_charge(
             inputs.problem(
                 "temperature", temperature, f"{outside_fit(species)}; {_remedy(species)}"
             )
+
+
+def warn_of_idle_settings(config: VesselConfig, is_heated: bool, inputs: Inputs) -> None:
+    for key, given in ("heat", is_heated), ("ambient", config.ambient):
+        if config.isothermal and given:
+            inputs.warn(key, "has no effect, since `isothermal` holds the temperature")
+    if config.tick_seconds is not None and config.time_scale != TimeScale():
+        source = "clock" if inputs.clock else "tick_seconds"
+        inputs.warn("time_scale", f"has no effect, since `{source}` is given")
 
 
 def outside_fit(species: Species) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, model_validator
 
-from wardian.solvers.values.refinement import Refinement
+from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
     Config,
     Count,
@@ -205,7 +205,26 @@ class VesselConfig(Config):
         extrapolate = {"extrapolate": True} if given.get("mechanism") else {}
         return {**integrator, **extrapolate}
 
+    @property
+    def seconds(self) -> float:
+        """Of chemistry in a tick."""
+        if self.tick_seconds is not None:
+            return self.tick_seconds
+        return self.time_scale.multiplier / self.time_scale.ticks_per_second
+
+    def reactor_keys(self) -> list[str]:
+        """Those by which the vessel is not closed and rigid."""
+        used = {
+            "hold": self.hold == "pressure",
+            "volume": isinstance(self.volume, Config),
+            "flow": self.flow is not None,
+        }
+        return [key for key in used if used[key]]
+
     def refined(self, by: Refinement) -> Self:
+        if by.ticks > 1 and isinstance(self.volume, Config):
+            remedy = "is linear within each tick, which shorter ones would change; refine `rtol`"
+            raise Unrefinable("volume", remedy)
         scale = self.time_scale
         if self.tick_seconds is None:
             scale = scale.model_copy(update={"multiplier": scale.multiplier / by.ticks})

@@ -7,6 +7,7 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.vessel.config import Blend, Mixture, VesselConfig
 from wardian.solvers.vessel.spelling import Spelling
 from wardian.solvers.vessel.substances import Species
+from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 # Moles of O2 that an atom takes to become CO2, H2O or SO2.
 _OXYGEN_DEMAND = {"C": 1.0, "H": 0.25, "S": 1.0, "O": -0.5}
@@ -29,7 +30,23 @@ class Mixer:
         self._species = {each.name: each for each in species}
         self._spelling, self._inputs = spelling, inputs
 
-    def mole_fractions(self, key: str, mixture: Mixture) -> dict[str, float]:
+    def charge(self, config: VesselConfig, volume: float, temperature: float) -> dict[str, float]:
+        """The moles at tick 0."""
+        if config.mixture is None or config.pressure is None:
+            return self._spelling.numbers("charge", config.charge)
+        moles = config.pressure * volume / (GAS_CONSTANT * temperature)
+        fractions = self._mole_fractions("mixture", config.mixture)
+        return {name: moles * fraction for name, fraction in fractions.items()}
+
+    def feed(self, config: VesselConfig) -> dict[str, float]:
+        """The mole fractions of what enters."""
+        if config.flow and config.flow.mixture is not None:
+            return self._mole_fractions("flow.mixture", config.flow.mixture)
+        if config.flow and config.mixture is not None:
+            return self._mole_fractions("mixture", config.mixture)
+        return {}
+
+    def _mole_fractions(self, key: str, mixture: Mixture) -> dict[str, float]:
         if not isinstance(mixture, Blend):
             return self._fractions(key, mixture)
         fuel = self._fractions(f"{key}.fuel", mixture.fuel)

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Iterable
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,11 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel import events
+from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.evaluator import Measures, evaluate, measure
+from wardian.solvers.vessel.reactor import Reactor
 from wardian.solvers.vessel.state import State, books_of
+from wardian.solvers.vessel.steepest import ignition_delay
 from wardian.solvers.vessel.tables import Tables
 
 TOLERANCE = 1e-10
@@ -23,37 +26,27 @@ _DIGITS = re.compile("[0-9]+")
 _Result = TypeVar("_Result")
 
 
-class Passage(Protocol):
-    """What has crossed the walls so far. Work is inward positive, and the rest as named."""
-
-    @property
-    def volume(self) -> float: ...
-
-
 class Outputs:
-    """`whole` has all the chemistry, and `active` the part that the state follows.
-
-    `flows` names those of `work`, `inflow` and `outflow` that the vessel has.
-    """
+    """`whole` has all the chemistry, and `active` the part that the state follows."""
 
     def __init__(
         self,
         whole: Tables,
         active: Tables,
         state: State,
-        time: Callable[[], float],
-        flows: Collection[str],
+        config: VesselConfig,
+        tick: Callable[[], int],
     ) -> None:
-        self._whole, self._active, self._state, self._time = whole, active, state, time
+        self._whole, self._active, self._state = whole, active, state
+        self._time, self._keys = lambda: tick() * config.seconds, set(config.reactor_keys())
         # A live view of each book; of a running total, its value.
         self._entries = {
             name: entry[..., VALUE] if entry.ndim else entry
             for name, entry in books_of(state).items()
         }
         self.events = np.zeros(0, events.EVENT)
-        self.reactor: Passage | None = None
-        """The engine, if it is one that can move a wall or let gas through."""
-        self._flows = flows
+        self.reactor: Reactor | None = None
+        """Set by a vessel that runs on one."""
         self.substances = sorted(whole.index)
         self.reactions = _as_numbered(step.name for step in whole.chemistry.steps)
         self._reaction_order = _places(
@@ -106,17 +99,30 @@ class Outputs:
         return Measures(pressure, *(swell * value for value in extensive))
 
     def budgets(self) -> dict[str, Budget]:
-        heat, measures = {"heat": self._book("heat")}, self.measured()
+        measures = self.measured()
+        flows = self._flows()
         return {
             name: Budget(
                 initial=self._initial[name],
                 stock=stock,
-                flows=heat if name == "energy" else {},
+                flows=flows.get(name, {}),
                 tolerance=TOLERANCE,
                 scale=measures.energy_scale if name == "energy" else None,
             )
             for name, stock in self._stocks(measures).items()
         }
+
+    def _flows(self) -> dict[str, dict[str, float]]:
+        """By budget, those that this vessel can have."""
+        energy, reactor = {"heat": self._book("heat")}, self.reactor
+        if reactor and self._keys & {"hold", "volume"}:
+            energy["work"] = reactor.work
+        if not (reactor and "flow" in self._keys):
+            return {"energy": energy}
+        entered, left = self._held_by(reactor.moles_in), self._held_by(reactor.moles_out)
+        entered["energy"], left["energy"] = reactor.energy_in, reactor.energy_out
+        flows = {name: {"inflow": entered[name], "outflow": 0.0 - left[name]} for name in entered}
+        return flows | {"energy": energy | flows["energy"]}
 
     @functools.cached_property
     def variables(self) -> dict[str, Variable]:
@@ -158,6 +164,13 @@ class Outputs:
                 by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k"), named, may_be_nan=True
             ),
             "equation": Variable(("reaction",), "1", "equation", self._equations),
+            "ignition_delay": Variable(
+                (),
+                "s",
+                "time of the steepest rise in temperature",
+                self._ignition_delay,
+                may_be_nan=True,
+            ),
             "event_tick": Variable(
                 ("event",), "1", "tick of the event", lambda: self.events["tick"]
             ),
@@ -176,13 +189,20 @@ class Outputs:
         return float(self._entries[name])
 
     def _stocks(self, measures: Measures) -> dict[str, float]:
-        whole, moles = self._whole, self.amounts()[:, VALUE]
+        return self._held_by(self._state.amounts[:, VALUE]) | {"energy": measures.energy}
+
+    def _held_by(self, active_moles: Floats) -> dict[str, float]:
+        """The mass, and the moles of each element."""
+        whole, moles = self._whole, np.zeros(len(self._whole.index))
+        moles[self._active_substances] = active_moles
         elements = zip(whole.elements, whole.atoms, strict=True)
         return {
             "mass": total(whole.matter.substances["molar_mass"] * moles),
             **{f"element_{symbol}": total(atoms * moles) for symbol, atoms in elements},
-            "energy": measures.energy,
         }
+
+    def _ignition_delay(self) -> float:
+        return self.reactor.ignition_delay if self.reactor else ignition_delay(self._state.steepest)
 
     def _moles(self) -> Floats:
         return self._state.whole.take(self._listed)

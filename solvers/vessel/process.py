@@ -19,13 +19,14 @@ from wardian.solvers.values.series import Series
 from wardian.solvers.vessel import checks, tick
 from wardian.solvers.vessel.chemistry import gather_chemistry
 from wardian.solvers.vessel.collector import collector_paused
-from wardian.solvers.vessel.config import COLDEST, HOTTEST, TimeScale, VesselConfig
+from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
 from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import EVENT, most_events
 from wardian.solvers.vessel.factors import Factors
 from wardian.solvers.vessel.implicit import new_workspace
 from wardian.solvers.vessel.mixtures import Mixer
 from wardian.solvers.vessel.outputs import Outputs
+from wardian.solvers.vessel.reactor import Feed, Reactor, suits
 from wardian.solvers.vessel.state import (
     INTEGRATORS,
     NOBODY,
@@ -37,7 +38,6 @@ from wardian.solvers.vessel.state import (
     new_state,
 )
 from wardian.solvers.vessel.tables import Tables
-from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
@@ -85,26 +85,24 @@ class Vessel(Process[VesselConfig]):
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
         temperature, self._outside = self._temperatures()
         checks.check_keys(config, inputs)
-        for key, value in checks.reactor_keys(config).items():
-            inputs.problem(key, value, "needs a closed, rigid vessel; remove it")
         self._volume = inputs.series("volume", config.volume, 1e-50, 1e50, settable=False)
         volume = self._volume.at(0)
         chemistry, rows, self._reactions, self._spelling = gather_chemistry(config, inputs)
-        charge = self._spelling.numbers("charge", config.charge)
         mixer = Mixer(chemistry.species, self._spelling, inputs)
-        if config.mixture is not None and config.pressure is not None:
-            moles = config.pressure * volume / (GAS_CONSTANT * temperature)
-            fractions = mixer.mole_fractions("mixture", config.mixture)
-            charge = {name: moles * fraction for name, fraction in fractions.items()}
+        charge, feed = mixer.charge(config, volume, temperature), mixer.feed(config)
         self.config = config.model_copy(update={"substances": rows})
         self._whole = Tables(chemistry, volume)
         checks.check_fits(self._whole, inputs)
         inputs.check()
         checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
+        checks.check_feed(config, chemistry, feed, inputs)
         inputs.check()
-        self._warn_of_idle_settings()
+        checks.warn_of_idle_settings(config, bool(self._heat.values.any()), inputs)
 
-        tables = self._tables = Tables(chemistry.within_reach(charge), volume)
+        present = charge | {name: share for name, share in feed.items() if share}
+        tables = self._tables = Tables(chemistry.within_reach(present), volume)
+        checks.check_reactor(config, tables.chemistry, inputs)
+        inputs.check()
         substances, reactions = len(tables.index), len(tables.chemistry.steps)
         self._state = new_state(substances, reactions)
         self._state.amounts[:] = tables.amounts(charge)
@@ -112,8 +110,7 @@ class Vessel(Process[VesselConfig]):
         self._books["temperature"][...] = temperature
         setup, self._report = self._setup(), np.zeros((), REPORT)
         self._report["extrapolated"] = NOBODY
-        seconds = float(setup["seconds"])
-        self._outputs = Outputs(self._whole, tables, self._state, lambda: self.tick * seconds, ())
+        self._outputs = Outputs(self._whole, tables, self._state, config, lambda: self.tick)
         self._books["energy"][VALUE] = self._outputs.measured().energy
         spare_events = most_events(reactions, len(tables.chemistry.changes))
         self._drafts = np.zeros(spare_events + _EVENTS_AT_ONCE, EVENT)
@@ -126,8 +123,10 @@ class Vessel(Process[VesselConfig]):
             report=self._report,
             scratch=np.zeros(substances),
         )
-        self._heat_by_tick = np.zeros(_TICKS_AT_ONCE)
-        self._outside_by_tick = np.zeros(_TICKS_AT_ONCE)
+        self._heat_by_tick, self._outside_by_tick = np.zeros((2, _TICKS_AT_ONCE))
+        self._reactor = self._outputs.reactor = self._new_reactor(model, feed)
+        if self._reactor is not None:
+            return
         batch = tick.Batch(
             model=model,
             before=new_state(substances, reactions),
@@ -145,7 +144,13 @@ class Vessel(Process[VesselConfig]):
             ticks = min(end - first, _TICKS_AT_ONCE)
             self._heat.fill(self._heat_by_tick, first, ticks)
             self._outside.fill(self._outside_by_tick, first, ticks)
-            taken, news = self._kernel(self._batch, first, ticks)
+            if self._reactor is None:
+                taken, news = self._kernel(self._batch, first, ticks)
+            else:
+                heat, outside = self._heat_by_tick[:ticks], self._outside_by_tick[:ticks]
+                volume = self._volume.over(first, ticks)
+                taken = self._reactor.take_ticks(first, heat, outside, volume, self._drafts)
+                news = True
             first += taken
             if news:
                 report = self._report[()]
@@ -233,11 +238,15 @@ class Vessel(Process[VesselConfig]):
             "extents": state.extents,
             "running": state.running,
             **self._books,
+            **(self._reactor.arrays() if self._reactor else {}),
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
     def bundles(self) -> Sequence[Bundle]:
         return _FORMAT_1
+
+    def upgrade(self, state: State, revision: int) -> State:
+        return self._reactor.upgraded(state) if self._reactor else state
 
     def prepare_for(self, state: State) -> None:
         count, *others = {len(state[name]) for name in _EVENT_ARRAYS}
@@ -245,6 +254,16 @@ class Vessel(Process[VesselConfig]):
             remedy = "has event arrays of different lengths; give all of one `state()`"
             raise bad_input(f"{self.name} state", NO_VALUE, remedy)
         self._outputs.events = np.zeros(count, EVENT)
+
+    def _new_reactor(self, model: Model, feed: Mapping[str, float]) -> Reactor | None:
+        """None where the steps are to end with each tick."""
+        config, tables, keys = self.config, self._tables, self.config.reactor_keys()
+        runs_free = config.integrator == "implicit" and config.seconds > 0 and not tables.kinked
+        if not (keys or (runs_free and suits(tables))):
+            return None
+        fractions = tables.amounts(feed)[:, VALUE]
+        flow = config.flow and Feed(config.flow.residence_time, config.flow.temperature, fractions)
+        return Reactor(tables, model, "hold" in keys, "volume" in keys, flow)
 
     def _temperatures(self) -> tuple[float, Series]:
         """The first temperature, and the series that the vessel is held at or drawn towards."""
@@ -263,30 +282,17 @@ class Vessel(Process[VesselConfig]):
 
     def _setup(self) -> Array:
         config, substances = self.config, self._tables.matter.substances
-        setup, scale = np.zeros((), SETUP), config.time_scale
+        setup = np.zeros((), SETUP)
         for key in ("isothermal", "extrapolate", "event_capacity", "rtol", "atol"):
             setup[key] = getattr(config, key)
         setup["integrator"] = INTEGRATORS.index(config.integrator)
-        setup["seconds"] = (
-            scale.multiplier / scale.ticks_per_second
-            if config.tick_seconds is None
-            else config.tick_seconds
-        )
+        setup["seconds"] = config.seconds
         setup["smooth"], setup["kinked"] = self._tables.smooth, self._tables.kinked
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.ambient.conductance if config.ambient else 0.0
         setup["coolest"], setup["warmest"] = substances["low"].max(), substances["high"].min()
         return setup
-
-    def _warn_of_idle_settings(self) -> None:
-        config = self.config
-        for key, given in ("heat", self._heat.values.any()), ("ambient", config.ambient):
-            if config.isothermal and given:
-                self.inputs.warn(key, "has no effect, since `isothermal` holds the temperature")
-        if config.tick_seconds is not None and config.time_scale != TimeScale():
-            source = "clock" if self.inputs.clock else "tick_seconds"
-            self.inputs.warn("time_scale", f"has no effect, since `{source}` is given")
 
     def _warn_of_accuracy(self) -> None:
         report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"

@@ -19,10 +19,18 @@ from vessels import (
 
 import wardian
 from wardian.solvers.compiler.arrays import digest
+from wardian.solvers.vessel import Vessel
 
 AIR = {"H2": 0.0036, "O2": 0.0018, "N2": 0.00677}
 
 
+@pytest.fixture
+def tick_bound(monkeypatch):
+    """Gases take the steps that end with each tick, as under `auto` or beside a solid."""
+    monkeypatch.setattr(Vessel, "_new_reactor", lambda *_: None)
+
+
+@pytest.mark.usefixtures("tick_bound")
 @pytest.mark.parametrize("leeway, order", [(1, 4), (10, 3)])
 def test_each_method_has_its_order(leeway, order):
     """Loose tolerances make each tick one step. Falloff and heat exercise all the Jacobian."""
@@ -182,6 +190,7 @@ def test_burning_to_the_last_molecule_keeps_the_elements(oxygen):
     assert burnt.read("element_correction") < 1e-11
 
 
+@pytest.mark.usefixtures("tick_bound")
 def test_restoring_the_elements_hides_no_leak():
     leaky = with_isomers(
         "AB", charge={"A": 1}, reactions={"r": reaction("A => B", 1)}, integrator="implicit"
