@@ -12,6 +12,7 @@ from wardian.solvers.vessel.mechanism.entries import (
     Row,
     as_mapping,
     flag,
+    idle_keys,
     refuse_other_keys,
     units_in,
 )
@@ -95,9 +96,8 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
         raise ValueError(f"has the species {collider}, which the phase does not list")
     if kind not in RATE_KEYS:
         raise ValueError(f"the rate type {kind} is not supported")
-    refuse_other_keys(keys, _KEYS_BY_KIND[kind])
 
-    doubts = _doubts_of_orders(keys, bare, orders)
+    doubts = _doubts_of_keys(keys, kind) + _doubts_of_orders(keys, bare, orders)
     if collider and collider in orders and not bare.falloff:
         # An order replaces the reactant's coefficient. The collider's own factor stays.
         orders[collider] += 1
@@ -175,6 +175,16 @@ def _without_collider(equation: Equation, kind: str, efficiencies: Row) -> Equat
         {n: rest for n, c in side.items() if (rest := c - (n in candidates))} for side in sides
     )
     return replace(equation, left=left, right=right, third_body=candidates[0])
+
+
+def _doubts_of_keys(keys: Row, kind: str) -> list[str]:
+    """The data of another type of rate show that `type` is wrong, and are refused."""
+    known = _KEYS_BY_KIND[kind]
+    if keys.keys() <= known:
+        return []
+    of_rates = {key: keys[key] for names in RATE_KEYS.values() for key in names & keys.keys()}
+    refuse_other_keys(of_rates, known)
+    return idle_keys(keys, known)
 
 
 def _doubts_of_orders(keys: Row, equation: Equation, orders: Row) -> list[str]:

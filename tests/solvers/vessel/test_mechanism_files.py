@@ -14,6 +14,7 @@ from vessels import advanced, moles, vessel
 import wardian
 from wardian import InputError, WardianWarning
 
+DATA = Path(ct.__file__).parent / "data"
 # Its reverse direction outweighs the forward one, so that the rate shows the fits.
 JOIN = row("2 H <=> H2")
 CP = "model: constant-cp, "
@@ -149,6 +150,13 @@ def scenario(mechanism, **more):
     return {"ticks": 1, "processes": ["vessel"], "vessel": block | {"tick_seconds": 1e-3} | more}
 
 
+@pytest.mark.parametrize("units", [{}, {"length": "mm", "quantity": "molec", "energy": "eV"}])
+def test_a_file_that_cantera_wrote_keeps_its_rates(units):
+    gas = ct.Solution("h2o2.yaml")
+    gas.write_yaml("written.yaml", units=ct.UnitSystem(units))
+    assert_as_cantera("written.yaml", rel=1e-11)
+
+
 def test_a_model_reads_the_file_again_for_another_phase():
     model = wardian.Model(scenario(two_phases(), phase="slow"))
     slow, fast = model.run()["vessel_moles"], model.run({"vessel.phase": "fast"})["vessel_moles"]
@@ -170,13 +178,26 @@ def test_a_file_on_canteras_path_is_found_and_kept_in_the_result(command, monkey
     assert wardian.run(scenario(data), [], "parsed.nc").vessel_moles.equals(by_name.vessel_moles)
     assert by_name.vessel_moles.sel(substance="H")[-1] > 0
     assert command("verify", "named.nc").status == command("verify", "parsed.nc").status == 0
+    assert command("resume", "named.nc", "ticks=2").status == 0
+
+
+@pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
+@pytest.mark.parametrize(
+    "file, phase", [("ohn.yaml", None), ("ptcombust.yaml", None), ("SiF4_NH3_mec.yaml", "gas")]
+)
+def test_canteras_files_that_draw_on_other_sections(file, phase):
+    gas = ct.Solution(file, phase or "")
+    charge = dict.fromkeys(gas.species_names, 1.0)
+    fill(gas, 900, charge, 1)
+    found = rates(built(DATA / file, phase=phase, charge=charge))
+    np.testing.assert_allclose(found, 1e3 * gas.net_rates_of_progress, rtol=1e-10)
 
 
 def test_a_script_gives_the_loaded_or_parsed_file():
     gas = ct.Solution("air.yaml")
     charge = dict.fromkeys(gas.species_names, 1.0)
     fill(gas, 900, charge, 1)
-    parsed = yaml.safe_load((Path(ct.__file__).parent / "data/air.yaml").read_text())
+    parsed = yaml.safe_load((DATA / "air.yaml").read_text())
     assert False in parsed["phases"][0]["species"], "PyYAML takes NO for false"
     for data in wardian.load_mechanism("air.yaml"), parsed:
         process = vessel(mechanism=data, charge=charge, temperature=900, volume=1)

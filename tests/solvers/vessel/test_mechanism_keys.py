@@ -82,6 +82,8 @@ def test_units_apply_to_a_list_of_species_and_to_a_fit():
         (row(SPLIT) + row("2 H2 => 4 H"), "", "r1 and r2"),
         (row(ANY) + row(ARGON), RULE + "error", "one collider twice"),
         (row(ANY) + row(ARGON), RULE + "modify-efficiency", "modify-efficiency"),
+        (row(SPLIT, "order: {H2: 2}"), "", "write `orders`"),
+        (row(SPLIT, TROE), "", "`Troe` is not supported"),
         (row(SPLIT), RULE + "add", "is 'add'"),
         (row(SPLIT, "duplicate: maybe"), "", "`duplicate` is 'maybe'"),
         (row(FALLOFF, "type: Lindemann, " + TROE), "", "Lindemann` and a `Troe`"),
@@ -117,6 +119,8 @@ def test_a_stray_key_at_the_top_is_refused(top, name):
     "reactions, phase, message",
     [
         (row(SPLIT, TWIN), "", "`duplicate`, but has none"),
+        (row(SPLIT, "origin: a paper"), "", "r1.*`origin` has no effect"),
+        (row(SPLIT, "id: a") + row(ANY, "id: a"), "", "is called r2"),
         (row(ANY) + row(ARGON), "", "one collider twice"),
         (row(SPLIT, "orders: {AR: 1}"), "", "nonreactant-orders"),
         (row("H2 <=> 2 H", "orders: {H2: 2}"), "", "is reversible"),
