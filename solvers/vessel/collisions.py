@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.arrays import LANES, Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel, load, splat, store
 from wardian.solvers.numerics.elementary import exp, ln
 
 NO_FALLOFF, STABILISED, ACTIVATED = range(3)
@@ -47,19 +47,21 @@ def collide(
     t: float,
     ln_t: float,
     rows: Floats,
+    joined: Floats,
 ) -> None:
-    bodies, count = rows[_REDUCED], len(colliders)
+    """`joined` is the rows end to end, since short loops are not vectorised."""
+    bodies, count, width = rows[_REDUCED], len(colliders), rows.shape[1]
     for index in range(count):
         collider = colliders[index]
         rows[_RATIO, index] = collider.ln_a + collider.b * ln_t - collider.theta * (1 / t)
         rows[_FIRST, index], rows[_SECOND, index] = -t * collider.per_t3, -t * collider.per_t1
-        rows[_THIRD, index], bodies[index] = -collider.t2 * (1 / t), 0.0
-    for row in range(_REDUCED):
-        exponentiate(rows[row])
-    for substance in range(len(efficiencies)):
-        concentration, efficiency = concentrations[substance], efficiencies[substance]
-        for index in range(count):
-            bodies[index] += efficiency[index] * concentration
+        rows[_THIRD, index] = -collider.t2 * (1 / t)
+    exponentiate(joined[: _REDUCED * width])
+    for first in range(0, count, LANES):
+        sums = splat(0.0)
+        for substance in range(len(efficiencies)):
+            sums = sums + concentrations[substance] * load(efficiencies[substance], first)
+        store(bodies, first, sums)
 
     for index in range(count):
         collider = colliders[index]
@@ -69,10 +71,9 @@ def collide(
         rows[_THIRD, index] *= collider.third_weight
         rows[_CENTRE, index] = _centre(collider, rows, index, t)
         rows[_REDUCED, index] = max(collider.body * rows[_RATIO, index], SMALLEST)
-    for row in range(_REDUCED, _BROADENING):
-        values = rows[row]
-        for index in range(len(values)):
-            values[index] = ln(values[index]) * (1 / LN_10)
+    values = joined[_REDUCED * width : _BROADENING * width]
+    for index in range(len(values)):
+        values[index] = ln(values[index]) * (1 / LN_10)
 
     for index in range(count):
         collider = colliders[index]

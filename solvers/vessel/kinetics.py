@@ -40,6 +40,8 @@ TERM = np.dtype(
 )
 # Nearly every law fits three slots, which the kernels spell out.
 FEWEST_SLOTS = 3
+# Those slots of both directions, at a fixed stride.
+SHORT_LAWS = np.dtype([(name, np.uint32, FEWEST_SLOTS) for name in ("forward", "reverse")])
 # A slot that holds a gas: where it is, its rate constant, and its substance with that one's |ν|.
 # `second` and `third` are two more factors of its law, the first that are not its own.
 SLOT = np.dtype(
@@ -54,23 +56,27 @@ class Kinetics(NamedTuple):
     terms: Array
     slots: Array
     """Indices of factors, on (reaction, direction, place)."""
+    short_laws: Array
     gas_slots: Array
     powers: Array
     colliders: Array
     """Third bodies, and then one for each curve. A reaction may have several."""
     efficiencies: Floats
-    """On (substance, collider)."""
+    """On (substance, collider), padded."""
     factors: Floats
     potentials: Floats
     """Each factor's part in ln Kc."""
     constants: Floats
     """The forward rate constants, and then the reverse ones."""
     collisions: Floats
+    joined_collisions: Floats
     curves: Array
     expressions: Array
     coefficients: Floats
     negated: Array
     """The places of the constants whose A is negative."""
+    gated: Array
+    """The places of the reactions that are."""
 
 
 @kernel
@@ -102,14 +108,13 @@ def update_rates(
                 entry.slope = power(trace / room, entry.order - 1)
                 factors[factor] = entry.slope * factors[entry.substance]
 
-    count, ln_t, constants, slots = len(reactions), ln(t), kinetics.constants, kinetics.slots
-    for index in range(count):
-        reaction = reactions[index]
-        ln_k = reaction.ln_a + reaction.b * ln_t - reaction.theta * (1 / t)
-        products, reactants = slots[index, REVERSE], slots[index, FORWARD]
-        ln_inverse_kc = _sum(potentials, products) - _sum(potentials, reactants)
-        constants[index], constants[count + index] = ln_k, ln_k + ln_inverse_kc
-        reaction.size = room
+    ln_t, constants = ln(t), kinetics.constants
+    # Apart, so that the compiler drops the test for further slots from the usual loops.
+    is_long = kinetics.slots.shape[2] > FEWEST_SLOTS
+    if is_long:
+        _find_exponents(kinetics, t, ln_t, room, True)
+    else:
+        _find_exponents(kinetics, t, ln_t, room, False)
     if len(kinetics.curves):
         follow_curves(kinetics, substances, t, ln_t)
     exponentiate(constants)
@@ -117,38 +122,64 @@ def update_rates(
         constants[place] = -constants[place]
     bodies = kinetics.colliders[: len(kinetics.colliders) - len(kinetics.curves)]
     if len(bodies):
-        collide(bodies, kinetics.efficiencies, factors, t, ln_t, kinetics.collisions)
+        rows, joined = kinetics.collisions, kinetics.joined_collisions
+        collide(bodies, kinetics.efficiencies, factors, t, ln_t, rows, joined)
         for collider in bodies:
             reactions[collider.reaction].size *= collider.share
         for collider in kinetics.colliders[len(bodies) :]:
             collider.per_collider *= reactions[collider.reaction].size * (1 / room)
 
-    for index in range(count):
+    if is_long:
+        _apply_laws(kinetics, True)
+    else:
+        _apply_laws(kinetics, False)
+    for index in kinetics.gated:
         reaction = reactions[index]
-        forward = constants[index] * _product(factors, slots[index, FORWARD])
+        reaction.size *= _gate(reaction, kinetics.terms, substances, amounts, room, trace)
+        reaction.rate = (reaction.forward - reaction.reverse) * reaction.size
+
+
+@inlined
+def _find_exponents(kinetics: Kinetics, t: float, ln_t: float, room: float, is_long: bool) -> None:
+    count, potentials, slots = len(kinetics.reactions), kinetics.potentials, kinetics.slots
+    onward, back = kinetics.constants[:count], kinetics.constants[count:]
+    for index in range(count):
+        reaction, law = kinetics.reactions[index], kinetics.short_laws[index]
+        ln_k = reaction.ln_a + reaction.b * ln_t - reaction.theta * (1 / t)
+        products, reactants = _sum(potentials, law.reverse), _sum(potentials, law.forward)
+        if is_long:
+            for place in range(FEWEST_SLOTS, slots.shape[2]):
+                products += potentials[slots[index, REVERSE, place]]
+                reactants += potentials[slots[index, FORWARD, place]]
+        onward[index], back[index], reaction.size = ln_k, ln_k + (products - reactants), room
+
+
+@inlined
+def _apply_laws(kinetics: Kinetics, is_long: bool) -> None:
+    count, factors, slots = len(kinetics.reactions), kinetics.factors, kinetics.slots
+    onward, back = kinetics.constants[:count], kinetics.constants[count:]
+    for index in range(count):
+        reaction, law = kinetics.reactions[index], kinetics.short_laws[index]
+        products, reactants = _product(factors, law.reverse), _product(factors, law.forward)
+        if is_long:
+            for place in range(FEWEST_SLOTS, slots.shape[2]):
+                products *= factors[slots[index, REVERSE, place]]
+                reactants *= factors[slots[index, FORWARD, place]]
         if not reaction.reversible:
-            constants[count + index] = 0.0
-        reverse = constants[count + index] * _product(factors, slots[index, REVERSE])
+            back[index] = 0.0
+        forward, reverse = onward[index] * reactants, back[index] * products
         reaction.forward, reaction.reverse = forward, reverse
-        if reaction.gated:
-            reaction.size *= _gate(reaction, kinetics.terms, substances, amounts, room, trace)
         reaction.rate = (forward - reverse) * reaction.size
 
 
 @inlined
 def _sum(values: Floats, slots: Array) -> float:
-    result = values[slots[0]] + values[slots[1]] + values[slots[2]]
-    for slot in range(FEWEST_SLOTS, len(slots)):
-        result += values[slots[slot]]
-    return float(result)
+    return float(values[slots[0]] + values[slots[1]] + values[slots[2]])
 
 
 @inlined
 def _product(values: Floats, slots: Array) -> float:
-    result = values[slots[0]] * values[slots[1]] * values[slots[2]]
-    for slot in range(FEWEST_SLOTS, len(slots)):
-        result *= values[slots[slot]]
-    return float(result)
+    return float(values[slots[0]] * values[slots[1]] * values[slots[2]])
 
 
 @inlined

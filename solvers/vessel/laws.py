@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
-from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, REACTION, SLOT, TERM
+from wardian.solvers.vessel.kinetics import FEWEST_SLOTS, POWER, REACTION, SHORT_LAWS, SLOT, TERM
 from wardian.solvers.vessel.reactions import Step
 
 _MOST_REPEATS = 3
@@ -19,6 +19,7 @@ _PARTICIPANT = np.dtype(
 class Laws(NamedTuple):
     terms: Array
     slots: Array
+    short_laws: Array
     gas_slots: Array
     powers: Array
 
@@ -60,6 +61,7 @@ def laws_of(steps: Sequence[Step], index: Mapping[str, int]) -> tuple[Array, Law
     return _reactions(steps, parts), Laws(
         terms=_terms(parts),
         slots=slots,
+        short_laws=slots[:, :, :FEWEST_SLOTS].flatten().view(SHORT_LAWS),
         gas_slots=_gas_slots(slots, parts[part[gas]], law[gas] % 2, place[gas]),
         powers=np.array([(*pair, 0.0) for pair in powers], POWER),
     )

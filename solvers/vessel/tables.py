@@ -137,12 +137,13 @@ def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
     colliders += [{"reaction": curve["reaction"], "share": 1.0} for curve in curved.curves]
     all_bodies = [*bodies.values(), *curved.bodies]
     negated = [number for number, step in enumerate(steps) if step.rate.a < 0]
-    efficiencies = np.empty((len(index), len(all_bodies)))
-    for column, body in zip(efficiencies.T, all_bodies, strict=True):
+    efficiencies = padded_zeros(len(index), len(all_bodies))
+    for column, body in zip(efficiencies.T[: len(all_bodies)], all_bodies, strict=True):
         column[:] = body.default_efficiency
         for name in body.efficiencies.keys() & index.keys():
             column[index[name]] = body.efficiencies[name]
     factors = len(index) + 1 + len(laws.powers)
+    collisions = padded_zeros(COLLISION_ROWS, len(bodies))
     return Kinetics(
         reactions=reactions,
         **laws._asdict(),
@@ -151,11 +152,13 @@ def _kinetics(chemistry: Chemistry, index: Mapping[str, int]) -> Kinetics:
         factors=np.ones(factors),
         potentials=np.zeros(factors),
         constants=padded_zeros(2 * len(steps)),
-        collisions=padded_zeros(COLLISION_ROWS, len(bodies)),
+        collisions=collisions,
+        joined_collisions=collisions.reshape(-1),
         curves=_records(curved.curves, CURVE),
         expressions=_records(curved.expressions, EXPRESSION),
         coefficients=np.array(curved.coefficients, np.float64),
         negated=np.array(negated + [len(steps) + number for number in negated], np.uint32),
+        gated=np.flatnonzero(reactions["gated"]).astype(np.uint32),
     )
 
 

@@ -59,22 +59,26 @@ def _entropy(p: Any, t: float, ln_t: float) -> float:
 
 
 @inlined
-def _update(substance: Any, pieces: Array, t: float) -> Any:
-    """u = h − RT for a gas, and h − p°v otherwise. Returns the piece that holds."""
+def _piece_at(substance: Any, pieces: Array, t: float) -> Any:
     index = substance.first_piece
     while t > pieces[index].high:
         index += np.uint32(1)
-    piece = pieces[index]
-    substance.u = GAS_CONSTANT * (enthalpy_of(piece, t) - substance.gas * t)
-    substance.u -= substance.reference_pressure * substance.molar_volume
-    substance.cv = GAS_CONSTANT * (heat_capacity_of(piece, t) - substance.gas)
-    return piece
+    return pieces[index]
+
+
+@inlined
+def _set_energy(substance: Any, enthalpy: float, capacity: float, t: float) -> None:
+    """u = h − RT for a gas, and h − p°v otherwise."""
+    gas, work = substance.gas, substance.reference_pressure * substance.molar_volume
+    substance.u = GAS_CONSTANT * (enthalpy - gas * t) - work
+    substance.cv = GAS_CONSTANT * (capacity - gas)
 
 
 @kernel
 def update_energies(substances: Array, pieces: Array, t: float) -> None:
     for substance in substances:
-        _update(substance, pieces, t)
+        piece = _piece_at(substance, pieces, t)
+        _set_energy(substance, enthalpy_of(piece, t), heat_capacity_of(piece, t), t)
 
 
 @kernel
@@ -82,10 +86,12 @@ def update_potentials(substances: Array, pieces: Array, t: float) -> None:
     """The energies, and the entropies and potentials too."""
     ln_t = ln(t)
     for substance in substances:
-        piece = _update(substance, pieces, t)
-        substance.s = _entropy(piece, t, ln_t)
-        substance.mu = (enthalpy_of(piece, t) - piece.shift) * (1 / t) - substance.s
-        substance.mu += substance.gas * (ln_t - substance.ln_reference)
+        piece = _piece_at(substance, pieces, t)
+        enthalpy, entropy = enthalpy_of(piece, t), _entropy(piece, t, ln_t)
+        mu = (enthalpy - piece.shift) * (1 / t) - entropy
+        mu += substance.gas * (ln_t - substance.ln_reference)
+        _set_energy(substance, enthalpy, heat_capacity_of(piece, t), t)
+        substance.s, substance.mu = entropy, mu
 
 
 @inlined

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.arrays import LANES, Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel, load, splat, store
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, PIECE, enthalpy_of, heat_capacity_of
 
@@ -13,6 +13,9 @@ _MOST_ITERATIONS = 100
 # After a Newton step this small, the energy is met to rounding.
 _CONVERGED = 1e-8
 _FIELDS = len(PIECE)
+# Two vectors, which overlap, cover a piece.
+_SECOND = _FIELDS - LANES
+assert 0 <= _SECOND <= LANES
 
 
 class Mixture(NamedTuple):
@@ -55,14 +58,15 @@ def temperature_of(
 def _sum_pieces(mixture: Mixture, moles: Floats, t: float) -> tuple[float, float]:
     """Returns the temperatures between which the same pieces hold."""
     pieces, sums, above, up_to = mixture.pieces, mixture.sums, 0.0, np.inf
-    for field in range(_FIELDS):
-        sums[field] = 0.0
+    first = second = splat(0.0)
     for substance in range(len(mixture.substances)):
         index, amount = mixture.substances[substance].first_piece, moles[substance]
         while t > pieces[index].high:
             above = max(above, pieces[index].high)
             index += np.uint32(1)
         up_to = min(up_to, pieces[index].high)
-        for field in range(_FIELDS):
-            sums[field] += amount * mixture.coefficients[index, field]
+        first = first + amount * load(mixture.coefficients[index], 0)
+        second = second + amount * load(mixture.coefficients[index], _SECOND)
+    store(sums, 0, first)
+    store(sums, _SECOND, second)
     return above, up_to
