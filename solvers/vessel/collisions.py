@@ -126,6 +126,8 @@ def _fall_off(collider: Any, rows: Floats, index: int, t: float) -> None:
             ln_f, steepening, by_ln_centre = troe_broadening(lg_centre, lg_reduced)
         else:
             ln_f, steepening, by_ln_centre = _sri_broadening(lg_centre, lg_reduced)
+            if rows[_FIRST, index] + rows[_THIRD, index] < 0:
+                ln_f = np.nan
         rows[_BROADENING, index] = ln_f
         by_ln_reduced += steepening
         warming = rows[_THIRD, index] * collider.t2 * (1 / (t * t)) + collider.linear

@@ -88,6 +88,10 @@ class RateReader:
             raise ValueError(f"gives its collider an efficiency of {efficiency:g}; raise it")
         for name in given:
             numbers = as_mapping(keys[name], f"`{name}`")
+            if name == "SRI" and ("D" in numbers) != ("E" in numbers):
+                raise ValueError("has one of D and E in `SRI`; give both, or neither")
+            if name == "Tsang" and "B" not in numbers:
+                raise ValueError("has no B in `Tsang`; add it")
             falloff[_BROADENINGS[name]] = {key: number(n) for key, n in numbers.items()}
         return {"falloff": falloff, "rate": rate}
 
@@ -133,5 +137,6 @@ class RateReader:
                 # An order of 1 has no unit but that of time.
                 plain = replace(reader, order=1.0)
                 seconds = 1 / plain.units.rate_factor(1, 1.0)
-                rows[name]["efficiency"] = plain._rate(collider["efficiency"], seconds)
+                efficiency = as_mapping(collider["efficiency"], f"the `efficiency` of {name}")
+                rows[name]["efficiency"] = plain._rate(efficiency, seconds)
         return rows

@@ -127,17 +127,17 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
     reader = RateReader(units_in(keys, entry.units), order, flag(keys, "negative-A"))
     row |= reader.row(kind, keys, efficiencies.get(collider or "", 1.0))
     if kind == BURKE:
-        row["colliders"] = _spelt_colliders(row["colliders"], gas)
+        row["colliders"] = _spelt_colliders(row["colliders"], gas, doubts)
     return Converted(row, bare, flag(keys, "duplicate"), doubts)
 
 
-def _spelt_colliders(given: Row, gas: Gas) -> Row:
+def _spelt_colliders(given: Row, gas: Gas, doubts: list[str]) -> Row:
     colliders = {gas.spelt(name): collider for name, collider in given.items()}
     if len(colliders) < len(given):
         raise ValueError("has one species twice in `colliders`; remove one")
     strangers = gas.lacks(*colliders.keys() - {ANY_GAS})
     if strangers and not gas.skips_third_bodies:
-        raise ValueError(f"has the collider {strangers[0]}, which the phase does not list")
+        doubts.append(f"has the collider {strangers[0]}, which the phase does not list")
     return {name: collider for name, collider in colliders.items() if name not in strangers}
 
 
