@@ -8,7 +8,7 @@ import numpy as np
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import VALUE
-from wardian.solvers.values.errors import NO_VALUE
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.schema import Config
 from wardian.solvers.values.series import SeriesFile
 from wardian.solvers.vessel import state
@@ -70,6 +70,15 @@ def check_feed(
             else:
                 fault = f"{outside_fit(species)}; {_remedy(species)}"
                 inputs.problem("flow.temperature", config.flow.temperature, fault)
+
+
+def integrator_for(tables: Tables, config: VesselConfig, inputs: Inputs) -> str:
+    """Explicit steps clamp each reaction alone, so a negative one would not offset its twin."""
+    negative = [step.name for step in tables.chemistry.steps if step.rate.a < 0]
+    if negative and config.integrator == "explicit":
+        remedy = f"cannot follow the negative A of reaction {negative[0]}; set integrator=implicit"
+        raise bad_input(inputs.full_key("integrator"), config.integrator, remedy)
+    return "implicit" if negative else config.integrator
 
 
 def check_fits(tables: Tables, inputs: Inputs) -> None:
@@ -165,7 +174,8 @@ def reason_for(report: Any, tables: Tables) -> str:
     return {
         state.NO_TEMPERATURE: "no temperature from 1 to 100000 K has this energy; apply less heat",
         state.NO_ROOM: "liquids and solids would fill the vessel; raise `volume`",
-        state.NOT_FINITE: "a rate is not finite; check A, b and Ea",
+        state.NOT_FINITE: "a rate is not finite; check A, b and Ea, and that each fit is "
+        "positive at this temperature",
         state.EVENTS: f"its {value:g} events exceed `event_capacity`; raise that",
         state.STUCK: f"the implicit integrator did not converge, {value:.3g} s into the tick; "
         "shorten the tick, or loosen `rtol` and `atol`",

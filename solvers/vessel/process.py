@@ -285,8 +285,9 @@ class Vessel(Process[VesselConfig]):
         setup = np.zeros((), SETUP)
         for key in ("isothermal", "extrapolate", "event_capacity", "rtol", "atol"):
             setup[key] = getattr(config, key)
-        setup["integrator"] = INTEGRATORS.index(config.integrator)
         setup["seconds"] = config.seconds
+        integrator = checks.integrator_for(self._tables, config, self.inputs)
+        setup["integrator"] = INTEGRATORS.index(integrator)
         setup["smooth"], setup["kinked"] = self._tables.smooth, self._tables.kinked
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)

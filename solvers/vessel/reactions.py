@@ -52,7 +52,9 @@ class Step:
         law = self.reversible, self.rate, self.factor, self.on_activities, self.surface
         falloff = (self.falloff.low, self.falloff.broadening or ()) if self.falloff else ((), ())
         collisions = [body.default_efficiency] if body else [], *falloff
-        curve = repr(self.curve) if self.curve else ""
+        curve = ""
+        if self.curve or (self.falloff and self.falloff.activated):
+            curve = repr((self.curve, self.falloff, sorted(repr(p[1:]) for p in self.partners)))
         efficiencies = sorted(body.efficiencies.values()) if body else []
         return self.participants, law, collisions, efficiencies, curve, self.name
 
@@ -126,6 +128,11 @@ def _check_rate_law(row: Reaction, equation: Equation, participants: list[Partic
         raise ValueError(f"involves {condensed[0]}, which is no gas; give `surface` in m²/mol")
     if row.surface is not None and not condensed:
         raise ValueError("has a `surface` but no liquid or solid; remove it, or add the catalyst")
+    if equation.reversible and (condensed or row.orders) and row.rate and (row.rate.A or 0) < 0:
+        remedy = "write each direction as its own row"
+        raise ValueError(
+            f"has a negative A, and `orders` or a surface, and is reversible; {remedy}"
+        )
     for p in participants:
         if p.species.phase != "gas" and p.species.name in (row.orders or ()):
             raise ValueError(f"gives an order for {p.species.name}, whose activity is 1; remove it")

@@ -1,14 +1,16 @@
 """Each form of a rate gives Cantera's value, within its tables and beyond, and its own slopes."""
 
 import itertools
+import math
 from pathlib import Path
 
 import cantera as ct
 import numpy as np
 import pytest
 from references.cantera_twin import fill
-from vessels import from_mechanism
+from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel
 
+from wardian import InputError, WardianWarning
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.vessel.jacobian import fill_slopes, slope_places
 from wardian.solvers.vessel.kinetics import update_heat_effects, update_rates
@@ -128,3 +130,93 @@ def test_a_form_has_canteras_rate_and_its_own_slopes(form):
         assert found.rate == pytest.approx(1e3 * gas.net_rates_of_progress[0], rel=1e-10, abs=0)
     for temperature, pressure in (700, 300), (900, 2e4), (1500, 4e5), (1900, 3e6):
         assert_slopes_are_differences(ours._whole, temperature, pressure)
+
+
+def test_a_collider_that_the_phase_lacks_is_left_out_with_a_warning():
+    alone = built(written((FALL, BURKE.format(PLOG, "")))).evaluate(900)["r1"].rate
+    helium = "{name: HE, efficiency: {A: 2, b: 0, Ea: 0}}"
+    with pytest.warns(WardianWarning, match="collider HE"):
+        assert built(written((FALL, BURKE.format(PLOG, helium)))).evaluate(900)["r1"].rate == alone
+
+
+@pytest.mark.parametrize(
+    "forms, message",
+    [
+        ([(FALL, PLOG)], "has a third body"),
+        ([(JOIN, PLOG.replace("-1e13", "-1e15"))], "no positive rate in `plog` at 101325 Pa"),
+        ([(JOIN, PLOG), (JOIN, PLOG)], "are the same"),
+        ([(JOIN, CHEBYSHEV.replace(", -0.007", ""))], "unequal rows"),
+        ([(SWAP, ACTIVATED)], r"no \(\+M\)"),
+        ([(SWAP, "rate-constant: [-1, 0, 0]")], "negative-A"),
+        ([("H2 + O => H + OH", "rate-constant: [1, 0, 0], orders: {O: -1}")], "negative-orders"),
+        ([(FALL, f"type: falloff, {LIMITS}, SRI: {{A: 1, B: 9, C: 9, D: 2}}")], "D and E"),
+        ([(FALL, BURKE.format(PLOG, "{name: AR}"))], "colliders.AR.efficiency"),
+    ],
+)
+def test_what_cantera_refuses_is_refused_by_name(forms, message):
+    file = written(*forms)
+    with pytest.raises(ct.CanteraError):
+        ct.Solution(yaml=Path(file).read_text())
+    with pytest.raises(InputError, match=message):
+        built(file)
+
+
+def isomers(reactions, **config):
+    usual = {"charge": {"A": 1}, "volume": 1, "temperature": 500, "isothermal": True}
+    substances = {name: isomer() for name in "AB"}
+    return vessel(substances=substances, reactions=reactions, **usual | config)
+
+
+TABLE = [{"P": 1e3, "A": 1}, {"P": 1e5, "A": 10}]
+FIT = {"temperature_range": [250, 1000], "pressure_range": [1e3, 1e5], "data": [[0.5, 0.5]]}
+
+
+@pytest.mark.parametrize(
+    "form", [{"plog": TABLE}, {"chebyshev": FIT}, {"colliders": {"M": {"plog": TABLE}}}]
+)
+def test_a_row_decays_at_the_rate_of_its_pressure(form):
+    row = {"equation": "A => B", "basis": "concentration", "factor": 0.5} | form
+    process = isomers({"r": row}, tick_seconds=1, integrator="implicit", rtol=1e-9)
+    k = 0.5 * math.sqrt(R * 500 / 1e3)
+    assert process.evaluate(500)["r"].rate_constant == pytest.approx(k, rel=1e-12)
+    assert moles(advanced(process))["A"] == pytest.approx(math.exp(-k), rel=1e-7)
+
+
+def test_a_negative_twin_offsets_a_rate_from_the_first_step():
+    twins = {"more": reaction("A => B", 3), "less": reaction("A => B", -2)}
+    process = advanced(isomers(twins, tick_seconds=1e-3))
+    assert moles(process)["B"] == pytest.approx(-math.expm1(-1e-3), rel=1e-6)
+    assert process.evaluate(500)["less"].rate_constant == pytest.approx(-2)
+    with pytest.raises(InputError, match="negative A of reaction less"):
+        isomers(twins, integrator="explicit")
+
+
+def test_a_reactant_of_negative_order_runs_out():
+    row = reaction("A => B", 1, orders={"A": -1})
+    process = isomers({"r": row}, tick_seconds=0.32, integrator="implicit")
+    assert moles(advanced(process))["A"] == pytest.approx(0.6, rel=1e-5)
+    assert moles(advanced(process))["A"] == pytest.approx(0, abs=1e-11)
+
+
+def test_a_table_whose_sum_turns_negative_refuses_the_tick():
+    table = [{"P": 1e5, "A": 2, "Ea": 1500}, {"P": 1e5, "A": -1}]
+    process = isomers({"r": {"equation": "A => B", "plog": table}}, temperature=200)
+    assert "not finite" in process.advance(1).reason
+
+
+@pytest.mark.parametrize(
+    "keys, message",
+    [
+        ({"plog": TABLE, "rate": {"A": 1}}, "both `rate` and `plog`.*factor"),
+        ({"plog": TABLE, "bond_energy": 1e6}, "needs a `rate`"),
+        ({"rate": {"A": 1, "Ea": 9}, "bond_energy": 5}, "above `rate.Ea`"),
+        ({"chebyshev": FIT | {"pressure_range": [9, 9]}}, "pressure_range` of 9 to 9"),
+        ({"colliders": {"B": {"efficiency": {"A": 2}}}}, "colliders.M"),
+        ({"colliders": {"M": {"plog": TABLE}, "Q": {"efficiency": {"A": 2}}}}, "colliders.*Q"),
+        ({"rate": {"A": 1}, "falloff": {"low": {"A": -1}}}, "opposite signs"),
+        ({"rate": {"A": 1}, "falloff": {"low": {"A": 1}, "sri": {}, "tsang": {}}}, "keep one"),
+    ],
+)
+def test_a_faulty_row_is_refused_by_name(keys, message):
+    with pytest.raises(InputError, match=message):
+        isomers({"r": {"equation": "A => B"} | keys})
