@@ -16,6 +16,7 @@ from wardian.solvers.vessel.jacobian import fill_slopes, slope_places
 from wardian.solvers.vessel.kinetics import update_heat_effects, update_rates
 
 R = ct.gas_constant / 1e3
+DATA = Path(ct.__file__).parent / "data"
 GASES = "H2", "H", "O", "O2", "OH", "H2O", "HO2", "AR"
 JOIN, SWAP = "H + O2 <=> HO2", "H2 + O <=> H + OH"
 FALL = "H + O2 (+M) <=> HO2 (+M)"
@@ -69,8 +70,9 @@ FORMS = [
 
 def written(*forms):
     reactions = ", ".join(f"{{equation: {equation}, {keys}}}" for equation, keys in forms)
-    source = Path(ct.__file__).parent / "data" / "h2o2.yaml"
-    species = source.read_text().partition("\nspecies:")[2].partition("\nreactions:")[0]
+    species = (
+        (DATA / "h2o2.yaml").read_text().partition("\nspecies:")[2].partition("\nreactions:")[0]
+    )
     Path("gas.yaml").write_text(
         "units: {length: cm, quantity: mol, activation-energy: cal/mol}\n"
         f"phases: [{{name: gas, thermo: ideal-gas, kinetics: gas, species: [{', '.join(GASES)}]}}]"
@@ -220,3 +222,21 @@ def test_a_table_whose_sum_turns_negative_refuses_the_tick():
 def test_a_faulty_row_is_refused_by_name(keys, message):
     with pytest.raises(InputError, match=message):
         isomers({"r": {"equation": "A => B"} | keys})
+
+
+@pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
+@pytest.mark.parametrize("hold", ["volume", "pressure"])
+def test_ammonia_burns_as_in_cantera_under_the_mixture_rule(hold):
+    file, mixture = DATA / "example_data/ammonia-CO-H2-Alzueta-2023.yaml", {"NH3": 1, "H2": 1}
+    mixture |= {"O2": 1.3, "AR": 4}
+    gas = ct.Solution(file, "linear-Burke", transport_model=None)
+    gas.TPX = 1200, 1e6, mixture
+    kind = ct.IdealGasReactor if hold == "volume" else ct.IdealGasConstPressureReactor
+    peer = ct.ReactorNet([kind(gas, clone=False)])
+    peer.rtol = 1e-10
+    start = {"temperature": 1200, "pressure": 1e6, "mixture": mixture, "hold": hold}
+    ours = from_mechanism(file, phase="linear-Burke", tick_seconds=4e-5, **start)
+    for tick in range(1, 11):
+        peer.advance(tick * 4e-5)
+        assert advanced(ours).read("temperature") == pytest.approx(gas.T, abs=0.1)
+    assert gas.T > 2500
