@@ -7,7 +7,7 @@ from pathlib import Path
 from wardian.pipeline.dataset.contents import Sections
 from wardian.pipeline.dataset.folder import checkpoint_of, inputs_of, part_of, result_of
 from wardian.pipeline.dataset.netcdf import read_sections
-from wardian.pipeline.dataset.restart import last_revisions
+from wardian.pipeline.dataset.restart import first_revisions, last_revisions
 from wardian.pipeline.dataset.stored import UnusableFile, config_tree, is_sweep, opened
 from wardian.pipeline.inputs.files import StoredReader
 from wardian.pipeline.run.loop import Run
@@ -22,14 +22,21 @@ def with_ticks(scenario: Scenario, ticks: int | None) -> Scenario:
     return replace(scenario, settings=scenario.settings.model_copy(update={"ticks": ticks}))
 
 
-def rebuilt(path: Path, ticks: int | None = None, threads: int | None = None) -> Run:
-    """The run of a result or checkpoint at tick 0, with another total of ticks if one is given."""
+def rebuilt(
+    path: Path, ticks: int | None = None, threads: int | None = None, anew: bool = False
+) -> Run:
+    """The run of a result or checkpoint at tick 0, with another total of ticks if one is given.
+
+    One that starts `anew` owes nothing to the revisions under which the file began.
+    """
     with opened(path) as dataset:
         if is_sweep(dataset):
             raise bad_input("path", str(path), "is a sweep; give the result.nc of one of its jobs")
         scenario = validated(config_tree(dataset.config, path))
         inputs: Sections = read_sections(dataset.groups.get("inputs"))
         revisions = last_revisions(dataset, scenario.blocks)
+        if not anew:
+            scenario = replace(scenario, first_revisions=first_revisions(dataset, scenario.blocks))
     if not inputs and path == checkpoint_of(result_of(path)):
         inputs = _inputs_beside(result_of(path))
     run = Run(with_ticks(scenario, ticks), StoredReader(inputs), threads)

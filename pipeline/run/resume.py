@@ -54,7 +54,7 @@ def resume(
         past = _go_back_to(run, path)
         if past is None:
             # A state that was then found unusable may have been restored, in whole or in part.
-            run = rebuilt(source, ticks, threads)
+            run = rebuilt(source, ticks, threads, anew=True)
         else:
             _tell_of_revisions(run, past, path)
         run.replaces_at = reached
@@ -148,14 +148,7 @@ def _leave_out_newer_variables(
         for name, variable in run.contents.history.items()
         if name in file.variables or owners.get(name) not in revised
     }
-    unknown = {
-        f"{block}_{name}"
-        for block, process in run.simulation.processes.items()
-        for name, since in process.summaries_since.items()
-        if block in revised and revisions[block] < since
-    }
-    closing = {name: v for name, v in run.contents.closing.items() if name not in unknown}
-    run.contents = replace(run.contents, history=history, closing=closing)
+    run.contents = replace(run.contents, history=history)
 
 
 def _has_history(file: netCDF4.Dataset, run: Run) -> bool:

@@ -188,6 +188,7 @@ class _Builder(Mapping[str, Process[Any]]):
             free_memory=self._free or free_memory(),
             clock=settings.clock,
             last_tick=settings.ticks,
+            first_revision=self._scenario.first_revisions.get(name),
         )
         process = process_class(solver)(self._scenario.blocks[name], settings.grid, context)
         process.inputs.check()

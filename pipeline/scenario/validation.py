@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -30,6 +30,8 @@ class Scenario:
     settings: Settings
     blocks: Mapping[str, Config]
     """The config of each block in `settings.processes`, in that order."""
+    first_revisions: Mapping[str, int] = field(default_factory=dict)
+    """Of each block, if this is a stored run's scenario."""
 
     def as_yaml(self) -> str:
         return filled_in(self.as_tree())

@@ -21,3 +21,5 @@ class Context:
     clock: Clock | None = None
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
+    first_revision: int | None = None
+    """Under which a stored run began, for a solver that can keep to that one's method."""

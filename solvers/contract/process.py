@@ -97,8 +97,6 @@ class Process(ABC, Generic[_Config]):
     """
     diagnostics: ClassVar[Collection[str]] = ()
     """The outputs that describe the method, which another revision need not reproduce."""
-    summaries_since: ClassVar[Mapping[str, int]] = {}
-    """Outputs that sum up all ticks, with the revision that added each. Older runs lack them."""
     of_any_length: ClassVar[Collection[str]] = ()
     """The arrays whose first axis may change in length. `prepare_for` must resize them."""
 

@@ -21,6 +21,7 @@ from wardian.solvers.vessel.steepest import ignition_delay
 from wardian.solvers.vessel.tables import Tables
 
 TOLERANCE = 1e-10
+_JUST_SHORT = 1 - 1e-9
 
 _DIGITS = re.compile("[0-9]+")
 _Result = TypeVar("_Result")
@@ -202,7 +203,10 @@ class Outputs:
         }
 
     def _ignition_delay(self) -> float:
-        return self.reactor.ignition_delay if self.reactor else ignition_delay(self._state.steepest)
+        """While the rise is still getting steeper, its steepest moment is not yet known."""
+        reactor = self.reactor
+        delay = reactor.ignition_delay if reactor else ignition_delay(self._state.steepest)
+        return delay if delay < _JUST_SHORT * self._time() else np.nan
 
     def _moles(self) -> Floats:
         return self._state.whole.take(self._listed)

@@ -11,7 +11,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Process, Refusal, Variable
 from wardian.solvers.contract.state import PAIR, Bundle, State
-from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
@@ -37,7 +37,9 @@ from wardian.solvers.vessel.state import (
     books_of,
     new_state,
 )
+from wardian.solvers.vessel.steepest import joined_late
 from wardian.solvers.vessel.tables import Tables
+from wardian.solvers.vessel.thermo import GAS_CONSTANT
 
 _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
@@ -65,7 +67,8 @@ class Vessel(Process[VesselConfig]):
     corrections = {
         2: "A mechanism's rate multipliers, colliders' orders, elements and names in another "
         "letter case are read as Cantera reads them, and implicit steps use a sparse LU, "
-        "which rounds differently"
+        "which rounds differently. Under `auto`, an explicit tick with an estimated error above "
+        "0.1% is taken implicitly"
     }
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
@@ -73,7 +76,6 @@ class Vessel(Process[VesselConfig]):
     restarts_after_warnings = True
     # At equilibrium ln(Q/K) is only rounding. The moles and temperature that give it are compared.
     diagnostics = ("mass_drift", "element_correction", "ln_q_over_k")
-    summaries_since = {"ignition_delay": 2}
     of_any_length = tuple(_EVENT_ARRAYS)
 
     @collector_paused()
@@ -194,7 +196,11 @@ class Vessel(Process[VesselConfig]):
         }
 
     def variables(self) -> Mapping[str, Variable]:
-        return self._outputs.variables
+        variables = self._outputs.variables
+        if self.context.first_revision == 1:
+            # Its earlier steps went unwatched.
+            variables.pop("ignition_delay", None)
+        return variables
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
         numbers: dict[tuple[str, ...], float] = {}
@@ -238,7 +244,7 @@ class Vessel(Process[VesselConfig]):
             "extents": state.extents,
             "running": state.running,
             **self._books,
-            **(self._reactor.arrays() if self._reactor else {}),
+            **self._of_the_engine(),
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
@@ -246,7 +252,13 @@ class Vessel(Process[VesselConfig]):
         return _FORMAT_1
 
     def upgrade(self, state: State, revision: int) -> State:
-        return self._reactor.upgraded(state) if self._reactor else state
+        if self._reactor:
+            return self._reactor.upgraded(state)
+        # No gas has a smaller cv than 3R/2, so this is the most that reactions can have added.
+        capacity = 1.5 * GAS_CONSTANT * total(state["amounts"][:, VALUE])
+        rise = float(state["reaction_heat"][VALUE]) / capacity
+        unwatched = joined_late(int(state["tick"]) * self.config.seconds, rise)
+        return {**state, "steepest": unwatched.view(np.float64)}
 
     def prepare_for(self, state: State) -> None:
         count, *others = {len(state[name]) for name in _EVENT_ARRAYS}
@@ -255,11 +267,20 @@ class Vessel(Process[VesselConfig]):
             raise bad_input(f"{self.name} state", NO_VALUE, remedy)
         self._outputs.events = np.zeros(count, EVENT)
 
+    def _of_the_engine(self) -> dict[str, Array]:
+        if self._reactor:
+            return self._reactor.arrays()
+        can_ignite = self._tables.chemistry.steps and not self.config.isothermal
+        is_watched = can_ignite and self.context.first_revision != 1
+        return {"steepest": self._state.steepest.view(np.float64)} if is_watched else {}
+
     def _new_reactor(self, model: Model, feed: Mapping[str, float]) -> Reactor | None:
         """None where the steps are to end with each tick."""
         config, tables, keys = self.config, self._tables, self.config.reactor_keys()
         runs_free = config.integrator == "implicit" and config.seconds > 0 and not tables.kinked
-        if not (keys or (runs_free and suits(tables))):
+        # Such a run keeps its own steps, so that it can be verified to the same tolerance.
+        began_without = self.context.first_revision == 1
+        if not (keys or (runs_free and suits(tables) and not began_without)):
             return None
         fractions = tables.amounts(feed)[:, VALUE]
         flow = config.flow and Feed(config.flow.residence_time, config.flow.temperature, fractions)

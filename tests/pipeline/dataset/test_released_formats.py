@@ -56,7 +56,7 @@ def test_a_result_is_taken_further_as_an_unbroken_run_would_go(command, files):
     assert resumed.status == 0
     assert "the file ends at tick 3 of 10" in resumed.err
     assert "starts again" not in resumed.err
-    newer = ["surface_amount", "vessel_volume", "vessel_mole_fraction", "vessel_ignition_delay"]
+    newer = ["surface_amount", "vessel_volume", "vessel_mole_fraction"]
     assert_same_but_for_rounding(resumed.dataset, unbroken.drop_vars(newer))
     assert command("verify", files / "finished").status == 0
 
