@@ -1,5 +1,6 @@
 """Pressure and mixture, work and flow, against closed forms and Cantera."""
 
+import copy
 import math
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel
 import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.solvers import Context
+from wardian.solvers.contract.state import digested
+from wardian.solvers.vessel import Vessel, VesselConfig
 from wardian.solvers.vessel.reactor import Reactor
 
 AIR = {"O2": 1, "N2": 3.76}
@@ -72,9 +76,9 @@ def by_cantera(file, config):
 
     # Again through the ticks of the front, in small parts.
     front = max(int(np.argmax(np.diff(temperatures))) - 1, 0)
-    reactor.phase.TPX = states[front]
+    mass, reactor.phase.TPX = reactor.mass, states[front]
+    reactor.volume = mass / reactor.phase.density
     reactor.syncState()
-    reactor.volume = STROKE[front] if wall else reactor.volume
     network.initial_time, parts, rising = 0.0, 2000, [temperatures[front]]
     for part in range(3 * parts):
         if wall and part % parts == 0:
@@ -169,6 +173,28 @@ def test_the_delay_does_not_depend_on_the_tick():
     assert delays == pytest.approx([delays[0]] * 3, rel=1e-6)
 
 
+@pytest.mark.parametrize("integrator", ["implicit", "auto"])
+def test_there_is_no_delay_until_the_steepest_rise_has_passed(integrator):
+    ours = from_mechanism(DATA / "h2o2.yaml", **hydrogen("constant volume", integrator=integrator))
+    assert advanced(ours, 30).read("temperature") > 1050
+    assert math.isnan(ours.read("ignition_delay"))
+    twin = copy.deepcopy(advanced(ours, 5))
+    assert twin.read("ignition_delay") == ours.read("ignition_delay") == pytest.approx(3e-4, 0.03)
+
+
+def test_a_run_that_began_under_revision_1_keeps_steps_that_end_with_its_ticks():
+    config = VesselConfig(
+        charge={"N2O4": 0.04},
+        reactions={"r": reaction("N2O4 => 2 NO2", 1e-6)},
+        integrator="implicit",
+    )
+    old, new = (advanced(Vessel(config, None, Context(first_revision=n)), 50) for n in (1, 2))
+    assert (old.read("substeps"), new.read("substeps")) == (1, 0)
+    assert "ignition_delay" not in old.variables()
+    new.restore(digested(old))
+    assert moles(advanced(new, 50)) == pytest.approx(moles(advanced(old, 50)), rel=1e-6)
+
+
 @pytest.mark.parametrize(
     "book, budget",
     [
@@ -186,9 +212,9 @@ def test_a_planted_leak_fails_the_run(book, budget, monkeypatch):
         wardian.run(scenario(hydrogen("stirred and burning")))
 
 
-@pytest.mark.parametrize("case", ["compression stroke", "stirred and burning"])
-def test_a_reactor_resumes_and_verifies_to_the_bit(case, command):
-    file = scenario(hydrogen(case))
+def test_a_reactor_resumes_and_verifies_to_the_bit(command):
+    feed = {"residence_time": 0.1, "temperature": 300}
+    file = scenario(hydrogen("compression stroke", flow=feed))
     assert command(file, "ticks=49", "hydra.run.dir=broken").status == 0
     resumed, whole = command("resume", "broken", f"ticks={TICKS}").dataset, wardian.run(file)
     xr.testing.assert_equal(resumed, whole)
