@@ -17,7 +17,8 @@ def against_temperature(block: Block, dataset: xr.Dataset) -> Panel | None:
     starts = _first_temperatures(block, dataset)
     if starts is None or not (delays > 0).any():
         return None
-    spans = {str(name): float((starts.max(name) - starts.min(name)).max()) for name in starts.dims}
+    names = map(str, starts.dims)
+    spans = {name: float((starts.max(name) - starts.min(name)).max()) for name in names}
     along = max(spans, key=spans.__getitem__)
     if not spans[along] > 0:
         return None
@@ -30,7 +31,7 @@ def against_temperature(block: Block, dataset: xr.Dataset) -> Panel | None:
 def _first_temperatures(block: Block, dataset: xr.Dataset) -> xr.DataArray | None:
     """The result's own come first, since the swept key may be one that they refer to."""
     if block.has("temperature"):
-        return block.data.temperature.isel(tick=0, drop=True).load()
+        return block.data["temperature"].isel(tick=0, drop=True).load()
     swept = dataset.get(f"{block.name}__temperature")
     return swept if swept is not None and swept.dtype.kind in "fiu" else None
 

@@ -39,7 +39,8 @@ class Outputs:
         tick: Callable[[], int],
     ) -> None:
         self._whole, self._active, self._state = whole, active, state
-        self._time, self._keys = lambda: tick() * config.seconds, set(config.reactor_keys())
+        self._time: Callable[[], float] = lambda: tick() * config.seconds
+        self._keys = set(config.reactor_keys())
         # A live view of each book; of a running total, its value.
         self._entries = {
             name: entry[..., VALUE] if entry.ndim else entry

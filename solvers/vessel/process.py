@@ -283,8 +283,9 @@ class Vessel(Process[VesselConfig]):
         if not (keys or (runs_free and suits(tables) and not began_without)):
             return None
         fractions = tables.amounts(feed)[:, VALUE]
-        flow = config.flow and Feed(config.flow.residence_time, config.flow.temperature, fractions)
-        return Reactor(tables, model, "hold" in keys, "volume" in keys, flow)
+        flow = config.flow
+        fed = Feed(flow.residence_time, flow.temperature, fractions) if flow else None
+        return Reactor(tables, model, "hold" in keys, "volume" in keys, fed)
 
     def _temperatures(self) -> tuple[float, Series]:
         """The first temperature, and the series that the vessel is held at or drawn towards."""

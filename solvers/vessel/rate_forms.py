@@ -107,7 +107,9 @@ def _check_one_form(key: str, row: rows.Reaction | rows.Collider) -> None:
 
 def _curve(key: str, row: rows.Reaction | rows.Collider) -> Plog | Chebyshev | Falloff | None:
     if row.plog is None and row.chebyshev is None:
-        return row.falloff and _falloff(key, row.falloff, _arrhenius(f"{key}rate", row.rate))
+        if row.falloff is None:
+            return None
+        return _falloff(key, row.falloff, _arrhenius(f"{key}rate", row.rate))
     _check_one_form(key, row)
     if row.chebyshev is not None:
         return _chebyshev(f"{key}chebyshev", row.chebyshev)

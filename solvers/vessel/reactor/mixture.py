@@ -12,7 +12,7 @@ from wardian.solvers.vessel.thermo import GAS_CONSTANT, PIECE, enthalpy_of, heat
 _MOST_ITERATIONS = 100
 # After a Newton step this small, the energy is met to rounding.
 _CONVERGED = 1e-8
-_FIELDS = len(PIECE)
+_FIELDS = len(PIECE.names or ())
 # Two vectors, which overlap, cover a piece.
 _SECOND = _FIELDS - LANES
 assert 0 <= _SECOND <= LANES
