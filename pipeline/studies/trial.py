@@ -87,6 +87,8 @@ def _run(
         if not (failure or np.isfinite(row).all()):
             tick = int(np.argmin(np.isfinite(row)))
             failure = f"{selection.variable} is not finite at tick {tick}"
+            if not selection.has_ticks:
+                failure = f"{selection.variable} has no finite value when the run ends"
     judged = [e for n, e in audit.max_errors.items() if n in audit.budgets or n in audit.violated]
     return failure or "", max(judged, default=0.0), series
 
