@@ -52,7 +52,8 @@ def checker(model: Model) -> Callable[[Mapping[str, Any]], bool]:
 
 
 def _rig(model: Model, values: Mapping[str, Any], rig: Rig | None) -> Rig:
-    are_plain = all(isinstance(v, float) and math.isfinite(v) for v in values.values())
+    are_floats = all(issubclass(kind, float) for kind in set(map(type, values.values())))
+    are_plain = are_floats and all(map(math.isfinite, values.values()))
     if rig and are_plain and rig.keys == tuple(values) and _restarted(rig, values):
         return rig
     simulation = model.simulation_with(values, 1)

@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MANY_OBJECTS = 20_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -15,4 +17,7 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        # Left alone, it would go through them once for each of the two young generations.
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.collect(1)
         gc.enable()

@@ -217,12 +217,15 @@ class Vessel(Process[VesselConfig]):
         if len(names) < len(places):
             return None
         factors = Factors(names, self._whole, self._tables)
-        start = {name: array.copy() for name, array in self.state().items()}
+        live = {name: a for name, a in self.arrays().items() if name not in _EVENT_ARRAYS}
+        start = {name: array.copy() for name, array in self.arrays().items()}
         report = self._report.copy()
 
         def restart(numbers: Sequence[float]) -> None:
             factors.change_to(numbers)
-            self.restore(start)
+            self.prepare_for(start)
+            for name, array in live.items():
+                array[...] = start[name]
             self._report[...] = report
             self._outputs.forget_rates()
 
