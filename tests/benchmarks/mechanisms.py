@@ -56,7 +56,9 @@ def loading_of_heptane():
 
 METHANE = 1400, 101325, {"CH4": 1, "O2": 2, "N2": 7.52}
 STEP, ACCURACY = 0.02, 0.01
-TOLERANCES = [(rtol, atol) for rtol in (1e-2, 1e-3, 1e-4, 1e-5) for atol in (1e-9, 1e-12, 1e-15)]
+TOLERANCES = [
+    (rtol, atol) for rtol in (0.1, 1e-2, 1e-3, 1e-4) for atol in (1e-6, 1e-9, 1e-12, 1e-15)
+]
 # The most sensitive, and some that hardly matter. Tolerances are chosen on these.
 TRIED = [3, 32, 38, 53, 98, 119, 155, 156, 158, 161, 170, 290]
 
@@ -91,7 +93,7 @@ def _brute_force(reactions, rtol, atol, central=True):
         reactor.syncState()
         network.initial_time = 0.0
         history = []
-        while gas.T < 2600:
+        while gas.T < 2600 and network.time < 1:
             history.append((network.step(), gas.T))
         times, temperatures = np.transpose(history)
         rises, middles = np.diff(temperatures) / np.diff(times), (times[1:] + times[:-1]) / 2
@@ -117,10 +119,11 @@ def _at_its_best(elasticities, exact):
     for tolerances in TOLERANCES:
         try:
             found, seconds = _timed(elasticities, TRIED, *tolerances)
-        except (ct.CanteraError, wardian.RunFailed):
+        except (ct.CanteraError, wardian.RunFailed, np.linalg.LinAlgError, TypeError):
             continue
-        if np.abs(found - exact[np.array(TRIED) - 1]).max() < ACCURACY / 2:
-            passing.append((seconds, tolerances))
+        if np.abs(found - exact[np.array(TRIED) - 1]).max() < ACCURACY:
+            again = [_timed(elasticities, TRIED, *tolerances)[1] for _ in range(2)]
+            passing.append((min(seconds, *again), tolerances))
     for _, tolerances in sorted(passing):
         found, seconds = _timed(elasticities, range(1, len(exact) + 1), *tolerances)
         if np.abs(found - exact).max() < ACCURACY:
