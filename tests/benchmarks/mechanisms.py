@@ -1,5 +1,6 @@
 """Loading and varying a mechanism. `WARDIAN_HEPTANE` may name LLNL's n-heptane, version 3.1."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -56,9 +57,8 @@ def loading_of_heptane():
 
 METHANE = 1400, 101325, {"CH4": 1, "O2": 2, "N2": 7.52}
 STEP, ACCURACY = 0.02, 0.01
-TOLERANCES = [
-    (rtol, atol) for rtol in (0.1, 1e-2, 1e-3, 1e-4) for atol in (1e-6, 1e-9, 1e-12, 1e-15)
-]
+RTOLS, ATOLS = (0.1, 0.03, 0.01, 1e-3, 3e-4, 1e-4, 1e-5), (1e-6, 1e-8, 1e-10, 1e-12)
+EVERY = range(1, 326)
 # The most sensitive, and some that hardly matter. Tolerances are chosen on these.
 TRIED = [3, 32, 38, 53, 98, 119, 155, 156, 158, 161, 170, 290]
 
@@ -116,18 +116,17 @@ def _timed(work, *arguments):
 def _at_its_best(elasticities, exact):
     """The seconds and tolerances of the fastest setting that gets all within `ACCURACY`."""
     passing = []
-    for tolerances in TOLERANCES:
+    for tolerances in itertools.product(RTOLS, ATOLS):
         try:
             found, seconds = _timed(elasticities, TRIED, *tolerances)
         except (ct.CanteraError, wardian.RunFailed, np.linalg.LinAlgError, TypeError):
-            continue
+            continue  # The last two come from a run with too few steps for a parabola.
         if np.abs(found - exact[np.array(TRIED) - 1]).max() < ACCURACY:
-            again = [_timed(elasticities, TRIED, *tolerances)[1] for _ in range(2)]
-            passing.append((min(seconds, *again), tolerances))
+            passing.append((min(seconds, _timed(elasticities, TRIED, *tolerances)[1]), tolerances))
     for _, tolerances in sorted(passing):
-        found, seconds = _timed(elasticities, range(1, len(exact) + 1), *tolerances)
+        found, seconds = _timed(elasticities, EVERY, *tolerances)
         if np.abs(found - exact).max() < ACCURACY:
-            return seconds, tolerances[0]
+            return seconds, tolerances
     raise AssertionError("no setting is accurate enough")
 
 
@@ -136,17 +135,19 @@ def sensitivity_of_the_delay():
         return _brute_force(*arguments, central=False)
 
     with warnings.catch_warnings(action="ignore"):
-        exact = _brute_force(range(1, 326), 1e-7, 1e-15)
-        ours, our_rtol = _at_its_best(_our_elasticities, exact)
-        for runs, peer in ("two runs", _brute_force), ("one run", one_sided):
-            theirs, rtol = _at_its_best(peer, exact)
-            yield Result(
-                "the delay's elasticity to each reaction of `gri30.yaml`",
-                f"Cantera, {runs} a reaction, all within {ACCURACY}",
-                theirs / ours,
-                "≥ 2",
-                f"{ours:.2f} against {theirs:.2f} s, at rtol {our_rtol:.0e} and {rtol:.0e}",
-            )
+        exact = _brute_force(EVERY, 1e-7, 1e-15)
+        sides = _our_elasticities, _brute_force, one_sided
+        times, settings = zip(*(_at_its_best(side, exact) for side in sides), strict=True)
+        again = [_timed(side, EVERY, *best)[1] for side, best in zip(sides, settings, strict=True)]
+    ours, *peers = np.minimum(times, again)
+    for runs, theirs, (rtol, _) in zip(("two runs", "one run"), peers, settings[1:], strict=True):
+        yield Result(
+            "the delay's elasticity to each reaction of `gri30.yaml`",
+            f"Cantera, {runs} a reaction, all within {ACCURACY}",
+            theirs / ours,
+            "≥ 2",
+            f"{ours:.2f} against {theirs:.2f} s, at rtol {settings[0][0]:.0e} and {rtol:.0e}",
+        )
 
 
 BENCHMARKS = [loading_of_heptane, sensitivity_of_the_delay]
