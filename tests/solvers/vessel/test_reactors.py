@@ -77,8 +77,9 @@ def by_cantera(file, config):
     # Again through the ticks of the front, in small parts.
     front = max(int(np.argmax(np.diff(temperatures))) - 1, 0)
     mass, reactor.phase.TPX = reactor.mass, states[front]
-    reactor.volume = mass / reactor.phase.density
+    # Setting the volume would put the reactor's last state back into the phase.
     reactor.syncState()
+    reactor.volume = mass / reactor.phase.density
     network.initial_time, parts, rising = 0.0, 2000, [temperatures[front]]
     for part in range(3 * parts):
         if wall and part % parts == 0:
