@@ -141,7 +141,9 @@ def _step(course: Course) -> bool:
     # At a switch itself, the branch that is ending may have no value.
     problem.frame[UNTIL] = max(clock.next_stop * (1.0 - ULP), clock.time)
     clock.steps_in_tick += 1
-    return take_step(EQUATIONS, problem, course.stepper, limit)
+    # A condition may change at any time, and otherwise nothing is read before the tick's end.
+    next_read = clock.time if len(course.as_last_seen) else _time_of(course, clock.tick + 1)
+    return take_step(EQUATIONS, problem, course.stepper, limit, next_read)
 
 
 @kernel

@@ -8,7 +8,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
 from wardian.solvers.numerics.integration.sparse import solve
-from wardian.solvers.numerics.integration.system import System, add_responses, combine
+from wardian.solvers.numerics.integration.system import System, add_responses, clear, combine
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
     CURVE_B,
@@ -55,11 +55,17 @@ def fit_explicit(system: System, step: float, path: Floats, integrals: Floats) -
 
 @out_of_line
 def fit_implicit(
-    system: System, step: float, tolerances: Floats, path: Floats, integrals: Floats
+    system: System, step: float, tolerances: Floats, path: Floats, integrals: Floats, within: bool
 ) -> bool:
-    """False if the step is too long for the unknowns and the integrals to be made to agree."""
+    """False if the step is too long for the unknowns and the integrals to be made to agree.
+
+    Unless they are wanted `within` the step, the integrals are found only for its end.
+    """
     for k in range(len(CURVE)):
         combine(system.stages, CURVE[k], MOST_STAGES, 1.0, path[P0 + k])
+        if k and not within:
+            clear(integrals[P0 + k])
+            continue
         integrate_fluxes(system, CURVE_B[k], MOST_STAGES, step, integrals[P0 + k])
         if not _reconcile(system, step, tolerances, path[P0 + k], integrals[P0 + k]):
             return False

@@ -164,8 +164,14 @@ def restart(stepper: Stepper, time: float) -> None:
 
 
 @inlined
-def take_step(equations: Equations, problem: Any, stepper: Stepper, limit: float) -> bool:
-    """One step, which ends at the limit at the latest. False if none could be found."""
+def take_step(
+    equations: Equations, problem: Any, stepper: Stepper, limit: float, next_read: float = -np.inf
+) -> bool:
+    """One step, which ends at the limit at the latest. False if none could be found.
+
+    A step that ends before `next_read` is cheaper. Its unknowns can still be read at any time, but
+    its integrals only at its ends, and it cannot be cut back.
+    """
     system, clock, here = stepper.system, stepper.clock, stepper.path[END]
     bound = (equations, problem, stepper)
     left = (limit - clock[REACHED]) - clock[_DROPPED_TIME]
@@ -189,7 +195,7 @@ def take_step(equations: Equations, problem: Any, stepper: Stepper, limit: float
                 for i in range(len(system.slopes)):
                     system.slopes[i] = system.slopes[i] if np.isfinite(system.slopes[i]) else 0.0
                 linearised = True
-            error = _try_implicit(bound, stepper, step)
+            error = _try_implicit(bound, stepper, step, next_read)
         else:
             error = _try_explicit(bound, stepper, step)
         if error <= 1:
@@ -237,7 +243,7 @@ def _try_explicit(bound: Any, stepper: Stepper, step: float) -> float:
 
 
 @inlined
-def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
+def _try_implicit(bound: Any, stepper: Stepper, step: float, next_read: float) -> float:
     system = stepper.system
     if not try_step(_evaluate, bound, system, RODAS5P, step):
         return np.inf
@@ -255,7 +261,9 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float) -> float:
     error = max(error, largest_share(system.scratch, stepper.tolerances))
     if error > 1:
         return error
-    fitted = fit_implicit(system, step, stepper.tolerances, stepper.path, stepper.integral_path)
+    within = stepper.clock[REACHED] + (step + stepper.clock[_DROPPED_TIME]) >= next_read
+    path, integrals = stepper.path, stepper.integral_path
+    fitted = fit_implicit(system, step, stepper.tolerances, path, integrals, within)
     return error if fitted else np.inf
 
 
