@@ -11,6 +11,7 @@ MODULES = [
     "pool",
     "vessel",
     "mechanisms",
+    "ignition",
     "box",
     "cells",
     "network_scaling",

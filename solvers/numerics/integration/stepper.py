@@ -54,6 +54,8 @@ _DROPPED_TIME, _IS_STIFF, _EVIDENCE, _RATES_ARE_KNOWN, _MEMORY, _STALLED, _PLACE
 # Factors on a step's length: the bounds of one change, and the cut with no error to go by.
 _MOST_SHRINKING, _MOST_GROWTH, _BLIND_CUT = 0.1, 6.0, 0.25
 _SAFETY = 0.9
+_LEAST_TELLING = 0.75
+"""The 16th root of an error, 0.01, below which its size says little of the next one's."""
 _SHORTEST_STEP, _LONGEST_STEP, _BLIND_FIRST_STEP = 1e-200, 1e200, 1e-6
 _MOST_STALLED = 5000
 """Steps in a row that are too short to change the time."""
@@ -199,8 +201,9 @@ def take_step(
         else:
             error = _try_explicit(bound, stepper, step)
         if error <= 1:
+            before = clock[REACHED] - clock[BEGAN]
             _accept(stepper, step, limit if step == left else np.inf)
-            _plan_next_step(stepper, step, wanted, error, rejections)
+            _plan_next_step(stepper, step, wanted, before, error, rejections)
             return True
         factor = _SAFETY / np.sqrt(np.sqrt(error))
         wanted = step * (max(factor, _MOST_SHRINKING) if error < np.inf else _BLIND_CUT)
@@ -313,13 +316,20 @@ def _accept(stepper: Stepper, step: float, lands_on: float) -> None:
 
 @out_of_line
 def _plan_next_step(
-    stepper: Stepper, step: float, wanted: float, error: float, rejections: int
+    stepper: Stepper, step: float, wanted: float, before: float, error: float, rejections: int
 ) -> None:
+    """`before` is the length of the step before this, or 0 after a restart."""
     clock, root = stepper.clock, np.sqrt(np.sqrt(max(error, 1e-10)))
-    factor, memory = _SAFETY / root, np.sqrt(np.sqrt(root))
+    memory = np.sqrt(np.sqrt(root))
+    factor = _SAFETY * memory / root
     if not clock[_IS_STIFF]:
         # error^(−3/16)·last^(1/32), which damps the swings of steps at the edge of stability.
-        factor *= memory * np.sqrt(clock[_MEMORY])
+        factor *= np.sqrt(clock[_MEMORY])
+    elif before > 0:
+        # Gustafsson's prediction: where steps have been shortening, as before an ignition, go on.
+        easing = max(clock[_MEMORY], _LEAST_TELLING) / memory
+        trend = step / before * easing * easing * easing
+        factor = max(factor * min(trend, 1.0), _BLIND_CUT)
     clock[_MEMORY] = max(memory, 0.5)
     proposed = step * min(factor, 1.0 if rejections else _MOST_GROWTH)
     # A step that was cut short by the limit is no reason to shorten the next.

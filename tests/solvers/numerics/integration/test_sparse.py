@@ -31,6 +31,16 @@ def test_solutions_agree_with_lapacks(size, density, has_pivots, has_block):
         assert side == pytest.approx(expected, abs=1e-11)
 
 
+@pytest.mark.parametrize("size", range(16, 25))
+def test_a_block_may_end_anywhere_in_a_panel(size):
+    random = np.random.default_rng(size)
+    matrix, side = random.normal(size=(size, size)), random.normal(size=size)
+    factors, expected = loaded(matrix)[1], np.linalg.solve(matrix, side)
+    assert factorise(factors)
+    solve(factors, side)
+    assert side == pytest.approx(expected, abs=1e-11)
+
+
 @pytest.mark.parametrize("size", [2, 20])
 @pytest.mark.parametrize("entry", [1.0, np.nan])
 def test_a_matrix_that_is_singular_or_not_finite_is_reported(size, entry):

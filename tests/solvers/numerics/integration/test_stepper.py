@@ -39,9 +39,9 @@ EQUATIONS = steps.Equations(_rates, _slopes)
 
 
 @kernel
-def _read(products, stepper, time, limit, values, integrals):
+def _read(products, stepper, time, limit, next_read, values, integrals):
     while stepper.clock[steps.REACHED] < time:
-        if not steps.take_step(EQUATIONS, products, stepper, limit):
+        if not steps.take_step(EQUATIONS, products, stepper, limit, next_read):
             return False
     steps.interpolate(stepper, time, values)
     steps.interpolate_integrals(stepper, time, integrals)
@@ -63,10 +63,10 @@ class Run:
         products = Products(*(np.array([f[i] for f in fluxes], float) for i in (0, 4)), factors)
         self.packed = pack(products), pack(self.stepper)
 
-    def at(self, time, limit=np.inf):
+    def at(self, time, limit=np.inf, next_read=-np.inf):
         """The unknowns, followed by the integrals. None if the stepper gave up."""
         values, integrals = map(np.zeros, self.matrix.shape)
-        if _read(*self.packed, float(time), float(limit), values, integrals):
+        if _read(*self.packed, float(time), float(limit), float(next_read), values, integrals):
             return np.concatenate([values, integrals])
         return None
 
@@ -136,6 +136,12 @@ def test_a_fast_unknown_that_follows_a_slow_one_is_right_between_steps(k):
     for y in np.linspace(5, 50, 300):
         expected = (1 + 1 / (k * y**2) + 3 / (k * y**2) ** 2) / y
         assert run.at(y - 1)[1] == pytest.approx(expected, rel=3e-6)
+
+
+def test_steps_that_nobody_reads_leave_the_same_answers_where_somebody_does():
+    sparing, full = Run(*ROBERTSON), Run(*ROBERTSON)
+    for time in (0.3, 0.31, 40, 1e4):
+        assert sparing.at(time, next_read=time).tobytes() == full.at(time).tobytes()
 
 
 def test_auto_is_implicit_only_while_the_equations_are_stiff():
