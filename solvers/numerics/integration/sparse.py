@@ -1,8 +1,7 @@
 """Sparse LU in a fixed order of operations, since a library's bits depend on the CPU.
 
 Pivots are on the diagonal, in an order that is chosen once from the pattern. Where elimination has
-made the rest nearly full, that block is done in vectors, with partial pivoting. Its columns are
-padded and its two factors are kept apart, so that every inner loop runs over whole vectors.
+made the rest nearly full, that block is treated as dense.
 """
 
 from typing import NamedTuple
@@ -11,7 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, padded_zeros
-from wardian.solvers.compiler.kernels import inlined, load, out_of_line, store
+from wardian.solvers.compiler.kernels import inlined, load, out_of_line, splat, store
+from wardian.solvers.numerics.integration.dense import (
+    Block,
+    factorise_block,
+    new_block,
+    solve_block,
+)
 from wardian.solvers.numerics.integration.ordering import analyse
 
 # Indices are unsigned, which spares the test for a negative one at each use.
@@ -43,10 +48,9 @@ class Factors(NamedTuple):
     values: Floats
     """The matrix, by slot, until it is factorised."""
     column: Floats
-    block_lower: Floats
-    block_reciprocals: Floats
-    block_pivots: Ints
-    block_side: Floats
+    columns: Floats
+    """Room for as many columns as there are lanes, row by row."""
+    block: Block
 
 
 def lay_out(size: int, pattern: ArrayLike) -> tuple[Layout, Ints]:
@@ -90,15 +94,12 @@ def lay_out(size: int, pattern: ArrayLike) -> tuple[Layout, Ints]:
 
 
 def new_factors(layout: Layout) -> Factors:
-    size = len(layout.block)
     return Factors(
         layout=layout,
-        values=padded_zeros(layout.block_start + size * layout.stride),
+        values=padded_zeros(layout.block_start + layout.stride**2),
         column=np.zeros(len(layout.columns)),
-        block_lower=padded_zeros(size * layout.stride),
-        block_reciprocals=np.zeros(size),
-        block_pivots=np.zeros(size, np.int64),
-        block_side=padded_zeros(size),
+        columns=padded_zeros(LANES * len(layout.columns)),
+        block=new_block(len(layout.block)),
     )
 
 
@@ -106,9 +107,8 @@ def new_factors(layout: Layout) -> Factors:
 def factorise(factors: Factors) -> bool:
     """Into L·D·U, of which 1/D is kept. False if a pivot vanishes or is not finite."""
     layout, values, work = factors.layout, factors.values, factors.column
-    entries, sparse = layout.entries, len(layout.order)
-    for place in range(len(layout.columns)):
-        unknown = layout.order[place] if place < sparse else layout.block[place - sparse]
+    entries = layout.entries
+    for unknown in layout.order:
         column = layout.columns[unknown]
         for slot in range(column.first, column.end):
             work[entries[slot].row] = values[slot]
@@ -118,79 +118,67 @@ def factorise(factors: Factors) -> bool:
             values[slot], work[row] = multiple * values[earlier.diagonal], 0.0
             for below in range(np.uint32(earlier.diagonal + 1), earlier.end):
                 work[entries[below].row] -= multiple * values[below]
-        if place < sparse:
-            pivot, reciprocal = work[unknown], 1.0 / work[unknown]
-            for slot in range(column.diagonal, column.end):
-                values[slot], work[entries[slot].row] = work[entries[slot].row] * reciprocal, 0.0
-            values[column.diagonal] = reciprocal
-            if not 1e-300 < abs(pivot) < 1e300:
-                return False
-        else:
-            start = layout.block_start + (place - sparse) * layout.stride
-            for index in range(len(layout.block)):
-                values[np.uint64(start + index)] += work[layout.block[index]]
-                work[layout.block[index]] = 0.0
-    return _factorise_block(factors)
+        pivot, reciprocal = work[unknown], 1.0 / work[unknown]
+        for slot in range(column.diagonal, column.end):
+            values[slot], work[entries[slot].row] = work[entries[slot].row] * reciprocal, 0.0
+        values[column.diagonal] = reciprocal
+        if not 1e-300 < abs(pivot) < 1e300:
+            return False
+    for first in range(0, len(layout.block), LANES):
+        _reduce_block_columns(factors, first)
+    return factorise_block(factors.block, values[layout.block_start :])
 
 
 @inlined
-def _factorise_block(factors: Factors) -> bool:
-    upper, lower = factors.values[factors.layout.block_start :], factors.block_lower
-    size, stride = len(factors.block_pivots), factors.layout.stride
-    for step in range(size):
-        leading, multipliers = upper[step * stride :], lower[step * stride :]
-        pivot, largest = step, abs(leading[step])
-        for row in range(step + 1, size):
-            if abs(leading[row]) > largest:
-                pivot, largest = row, abs(leading[row])
-        if not 1e-300 < largest < 1e300:
-            return False
-        factors.block_pivots[step] = pivot
-        if pivot != step:
-            for at in range(step * stride, size * stride, stride):
-                upper[at + step], upper[at + pivot] = upper[at + pivot], upper[at + step]
-        reciprocal = factors.block_reciprocals[step] = 1.0 / leading[step]
-        leading[step] = 0.0
-        for row in range(step + 1, size):
-            multipliers[row], leading[row] = leading[row] * reciprocal, 0.0
-        for column in range(step + 1, size):
-            at = column * stride
-            _subtract(upper, at, multipliers, 0, upper[np.uint64(at + step)], step + 1, size)
-    return True
+def _reduce_block_columns(factors: Factors, first: int) -> None:
+    """Apply the sparse pivots to some of the block's columns, one in each lane."""
+    layout, values, work, needed = factors.layout, factors.values, factors.columns, factors.column
+    entries, lanes = layout.entries, min(LANES, len(layout.block) - first)
+    for lane in range(lanes):
+        column = layout.columns[layout.block[first + lane]]
+        for slot in range(column.first, column.end):
+            row = entries[slot].row
+            work[np.uint64(LANES * row + lane)], needed[row] = values[slot], 1.0
+    for unknown in layout.order:
+        if needed[unknown]:
+            earlier, multiples = layout.columns[unknown], load(work, LANES * unknown)
+            for below in range(np.uint32(earlier.diagonal + 1), earlier.end):
+                at = LANES * entries[below].row
+                store(work, at, load(work, at) - values[below] * multiples)
+            needed[unknown] = 0.0
+    for lane in range(lanes):
+        column = layout.columns[layout.block[first + lane]]
+        for slot in range(column.first, column.end):
+            row = entries[slot].row
+            values[slot] = work[np.uint64(LANES * row + lane)] * values[layout.columns[row].diagonal]
+        start = layout.block_start + (first + lane) * layout.stride
+        for index in range(len(layout.block)):
+            values[np.uint64(start + index)] += work[np.uint64(LANES * layout.block[index] + lane)]
+    clear(work)
 
 
 @out_of_line
 def solve(factors: Factors, side: Floats) -> None:
     """The solution takes the place of the right-hand side."""
-    layout, values = factors.layout, factors.values
+    layout, values, given = factors.layout, factors.values, factors.block.side
     for entry in layout.forward:
         side[entry.row] -= values[entry.slot] * side[entry.column]
     for unknown in layout.order:
         side[unknown] *= values[layout.columns[unknown].diagonal]
 
-    given, pivots, size = factors.block_side, factors.block_pivots, len(layout.block)
-    for step in range(size):
-        given[step] = side[layout.block[step]]
-    for step in range(size):
-        if pivots[step] != step:
-            given[step], given[pivots[step]] = given[pivots[step]], given[step]
-        _subtract(given, 0, factors.block_lower, step * layout.stride, given[step], step + 1, size)
-    for step in range(size - 1, -1, -1):
-        found = side[layout.block[step]] = given[step] * factors.block_reciprocals[step]
-        _subtract(given, 0, values, layout.block_start + step * layout.stride, found, 0, step)
-    for step in range(size, len(given)):
-        given[step] = 0.0
+    clear(given)
+    for index in range(len(layout.block)):
+        given[index] = side[layout.block[index]]
+    solve_block(factors.block, values[layout.block_start :])
+    for index in range(len(layout.block)):
+        side[layout.block[index]] = given[index]
 
     for entry in layout.backward:
         side[entry.row] -= values[entry.slot] * side[entry.column]
 
 
 @inlined
-def _subtract(
-    target: Floats, to: int, source: Floats, at: int, multiple: float, start: int, stop: int
-) -> None:
-    """For rows start..stop of columns that begin at `to` and `at`. The source is 0 outside them."""
-    if multiple != 0.0:
-        vector_start = start & -LANES  # rounded down to a whole vector
-        for row in range(vector_start, stop, LANES):
-            store(target, to + row, load(target, to + row) - multiple * load(source, at + row))
+def clear(padded: Floats) -> None:
+    """A plain loop would become a call of `memset`, which is slow to start."""
+    for first in range(0, len(padded), LANES):
+        store(padded, first, splat(0.0))

@@ -24,6 +24,7 @@ from wardian.solvers.numerics.integration.sparse import (
     lay_out,
     new_factors,
 )
+from wardian.solvers.numerics.integration.sparse import clear as clear
 from wardian.solvers.numerics.integration.tableaux import MOST_STAGES
 
 _TERM = np.dtype([("unknown", np.uint32), ("flux", np.uint32), ("coefficient", np.float64)])
@@ -147,13 +148,6 @@ def add_responses(system: System, offset: Floats, scale: float, rates: Floats) -
     for index in range(len(system.slopes)):
         place = system.pattern.places[index]
         rates[place.flux] += scale * system.slopes[index] * offset[place.column]
-
-
-@inlined
-def clear(padded: Floats) -> None:
-    """A plain loop would become a call of `memset`, which is slow to start."""
-    for first in range(0, len(padded), LANES):
-        store(padded, first, splat(0.0))
 
 
 @inlined
