@@ -129,7 +129,7 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
         longest = max(seconds, _LONGEST_IN_AGES * clock[REACHED])
         limit, counted = end if stops_there else clock[REACHED] + longest, clock[STEPS]
         problem.latest.is_kept, steps = 0.0, steps + 1
-        if steps > _MOST_STEPS_IN_A_TICK or not take_step(EQUATIONS, problem, stepper, limit):
+        if steps > _MOST_STEPS_IN_A_TICK or not take_step(EQUATIONS, problem, stepper, limit, end):
             model.report.value = clock[REACHED] - (tick - 1) * seconds
             has_room = 1.01 * COLDEST < problem.drive.temperature < 0.99 * HOTTEST
             return STUCK if has_room else NO_TEMPERATURE
