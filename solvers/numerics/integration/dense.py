@@ -82,7 +82,11 @@ def solve_block(block: Block, upper: Floats) -> None:
     for first in range(0, size, _PANEL):
         _eliminate(block, first, side, 0)
     for first in range((size - 1) & -_PANEL, -1, -_PANEL):
-        corner, given, per = upper[first * stride + first :], side[first:], block.reciprocals[first:]
+        corner, given, per = (
+            upper[first * stride + first :],
+            side[first:],
+            block.reciprocals[first:],
+        )
         second, third, fourth = corner[stride:], corner[2 * stride :], corner[3 * stride :]
         d = given[3] * per[3]
         c = (given[2] - d * fourth[2]) * per[2]
@@ -97,7 +101,10 @@ def solve_block(block: Block, upper: Floats) -> None:
 def _eliminate(block: Block, first: int, target: Floats, to: int) -> None:
     """Apply a panel of L to the column that begins at `to`."""
     size, stride = len(block.pivots), len(block.side)
-    corner, given = block.lower[np.uint64(first * stride + first) :], target[np.uint64(to + first) :]
+    corner, given = (
+        block.lower[np.uint64(first * stride + first) :],
+        target[np.uint64(to + first) :],
+    )
     second, third = corner[np.uint64(stride) :], corner[np.uint64(2 * stride) :]
     a = given[0]
     b = given[1] - a * corner[1]

@@ -150,7 +150,9 @@ def _reduce_block_columns(factors: Factors, first: int) -> None:
         column = layout.columns[layout.block[first + lane]]
         for slot in range(column.first, column.end):
             row = entries[slot].row
-            values[slot] = work[np.uint64(LANES * row + lane)] * values[layout.columns[row].diagonal]
+            values[slot] = (
+                work[np.uint64(LANES * row + lane)] * values[layout.columns[row].diagonal]
+            )
         start = layout.block_start + (first + lane) * layout.stride
         for index in range(len(layout.block)):
             values[np.uint64(start + index)] += work[np.uint64(LANES * layout.block[index] + lane)]
