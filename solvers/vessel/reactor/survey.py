@@ -17,9 +17,11 @@ SURVEY = np.dtype(
     [(name, np.float64) for name in ("released", "rise", "highest_rise")]
     + [(name, np.float64) for name in ("steepest", "steepest_time")]
 )
-# A parabola's top is believed up to this share of a step outside it. The slope jumps a little from
-# one step to the next, which would otherwise draw the top to their joint.
+# A parabola's top is believed up to this share of its span outside it. The slope jumps a little
+# from one step to the next, which would otherwise draw the top to their joint.
 _OVERHANG = 0.5
+# A step that comes this close to the steepest so far is looked at again, over this share of it.
+_CLOSE, _WINDOW = 0.9, 0.25
 
 
 @kernel
@@ -38,15 +40,29 @@ def survey_step(
     survey.rise += share * (rise_0 + 4.0 * rise_1 + rise_2) / 6.0
     survey.highest_rise = max(survey.highest_rise, survey.rise)
 
-    # The parabola first + x·(tilt − x·bend), for x from 0 to 1.
+    top, height = _top_of(first, middle, last)
+    if length > 0 and height > _CLOSE * survey.steepest * length and top != 0 and top != 1:
+        # A step is long beside the peak's width, so look again in a narrow window.
+        start = min(max(top - 0.5 * _WINDOW, 0.0), 1.0 - _WINDOW)
+        left = _sample(problem, stepper.path, start * share, length, point)[2]
+        centre = _sample(problem, stepper.path, (start + 0.5 * _WINDOW) * share, length, point)[2]
+        right = _sample(problem, stepper.path, (start + _WINDOW) * share, length, point)[2]
+        top, height = _top_of(left, centre, right)
+        top = start + top * _WINDOW
+        _sample(problem, stepper.path, share, length, point)
+    if length > 0 and height > survey.steepest * length:
+        survey.steepest, survey.steepest_time = height / length, began + top * share * length
+
+
+@inlined
+def _top_of(first: float, middle: float, last: float) -> tuple[float, float]:
+    """Where the parabola first + x·(tilt − x·bend) peaks, and its most for x from 0 to 1."""
     tilt, bend = 4.0 * middle - 3.0 * first - last, 4.0 * middle - 2.0 * (first + last)
     top = within = 1.0 if last > first else 0.0
     if bend > 0 and abs(tilt - bend) <= (1.0 + 2.0 * _OVERHANG) * bend:
         top = 0.5 * tilt / bend
         within = min(max(top, 0.0), 1.0)
-    height = first + within * (tilt - within * bend)
-    if length > 0 and height > survey.steepest * length:
-        survey.steepest, survey.steepest_time = height / length, began + top * share * length
+    return top, first + within * (tilt - within * bend)
 
 
 @kernel
