@@ -18,11 +18,9 @@ from wardian.solvers.vessel.reactor.gates import gate_terms
 from wardian.solvers.vessel.reactor.mixture import new_mixture
 from wardian.solvers.vessel.reactor.survey import SURVEY
 from wardian.solvers.vessel.state import OK, Model, books_of, new_state
+from wardian.solvers.vessel.steepest import IGNITING_RISE
 from wardian.solvers.vessel.tables import Tables
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, update_energies
-
-_LEAST_RISE = 50.0
-"""The kelvins by which reactions must raise the temperature for it to be an ignition."""
 
 
 class Feed(NamedTuple):
@@ -100,7 +98,8 @@ class Reactor:
     @property
     def ignition_delay(self) -> float:
         survey = self._course.surveys[books.NOW]
-        return float(survey["steepest_time"]) if survey["highest_rise"] >= _LEAST_RISE else math.nan
+        ignited = survey["highest_rise"] >= IGNITING_RISE
+        return float(survey["steepest_time"]) if ignited else math.nan
 
     @property
     def work(self) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.integration.curves import P0, P1, P2, P3, read_path
 from wardian.solvers.numerics.integration.stepper import BEGAN, REACHED, Stepper
 from wardian.solvers.vessel.reactor.equations import ENERGY, Problem, find_conditions
@@ -37,7 +38,12 @@ def survey_step(
     survey.released += share * (heat_0 + 4.0 * heat_1 + heat_2) / 6.0
     if problem.model.setup.isothermal:
         return
-    survey.rise += share * (rise_0 + 4.0 * rise_1 + rise_2) / 6.0
+    rise = share * (rise_0 + 4.0 * rise_1 + rise_2) / 6.0
+    # A flow carries the rise off, or the slowest reaction would in time add up to an ignition.
+    renewals = problem.design.renewal * share * length
+    if renewals > 0:
+        rise = (rise / renewals - survey.rise) * first_order_share(renewals)
+    survey.rise += rise
     survey.highest_rise = max(survey.highest_rise, survey.rise)
 
     top, height = _top_of(first, middle, last)

@@ -139,3 +139,18 @@ def test_a_restart_goes_on_from_changed_contents():
     process._reactor.restart()
     assert process.advance(4) is None
     assert moles(process)["A"] == pytest.approx(0.5 * math.exp(-0.4), rel=1e-6)
+
+
+def test_a_rise_that_is_still_growing_steeper_gives_no_delay():
+    process = isomers({"r": reaction("A + B => 2 B", 0.1)}, -3500.0, mixture={"A": 1, "B": 1e-3})
+    assert advanced(process, 2).read("temperature") > 600
+    assert math.isnan(process.read("ignition_delay"))
+
+
+def test_a_mild_reaction_in_a_flow_never_adds_up_to_an_ignition():
+    flow = {"residence_time": 1.0, "temperature": 500}
+    process = advanced(
+        isomers({"r": reaction("A => B", 1.0)}, -70.0, flow=flow, hold="pressure"), 50
+    )
+    assert process.read("temperature") == pytest.approx(510)
+    assert math.isnan(process.read("ignition_delay"))
