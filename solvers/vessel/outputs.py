@@ -16,7 +16,7 @@ from wardian.solvers.vessel import events
 from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.evaluator import Measures, evaluate, measure
 from wardian.solvers.vessel.reactor import Reactor
-from wardian.solvers.vessel.state import State, books_of
+from wardian.solvers.vessel.state import State, books_of, temperature_place
 from wardian.solvers.vessel.steepest import ignition_delay
 from wardian.solvers.vessel.tables import Tables
 
@@ -62,6 +62,8 @@ class Outputs:
         self._listed = np.array(
             [2 * active.index[n] + VALUE if n in active.index else -1 for n in self.substances]
         )
+        self.places = {"moles": self._listed, "temperature": np.array([temperature_place(state)])}
+        """Of the outputs that stand in the whole state as they are."""
         self.measured = self._once_per_state(self._measure)
         self._initial = self._stocks(self.measured())
 

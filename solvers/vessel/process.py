@@ -10,6 +10,7 @@ from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Process, Refusal, Variable
+from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
@@ -149,10 +150,7 @@ class Vessel(Process[VesselConfig]):
             if self._reactor is None:
                 taken, news = self._kernel(self._batch, first, ticks)
             else:
-                heat, outside = self._heat_by_tick[:ticks], self._outside_by_tick[:ticks]
-                volume = self._volume.over(first, ticks)
-                taken = self._reactor.take_ticks(first, heat, outside, volume, self._drafts)
-                news = True
+                taken, news = self._run_reactor(self._reactor, first, ticks), True
             first += taken
             if news:
                 report = self._report[()]
@@ -163,6 +161,24 @@ class Vessel(Process[VesselConfig]):
         if news:
             self._warn_of_accuracy()
         return refusal
+
+    def can_sample(self, name: str) -> bool:
+        return self._reactor is not None and name in self._outputs.places
+
+    def _run_reactor(self, reactor: Reactor, first: int, ticks: int) -> int:
+        heat, outside = self._heat_by_tick[:ticks], self._outside_by_tick[:ticks]
+        given = first, heat, outside, self._volume.over(first, ticks), self._drafts
+        if not self.samples:
+            return reactor.take_ticks(*given, NOTHING_SAMPLED)
+        asked = [self._outputs.places[name][each.elements] for name, each in self.samples.items()]
+        places = np.concatenate(asked)
+        noted, start = np.empty((ticks, len(places))), 0
+        taken = reactor.take_ticks(*given, (places, noted))
+        for samples in self.samples.values():
+            elements, rows = samples.of_ticks(first, taken)
+            rows[...] = noted[:taken, start : start + len(elements)]
+            start += len(elements)
+        return taken
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., tuple[int, bool]]:

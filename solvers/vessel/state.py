@@ -86,6 +86,11 @@ def new_state(substances: int, reactions: int) -> State:
     )
 
 
+def temperature_place(state: State) -> int:
+    """Its index in `whole`."""
+    return int(state.books["temperature"].ctypes.data - state.whole.ctypes.data) // 8
+
+
 def books_of(state: State) -> dict[str, Floats]:
     """A live view of each of the books: one number, or a value and its remainder."""
     return {name: state.books.reshape(())[name] for name in BOOKS.names or ()}

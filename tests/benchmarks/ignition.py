@@ -13,6 +13,7 @@ from references.cantera_twin import DATA
 from vessels import from_mechanism
 
 from benchmarks.timing import Result
+from wardian.solvers.contract.samples import Samples
 
 OUTPUTS = 200
 RTOLS = [10 ** (-half / 2) for half in range(4, 23)]
@@ -20,7 +21,10 @@ ATOLS = 1e-6, 1e-9, 1e-12, 1e-15, 1e-18, 1e-21
 
 
 def _ours(file, temperature, pressure, mixture, seconds):
-    """Like each peer: given tolerances, it gets ready, and returns the work that is timed."""
+    """Like each peer: given tolerances, it gets ready, and returns the work that is timed.
+
+    It is read from Python after every tick, or else `in_one_call` notes the same as it goes.
+    """
     keys = {"temperature": temperature, "pressure": pressure, "mixture": mixture}
 
     @functools.cache
@@ -28,9 +32,17 @@ def _ours(file, temperature, pressure, mixture, seconds):
         vessel = from_mechanism(file, **keys, tick_seconds=seconds / OUTPUTS, rtol=rtol, atol=atol)
         return vessel, {name: array.copy() for name, array in vessel.state().items()}
 
-    def ready(rtol, atol):
+    def ready(rtol, atol, in_one_call=False):
         vessel, start = built(rtol, atol)
         vessel.restore(start)
+        vessel.samples = {}
+
+        def solve_in_one_call():
+            for name in ("temperature", "moles"):
+                size = vessel.read(name).size
+                vessel.samples[name] = Samples(np.arange(size), np.empty((OUTPUTS, size)), 1)
+            vessel.advance(OUTPUTS)
+            return vessel.samples["temperature"].values[:, 0]
 
         def solve():
             history = []
@@ -39,7 +51,7 @@ def _ours(file, temperature, pressure, mixture, seconds):
                 history.append((vessel.read("temperature").item(), vessel.read("moles").copy()))
             return np.array([entry[0] for entry in history])
 
-        return solve
+        return solve_in_one_call if in_one_call else solve
 
     return ready
 
@@ -107,13 +119,17 @@ def _compared(file, case, target, large=False):
 
         for accuracy in (1e-4,) if large else (1e-4, 1e-6):
             sides = [_tuned(solvers, error, accuracy) for solvers in (own, peers)]
+            sides.append((functools.partial(ours, in_one_call=True), *sides[0][1:]))
+            assert error(*sides[2]) == error(*sides[0])
             rounds = [[_timed(*side)[0] for side in sides] for _ in range(3 if large else 15)]
-            mine, theirs = np.min(rounds, axis=0)
-            detail = f"{mine * 1e3:.3g} against {theirs * 1e3:.3g} ms, at rtol "
-            detail += " and ".join(f"{rtol:.0e}" for _, rtol, _ in sides)
+            by_tick, theirs, at_once = np.min(rounds, axis=0)
+            rtols = " and ".join(f"{rtol:.0e}" for _, rtol, _ in sides[:2])
             peer = "Cantera, preconditioned" if sides[1][0] is sparse else "Cantera"
-            work = f"`{Path(file).name}` ignition, {OUTPUTS} outputs"
-            yield Result(work, f"{peer}, both within {accuracy:.0e}", theirs / mine, target, detail)
+            against = f"{peer}, both within {accuracy:.0e}"
+            for how, mine in (("in one call", at_once), ("read from Python", by_tick)):
+                work = f"`{Path(file).name}` ignition, {OUTPUTS} outputs {how}"
+                detail = f"{mine * 1e3:.3g} against {theirs * 1e3:.3g} ms, at rtol {rtols}"
+                yield Result(work, against, theirs / mine, target, detail)
 
 
 def ignition_of_hydrogen():

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import pack, specialised
+from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.numerics.integration.stepper import IMPLICIT, new_stepper, state_of
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel.elements import new_elements
@@ -68,24 +69,30 @@ class Reactor:
         ]
 
     def take_ticks(
-        self, first: int, heat: Floats, outside: Floats, volume: Floats, drafts: Array
+        self,
+        first: int,
+        heat: Floats,
+        outside: Floats,
+        volume: Floats,
+        drafts: Array,
+        sampled: tuple[Ints, Floats],
     ) -> int:
         """The series are by tick. Returns the ticks taken; the model's report says why no more."""
         saved, report = [array.copy() for array in self._changing], self._model.report
-        taken = self._kernel(self._packed, first, heat, outside, volume, drafts)
+        taken = self._kernel(self._packed, first, heat, outside, volume, drafts, *sampled)
         if report["ending"] != OK:
             refusal = report.copy()
             for array, values in zip(self._changing, saved, strict=True):
                 array[...] = values
             if taken:
-                self._kernel(self._packed, first, heat[:taken], outside, volume, drafts)
+                self._kernel(self._packed, first, heat[:taken], outside, volume, drafts, *sampled)
             report[...] = refusal
         return taken
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., int]:
-        series = [np.zeros(0)] * 3
-        return specialised(ticks.take_ticks, self._packed, 0, *series, np.zeros(0, EVENT))
+        series, drafts = [np.zeros(0)] * 3, np.zeros(0, EVENT)
+        return specialised(ticks.take_ticks, self._packed, 0, *series, drafts, *NOTHING_SAMPLED)
 
     def restart(self) -> None:
         """Take the next tick from the amounts, energy and temperature that the state then has."""

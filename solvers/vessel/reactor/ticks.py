@@ -4,7 +4,7 @@ The latest step may reach beyond the present. Nothing looks ahead in a series, s
 on how ticks are batched, or on whether a value was set while running.
 """
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.integration.stepper import BEGAN, REACHED, STEPS, take_step
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
@@ -40,9 +40,19 @@ _LONGEST_IN_AGES = 4
 
 @kernel
 def take_ticks(
-    course: Course, first: int, heat: Floats, outside: Floats, volume: Floats, drafts: Array
+    course: Course,
+    first: int,
+    heat: Floats,
+    outside: Floats,
+    volume: Floats,
+    drafts: Array,
+    places: Ints,
+    noted: Floats,
 ) -> int:
-    """Returns the ticks taken. After a refusal, the course is left in the middle of one."""
+    """Returns the ticks taken. After a refusal, the course is left in the middle of one.
+
+    Each tick's row of `noted` gets what the whole state then holds at `places`.
+    """
     model = course.problem.model
     report, spare = model.report, 2 * len(model.state.extents)
     taken, ending, recorded = 0, OK, 0
@@ -63,6 +73,8 @@ def take_ticks(
         if drafted > model.setup.event_capacity:
             ending, report.value = EVENTS, drafted
         else:
+            for column in range(len(places)):
+                noted[taken, column] = model.state.whole[places[column]]
             taken, recorded = taken + 1, recorded + drafted
     if ending == OK:
         _survey_up_to(course, (first + taken - 1) * model.setup.seconds)

@@ -8,6 +8,7 @@ from references.cantera_twin import DATA
 from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel
 
 from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.state import copied
 from wardian.solvers.vessel.reactor.equations import EQUATIONS
 from wardian.solvers.vessel.thermo import GAS_CONSTANT
@@ -154,3 +155,20 @@ def test_a_mild_reaction_in_a_flow_never_adds_up_to_an_ignition():
     )
     assert process.read("temperature") == pytest.approx(510)
     assert math.isnan(process.read("ignition_delay"))
+
+
+@pytest.mark.parametrize(("heat", "taken"), [(0.0, 12), (-40.0, None)])
+def test_samples_are_what_reading_each_tick_gives_up_to_a_refusal(heat, taken):
+    rows, asked = {"r": reaction("A => B", 0.1)}, {"moles": [1], "temperature": [0]}
+    whole, stepped = (isomers(rows, -70.0, heat=heat, hold="pressure") for _ in range(2))
+    whole.samples = {n: Samples(np.array(e), np.full((12, 1), np.nan), 1) for n, e in asked.items()}
+    expected = {name: np.full((12, 1), np.nan) for name in asked}
+    assert all(map(whole.can_sample, asked)) and not whole.can_sample("pressure")
+    whole.advance(2)
+    whole.advance(10)
+    while stepped.tick < 12 and stepped.advance() is None:
+        for name, elements in asked.items():
+            expected[name][stepped.tick - 1] = stepped.read(name).take(elements)
+    assert whole.tick == taken if taken else 2 < whole.tick < 12
+    for name in asked:
+        np.testing.assert_array_equal(whole.samples[name].values, expected[name])
