@@ -12,6 +12,7 @@ from wardian.solvers.compiler.kernels import inlined, out_of_line
 from wardian.solvers.numerics.integration.sparse import solve
 from wardian.solvers.numerics.integration.system import (
     System,
+    add_cancelling_flows,
     add_flows,
     add_responses,
     combine,
@@ -52,7 +53,10 @@ def solve_with_flows(system: System, rates: Floats, side: Floats) -> None:
     """Replace the side by the u with (1/(γh) − J)·u = side + S·rates, and u's dependents."""
     for dependent in range(len(system.chain)):
         side[system.unknowns + dependent] = 0.0
-    add_flows(system, rates, side)
+    if system.cancels[0]:
+        add_cancelling_flows(system, rates, side)
+    else:
+        add_flows(system, rates, side)
     solve(system.factors, side)
 
 

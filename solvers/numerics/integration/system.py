@@ -26,6 +26,7 @@ from wardian.solvers.numerics.integration.sparse import (
 )
 from wardian.solvers.numerics.integration.sparse import clear as clear
 from wardian.solvers.numerics.integration.tableaux import MOST_STAGES
+from wardian.solvers.numerics.summation import two_sum
 
 _TERM = np.dtype([("unknown", np.uint32), ("flux", np.uint32), ("coefficient", np.float64)])
 _PLACE = np.dtype([("flux", np.uint32), ("column", np.uint32)])
@@ -59,6 +60,9 @@ class System(NamedTuple):
     change: Floats
     """The offset from y at which to evaluate, and after the last stage the step's result."""
     scratch: Floats
+    cancels: Floats
+    """One flag, for the caller to raise while large fluxes all but undo each other."""
+    remainders: Floats
     factors: Factors
 
 
@@ -83,6 +87,8 @@ def new_system(
         stages=padded_zeros(MOST_STAGES, size),
         change=padded_zeros(size),
         scratch=padded_zeros(size),
+        cancels=np.zeros(1),
+        remainders=np.zeros(unknowns),
         factors=new_factors(layout),
     )
 
@@ -140,6 +146,19 @@ def add_flows(system: System, rates: Floats, flows: Floats) -> None:
     """flows += S·rates."""
     for term in system.terms:
         flows[term.unknown] += term.coefficient * rates[term.flux]
+
+
+@kernel
+def add_cancelling_flows(system: System, rates: Floats, flows: Floats) -> None:
+    """Likewise, with what rounding drops, which at a steady state would be a steady leak."""
+    remainders = system.remainders
+    for term in system.terms:
+        moved = term.coefficient * rates[term.flux]
+        flows[term.unknown], dropped = two_sum(flows[term.unknown], moved)
+        remainders[term.unknown] += dropped
+    for index in range(len(remainders)):
+        flows[index] += remainders[index]
+        remainders[index] = 0.0
 
 
 @kernel

@@ -6,7 +6,7 @@ on how ticks are batched, or on whether a value was set while running.
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
-from wardian.solvers.numerics.integration.stepper import BEGAN, REACHED, STEPS, take_step
+from wardian.solvers.numerics.integration.stepper import BEGAN, NEXT_STEP, REACHED, STEPS, take_step
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
 from wardian.solvers.vessel.events import draft_events
@@ -138,6 +138,7 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
                 if _check_ranges(model) != OK:
                     return _check_ranges(model)
             problem.drive.temperature = reached
+        stepper.system.cancels[0] = _turns_over(course)
         longest = max(seconds, _LONGEST_IN_AGES * clock[REACHED])
         limit, counted = end if stops_there else clock[REACHED] + longest, clock[STEPS]
         problem.latest.is_kept, steps = 0.0, steps + 1
@@ -155,6 +156,16 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
         gained += molar_mass * (model.state.amounts[index, VALUE] - before[index, VALUE])
     books.mass_drift = gained / held
     return _check_ranges(model) if books.temperature > 0 else NO_TEMPERATURE
+
+
+@kernel
+def _turns_over(course: Course) -> bool:
+    """Whether in the next step a reaction would move more than there is, as others undo it."""
+    problem, stepper, fastest = course.problem, course.stepper, 0.0
+    for index in range(len(problem.model.state.extents)):
+        fastest = max(fastest, abs(stepper.system.rates[0, index]))
+    moles = problem.drive.trace / problem.model.setup.atol
+    return bool(fastest * stepper.clock[NEXT_STEP] > moles)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from references.cantera_twin import DATA
-from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel
+from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel, with_isomers
 
 import wardian
 from wardian import InputError, WardianWarning
@@ -163,6 +163,15 @@ def test_a_stirred_tank_washes_in_and_converts_as_the_closed_form():
     a, c = 0.25 * (1 - math.exp(-0.4 * 6)), math.exp(-0.1 * 6)
     assert moles(advanced(tank, 2)) == pytest.approx({"A": a, "B": 1 - a - c, "C": c}, rel=1e-5)
     assert tank.budgets()["element_N"].flows == pytest.approx({"inflow": 1.2, "outflow": -1.2})
+
+
+def test_fast_reactions_that_undo_each_other_lose_no_atoms():
+    """Many mechanisms write each direction as a reaction of its own."""
+    constants = {"AB": 1.1e8, "BA": 2.3e8, "BC": 3.7e7, "CB": 1.9e7, "AC": 0.7, "CA": 0.3}
+    reactions = {way: reaction(" => ".join(way), k) for way, k in constants.items()}
+    ours = with_isomers("ABC", charge={"A": 1}, reactions=reactions, integrator="implicit")
+    a, b, c = moles(advanced(ours, 100)).values()
+    assert (b / a, c / b) == pytest.approx((1.1 / 2.3, 3.7 / 1.9), rel=1e-6)
 
 
 def test_the_delay_does_not_depend_on_the_tick():
