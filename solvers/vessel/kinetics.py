@@ -227,10 +227,13 @@ def _gate(
         if substances[term.substance].gas:
             if consumed and moles <= trace:
                 opening *= moles / trace if trace > 0 else 0.0
-        elif consumed > least_is_consumed or (consumed == least_is_consumed and moles < least):
-            least, least_is_consumed, scarcest = moles, consumed, term.substance
+        elif consumed > least_is_consumed or (consumed == least_is_consumed and abs(moles) < least):
+            # One that a stage has overdrawn must not stand in for one that is absent.
+            least, least_is_consumed, scarcest = abs(moles), consumed, term.substance
     if not reaction.pinned:
         reaction.scarcest = scarcest
     if reaction.scarcest == NO_SURFACE:
         return opening
+    if least == 0:
+        return 0.0
     return float(opening * reaction.surface * amounts[reaction.scarcest, VALUE] / room)
