@@ -1,11 +1,13 @@
 """The checks that need thermodynamics, and the words for a refused tick."""
 
+import collections
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import NO_VALUE, bad_input
@@ -79,6 +81,39 @@ def integrator_for(tables: Tables, config: VesselConfig, inputs: Inputs) -> str:
         remedy = f"cannot follow the negative A of reaction {negative[0]}; set integrator=implicit"
         raise bad_input(inputs.full_key("integrator"), config.integrator, remedy)
     return "implicit" if negative else config.integrator
+
+
+def backward_rate(tables: Tables, amounts: Floats, temperature: float) -> tuple[str, str] | None:
+    """A reaction whose negative A the other rows of its equation do not outweigh, and why not."""
+    steps = tables.chemistry.steps
+    if not any(step.rate.a < 0 for step in steps):
+        return None
+    sums: dict[frozenset[tuple[str, float]], float] = collections.defaultdict(float)
+    changes = [
+        frozenset((p.species.name, p.right - p.left) for p in step.participants) for step in steps
+    ]
+    results = evaluate(tables, amounts, temperature)
+    for change, constant in zip(changes, results["rate_constant"].tolist(), strict=True):
+        sums[change] += constant
+    for step, change in zip(steps, changes, strict=True):
+        if step.rate.a < 0 and sums[change] < 0:
+            return step.name, (
+                f"has a negative A that no other row of its equation outweighs at {temperature:g} "
+                "K, so it would run backwards; make A positive, or add the fit's other row"
+            )
+    return None
+
+
+def check_signs(
+    tables: Tables, amounts: Floats, temperature: float, is_imported: bool, inputs: Inputs
+) -> None:
+    if found := backward_rate(tables, amounts, temperature):
+        name, fault = found
+        # Cantera loads it, and it may never matter.
+        if is_imported:
+            inputs.warn(f"reactions.{name}", fault)
+        else:
+            inputs.problem(f"reactions.{name}", NO_VALUE, fault)
 
 
 def check_fits(tables: Tables, inputs: Inputs) -> None:
@@ -163,8 +198,11 @@ def outside_fit(species: Species) -> str:
     return f"is outside the fit of {species.name}, {species.low:g} to {species.high:g} K"
 
 
-def reason_for(report: Any, tables: Tables) -> str:
+def reason_for(report: Any, tables: Tables, backward: tuple[str, str] | None) -> str:
+    """`backward` is what `backward_rate` finds where the tick began."""
     ending, subject, value = int(report["ending"]), int(report["subject"]), float(report["value"])
+    if backward and ending == state.STUCK:
+        return "reaction {} {}".format(*backward)
     if ending == state.OUT_OF_RANGE:
         species = tables.chemistry.species[subject]
         return f"{value:.6g} K {outside_fit(species)}; {_remedy(species)}"

@@ -105,6 +105,8 @@ class Vessel(Process[VesselConfig]):
         present = charge | {name: share for name, share in feed.items() if share}
         tables = self._tables = Tables(chemistry.within_reach(present), volume)
         checks.check_reactor(config, tables.chemistry, inputs)
+        is_imported = config.mechanism is not None
+        checks.check_signs(tables, tables.amounts(charge), temperature, is_imported, inputs)
         inputs.check()
         substances, reactions = len(tables.index), len(tables.chemistry.steps)
         self._state = new_state(substances, reactions)
@@ -157,7 +159,7 @@ class Vessel(Process[VesselConfig]):
                 if report["events"]:
                     self._outputs.add_events(self._drafts[: report["events"]])
                 if report["ending"] != OK:
-                    refusal = Refusal(first, checks.reason_for(report, self._tables))
+                    refusal = Refusal(first, self._reason_for_refusal())
         if news:
             self._warn_of_accuracy()
         return refusal
@@ -305,6 +307,11 @@ class Vessel(Process[VesselConfig]):
         flow = config.flow
         fed = Feed(flow.residence_time, flow.temperature, fractions) if flow else None
         return Reactor(tables, model, "hold" in keys, "volume" in keys, fed)
+
+    def _reason_for_refusal(self) -> str:
+        temperature = float(self._books["temperature"])
+        backward = checks.backward_rate(self._whole, self._outputs.amounts(), temperature)
+        return checks.reason_for(self._report[()], self._tables, backward)
 
     def _temperatures(self) -> tuple[float, Series]:
         """The first temperature, and the series that the vessel is held at or drawn towards."""

@@ -118,6 +118,7 @@ def assert_slopes_are_differences(tables, temperature, pressure):
 
 
 @pytest.mark.parametrize("form", FORMS, ids=range(len(FORMS)))
+@pytest.mark.filterwarnings("ignore:.*has a negative A")
 def test_a_form_has_canteras_rate_and_its_own_slopes(form):
     file = written(form)
     gas, ours = ct.Solution(yaml=Path(file).read_text()), built(file)
@@ -191,6 +192,19 @@ def test_a_negative_twin_offsets_a_rate_from_the_first_step():
     assert process.evaluate(500)["less"].rate_constant == pytest.approx(-2)
     with pytest.raises(InputError, match="negative A of reaction less"):
         isomers(twins, integrator="explicit")
+
+
+@pytest.mark.parametrize("integrator", ["auto", "implicit"])
+@pytest.mark.parametrize("twin", [{}, {"more": reaction("A => B", 1)}])
+def test_a_negative_rate_that_nothing_outweighs_is_refused_by_name(twin, integrator):
+    with pytest.raises(InputError, match=r"reactions.less.*negative A.*500 K"):
+        isomers({"less": reaction("A => B", -2)} | twin, integrator=integrator)
+
+
+def test_twins_whose_sum_turns_negative_are_named_when_the_tick_is_refused():
+    twins = {"more": reaction("A => B", 1e-3, 0, 5e3), "less": reaction("A => B", -2e-4)}
+    cooled = isomers(twins, ambient={"temperature": 200, "conductance": 1}, isothermal=False)
+    assert "reaction less has a negative A" in cooled.advance(1000).reason
 
 
 def test_a_reactant_of_negative_order_runs_out():
