@@ -39,6 +39,8 @@ from wardian.solvers.vessel.tables import Tables
 _ROUNDING = 1e-13
 # Kinks are rounded off within a trace, which the steps must then resolve to this share.
 _WITHIN_TRACE = 1e-2
+# Attempts that cover this share of the tick have not stalled: they follow a fast oscillation.
+_HEADWAY = 0.1
 # Of backward steps: the factor on one that fails, and the shortest, as a share of the tick.
 _CUT, _SHORTEST_STEP = 0.25, 1e-200
 # Of the latest step: the moles of atoms that admitting it restored, and how accepting it ended.
@@ -83,7 +85,7 @@ def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> in
     for element in range(len(work.elements.drift)):
         work.elements.drift[element] = 0.0
     tick = _Tick(model, work, heat, trace)
-    outcome = integrate(_EQUATIONS, tick, work.system, model.setup.seconds, books.next_step)
+    outcome = _persevere(tick, work.system, books.next_step)
     books.substeps, books.next_step = outcome.steps, outcome.next_step
     books.implicit_ticks += 1
     if outcome.ending == GAVE_UP and not model.setup.smooth:
@@ -93,6 +95,18 @@ def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> in
         model.report.value = outcome.elapsed
         return STUCK
     return int(work.latest.ending)
+
+
+@inlined
+def _persevere(tick: _Tick, system: System, first_step: float) -> Outcome:
+    """Take Rosenbrock steps, with a new allowance of attempts while they make headway."""
+    span = tick.model.setup.seconds
+    elapsed, steps, wanted = 0.0, 0, first_step
+    while True:
+        part = integrate(_EQUATIONS, tick, system, span - elapsed, wanted)
+        elapsed, steps, wanted = elapsed + part.elapsed, steps + part.steps, part.next_step
+        if part.ending != GAVE_UP or part.elapsed < _HEADWAY * span or elapsed >= span:
+            return Outcome(part.ending, elapsed, steps, wanted)
 
 
 @inlined

@@ -7,7 +7,7 @@ R, VOLUME, STANDARD = 8.31446261815324, 1e-3, 1e5
 
 
 def final_moles(config, seconds, most_evaluations=np.inf):
-    """By name, or None if SciPy gives up. Kinks are rounded off within 1e-12 of the charge."""
+    """By name, or None if SciPy gives up. Kinks are rounded off within 1e-12 of all moles."""
     names, rows = list(config["substances"]), config["substances"].values()
     enthalpy, entropy = np.array([row["nasa7"][0]["coefficients"][5:] for row in rows]).T
     room_taken = np.array([row.get("molar_volume", 0.0) for row in rows])
@@ -15,10 +15,11 @@ def final_moles(config, seconds, most_evaluations=np.inf):
     start = np.array([config["charge"].get(name, 0.0) for name in names])
     capacity, formation = R * (3.5 - gas), R * enthalpy - STANDARD * room_taken
     energy = start @ (capacity * config["temperature"] + formation)
-    trace, evaluations = 1e-12 * start.sum(), [0]
+    evaluations = [0]
     reactions = [(row, *_sides(row["equation"], names)) for row in config["reactions"].values()]
 
     def law(moles, room, side, orders):
+        trace = 1e-12 * moles.sum()
         shown = np.where(moles < trace, moles / trace * trace**orders, np.abs(moles) ** orders)
         shown = np.where(orders < 1, shown, np.sign(moles) * np.abs(moles) ** orders)
         return np.prod((shown / room**orders)[gas & (side > 0)])
@@ -47,7 +48,7 @@ def final_moles(config, seconds, most_evaluations=np.inf):
         return total
 
     try:
-        found = solve_ivp(change, (0, seconds), start, "LSODA", rtol=1e-9, atol=1e-5 * trace)
+        found = solve_ivp(change, (0, seconds), start, "LSODA", rtol=1e-9, atol=1e-17 * start.sum())
     except TimeoutError:
         return None
     return (
