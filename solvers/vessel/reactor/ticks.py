@@ -36,6 +36,8 @@ from wardian.solvers.vessel.thermo import GAS_CONSTANT, energy_and_capacity, upd
 _MOST_STEPS_IN_A_TICK = 200_000
 _LONGEST_IN_AGES = 4
 """A step's length, over the time that has passed."""
+_LONGEST_FIRST_STEP = 1e-6
+"""In s. Radicals that grow below `atol` show no error, and a long step would damp them out."""
 
 
 @kernel
@@ -139,7 +141,7 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
                     return _check_ranges(model)
             problem.drive.temperature = reached
         stepper.system.cancels[0] = _turns_over(course)
-        longest = max(seconds, _LONGEST_IN_AGES * clock[REACHED])
+        longest = max(min(seconds, _LONGEST_FIRST_STEP), _LONGEST_IN_AGES * clock[REACHED])
         limit, counted = end if stops_there else clock[REACHED] + longest, clock[STEPS]
         problem.latest.is_kept, steps = 0.0, steps + 1
         if steps > _MOST_STEPS_IN_A_TICK or not take_step(EQUATIONS, problem, stepper, limit, end):
