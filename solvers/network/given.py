@@ -19,6 +19,7 @@ from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
 
 _LEAST_IN_ATOLS = 1e4
+_LEAST_SEED_IN_ATOLS = 10
 _MOST_SLIPS = 5
 _NEEDS_A_GRID = "needs a grid; add one such as grid: {nx: 40, nz: 26}, or remove it"
 _NO_FIELD = "is a field, but this network is a box; give a number, or run it on a grid"
@@ -136,6 +137,8 @@ def check_start(
                 inputs.warn(f"species.{state.name}", f"starts at {values.min():g}; {remedy}")
     if config.sbml and config.integrator != "euler":
         _check_scale(model, config, initial, inputs)
+    if config.integrator != "euler" and "atol" not in inputs.warned:
+        _check_seeds(model, config, initial, inputs)
     if any(row.at_start is None for row in config.events.values()):
         truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):
@@ -166,3 +169,21 @@ def _check_scale(model: Model, config: NetworkConfig, initial: Floats, inputs: I
             f"is {config.atol:g}, and no species starts above {largest:.3g}, so errors are hardly "
             f"controlled; set it to {largest * 1e-9:.0e}",
         )
+
+
+def _check_seeds(model: Model, config: NetworkConfig, initial: Floats, inputs: Inputs) -> None:
+    """Growth below `atol` shows no error, so that a long step would damp it out."""
+    sizes = np.abs(initial).max(axis=tuple(range(1, initial.ndim)), initial=0.0)
+    seeds = set(np.flatnonzero((sizes > 0) & (sizes < _LEAST_SEED_IN_ATOLS * config.atol)).tolist())
+    for flux in model.fluxes if seeds else ():
+        for index, coefficient in flux.terms:
+            if index not in seeds or (model.graph.value_of(coefficient) or 0.0) < 0:
+                continue
+            state, size = model.states[index], sizes[index]
+            if state.node in model.graph.inputs_of(flux.rate):
+                inputs.warn(
+                    "atol",
+                    f"is {config.atol:g}, and {state.name} starts at {size:.3g}, so any growth "
+                    f"from there may be missed; set it to {size * config.rtol:.0e}",
+                )
+                return

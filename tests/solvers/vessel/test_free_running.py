@@ -134,6 +134,14 @@ def test_the_steepest_rise_of_an_autocatalysis_is_at_half_conversion():
     assert delay == pytest.approx(math.log(1 / share - 1) / rate, rel=1e-4)
 
 
+def test_a_long_first_tick_does_not_damp_out_growth_from_below_atol():
+    rows, share = {"r": reaction("A + B => 2 B", 0.1)}, 1e-15
+    process = isomers(rows, -500.0, mixture={"A": 1 - share, "B": share}, tick_seconds=1e4)
+    rate = 0.1 * sum(moles(process).values()) / 1e-3
+    delay = advanced(process, 1).read("ignition_delay")
+    assert delay == pytest.approx(math.log(1 / share - 1) / rate, rel=1e-3)
+
+
 def test_a_restart_goes_on_from_changed_contents():
     process = advanced(isomers({"r": reaction("A => B", 0.1)}, isothermal=True), 3)
     process._state.amounts[process._tables.index["A"]] = 0.5, 0.0

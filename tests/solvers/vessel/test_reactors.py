@@ -174,15 +174,6 @@ def test_fast_reactions_that_undo_each_other_lose_no_atoms():
     assert (b / a, c / b) == pytest.approx((1.1 / 2.3, 3.7 / 1.9), rel=1e-6)
 
 
-def test_a_long_first_tick_does_not_step_over_an_ignition():
-    delays = []
-    for seconds in 0.1, 1e4:
-        config = hydrogen("constant volume", temperature=900, tick_seconds=seconds, atol=1e-9)
-        burnt = advanced(from_mechanism(DATA / "h2o2.yaml", **config), 5)
-        delays.append(burnt.read("ignition_delay").item())
-    assert delays[1] == pytest.approx(delays[0], rel=1e-4)
-
-
 def test_the_delay_does_not_depend_on_the_tick():
     delays = []
     for ticks in 1, 7, 1000:
