@@ -19,6 +19,7 @@ from wardian.solvers.surface.sources import Sources
 from wardian.solvers.surface.weather import Conditions, Weather
 from wardian.solvers.transport import Engine, Faces, Moved
 from wardian.solvers.transport.drops import NO_DROPS
+from wardian.solvers.transport.sensing import Sensed
 
 # Counted from tick 0, so that what is found does not depend on the spacing of snapshots.
 _TICKS_BETWEEN_LOOKS = 16
@@ -50,6 +51,10 @@ class FaceTransport:
     @property
     def field(self) -> Floats:
         return self._engine.field
+
+    def sensed(self, tick: int) -> Sensed:
+        engine, held = self._engine, self._held.at(max(tick, 1))
+        return Sensed(engine.field, self._inputs.grid, walls_of(self._config), engine.free, held)
 
     def forget(self) -> None:
         """Call this when a series has been set."""

@@ -30,6 +30,7 @@ from wardian.solvers.surface.sides import walls_of
 from wardian.solvers.surface.sources import Supply
 from wardian.solvers.surface.transport import Schedule, Transport
 from wardian.solvers.surface.weather import Weather
+from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
@@ -140,6 +141,14 @@ class Surface(Process[SurfaceConfig]):
         self._book(_NO_TRANSPORT, drops, self.tick)
         return drops["added"].copy()
 
+    def sample(self, positions: ArrayLike) -> Floats:
+        """The concentration at each [x, z]. Nothing is sensed through a wall."""
+        return self._sensed().sample(positions)
+
+    def gradient(self, positions: ArrayLike) -> Floats:
+        """The slope of `sample` along x and z, at each [x, z]."""
+        return self._sensed().gradient(positions)
+
     def set_series(self, key: str, value: float) -> None:
         if is_finite(value):
             self._weather.check_substeps({key: value})
@@ -223,6 +232,11 @@ class Surface(Process[SurfaceConfig]):
         totals = dict.fromkeys(ledger.FORMAT_1_NAMES, PAIR)
         most = ledger.FORMAT_1_CLOSED_BOX if len(self._flows) == 2 else None
         return [Bundle("ledger", (-1, 2), totals, most_numbers=most), *accounts]
+
+    def _sensed(self) -> Sensed:
+        if isinstance(self._transport, FaceTransport):
+            return self._transport.sensed(self.tick)
+        return Sensed(self._transport.field, self._grid, walls_of(self.config))
 
     def _book_trade(self, trade: str, moved: float) -> None:
         ledger.book(self._ledger, ledger.TRANSFERRED, -moved if trade == "withdrawn" else moved)

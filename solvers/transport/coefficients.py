@@ -40,6 +40,10 @@ class Coefficients:
             south + north if nz == 1 else 1 + max(south, north),
         )
 
+    @property
+    def free(self) -> Array | None:
+        return self._free if self._has_obstacles else None
+
     def prepare(
         self,
         velocity: Faces,

@@ -99,6 +99,11 @@ class Engine:
         self._held: tuple[float, ...] = ()
         self._fed_by: tuple[object, object] = None, None
 
+    @property
+    def free(self) -> Array | None:
+        """False in obstacles; None if there are none."""
+        return self._coefficients.free
+
     def prepare(
         self, velocity: Faces, diffusion: Faces, decay: Floats | float, duration: float
     ) -> int:

@@ -9,7 +9,7 @@ from wardian.solvers.values.grid import Grid
 
 # Two lengths are equal if they differ by this share of the numbers that they were computed from.
 ROUNDING = 2.0**-49
-_MOST_SLACK = 0.01  # In cells, however large those numbers are.
+MOST_SLACK = 0.01  # In cells, however large those numbers are.
 _FARTHEST = 1e300
 
 
@@ -22,7 +22,7 @@ class Axis(NamedTuple):
     def slack(self, magnitude: Floats | float) -> Floats:
         """The rounding in a distance from the grid to a position of this magnitude."""
         extent = abs(self.origin) + self.cells * self.spacing
-        return np.minimum(ROUNDING * (magnitude + extent), _MOST_SLACK * self.spacing)
+        return np.minimum(ROUNDING * (magnitude + extent), MOST_SLACK * self.spacing)
 
     def cell_of(self, positions: Floats, travelled: Floats | float) -> Floats:
         """Whole numbers, which may lie off an axis that does not wrap."""

@@ -1,0 +1,221 @@
+"""A field's value and slope at agents' positions, bilinear between the centres of cells.
+
+Of the four centres round an agent, it senses those that it could reach without crossing a wall, and
+their weights are scaled up to sum to 1. So the value is continuous, stays within what is sensed,
+and is level towards a straight wall, as a field with no flux there is.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.transport.faces import Walls
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.geometry import MOST_SLACK, ROUNDING
+from wardian.solvers.values.grid import Grid
+
+_SHUT, _WRAP, _OPEN, _HELD = range(4)
+_KINDS = {"closed": _SHUT, "outflow": _SHUT, "periodic": _WRAP, "open": _OPEN, "held": _HELD}
+_BEYOND, _NOTHING = -1, -2
+"""In place of a neighbour's index: a value that the wall gives, or none."""
+_ALL_FREE = np.ones((0, 0), bool)
+
+
+class Sensed(NamedTuple):
+    """A field as it stands, with what bounds it."""
+
+    field: Array
+    grid: Grid
+    walls: Walls
+    free: Array | None = None
+    """Zero in the cells that are walls."""
+    held: Sequence[float] = (0.0, 0.0, 0.0, 0.0)
+    """The value at each held wall, and 0 for the others."""
+
+    def sample(self, positions: ArrayLike) -> Floats:
+        return self._at(positions, 1)[..., 0]
+
+    def gradient(self, positions: ArrayLike) -> Floats:
+        return self._at(positions, 2)
+
+    def _at(self, positions: ArrayLike, width: int) -> Floats:
+        places = numbers("positions", positions)
+        places = places.reshape(0, 2) if places.shape == (0,) else places
+        if places.shape[-1:] != (2,):
+            raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
+        grid, kinds = self.grid, [_KINDS[wall] for wall in self.walls]
+        x = grid.origin.x, grid.spacing, grid.nx, *kinds[:2], *map(float, self.held[:2])
+        z = grid.origin.z, grid.spacing, grid.nz, *kinds[2:], *map(float, self.held[2:])
+        free = _ALL_FREE if self.free is None else self.free
+        pairs = np.ascontiguousarray(places).reshape(-1, 2)
+        found = np.empty((len(pairs), width))
+        if (bad := _sense(self.field, free, x, z, pairs, found)) >= 0:
+            raise bad_input(f"positions[{bad}]", pairs[bad].tolist(), "give a finite [x, z] pair")
+        return found.reshape(*places.shape[:-1], width)
+
+
+class _Axis(NamedTuple):
+    origin: float
+    spacing: float
+    cells: int
+    low_wall: int
+    high_wall: int
+    low_value: float
+    high_value: float
+
+
+class _Neighbour(NamedTuple):
+    """The next centre along an axis, or what a wall puts in its place."""
+
+    cell: int
+    per_cell: float
+    """How fast its weight grows along the axis."""
+    value: float
+
+
+@kernel
+def _sense(
+    field: Array,
+    free: Array,
+    x_parts: tuple[Any, ...],
+    z_parts: tuple[Any, ...],
+    pairs: Floats,
+    found: Floats,
+) -> int:
+    """Fill one column with values, or two with slopes. Returns a pair that is not finite, or −1."""
+    x, z = _Axis(*x_parts), _Axis(*z_parts)
+    per_length, has_walls, wants_slopes = 1 / x.spacing, free.size > 0, found.shape[1] == 2
+    margin = 2 * max(_slack(x, abs(x.origin)), _slack(z, abs(z.origin)))
+    for agent in range(len(pairs)):
+        u = (pairs[agent, 0] - x.origin) * per_length - 0.5
+        w = (pairs[agent, 1] - z.origin) * per_length - 0.5
+        value = along_x = along_z = 0.0
+        is_plain = (u > 0) & (u < x.cells - 1) & (w > 0) & (w < z.cells - 1)
+        if is_plain:
+            # Unsigned indices spare the test for negative ones.
+            west, south = np.uint64(np.int64(u)), np.uint64(np.int64(w))
+            east, north = west + np.uint64(1), south + np.uint64(1)
+            s, t = u - np.int64(u), w - np.int64(w)
+            is_plain = (abs(s - 0.5) < 0.5 - margin) & (abs(t - 0.5) < 0.5 - margin)
+            if has_walls:
+                is_plain &= (free[south, west] != 0) & (free[south, east] != 0)
+                is_plain &= (free[north, west] != 0) & (free[north, east] != 0)
+            a, b = np.float64(field[south, west]), np.float64(field[south, east])
+            c, d = np.float64(field[north, west]), np.float64(field[north, east])
+            low, high = a + s * (b - a), c + s * (d - c)
+            along_x, along_z = (b - a) + t * ((d - c) - (b - a)), high - low
+            value = low + t * along_z
+        if not is_plain:
+            at = pairs[agent, 0], pairs[agent, 1]
+            if not (math.isfinite(at[0]) and math.isfinite(at[1])):
+                return agent
+            value, along_x, along_z = _with_care(field, free, x, z, at)
+        if wants_slopes:
+            found[agent, 0], found[agent, 1] = along_x * per_length, along_z * per_length
+        else:
+            found[agent, 0] = value
+    return -1
+
+
+@out_of_line
+def _with_care(
+    field: Array, free: Array, x: _Axis, z: _Axis, at: tuple[float, float]
+) -> tuple[float, float, float]:
+    """Near a wall, or in line with a centre, where the slope is the mean of those to both sides."""
+    (column, s), (row, t) = _locate(x, at[0]), _locate(z, at[1])
+    own = np.float64(field[row, column])
+    if not _is_free(free, row, column):
+        return own, 0.0, 0.0
+    rise = along_x = along_z = sides = 0.0
+    for side_x in range(1 if s > 0 else -1, 0 if s < 0 else 2, 2):
+        for side_z in range(1 if t > 0 else -1, 0 if t < 0 else 2, 2):
+            beside, above = _neighbour(x, column, side_x), _neighbour(z, row, side_z)
+            sensed, rises = _corners(field, free, (row, column), beside, above)
+            p, q = s * beside.per_cell, t * above.per_cell
+            weight, weight_p, weight_q = _bilinear(1.0, sensed, p, q)
+            total, total_p, total_q = _bilinear(0.0, rises, p, q)
+            rise = total / weight
+            along_x += beside.per_cell * (total_p - rise * weight_p) / weight
+            along_z += above.per_cell * (total_q - rise * weight_q) / weight
+            sides += 1
+    return own + rise, along_x / sides, along_z / sides
+
+
+@inlined
+def _slack(axis: _Axis, magnitude: float) -> float:
+    """In cells: the rounding of a position, as `geometry.Axis` has it."""
+    return min(ROUNDING * ((magnitude + abs(axis.origin)) / axis.spacing + axis.cells), MOST_SLACK)
+
+
+@inlined
+def _locate(axis: _Axis, position: float) -> tuple[int, float]:
+    """The cell, and the offset from its centre in cells."""
+    cells, slack = float(axis.cells), _slack(axis, abs(position))
+    along = min(max((position - axis.origin) / axis.spacing, -1e300), 1e300)
+    if axis.low_wall != _WRAP:
+        along = min(max(along, 0.0), cells)
+        cell = min(int(along + slack), axis.cells - 1)
+    else:
+        along = along if 0 <= along < cells else along % cells
+        cell = int(along + slack)
+    offset = max(along - cell - 0.5, -0.5)
+    return 0 if cell == axis.cells else cell, offset if abs(offset) > slack else 0.0
+
+
+@inlined
+def _neighbour(axis: _Axis, cell: int, side: int) -> _Neighbour:
+    """Clean air lies a whole cell away, and a held value at the wall itself."""
+    if 0 <= cell + side < axis.cells:
+        return _Neighbour(cell + side, float(side), 0.0)
+    wall = axis.low_wall if side < 0 else axis.high_wall
+    if wall == _WRAP:
+        return _Neighbour(axis.cells - 1 - cell, float(side), 0.0)
+    if wall == _HELD:
+        return _Neighbour(_BEYOND, 2.0 * side, axis.low_value if side < 0 else axis.high_value)
+    return _Neighbour(_BEYOND if wall == _OPEN else _NOTHING, float(side), 0.0)
+
+
+@inlined
+def _is_free(free: Array, row: int, column: int) -> bool:
+    return free.size == 0 or bool(free[row, column] != 0)
+
+
+@inlined
+def _corners(
+    field: Array, free: Array, cell: tuple[int, int], x: _Neighbour, z: _Neighbour
+) -> tuple[tuple[float, float, float], tuple[float, float, float]]:
+    """Along x, along z and across: 1 where sensed, and the rise there from the agent's cell."""
+    row, column = cell
+    own = np.float64(field[row, column])
+    sees_x = x.cell == _BEYOND or (x.cell >= 0 and _is_free(free, row, x.cell))
+    sees_z = z.cell == _BEYOND or (z.cell >= 0 and _is_free(free, z.cell, column))
+    if x.cell >= 0 and z.cell >= 0:
+        sees_across = (sees_x or sees_z) and _is_free(free, z.cell, x.cell)
+        across = np.float64(field[z.cell, x.cell])
+    else:
+        sees_across, across = sees_x and sees_z, np.float64(x.value + z.value)
+        if x.cell < 0 and z.cell < 0 and abs(x.per_cell) == abs(z.per_cell):
+            across /= 2
+    beside = np.float64(field[row, x.cell]) if x.cell >= 0 else x.value
+    above = np.float64(field[z.cell, column]) if z.cell >= 0 else z.value
+    return (1.0 * sees_x, 1.0 * sees_z, 1.0 * sees_across), (
+        beside - own if sees_x else 0.0,
+        above - own if sees_z else 0.0,
+        across - own if sees_across else 0.0,
+    )
+
+
+@inlined
+def _bilinear(
+    own: float, others: tuple[float, float, float], p: float, q: float
+) -> tuple[float, float, float]:
+    """The value, and its derivatives by p and by q."""
+    beside, above, across = others
+    near, far = own + p * (beside - own), above + p * (across - above)
+    return near + q * (far - near), (1 - q) * (beside - own) + q * (across - above), far - near
