@@ -22,10 +22,12 @@ __all__ = [
     "RunFailed",
     "WardianWarning",
     "fit",
+    "load",
     "load_mechanism",
     "refine",
     "run",
     "sample",
+    "save",
 ]
 __version__ = "0.1.0"
 
@@ -94,6 +96,23 @@ def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:
     from wardian.pipeline.inputs.files import read_mechanism
 
     return read_mechanism(os.fspath(file))
+
+
+def save(path: str | os.PathLike[str], game: object) -> None:
+    """Write solvers, arrays and plain values, usually as a dict by name, to one file.
+
+    A file that is already there is replaced only once the new one is whole.
+    """
+    from wardian.pipeline.games.saved_file import write_game
+
+    write_game(path, game)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """What `save` was given, in this or an earlier release. Linked solvers come back linked."""
+    from wardian.pipeline.games.saved_file import read_game
+
+    return read_game(path)
 
 
 def __getattr__(name: str) -> type[Model]:

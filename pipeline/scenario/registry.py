@@ -1,13 +1,14 @@
 """The solvers by name: the shipped ones, and those of installed packages."""
 
 import functools
+from contextlib import suppress
 from importlib.metadata import EntryPoint
 from typing import Any
 
 from wardian.pipeline.scenario.plugins import declared, load
 from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers.contract.process import Process
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import InputError, bad_input
 
 ENTRY_POINT_GROUP = "wardian.solvers"
 SHIPPED_SOLVERS = (
@@ -54,3 +55,16 @@ def process_class(solver: str) -> type[Process[Any]]:
     if not (isinstance(loaded, type) and issubclass(loaded, Process)):
         raise bad_input(solver, point.value, "is no subclass of Process; mend its entry point")
     return loaded
+
+
+@functools.cache
+def registered_name(solver: type[Process[Any]]) -> str:
+    """The name under which `process_class` gives this very class."""
+    # Likely names come first, so that other solvers are seldom imported.
+    points = _entry_points()
+    for name in sorted(points, key=lambda name: points[name].attr != solver.__name__):
+        with suppress(InputError):
+            if process_class(name) is solver:
+                return name
+    remedy = f"is no installed solver; declare it under the entry points `{ENTRY_POINT_GROUP}`"
+    raise bad_input("solver", solver.__name__, remedy)

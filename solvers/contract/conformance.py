@@ -1,6 +1,7 @@
 """The checks that every process must pass."""
 
 import copy
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, exchanges_of
 from wardian.solvers.contract.process import Process
 from wardian.solvers.contract.samples import Samples
+from wardian.solvers.contract.saving import described, is_plainly_built, rebuilt
 from wardian.solvers.contract.state import copied
 
 _World = list[Process[Any]]
@@ -62,8 +64,22 @@ def check_process(build: Callable[[], Process[Any]], ticks: int = 12) -> None:
     _advance(twin, ticks - ticks // 2)
     _require(_digest(twin) == expected, "gives other bits as a copy")
 
+    if all(map(is_plainly_built, first_half)):
+        loaded = _saved_and_loaded(first_half)
+        _advance(loaded, ticks - ticks // 2)
+        same_end = _digest(loaded) == expected and _outputs(loaded[-1]) == outputs
+        _require(same_end, "gives other bits after it is saved and loaded")
+
     for name in filter(process.can_sample, process.variables()):
         _check_samples(build, name, ticks)
+
+
+def _saved_and_loaded(world: _World) -> _World:
+    """As through a file, but a solver need not be installed."""
+    solvers = {repr(type(process)): type(process) for process in world}
+    document, chunks = described(world, repr)
+    document, reader = json.loads(json.dumps(document)), world[-1].context.reader
+    return list(rebuilt(document, b"".join(chunks), solvers.__getitem__, lambda _: reader))
 
 
 def _check_samples(build: Callable[[], Process[Any]], name: str, ticks: int) -> None:

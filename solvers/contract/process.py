@@ -3,6 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
@@ -314,6 +315,10 @@ class Process(ABC, Generic[_Config]):
     def bundles(self) -> Sequence[Bundle]:
         """How format 1 ran this solver's quantities together. A new solver has none."""
         return ()
+
+    def copy(self) -> Self:
+        """A solver that goes on by itself to the same bits, with copies of its `partners`."""
+        return deepcopy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copying.reduced(self, *self._arguments, visitors=list(self._accounts))

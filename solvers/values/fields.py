@@ -106,7 +106,8 @@ def _form_of(value: object) -> str:
 
 _FromPython: TypeAlias = Annotated[
     Any,
-    PlainValidator(unmasked),
+    # A copy, since a game may go on drawing on its array, and a solver is rebuilt from its config.
+    PlainValidator(lambda values: unmasked(values).copy()),
     PlainSerializer(lambda array: array.tolist()),
 ]
 

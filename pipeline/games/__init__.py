@@ -1,0 +1,1 @@
+"""Saved games. Nothing here imports Hydra or xarray."""

@@ -1,0 +1,105 @@
+"""A saved game's file: a ZIP archive of a JSON document and the bytes of its arrays."""
+
+import json
+import os
+import uuid
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+
+from wardian.pipeline.scenario.registry import process_class, registered_name, solver_names
+from wardian.solvers.contract.reader import Reader
+from wardian.solvers.contract.saving import Contents, Solver, described, rebuilt
+from wardian.solvers.values.errors import InputError, Problem, bad_input
+
+FORMAT = 1
+_DOCUMENT, _ARRAYS = "wardian-game.json", "arrays.bin"
+_BROKEN_ARCHIVE = BadZipFile, zlib.error, EOFError, OSError, RuntimeError
+_BROKEN_DOCUMENT = ValueError, TypeError, LookupError, AttributeError, OverflowError
+
+
+def write_game(file: str | os.PathLike[str], game: object) -> None:
+    path = _path(file)
+    try:
+        document, chunks = described(game, registered_name)
+    except RecursionError:
+        raise bad_input("game", game, "contains itself; save it without that entry") from None
+    text = json.dumps({"format": FORMAT, **document}, allow_nan=False, separators=(",", ":"))
+    # Through a link, and under a name of its own, since two saves may be under way at once.
+    target = path.resolve()
+    draft = target.parent / f".wardian-{uuid.uuid4().hex}.new"
+    try:
+        with draft.open("xb") as stream:
+            with ZipFile(stream, "w") as archive:
+                archive.writestr(ZipInfo(_DOCUMENT), text, ZIP_DEFLATED)
+                with archive.open(ZipInfo(_ARRAYS), "w", force_zip64=True) as arrays:
+                    arrays.writelines(chunks)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except OSError as error:
+        remedy = f"cannot be written ({error.strerror}); name a file in a folder that has room"
+        raise bad_input("path", str(path), remedy) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def read_game(file: str | os.PathLike[str]) -> Any:
+    path = _path(file)
+    try:
+        document, data = _members(path)
+        if document["format"] > FORMAT:
+            remedy = f"has format {document['format']}, and this release reads up to {FORMAT}"
+            raise bad_input("path", str(path), f"{remedy}; upgrade Wardian")
+        try:
+            return rebuilt(document, data, _solver_named, _reader_of)
+        except InputError as error:
+            raise InputError(
+                Problem("path", str(path), "cannot be loaded"), *error.problems
+            ) from None
+    except InputError:
+        raise
+    except _BROKEN_DOCUMENT as error:
+        remedy = f"is damaged, or from a later release ({error}); use an intact copy, or upgrade"
+        raise bad_input("path", str(path), remedy) from error
+
+
+def _path(file: object) -> Path:
+    if not isinstance(file, str | os.PathLike) or "\0" in str(file):
+        raise bad_input("path", file, "give the name of a file, such as 'slot1.wardian'")
+    return Path(file)
+
+
+def _members(path: Path) -> tuple[Any, bytes]:
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        remedy = f"cannot be read ({error.strerror}); name a file that `wardian.save` wrote"
+        raise bad_input("path", str(path), remedy) from error
+    with stream:
+        # The first member's name is in the first bytes, even of a file that is cut short.
+        if _DOCUMENT.encode() not in stream.read(100):
+            remedy = "is no saved game; name a file that `wardian.save` wrote"
+            raise bad_input("path", str(path), remedy)
+        try:
+            with ZipFile(stream) as archive:
+                return json.loads(archive.read(_DOCUMENT)), archive.read(_ARRAYS)
+        except (*_BROKEN_ARCHIVE, KeyError) as error:
+            remedy = f"is damaged or cut short ({error}); use an intact copy"
+            raise bad_input("path", str(path), remedy) from error
+
+
+def _solver_named(name: str) -> Solver:
+    if name not in solver_names():
+        raise bad_input("solver", name, "is not installed; install the package that provides it")
+    return process_class(name)
+
+
+def _reader_of(contents: Contents) -> Reader:
+    # Only a solver that has read files pays for importing what reads them.
+    from wardian.pipeline.inputs.files import StoredReader
+
+    return StoredReader(contents)

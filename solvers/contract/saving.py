@@ -1,0 +1,189 @@
+"""A game as plain data, and back. docs/saved-games.md describes the format.
+
+Like a copy, a loaded solver is built anew from its config and is then given its state.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.copying import Saved
+from wardian.solvers.contract.notes import unwarned
+from wardian.solvers.contract.packing import Packer, unpacked
+from wardian.solvers.contract.process import Process
+from wardian.solvers.contract.reader import Reader
+from wardian.solvers.contract.state import config_stamp
+from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.grid import Grid
+
+Solver: TypeAlias = type[Process[Any]]
+Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
+
+
+def described(game: object, name_of: Callable[[Solver], str]) -> tuple[dict[str, Any], list[bytes]]:
+    """What JSON can hold of a game, and the bytes of its arrays."""
+    description = _Description(name_of)
+    packed = description.packer.packed("game", game)
+    document = {"configs": description.configs, "solvers": description.solvers, "game": packed}
+    return document, description.packer.chunks
+
+
+def rebuilt(
+    document: Mapping[str, Any],
+    data: bytes,
+    solver_named: Callable[[str], Solver],
+    reader_of: Callable[[Contents], Reader | None],
+) -> Any:
+    """The game that `described` was given."""
+    configs: dict[int, Any] = {}
+
+    def config(model: type[BaseModel], number: int | None) -> Any:
+        if number is not None and number not in configs:
+            configs[number] = model.model_validate(unpacked(document["configs"][number], data, {}))
+        return None if number is None else configs[number]
+
+    processes: dict[int, Process[Any]] = {}
+    states = []
+    for number, entry in enumerate(document["solvers"]):
+        solver = solver_named(entry["solver"])
+        parts = {key: unpacked(value, data, processes) for key, value in entry.items()}
+        if parts["revision"] > solver.revision:
+            remedy = f"has revision {parts['revision']}, and this solver {solver.revision}"
+            raise bad_input(entry["solver"], NO_VALUE, f"{remedy}; upgrade its package")
+        context = Context(
+            name=parts["name"],
+            threads=parts["threads"],
+            partners=parts["partners"],
+            reader=reader_of(_with_text_as(object, parts["files"])) if parts["files"] else None,
+            clock=config(Clock, parts["clock"]),
+            first_revision=parts["first_revision"],
+        )
+        settings = config(solver.config_model, parts["config"])
+        with unwarned():
+            processes[number] = solver(settings, config(Grid, parts["grid"]), context)
+        states.append(Saved(parts["state"], parts["held"], parts["warned"], parts["visitors"], {}))
+    # Linking opens empty accounts, so no state goes in until every link is made.
+    for process, state in zip(processes.values(), states, strict=True):
+        process.__setstate__(state)
+    return unpacked(document["game"], data, processes)
+
+
+def is_plainly_built(process: Process[Any]) -> bool:
+    """Whether it was built from a config, a grid and a context, which is all that is saved."""
+    kinds = process.config_model, Grid, Context, type(None)
+    given = _given_to(process)
+    return (
+        all(isinstance(value, kinds) for value in given)
+        and any(isinstance(value, process.config_model) for value in given)
+        and _takes_three_arguments(type(process))
+    )
+
+
+def _given_to(process: Process[Any]) -> list[Any]:
+    arguments, keywords = process._arguments
+    return [*arguments, *keywords.values()]
+
+
+@functools.cache
+def _takes_three_arguments(solver: Solver) -> bool:
+    try:
+        inspect.signature(solver.__init__).bind("self", "config", "grid", "context")
+    except TypeError:
+        return False
+    return True
+
+
+class _Description:
+    def __init__(self, name_of: Callable[[Solver], str]) -> None:
+        self.packer = Packer(self._solver_number)
+        self.configs: list[Any] = []
+        self.solvers: list[dict[str, Any]] = []
+        self._name_of = name_of
+        self._numbers: dict[int, int] = {}
+        """By `id`, the place of each config and solver in its list."""
+
+    def _solver_number(self, key: str, process: object) -> int | None:
+        if not isinstance(process, Process):
+            return None
+        if id(process) not in self._numbers:
+            # This puts its partners into the list before it.
+            parts = self._parts(key, process).items()
+            entry = {part: self.packer.packed(f"{key}.{part}", value) for part, value in parts}
+            self._numbers[id(process)] = len(self.solvers)
+            self.solvers.append(entry)
+        return self._numbers[id(process)]
+
+    def _parts(self, key: str, process: Process[Any]) -> dict[str, Any]:
+        solver, context, inputs = self._name_of(type(process)), process.context, process.inputs
+        if not is_plainly_built(process):
+            remedy = "cannot be saved; let its `__init__` take just (config, grid, context)"
+            raise bad_input(key, solver, remedy)
+        # A solver may have filled in its own `config` since.
+        config = next(v for v in _given_to(process) if isinstance(v, process.config_model))
+        contents: Contents = getattr(context.reader, "contents", {})
+        files = {k: arrays for k, arrays in contents.items() if k.startswith(f"{process.name}.")}
+        return {
+            "solver": solver,
+            "revision": process.revision,
+            "first_revision": context.first_revision or process.revision,
+            "name": process.name,
+            "threads": context.threads,
+            "partners": {n: p for n, p in context.partners.items() if p in process.partners},
+            "config": self._config_number(f"{key}.config", config),
+            "grid": self._config_number(f"{key}.grid", inputs.given_grid),
+            "clock": self._config_number(f"{key}.clock", context.clock),
+            "files": _with_text_as(str, files),
+            "held": dict(inputs.held),
+            "warned": inputs.warned,
+            "visitors": list(process._accounts),
+            "state": process.state(),
+        }
+
+    def _config_number(self, key: str, config: BaseModel | None) -> int | None:
+        if config is None:
+            return None
+        if id(config) not in self._numbers:
+            # Better to refuse now, while the game is still there, than when it is loaded.
+            try:
+                settings = _plain(config)
+                again = type(config).model_validate(settings)
+            except ValueError as error:
+                raise bad_input(key, NO_VALUE, f"cannot be saved as plain data ({error})") from None
+            if not np.array_equal(config_stamp(again), config_stamp(config)):
+                remedy = (
+                    "changes when it is validated again; let its validators accept their output"
+                )
+                raise bad_input(key, NO_VALUE, remedy)
+            self._numbers[id(config)] = len(self.configs)
+            self.configs.append(self.packer.packed(key, settings))
+        return self._numbers[id(config)]
+
+
+def _plain(value: object) -> Any:
+    """Unlike `model_dump`, this keeps arrays as they are."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields.items()
+        return {field.alias or name: _plain(getattr(value, name)) for name, field in fields}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic) or type(value) in (float, int, str, bool):
+        return value
+    return to_jsonable_python(value)
+
+
+def _with_text_as(kind: type, files: Contents) -> Contents:
+    """A reader holds text as objects, which have no bytes to save."""
+    return {
+        key: {name: a.astype(kind) if a.dtype.kind in "OU" else a for name, a in arrays.items()}
+        for key, arrays in files.items()
+    }
