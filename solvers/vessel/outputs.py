@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import VALUE, total
@@ -46,6 +46,7 @@ class Outputs:
             name: entry[..., VALUE] if entry.ndim else entry
             for name, entry in books_of(state).items()
         }
+        self.temperature = read_only(self._entries["temperature"])
         self.events = np.zeros(0, events.EVENT)
         self.reactor: Reactor | None = None
         """Set by a vessel that runs on one."""
@@ -72,6 +73,12 @@ class Outputs:
         amounts = np.zeros((len(self._whole.index), 2))
         amounts[self._active_substances] = self._state.amounts
         return amounts
+
+    def moles(self) -> Floats:
+        """In the order of `substances`."""
+        moles = self._state.whole[self._listed]
+        moles.setflags(False)
+        return moles
 
     def add_events(self, drafts: Array) -> None:
         # As plain words, since NumPy takes many times longer to join records.
@@ -156,7 +163,7 @@ class Outputs:
         by_reaction, on_scale = ("tick", "reaction"), {"units_metadata": "temperature: on_scale"}
         named = {"coordinates": "equation"}
         return {
-            "moles": Variable(("tick", "substance"), "mol", "amount", self._moles),
+            "moles": Variable(("tick", "substance"), "mol", "amount", self.moles),
             "mole_fraction": Variable(
                 ("tick", "substance"), "1", "share of all moles", self._mole_fractions
             ),
@@ -211,11 +218,8 @@ class Outputs:
         delay = reactor.ignition_delay if reactor else ignition_delay(self._state.steepest)
         return delay if delay < _JUST_SHORT * self._time() else np.nan
 
-    def _moles(self) -> Floats:
-        return self._state.whole.take(self._listed)
-
     def _mole_fractions(self) -> Floats:
-        return self._moles() / total(self._state.amounts[:, VALUE].copy())
+        return self.moles() / total(self._state.amounts[:, VALUE].copy())
 
     def _equations(self) -> Array:
         equations = np.array([step.equation for step in self._whole.chemistry.steps], object)

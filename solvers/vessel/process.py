@@ -129,8 +129,11 @@ class Vessel(Process[VesselConfig]):
             scratch=np.zeros(substances),
         )
         self._heat_by_tick, self._outside_by_tick = np.zeros((2, _TICKS_AT_ONCE))
+        self._is_primed = False
+        """Whether `_batch` already holds the heat and the surroundings of the next tick."""
         self._reactor = self._outputs.reactor = self._new_reactor(model, feed)
         if self._reactor is not None:
+            self._volume_by_tick = np.zeros(_TICKS_AT_ONCE)
             return
         batch = tick.Batch(
             model=model,
@@ -143,6 +146,29 @@ class Vessel(Process[VesselConfig]):
         )
         self._batch = pack(batch)
 
+    def advance(self, ticks: int = 1) -> Refusal | None:
+        # A frame's one tick takes less time than the general way to it.
+        if not (type(ticks) is int and ticks == 1 and self._is_primed):
+            return super().advance(ticks)
+        first = self.tick + 1
+        taken, news = self._kernel(self._batch, first, 1)
+        self.tick += taken
+        if not news:
+            return None
+        refusal = self._heed_report(first)
+        self._warn_of_accuracy()
+        return refusal
+
+    def read(self, name: str) -> Array:
+        outputs = self._outputs
+        if name == "moles":
+            return outputs.moles()
+        return outputs.temperature if name == "temperature" else super().read(name)
+
+    def set_series(self, key: str, value: float) -> None:
+        super().set_series(key, value)
+        self._is_primed = False
+
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         end, refusal, news = first + count, None, False
         while first < end and refusal is None:
@@ -151,36 +177,40 @@ class Vessel(Process[VesselConfig]):
             self._outside.fill(self._outside_by_tick, first, ticks)
             if self._reactor is None:
                 taken, news = self._kernel(self._batch, first, ticks)
+                self._is_primed = len(self._heat.values) == len(self._outside.values) == 1
             else:
-                taken, news = self._run_reactor(self._reactor, first, ticks), True
+                taken, news = self._run_reactor(self._reactor, first, ticks)
             first += taken
             if news:
-                report = self._report[()]
-                if report["events"]:
-                    self._outputs.add_events(self._drafts[: report["events"]])
-                if report["ending"] != OK:
-                    refusal = Refusal(first, self._reason_for_refusal())
+                refusal = self._heed_report(first)
         if news:
             self._warn_of_accuracy()
         return refusal
 
+    def _heed_report(self, next_tick: int) -> Refusal | None:
+        report = self._report[()]
+        if report["events"]:
+            self._outputs.add_events(self._drafts[: report["events"]])
+        return None if report["ending"] == OK else Refusal(next_tick, self._reason_for_refusal())
+
     def can_sample(self, name: str) -> bool:
         return self._reactor is not None and name in self._outputs.places
 
-    def _run_reactor(self, reactor: Reactor, first: int, ticks: int) -> int:
-        heat, outside = self._heat_by_tick[:ticks], self._outside_by_tick[:ticks]
-        given = first, heat, outside, self._volume.over(first, ticks), self._drafts
+    def _run_reactor(self, reactor: Reactor, first: int, ticks: int) -> tuple[int, bool]:
+        self._volume.fill(self._volume_by_tick, first, ticks)
+        heat, outside = self._heat_by_tick[:ticks], self._outside_by_tick
+        given = first, heat, outside, self._volume_by_tick, self._drafts
         if not self.samples:
             return reactor.take_ticks(*given, NOTHING_SAMPLED)
         asked = [self._outputs.places[name][each.elements] for name, each in self.samples.items()]
         places = np.concatenate(asked)
         noted, start = np.empty((ticks, len(places))), 0
-        taken = reactor.take_ticks(*given, (places, noted))
+        taken, news = reactor.take_ticks(*given, (places, noted))
         for samples in self.samples.values():
             elements, rows = samples.of_ticks(first, taken)
             rows[...] = noted[:taken, start : start + len(elements)]
             start += len(elements)
-        return taken
+        return taken, news
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., tuple[int, bool]]:

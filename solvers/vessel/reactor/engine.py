@@ -1,6 +1,7 @@
 """The reactor, as the vessel drives it."""
 
 import functools
+import io
 import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -18,10 +19,14 @@ from wardian.solvers.vessel.reactor import books, equations, ticks
 from wardian.solvers.vessel.reactor.gates import gate_terms
 from wardian.solvers.vessel.reactor.mixture import new_mixture
 from wardian.solvers.vessel.reactor.survey import SURVEY
-from wardian.solvers.vessel.state import OK, Model, books_of, new_state
+from wardian.solvers.vessel.state import NOBODY, OK, REPORT, Model, books_of, new_state
 from wardian.solvers.vessel.steepest import IGNITING_RISE
 from wardian.solvers.vessel.tables import Tables
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, update_energies
+
+_ENDING, _EVENTS, _EXTRAPOLATED = map(
+    (REPORT.names or ()).index, ("ending", "events", "extrapolated")
+)
 
 
 class Feed(NamedTuple):
@@ -54,19 +59,18 @@ class Reactor:
         pressure = moles * GAS_CONSTANT * temperature[0] / tables.matter.volume
         course.problem.drive["pressure"] = pressure
         self._packed = pack(course)
-        self._changing: list[Array] = [
+        changing: list[Array] = [
             model.state.whole,
             course.origin.whole,
             course.flows,
             course.origin_flows,
             course.stepper.atol,
             *state_of(course.stepper).values(),
-            # As plain numbers, which NumPy copies many times faster than records.
-            *(
-                records.reshape(-1).view(np.float64)
-                for records in (course.progress, course.problem.drive, course.surveys)
-            ),
+            *(course.progress, course.problem.drive, course.surveys),
         ]
+        # As bytes, which Python joins many times faster than NumPy copies small arrays.
+        self._changing = [np.frombuffer(array, np.uint8).data for array in changing]
+        self._report_words = np.frombuffer(model.report, np.int64).data
 
     def take_ticks(
         self,
@@ -76,18 +80,22 @@ class Reactor:
         volume: Floats,
         drafts: Array,
         sampled: tuple[Ints, Floats],
-    ) -> int:
-        """The series are by tick. Returns the ticks taken; the model's report says why no more."""
-        saved, report = [array.copy() for array in self._changing], self._model.report
+    ) -> tuple[int, bool]:
+        """The series are by tick, and `heat` has one entry for each that is wanted.
+
+        Returns the ticks taken, and whether the model's report has news, such as why no more.
+        """
+        saved, words = b"".join(self._changing), self._report_words
         taken = self._kernel(self._packed, first, heat, outside, volume, drafts, *sampled)
-        if report["ending"] != OK:
-            refusal = report.copy()
-            for array, values in zip(self._changing, saved, strict=True):
-                array[...] = values
-            if taken:
-                self._kernel(self._packed, first, heat[:taken], outside, volume, drafts, *sampled)
-            report[...] = refusal
-        return taken
+        if words[_ENDING] == OK:
+            return taken, words[_EVENTS] > 0 or words[_EXTRAPOLATED] != NOBODY
+        refusal, source = self._model.report.copy(), io.BytesIO(saved)
+        for part in self._changing:
+            source.readinto(part)
+        if taken:
+            self._kernel(self._packed, first, heat[:taken], outside, volume, drafts, *sampled)
+        self._model.report[...] = refusal
+        return taken, True
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., int]:
