@@ -5,6 +5,7 @@ Each JSON object has one key, which says what kind of value it stands for.
 
 import math
 from collections.abc import Callable, Mapping
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _GENERATORS = {
     kind: getattr(np.random, kind) for kind in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 }
 _SEQUENCES = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_DATES = {"date": date, "datetime": datetime}
 _WHAT_PACKS = (
     "cannot be saved; give a solver, a NumPy array of numbers or text, a NumPy Generator, "
     "a number, text, None, or a list, tuple, set or dict of these"
@@ -38,6 +40,8 @@ class Packer:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"float": repr(value)}
+        if kind in _DATES.values():
+            return {kind.__name__: value.isoformat()}
         if kind is dict:
             pairs = value.items()
             return {"dict": [[self.packed(key, k), self.packed(f"{key}.{k}", v)] for k, v in pairs]}
@@ -80,6 +84,8 @@ def unpacked(value: Any, data: bytes, solvers: Mapping[int, Any]) -> Any:
             bits = _GENERATORS[state["bit_generator"]]()
             bits.state = state
             return np.random.Generator(bits)
+        if kind in _DATES:
+            return _DATES[kind].fromisoformat(content)
         if kind == "float":
             return float(content)
         return solvers[content] if kind == "solver" else _SEQUENCES[kind](made(content))

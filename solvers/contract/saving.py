@@ -6,6 +6,7 @@ Like a copy, a loaded solver is built anew from its config and is then given its
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -176,7 +177,7 @@ def _plain(value: object) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic) or type(value) in (float, int, str, bool):
+    if isinstance(value, np.ndarray | np.generic | date) or type(value) in (float, int, str, bool):
         return value
     return to_jsonable_python(value)
 

@@ -1,9 +1,10 @@
 """The settings of a vessel block. Units are SI, with moles."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Discriminator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, model_validator
 
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
@@ -31,7 +32,9 @@ Kelvin: TypeAlias = Annotated[Number, Field(ge=COLDEST, le=HOTTEST)]
 _Size: TypeAlias = Annotated[NonNegative, Field(le=1e50)]
 _PositiveSize: TypeAlias = Annotated[Positive, Field(ge=1e-50, le=1e50)]
 _Mechanism: TypeAlias = Annotated[
-    Annotated[FileName, form("file")] | Annotated[dict[Any, Any], form("data")],
+    Annotated[FileName, form("file")]
+    # A copy, since a script may go on editing its data, and a vessel is rebuilt from its config.
+    | Annotated[dict[Any, Any], AfterValidator(lambda data: deepcopy(data)), form("data")],
     Discriminator(lambda value: "<data>" if isinstance(value, dict) else "<file>"),
     Whole("file or mapping"),
 ]

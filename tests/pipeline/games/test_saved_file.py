@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from wardian.solvers.flora import Flora, FloraConfig
 from wardian.solvers.medium import Medium, MediumConfig
 from wardian.solvers.pool import Pool, PoolConfig
 from wardian.solvers.surface import Surface, SurfaceConfig
+from wardian.solvers.vessel import Vessel, VesselConfig
 
 GRID = Grid(nx=6, nz=4)
 RAMP = np.arange(24.0).reshape(GRID.shape) / 24
@@ -91,6 +93,15 @@ def test_drawing_on_the_array_of_a_config_changes_no_saved_game():
     scent = Surface(SurfaceConfig(initial=canvas), GRID)
     canvas[:] = 7
     assert reloaded(scent).budgets() == scent.copy().budgets() == scent.budgets()
+
+
+def test_a_mechanism_is_saved_as_it_was_when_the_vessel_was_built():
+    mechanism = wardian.load_mechanism("h2o2.yaml") | {"date": date(2020, 1, 2)}
+    start = {"temperature": 1100, "pressure": 101325, "mixture": {"H2": 2, "O2": 1}}
+    vessel = Vessel(VesselConfig(mechanism=mechanism, tick_seconds=1e-5, **start))
+    mechanism["reactions"][10]["rate-constant"]["A"] *= 2
+    twins = play({"loaded": reloaded(vessel), "copy": vessel.copy(), "first": vessel}, 3)
+    assert len(set(twins.values())) == 1
 
 
 def test_the_games_own_values_come_back_as_they_were():

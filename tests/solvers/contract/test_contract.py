@@ -50,6 +50,13 @@ class CopiesBadly(Surface):
         return Surface(self.config, self.inputs.grid)
 
 
+class SavesBadly(Surface):
+    def restore(self, state):
+        super().restore(state)
+        if self.context.first_revision:
+            self.deposit([0, 0])
+
+
 @pytest.mark.parametrize(
     "faulty, message",
     [
@@ -58,6 +65,7 @@ class CopiesBadly(Surface):
         (HidesState, "does not restore"),
         (Mislabels, "shape"),
         (CopiesBadly, "as a copy"),
+        (SavesBadly, "saved and loaded"),
     ],
 )
 def test_the_contract_check_can_fail(faulty, message):
@@ -73,5 +81,9 @@ from wardian.solvers import Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
 Surface(SurfaceConfig(), Grid(nx=4, nz=4)).advance()
 print({"hydra", "omegaconf", "xarray", "netCDF4", "wardian.pipeline"} & set(sys.modules))
+import wardian
+wardian.save("slot", Surface(SurfaceConfig(), Grid(nx=4, nz=4)))
+wardian.load("slot")
+print({"hydra", "omegaconf", "xarray", "netCDF4"} & set(sys.modules))
 """
-    assert python("-c", script).out == "set()\n"
+    assert python("-c", script).out == "set()\nset()\n"

@@ -9,6 +9,9 @@ import pytest
 
 import wardian
 from wardian.pipeline.cli.application import main
+from wardian.pipeline.inputs.files import FileReader
+from wardian.solvers import Context
+from wardian.solvers.network import Network, NetworkConfig
 
 T = np.arange(5.0)
 
@@ -299,3 +302,13 @@ def test_what_cannot_be_run_is_refused_by_name(run, message):
 def test_a_row_that_patches_nothing_is_refused(run, rows, message):
     with pytest.raises(wardian.InputError, match=message):
         run(model(Parameters=CHANGING, Rules=sets("assignmentRule", "k", "1")), **rows)
+
+
+def test_a_saved_game_holds_the_model(tmp_path):
+    (file := tmp_path / "model.xml").write_bytes(model().encode())
+    config = NetworkConfig(sbml=str(file), rtol=1e-9)
+    wardian.save("slot", Network(config, None, Context(reader=FileReader())))
+    file.unlink()
+    network = wardian.load("slot")
+    network.advance(2)
+    assert network.read("concentration")[0] == pytest.approx(3 / np.e, rel=1e-7)
