@@ -351,13 +351,17 @@ class Process(ABC, Generic[_Config]):
     def _config_stamp(self) -> Array:
         return config_stamp(self.config, self.inputs.given_grid)
 
-    def _up_to_date(self, state: State) -> State:
+    def _check_stamp(self, state: State) -> None:
         key = f"{self.name} state"
         if not isinstance(state, Mapping):
             raise bad_input(key, state, "give the mapping of arrays that `state()` returned")
         if CONFIG in state and not np.array_equal(state[CONFIG], self._config_stamp):
             remedy = "comes from another config or grid; build the solver as the saved one was"
             raise bad_input(key, NO_VALUE, remedy)
+
+    def _up_to_date(self, state: State) -> State:
+        self._check_stamp(state)
+        key = f"{self.name} state"
         revision = int(state.get(REVISION, 1))
         if revision > self.revision:
             remedy = f"has revision {revision}, and this solver {self.revision}; upgrade it"

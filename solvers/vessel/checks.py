@@ -66,12 +66,20 @@ def check_feed(
     config: VesselConfig, chemistry: Chemistry, feed: Mapping[str, float], inputs: Inputs
 ) -> None:
     for species in chemistry.species:
-        if config.flow and feed.get(species.name) and not _covers(species, config.flow.temperature):
-            if config.extrapolate:
-                inputs.warn("flow.temperature", outside_fit(species))
-            else:
-                fault = f"{outside_fit(species)}; {_remedy(species)}"
-                inputs.problem("flow.temperature", config.flow.temperature, fault)
+        if config.flow and feed.get(species.name):
+            check_entering("flow.temperature", species, config.flow.temperature, config, inputs)
+
+
+def check_entering(
+    key: str, species: Species, temperature: float, config: VesselConfig, inputs: Inputs
+) -> None:
+    if _covers(species, temperature):
+        return
+    if config.extrapolate and species.phase == "gas":
+        inputs.warn(key, outside_fit(species))
+    else:
+        remedy = _remedy(species) if species.phase == "gas" else "give a temperature within it"
+        inputs.problem(key, temperature, f"{outside_fit(species)}; {remedy}")
 
 
 def integrator_for(tables: Tables, config: VesselConfig, inputs: Inputs) -> str:
@@ -162,6 +170,14 @@ def check_fits(tables: Tables, inputs: Inputs) -> None:
             inputs.problem(key, NO_VALUE, remedy)
 
 
+def has_room(tables: Tables, amounts: Floats, inputs: Inputs) -> bool:
+    taken = math.fsum(amounts[:, VALUE] * tables.matter.substances["molar_volume"])
+    if taken >= tables.matter.volume:
+        remedy = f"leaves no room for gas, since liquids and solids take {taken:.4g} m³; raise it"
+        inputs.problem("volume", tables.matter.volume, remedy)
+    return taken < tables.matter.volume
+
+
 def check_charge(
     tables: Tables,
     charge: Mapping[str, float],
@@ -170,10 +186,7 @@ def check_charge(
     inputs: Inputs,
 ) -> None:
     amounts = tables.amounts(charge)
-    taken = math.fsum(amounts[:, VALUE] * tables.matter.substances["molar_volume"])
-    if taken >= tables.matter.volume:
-        remedy = f"leaves no room for gas, since liquids and solids take {taken:.4g} m³; raise it"
-        inputs.problem("volume", tables.matter.volume, remedy)
+    if not has_room(tables, amounts, inputs):
         return
     concerned = {species for species in tables.chemistry.species if charge.get(species.name)}
     for index in np.flatnonzero(evaluate(tables, amounts, temperature)["can_proceed"]):

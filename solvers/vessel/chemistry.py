@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,13 +62,13 @@ def _can_run(step: Step, formed: set[str]) -> bool:
 
 
 def gather_chemistry(
-    config: VesselConfig, inputs: Inputs
+    config: VesselConfig, inputs: Inputs, admitted: Collection[str] = ()
 ) -> tuple[Chemistry, dict[str, Substance], dict[str, Reaction], Spelling]:
     """Also gives the rows, with those from the library and the mechanism filled in."""
     imported = import_mechanism(config, inputs)
     mechanism = imported.rows
     shelf = Shelf(config.substances, mechanism.substances, imported.atomic_weights, inputs)
-    spelling = Spelling(shelf.aliases(), inputs)
+    spelling = Spelling(shelf.aliases(), shelf.names, inputs)
     config = spelling.config(config)
     rows = _patch_reactions(config, mechanism, inputs)
     if len(rows) > config.max_reactions + len(mechanism.reactions):
@@ -77,6 +77,11 @@ def gather_chemistry(
         inputs.check()
     for name in config.charge:
         shelf.take(f"charge.{name}", name)
+    for name in sorted(admitted):
+        shelf.take("substances", name)
+    for key, doses in ("additions", config.additions), ("removals", config.removals):
+        for name, dose in doses.items():
+            shelf.take(f"{key}.{name}.substance", spelling.name(dose.substance), dose.substance)
     for key, ratios in given_ratios(config).items():
         for name in spelling.numbers(key, ratios):
             shelf.take(f"{key}.{name}", name)

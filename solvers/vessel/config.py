@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, model_validator
 
 from wardian.solvers.values.refinement import Refinement, Unrefinable
+from wardian.solvers.values.schedule import Schedule
 from wardian.solvers.values.schema import (
     Config,
     Count,
@@ -19,6 +20,7 @@ from wardian.solvers.values.schema import (
     Positive,
     PositiveCount,
     Rows,
+    Share,
     Whole,
     form,
     keys_of,
@@ -138,6 +140,30 @@ class Flow(Config):
     """What enters; null for the vessel's own `mixture`."""
 
 
+class Addition(Schedule):
+    substance: Name
+    """What is mixed in."""
+    moles: _Size
+    """How much, each time."""
+    temperature: Kelvin | None = None
+    """Of what is added, in K; null for the vessel's."""
+
+
+class Removal(Schedule):
+    substance: Name
+    """What is taken out."""
+    moles: _Size | None = None
+    """How much, each time. The tick is refused if there is less."""
+    share: Share | None = None
+    """Or the share of it that is taken."""
+
+    @model_validator(mode="after")
+    def _check_amount(self) -> Self:
+        if (self.moles is None) == (self.share is None):
+            raise ValueError("give either `moles` or `share`")
+        return self
+
+
 class VesselConfig(Config):
     """Ideal gases and pure condensed phases in a well-mixed volume."""
 
@@ -155,6 +181,10 @@ class VesselConfig(Config):
     """What stays as it is given. The work of expansion is booked."""
     flow: Flow | None = None
     """Makes the vessel a stirred reactor."""
+    additions: Rows[Addition] = {}
+    """Matter that is mixed in at the end of a tick, in order of name."""
+    removals: Rows[Removal] = {}
+    """Matter that is taken out after the additions, in order of name."""
     heat: SeriesSpec = 0.0
     """Joules put in per tick."""
     ambient: Ambient | None = None

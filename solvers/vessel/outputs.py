@@ -15,6 +15,7 @@ from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel import events
 from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.evaluator import Measures, evaluate, measure
+from wardian.solvers.vessel.ledger import ADDED, REMOVED, SIGNS, Ledger
 from wardian.solvers.vessel.reactor import Reactor
 from wardian.solvers.vessel.state import State, books_of, temperature_place
 from wardian.solvers.vessel.steepest import ignition_delay
@@ -50,13 +51,14 @@ class Outputs:
         self.events = np.zeros(0, events.EVENT)
         self.reactor: Reactor | None = None
         """Set by a vessel that runs on one."""
+        self.ledger: Ledger | None = None
         self.substances = sorted(whole.index)
         self.reactions = _as_numbered(step.name for step in whole.chemistry.steps)
-        self._reaction_order = _places(
+        self._reaction_order = places_of(
             self.reactions, (step.name for step in whole.chemistry.steps)
         )
-        self._active_substances = _places(active.index, whole.index)
-        self._active_reactions = _places(
+        self._active_substances = places_of(active.index, whole.index)
+        self._active_reactions = places_of(
             (step.name for step in active.chemistry.steps), self.reactions
         )
         # Where in the state each listed amount is. What cannot form reads the 0 at its end.
@@ -85,6 +87,12 @@ class Outputs:
         words = np.concatenate([self.events.view(np.int64), drafts.view(np.int64)])
         self.events = words.view(events.EVENT)
 
+    def open_ledger(self, ledger: Ledger | None) -> None:
+        """With one, there are more flows and variables."""
+        if (ledger is None) != (self.ledger is None):
+            vars(self).pop("variables", None)
+        self.ledger = ledger
+
     def forget_rates(self) -> None:
         """After a change of the tables, under which the same state has other rates."""
         vars(self).pop("variables", None)
@@ -112,6 +120,9 @@ class Outputs:
     def budgets(self) -> dict[str, Budget]:
         measures = self.measured()
         flows = self._flows()
+        for flow, sign in SIGNS.items() if self.ledger else ():
+            for name, amount in self._moved(flow).items():
+                flows.setdefault(name, {})[flow] = 0.0 + sign * amount
         return {
             name: Budget(
                 initial=self._initial[name],
@@ -134,6 +145,15 @@ class Outputs:
         entered["energy"], left["energy"] = reactor.energy_in, reactor.energy_out
         flows = {name: {"inflow": entered[name], "outflow": 0.0 - left[name]} for name in entered}
         return flows | {"energy": energy | flows["energy"]}
+
+    def _moved(self, flow: str) -> dict[str, float]:
+        assert self.ledger is not None
+        energy = float(self.ledger.energy[flow][VALUE])
+        return self._held_by(self.ledger.moles[flow][:, VALUE]) | {"energy": energy}
+
+    def _moles_moved(self, flow: str) -> Floats:
+        assert self.ledger is not None
+        return np.append(self.ledger.moles[flow], 0.0).take(self._listed)
 
     @functools.cached_property
     def variables(self) -> dict[str, Variable]:
@@ -167,6 +187,15 @@ class Outputs:
             "mole_fraction": Variable(
                 ("tick", "substance"), "1", "share of all moles", self._mole_fractions
             ),
+            **{
+                flow: Variable(
+                    ("tick", "substance"),
+                    "mol",
+                    f"amount {flow} so far",
+                    functools.partial(self._moles_moved, flow),
+                )
+                for flow in ((ADDED, REMOVED) if self.ledger else ())
+            },
             "temperature": Variable(("tick",), "K", "temperature", book("temperature"), on_scale),
             **{name: Variable(("tick",), *entry) for name, entry in on_tick.items()},
             "extent": Variable(by_reaction, "mol", "extent so far", self._extents, named),
@@ -219,7 +248,7 @@ class Outputs:
         return delay if delay < _JUST_SHORT * self._time() else np.nan
 
     def _mole_fractions(self) -> Floats:
-        return self.moles() / total(self._state.amounts[:, VALUE].copy())
+        return self.moles() / (total(self._state.amounts[:, VALUE].copy()) or 1.0)
 
     def _equations(self) -> Array:
         equations = np.array([step.equation for step in self._whole.chemistry.steps], object)
@@ -255,6 +284,6 @@ def _as_numbered(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (_DIGITS.sub(lambda m: m[0].zfill(12), name), name))
 
 
-def _places(names: Iterable[str], among: Iterable[str]) -> Array:
+def places_of(names: Iterable[str], among: Iterable[str]) -> Array:
     index = {name: place for place, name in enumerate(among)}
     return np.array([index[name] for name in names], np.int64)

@@ -9,7 +9,7 @@ from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.process import Group, Process, Refusal, Variable
+from wardian.solvers.contract.process import Group, Refusal, Variable
 from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.contract.state import PAIR, Bundle, State
 from wardian.solvers.numerics.summation import VALUE, total
@@ -24,7 +24,9 @@ from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
 from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import EVENT, most_events
 from wardian.solvers.vessel.factors import Factors
+from wardian.solvers.vessel.handling import Handled
 from wardian.solvers.vessel.implicit import new_workspace
+from wardian.solvers.vessel.mixing import Contents
 from wardian.solvers.vessel.mixtures import Mixer
 from wardian.solvers.vessel.outputs import Outputs
 from wardian.solvers.vessel.reactor import Feed, Reactor, suits
@@ -59,7 +61,7 @@ _FORMAT_1 = (
 )
 
 
-class Vessel(Process[VesselConfig]):
+class Vessel(Handled):
     """The series are `heat`, `ambient.temperature`, and `temperature` if it is isothermal."""
 
     config_model = VesselConfig
@@ -86,23 +88,33 @@ class Vessel(Process[VesselConfig]):
         super().__init__(config, grid, context)
         inputs = self.inputs
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
-        temperature, self._outside = self._temperatures()
+        self._first_temperature, self._outside = self._temperatures()
         checks.check_keys(config, inputs)
         self._volume = inputs.series("volume", config.volume, 1e-50, 1e50, settable=False)
-        volume = self._volume.at(0)
-        chemistry, rows, self._reactions, self._spelling = gather_chemistry(config, inputs)
+        self._given = config
+        self._build(frozenset())
+
+    def _build(self, admitted: frozenset[str]) -> None:
+        config, inputs, self._admitted = self._given, self.inputs, admitted
+        volume, temperature = self._volume.at(0), self._first_temperature
+        chemistry, rows, self._reactions, self._spelling = gather_chemistry(
+            config, inputs, admitted
+        )
         mixer = Mixer(chemistry.species, self._spelling, inputs)
         charge, feed = mixer.charge(config, volume, temperature), mixer.feed(config)
-        self.config = config.model_copy(update={"substances": rows})
+        if not admitted:
+            self.config = config.model_copy(update={"substances": rows})
         self._whole = Tables(chemistry, volume)
         checks.check_fits(self._whole, inputs)
         inputs.check()
         checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
         checks.check_feed(config, chemistry, feed, inputs)
+        coming = admitted | self._substances_of_additions()
         inputs.check()
         checks.warn_of_idle_settings(config, bool(self._heat.values.any()), inputs)
 
         present = charge | {name: share for name, share in feed.items() if share}
+        present |= dict.fromkeys(coming, 1.0)
         tables = self._tables = Tables(chemistry.within_reach(present), volume)
         checks.check_reactor(config, tables.chemistry, inputs)
         is_imported = config.mechanism is not None
@@ -128,6 +140,10 @@ class Vessel(Process[VesselConfig]):
             report=self._report,
             scratch=np.zeros(substances),
         )
+        self._contents = Contents(config, inputs, tables, model, self._outputs)
+        self._outputs.open_ledger(self._ledger_for(bool(admitted)))
+        self._note_if_plain()
+        vars(self).pop("_kernel", None)
         self._heat_by_tick, self._outside_by_tick = np.zeros((2, _TICKS_AT_ONCE))
         self._is_primed = False
         """Whether `_batch` already holds the heat and the surroundings of the next tick."""
@@ -148,7 +164,7 @@ class Vessel(Process[VesselConfig]):
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         # A frame's one tick takes less time than the general way to it.
-        if not (type(ticks) is int and ticks == 1 and self._is_primed):
+        if not (type(ticks) is int and ticks == 1 and self._is_primed and self._is_plain):
             return super().advance(ticks)
         first = self.tick + 1
         taken, news = self._kernel(self._batch, first, 1)
@@ -170,6 +186,11 @@ class Vessel(Process[VesselConfig]):
         self._is_primed = False
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
+        if self._is_plain:
+            return self._react(first, count)
+        return self._take_ticks_with_care(first, count)
+
+    def _react(self, first: int, count: int) -> Refusal | None:
         end, refusal, news = first + count, None, False
         while first < end and refusal is None:
             ticks = min(end - first, _TICKS_AT_ONCE)
@@ -194,7 +215,7 @@ class Vessel(Process[VesselConfig]):
         return None if report["ending"] == OK else Refusal(next_tick, self._reason_for_refusal())
 
     def can_sample(self, name: str) -> bool:
-        return self._reactor is not None and name in self._outputs.places
+        return self._is_plain and self._reactor is not None and name in self._outputs.places
 
     def _run_reactor(self, reactor: Reactor, first: int, ticks: int) -> tuple[int, bool]:
         self._volume.fill(self._volume_by_tick, first, ticks)
@@ -296,6 +317,7 @@ class Vessel(Process[VesselConfig]):
             "running": state.running,
             **self._books,
             **self._of_the_engine(),
+            **self._arrays_of_handling(),
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 

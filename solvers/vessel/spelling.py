@@ -13,8 +13,10 @@ _Value = TypeVar("_Value")
 
 
 class Spelling:
-    def __init__(self, aliases: Mapping[str, str], inputs: Inputs) -> None:
+    def __init__(self, aliases: Mapping[str, str], known: set[str], inputs: Inputs) -> None:
         self._aliases, self._inputs = aliases, inputs
+        self.known = known
+        """Every substance that has a row, in use or not."""
 
     def config(self, config: VesselConfig) -> VesselConfig:
         reactions = {
@@ -22,7 +24,7 @@ class Spelling:
             for name, row in config.reactions.items()
         }
         transitions = {
-            name: row.model_copy(update={"to": self._name(row.to)})
+            name: row.model_copy(update={"to": self.name(row.to)})
             for name, row in config.transitions.items()
         }
         charge = self.numbers("charge", config.charge)
@@ -33,11 +35,11 @@ class Spelling:
     def numbers(self, key: str, given: Mapping[str, _Value]) -> dict[str, _Value]:
         for name in given:
             if self._aliases.get(name) in given:
-                remedy = f"is the mechanism's {self._name(name)}, which is given too; keep one"
+                remedy = f"is the mechanism's {self.name(name)}, which is given too; keep one"
                 self._inputs.problem(f"{key}.{name}", NO_VALUE, remedy)
-        return {self._name(name): number for name, number in given.items()}
+        return {self.name(name): number for name, number in given.items()}
 
-    def _name(self, name: str) -> str:
+    def name(self, name: str) -> str:
         return self._aliases.get(name, name)
 
     def _reaction(self, key: str, row: Reaction) -> Reaction:
@@ -49,10 +51,10 @@ class Spelling:
         if row.colliders:
             changes["colliders"] = self.numbers(f"{key}.colliders", row.colliders)
         if isinstance(row.third_body, str):
-            changes["third_body"] = self._name(row.third_body)
+            changes["third_body"] = self.name(row.third_body)
         # A faulty equation is reported where its row is built.
         with suppress(ValueError):
             written = parse_equation(row.equation or "")
-            if (equation := written.renamed(self._name)) != written:
+            if (equation := written.renamed(self.name)) != written:
                 changes["equation"] = str(equation)
         return row.model_copy(update=changes)

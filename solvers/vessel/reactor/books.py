@@ -33,8 +33,10 @@ from wardian.solvers.vessel.thermo import GAS_CONSTANT, energy_and_capacity, upd
 # The rows of `flows`. The last is followed by the other substances'.
 WORK_DONE, ENERGY_LOST, MOLES_FED, FIRST_MOLES_LOST = range(4)
 # `origin_volume` is that of the latest restart. `unsurveyed` is 1 while the latest step is.
+# `mixed_at` is the time at which matter was last put in or taken out.
 PROGRESS = np.dtype(
     [(name, np.float64) for name in ("volume", "origin_volume", "disturbed", "unsurveyed")]
+    + [("mixed_at", np.float64)]
 )
 BEHIND, NOW = range(2)
 # Kinks are rounded off within a trace, which the steps must then resolve to this share.

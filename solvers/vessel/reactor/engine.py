@@ -11,16 +11,17 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract.samples import NOTHING_SAMPLED
-from wardian.solvers.numerics.integration.stepper import IMPLICIT, new_stepper, state_of
+from wardian.solvers.numerics.integration.stepper import IMPLICIT, NEXT_STEP, new_stepper, state_of
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel.elements import new_elements
 from wardian.solvers.vessel.events import EVENT
+from wardian.solvers.vessel.ledger import add_to
 from wardian.solvers.vessel.reactor import books, equations, ticks
 from wardian.solvers.vessel.reactor.gates import gate_terms
 from wardian.solvers.vessel.reactor.mixture import new_mixture
 from wardian.solvers.vessel.reactor.survey import SURVEY
 from wardian.solvers.vessel.state import NOBODY, OK, REPORT, Model, books_of, new_state
-from wardian.solvers.vessel.steepest import IGNITING_RISE
+from wardian.solvers.vessel.steepest import IGNITING_RISE, joined_late
 from wardian.solvers.vessel.tables import Tables
 from wardian.solvers.vessel.thermo import GAS_CONSTANT, update_energies
 
@@ -105,6 +106,34 @@ class Reactor:
     def restart(self) -> None:
         """Take the next tick from the amounts, energy and temperature that the state then has."""
         self._course.progress["disturbed"] = 1.0
+
+    def go_on_from_mixing(self, time: float, work: float) -> None:
+        """The state has other contents now, so the step that reaches beyond `time` is void."""
+        course, state = self._course, self._model.state
+        add_to(course.flows[books.WORK_DONE], work)
+        if self._design.holds_pressure:
+            pv = total(state.amounts[:, VALUE]) * GAS_CONSTANT * state.books["temperature"][0]
+            course.progress["volume"] = pv / course.problem.drive["pressure"]
+        course.origin.whole[:] = state.whole
+        course.surveys["released"] = 0.0
+        course.surveys[books.BEHIND] = course.surveys[books.NOW]
+        course.progress["unsurveyed"], course.progress["mixed_at"] = 0.0, time
+        course.stepper.clock[NEXT_STEP] = 0.0
+        self.restart()
+
+    def take_over(self, earlier: "Reactor", substances: Ints) -> None:
+        """The books of a reactor whose substances stand here at these places. Mixing follows."""
+        ours, theirs, first = self._course, earlier._course, books.FIRST_MOLES_LOST
+        ours.flows[:first], ours.flows[first + substances] = np.split(theirs.flows, [first])
+        ours.progress[...], ours.surveys[...] = theirs.progress, theirs.surveys
+        ours.problem.drive[...] = theirs.problem.drive
+
+    def as_steepest(self, time: float) -> Array:
+        """What it has seen of an ignition, for the engine whose steps end with each tick."""
+        survey, found = self._course.surveys[books.NOW], joined_late(time, 0.0)
+        found["rise"], found["highest_rise"] = survey["rise"], survey["highest_rise"]
+        found["slope"], found["time"] = survey["steepest"], survey["steepest_time"]
+        return found
 
     @property
     def volume(self) -> float:

@@ -35,7 +35,9 @@ from wardian.solvers.vessel.thermo import GAS_CONSTANT, energy_and_capacity, upd
 
 _MOST_STEPS_IN_A_TICK = 200_000
 _LONGEST_IN_AGES = 4
-"""A step's length, over the time that has passed."""
+"""A step's length, over the time that has passed since the contents were mixed."""
+_SHORTEST_IN_TIMES = 1e-12
+"""So late in a run that a first step would be lost to rounding, it is this share of the time."""
 _LONGEST_FIRST_STEP = 1e-6
 """In s. Radicals that grow below `atol` show no error, and a long step would damp them out."""
 
@@ -108,7 +110,9 @@ def _meet_surroundings(
         books.temperature = outside
     drive.heat, drive.swept = heat, swept
     begin(course, time)
-    return _check_ranges(model) if jumps else OK, tick > 1 or swept != 0 or exchanged != 0
+    return _check_ranges(
+        model
+    ) if jumps else OK, time > progress.mixed_at or swept != 0 or exchanged != 0
 
 
 @kernel
@@ -141,7 +145,8 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
                     return _check_ranges(model)
             problem.drive.temperature = reached
         stepper.system.cancels[0] = _turns_over(course)
-        longest = max(min(seconds, _LONGEST_FIRST_STEP), _LONGEST_IN_AGES * clock[REACHED])
+        age = max(clock[REACHED] - progress.mixed_at, _SHORTEST_IN_TIMES * clock[REACHED])
+        longest = max(min(seconds, _LONGEST_FIRST_STEP), _LONGEST_IN_AGES * age)
         limit, counted = end if stops_there else clock[REACHED] + longest, clock[STEPS]
         problem.latest.is_kept, steps = 0.0, steps + 1
         if steps > _MOST_STEPS_IN_A_TICK or not take_step(EQUATIONS, problem, stepper, limit, end):
