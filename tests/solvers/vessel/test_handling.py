@@ -5,6 +5,8 @@ from pathlib import Path
 import cantera
 import numpy as np
 import pytest
+import xarray as xr
+import yaml
 from vessels import WATER, advanced, events, from_mechanism, isomer, moles, reaction, vessel
 
 from wardian import InputError
@@ -209,6 +211,7 @@ def play(pair, seed, calls):
     return [seen(each) for each in pair]
 
 
+@pytest.mark.filterwarnings("ignore:.*one formula with no transition")
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)))
 def test_random_calls_close_every_budget_and_survive_copies(seed, kind):
     pair = [air(**KINDS[kind]) for _ in range(2)]
@@ -251,3 +254,17 @@ def test_a_row_that_takes_too_much_refuses_its_whole_tick(kind):
     refusal = process.advance(9)
     assert (refusal.tick, "removals.vent.moles" in refusal.reason) == (4, True)
     assert seen(process) == seen(advanced(air(**rows), 3))
+
+
+@pytest.mark.parametrize("kind", ["ticks", "held"])
+def test_a_scenario_with_rows_verifies_and_resumes(command, kind):
+    block = {"charge": {"N2": 0.3, "O2": 0.1}, "volume": 0.01, "reactions": BURN}
+    scenario = {"processes": ["vessel"], "vessel": block | ROWS | KINDS[kind]}
+    Path("fed.yaml").write_text(yaml.safe_dump(scenario | {"output": {"every": 2}}))
+    whole = command("scenario=fed.yaml", "ticks=10").dataset
+    assert whole.vessel_added.sel(substance="H2").values == pytest.approx(
+        [0, 0.01, 0.02, 0.02, 0.03, 0.04]
+    )
+    parted = command("scenario=fed.yaml", "ticks=4", "hydra.run.dir=parted")
+    assert command("resume", "parted", "ticks=10").status == command("verify", "parted").status == 0
+    xr.testing.assert_equal(parted.dataset, whole)
