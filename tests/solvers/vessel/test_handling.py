@@ -261,10 +261,10 @@ def test_a_scenario_with_rows_verifies_and_resumes(command, kind):
     block = {"charge": {"N2": 0.3, "O2": 0.1}, "volume": 0.01, "reactions": BURN}
     scenario = {"processes": ["vessel"], "vessel": block | ROWS | KINDS[kind]}
     Path("fed.yaml").write_text(yaml.safe_dump(scenario | {"output": {"every": 2}}))
-    whole = command("scenario=fed.yaml", "ticks=10").dataset
+    whole = command("fed.yaml", "ticks=10").dataset
     assert whole.vessel_added.sel(substance="H2").values == pytest.approx(
         [0, 0.01, 0.02, 0.02, 0.03, 0.04]
     )
-    parted = command("scenario=fed.yaml", "ticks=4", "hydra.run.dir=parted")
+    parted = command("fed.yaml", "ticks=4", "hydra.run.dir=parted")
     assert command("resume", "parted", "ticks=10").status == command("verify", "parted").status == 0
     xr.testing.assert_equal(parted.dataset, whole)
