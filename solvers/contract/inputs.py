@@ -334,7 +334,7 @@ def numbers(key: str, given: ArrayLike) -> Floats:
     """What a script passed, as an array. A masked value becomes NaN, which every check refuses."""
     try:
         return unmasked(given)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise bad_input(key, given, "give numbers, in rows of equal length") from None
 
 

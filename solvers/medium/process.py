@@ -49,6 +49,14 @@ class Medium(Process[MediumConfig]):
     def faces(self) -> Faces:
         return Faces.of(self._permeability)
 
+    @functools.cached_property
+    def _free(self) -> Array | None:
+        return None if self._permeability.all() else self._permeability > 0
+
+    def free(self) -> Array | None:
+        """False in the cells that let nothing through; None if there are none."""
+        return self._free
+
     def take_ticks(self, first: int, count: int) -> None:
         made = bisect.bisect_left(self._ticks, first + count)
         if made and self._ticks[made - 1] >= first:
@@ -99,3 +107,4 @@ class Medium(Process[MediumConfig]):
     def _become(self, permeability: Floats) -> None:
         self._permeability[...] = permeability
         vars(self).pop("faces", None)
+        vars(self).pop("_free", None)

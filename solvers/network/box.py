@@ -38,6 +38,8 @@ _latest_mould: WeakKeyDictionary[Model, tuple[object, Mould[Course]]] = WeakKeyD
 
 
 class Box:
+    carriage = None
+
     def __init__(
         self,
         model: Model,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
@@ -13,6 +13,7 @@ from wardian.solvers.network.model import Model
 from wardian.solvers.surface.sides import HeldValues, walls_of
 from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
 from wardian.solvers.transport.rates import STABILITY_MARGIN
+from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.units import DIFFUSIVITY
 from wardian.solvers.values.varying import Varying
 
@@ -63,6 +64,14 @@ class Carriage:
         """The names of the flows through these walls, as the surface has them."""
         escapes = "open" in self.walls or "outflow" in self.walls
         return ("escaped",) * escapes + ("entered",) * ("held" in self.walls)
+
+    def sensed(self, field: Floats, state: int | None, tick: int) -> Sensed:
+        """To a species that does not move, open and held walls are closed."""
+        grid = self._inputs.grid
+        if state in self.carried:
+            return Sensed(field, grid, self.walls, self.free, self.held.at(max(tick, 1)))
+        walls = Walls(*(wall if wall == "periodic" else "closed" for wall in self.walls))
+        return Sensed(field, grid, walls, self.free)
 
     def check_substeps(self) -> None:
         """Refuse a state whose strongest diffusion and drift need too many substeps."""

@@ -38,7 +38,7 @@ class Cells:
         threads: int | None,
     ) -> None:
         self._config, self._inputs = config, inputs
-        self._carriage = carriage = Carriage(model, config, inputs)
+        self.carriage = carriage = Carriage(model, config, inputs)
         fields = 3 * (len(model.states) + len(carriage.carried)) + len(model.events) + 6
         inputs.reserve(8 * fields * inputs.grid.cells)
         self.states: Floats = np.array(parameters.initial, np.float64, order="C")
@@ -65,7 +65,7 @@ class Cells:
     def changed(self) -> None:
         self._surroundings.forget()
         self._transport.forget()
-        self._carriage.check_substeps()
+        self.carriage.check_substeps()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         around, config = self._surroundings, self._config
@@ -102,7 +102,7 @@ class Cells:
             array[...] = self._saved[name]
 
     def _take_tick(self, tick: int) -> str | None:
-        if self._carriage.carried:
+        if self.carriage.carried:
             return self._split(tick, (0.5, 0.5), (1.0,))
         return self._split(tick, (1.0,), ())
 
@@ -122,7 +122,7 @@ class Cells:
 
     def _is_time_to_look(self, tick: int) -> bool:
         """At ticks 4, 16, 64 and so on, or at the last of a shorter run."""
-        if not (self._carriage.carried and len(self.extents)):
+        if not (self.carriage.carried and len(self.extents)):
             return False
         is_power_of_4 = tick.bit_count() == 1 and tick.bit_length() % 2 == 1
         is_due = is_power_of_4 if tick >= _FIRST_LOOK else tick == self._inputs.last_tick

@@ -1,10 +1,13 @@
 """What takes a network's ticks."""
 
 from collections.abc import Mapping
-from typing import Protocol, TypeGuard
+from typing import TYPE_CHECKING, Protocol, TypeGuard
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import Refusal
+
+if TYPE_CHECKING:
+    from wardian.solvers.network.carriage import Carriage
 
 
 class Engine(Protocol):
@@ -12,6 +15,10 @@ class Engine(Protocol):
 
     In that config, the rows of tables stand among the others.
     """
+
+    @property
+    def carriage(self) -> "Carriage | None":
+        """None in a box."""
 
     @property
     def states(self) -> Floats:
@@ -32,7 +39,7 @@ class Engine(Protocol):
     def take_ticks(self, first: int, count: int) -> Refusal | None: ...
 
     def arrays(self) -> Mapping[str, Array]:
-        """The whole state. A restore writes to these, and calls nothing."""
+        """The whole state. A restore calls `changed`, and then writes to these."""
 
     def changed(self) -> None:
         """Someone has written to `states`, or set a parameter, since the last tick."""

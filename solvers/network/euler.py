@@ -44,11 +44,11 @@ class Euler:
         grid = inputs.grid if parameters.initial.ndim > 1 else None
         self._shape = (1, 1) if grid is None else grid.shape
         self._cells = np.array(parameters.initial, order="C").reshape(-1, *self._shape)
-        self._carriage = None if grid is None else Carriage(model, config, inputs)
+        self.carriage = None if grid is None else Carriage(model, config, inputs)
         self._surroundings = Surroundings(model, parameters, grid)
         self._surroundings.move_to(1)
         self._events = CellEvents(self._surroundings, self._cells) if model.events else None
-        count, names = len(model.states), self._carriage.wall_flows if self._carriage else ()
+        count, names = len(model.states), self.carriage.wall_flows if self.carriage else ()
         self._first_total = {name: len(model.fluxes) + count * i for i, name in enumerate(names)}
         self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
         """Each flux's extent, and then what has come in to each state by each flow."""
@@ -66,7 +66,7 @@ class Euler:
 
     @property
     def states(self) -> Floats:
-        return self._cells if self._carriage else self._cells.reshape(-1)
+        return self._cells if self.carriage else self._cells.reshape(-1)
 
     @property
     def extents(self) -> Floats:
@@ -165,7 +165,7 @@ class Euler:
         """Set the numbers that hold from this tick on."""
         if self._sweep is not None and tick in self._prepared:
             return self._sweep
-        config, carriage, values = self._config, self._carriage, self._values_at(tick)
+        config, carriage, values = self._config, self.carriage, self._values_at(tick)
         if tick not in self._moved:
             steady = FOR_EVER
             if carriage is not None:
@@ -186,7 +186,7 @@ class Euler:
         return self._sweep
 
     def _lay_out(self) -> None:
-        carriage, (_, motions, shares, _), fields = self._carriage, self._moves, self._fields()
+        carriage, (_, motions, shares, _), fields = self.carriage, self._moves, self._fields()
         walls = carriage.walls if carriage and motions else Walls()
         if not any(motion.axis == Z for motion in motions):
             walls = Walls(walls.west, walls.east)

@@ -75,6 +75,11 @@ class Outputs:
             return readout.at(frame)
         return self._in_cells(readout, tick, dict(enumerate(states, place.start)))
 
+    def read(self, name: str, tick: int, states: Floats) -> Floats:
+        if name in self.readouts.are_states:
+            return states
+        return self.evaluated(self.readouts.output(name), tick, states)
+
     def over_ticks(self, name: str, first: int, states: Floats) -> Floats:
         """A box's output on (tick, label), from its states while no parameter changes."""
         if name in self.readouts.are_states:
@@ -101,9 +106,7 @@ class Outputs:
         place, area = (("z", "x"), grid.spacing * grid.spacing) if grid else ((), 1.0)
 
         def read(name: str) -> Floats:
-            if name in readouts.are_states:
-                return engine.states
-            return self.evaluated(readouts.output(name), tick(), engine.states)
+            return self.read(name, tick(), engine.states)
 
         def amount() -> Floats:
             return summed(read("amount")) * area

@@ -1,25 +1,29 @@
 """The network as a process."""
 
+import functools
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variable
+from wardian.solvers.contract.state import State
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.building import Built, built
-from wardian.solvers.network.config import FromBlock, NetworkConfig
+from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import Engine, samples_itself
 from wardian.solvers.network.outputs import Outputs
-from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.parameters import HELD_FIELDS, Parameters
 from wardian.solvers.network.sampling import SAMPLED, take_sampled
+from wardian.solvers.network.setting import GROUPS, Settable
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
+from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
@@ -28,16 +32,16 @@ from wardian.solvers.values.varying import Static
 _BUILDING = threading.RLock()
 """Networks share a model, to whose graph each engine adds while it is built."""
 _COPIES_OF_THE_STATES = 4
-_GROUPS = ("species.", "define.", "reactions.", "events.")
 
 
 class Network(Process[NetworkConfig]):
-    """The user's own equations. `set_series` reaches `parameters.<name>`."""
+    """The user's own equations. `set_series` of `parameters.<name>` is `set_parameter`."""
 
     config_model = NetworkConfig
     may_refuse = True
     yields_dimensions = True
     most_budgets_itemised = 100
+    of_any_length = (HELD_FIELDS,)
 
     def __init__(
         self, config: NetworkConfig, grid: Grid | None = None, context: Context | None = None
@@ -66,7 +70,8 @@ class Network(Process[NetworkConfig]):
             # An SBML model's starting values are among its parameters.
             starting = {k: v if isinstance(v, float) else Static(v) for k, v in starts.items()}
             sources = {**defaults, **starting, **sources}
-            parameters = self._parameters = Parameters(list(model.parameters), sources)
+            shape = grid.shape if grid else ()
+            parameters = self._parameters = Parameters(list(model.parameters), sources, shape)
             outputs = self._outputs = Outputs(model, parameters, grid, config.tick_duration)
             contents = self._contents = contents_of(model, config, inputs)
             given.check_coefficients(model, outputs, sources, inputs)
@@ -115,27 +120,27 @@ class Network(Process[NetworkConfig]):
 
         return restart
 
+    def set_parameter(self, name: str, value: ArrayLike) -> None:
+        """Hold a parameter at a value from now on. One that is a field takes a field too."""
+        if self._parameters.hold(name, self._settable.checked(name, value)):
+            self._engine.changed()
+
     def set_series(self, key: str, value: float) -> None:
-        readouts, parameters = self._outputs.readouts, self._parameters
-        # A number typed as a `k` or a `rate` has its whole key for a name.
-        names = {
-            name if name.startswith(_GROUPS) else f"parameters.{name}": name
-            for name in parameters.names
-            if name not in parameters.varies_in_space and not name.endswith(".initial")
-        }
-        if key in names and not isinstance(self.config.parameters.get(names[key]), FromBlock):
-            if readouts.slots.of_parameter[names[key]] in readouts.coefficients.reads:
-                remedy = "is a reaction's coefficient, and so cannot vary; build another network"
-                raise bad_input(self.inputs.full_key(key), value, remedy)
-            self.inputs.require(key, value, -np.inf, np.inf)
-            parameters.hold(names[key], float(value))
-            self.inputs.held[key] = float(value)
-        elif str(key).startswith("parameters."):
-            remedy = f"is no number or series; {suggest(key, names.keys() - {key})}"
-            raise bad_input(self.inputs.full_key(key), value, remedy)
+        if str(key).startswith("parameters."):
+            self.set_parameter(key.removeprefix("parameters."), value)
+        elif str(key).startswith(GROUPS) and key in self._model.parameters:
+            self.set_parameter(key, value)
         else:
             super().set_series(key, value)
-        self._engine.changed()
+            self._engine.changed()
+
+    def sample(self, species: str, positions: ArrayLike) -> Floats:
+        """The concentration at each [x, z]. Nothing is sensed through a wall."""
+        return self._sensed(species).sample(positions)
+
+    def gradient(self, species: str, positions: ArrayLike) -> Floats:
+        """The slope of `sample` along x and z, at each [x, z]."""
+        return self._sensed(species).gradient(positions)
 
     def variables(self) -> Mapping[str, Variable]:
         # In SBML, NaN is a value like any other.
@@ -155,7 +160,13 @@ class Network(Process[NetworkConfig]):
         return self._ledger.budgets(self._engine)
 
     def arrays(self) -> Mapping[str, Array]:
-        return {**self._engine.arrays(), **self._ledger.arrays(), **self._stocks.arrays()}
+        parts = self._engine, self._ledger, self._stocks, self._parameters
+        return {name: array for part in parts for name, array in part.arrays().items()}
+
+    def prepare_for(self, state: State) -> None:
+        self._parameters.restore(state)
+        # A box notes this in its state, which is then overwritten, so its steps go on as saved.
+        self._engine.changed()
 
     def exchanges(self) -> Exchanges:
         return self._stocks.exchanges()
@@ -163,6 +174,23 @@ class Network(Process[NetworkConfig]):
     def equations(self) -> Mapping[tuple[str, ...], str]:
         rows = self._with_tables.reactions.items()
         return {("reactions", name): row.equation for name, row in rows if row.equation}
+
+    @functools.cached_property
+    def _settable(self) -> Settable:
+        fields = self._parameters.varies_in_space
+        return Settable(self._model, self._with_tables, fields, self.inputs)
+
+    def _sensed(self, name: str) -> Sensed:
+        carriage, names = self._engine.carriage, self._outputs.readouts.labels["species"]
+        if carriage is None:
+            raise bad_input("species", name, "is in a box, which has no positions; use `read`")
+        if not (isinstance(name, str) and name in names):
+            raise bad_input("species", name, f"is no species; {suggest(str(name), names)}")
+        if (row := self._with_tables.species.get(name)) and row.stock:
+            raise bad_input("species", name, f"lives in {row.stock}; sample it there")
+        index = names.index(name)
+        field = self._outputs.read("concentration", self.tick, self._engine.states)[index]
+        return carriage.sensed(field, self._model.species[index].state, self.tick)
 
     def _start_from(self, starts: Mapping[str, float | Floats]) -> None:
         model, outputs, config = self._model, self._outputs, self._with_tables

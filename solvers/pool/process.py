@@ -27,6 +27,8 @@ from wardian.solvers.pool.ledger import ENTRY, FORMAT_1_ENTRY, book_conversion
 from wardian.solvers.pool.requests import Places
 from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.splitting import Splitting
+from wardian.solvers.transport import Walls
+from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
@@ -167,6 +169,14 @@ class Pool(Process[PoolConfig]):
         values[both], remainders[both] = value, remainder
         return taken, *book_conversion(ledger, source, target, (taken, given), float(efficiency))
 
+    def sample(self, resource: str, positions: ArrayLike) -> Floats:
+        """The concentration at each position, not cell. Nothing is sensed through a wall."""
+        return self._sensed(resource).sample(positions)
+
+    def gradient(self, resource: str, positions: ArrayLike) -> Floats:
+        """The slope of `sample` along x and z, at each position."""
+        return self._sensed(resource).gradient(positions)
+
     def inventory(self) -> dict[str, dict[str, float]]:
         """Each resource's `mass` and `potential`, remainders included."""
         return {
@@ -223,6 +233,11 @@ class Pool(Process[PoolConfig]):
             for v in self._accounts
         ]
         return [Bundle("ledger", (-1,), FORMAT_1_ENTRY), *accounts]
+
+    def _sensed(self, resource: str) -> Sensed:
+        field = self._stock.fields[self._index("resource", resource)]
+        free = None if self.medium is None else self.medium.free()
+        return Sensed(field, self._grid, Walls(*4 * [self.config.boundary]), free)
 
     def _offer(self, index: int) -> Stock:
         field = self._stock.fields[index]

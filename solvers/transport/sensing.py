@@ -34,7 +34,7 @@ class Sensed(NamedTuple):
     grid: Grid
     walls: Walls
     free: Array | None = None
-    """Zero in the cells that are walls."""
+    """False in the cells that are walls."""
     held: Sequence[float] = (0.0, 0.0, 0.0, 0.0)
     """The value at each held wall, and 0 for the others."""
 
@@ -104,8 +104,8 @@ def _sense(
             s, t = u - np.int64(u), w - np.int64(w)
             is_plain = (abs(s - 0.5) < 0.5 - margin) & (abs(t - 0.5) < 0.5 - margin)
             if has_walls:
-                is_plain &= (free[south, west] != 0) & (free[south, east] != 0)
-                is_plain &= (free[north, west] != 0) & (free[north, east] != 0)
+                is_plain &= free[south, west] & free[south, east]
+                is_plain &= free[north, west] & free[north, east]
             a, b = np.float64(field[south, west]), np.float64(field[south, east])
             c, d = np.float64(field[north, west]), np.float64(field[north, east])
             low, high = a + s * (b - a), c + s * (d - c)
@@ -183,7 +183,7 @@ def _neighbour(axis: _Axis, cell: int, side: int) -> _Neighbour:
 
 @inlined
 def _is_free(free: Array, row: int, column: int) -> bool:
-    return free.size == 0 or bool(free[row, column] != 0)
+    return free.size == 0 or bool(free[row, column])
 
 
 @inlined

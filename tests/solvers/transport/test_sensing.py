@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import wardian
 from wardian import InputError
-from wardian.solvers import Grid
+from wardian.solvers import Context, Grid
+from wardian.solvers.medium import Medium, MediumConfig
+from wardian.solvers.network import Network, NetworkConfig
+from wardian.solvers.pool import Pool, PoolConfig
 from wardian.solvers.surface import Surface, SurfaceConfig
 
 GRID = Grid(nx=9, nz=7, spacing=0.1, origin={"x": -0.3, "z": 2.0})
@@ -114,3 +118,43 @@ def test_bad_positions_are_refused(bad):
     for call in surface().sample, surface().gradient:
         with pytest.raises(InputError, match="positions"):
             call(bad)
+
+
+def test_a_centre_reads_what_the_probe_of_a_run_does():
+    block = {"initial": FIELD, "obstacles": 1.0 * ROCKS, "diffusion": 0.001, "decay": 0}
+    places = CENTRES[3]
+    probes = {f"p{index}": {"at": at} for index, at in enumerate(places.tolist())}
+    scenario = {"ticks": 5, "grid": GRID.model_dump(), "processes": ["surface"], "surface": block}
+    result = wardian.run(scenario | {"output": {"probes": probes}})
+    scent = surface(obstacles=1.0 * ROCKS)
+    scent.advance(5)
+    np.testing.assert_array_equal(scent.sample(places), result.surface_concentration_probe[-1])
+
+
+@pytest.mark.parametrize(("boundary", "mode"), [("closed", "nearest"), ("periodic", "grid-wrap")])
+def test_a_pool_is_sensed_by_resource_within_the_walls_of_its_medium(boundary, mode):
+    medium, places = Medium(MediumConfig(), GRID), scattered(beyond=1)
+    resources = {"ash": {}, "food": {"initial": FIELD}}
+    config = PoolConfig(resources=resources, boundary=boundary, medium="medium")
+    pool = Pool(config, GRID, Context(partners={"medium": medium}))
+    shown = pool.read("concentration")[1].astype(float)
+    np.testing.assert_allclose(pool.sample("food", places), by_scipy(shown, places, mode), 1e-12)
+    medium.set_permeability(0.3 * ~ROCKS)
+    twin = surface(shown, boundary=boundary, obstacles=1.0 * ROCKS)
+    np.testing.assert_array_equal(pool.gradient("food", places), twin.gradient(places))
+    with pytest.raises(InputError, match="food"):
+        pool.sample("fod", places)
+
+
+@pytest.mark.parametrize("integrator", ["auto", "euler"])
+def test_a_network_is_sensed_by_species_and_only_what_moves_feels_a_held_wall(integrator):
+    walls, places = {"boundary": {"value": 3}, "obstacles": 1.0 * ROCKS}, scattered()
+    species = {"moss": {"initial": 2 * FIELD}, "scent": {"initial": FIELD, "diffusion": 0.001}}
+    network = Network(NetworkConfig(species=species, integrator=integrator, **walls), GRID)
+    moving, still = surface(**walls), surface(2 * FIELD, obstacles=1.0 * ROCKS)
+    np.testing.assert_array_equal(network.gradient("scent", places), moving.gradient(places))
+    np.testing.assert_array_equal(network.sample("moss", places), still.sample(places))
+    with pytest.raises(InputError, match="did you mean 'moss'"):
+        network.sample("mos", places)
+    with pytest.raises(InputError, match="in a box"):
+        Network(NetworkConfig(species={"moss": {}}, integrator=integrator)).sample("moss", places)
