@@ -7,6 +7,7 @@ from pathlib import Path
 MODULES = [
     "surface",
     "probes",
+    "game_sensing",
     "flora",
     "pool",
     "vessel",

@@ -1,5 +1,6 @@
 """Small SBML models against their closed forms."""
 
+import pickle
 import re
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 import wardian
 from wardian.pipeline.cli.application import main
 from wardian.pipeline.inputs.files import FileReader
-from wardian.solvers import Context
+from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig
 
 T = np.arange(5.0)
@@ -312,3 +313,37 @@ def test_a_saved_game_holds_the_model(tmp_path):
     network = wardian.load("slot")
     network.advance(2)
     assert network.read("concentration")[0] == pytest.approx(3 / np.e, rel=1e-7)
+
+
+def scripted(folder, grid=None):
+    """The rate constant is k = 2 half, by a rule, and half = base / 2, from the start."""
+    numbers = "".join(parameter(name, 0.5) for name in ("base", "half"))
+    text = model(
+        Parameters=numbers + parameter("k", 9, "false") + parameter("age", 0, "false"),
+        InitialAssignments=sets("initialAssignment", "half", "base / 2"),
+        Rules=sets("assignmentRule", "k", "2 * half") + sets("rateRule", "age", "1"),
+    )
+    (folder / "model.xml").write_bytes(text.encode())
+    config = NetworkConfig(sbml=str(folder / "model.xml"), rtol=1e-9)
+    return Network(config, grid, Context(reader=FileReader()))
+
+
+@pytest.mark.parametrize("grid", [None, Grid(nx=2, nz=1)], ids=["box", "grid"])
+def test_rules_and_initial_assignments_follow_a_parameter_that_is_set(tmp_path, grid):
+    network = scripted(tmp_path, grid)
+    network.advance(2)
+    network.set_parameter("base", 0.1)
+    network = pickle.loads(pickle.dumps(network))
+    network.advance(3)
+    close(network.read("concentration")[0], 3 * np.exp(-2 * 0.5 - 3 * 0.1))
+    if grid:
+        close(network.sample("B", [1, 0.5]), 6 * -np.expm1(-1.3))
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("k", "a formula"), ("half", "a formula"), ("age", "a rule"), ("cell", "compartment's size")],
+)
+def test_what_the_model_itself_decides_cannot_be_set(tmp_path, name, reason):
+    with pytest.raises(wardian.InputError, match=reason):
+        scripted(tmp_path).set_parameter(name, 1)

@@ -5,12 +5,17 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import wardian
 from wardian import InputError
-from wardian.solvers import Grid
+from wardian.solvers import Context, Grid
 from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.state import copied
+from wardian.solvers.medium import Medium, MediumConfig
 from wardian.solvers.network import Network, NetworkConfig
+from wardian.solvers.pool import Pool, PoolConfig
 
 GRID = Grid(nx=3, nz=2)
 RAMP = np.arange(1, 7).reshape(GRID.shape) / 10
@@ -55,11 +60,11 @@ def test_a_new_value_holds_from_the_present_time_and_definitions_follow(grid, in
 
 @pytest.mark.parametrize("integrator", ["auto", "euler"])
 def test_a_field_takes_a_field_or_a_number(integrator):
-    network, given = decay(GRID, integrator, life=10 * RAMP, boost=RAMP), RAMP[::-1].copy()
+    network, field = decay(GRID, integrator, life=10 * RAMP, boost=RAMP), RAMP[::-1].copy()
     after(network, 10)
     network.set_parameter("life", 2)
-    network.set_parameter("boost", given)
-    given[:] = 0
+    network.set_parameter("boost", field)
+    field[:] = 0
     network = copy.deepcopy(network)
     expected = left(integrator, (0.1, 10), (RAMP[::-1] / 2, 20))
     np.testing.assert_allclose(after(network, 20), expected, 1e-7)
@@ -67,9 +72,11 @@ def test_a_field_takes_a_field_or_a_number(integrator):
 
 @EVERY_METHOD
 @EVERY_SPACE
-def test_what_was_set_is_saved_and_an_earlier_state_undoes_it(grid, integrator):
+def test_what_was_set_is_saved_and_an_earlier_state_undoes_it(grid, integrator, tmp_path):
     def fresh():
-        return decay(grid, integrator, life={"steps": {0: 100, 8: 50}}, boost=RAMP if grid else 1)
+        return decay(
+            grid, integrator, life={"ticks": [0, 8], "values": [100, 50]}, boost=RAMP if grid else 1
+        )
 
     network, untouched = fresh(), fresh()
     after(network, 5)
@@ -82,6 +89,8 @@ def test_what_was_set_is_saved_and_an_earlier_state_undoes_it(grid, integrator):
         restored.advance()
         restored.restore(network.state())
         twins += restored, copy.deepcopy(network), pickle.loads(pickle.dumps(network))
+        wardian.save(tmp_path / "game", {"network": network})
+        twins.append(wardian.load(tmp_path / "game")["network"])
         after(network, 5)
     for twin in twins:
         after(twin, 15 - twin.tick)
@@ -122,3 +131,61 @@ def test_a_bad_setting_is_refused_and_changes_nothing(name, value, remedy):
     with pytest.raises(InputError, match=remedy):
         network.set_parameter(name, value)
     assert digest(network.state()) == before
+
+
+def ecosystem(space, integrator):
+    """A network with an event and a conserved thing, which on a grid eats from a walled pool."""
+    species = {name: {"initial": 1, "contains": {"C": 1}} for name in ("A", "B")}
+    keys, solvers, grid = {}, {}, GRID if space == "grid" else None
+    if grid:
+        solvers["medium"] = Medium(MediumConfig(), grid)
+        config = PoolConfig(boundary="closed", medium="medium")
+        solvers["pool"] = Pool(config, grid, Context(partners=dict(solvers)))
+        species["A"] = {"stock": "pool.substrate_a", "contains": {"C": 1}}
+        species["B"]["diffusion"], keys["boundary"] = 0.3, "open"
+    config = NetworkConfig(
+        species=species,
+        parameters={"eat": RAMP if grid else 1, "back": 0.1, "most": 1.5},
+        reactions={"meal": {"equation": "A <-> B", "k": "eat", "k_reverse": "back"}},
+        events={"cull": {"when": "B > most", "set": {"B": "B / 2"}, "at_start": True}},
+        integrator=integrator,
+        tick_duration=0.1,
+        **keys,
+    )
+    return solvers | {"network": Network(config, grid, Context(partners=dict(solvers)))}
+
+
+CALLS = ["eat", "back", "most", "tick", "tick", "copy", "rewind", "add", "take", "wall", "sense"]
+
+
+@pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
+@pytest.mark.parametrize("integrator", ["auto", "euler"])
+@pytest.mark.parametrize("space", ["box", "grid"])
+@settings(max_examples=8)
+@given(st.lists(st.tuples(st.sampled_from(CALLS), st.floats(0.01, 5)), min_size=15, max_size=30))
+def test_no_sequence_of_calls_breaks_a_budget(space, integrator, calls):
+    world = ecosystem(space, integrator)
+    saved = {name: copied(solver.state()) for name, solver in world.items()}
+    for call, size in calls:
+        network, pool, cell = world["network"], world.get("pool"), [int(size) % 3, int(size) % 2]
+        if call in network.config.parameters:
+            network.set_parameter(call, size)
+        elif call == "tick":
+            assert not any(solver.advance(1 + int(size)) for solver in world.values())
+        elif call == "copy":
+            world = copy.deepcopy(world)
+            saved = {name: copied(solver.state()) for name, solver in world.items()}
+        elif call == "rewind":
+            for name, solver in world.items():
+                solver.restore(saved[name])
+        elif pool and call == "add":
+            pool.add("substrate_a", cell, size, external=True)
+        elif pool and call == "take":
+            pool.allocate(cell, {"substrate_a": size})
+        elif pool and call == "wall":
+            world["medium"].set_permeability(1.0 * (size < 10 * RAMP))
+        elif pool:
+            assert pool.sample("substrate_a", [size, 1]) >= 0
+            assert np.isfinite(network.gradient("B", [size, 1])).all()
+        for solver in world.values():
+            assert all(budget.error <= budget.tolerance for budget in solver.budgets().values())
