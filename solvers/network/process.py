@@ -19,7 +19,7 @@ from wardian.solvers.network.engine import Engine, samples_itself
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.network.parameters import HELD_FIELDS, Parameters
 from wardian.solvers.network.sampling import SAMPLED, take_sampled
-from wardian.solvers.network.setting import GROUPS, Settable
+from wardian.solvers.network.setting import Settable, key_of
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.network.tables import with_tables
 from wardian.solvers.surface.sides import walls_of
@@ -126,10 +126,12 @@ class Network(Process[NetworkConfig]):
             self._engine.changed()
 
     def set_series(self, key: str, value: float) -> None:
-        if str(key).startswith("parameters."):
-            self.set_parameter(key.removeprefix("parameters."), value)
-        elif str(key).startswith(GROUPS) and key in self._model.parameters:
-            self.set_parameter(key, value)
+        names = {key_of(name): name for name in self._model.parameters}
+        if key in names:
+            self.set_parameter(names[key], value)
+        elif str(key).startswith("parameters."):
+            remedy = f"is no parameter; {suggest(key, names)}"
+            raise bad_input(self.inputs.full_key(key), value, remedy)
         else:
             super().set_series(key, value)
             self._engine.changed()

@@ -9,8 +9,12 @@ from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.model import Model
 from wardian.solvers.values.errors import bad_input, suggest
 
-GROUPS = ("species.", "define.", "reactions.", "events.")
-"""A number typed as a `k` or a `rate` is a parameter, with its whole key for a name."""
+_GROUPS = ("species.", "define.", "reactions.", "events.")
+
+
+def key_of(name: str) -> str:
+    """A number typed as a `k` or a `rate` is a parameter, with its whole key for a name."""
+    return name if name.startswith(_GROUPS) else f"parameters.{name}"
 
 
 class Settable:
@@ -23,7 +27,7 @@ class Settable:
 
     def checked(self, name: str, value: ArrayLike) -> Floats:
         inputs = self._inputs
-        key = inputs.full_key(name if str(name).startswith(GROUPS) else f"parameters.{name}")
+        key = inputs.full_key(key_of(str(name)))
         if not (isinstance(name, str) and name in self._names):
             fault = self._faults.get(str(name))
             remedy = fault or f"is no parameter; {suggest(str(name), sorted(self._names))}"
