@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wardian.solvers.flora.grammar import MOST_GENERATIONS, Grammar
 from wardian.solvers.values.fields import FieldSpec
@@ -86,6 +86,31 @@ class Scatter(Config):
     """Picks the pattern. Each species has its own, whichever others are listed."""
 
 
+class Harvest(Config):
+    tick: PositiveCount
+    """The tick at whose end it is taken."""
+    every: PositiveCount | None = None
+    """Ticks until it is taken again; null for only once."""
+    stop: PositiveCount | None = None
+    """The last tick at which it may be taken again; null for no end."""
+    stand: Name | None = None
+    """The one stand that is cut."""
+    species: Name | None = None
+    """Or every stand of this species, seedlings too. With neither key, all stands are cut."""
+    share: Share = 1.0
+    """The share of each stand's mass that is taken."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.stand is not None and self.species is not None:
+            raise ValueError("give `stand` or `species`, not both")
+        if self.stop is not None and self.every is None:
+            raise ValueError("`stop` ends a harvest that repeats; add `every`, or drop `stop`")
+        if self.stop is not None and self.stop < self.tick:
+            raise ValueError(f"`stop` is before `tick`; give at least {self.tick}")
+        return self
+
+
 class Capacity(Config):
     water: _Size = 4.0
     """The water that a soil cell holds when full."""
@@ -146,6 +171,8 @@ class FloraConfig(Config):
     """A pool's resources, in place of flora's own soil, `rain`, `feed` and `capacity`."""
     life_cycle: LifeCycle | None = None
     """Seeds and death; null for neither."""
+    harvests: Rows[Harvest] = {}
+    """Harvests by name. Those of one tick are taken in order of name."""
 
     def refined(self, by: Refinement) -> Self:
         raise Unrefinable("", f"all of it is defined per {'cell' if by.cells > 1 else 'tick'}")

@@ -16,10 +16,13 @@ from wardian.solvers.numerics.summation import accumulate
 _ENTRIES = (
     "germinated", "caught", "upkeep", "litter", "nutrient_germinated", "nutrient_littered",
     "water_drawn", "water_refilled", "nutrient_drawn", "nutrient_refilled",
+    "harvested", "removed", "nutrient_harvested", "nutrient_removed",
 )  # fmt: skip
 LEDGER = np.dtype([(name, np.float64, PAIR) for name in _ENTRIES])
 # Format 1 had the first ten, in this order.
 FORMAT_1_LEDGER = Bundle("ledger", (20,), dict.fromkeys(_ENTRIES[:10], PAIR))
+# Where nothing is carried off the rest are 0, and must not change the digest of an older result.
+UNHARVESTED_LEDGER = Bundle("ledger", (20,), dict.fromkeys(_ENTRIES, PAIR), most_numbers=20)
 
 
 def booked(books: Array, entry: str) -> float:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.flora.drawing import Drawing, frame
+from wardian.solvers.flora.harvests import Harvests
 from wardian.solvers.flora.light import shade_ground
 from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.predictions import DESCRIPTIONS, predict
@@ -18,6 +19,7 @@ from wardian.solvers.flora.roots import count_in_root_discs
 from wardian.solvers.flora.soil import OwnSoil
 from wardian.solvers.flora.species import TRAITS, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import LIMITS, Stands
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.grid import Grid, ground_mask
 
 _Reader = Callable[[], ArrayLike]
@@ -29,13 +31,22 @@ class Outputs:
     table: SpeciesTable
     stands: Stands
     soil: OwnSoil | PoolSoil
+    harvests: Harvests
     has_seedlings: bool
     first_daylight: float
     last_daylight: Floats
 
     @functools.cached_property
     def variables(self) -> dict[str, Variable]:
-        return self._of_stands() | self._of_cells() | self._of_places() | self._of_species()
+        variables = self._of_stands() | self._of_cells() | self._of_places() | self._of_species()
+        if self.harvests.names:
+            variables["harvested"] = Variable(
+                ("tick", "harvest"),
+                "g",
+                "mass harvested so far",
+                lambda: self.harvests.yields[:, VALUE],
+            )
+        return variables
 
     @functools.cached_property
     def row_generations(self) -> Ints:

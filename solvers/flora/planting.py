@@ -45,10 +45,7 @@ def listed(stands: Mapping[str, Stand], table: SpeciesTable, inputs: Inputs) -> 
     """Records in the order of `stands`. Raises nothing: problems are noted in `inputs`."""
     index = {name: place for place, name in enumerate(table.names)}
     for name, stand in stands.items():
-        if stand.species not in index:
-            inputs.problem(f"stands.{name}.species", stand.species, _unknown(stand.species, table))
-        if fault := _fault_in_cell(inputs.grid, *stand.cell):
-            inputs.problem(f"stands.{name}.cell", list(stand.cell), fault)
+        note_faults(name, stand, table, inputs)
     rows = [stand for stand in stands.values() if stand.species in index]
     x, z = np.array([stand.cell for stand in rows], np.int64).reshape(-1, 2).T
     records = sown(table.rows, np.array([index[stand.species] for stand in rows], np.int64), x, z)
@@ -56,6 +53,14 @@ def listed(stands: Mapping[str, Stand], table: SpeciesTable, inputs: Inputs) -> 
     masses = np.array([stand.mass or 0.0 for stand in rows])
     records["birth_mass"] = np.where(masses > 0, masses, records["seed"])
     return records
+
+
+def note_faults(name: str, stand: Stand, table: SpeciesTable, inputs: Inputs) -> None:
+    if stand.species not in table.names:
+        remedy = unknown_species(stand.species, table)
+        inputs.problem(f"stands.{name}.species", stand.species, remedy)
+    if fault := fault_in_cell(inputs.grid, *stand.cell):
+        inputs.problem(f"stands.{name}.cell", list(stand.cell), fault)
 
 
 def _from_file(
@@ -68,8 +73,8 @@ def _from_file(
     for line, species, x, z, name, mass, born in zip(*cells, strict=True):
         faults = {}
         if species not in index:
-            faults["species"] = f"holds '{species}': {_unknown(species, table)}"
-        if fault := _fault_in_cell(inputs.grid, x, z):
+            faults["species"] = f"holds '{species}': {unknown_species(species, table)}"
+        if fault := fault_in_cell(inputs.grid, x, z):
             faults["x" if 0 <= z < inputs.grid.nz else "z"] = (
                 f"gives the cell {[x, z]}, which {fault}"
             )
@@ -99,7 +104,7 @@ def _scattered(scatter: Scatter, table: SpeciesTable, inputs: Inputs) -> list[Ar
     for species, density in by_name(scatter.density):
         key = f"scatter.density.{species}"
         if species not in table.names:
-            inputs.problem("scatter.density", species, _unknown(species, table))
+            inputs.problem("scatter.density", species, unknown_species(species, table))
             continue
         draws = np.zeros(inputs.grid.shape)
         add_noise(draws, 1.0, branch(scatter.random_seed, counter_of(species)))
@@ -127,13 +132,13 @@ def _name_the_nameless(names: list[str], records: Array, table: SpeciesTable) ->
             taken.add(name)
 
 
-def _unknown(species: str, table: SpeciesTable) -> str:
+def unknown_species(species: str, table: SpeciesTable) -> str:
     if not table.names:
         return "no species is defined; add rows, or the shipped ones with species=valley"
     return f"no such species; {suggest(species, table.names)}"
 
 
-def _fault_in_cell(grid: Grid, x: int, z: int) -> str | None:
+def fault_in_cell(grid: Grid, x: int, z: int) -> str | None:
     if not (0 <= x < grid.nx and 0 <= z < grid.nz):
         return f"is off the grid; give x from 0 to {grid.nx - 1} and z from 0 to {grid.nz - 1}"
     if grid.terrain is not None and grid.terrain[z][x] != GROUND["soil"]:

@@ -12,6 +12,7 @@ from wardian.solvers.contract.process import Exchanges, Process
 from wardian.solvers.contract.tab import Tab, available
 from wardian.solvers.flora.config import Soil
 from wardian.solvers.flora.growth import booked, grow
+from wardian.solvers.flora.harvests import carried_off
 from wardian.solvers.flora.roots import CELL, settle
 from wardian.solvers.flora.soil import TOLERANCE
 from wardian.solvers.flora.stands import Plot, Stands
@@ -47,6 +48,7 @@ class PoolSoil:
             )
         inputs.check()
         self._names, self._stands, self._books = names, stands, books
+        self._config = flora.config
         self._water, self._nutrient, litter = (
             flora.link_stock(f"soil.{key}", names.pool, name) for key, name in resources.items()
         )
@@ -95,6 +97,7 @@ class PoolSoil:
                     "germinated": booked(self._books, "nutrient_germinated"),
                     "withdrawn": withdrawn[names.nutrient],
                     "returned": 0.0 - returned,
+                    **carried_off(self._config, self._books, "nutrient_"),
                 },
                 tolerance=TOLERANCE,
                 scale=max(self._initial, tissue + nutrient + litter),

@@ -1,28 +1,33 @@
 """Flora as a process."""
 
-import bisect
+import functools
 from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, digest
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.contract.state import Bundle, State
-from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species, Stand
+from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
 from wardian.solvers.flora.drawing import Drawing, frame_digest
-from wardian.solvers.flora.growth import FORMAT_1_LEDGER, LEDGER, booked
+from wardian.solvers.flora.growth import FORMAT_1_LEDGER, LEDGER, UNHARVESTED_LEDGER, booked
+from wardian.solvers.flora.harvests import Harvests, carried_off, cut
 from wardian.solvers.flora.life_cycle import Seasons
 from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.outputs import Outputs
-from wardian.solvers.flora.planting import listed, plant_all
+from wardian.solvers.flora.planting import plant_all
 from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.roots import CELL
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
+from wardian.solvers.flora.sowing import Sower
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import BYTES_PER_STAND, LEDGER_LINE, STAND
-from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
@@ -54,6 +59,7 @@ class Flora(Process[FloraConfig]):
         own_soil = OwnSoil(config, inputs, self._books) if config.soil is None else None
         self._table = SpeciesTable(config, inputs)
         self._stands = plant_all(config, self._table, inputs)
+        self._harvests = Harvests(config, self._table, self._stands, inputs)
 
         records = self._stands.records
         records["alive"] = records["born"] == 0
@@ -73,6 +79,7 @@ class Flora(Process[FloraConfig]):
             table=self._table,
             stands=self._stands,
             soil=self._soil,
+            harvests=self._harvests,
             has_seedlings=self._seasons is not None,
             first_daylight=self._daylight.at(1),
             last_daylight=self._last_daylight,
@@ -85,34 +92,49 @@ class Flora(Process[FloraConfig]):
             if seasons:
                 left_in_year = -first % seasons.year + 1
                 ticks = min(ticks, left_in_year)
-            daylight, last = self._daylight.over(first, ticks), first + ticks - 1
+            last = self._harvests.last_tick_before_one(first, first + ticks - 1)
+            daylight = self._daylight.over(first, last - first + 1)
             self._soil.take_ticks(self._stands.plot, first, daylight)
             self._last_daylight[()] = daylight[-1]
             if seasons and last % seasons.year == 0:
                 seasons.end_year(self._stands, last)
                 if isinstance(self._soil, PoolSoil):
                     self._soil.settle()
+            self._harvests.take(last, self._books)
             first = last + 1
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None
     ) -> None:
         """Add a stand at the cell [x, z], between ticks. It first grows in the next."""
-        key = self.inputs.full_key(f"stands.{name}")
-        given = {"species": species, "cell": cell, "mass": mass, "born": self.tick}
-        if not isinstance(name, str) or not name or "\0" in name or name in self._stands.names:
-            raise bad_input("name", name, "give text that no other stand is called")
-        record = listed({name: checked(Stand, given, key)}, self._table, self.inputs)
-        self.inputs.check()
-        record["alive"], record["mass"] = 1, record["birth_mass"]
-        self._stands.add(name, record)
-        grams = record["mass"].item()
-        accumulate(self._books["germinated"], grams)
-        accumulate(self._books["nutrient_germinated"], grams * record["hunger"].item())
+        self._sower.plant(name, species, cell, mass, self.tick)
+
+    def plant_many(
+        self,
+        names: Sequence[str],
+        species: str | Sequence[str],
+        cells: ArrayLike,
+        masses: ArrayLike | None = None,
+    ) -> None:
+        """As `plant` for each name, or for none. One species or mass stands for all."""
+        self._sower.plant_many(names, species, cells, masses, self.tick)
+
+    def harvest(self, stand: str, share: float = 1) -> float:
+        """Carry off a share of a stand's mass, and return the grams. The stand grows on."""
+        record = self._find("stand", stand)
+        if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= share <= 1):
+            raise bad_input("share", share, "give a number from 0 to 1")
+        return cut(record, float(share), self._books, "harvested")
+
+    def remove(self, stand: str) -> float:
+        """Carry off a whole stand, which frees its name, and return the grams."""
+        grams = cut(self._find("stand", stand), 1.0, self._books, "removed")
+        self._stands.drop(stand)
+        return grams
 
     def change_stand(self, name: str, **traits: float | str) -> None:
         """Change traits in one stand's own copy of its row."""
-        stand, key = self._stands.records[self._place(name)], f"stands.{name}"
+        stand, key = self._find("name", name), f"stands.{name}"
         changed = checked(Species, traits, self.inputs.full_key(key)).model_dump(exclude_none=True)
         if "hunger" in changed and self.config.soil is not None:
             self.inputs.problem(
@@ -124,11 +146,11 @@ class Flora(Process[FloraConfig]):
         self.inputs.check()
         for trait in ROW.names or ():
             stand[trait] = row[trait]
-        self._stands.arrange(self._stands.records)
+        self._stands.allow_for_root(float(stand["root"]))
 
     def drawing(self, name: str) -> Drawing:
         """A stand in the generation that its mass now pays for."""
-        stand = self._stands.records[[self._place(name)]]
+        stand = np.array([self._find("name", name)])
         return self._table.drawing(stand[0], generation_at(stand, stand["mass"])[0])
 
     def variables(self) -> Mapping[str, Variable]:
@@ -143,7 +165,8 @@ class Flora(Process[FloraConfig]):
         }
 
     def labels(self) -> Mapping[str, Sequence[str]]:
-        return {"stand": self._stands.names, "species": self._table.names}
+        harvests = {"harvest": self._harvests.names} if self.config.harvests else {}
+        return {"stand": self._stands.names, "species": self._table.names, **harvests}
 
     def attributes(self) -> Mapping[str, str | float]:
         covered = self._stands.arrays() | self._soil.arrays()
@@ -158,7 +181,8 @@ class Flora(Process[FloraConfig]):
         biomass = Budget(
             initial=self._initial_mass,
             stock=total(self._stands.records["mass"]),
-            flows={flow: booked(self._books, flow) for flow in flows},
+            flows={flow: booked(self._books, flow) for flow in flows}
+            | carried_off(self.config, self._books),
             tolerance=TOLERANCE,
         )
         return {"biomass": biomass, **self._soil.budgets()}
@@ -168,12 +192,14 @@ class Flora(Process[FloraConfig]):
 
     def arrays(self) -> Mapping[str, Array]:
         books = {entry: self._books[entry] for entry in LEDGER.names or ()}
+        if self.config.harvests:
+            books["yields"] = self._harvests.yields
         return (
             books | {"daylight": self._last_daylight} | self._stands.arrays() | self._soil.arrays()
         )
 
     def bundles(self) -> Sequence[Bundle]:
-        return (FORMAT_1_LEDGER,)
+        return (FORMAT_1_LEDGER if self.config.harvests else UNHARVESTED_LEDGER,)
 
     def prepare_for(self, state: State) -> None:
         self._stands.make_room_for(state, self._table)
@@ -185,9 +211,12 @@ class Flora(Process[FloraConfig]):
                 self.inputs.warn(key, "has no effect, since `soil` names a pool")
         return PoolSoil(self, soil, self._stands, self._books)
 
-    def _place(self, name: str) -> int:
-        names = self._stands.names
-        label = bisect.bisect_left(names, name)
-        if names[label : label + 1] != [name]:
-            raise bad_input("name", name, f"no such stand; {suggest(name, names)}")
-        return int(self._stands.places[label])
+    @functools.cached_property
+    def _sower(self) -> Sower:
+        return Sower(self._table, self._stands, self._books, self.inputs)
+
+    def _find(self, key: str, name: str) -> Any:
+        stand = self._stands.find(name) if isinstance(name, str) else None
+        if stand is None:
+            raise bad_input(key, name, f"no such stand; {suggest(str(name), self._stands.names)}")
+        return stand

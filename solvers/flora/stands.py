@@ -1,8 +1,10 @@
 """The stands on the grid."""
 
+import bisect
 import functools
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +13,13 @@ from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.contract.state import State
 from wardian.solvers.flora.config import WIDEST
 from wardian.solvers.flora.grammar import MOST_GENERATIONS
+from wardian.solvers.flora.ordering import GONE, UNNAMED, merge, survey, with_room
 from wardian.solvers.flora.species import ROW, SpeciesTable
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 
 LIMITS = ("none", "light", "water", "nutrient")
 NONE, LIGHT, WATER, NUTRIENT = range(4)
-UNNAMED = -1
-"""The label of a stand that grew from another's seed."""
 LEDGER_LINE = ("caught", "grown", "limit")
 
 # A stand carries its own copy of its row. `label` is its place among the names. `mass` is 0 until
@@ -31,6 +32,7 @@ STAND = np.dtype(
     + ROW.descr
 )
 BYTES_PER_STAND = 4 * STAND.itemsize
+_BYTES = np.dtype((np.void, STAND.itemsize))  # NumPy copies a record field by field.
 _SHARES = np.dtype([("water", np.float64), ("nutrient", np.float64)])
 
 
@@ -62,15 +64,64 @@ def sown(rows: Array, species: Ints, x: Ints, z: Ints) -> Array:
 
 
 class Stands:
-    """`records` are ordered by cell, so that neighbours are near in memory, and then by name."""
+    """`records` are ordered by cell, so that neighbours are near in memory, and then by name.
+
+    Stands that come and go are only noted. One pass puts them all in order when that is needed.
+    """
 
     def __init__(self, grid: Grid, names: Sequence[str], records: Array) -> None:
         self._grid = grid
+        self._first_in_cell = np.zeros(grid.cells + 1, np.int32)
+        self._nursery = np.zeros(0, STAND)
         self._name(names, records)
 
-    def add(self, name: str, record: Array) -> None:
-        seedlings = self.records[self.records["label"] == UNNAMED]
-        self._name([*self.names, name], np.concatenate([self.named(), record, seedlings]))
+    @property
+    def records(self) -> Array:
+        self._catch_up()
+        return self._records
+
+    @property
+    def names(self) -> list[str]:
+        self._catch_up()
+        return self._names
+
+    @property
+    def places(self) -> Ints:
+        """Where each named stand is among the records."""
+        self._catch_up()
+        return self._places
+
+    @property
+    def plot(self) -> Plot:
+        self._catch_up()
+        return self._plot
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._arrivals or self._label(name) is not None
+
+    def find(self, name: str) -> Any:
+        """A stand's live record, or None. It holds until stands next come or go."""
+        if name in self._arrivals:
+            return self._nursery[self._arrivals[name]]
+        label = self._label(name)
+        return None if label is None else self._records[self._places[label]]
+
+    def add(self, names: Sequence[str], records: Array) -> None:
+        start, end = self._in_nursery, self._in_nursery + len(names)
+        self._nursery, self._in_nursery = with_room(self._nursery, start, end), end
+        self._nursery.view(_BYTES)[start:end] = records.view(_BYTES)
+        self._arrivals.update(zip(names, range(start, end), strict=True))
+
+    def drop(self, name: str) -> None:
+        if (label := self._label(name)) is None:
+            del self._arrivals[name]
+        else:
+            self._departures.add(label)
+
+    def allow_for_root(self, radius: float) -> None:
+        """Call it when a stand's root has changed."""
+        self._widest_root = max(self._widest_root, radius)
+        vars(self).pop("_plot", None)
 
     def named(self, field: str | None = None) -> Array:
         """A copy of the records, or of one field, in order of name."""
@@ -107,46 +158,94 @@ class Stands:
         labels = np.sort(records["label"][records["label"] != UNNAMED])
         if not np.array_equal(labels, np.arange(len(names))):
             raise _damaged("label", f"must give each of the {len(names)} names to one stand")
-        self._encoded_names, self.names = encoded_names, names
-        self._index(records)
+        self._names, self._encoded_names = names, encoded_names
+        self._index(records, len(records))
 
     def arrange(self, records: Array) -> None:
-        self._index(records[np.lexsort((records["label"], self._cells(records)))])
+        self._index(self._in_order(records), len(records))
 
     @functools.cached_property
-    def plot(self) -> Plot:
-        grid, records = self._grid, self.records
-        first_in_cell = np.zeros(grid.cells + 1, np.int32)
-        np.cumsum(np.bincount(self._cells(records), minlength=grid.cells), out=first_in_cell[1:])
-        scratch = np.zeros((2, len(records)))
+    def _encoded_names(self) -> Array:
+        return np.array(bytearray("\0".join([*self._names, ""]), "utf-8"), np.uint8)
+
+    @functools.cached_property
+    def _plot(self) -> Plot:
+        scratch = np.zeros((2, len(self._records)))
         heights, shade = scratch
         parts = Plot(
-            stands=records,
-            first_in_cell=first_in_cell,
-            nx=grid.nx,
-            nz=grid.nz,
-            widest_root=float(records["root"].max(initial=0)),
+            stands=self._records,
+            first_in_cell=self._first_in_cell,
+            nx=self._grid.nx,
+            nz=self._grid.nz,
+            widest_root=self._widest_root,
             heights=heights,
             shade=shade,
             shares=scratch.reshape(-1).view(_SHARES),
         )
         return pack(parts)
 
-    def _index(self, records: Array) -> None:
-        self.records, seedlings = records, len(records) - len(self.names)
-        self.places = np.argsort(records["label"], kind="stable")[seedlings:]
-        """Where each named stand is among the records."""
-        vars(self).pop("plot", None)
+    def _label(self, name: Any) -> int | None:
+        """Of a stand that is among the ordered records, and has not been dropped."""
+        label = bisect.bisect_left(self._names, name)
+        is_there = self._names[label : label + 1] == [name] and label not in self._departures
+        return label if is_there else None
+
+    def _catch_up(self) -> None:
+        if not (self._in_nursery or self._departures):
+            return
+        stays = np.ones(len(self._names), bool)
+        stays[list(self._departures)] = False
+        old = self._names
+        if self._departures:
+            old = list(itertools.compress(old, stays.tobytes()))
+        new = sorted(self._arrivals)
+        self._names, labels = _interleaved(old, new)
+        vars(self).pop("_encoded_names", None)
+        is_old = np.ones(len(self._names), bool)
+        is_old[labels] = False
+        new_labels = np.full(len(stays), GONE, np.int64)
+        new_labels[stays] = np.flatnonzero(is_old)
+        arrivals = self._nursery.take(np.array([self._arrivals[name] for name in new], np.int64))
+        arrivals["label"] = labels
+        used = len(self._records)
+        room = with_room(self._room, used, used + len(new))
+        self._index(room, merge(room, used, new_labels, self._in_order(arrivals)))
+
+    def _index(self, room: Array, used: int) -> None:
+        self._room, self._records = room, room[:used]
+        self._arrivals: dict[str, int] = {}
+        """By name, the place in the nursery."""
+        self._departures: set[int] = set()
+        self._in_nursery = 0
+        self._places = np.zeros(len(self._names), np.int64)
+        self._widest_root = survey(self._records, self._grid.nx, self._places, self._first_in_cell)
+        vars(self).pop("_plot", None)
+
+    def _in_order(self, records: Array) -> Array:
+        return records.take(np.lexsort((records["label"], self._cells(records))))
 
     def _cells(self, records: Array) -> Ints:
         return np.asarray(records["z"].astype(np.int64) * self._grid.nx + records["x"])
 
     def _name(self, names: Sequence[str], records: Array) -> None:
         order = sorted(range(len(names)), key=names.__getitem__)
-        self.names = [names[index] for index in order]
-        self._encoded_names = np.array(bytearray("".join(f"{n}\0" for n in self.names), "utf-8"))
+        self._names = [names[index] for index in order]
         records["label"][order] = np.arange(len(names))
         self.arrange(records)
+
+
+def _interleaved(old: list[str], new: list[str]) -> tuple[list[str], list[int]]:
+    """Two sorted lists as one, and where the new names are in it."""
+    names: list[str] = []
+    places, start = [], 0
+    for name in new:
+        end = bisect.bisect_left(old, name, start)
+        names += old[start:end]
+        places.append(len(names))
+        names.append(name)
+        start = end
+    names += old[start:]
+    return names, places
 
 
 def _damaged(field: str, remedy: str) -> Exception:

@@ -9,6 +9,7 @@ MODULES = [
     "probes",
     "game_sensing",
     "flora",
+    "game_flora",
     "pool",
     "vessel",
     "mechanisms",

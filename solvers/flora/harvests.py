@@ -1,0 +1,93 @@
+"""What is carried off the grid: by a script, or by the rows of `harvests`."""
+
+from typing import Any
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.state import PAIR
+from wardian.solvers.flora.config import FloraConfig, Harvest
+from wardian.solvers.flora.growth import booked
+from wardian.solvers.flora.species import SpeciesTable
+from wardian.solvers.flora.stands import Stands
+from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.values.errors import suggest
+from wardian.solvers.values.schema import by_name
+
+
+def cut(stand: Any, share: float, books: Array, flow: str) -> float:
+    """Take a share of one stand's mass, and book it with the nutrient that it holds."""
+    grams = share * float(stand["mass"])
+    stand["mass"] -= grams
+    _book(books, flow, grams, grams * float(stand["hunger"]))
+    return grams
+
+
+def carried_off(config: FloraConfig, books: Array, prefix: str = "") -> dict[str, float]:
+    """The flows that are in use. The others are left out, since older results lack them."""
+    in_use = {"harvested": bool(config.harvests), "removed": False}
+    return {
+        flow: booked(books, prefix + flow)
+        for flow, scheduled in in_use.items()
+        if scheduled or booked(books, flow)
+    }
+
+
+class Harvests:
+    """`yields` has a running total of grams for each of `names`."""
+
+    def __init__(
+        self, config: FloraConfig, table: SpeciesTable, stands: Stands, inputs: Inputs
+    ) -> None:
+        self.names = sorted(config.harvests)
+        self.yields = np.zeros((len(self.names), *PAIR))
+        self._rows = [row for _, row in by_name(config.harvests)]
+        self._species, self._stands = table.names, stands
+        for name, row in zip(self.names, self._rows, strict=True):
+            if row.stand is not None and row.stand not in stands:
+                remedy = f"no such stand; {suggest(row.stand, stands.names)}"
+                inputs.problem(f"harvests.{name}.stand", row.stand, remedy)
+            if row.species is not None and row.species not in table.names:
+                remedy = f"no such species; {suggest(row.species, table.names)}"
+                inputs.problem(f"harvests.{name}.species", row.species, remedy)
+        inputs.check()
+
+    def last_tick_before_one(self, first: int, last: int) -> int:
+        """How far the ticks from `first` to `last` can be taken at once."""
+        for row in self._rows:
+            last = min(last, _next_tick(row, first) or last)
+        return last
+
+    def take(self, tick: int, books: Array) -> None:
+        """Those that end this tick, in order of name."""
+        for index, row in enumerate(self._rows):
+            if _next_tick(row, tick) == tick:
+                accumulate(self.yields[index], self._reap(row, books))
+
+    def _reap(self, row: Harvest, books: Array) -> float:
+        if row.stand is not None:
+            stand = self._stands.find(row.stand)
+            return 0.0 if stand is None else cut(stand, row.share, books, "harvested")
+        records = self._stands.records
+        grams = row.share * records["mass"]
+        if row.species is not None:
+            grams *= records["species"] == self._species.index(row.species)
+        records["mass"] -= grams
+        _book(books, "harvested", total(grams), total(grams * records["hunger"]))
+        return total(grams)
+
+
+def _next_tick(row: Harvest, first: int) -> int | None:
+    """The row's earliest tick from `first` on, if it has one."""
+    if first <= row.tick:
+        return row.tick
+    if row.every is None:
+        return None
+    tick = first + (row.tick - first) % row.every
+    return tick if row.stop is None or tick <= row.stop else None
+
+
+def _book(books: Array, flow: str, grams: float, nutrient: float) -> None:
+    accumulate(books[flow], -grams)
+    accumulate(books[f"nutrient_{flow}"], -nutrient)
