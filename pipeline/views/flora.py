@@ -39,6 +39,7 @@ def tables(block: Block) -> Iterator[Table]:
     yield from block.table(
         "all stands", "species", {"stands": "species_count", "grams": "species_mass"}
     )
+    yield from block.table("harvests", "harvest", {"grams": "harvested"})
 
     if block.has("limit"):
         limits = block.last("limit")

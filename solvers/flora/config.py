@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from wardian.solvers.flora.grammar import MOST_GENERATIONS, Grammar
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
+from wardian.solvers.values.schedule import Schedule
 from wardian.solvers.values.schema import (
     Config,
     Count,
@@ -86,13 +87,7 @@ class Scatter(Config):
     """Picks the pattern. Each species has its own, whichever others are listed."""
 
 
-class Harvest(Config):
-    tick: PositiveCount
-    """The tick at whose end it is taken."""
-    every: PositiveCount | None = None
-    """Ticks until it is taken again; null for only once."""
-    stop: PositiveCount | None = None
-    """The last tick at which it may be taken again; null for no end."""
+class Harvest(Schedule):
     stand: Name | None = None
     """The one stand that is cut."""
     species: Name | None = None
@@ -101,13 +96,9 @@ class Harvest(Config):
     """The share of each stand's mass that is taken."""
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_choice(self) -> Self:
         if self.stand is not None and self.species is not None:
             raise ValueError("give `stand` or `species`, not both")
-        if self.stop is not None and self.every is None:
-            raise ValueError("`stop` ends a harvest that repeats; add `every`, or drop `stop`")
-        if self.stop is not None and self.stop < self.tick:
-            raise ValueError(f"`stop` is before `tick`; give at least {self.tick}")
         return self
 
 

@@ -53,16 +53,16 @@ class Harvests:
                 inputs.problem(f"harvests.{name}.species", row.species, remedy)
         inputs.check()
 
-    def last_tick_before_one(self, first: int, last: int) -> int:
-        """How far the ticks from `first` to `last` can be taken at once."""
+    def next_pause(self, first: int, last: int) -> int:
+        """The earliest tick from `first` on that ends with a harvest, or else `last`."""
         for row in self._rows:
-            last = min(last, _next_tick(row, first) or last)
+            last = min(last, row.next_from(first) or last)
         return last
 
     def take(self, tick: int, books: Array) -> None:
         """Those that end this tick, in order of name."""
         for index, row in enumerate(self._rows):
-            if _next_tick(row, tick) == tick:
+            if row.next_from(tick) == tick:
                 accumulate(self.yields[index], self._reap(row, books))
 
     def _reap(self, row: Harvest, books: Array) -> float:
@@ -76,16 +76,6 @@ class Harvests:
         records["mass"] -= grams
         _book(books, "harvested", total(grams), total(grams * records["hunger"]))
         return total(grams)
-
-
-def _next_tick(row: Harvest, first: int) -> int | None:
-    """The row's earliest tick from `first` on, if it has one."""
-    if first <= row.tick:
-        return row.tick
-    if row.every is None:
-        return None
-    tick = first + (row.tick - first) % row.every
-    return tick if row.stop is None or tick <= row.stop else None
 
 
 def _book(books: Array, flow: str, grams: float, nutrient: float) -> None:

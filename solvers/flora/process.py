@@ -92,7 +92,7 @@ class Flora(Process[FloraConfig]):
             if seasons:
                 left_in_year = -first % seasons.year + 1
                 ticks = min(ticks, left_in_year)
-            last = self._harvests.last_tick_before_one(first, first + ticks - 1)
+            last = self._harvests.next_pause(first, first + ticks - 1)
             daylight = self._daylight.over(first, last - first + 1)
             self._soil.take_ticks(self._stands.plot, first, daylight)
             self._last_daylight[()] = daylight[-1]

@@ -23,7 +23,7 @@ STANDS = {
     "basil": {"species": "herb", "cell": [1, 1], "mass": 40},
     "oak": {"species": "tree", "cell": [6, 4], "mass": 300},
 }
-HAY = "flora.harvests.hay={tick:10,every:15,stop:40,share:0.25}"
+HAY = "flora.harvests.hay={start:10,every:15,stop:40,share:0.25}"
 
 
 def garden(in_pool=False, grid=GRID, **settings):
@@ -162,19 +162,25 @@ def play(flora, draw, names, calls):
 
 
 @pytest.mark.parametrize("in_pool", [False, True])
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))])
-def test_random_calls_break_no_budget_and_a_copy_keeps_them(in_pool, duplicate):
+@pytest.mark.parametrize("way", ["deepcopy", "pickle", "saved game"])
+def test_random_calls_break_no_budget_and_a_copy_keeps_them(in_pool, way, tmp_path):
+    def duplicate(flora):
+        if way == "saved game":
+            wardian.save(tmp_path / "game", {"flora": flora})
+            return wardian.load(tmp_path / "game")["flora"]
+        return copy.deepcopy(flora) if way == "deepcopy" else pickle.loads(pickle.dumps(flora))
+
     rows = {
-        "mow": {"tick": 3, "every": 7, "species": "moss"},
-        "pick": {"tick": 1, "every": 2, "stand": "oak", "share": 0.1},
+        "mow": {"start": 3, "every": 7, "species": "moss"},
+        "pick": {"start": 1, "every": 2, "stand": "oak", "share": 0.1},
     }
     flora, names = garden(in_pool, life_cycle={"year": 9}, harvests=rows), {"basil"}
     flora.advance(2)
     flora.remove("oak")
-    for seed in range(12):
+    for seed in range(6):
         twin = duplicate(flora)
-        play(twin, random.Random(seed), set(names), 30)
-        play(flora, random.Random(seed), names, 30)
+        play(twin, random.Random(seed), set(names), 60)
+        play(flora, random.Random(seed), names, 60)
         assert bits(duplicate(flora)) == bits(flora) == bits(twin)
         assert set(flora.labels()["stand"]) == names
         for process in flora, *flora.partners:
@@ -192,8 +198,8 @@ def test_a_state_from_before_a_harvest_undoes_it():
 
 def test_rows_do_what_a_script_does():
     rows = {
-        "b": {"tick": 4, "every": 3, "stop": 10, "species": "herb", "share": 0.5},
-        "a": {"tick": 7, "stand": "basil", "share": 0.2},
+        "b": {"start": 4, "every": 3, "stop": 10, "species": "herb", "share": 0.5},
+        "a": {"start": 7, "stop": 7, "stand": "basil", "share": 0.2},
     }
     scheduled, scripted, taken = garden(harvests=rows), garden(), [0, 0]
     scheduled.advance(15)
@@ -211,7 +217,7 @@ def test_a_yearly_harvest_reaches_its_steady_yield():
         "solitary",
         [
             "flora.stands.plant.species=herb",
-            "flora.harvests.hay={tick:20,every:20,share:0.5}",
+            "flora.harvests.hay={start:20,every:20,share:0.5}",
             "ticks=600",
             "output.every=20",
         ],
@@ -226,14 +232,13 @@ def test_a_yearly_harvest_reaches_its_steady_yield():
         ("stand:plnt", "harvests.hay.stand = 'plnt': no such stand.*plant"),
         ("species:fir", "harvests.hay.species = 'fir': no such species"),
         ("stand:plant,species:moss", "not both"),
-        ("stop:9", "add `every`"),
-        ("every:2,stop:4", "at least 5"),
+        ("every:2,stop:4", "comes before start"),
         ("share:1.5", "at most 1"),
     ],
 )
 def test_a_bad_row_is_refused(row, message):
     with pytest.raises(InputError, match=message):
-        wardian.run("solitary", [f"flora.harvests.hay={{tick:5,{row}}}"])
+        wardian.run("solitary", [f"flora.harvests.hay={{start:5,{row}}}"])
 
 
 @pytest.mark.parametrize(
