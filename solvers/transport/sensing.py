@@ -24,7 +24,8 @@ _SHUT, _WRAP, _OPEN, _HELD = range(4)
 _KINDS = {"closed": _SHUT, "outflow": _SHUT, "periodic": _WRAP, "open": _OPEN, "held": _HELD}
 _BEYOND, _NOTHING = -1, -2
 """In place of a neighbour's index: a value that the wall gives, or none."""
-_ALL_FREE = np.ones((0, 0), bool)
+_ALL_FREE = np.ones(0, bool)
+_BATCH = 512
 
 
 class Sensed(NamedTuple):
@@ -52,10 +53,12 @@ class Sensed(NamedTuple):
         grid, kinds = self.grid, [_KINDS[wall] for wall in self.walls]
         x = grid.origin.x, grid.spacing, grid.nx, *kinds[:2], *map(float, self.held[:2])
         z = grid.origin.z, grid.spacing, grid.nz, *kinds[2:], *map(float, self.held[2:])
-        free = _ALL_FREE if self.free is None else self.free
+        free = _ALL_FREE if self.free is None else self.free.ravel()
         pairs = np.ascontiguousarray(places).reshape(-1, 2)
         found = np.empty((len(pairs), width))
-        if (bad := _sense(self.field, free, x, z, pairs, found)) >= 0:
+        scratch = np.empty(_BATCH, np.int32), np.empty(2 * _BATCH)
+        bad = _sense(self.field.ravel(), free, x, z, pairs.ravel(), found.ravel(), *scratch)
+        if bad >= 0:
             raise bad_input(f"positions[{bad}]", pairs[bad].tolist(), "give a finite [x, z] pair")
         return found.reshape(*places.shape[:-1], width)
 
@@ -87,40 +90,77 @@ def _sense(
     z_parts: tuple[Any, ...],
     pairs: Floats,
     found: Floats,
+    corners: Array,
+    shares: Floats,
 ) -> int:
-    """Fill one column with values, or two with slopes. Returns a pair that is not finite, or −1."""
+    """Find a value for each pair, or two slopes. Returns a pair that is not finite, or −1.
+
+    All arrays are flat. The last two are scratch, for a batch of agents that stays in cache.
+    """
     x, z = _Axis(*x_parts), _Axis(*z_parts)
-    per_length, has_walls, wants_slopes = 1 / x.spacing, free.size > 0, found.shape[1] == 2
-    margin = 2 * max(_slack(x, abs(x.origin)), _slack(z, abs(z.origin)))
-    for agent in range(len(pairs)):
-        u = (pairs[agent, 0] - x.origin) * per_length - 0.5
-        w = (pairs[agent, 1] - z.origin) * per_length - 0.5
-        value = along_x = along_z = 0.0
-        is_plain = (u > 0) & (u < x.cells - 1) & (w > 0) & (w < z.cells - 1)
-        if is_plain:
-            # Unsigned indices spare the test for negative ones.
-            west, south = np.uint64(np.int64(u)), np.uint64(np.int64(w))
-            east, north = west + np.uint64(1), south + np.uint64(1)
-            s, t = u - np.int64(u), w - np.int64(w)
-            is_plain = (abs(s - 0.5) < 0.5 - margin) & (abs(t - 0.5) < 0.5 - margin)
-            if has_walls:
-                is_plain &= free[south, west] & free[south, east]
-                is_plain &= free[north, west] & free[north, east]
-            a, b = np.float64(field[south, west]), np.float64(field[south, east])
-            c, d = np.float64(field[north, west]), np.float64(field[north, east])
-            low, high = a + s * (b - a), c + s * (d - c)
-            along_x, along_z = (b - a) + t * ((d - c) - (b - a)), high - low
-            value = low + t * along_z
-        if not is_plain:
-            at = pairs[agent, 0], pairs[agent, 1]
-            if not (math.isfinite(at[0]) and math.isfinite(at[1])):
-                return agent
-            value, along_x, along_z = _with_care(field, free, x, z, at)
-        if wants_slopes:
-            found[agent, 0], found[agent, 1] = along_x * per_length, along_z * per_length
-        else:
-            found[agent, 0] = value
+    agents = len(pairs) // 2
+    width = 2 if len(found) > agents else 1
+    for first in range(0, agents, _BATCH):
+        end = min(first + _BATCH, agents)
+        places, results = pairs[2 * first : 2 * end], found[width * first : width * end]
+        cells = corners[: end - first]
+        _find_corners(x, z, places, cells, shares)
+        if x.cells > 1 and z.cells > 1:
+            _interpolate(field, free, x, cells, shares, results)
+        for agent in range(len(cells)):
+            if cells[agent] < 0:
+                at = places[2 * agent], places[2 * agent + 1]
+                if not (math.isfinite(at[0]) and math.isfinite(at[1])):
+                    return first + agent
+                _note(results, agent, width, _with_care(field, free, x, z, at), 1 / x.spacing)
     return -1
+
+
+@inlined
+def _note(
+    found: Floats, agent: int, width: int, sensed: tuple[float, float, float], per_length: float
+) -> None:
+    value, along_x, along_z = sensed
+    if width == 2:
+        found[2 * agent], found[2 * agent + 1] = along_x * per_length, along_z * per_length
+    else:
+        found[agent] = value
+
+
+@out_of_line
+def _find_corners(x: _Axis, z: _Axis, pairs: Floats, corners: Array, shares: Floats) -> None:
+    """The centre south-west of each agent, or `_NOTHING`, and the offsets from it in cells."""
+    per_length = 1 / x.spacing
+    within = 0.5 - 2 * max(_slack(x, abs(x.origin)), _slack(z, abs(z.origin)))
+    for agent in range(len(corners)):
+        u = (pairs[2 * agent] - x.origin) * per_length - 0.5
+        w = (pairs[2 * agent + 1] - z.origin) * per_length - 0.5
+        s, t = u - np.floor(u), w - np.floor(w)
+        is_plain = (u > 0) & (u < x.cells - 1) & (w > 0) & (w < z.cells - 1)
+        is_plain &= (abs(s - 0.5) < within) & (abs(t - 0.5) < within)
+        corner = np.floor(w) * x.cells + np.floor(u)
+        corners[agent] = np.int32(corner if is_plain else _NOTHING)
+        shares[2 * agent], shares[2 * agent + 1] = s, t
+
+
+@out_of_line
+def _interpolate(
+    field: Array, free: Array, x: _Axis, corners: Array, shares: Floats, found: Floats
+) -> None:
+    """Between four free centres. Where one is not free, the corner becomes `_NOTHING`."""
+    # Unsigned indices spare the test for negative ones.
+    east, north, per_length = np.uint64(1), np.uint64(x.cells), 1 / x.spacing
+    width = 2 if len(found) > len(corners) else 1
+    if len(free):
+        for agent in range(len(corners)):
+            at = np.uint64(max(corners[agent], 0))
+            is_clear = free[at] & free[at + east] & free[at + north] & free[at + north + east]
+            corners[agent] = corners[agent] if is_clear else _NOTHING
+    for agent in range(len(corners)):
+        at, s, t = np.uint64(max(corners[agent], 0)), shares[2 * agent], shares[2 * agent + 1]
+        a, b = np.float64(field[at]), np.float64(field[at + east])
+        c, d = np.float64(field[at + north]), np.float64(field[at + north + east])
+        _note(found, agent, width, _bilinear(a, (b, c, d), s, t), per_length)
 
 
 @out_of_line
@@ -129,14 +169,14 @@ def _with_care(
 ) -> tuple[float, float, float]:
     """Near a wall, or in line with a centre, where the slope is the mean of those to both sides."""
     (column, s), (row, t) = _locate(x, at[0]), _locate(z, at[1])
-    own = np.float64(field[row, column])
-    if not _is_free(free, row, column):
+    own = np.float64(field[row * x.cells + column])
+    if not _is_free(free, row * x.cells + column):
         return own, 0.0, 0.0
     rise = along_x = along_z = sides = 0.0
     for side_x in range(1 if s > 0 else -1, 0 if s < 0 else 2, 2):
         for side_z in range(1 if t > 0 else -1, 0 if t < 0 else 2, 2):
             beside, above = _neighbour(x, column, side_x), _neighbour(z, row, side_z)
-            sensed, rises = _corners(field, free, (row, column), beside, above)
+            sensed, rises = _corners(field, free, x.cells, (row, column), beside, above)
             p, q = s * beside.per_cell, t * above.per_cell
             weight, weight_p, weight_q = _bilinear(1.0, sensed, p, q)
             total, total_p, total_q = _bilinear(0.0, rises, p, q)
@@ -182,28 +222,28 @@ def _neighbour(axis: _Axis, cell: int, side: int) -> _Neighbour:
 
 
 @inlined
-def _is_free(free: Array, row: int, column: int) -> bool:
-    return free.size == 0 or bool(free[row, column])
+def _is_free(free: Array, cell: int) -> bool:
+    return len(free) == 0 or bool(free[cell])
 
 
 @inlined
 def _corners(
-    field: Array, free: Array, cell: tuple[int, int], x: _Neighbour, z: _Neighbour
+    field: Array, free: Array, nx: int, cell: tuple[int, int], x: _Neighbour, z: _Neighbour
 ) -> tuple[tuple[float, float, float], tuple[float, float, float]]:
     """Along x, along z and across: 1 where sensed, and the rise there from the agent's cell."""
     row, column = cell
-    own = np.float64(field[row, column])
-    sees_x = x.cell == _BEYOND or (x.cell >= 0 and _is_free(free, row, x.cell))
-    sees_z = z.cell == _BEYOND or (z.cell >= 0 and _is_free(free, z.cell, column))
+    own = np.float64(field[row * nx + column])
+    sees_x = x.cell == _BEYOND or (x.cell >= 0 and _is_free(free, row * nx + x.cell))
+    sees_z = z.cell == _BEYOND or (z.cell >= 0 and _is_free(free, z.cell * nx + column))
     if x.cell >= 0 and z.cell >= 0:
-        sees_across = (sees_x or sees_z) and _is_free(free, z.cell, x.cell)
-        across = np.float64(field[z.cell, x.cell])
+        sees_across = (sees_x or sees_z) and _is_free(free, z.cell * nx + x.cell)
+        across = np.float64(field[z.cell * nx + x.cell])
     else:
         sees_across, across = sees_x and sees_z, np.float64(x.value + z.value)
         if x.cell < 0 and z.cell < 0 and abs(x.per_cell) == abs(z.per_cell):
             across /= 2
-    beside = np.float64(field[row, x.cell]) if x.cell >= 0 else x.value
-    above = np.float64(field[z.cell, column]) if z.cell >= 0 else z.value
+    beside = np.float64(field[row * nx + x.cell]) if x.cell >= 0 else x.value
+    above = np.float64(field[z.cell * nx + column]) if z.cell >= 0 else z.value
     return (1.0 * sees_x, 1.0 * sees_z, 1.0 * sees_across), (
         beside - own if sees_x else 0.0,
         above - own if sees_z else 0.0,

@@ -158,3 +158,11 @@ def test_a_network_is_sensed_by_species_and_only_what_moves_feels_a_held_wall(in
         network.sample("mos", places)
     with pytest.raises(InputError, match="in a box"):
         Network(NetworkConfig(species={"moss": {}}, integrator=integrator)).sample("moss", places)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 1), (2, 2)])
+def test_a_strip_is_sensed_like_any_grid(shape):
+    grid = Grid(nx=shape[1], nz=shape[0], spacing=0.1, origin=GRID.origin)
+    field, places = FIELD[: shape[0], : shape[1]], scattered()
+    scent = Surface(SurfaceConfig(initial=field, boundary="periodic"), grid)
+    np.testing.assert_allclose(scent.sample(places), by_scipy(field, places, "grid-wrap"), 1e-12)
