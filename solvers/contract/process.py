@@ -224,18 +224,24 @@ class Process(ABC, Generic[_Config]):
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         """Take `ticks` ticks, or as many as come before one that is refused."""
-        if not isinstance(ticks, _WHOLE) or ticks < 0:
-            raise bad_input("ticks", ticks, "give a whole number of at least 0")
-        last = self.tick + int(ticks)
+        if type(ticks) is not int or ticks < 1:
+            if not isinstance(ticks, _WHOLE) or ticks < 0:
+                raise bad_input("ticks", ticks, "give a whole number of at least 0")
+            if not (ticks := int(ticks)):
+                return None
+        start = self.tick
+        refusal = self._visit(ticks) if self.partners else self.take_ticks(start + 1, ticks)
+        self.tick = start + ticks if refusal is None else refusal.tick - 1
+        return refusal
+
+    def _visit(self, ticks: int) -> Refusal | None:
         for partner in self.partners:
             partner.visitor = self.name
         try:
-            refusal = self.take_ticks(self.tick + 1, int(ticks)) if ticks else None
+            return self.take_ticks(self.tick + 1, ticks)
         finally:
             for partner in self.partners:
                 partner.visitor = None
-        self.tick = last if refusal is None else refusal.tick - 1
-        return refusal
 
     @abstractmethod
     def take_ticks(self, first: int, count: int) -> Refusal | None:

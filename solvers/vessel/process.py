@@ -162,19 +162,6 @@ class Vessel(Handled):
         )
         self._batch = pack(batch)
 
-    def advance(self, ticks: int = 1) -> Refusal | None:
-        # A frame's one tick takes less time than the general way to it.
-        if not (type(ticks) is int and ticks == 1 and self._is_primed and self._is_plain):
-            return super().advance(ticks)
-        first = self.tick + 1
-        taken, news = self._kernel(self._batch, first, 1)
-        self.tick += taken
-        if not news:
-            return None
-        refusal = self._heed_report(first)
-        self._warn_of_accuracy()
-        return refusal
-
     def read(self, name: str) -> Array:
         outputs = self._outputs
         if name == "moles":
@@ -191,6 +178,14 @@ class Vessel(Handled):
         return self._take_ticks_with_care(first, count)
 
     def _react(self, first: int, count: int) -> Refusal | None:
+        if count == 1 and self._is_primed:
+            # A frame's one tick takes less time than the general way to it.
+            taken, news = self._kernel(self._batch, first, 1)
+            if not news:
+                return None
+            refusal = self._heed_report(first + taken)
+            self._warn_of_accuracy()
+            return refusal
         end, refusal, news = first + count, None, False
         while first < end and refusal is None:
             ticks = min(end - first, _TICKS_AT_ONCE)
