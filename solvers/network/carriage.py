@@ -47,6 +47,7 @@ class Carriage:
         self.held = HeldValues(config, inputs)
         """The values at held walls, which are the same for every state."""
         self.free: Array = inputs.field("obstacles", config.obstacles, low=-math.inf) == 0
+        self._has_obstacles = not self.free.all()
         self.carried: dict[int, Carried] = {}
         """By index, the states that diffuse or drift."""
         still = SpeciesRow()
@@ -67,11 +68,11 @@ class Carriage:
 
     def sensed(self, field: Floats, state: int | None, tick: int) -> Sensed:
         """To a species that does not move, open and held walls are closed."""
-        grid = self._inputs.grid
+        grid, free = self._inputs.grid, self.free if self._has_obstacles else None
         if state in self.carried:
-            return Sensed(field, grid, self.walls, self.free, self.held.at(max(tick, 1)))
+            return Sensed(field, grid, self.walls, free, self.held.at(max(tick, 1)))
         walls = Walls(*(wall if wall == "periodic" else "closed" for wall in self.walls))
-        return Sensed(field, grid, walls, self.free)
+        return Sensed(field, grid, walls, free)
 
     def check_substeps(self) -> None:
         """Refuse a state whose strongest diffusion and drift need too many substeps."""

@@ -151,16 +151,14 @@ def _interpolate(
     # Unsigned indices spare the test for negative ones.
     east, north, per_length = np.uint64(1), np.uint64(x.cells), 1 / x.spacing
     width = 2 if len(found) > len(corners) else 1
-    if len(free):
-        for agent in range(len(corners)):
-            at = np.uint64(max(corners[agent], 0))
-            is_clear = free[at] & free[at + east] & free[at + north] & free[at + north + east]
-            corners[agent] = corners[agent] if is_clear else _NOTHING
     for agent in range(len(corners)):
         at, s, t = np.uint64(max(corners[agent], 0)), shares[2 * agent], shares[2 * agent + 1]
         a, b = np.float64(field[at]), np.float64(field[at + east])
         c, d = np.float64(field[at + north]), np.float64(field[at + north + east])
         _note(found, agent, width, _bilinear(a, (b, c, d), s, t), per_length)
+        if len(free):
+            is_clear = free[at] & free[at + east] & free[at + north] & free[at + north + east]
+            corners[agent] = corners[agent] if is_clear else _NOTHING
 
 
 @out_of_line
