@@ -7,6 +7,7 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.surface import rates
 from wardian.solvers.surface.cautions import (
+    TICKS_BETWEEN_LOOKS,
     Piling,
     warn_of_clamping,
     warn_of_open_sides,
@@ -21,8 +22,6 @@ from wardian.solvers.transport import Engine, Faces, Moved
 from wardian.solvers.transport.drops import NO_DROPS
 from wardian.solvers.transport.sensing import Sensed
 
-# Counted from tick 0, so that what is found does not depend on the spacing of snapshots.
-_TICKS_BETWEEN_LOOKS = 16
 _SHORTEST_STEADY_SPELL = 5
 _LONGEST_FITFUL_SPELL = 256
 
@@ -60,6 +59,16 @@ class FaceTransport:
         """Call this when a series has been set."""
         self._prepared = self._fed = range(0)
 
+    def follow_obstacles(self, free: Array) -> None:
+        """Call this when the array of free cells has been written to."""
+        self._engine.set_free(free)
+        self._piling.forget()
+        if self._sources.has_areas:
+            self._fed = range(0)
+
+    def warn_of_walled_sources(self) -> None:
+        self._sources.warn_of_walled_points()
+
     def take(
         self,
         first: int,
@@ -75,7 +84,7 @@ class FaceTransport:
             self._fed = range(first, first + min(held.steady_for(first), sources.steady_for(first)))
         ticks = min(most, self._fed.stop - first)
         if is_watching := self._piling.is_watching:
-            ticks = min(ticks, -first % _TICKS_BETWEEN_LOOKS + 1)
+            ticks = min(ticks, -first % TICKS_BETWEEN_LOOKS + 1)
         if first not in self._prepared:
             self._prepare(first)
         is_fitful = len(self._prepared) < min(ticks, _SHORTEST_STEADY_SPELL)

@@ -12,6 +12,8 @@ from wardian.solvers.transport import Walls
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
+# Counted from tick 0, so that what is found does not depend on the spacing of snapshots.
+TICKS_BETWEEN_LOOKS = 16
 _REAL_SHARE = 0.01
 _UNEVEN = 1e-9  # Rounding at the walls ruffles an even field by less.
 _PILED = 0.05  # A cell that holds this share more than the one upwind of it is a pile.
@@ -120,15 +122,23 @@ class Piling:
     """Watches the free cells that touch an obstacle, on each of their four sides."""
 
     def __init__(self, free: Array, walls: Walls, inputs: Inputs) -> None:
-        self._inputs = inputs
+        self._free, self._walls, self._inputs = free, walls, inputs
         self._fronts: list[tuple[int, int, Array, Array, Array]] = []
         """An axis, the direction of the obstacle, and the cells, their faces and those behind."""
+        self._find_fronts()
+
+    def forget(self) -> None:
+        """The obstacles have changed. They may do so in every frame, so wait for the next look."""
+        self._fronts, self._is_stale = [], "obstacles" not in self._inputs.warned
+
+    def _find_fronts(self) -> None:
+        free, walls, self._is_stale = self._free, self._walls, False
         for axis, wall in enumerate((walls.south, walls.west)):
             for ahead in -1, 1:
                 is_front = free & ~np.roll(free, -ahead, axis) & np.roll(free, ahead, axis)
                 if wall != "periodic":
                     is_front.swapaxes(0, axis)[[0, -1]] = False
-                cells = np.array(np.nonzero(is_front))
+                cells = np.array(np.divmod(np.flatnonzero(is_front), free.shape[1]))
                 faces, behind = cells.copy(), cells.copy()
                 faces[axis] += ahead > 0
                 behind[axis] = (behind[axis] - ahead) % free.shape[axis]
@@ -137,11 +147,13 @@ class Piling:
 
     @property
     def is_watching(self) -> bool:
-        return bool(self._fronts)
+        return self._is_stale or bool(self._fronts)
 
     def check(self, field: Floats, conditions: Conditions, tick: int) -> None:
         """Warn of a real amount that lies higher than upwind, in a wind that can have raised it."""
         grid = self._inputs.grid
+        if self._is_stale and tick % TICKS_BETWEEN_LOOKS == 0:
+            self._find_fronts()
         for axis, ahead, cells, faces, behind in self._fronts:
             velocity, diffusion = (
                 values[*faces] if isinstance(values := given[1 - axis], np.ndarray) else values

@@ -9,8 +9,10 @@ NAMES = ("initial", "expected", "deposited", "decayed", "escaped", "supplied", "
 INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(len(NAMES))
 # These are state only where the config has such a flow, so that released files keep their digests.
 # `crossed` adds up what has passed the held walls in either direction.
-ROWS = len(NAMES) + 3
-EMITTED, ENTERED, CROSSED = range(len(NAMES), ROWS)
+ROWS = len(NAMES) + 5
+EMITTED, ENTERED, CROSSED, WITHDRAWN, BURIED = range(len(NAMES), ROWS)
+BY_SCRIPT = {"withdrawn": WITHDRAWN, "buried": BURIED}
+"""These are flows, and state, only once a script has made the call that books them."""
 # Format 1 had these rows, and of a closed box only the first four pairs.
 FORMAT_1_NAMES, FORMAT_1_CLOSED_BOX = NAMES, 8
 

@@ -22,6 +22,10 @@ class Planner:
         self._schedule: Schedule | None = None
         self.scheduled = range(0)
 
+    def plan_for(self, weather: Weather | None) -> None:
+        """Call this when the surface becomes a closed box, or ceases to be one."""
+        self._weather, self.scheduled = weather, range(0)
+
     def schedule(self, first: int, wanted: int) -> Schedule:
         """One that holds the tick `first`. It looks ever further ahead while no series is set."""
         if self._schedule is not None and first in self.scheduled:

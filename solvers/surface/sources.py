@@ -21,17 +21,25 @@ class Sources:
         self._free, self._area = free, inputs.grid.spacing * inputs.grid.spacing
         self._point_rates: list[Series] = []
         self._areas: list[tuple[Series, Varying]] = []
-        cells = []
+        self._inputs = inputs
+        self._cells: dict[str, tuple[int, int]] = {}
         for name, row in by_name(config.sources):
             key = f"sources.{name}"
             rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE)
             if isinstance(row, PointSource):
                 self._point_rates.append(rate)
-                cells.append(self._cell_of(f"{key}.at", row, inputs))
+                self._cells[f"{key}.at"] = self._cell_of(f"{key}.at", row, inputs)
             else:
                 mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE)
                 self._areas.append((rate, mask))
-        self._rows, self._columns = np.array(cells, np.int64).reshape(-1, 2).T.copy()
+        cells = np.array(list(self._cells.values()), np.int64)
+        self._rows, self._columns = cells.reshape(-1, 2).T.copy()
+        self.has_areas = bool(self._areas)
+
+    def warn_of_walled_points(self) -> None:
+        for key, cell in self._cells.items():
+            if not self._free[cell]:
+                self._inputs.warn(key, "lies in an obstacle, which nothing that it emits can leave")
 
     def points(self, tick: int) -> tuple[Ints, Ints, Floats] | None:
         if not self._point_rates:
@@ -60,8 +68,6 @@ class Sources:
         if is_outside and not (west <= row.at[0] <= east and south <= row.at[1] <= north):
             extent = f"x from {west:.10g} to {east:.10g} and z from {south:.10g} to {north:.10g}"
             inputs.problem(key, list(row.at), f"lies outside the grid; give {extent}")
-        elif not self._free[z, x]:
-            inputs.warn(key, "lies in an obstacle, which nothing that it emits can leave")
         return z, x
 
 

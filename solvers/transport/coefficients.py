@@ -7,7 +7,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, aligned_zeros
 from wardian.solvers.compiler.kernels import pack, unchecked
 from wardian.solvers.compiler.threads import in_parallel
-from wardian.solvers.transport import rates
+from wardian.solvers.transport import patches, rates
 from wardian.solvers.transport.faces import Faces, Walls
 from wardian.solvers.transport.layout import STEP, Shares, line_width
 
@@ -15,6 +15,7 @@ _CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "he
 # In uniform weather, only the two rows next to each wall differ from the rest.
 _DISTINCT_ROWS = 5
 _fill_faces, _fill_step = unchecked(rates.fill_faces), unchecked(rates.fill_step)
+_refill_faces, _find_spans = unchecked(patches.refill_faces), unchecked(patches.find_spans)
 
 
 class Coefficients:
@@ -26,7 +27,7 @@ class Coefficients:
     """How many rows to either side a whole substep reads."""
 
     def __init__(self, free: Array, walls: Walls, is_limited: bool, threads: int) -> None:
-        self._free, self._has_obstacles = free, not free.all()
+        self._free, self._may_have_obstacles = free, not free.all()
         self._walls, self._is_limited, self._threads = walls, is_limited, threads
         self._wall_factors = np.array([max(1.0, _CONDUCTANCE[wall]) for wall in walls])
         self._form: tuple[bool, bool, bool] | None = None
@@ -66,7 +67,7 @@ class Coefficients:
         wind_varies, diffusion_varies = any(varies[:2]), any(varies[2:4])
         faces_vary = wind_varies or diffusion_varies
         is_plain = not (decay_varies or (diffusion_varies if self._is_limited else faces_vary))
-        self._take_form((faces_vary or self._has_obstacles, decay_varies, is_plain))
+        self._take_form((faces_vary or self._may_have_obstacles, decay_varies, is_plain))
         if faces_vary:
             leaving = self._fastest_leaving(weather, spacing)
         else:
@@ -77,9 +78,27 @@ class Coefficients:
         """The same for u, w, D along x and z, and λ, where all cells have the same."""
         for index, row in enumerate(self._even_rows):
             row.fill(numbers[index])
-        self._take_form((self._has_obstacles, False, True))
+        self._take_form((self._may_have_obstacles, False, True))
         leaving = self._uniform_leaving(numbers[:4], spacing)
         return self._fill(self._even_rows, (False, False), leaving, duration, spacing)
+
+    def set_free(self, free: Array) -> None:
+        """Work out again only the faces near cells that have changed, for the same weather."""
+        self._free, self._may_have_obstacles = free, True
+        if self._form is None:
+            return
+        if not self._form[0]:
+            # Rows that were alike have shared their lines until now.
+            self._take_form((True, *self._form[1:]))
+            self._fill(*self._filled_for)
+            return
+        changed = np.flatnonzero(_with_walls(free, self._walls) != self._passable)
+        self._stale[:] = False
+        patches.flip_cells(self._passable, changed, self._stale)
+        weather, scales, traced = self._face_terms
+        _refill_faces(self.packed, self._barriers, weather, self._stale, scales, traced)
+        if self.is_plain:
+            _find_spans(self.packed, self._barriers, self._plain, self._stale)
 
     def _take_form(self, form: tuple[bool, bool, bool]) -> None:
         if form != self._form:
@@ -99,6 +118,8 @@ class Coefficients:
         substep, weather = duration / substeps, tuple(rows[:4])
         scales = substep / spacing, substep / (spacing * spacing)
         traced = self._traced if self._is_limited and varies[0] else self._untraced
+        self._filled_for = rows, varies, leaving, duration, spacing
+        self._face_terms = weather, scales, traced[0]
         lines = self.shares.faces.shape[2]
         parts = self._threads if lines > self.shares.nz else 1
 
@@ -132,11 +153,11 @@ class Coefficients:
     def _lay_out(self, rows_differ: bool, decay_varies: bool, is_plain: bool) -> None:
         (nz, nx), walls = self._free.shape, self._walls
         lines, width = nz if rows_differ else min(nz, _DISTINCT_ROWS), line_width(nx)
-        rows = np.arange(nz)
-        passable = _with_walls(self._free[:lines], walls)
+        rows, vectors = np.arange(nz), -(-nx // LANES)
+        self._passable = _with_walls(self._free[:lines], walls)
         self._barriers = pack(
             rates.Barriers(
-                passable,
+                self._passable,
                 conductance=np.array([_CONDUCTANCE[wall] for wall in walls]),
                 sloped=np.array([float(wall in ("open", "periodic")) for wall in walls]),
             )
@@ -153,9 +174,15 @@ class Coefficients:
             line_of=np.maximum(np.minimum(rows, _DISTINCT_ROWS // 2), rows - (nz - lines)),
             faces=aligned_zeros((2, 3 if self._is_limited else 2, lines + 1, width)),
             survival=survival,
-            spans=_spans(_plain_vectors(passable, walls) & is_plain),
+            spans=np.full((lines, vectors + 2), LANES * (vectors + 1), np.int32),
         )
         self.packed = pack(self.shares)
+        self._plain = np.zeros((lines, vectors), np.bool_)
+        self._stale = np.ones((lines + 1, nx // LANES + 1), np.bool_)
+        if is_plain:
+            _find_spans(self.packed, self._barriers, self._plain, self._stale)
+        else:
+            self.shares.spans[:, 0] = LANES
 
 
 def _checked(values: Floats, shape: tuple[int, int]) -> Floats:
@@ -166,30 +193,10 @@ def _checked(values: Floats, shape: tuple[int, int]) -> Floats:
 
 def _with_walls(free: Array, walls: Walls) -> Array:
     """With two cells beyond each wall."""
-    passable = free.astype(np.uint8)
-    for pair, widths in (walls[:2], ((0, 0), (2, 2))), (walls[2:], ((2, 2), (0, 0))):
-        if pair[0] == "periodic":
-            passable = np.pad(passable, widths, "wrap")
-        else:
-            passable = np.pad(passable, widths, constant_values=[wall != "closed" for wall in pair])
+    nz, nx = free.shape
+    passable = np.empty((nz + 4, nx + 4), np.uint8)
+    passable[2:-2, 2:-2] = free.view(np.uint8)
+    for lines, (low, high), count in (passable.T, walls[:2], nx), (passable, walls[2:], nz):
+        for index, wall in (-2, low), (-1, low), (count, high), (count + 1, high):
+            lines[2 + index] = lines[2 + index % count] if wall == "periodic" else wall != "closed"
     return passable
-
-
-def _plain_vectors(passable: Array, walls: Walls) -> Array:
-    """Which vectors of each line have only cells whose four faces are like any other."""
-    usual = passable[1:-1, 1:-1].astype(bool)
-    for wall, beyond in zip(walls, (usual[:, 0], usual[:, -1], usual[0], usual[-1]), strict=True):
-        beyond &= _CONDUCTANCE[wall] == 1
-    cells = usual[1:-1, 1:-1] & usual[1:-1, :-2] & usual[1:-1, 2:]
-    cells &= usual[:-2, 1:-1] & usual[2:, 1:-1]
-    cells = np.pad(cells, ((0, 0), (0, -cells.shape[1] % LANES)))
-    return np.asarray(cells.reshape(len(cells), -1, LANES).all(axis=2))
-
-
-def _spans(plain: Array) -> Array:
-    """Where each line changes from plain or back, and then its end, as often as it takes."""
-    lines, vectors = np.nonzero(np.diff(plain, prepend=True))
-    turns = np.arange(len(lines)) - np.searchsorted(lines, lines)
-    spans = np.full((len(plain), turns.max(initial=0) + 3), plain.shape[1], np.int32)
-    spans[lines, turns] = vectors
-    return np.asarray(LANES * (spans + 1))

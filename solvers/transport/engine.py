@@ -115,6 +115,10 @@ class Engine:
         self._sources, self._fed_by = self._no_sources, (None, None)
         return self._substeps
 
+    def set_free(self, free: Array) -> None:
+        """Say which cells are free from now on, in a Boolean array. The field stays as it is."""
+        self._coefficients.set_free(free)
+
     def run(
         self,
         ticks: int,

@@ -108,35 +108,52 @@ def fill_faces(
     traced: Floats,
 ) -> None:
     """`scales` are δ/h and δ/h². `traced` is room for a row of faces, or empty for no tracing."""
-    weather, passable, nx = Weather(*weather_parts), barriers.passable, shares.nx
-    last = len(passable) - 4
+    weather = Weather(*weather_parts)
     for line in range(lines[0], lines[1]):
-        for axis in range(X if line < last else Z, Z + 1):
-            velocity = _rows(weather.u if axis == X else weather.w, line, line)[0]
-            diffusions = weather.diffusion_x if axis == X else weather.diffusion_z
-            diffusion = _rows(diffusions, line, line)[0]
-            if len(traced):
-                _trace_line(traced, shares, weather, axis, line, scales[0])
-            # Along x, the two walls' faces are stretches of their own.
-            for stretch in range(3 if axis == X else 1):
-                if axis == X:
-                    start, stop = (0, 1, nx)[stretch], (1, nx, nx + 1)[stretch]
-                    wall = (WEST, -1, EAST)[stretch]
-                else:
-                    start, stop = 0, nx
-                    wall = SOUTH if line == 0 else NORTH if line == last else -1
-                face = _Face(
-                    scales[0],
-                    scales[1] * (barriers.conductance[wall] if wall >= 0 else 1.0),
-                    barriers.sloped[wall] if wall >= 0 else 1.0,
-                )
-                _fill_stretch(
-                    shares,
-                    passable,
-                    (axis, line, start),
-                    (velocity[start:stop], traced[start:stop], diffusion[start:stop]),
-                    face,
-                )
+        fill_line(shares, barriers, weather, (line, 0, shares.nx + 1), scales, traced)
+
+
+@out_of_line
+def fill_line(
+    shares: Shares,
+    barriers: Barriers,
+    weather: Weather,
+    place: tuple[int, int, int],
+    scales: tuple[float, float],
+    traced: Floats,
+) -> None:
+    """`place` is the line, its first face to fill, and one past the last."""
+    (line, low, high), passable, nx = place, barriers.passable, shares.nx
+    last = len(passable) - 4
+    for axis in range(X if line < last else Z, Z + 1):
+        velocity = _rows(weather.u if axis == X else weather.w, line, line)[0]
+        diffusions = weather.diffusion_x if axis == X else weather.diffusion_z
+        diffusion = _rows(diffusions, line, line)[0]
+        if len(traced):
+            _trace_line(traced, shares, weather, axis, line, scales[0])
+        # Along x, the two walls' faces are stretches of their own.
+        for stretch in range(3 if axis == X else 1):
+            if axis == X:
+                start, stop = (0, 1, nx)[stretch], (1, nx, nx + 1)[stretch]
+                wall = (WEST, -1, EAST)[stretch]
+            else:
+                start, stop = 0, nx
+                wall = SOUTH if line == 0 else NORTH if line == last else -1
+            start, stop = max(start, low), min(stop, high)
+            if start >= stop:
+                continue
+            face = _Face(
+                scales[0],
+                scales[1] * (barriers.conductance[wall] if wall >= 0 else 1.0),
+                barriers.sloped[wall] if wall >= 0 else 1.0,
+            )
+            _fill_stretch(
+                shares,
+                passable,
+                (axis, line, start),
+                (velocity[start:stop], traced[start:stop], diffusion[start:stop]),
+                face,
+            )
 
 
 @out_of_line
