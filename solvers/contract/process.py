@@ -259,6 +259,13 @@ class Process(ABC, Generic[_Config]):
     def arrays(self) -> Mapping[str, Array]:
         """The whole state, ledgers included: a live array for each physical quantity."""
 
+    def optional_arrays(self) -> Mapping[str, Array]:
+        """Those that `arrays` holds only after some call of a script, and a state may lack.
+
+        `prepare_for` must see to it that `arrays` then holds just those that the state has.
+        """
+        return {}
+
     def exchanges(self) -> Exchanges:
         """What has passed between this process and others, by their name and then by item.
 
@@ -298,7 +305,10 @@ class Process(ABC, Generic[_Config]):
         One that is refused changes nothing.
         """
         state = self._up_to_date(state)
-        for name, array in {"tick": np.array(0), **self._live_arrays()}.items():
+        optional = self.optional_arrays()
+        for name, array in {"tick": np.array(0), **self._live_arrays(), **optional}.items():
+            if name in optional and name not in state:
+                continue
             given, first = state.get(name), int(name in self.of_any_length)
             if not (
                 isinstance(given, np.ndarray | np.generic)

@@ -59,9 +59,9 @@ class FaceTransport:
         """Call this when a series has been set."""
         self._prepared = self._fed = range(0)
 
-    def follow_obstacles(self, free: Array) -> None:
-        """Call this when the array of free cells has been written to."""
-        self._engine.set_free(free)
+    def flip(self, cells: Ints) -> None:
+        """Call this when these have changed in the array of free cells."""
+        self._engine.flip(cells)
         self._piling.forget()
         if self._sources.has_areas:
             self._fed = range(0)

@@ -86,8 +86,8 @@ class UnaskedLaw:
             )
 
 
-def warn_of_clamping(inputs: Inputs) -> None:
-    inputs.warn("deposits", "positions outside the grid were moved to its nearest cell")
+def warn_of_clamping(inputs: Inputs, key: str = "deposits") -> None:
+    inputs.warn(key, "positions outside the grid were moved to its nearest cell")
 
 
 def warn_of_upwinding(inputs: Inputs) -> None:

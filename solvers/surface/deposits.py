@@ -1,13 +1,14 @@
-"""Where and when drops fall."""
+"""Where and when drops fall, and what a script takes back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel
-from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.inputs import Inputs, numbers
 from wardian.solvers.contract.reader import Column
 from wardian.solvers.surface.config import (
     LogDeposit,
@@ -17,6 +18,7 @@ from wardian.solvers.surface.config import (
     SurfaceConfig,
 )
 from wardian.solvers.transport.drops import DROP, after_drop
+from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.geometry import ROUNDING, Plane
 from wardian.solvers.values.schema import by_name
 
@@ -34,6 +36,30 @@ def apply_drops(field: Floats, drops: Array) -> None:
         held = field[drop.row, drop.column]
         field[drop.row, drop.column] = after_drop(held, drop.amount, drop.capacity)
         drop.added = field[drop.row, drop.column] - held
+
+
+@kernel
+def withdraw_from(field: Floats, rows: Ints, columns: Ints, amounts: Floats) -> None:
+    """Replace each amount by exactly what its cell lost, which is never more."""
+    for index in range(len(amounts)):
+        held, amount = field[rows[index], columns[index]], amounts[index]
+        left = max(held - amount, 0.0)
+        if held - left > amount:
+            left = np.nextafter(left, held)
+        field[rows[index], columns[index]], amounts[index] = left, held - left
+
+
+def places_and_amounts(positions: ArrayLike, amount: ArrayLike) -> tuple[Floats, Floats]:
+    """What a script gave, as rows of [x, z] and a new array with an amount for each."""
+    places = numbers("positions", positions)
+    places = places.reshape(-1, 2) if places.shape in ((0,), (2,)) else places
+    if places.ndim != 2 or places.shape[1] != 2 or not np.isfinite(places).all():
+        raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
+    amounts = numbers("amount", amount)
+    if amounts.shape not in ((), (len(places),)) or not np.all(amounts >= 0):
+        remedy = "give a number of at least 0, or one for each position"
+        raise bad_input("amount", amounts.tolist(), remedy)
+    return places, np.full(len(places), amounts)
 
 
 def make_drops(

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.inputs import is_finite, numbers
+from wardian.solvers.contract.inputs import is_finite
 from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
 from wardian.solvers.contract.samples import NOTHING_SAMPLED, Samples
 from wardian.solvers.contract.state import PAIR, Bundle, State
@@ -23,7 +23,13 @@ from wardian.solvers.surface.cautions import (
     warn_of_upwinding,
 )
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
-from wardian.solvers.surface.deposits import apply_drops, make_drops
+from wardian.solvers.surface.deposits import (
+    apply_drops,
+    make_drops,
+    places_and_amounts,
+    withdraw_from,
+)
+from wardian.solvers.surface.obstacles import bury, cells_to_flip
 from wardian.solvers.surface.planning import Planner
 from wardian.solvers.surface.rates import STENCIL
 from wardian.solvers.surface.sides import walls_of
@@ -72,15 +78,17 @@ class Surface(Process[SurfaceConfig]):
         free = np.broadcast_to(
             is_clear or inputs.field("obstacles", config.obstacles, low=-np.inf) == 0, field.shape
         )
-        self._supply = Supply(config, inputs, free)
+        self._is_built_as_box, self._built_free = is_box, free
+        self._free = free.copy()
+        """The sources, the supply and the transport all look at this one array."""
+        self._used: set[str] = set()
+        """Which of `optional_arrays` are state."""
+        self._supply = Supply(config, inputs, self._free)
         self._ledger = np.zeros((ledger.ROWS, 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
-        self._transport = (
-            Transport(field, self.context.threads)
-            if is_box
-            else FaceTransport(config, inputs, self._weather, field, free, self.context.threads)
-        )
+        self._transport = self._transport_of(field, is_box)
         inputs.check()
+        self._warn_of_walled_sources()
         if not _is(config.supply_mask, 1) and not self._supply.series.values.any():
             inputs.warn("supply_mask", "has no effect while `supply` is 0")
         self._overflow, self._law = Overflow(config, inputs), UnaskedLaw(config, inputs, walls)
@@ -126,20 +134,31 @@ class Surface(Process[SurfaceConfig]):
         capacity: float = DEFAULT_CAPACITY,
     ) -> Floats:
         """Drop at each [x, z] in turn, between ticks, and return what each drop really added."""
-        places = numbers("positions", positions)
-        places = places.reshape(-1, 2) if places.shape in ((0,), (2,)) else places
-        if places.ndim != 2 or places.shape[1] != 2 or not np.isfinite(places).all():
-            raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
-        amounts = numbers("amount", amount)
-        if amounts.shape not in ((), (len(places),)) or not np.all(amounts >= 0):
-            remedy = "give a number of at least 0, or one for each position"
-            raise bad_input("amount", amounts.tolist(), remedy)
+        places, amounts = places_and_amounts(positions, amount)
         if not (is_finite(capacity) and capacity >= 0):
             raise bad_input("capacity", capacity, "give a finite number of at least 0")
         drops = make_drops(self._plane.locate(*places.T), self.tick, amounts, capacity)
         apply_drops(self._transport.field, drops)
         self._book(_NO_TRANSPORT, drops, self.tick)
         return drops["added"].copy()
+
+    def withdraw(self, positions: ArrayLike, amount: ArrayLike) -> Floats:
+        """Take from the cell at each [x, z] in turn, and return what each really took."""
+        places, amounts = places_and_amounts(positions, amount)
+        columns, rows, clamped = self._plane.locate(*places.T)
+        if clamped.any():
+            warn_of_clamping(self.inputs, "withdraw")
+        withdraw_from(self._transport.field, rows, columns, amounts)
+        self._book_loss("withdrawn", total(amounts))
+        return amounts
+
+    def set_obstacles(self, field: ArrayLike) -> None:
+        """Make the cells that are not 0 the obstacles. What lay in a new one is `buried`."""
+        cells = cells_to_flip(field, self._free, self._grid)
+        self._book_loss("buried", bury(self._transport.field, self._free, cells))
+        self._used.add("free")
+        self._flip(cells)
+        self._warn_of_walled_sources()
 
     def sample(self, positions: ArrayLike) -> Floats:
         """The concentration at each [x, z]. Nothing is sensed through a wall."""
@@ -195,10 +214,11 @@ class Surface(Process[SurfaceConfig]):
         initial, stock = entries[ledger.INITIAL], total(self._transport.field)
         traded = sum(self._accounts.values(), np.zeros((len(TRADES), 1, 2)))
         withdrawn, returned = traded[:, 0, 0].tolist()
+        rows = self._flows | {n: row for n, row in ledger.BY_SCRIPT.items() if n in self._used}
         mass = Budget(
             initial=initial,
             stock=stock,
-            flows={name: entries[row] for name, row in self._flows.items()},
+            flows={name: entries[row] for name, row in rows.items()},
             tolerance=1e-10 + 2e-16 * int(self._substeps[0]),
             # What passed through cancels in `transferred` and `entered`, but its rounding stays.
             scale=max(initial, stock) + 2 * min(withdrawn, returned) + entries[ledger.CROSSED],
@@ -209,12 +229,21 @@ class Surface(Process[SurfaceConfig]):
         return {
             "concentration": self._transport.field,
             **{name: self._ledger[row] for name, row in self._kept.items()},
+            **({name: a for name, a in self.optional_arrays().items() if name in self._used}),
             "substeps": self._substeps,
             "last_substeps": self._last_substeps,
             "last_spreading": self._last_spreading,
         }
 
+    def optional_arrays(self) -> Mapping[str, Array]:
+        totals = {name: self._ledger[row] for name, row in ledger.BY_SCRIPT.items()}
+        return {"free": self._free, **totals}
+
     def prepare_for(self, state: State) -> None:
+        was_set, self._used = "free" in self._used, self.optional_arrays().keys() & state.keys()
+        if was_set or "free" in state:
+            self._flip(np.flatnonzero((state.get("free", self._built_free) != 0) != self._free))
+        self._ledger[list(ledger.BY_SCRIPT.values())] = 0.0
         # A script may have switched the supply on, which its config does not show.
         if state["supplied"].any():
             self._flows["supplied"] = ledger.SUPPLIED
@@ -232,6 +261,32 @@ class Surface(Process[SurfaceConfig]):
         totals = dict.fromkeys(ledger.FORMAT_1_NAMES, PAIR)
         most = ledger.FORMAT_1_CLOSED_BOX if len(self._flows) == 2 else None
         return [Bundle("ledger", (-1, 2), totals, most_numbers=most), *accounts]
+
+    def _transport_of(self, field: Floats, is_box: bool) -> Transport | FaceTransport:
+        threads = self.context.threads
+        if is_box:
+            return Transport(field, threads)
+        return FaceTransport(self.config, self.inputs, self._weather, field, self._free, threads)
+
+    def _flip(self, cells: Ints) -> None:
+        """Turn these cells from free to obstacles, or back."""
+        self._free.reshape(-1)[cells] ^= True
+        self._supply.holds = range(0)
+        # The closed box knows no obstacles, and rounds in another order than the faces do.
+        is_box = self._is_built_as_box and "free" not in self._used
+        if isinstance(self._transport, FaceTransport) and not is_box:
+            self._transport.flip(cells)
+        else:
+            self._transport = self._transport_of(self._transport.field, is_box)
+            self._planner.plan_for(self._weather if is_box else None)
+
+    def _warn_of_walled_sources(self) -> None:
+        if isinstance(self._transport, FaceTransport):
+            self._transport.warn_of_walled_sources()
+
+    def _book_loss(self, flow: str, amount: float) -> None:
+        self._used.add(flow)
+        ledger.book(self._ledger, ledger.BY_SCRIPT[flow], -amount)
 
     def _sensed(self) -> Sensed:
         if isinstance(self._transport, FaceTransport):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Array, Floats, aligned_zeros
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, aligned_zeros
 from wardian.solvers.compiler.kernels import pack, unchecked
 from wardian.solvers.compiler.threads import in_parallel
 from wardian.solvers.transport import patches, rates
@@ -15,6 +15,7 @@ _CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "he
 # In uniform weather, only the two rows next to each wall differ from the rest.
 _DISTINCT_ROWS = 5
 _fill_faces, _fill_step = unchecked(rates.fill_faces), unchecked(rates.fill_step)
+_flip_cells = unchecked(patches.flip_cells)
 _refill_faces, _find_spans = unchecked(patches.refill_faces), unchecked(patches.find_spans)
 
 
@@ -43,7 +44,7 @@ class Coefficients:
 
     @property
     def free(self) -> Array | None:
-        return self._free if self._has_obstacles else None
+        return self._free if self._may_have_obstacles else None
 
     def prepare(
         self,
@@ -82,9 +83,10 @@ class Coefficients:
         leaving = self._uniform_leaving(numbers[:4], spacing)
         return self._fill(self._even_rows, (False, False), leaving, duration, spacing)
 
-    def set_free(self, free: Array) -> None:
-        """Work out again only the faces near cells that have changed, for the same weather."""
-        self._free, self._may_have_obstacles = free, True
+    def flip(self, cells: Ints) -> None:
+        """Work out again only the faces near the cells that change, for the same weather."""
+        self._free.reshape(-1)[cells] ^= True
+        self._may_have_obstacles = True
         if self._form is None:
             return
         if not self._form[0]:
@@ -92,9 +94,8 @@ class Coefficients:
             self._take_form((True, *self._form[1:]))
             self._fill(*self._filled_for)
             return
-        changed = np.flatnonzero(_with_walls(free, self._walls) != self._passable)
         self._stale[:] = False
-        patches.flip_cells(self._passable, changed, self._stale)
+        _flip_cells(self.packed, self._barriers, cells, self._stale)
         weather, scales, traced = self._face_terms
         _refill_faces(self.packed, self._barriers, weather, self._stale, scales, traced)
         if self.is_plain:
@@ -154,10 +155,9 @@ class Coefficients:
         (nz, nx), walls = self._free.shape, self._walls
         lines, width = nz if rows_differ else min(nz, _DISTINCT_ROWS), line_width(nx)
         rows, vectors = np.arange(nz), -(-nx // LANES)
-        self._passable = _with_walls(self._free[:lines], walls)
         self._barriers = pack(
             rates.Barriers(
-                self._passable,
+                _with_walls(self._free[:lines], walls),
                 conductance=np.array([_CONDUCTANCE[wall] for wall in walls]),
                 sloped=np.array([float(wall in ("open", "periodic")) for wall in walls]),
             )

@@ -70,7 +70,7 @@ class Engine:
         self.field = np.require(field, np.float64, ["C", "W"])
         self._walls, self._scheme, self._spacing = walls, scheme, float(spacing)
         threads = min(nz, choose_threads(threads, field.size, _CELLS_PER_THREAD))
-        free = np.broadcast_to(True if free is None else free, field.shape).astype(bool)
+        free = np.broadcast_to(True if free is None else free, field.shape).astype(bool, order="C")
         self._coefficients = Coefficients(free, walls, scheme == "limited", threads)
         # A lone band writes each row after it was last read, unless the rows wrap round.
         in_place = threads == 1 and walls.south != "periodic"
@@ -101,7 +101,7 @@ class Engine:
 
     @property
     def free(self) -> Array | None:
-        """False in obstacles; None if there are none."""
+        """False in obstacles; None if there have never been any."""
         return self._coefficients.free
 
     def prepare(
@@ -115,9 +115,9 @@ class Engine:
         self._sources, self._fed_by = self._no_sources, (None, None)
         return self._substeps
 
-    def set_free(self, free: Array) -> None:
-        """Say which cells are free from now on, in a Boolean array. The field stays as it is."""
-        self._coefficients.set_free(free)
+    def flip(self, cells: Ints) -> None:
+        """Make these cells obstacles if they are free, and else free. Give each flat index once."""
+        self._coefficients.flip(cells)
 
     def run(
         self,

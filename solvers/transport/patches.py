@@ -13,17 +13,22 @@ _READS = 3
 
 
 @kernel
-def flip_cells(passable: Array, cells: Ints, stale: Array) -> None:
-    """`cells` are ascending flat indices into `passable`."""
-    width, row = passable.shape[1], 0
+def flip_cells(shares: Shares, barriers: Barriers, cells: Ints, stale: Array) -> None:
+    """`cells` are flat indices. Beyond a periodic wall, a cell has images that change with it."""
+    nx, nz, passable = shares.nx, shares.nz, barriers.passable
     for cell in cells:
-        while cell >= (row + 1) * width:
-            row += 1
-        column = cell - row * width
-        passable[row, column] ^= 1
-        first, last = max(column - _READS, 0) // LANES, min(column // LANES, stale.shape[1] - 1)
-        for line in range(max(row - _READS, 0), min(row + 1, len(stale))):
-            stale[line, first] = stale[line, last] = True
+        row, first_column = cell // nx + 2, cell % nx + 2
+        row = row % nz if shares.wraps_z else row
+        first_column = first_column % nx if shares.wraps_x else first_column
+        while row < nz + 4:
+            column = first_column
+            while column < nx + 4:
+                passable[row, column] ^= 1
+                first, last = max(column - _READS, 0) // LANES, min(column, nx) // LANES
+                for line in range(max(row - _READS, 0), min(row, nz) + 1):
+                    stale[line, first] = stale[line, last] = True
+                column += nx if shares.wraps_x else nx + 4
+            row += nz if shares.wraps_z else nz + 4
 
 
 @kernel

@@ -8,6 +8,7 @@ MODULES = [
     "surface",
     "probes",
     "game_sensing",
+    "game_surface",
     "flora",
     "game_flora",
     "pool",
