@@ -186,7 +186,8 @@ def test_random_calls_keep_the_budget_and_survive_copies_and_rewinding(case):
 def test_a_partner_goes_on_trading_with_a_changed_surface():
     def linked():
         grid, surface = Grid(nx=5, nz=4), build(np.ones((4, 5)))
-        context = Context(partners={"surface": surface, "other": build(np.zeros((4, 5)))})
+        other = Surface(SurfaceConfig(), grid, Context(name="other"))
+        context = Context(partners={"surface": surface, "other": other})
         soak = {"from": "surface", "to": "other", "rate": 0.1}
         transfer = Transfer(TransferConfig(**soak), grid, context)
         surface.set_obstacles(np.eye(4, 5))
