@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Discriminator, Field, model_validator
 
 from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField
 from wardian.solvers.values.refinement import Refinement, Unrefinable
+from wardian.solvers.values.schedule import Schedule
 from wardian.solvers.values.schema import (
     Config,
     FileName,
@@ -169,19 +170,8 @@ class _Deposit(Config):
         raise Unrefinable("", f"its drops are defined per {unit}; a row of `sources` is not")
 
 
-class Scheduled(_Deposit):
-    start: PositiveCount = 1
-    """The first tick with a drop."""
-    stop: PositiveCount | None = None
-    """The last tick that may have one; null for no end."""
-    every: PositiveCount = 1
-    """Ticks from one drop to the next."""
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        if self.stop is not None and self.stop < self.start:
-            raise ValueError(f"stop ({self.stop}) comes before start ({self.start}); raise it")
-        return self
+class Scheduled(_Deposit, Schedule):
+    pass
 
 
 class PlaceDeposit(Scheduled):
@@ -189,10 +179,7 @@ class PlaceDeposit(Scheduled):
     """Where the drops fall."""
 
     def refined(self, by: Refinement) -> Self:
-        if by.cells > 1:
-            return super().refined(by)
-        ticks = {"start": self.start, "stop": self.stop, "every": self.every}
-        return self.model_copy(update={key: n and n * by.ticks for key, n in ticks.items()})
+        return super().refined(by) if by.cells > 1 else Schedule.refined(self, by)
 
 
 class PathDeposit(Scheduled):

@@ -9,10 +9,10 @@ import xarray as xr
 import yaml
 from vessels import WATER, advanced, events, from_mechanism, isomer, moles, reaction, vessel
 
-from wardian import InputError
+from wardian import InputError, RunFailed, run
 from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.state import copied
-from wardian.solvers.vessel import ledger
+from wardian.solvers.vessel import Vessel, ledger
 
 R = 8.31446261815324
 H2O2 = Path(cantera.__file__).parent / "data" / "h2o2.yaml"
@@ -268,3 +268,9 @@ def test_a_scenario_with_rows_verifies_and_resumes(command, kind):
     parted = command("fed.yaml", "ticks=4", "hydra.run.dir=parted")
     assert command("resume", "parted", "ticks=10").status == command("verify", "parted").status == 0
     xr.testing.assert_equal(parted.dataset, whole)
+
+
+def test_an_addition_that_is_not_all_booked_fails_the_run(plant_leak):
+    plant_leak(Vessel, "added", 1e-6, tick=3)
+    with pytest.raises(RunFailed, match="vessel broke the budget vessel_mass "):
+        run("dimer", ["ticks=5", "+vessel.additions.puff={substance:Ar,moles:1e-3}"])
