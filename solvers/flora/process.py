@@ -124,10 +124,13 @@ class Flora(Process[FloraConfig]):
         record = self._find("stand", stand)
         if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= share <= 1):
             raise bad_input("share", share, "give a number from 0 to 1")
+        if not self.config.harvests:
+            self._refuse_in_a_run(stand, "add a row to `harvests`, whose `share` may be 0")
         return cut(record, float(share), self._books, "harvested")
 
     def remove(self, stand: str) -> float:
         """Carry off a whole stand, which frees its name, and return the grams."""
+        self._refuse_in_a_run(stand, "harvest all of it instead")
         grams = cut(self._find("stand", stand), 1.0, self._books, "removed")
         self._stands.drop(stand)
         return grams
@@ -214,6 +217,11 @@ class Flora(Process[FloraConfig]):
     @functools.cached_property
     def _sower(self) -> Sower:
         return Sower(self._table, self._stands, self._books, self.inputs)
+
+    def _refuse_in_a_run(self, stand: str, remedy: str) -> None:
+        if self.visitor is not None and self.inputs.last_tick is not None:
+            fault = "cannot be taken, since a result's stands and flows are fixed at its start"
+            raise bad_input("stand", stand, f"{fault}; {remedy}")
 
     def _find(self, key: str, name: str) -> Any:
         stand = self._stands.find(name) if isinstance(name, str) else None

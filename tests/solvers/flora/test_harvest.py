@@ -196,6 +196,26 @@ def test_a_state_from_before_a_harvest_undoes_it():
     assert (bits(flora), flora.budgets()) == (bits(garden()), garden().budgets())
 
 
+def test_a_block_in_a_run_may_harvest_only_under_a_flow_that_the_result_has():
+    class Grazer(Pool):
+        def take_ticks(self, first, count):
+            self.eaten = getattr(self.partners[0], self.call)("oak")
+
+    def graze(call, **rows):
+        config = FloraConfig(species=VALLEY_SPECIES, stands=STANDS, harvests=rows)
+        partners = {"flora": Flora(config, GRID, Context(last_tick=5))}
+        grazer = Grazer(PoolConfig(), GRID, Context(partners=partners))
+        grazer.link("flora", "flora", Flora)
+        grazer.call = call
+        grazer.advance()
+        return grazer.eaten
+
+    assert graze("harvest", none={"share": 0}) == 300
+    for call in "harvest", "remove":
+        with pytest.raises(InputError, match="fixed at its start"):
+            graze(call)
+
+
 def test_rows_do_what_a_script_does():
     rows = {
         "b": {"start": 4, "every": 3, "stop": 10, "species": "herb", "share": 0.5},
