@@ -174,7 +174,8 @@ def _check_scale(model: Model, config: NetworkConfig, initial: Floats, inputs: I
 def _check_seeds(model: Model, config: NetworkConfig, initial: Floats, inputs: Inputs) -> None:
     """Growth below `atol` shows no error, so that a long step would damp it out."""
     sizes = np.abs(initial).max(axis=tuple(range(1, initial.ndim)), initial=0.0)
-    seeds = set(np.flatnonzero((sizes > 0) & (sizes < _LEAST_SEED_IN_ATOLS * config.atol)).tolist())
+    tiny = np.flatnonzero((sizes > 0) & (sizes < _LEAST_SEED_IN_ATOLS * config.atol)).tolist()
+    seeds = set(tiny) & {each.state for each in model.species}
     for flux in model.fluxes if seeds else ():
         for index, coefficient in flux.terms:
             if index not in seeds or (model.graph.value_of(coefficient) or 0.0) < 0:
