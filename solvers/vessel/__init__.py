@@ -2,5 +2,6 @@
 
 from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.process import Vessel
+from wardian.solvers.vessel.rack import Rack
 
-__all__ = ["Vessel", "VesselConfig"]
+__all__ = ["Rack", "Vessel", "VesselConfig"]

@@ -13,6 +13,7 @@ MODULES = [
     "game_flora",
     "pool",
     "vessel",
+    "game_vessel",
     "mechanisms",
     "ignition",
     "box",

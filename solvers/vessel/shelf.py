@@ -1,0 +1,177 @@
+"""Vessels that share their tables. Each is a row of numbers, and one kernel advances them all."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import Refusal
+from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.vessel import checks
+from wardian.solvers.vessel.process import Vessel
+from wardian.solvers.vessel.reactor.books import copy
+from wardian.solvers.vessel.state import OK
+from wardian.solvers.vessel.tick import Batch, take_ticks
+
+_EVENTS_AT_ONCE = 4096
+_EVENT_COLUMNS = "event_row", "event_tick", "event_kind", "event_subject"
+
+
+class Rows(NamedTuple):
+    """By vessel, but for the last."""
+
+    states: Floats
+    ticks: Ints
+    wanted: Ints
+    """The ticks still to be taken in this call."""
+    heat: Floats
+    outside: Floats
+    events: Ints
+    """Those of this call, with `_EVENT_COLUMNS`."""
+
+
+@kernel
+def _take_wanted_ticks(batch: Batch, rows: Rows, start: int) -> tuple[int, int]:
+    """Returns the row that a refusal or a lack of room stopped it at, and the events so far."""
+    whole, report, recorded = batch.model.state.whole, batch.model.report, 0
+    report.ending = OK
+    for row in range(start, len(rows.ticks)):
+        while rows.wanted[row] > 0:
+            if recorded + len(batch.events) > len(rows.events):
+                return row, recorded
+            count = min(rows.wanted[row], len(batch.heat))
+            for index in range(count):
+                batch.heat[index], batch.outside[index] = rows.heat[row], rows.outside[row]
+            copy(whole, rows.states[row])
+            taken, _ = take_ticks(batch, rows.ticks[row] + 1, count)
+            copy(rows.states[row], whole)
+            rows.ticks[row] += taken
+            rows.wanted[row] -= taken
+            for event in batch.events[: report.events]:
+                entry = rows.events[recorded]
+                entry[0], entry[1], entry[2], entry[3] = row, event.tick, event.kind, event.subject
+                recorded += 1
+            if report.ending != OK:
+                return row, recorded
+    return len(rows.ticks), recorded
+
+
+class Shelf(Vessel):
+    """A vessel that takes on the state of each row in turn, so a row gets a lone vessel's bits."""
+
+    def can_hold_rows(self) -> bool:
+        """A row has no room for a reactor's steps, or for a series."""
+        steady = len(self._heat.values) == len(self._outside.values) == 1
+        return steady and self._reactor is None and self.config.mixture is None
+
+    def fill(self, members: Ints, charge: Mapping[str, Floats], temperature: Floats) -> None:
+        """A row for each of these members of the rack. They hold what this vessel holds."""
+        whole, count = self._state.whole, len(members)
+        self.members, self.present = members, np.ones(count, np.int64)
+        """By row, the place in the rack, and 0 once the member has been taken out."""
+        self._rows = Rows(
+            states=np.zeros((count, len(whole))),
+            ticks=np.zeros(count, np.int64),
+            wanted=np.zeros(count, np.int64),
+            heat=np.full(count, self._heat.at(0)),
+            outside=np.full(count, self._outside.at(0)),
+            events=np.zeros((_EVENTS_AT_ONCE + len(self._drafts), len(_EVENT_COLUMNS)), np.int64),
+        )
+        if self.config.isothermal:
+            self._rows.outside[:] = temperature[members]
+        self._packed_rows, self._events = pack(self._rows), [self._rows.events[:0]]
+        moles = self._spelling.numbers("charge", charge)
+        for row, member in enumerate(members.tolist()):
+            own = {name: float(values[member]) for name, values in moles.items()}
+            self._start(
+                own, float(temperature[member]), Inputs(f"rack[{member}]", None, self.context)
+            )
+            self._rows.states[row] = whole
+        self._starts = self._rows.states.copy()
+
+    def _start(self, charge: Mapping[str, float], temperature: float, inputs: Inputs) -> None:
+        amounts, is_imported = self._tables.amounts(charge), self.config.mechanism is not None
+        checks.check_charge(self._whole, charge, temperature, self.config.extrapolate, inputs)
+        inputs.warned = self.inputs.warned
+        checks.check_signs(self._tables, amounts, temperature, is_imported, inputs)
+        inputs.check()
+        self._state.amounts[:], self._books["temperature"][...] = amounts, temperature
+        self._books["energy"][VALUE] = self._outputs.measured().energy
+
+    def hold_rows(self, key: str, values: Floats) -> None:
+        """Hold a series at values that are given by place in the rack."""
+        (self._rows.heat if key == "heat" else self._rows.outside)[:] = values[self.members]
+
+    def advance_rows(self, ticks: int) -> dict[int, Refusal]:
+        rows, row, refusals = self._rows, 0, {}
+        np.multiply(self.present, ticks, out=rows.wanted)
+        while row < len(self.members):
+            row, recorded = _take_wanted_ticks(self._batch, self._packed_rows, row)
+            if recorded:
+                self._events.append(rows.events[:recorded].copy())
+            if self._report["ending"] != OK:
+                reason = self._reason_for_refusal()
+                refusals[int(self.members[row])] = Refusal(int(rows.ticks[row]) + 1, reason)
+                row += 1
+        return refusals
+
+    def warn_of_rows(self) -> None:
+        self._take_on(int(self._columns(self._books["scaled_ticks"]).argmax()))
+        self._warn_of_accuracy()
+
+    def read_rows(self, name: str) -> Array:
+        if name in self._outputs.places:
+            values = self._rows.states[:, self._outputs.places[name]]
+            return values[:, 0] if name == "temperature" else values
+        readings = []
+        for row in range(len(self.members)):
+            self._take_on(row)
+            readings.append(self.read(name).copy())
+        return np.array(readings)
+
+    def budgets_of(self, row: int) -> dict[str, Budget]:
+        self._state.whole[:] = self._starts[row]
+        first = self.budgets()
+        self._take_on(row)
+        return {
+            name: replace(now, initial=first[name].stock) for name, now in self.budgets().items()
+        }
+
+    def hand_over(self, row: int, vessel: Vessel) -> None:
+        """Let a new vessel with the row's own config go on in its place."""
+        saved = self.saved_rows()
+        own = saved.pop("event_row") == row
+        state = {name: a[own if name in _EVENT_COLUMNS else row] for name, a in saved.items()}
+        vessel.restore(vessel.state() | state)
+        vessel.inputs.warned |= self.inputs.warned
+        self.present[row] = 0
+
+    def saved_rows(self) -> dict[str, Array]:
+        """Live arrays: what `state` has for one vessel, with the row as a first axis."""
+        whole = self._state.whole
+        live = {name: a for name, a in self.arrays().items() if np.shares_memory(a, whole)}
+        self._events = [np.concatenate(self._events)]
+        return {
+            "tick": self._rows.ticks,
+            **{name: self._columns(array) for name, array in live.items()},
+            **dict(zip(_EVENT_COLUMNS, self._events[0].T, strict=True)),
+        }
+
+    def restore_rows(self, saved: Mapping[str, Array]) -> None:
+        self._events = [np.column_stack([saved[name] for name in _EVENT_COLUMNS])]
+        for name, array in self.saved_rows().items():
+            array[...] = saved[name]
+
+    def _take_on(self, row: int) -> None:
+        self._state.whole[:], self.tick = self._rows.states[row], int(self._rows.ticks[row])
+
+    def _columns(self, part: Floats) -> Floats:
+        """That part of every row."""
+        start = (part.ctypes.data - self._state.whole.ctypes.data) // part.itemsize
+        columns = self._rows.states[:, start : start + part.size]
+        return columns.reshape(len(columns), *part.shape)
