@@ -173,19 +173,19 @@ class Vessel(Handled):
         self._is_primed = False
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
-        if self._is_plain:
+        if not self._is_plain:
+            return self._take_ticks_with_care(first, count)
+        if count > 1 or not self._is_primed:
             return self._react(first, count)
-        return self._take_ticks_with_care(first, count)
+        # A frame's one tick takes less time than the general way to it.
+        taken, news = self._kernel(self._batch, first, 1)
+        if not news:
+            return None
+        refusal = self._heed_report(first + taken)
+        self._warn_of_accuracy()
+        return refusal
 
     def _react(self, first: int, count: int) -> Refusal | None:
-        if count == 1 and self._is_primed:
-            # A frame's one tick takes less time than the general way to it.
-            taken, news = self._kernel(self._batch, first, 1)
-            if not news:
-                return None
-            refusal = self._heed_report(first + taken)
-            self._warn_of_accuracy()
-            return refusal
         end, refusal, news = first + count, None, False
         while first < end and refusal is None:
             ticks = min(end - first, _TICKS_AT_ONCE)

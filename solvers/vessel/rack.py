@@ -59,10 +59,7 @@ class Rack:
         self._vessels: dict[int, Vessel] = {}
         """The members that are vessels of their own, and no longer rows of a shelf."""
         self._first = self._build(Shelf, 0)
-        if self._first.can_hold_rows():
-            self._shelve()
-        else:
-            self._vessels = {index: self._build(Vessel, index) for index in range(self._count)}
+        self._shelve()
 
     def __len__(self) -> int:
         return self._count
@@ -195,14 +192,17 @@ class Rack:
         temperature = self._temperature
         if temperature is None:
             temperature = np.full(self._count, self._first.read("temperature"))
-        holds = np.array([moles > 0 for moles in self._charge.values()]).T
+        holds = np.reshape(list(self._charge.values()), (-1, self._count)).T > 0
         groups: dict[bytes, list[int]] = {}
         for index, substances in enumerate(holds):
             groups.setdefault(substances.tobytes(), []).append(index)
         for members in groups.values():
             shelf = self._build(Shelf, members[0]) if members[0] else self._first
-            shelf.fill(np.array(members), self._charge, temperature)
-            self._shelves.append(shelf)
+            if shelf.can_hold_rows():
+                shelf.fill(np.array(members), self._charge, temperature)
+                self._shelves.append(shelf)
+            else:
+                self._vessels |= {index: self._build(Vessel, index) for index in members}
 
     def _by_substance(self, name: str, shelved: Floats) -> Floats:
         columns = {label: place for place, label in enumerate(self.labels()["substance"])}

@@ -65,9 +65,9 @@ class Shelf(Vessel):
     """A vessel that takes on the state of each row in turn, so a row gets a lone vessel's bits."""
 
     def can_hold_rows(self) -> bool:
-        """A row has no room for a reactor's steps, or for a series."""
+        """A row has no room for a reactor's steps, a series or a schedule."""
         steady = len(self._heat.values) == len(self._outside.values) == 1
-        return steady and self._reactor is None and self.config.mixture is None
+        return steady and self._is_plain and self._reactor is None and self.config.mixture is None
 
     def fill(self, members: Ints, charge: Mapping[str, Floats], temperature: Floats) -> None:
         """A row for each of these members of the rack. They hold what this vessel holds."""
