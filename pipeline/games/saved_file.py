@@ -11,11 +11,12 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from wardian.pipeline.scenario.registry import process_class, registered_name, solver_names
 from wardian.solvers.contract.reader import Reader
-from wardian.solvers.contract.saving import Contents, Solver, described, rebuilt
+from wardian.solvers.contract.saving import Contents, Many, described, rebuilt
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 
 FORMAT = 1
 _DOCUMENT, _ARRAYS = "wardian-game.json", "arrays.bin"
+_RACK = "vessel.rack"
 _BROKEN_ARCHIVE = BadZipFile, zlib.error, EOFError, OSError, RuntimeError
 _BROKEN_DOCUMENT = ValueError, TypeError, LookupError, AttributeError, OverflowError
 
@@ -23,7 +24,7 @@ _BROKEN_DOCUMENT = ValueError, TypeError, LookupError, AttributeError, OverflowE
 def write_game(file: str | os.PathLike[str], game: object) -> None:
     path = _path(file)
     try:
-        document, chunks = described(game, registered_name)
+        document, chunks = described(game, _name_of)
     except RecursionError:
         raise bad_input("game", game, "contains itself; save it without that entry") from None
     text = json.dumps({"format": FORMAT, **document}, allow_nan=False, separators=(",", ":"))
@@ -92,7 +93,16 @@ def _members(path: Path) -> tuple[Any, bytes]:
             raise bad_input("path", str(path), remedy) from error
 
 
-def _solver_named(name: str) -> Solver:
+def _name_of(solver: type[Any]) -> str:
+    is_rack = issubclass(solver, Many) and solver is _solver_named(_RACK)
+    return _RACK if is_rack else registered_name(solver)
+
+
+def _solver_named(name: str) -> type[Any]:
+    if name == _RACK:
+        from wardian.solvers.vessel.rack import Rack
+
+        return Rack
     if name not in solver_names():
         raise bad_input("solver", name, "is not installed; install the package that provides it")
     return process_class(name)

@@ -5,6 +5,7 @@ Like a copy, a loaded solver is built anew from its config and is then given its
 
 import functools
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any, TypeAlias
@@ -29,7 +30,17 @@ Solver: TypeAlias = type[Process[Any]]
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
 
 
-def described(game: object, name_of: Callable[[Solver], str]) -> tuple[dict[str, Any], list[bytes]]:
+class Many(ABC):
+    """Solvers that one call drives. It is saved as solvers, arrays and plain values."""
+
+    @abstractmethod
+    def __getstate__(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def __setstate__(self, saved: Mapping[str, Any]) -> None: ...
+
+
+def described(game: object, name_of: Callable[[type], str]) -> tuple[dict[str, Any], list[bytes]]:
     """What JSON can hold of a game, and the bytes of its arrays."""
     description = _Description(name_of)
     packed = description.packer.packed("game", game)
@@ -40,7 +51,7 @@ def described(game: object, name_of: Callable[[Solver], str]) -> tuple[dict[str,
 def rebuilt(
     document: Mapping[str, Any],
     data: bytes,
-    solver_named: Callable[[str], Solver],
+    solver_named: Callable[[str], type[Any]],
     reader_of: Callable[[Contents], Reader | None],
 ) -> Any:
     """The game that `described` was given."""
@@ -51,11 +62,15 @@ def rebuilt(
             configs[number] = model.model_validate(unpacked(document["configs"][number], data, {}))
         return None if number is None else configs[number]
 
-    processes: dict[int, Process[Any]] = {}
-    states = []
+    made: dict[int, Any] = {}
+    states: list[Any] = []
     for number, entry in enumerate(document["solvers"]):
         solver = solver_named(entry["solver"])
-        parts = {key: unpacked(value, data, processes) for key, value in entry.items()}
+        parts = {key: unpacked(value, data, made) for key, value in entry.items()}
+        if issubclass(solver, Many):
+            made[number] = solver.__new__(solver)
+            states.append(parts["state"])
+            continue
         if parts["revision"] > solver.revision:
             remedy = f"has revision {parts['revision']}, and this solver {solver.revision}"
             raise bad_input(entry["solver"], NO_VALUE, f"{remedy}; upgrade its package")
@@ -69,12 +84,12 @@ def rebuilt(
         )
         settings = config(solver.config_model, parts["config"])
         with unwarned():
-            processes[number] = solver(settings, config(Grid, parts["grid"]), context)
+            made[number] = solver(settings, config(Grid, parts["grid"]), context)
         states.append(Saved(parts["state"], parts["held"], parts["warned"], parts["visitors"], {}))
     # Linking opens empty accounts, so no state goes in until every link is made.
-    for process, state in zip(processes.values(), states, strict=True):
+    for process, state in zip(made.values(), states, strict=True):
         process.__setstate__(state)
-    return unpacked(document["game"], data, processes)
+    return unpacked(document["game"], data, made)
 
 
 def is_plainly_built(process: Process[Any]) -> bool:
@@ -103,16 +118,18 @@ def _takes_three_arguments(solver: Solver) -> bool:
 
 
 class _Description:
-    def __init__(self, name_of: Callable[[Solver], str]) -> None:
+    def __init__(self, name_of: Callable[[type], str]) -> None:
         self.packer = Packer(self._solver_number)
         self.configs: list[Any] = []
         self.solvers: list[dict[str, Any]] = []
         self._name_of = name_of
         self._numbers: dict[int, int] = {}
         """By `id`, the place of each config and solver in its list."""
+        self._kept: list[object] = []
+        """Some are made only for saving, and another must not take the `id` of one."""
 
     def _solver_number(self, key: str, process: object) -> int | None:
-        if not isinstance(process, Process):
+        if not isinstance(process, Process | Many):
             return None
         if id(process) not in self._numbers:
             # This puts its partners into the list before it.
@@ -120,9 +137,12 @@ class _Description:
             entry = {part: self.packer.packed(f"{key}.{part}", value) for part, value in parts}
             self._numbers[id(process)] = len(self.solvers)
             self.solvers.append(entry)
+            self._kept.append(process)
         return self._numbers[id(process)]
 
-    def _parts(self, key: str, process: Process[Any]) -> dict[str, Any]:
+    def _parts(self, key: str, process: Process[Any] | Many) -> dict[str, Any]:
+        if isinstance(process, Many):
+            return {"solver": self._name_of(type(process)), "state": process.__getstate__()}
         solver, context, inputs = self._name_of(type(process)), process.context, process.inputs
         if not is_plainly_built(process):
             remedy = "cannot be saved; let its `__init__` take just (config, grid, context)"
