@@ -1,0 +1,36 @@
+"""The games in `formats/` load and go on in every later release. Never write one again.
+
+Each holds `solvers` on which every kind of call was made, and what they gave `ticks` later.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wardian
+from wardian.pipeline.games.saved_file import FORMAT
+
+RELEASED = sorted((Path(__file__).parent / "formats").glob("*.wardian"))
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
+def test_a_released_game_goes_on(path):
+    game = wardian.load(path)
+    solvers = game["solvers"]
+    for _ in range(game["ticks"]):
+        for solver in solvers.values():
+            assert not solver.advance()
+    for (name, output), values in game["expected"].items():
+        np.testing.assert_allclose(solvers[name].read(output), values, rtol=1e-9, err_msg=name)
+    for solver in [*solvers.pop("rack"), *solvers.values()]:
+        assert all(budget.error <= budget.tolerance for budget in solver.budgets().values())
+    # The half-life was 10 for two ticks, and has been 5 since.
+    left = 100 * np.exp(-0.693 * (2 / 10 + (solvers["body"].tick - 2) / 5))
+    assert solvers["body"].read("concentration") == pytest.approx([left], rel=1e-5)
+    assert game["ants"].tolist() == [[1.5, 2.5], [4.0, 0.5]]
+    assert game["dice"].random() == np.random.default_rng(1).random()
+
+
+def test_the_present_format_has_a_released_game():
+    assert str(FORMAT) in {path.stem for path in RELEASED}
