@@ -164,6 +164,10 @@ def test_it_keeps_the_contract(sponge):
         return sponge.Sponge(sponge.SpongeConfig(), grid, Context(partners={"pool": pool}))
 
     check_process(build)
+    (first := build()).advance(3)
+    wardian.save("slot", first)
+    loaded = wardian.load("slot")
+    assert (type(loaded), loaded.budgets()) == (sponge.Sponge, first.budgets())
 
 
 def test_a_leak_in_its_own_budget_is_caught_and_named(sponge, plant_leak):

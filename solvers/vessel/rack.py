@@ -14,6 +14,7 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.contract.notes import first_outside, unwarned, within
 from wardian.solvers.contract.process import Refusal
+from wardian.solvers.contract.saving import Many
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.schema import checked
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
@@ -25,7 +26,7 @@ _MOST = 1e50
 _Built = TypeVar("_Built", bound=Vessel)
 
 
-class Rack:
+class Rack(Many):
     """`count` vessels of one config, each with the bits that it would have alone.
 
     `charge` (by substance) and `temperature` patch the config, with one number or one for each
@@ -147,6 +148,7 @@ class Rack:
             pattern = self._build(Vessel, 0)
         return {
             "pattern": pattern,
+            "revision": Vessel.revision,
             "count": self._count,
             "name": self._context.name,
             "charge": self._charge,
@@ -166,7 +168,7 @@ class Rack:
             self.set_series(key, values)
         self._vessels = dict(zip(saved["places"], saved["vessels"], strict=True))
         for shelf, rows in zip(self._shelves, saved["shelves"], strict=True):
-            shelf.restore_rows(rows)
+            shelf.restore_rows(rows, saved["revision"])
             shelf.present[np.isin(shelf.members, saved["places"])] = 0
 
     def _each(self, key: str, given: ArrayLike, low: float, high: float) -> Floats:

@@ -61,6 +61,11 @@ def _take_wanted_ticks(batch: Batch, rows: Rows, start: int) -> tuple[int, int]:
     return len(rows.ticks), recorded
 
 
+def _of_row(saved: Mapping[str, Array], row: int) -> dict[str, Array]:
+    own = saved["event_row"] == row
+    return {n: a[own if n in _EVENT_COLUMNS else row] for n, a in saved.items() if n != "event_row"}
+
+
 class Shelf(Vessel):
     """A vessel that takes on the state of each row in turn, so a row gets a lone vessel's bits."""
 
@@ -144,10 +149,7 @@ class Shelf(Vessel):
 
     def hand_over(self, row: int, vessel: Vessel) -> None:
         """Let a new vessel with the row's own config go on in its place."""
-        saved = self.saved_rows()
-        own = saved.pop("event_row") == row
-        state = {name: a[own if name in _EVENT_COLUMNS else row] for name, a in saved.items()}
-        vessel.restore(vessel.state() | state)
+        vessel.restore(vessel.state() | _of_row(self.saved_rows(), row))
         vessel.inputs.warned |= self.inputs.warned
         self.present[row] = 0
 
@@ -162,7 +164,15 @@ class Shelf(Vessel):
             **dict(zip(_EVENT_COLUMNS, self._events[0].T, strict=True)),
         }
 
-    def restore_rows(self, saved: Mapping[str, Array]) -> None:
+    def restore_rows(self, saved: Mapping[str, Array], revision: int) -> None:
+        if revision < self.revision:
+            rows = [self.upgrade(_of_row(saved, row), revision) for row in range(len(self.members))]
+            saved = {"event_row": np.sort(saved["event_row"])} | {
+                name: (np.concatenate if name in _EVENT_COLUMNS else np.stack)(
+                    [state[name] for state in rows]
+                )
+                for name in rows[0]
+            }
         self._events = [np.column_stack([saved[name] for name in _EVENT_COLUMNS])]
         for name, array in self.saved_rows().items():
             array[...] = saved[name]

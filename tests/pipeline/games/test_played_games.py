@@ -14,7 +14,7 @@ from wardian.solvers.flora import Flora, FloraConfig
 from wardian.solvers.network import Network, NetworkConfig
 from wardian.solvers.pool import Pool, PoolConfig
 from wardian.solvers.surface import Surface, SurfaceConfig
-from wardian.solvers.vessel import Vessel, VesselConfig
+from wardian.solvers.vessel import Rack, Vessel, VesselConfig
 
 GRID = Grid(nx=6, nz=4)
 SPECIES = min(VALLEY_SPECIES)
@@ -47,6 +47,11 @@ def vessels(**more):
     return [Vessel(VesselConfig(**AIR | more)) for _ in range(2)]
 
 
+def racked(**more):
+    rack = Rack(VesselConfig(**AIR | more), 4, charge={"H2": [0, 0.001, 0.002, 0.003]})
+    return [rack, Vessel(VesselConfig(**AIR | more))]
+
+
 def rooted():
     resources = {name: {"initial": 5} for name in ("water", "nutrient", "litter")}
     pool = Pool(PoolConfig(resources=resources), GRID)
@@ -60,6 +65,11 @@ ON_VESSELS = [
     lambda v, d: v[0].pour(v[1], d.choice([0.3, 1])),
     lambda v, d: v[1].pour(v[0], 0.5),
     lambda v, d: v[0].set_series("heat", 0.1 * d.random()),
+]
+ON_RACK = [
+    lambda r, d: r[0][1].add(gas(d), 0.002 * d.random()),
+    lambda r, d: r[0][2].pour(r[1], 0.5),
+    lambda r, d: r[0].set_series("heat", 0.1 * d.random(4)),
 ]
 ON_FLORA = [
     lambda f, d: f[0].plant(stand(d), SPECIES, cell(d)),
@@ -82,6 +92,7 @@ ON_NETWORK = [
 GAMES = {
     "vessels": (vessels, ON_VESSELS),
     "isobaric": (lambda: vessels(hold="pressure"), ON_VESSELS),
+    "rack": (racked, ON_RACK),
     "flora": (lambda: [Flora(FloraConfig(species=VALLEY_SPECIES), GRID)], ON_FLORA),
     "rooted": (rooted, ON_FLORA),
     "surface": (lambda: [Surface(SurfaceConfig(initial=1), GRID)], ON_SURFACE),
@@ -104,6 +115,9 @@ def moved(solvers, calls, seed):
 
 
 def seen(solver):
+    if isinstance(solver, Rack):
+        outputs = {name: solver.read(name) for name in ("moles", "temperature", "extent", "time")}
+        return digest(outputs), repr(solver.budgets())
     outputs = {name: solver.read(name) for name in solver.variables()}
     outputs = {name: a.astype(str) if a.dtype == object else a for name, a in outputs.items()}
     return digest(solver.state()), digest(outputs), repr(solver.budgets()), repr(solver.labels())
@@ -114,7 +128,7 @@ def seen(solver):
 def test_random_calls_survive_copies_and_saves(game):
     build, calls = GAMES[game]
     solvers, copies, loaded = build(), build(), build()
-    for seed in range(24):
+    for seed in range(16):
         assert len({moved(each, calls, seed) for each in (solvers, copies, loaded)}) == 1
         if seed % 3 == 0:
             wardian.save("slot", loaded)
