@@ -43,6 +43,7 @@ class FaceTransport:
         self._engine = Engine(field, free, walls, config.scheme, inputs.grid.spacing, threads)
         self._conditions = Conditions(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
         self._prepared = self._fed = range(0)
+        self._feed: tuple[tuple[float, ...], tuple[Ints, Ints, Floats] | None, Floats | None]
         self.substeps, self.spreading = 0, [0.0, 0.0]
         """Of each tick that was last taken; the spreading is what upwinding adds along x and z."""
         self.substeps_taken = 0
@@ -63,8 +64,9 @@ class FaceTransport:
         """Call this when these have changed in the array of free cells."""
         self._engine.flip(cells)
         self._piling.forget()
-        if self._sources.has_areas:
-            self._fed = range(0)
+        if self._fed and (areal := self._feed[2]) is not None:
+            places = np.divmod(cells, areal.shape[1])
+            areal[places] = self._sources.areal_in(places, self._fed.start)
 
     def warn_of_walled_sources(self) -> None:
         self._sources.warn_of_walled_points()

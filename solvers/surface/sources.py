@@ -1,5 +1,7 @@
 """What is added to the field other than by drops: the sources, and the supply."""
 
+from types import EllipsisType
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
@@ -34,7 +36,6 @@ class Sources:
                 self._areas.append((rate, mask))
         cells = np.array(list(self._cells.values()), np.int64)
         self._rows, self._columns = cells.reshape(-1, 2).T.copy()
-        self.has_areas = bool(self._areas)
 
     def warn_of_walled_points(self) -> None:
         for key, cell in self._cells.items():
@@ -48,12 +49,16 @@ class Sources:
         return self._rows, self._columns, rates / self._area
 
     def areal(self, tick: int) -> Floats | None:
-        if not self._areas:
-            return None
-        rates = np.zeros(self._areas[0][1].at(tick).shape)
+        return self.areal_in(..., tick) if self._areas else None
+
+    def areal_in(self, cells: tuple[Array, ...] | EllipsisType, tick: int) -> Floats:
+        """`cells` are rows and columns."""
+        free = self._free[cells]
+        rates = np.zeros(free.shape)
         for rate, mask in self._areas:
-            rates += rate.at(tick) * mask.at(tick)
-        return rates * self._free
+            rates += rate.at(tick) * np.broadcast_to(mask.at(tick), self._free.shape)[cells]
+        rates *= free
+        return rates
 
     def steady_for(self, tick: int) -> int:
         following = [*self._point_rates, *(each for area in self._areas for each in area)]

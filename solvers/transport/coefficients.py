@@ -14,6 +14,7 @@ from wardian.solvers.transport.layout import STEP, Shares, line_width
 _CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "held": 2.0}
 # In uniform weather, only the two rows next to each wall differ from the rest.
 _DISTINCT_ROWS = 5
+_MOST_PATCHED = 0.1  # If a larger share of the cells changes, it is quicker to begin again.
 _fill_faces, _fill_step = unchecked(rates.fill_faces), unchecked(rates.fill_step)
 _flip_cells = unchecked(patches.flip_cells)
 _refill_faces, _find_spans = unchecked(patches.refill_faces), unchecked(patches.find_spans)
@@ -89,9 +90,10 @@ class Coefficients:
         self._may_have_obstacles = True
         if self._form is None:
             return
-        if not self._form[0]:
-            # Rows that were alike have shared their lines until now.
-            self._take_form((True, *self._form[1:]))
+        # Rows that were alike have shared their lines until now.
+        if not self._form[0] or len(cells) > _MOST_PATCHED * self._free.size:
+            self._form = True, *self._form[1:]
+            self._lay_out(*self._form)
             self._fill(*self._filled_for)
             return
         self._stale[:] = False

@@ -1,6 +1,6 @@
 """∂C/∂t = −∇·(vC) + ∇·(D∇C) − λC + S on a grid of square cells."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -118,6 +118,8 @@ class Engine:
     def flip(self, cells: Ints) -> None:
         """Make these cells obstacles if they are free, and else free. Give each flat index once."""
         self._coefficients.flip(cells)
+        if self._fed_by[1] is not None:
+            self._fed_by = None, self._sources  # Matches no rates, so they are read again.
 
     def run(
         self,
@@ -132,7 +134,7 @@ class Engine:
 
         `held` has a value for each wall, which only held walls use. `points` are rows, columns
         and rates, and `areal` is a rate for each cell; both are in the field's unit per unit time.
-        Rates that have changed must come in new arrays.
+        Rates that have changed must come in new arrays, except for `areal` after a `flip`.
         `probes` are ascending flat indices, and a table for their values after each tick.
         `drops` are where each tick's begin, with one more entry for the end, and `DROP`s in order
         of tick and row.
@@ -228,12 +230,16 @@ class Engine:
             amounts *= self._lasting(decay[order])
             lasted += total(amounts)
         if areal is not None:
-            lines = padded_zeros(*self.field.shape)
+            lines = self._areal_lines
             added = np.multiply(areal, self._substep, out=lines[:, : self.field.shape[1]])
             emitted += total(lines)
             added *= self._lasting(self._decay)
             lasted += total(lines)
         return _Sources((*cells, amounts, lines), emitted, emitted - lasted)
+
+    @cached_property
+    def _areal_lines(self) -> Floats:
+        return padded_zeros(*self.field.shape)
 
     def _lasting(self, decay: Floats) -> Floats:
         lasting = np.empty(decay.size)

@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import warnings
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from wardian.solvers.surface import Surface, SurfaceConfig
 
 SIZE = 1024
 START = np.random.default_rng(0).random((SIZE, SIZE))
-EVEN = {"wind": {"x": 0.05}}
+# Too gentle to pile anything against a wall, so the surface never stops looking for that.
+EVEN = {"wind": {"x": 0.004}}
 
 
 def _build(start=START, **config):
@@ -64,11 +64,12 @@ def _compare(name, frames, config):
 
 
 def changing_obstacles():
-    warnings.simplefilter("ignore")
     noise = np.random.default_rng(1).random((2, SIZE, SIZE)) < 0.1
     yield from _compare("a wall moves", _moving_wall(), EVEN)
     yield from _compare("given in Float64", _moving_wall(float), EVEN)
-    yield from _compare("a wind by cell", _moving_wall(), {"wind": {"x": 0.05 * START}})
+    yield from _compare("a wind by cell", _moving_wall(), {"wind": {"x": 0.004 * START}})
+    limited = {"wind": {"x": 0.004 * START}, "scheme": "limited"}
+    yield from _compare("a wind by cell, `limited`", _moving_wall(), limited)
     area = {"sources": {"a": {"mask": START, "rate": 0.1}}}
     yield from _compare("an area source", _moving_wall(), EVEN | area)
     yield from _compare("a new random map", noise, EVEN)

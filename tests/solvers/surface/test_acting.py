@@ -55,6 +55,7 @@ def test_it_goes_on_to_the_bits_of_a_surface_built_with_those_obstacles(shape):
         changed, walls = build(rng.random(shape), **config), np.zeros(shape, bool)
         changed.advance(2)
         for _ in range(8):
+            changed.set_obstacles(with_flips(rng, walls) if rng.random() < 0.3 else walls)
             walls = with_flips(rng, walls)
             changed.set_obstacles(walls)
             built = build(changed.read("concentration").copy(), **config | {"obstacles": walls})
