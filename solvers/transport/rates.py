@@ -130,7 +130,7 @@ def fill_line(
         diffusions = weather.diffusion_x if axis == X else weather.diffusion_z
         diffusion = _rows(diffusions, line, line)[0]
         if len(traced):
-            _trace_line(traced, shares, weather, axis, line, scales[0])
+            _trace_line(traced, shares, weather, axis, place, scales[0])
         # Along x, the two walls' faces are stretches of their own.
         for stretch in range(3 if axis == X else 1):
             if axis == X:
@@ -194,13 +194,18 @@ def _fill_stretch(
 
 @out_of_line
 def _trace_line(
-    corrections: Floats, shares: Shares, weather: Weather, axis: int, line: int, scale: float
+    corrections: Floats,
+    shares: Shares,
+    weather: Weather,
+    axis: int,
+    place: tuple[int, int, int],
+    scale: float,
 ) -> None:
     """What b needs, so that a move along x and then one along z follow a path to second order.
 
     It is −(δ²/2h)(u ∂u/∂x − w ∂u/∂z) along x, and −(δ²/2h)(u ∂w/∂x + w ∂w/∂z) along z.
     """
-    nx, nz = shares.nx, shares.nz
+    (line, first, end), nx, nz = place, shares.nx, shares.nz
     own, other = (weather.u, weather.w) if axis == X else (weather.w, weather.u)
     count, lines = (nx + 1, nz) if axis == X else (nx, nz + 1)
     down = _within(line - 1, lines, nz, shares.wraps_z)
@@ -212,11 +217,14 @@ def _trace_line(
         south = _within(line - 1, nz, nz, shares.wraps_z)
         north, shift = _within(line, nz, nz, shares.wraps_z), 0
     low, high = _rows(other, south, north)
-    low_on, high_on = low[1 + shift :], high[1 + shift :]
-    for x in range(count - 2):
+    # Views that begin at the first face wanted let the loop count from 0, and so run on vectors.
+    skip = max(first - 1, 0)
+    low_on, high_on = low[skip + 1 + shift :], high[skip + 1 + shift :]
+    here_on, below_on, above_on, found = here[skip:], below[skip:], above[skip:], corrections[skip:]
+    for x in range(min(end - 1, count - 2) - skip):
         across = (low_on[x] + high_on[x]) + (low_on[x + 1] + high_on[x + 1])
-        changes = here[x + 2] - here[x], above[x + 1] - below[x + 1]
-        corrections[x + 1] = _correction(axis, here[x + 1], across, changes, scale)
+        changes = here_on[x + 2] - here_on[x], above_on[x + 1] - below_on[x + 1]
+        found[x + 1] = _correction(axis, here_on[x + 1], across, changes, scale)
     for x in (0, count - 1):
         left = _within(x + shift, len(low), nx, shares.wraps_x)
         right = _within(x + shift + 1, len(low), nx, shares.wraps_x)
