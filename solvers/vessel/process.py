@@ -30,6 +30,7 @@ from wardian.solvers.vessel.mixing import Contents
 from wardian.solvers.vessel.mixtures import Mixer
 from wardian.solvers.vessel.outputs import Outputs
 from wardian.solvers.vessel.reactor import Feed, Reactor, suits
+from wardian.solvers.vessel.rows import NO_ROWS, Work, work_off
 from wardian.solvers.vessel.state import (
     INTEGRATORS,
     NOBODY,
@@ -151,7 +152,7 @@ class Vessel(Handled):
         if self._reactor is not None:
             self._volume_by_tick = np.zeros(_TICKS_AT_ONCE)
             return
-        batch = tick.Batch(
+        self._batch = tick.Batch(
             model=model,
             before=new_state(substances, reactions),
             workspace=new_workspace(tables),
@@ -160,7 +161,7 @@ class Vessel(Handled):
             events=self._drafts,
             spare=spare_events,
         )
-        self._batch = pack(batch)
+        self._work = pack(Work(self._batch, NO_ROWS))
 
     def read(self, name: str) -> Array:
         outputs = self._outputs
@@ -178,7 +179,7 @@ class Vessel(Handled):
         if count > 1 or not self._is_primed:
             return self._react(first, count)
         # A frame's one tick takes less time than the general way to it.
-        taken, news = self._kernel(self._batch, first, 1)
+        taken, news = self._kernel(self._work, first, 1)
         if not news:
             return None
         refusal = self._heed_report(first + taken)
@@ -192,7 +193,7 @@ class Vessel(Handled):
             self._heat.fill(self._heat_by_tick, first, ticks)
             self._outside.fill(self._outside_by_tick, first, ticks)
             if self._reactor is None:
-                taken, news = self._kernel(self._batch, first, ticks)
+                taken, news = self._kernel(self._work, first, ticks)
                 self._is_primed = len(self._heat.values) == len(self._outside.values) == 1
             else:
                 taken, news = self._run_reactor(self._reactor, first, ticks)
@@ -230,7 +231,7 @@ class Vessel(Handled):
 
     @functools.cached_property
     def _kernel(self) -> Callable[..., tuple[int, bool]]:
-        return specialised(tick.take_ticks, self._batch, 0, 0)
+        return specialised(work_off, self._work, 0, 0)
 
     def evaluate(
         self, temperature: float | None = None, moles: Mapping[str, float] | None = None

@@ -2,68 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel import checks
 from wardian.solvers.vessel.process import Vessel
-from wardian.solvers.vessel.reactor.books import copy
+from wardian.solvers.vessel.rows import EVENT_COLUMNS, Work, new_rows
 from wardian.solvers.vessel.state import OK
-from wardian.solvers.vessel.tick import Batch, take_ticks
 
 _EVENTS_AT_ONCE = 4096
-_EVENT_COLUMNS = "event_row", "event_tick", "event_kind", "event_subject"
-
-
-class Rows(NamedTuple):
-    """By vessel, but for the last."""
-
-    states: Floats
-    ticks: Ints
-    wanted: Ints
-    """The ticks still to be taken in this call."""
-    heat: Floats
-    outside: Floats
-    events: Ints
-    """Those of this call, with `_EVENT_COLUMNS`."""
-
-
-@kernel
-def _take_wanted_ticks(batch: Batch, rows: Rows, start: int) -> tuple[int, int]:
-    """Returns the row that a refusal or a lack of room stopped it at, and the events so far."""
-    whole, report, recorded = batch.model.state.whole, batch.model.report, 0
-    report.ending = OK
-    for row in range(start, len(rows.ticks)):
-        while rows.wanted[row] > 0:
-            if recorded + len(batch.events) > len(rows.events):
-                return row, recorded
-            count = min(rows.wanted[row], len(batch.heat))
-            for index in range(count):
-                batch.heat[index], batch.outside[index] = rows.heat[row], rows.outside[row]
-            copy(whole, rows.states[row])
-            taken, _ = take_ticks(batch, rows.ticks[row] + 1, count)
-            copy(rows.states[row], whole)
-            rows.ticks[row] += taken
-            rows.wanted[row] -= taken
-            for event in batch.events[: report.events]:
-                entry = rows.events[recorded]
-                entry[0], entry[1], entry[2], entry[3] = row, event.tick, event.kind, event.subject
-                recorded += 1
-            if report.ending != OK:
-                return row, recorded
-    return len(rows.ticks), recorded
 
 
 def _of_row(saved: Mapping[str, Array], row: int) -> dict[str, Array]:
     own = saved["event_row"] == row
-    return {n: a[own if n in _EVENT_COLUMNS else row] for n, a in saved.items() if n != "event_row"}
+    return {n: a[own if n in EVENT_COLUMNS else row] for n, a in saved.items() if n != "event_row"}
 
 
 class Shelf(Vessel):
@@ -79,17 +37,11 @@ class Shelf(Vessel):
         whole, count = self._state.whole, len(members)
         self.members, self.present = members, np.ones(count, np.int64)
         """By row, the place in the rack, and 0 once the member has been taken out."""
-        self._rows = Rows(
-            states=np.zeros((count, len(whole))),
-            ticks=np.zeros(count, np.int64),
-            wanted=np.zeros(count, np.int64),
-            heat=np.full(count, self._heat.at(0)),
-            outside=np.full(count, self._outside.at(0)),
-            events=np.zeros((_EVENTS_AT_ONCE + len(self._drafts), len(_EVENT_COLUMNS)), np.int64),
-        )
+        self._rows = new_rows(count, len(whole), _EVENTS_AT_ONCE + len(self._drafts))
+        self._rows.heat[:], self._rows.outside[:] = self._heat.at(0), self._outside.at(0)
         if self.config.isothermal:
             self._rows.outside[:] = temperature[members]
-        self._packed_rows, self._events = pack(self._rows), [self._rows.events[:0]]
+        self._work, self._events = pack(Work(self._batch, self._rows)), [self._rows.events[:0]]
         moles = self._spelling.numbers("charge", charge)
         for row, member in enumerate(members.tolist()):
             own = {name: float(values[member]) for name, values in moles.items()}
@@ -116,8 +68,8 @@ class Shelf(Vessel):
         rows, row, refusals = self._rows, 0, {}
         np.multiply(self.present, ticks, out=rows.wanted)
         while row < len(self.members):
-            row, recorded = _take_wanted_ticks(self._batch, self._packed_rows, row)
-            if recorded:
+            row, _ = self._kernel(self._work, row, 0)
+            if recorded := int(self._report["events"]):
                 self._events.append(rows.events[:recorded].copy())
             if self._report["ending"] != OK:
                 reason = self._reason_for_refusal()
@@ -161,19 +113,19 @@ class Shelf(Vessel):
         return {
             "tick": self._rows.ticks,
             **{name: self._columns(array) for name, array in live.items()},
-            **dict(zip(_EVENT_COLUMNS, self._events[0].T, strict=True)),
+            **dict(zip(EVENT_COLUMNS, self._events[0].T, strict=True)),
         }
 
     def restore_rows(self, saved: Mapping[str, Array], revision: int) -> None:
         if revision < self.revision:
             rows = [self.upgrade(_of_row(saved, row), revision) for row in range(len(self.members))]
             saved = {"event_row": np.sort(saved["event_row"])} | {
-                name: (np.concatenate if name in _EVENT_COLUMNS else np.stack)(
+                name: (np.concatenate if name in EVENT_COLUMNS else np.stack)(
                     [state[name] for state in rows]
                 )
                 for name in rows[0]
             }
-        self._events = [np.column_stack([saved[name] for name in _EVENT_COLUMNS])]
+        self._events = [np.column_stack([saved[name] for name in EVENT_COLUMNS])]
         for name, array in self.saved_rows().items():
             array[...] = saved[name]
 

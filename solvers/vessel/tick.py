@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, out_of_line
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.events import draft_events
 from wardian.solvers.vessel.explicit import HANDOVER_ERROR, MOST_SUBSTEPS, run_explicit, tick_error
@@ -50,7 +50,7 @@ class Batch(NamedTuple):
     """The ticks stop early when fewer events than this would still fit."""
 
 
-@kernel
+@out_of_line
 def take_ticks(batch: Batch, first: int, count: int) -> tuple[int, bool]:
     """Returns the ticks taken, and whether the report has news: events, a refusal or a doubt."""
     model, before, events, report = batch.model, batch.before, batch.events, batch.model.report
