@@ -31,7 +31,7 @@ def vessel_tick_against_cantera():
         {"one call": in_one_call, "read every tick": tick_by_tick, "cantera": cantera}
     )
     np.testing.assert_allclose(ours.read("moles"), moles_in(gas, ["N2O4", "NO2"], 1e-3), rtol=1e-3)
-    for way, target in ("one call", "≥ 3"), ("read every tick", ""):
+    for way, target in ("one call", "≥ 3"), ("read every tick", "≥ 1"):
         detail = (
             f"{seconds[way] / ticks * 1e6:.2f} against {seconds['cantera'] / ticks * 1e6:.2f} µs"
         )
