@@ -93,7 +93,7 @@ def _members(path: Path) -> tuple[Any, bytes]:
             raise bad_input("path", str(path), remedy) from error
 
 
-def _name_of(solver: type[Any]) -> str:
+def _name_of(solver: type) -> str:
     is_rack = issubclass(solver, Many) and solver is _solver_named(_RACK)
     return _RACK if is_rack else registered_name(solver)
 

@@ -80,7 +80,7 @@ class Sower:
     def _kinds_of(self, species: str | Sequence[str], count: int) -> Ints:
         remedy = f"give one species, or one for each of the {count} names"
         is_one = isinstance(species, str)
-        given = [species] if is_one else _as_list("species", species, remedy)
+        given: list[Any] = [species] if is_one else _as_list("species", species, remedy)
         if not is_one and len(given) != count:
             raise bad_input("species", species, remedy)
         for index, name in enumerate(given):

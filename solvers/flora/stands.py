@@ -73,6 +73,8 @@ class Stands:
         self._grid = grid
         self._first_in_cell = np.zeros(grid.cells + 1, np.int32)
         self._nursery = np.zeros(0, STAND)
+        self._in_nursery: int
+        self._widest_root: float
         self._name(names, records)
 
     @property

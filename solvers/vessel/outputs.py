@@ -78,8 +78,8 @@ class Outputs:
 
     def moles(self) -> Floats:
         """In the order of `substances`."""
-        moles = self._state.whole[self._listed]
-        moles.setflags(False)
+        moles: Floats = self._state.whole[self._listed]
+        moles.setflags(write=False)
         return moles
 
     def add_events(self, drafts: Array) -> None:
