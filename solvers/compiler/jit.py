@@ -21,6 +21,7 @@ from wardian.solvers.compiler.cache import StampedCache
 from wardian.solvers.compiler.kernels import Kernel
 from wardian.solvers.compiler.linking import kernel_address as kernel_address
 from wardian.solvers.compiler.linking import machine_code as machine_code
+from wardian.solvers.compiler.linking import packed_kernel_address as packed_kernel_address
 from wardian.solvers.compiler.packed import Packed as Packed
 from wardian.solvers.compiler.stamp import Stamp, stamp_of
 

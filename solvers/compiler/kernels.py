@@ -86,6 +86,8 @@ sum_lanes = cast(Callable[[Any], float], Intrinsic("sum_lanes"))
 """The sum of a vector, by halves, in the same order on every CPU."""
 call = cast(Callable[[int, Any, Any], None], Intrinsic("call"))
 """Call the machine code at an address with pointers to the data of two arrays."""
+call_packed = cast(Callable[[int, int, int, int], bool], Intrinsic("call_packed"))
+"""Call a kernel with a packed tuple, both by their `addresses_of`, and with two whole numbers."""
 
 
 def machine_code(text: str, name: str, quickly: bool = False) -> int:
@@ -101,11 +103,16 @@ def address_of(function: Callable[..., Any], numbers: int = 0, pointers: int = 0
     return cast(int, _jit().kernel_address(_jit().entry_point(function), numbers, pointers))
 
 
+def addresses_of(function: Callable[[Any, int, int], bool], packed: Any) -> tuple[int, int]:
+    """Where `call_packed` finds a kernel and its packed tuple, which the caller must keep alive."""
+    return _jit().packed_kernel_address(_jit().entry_point(function), packed), packed.address
+
+
 def pack(parts: _Parts) -> _Parts:
     """A named tuple in the form that is cheapest to give to kernels, which read its parts by name.
 
-    A part is a C-contiguous array, a number, a bool or a named tuple. An array of records with no
-    dimensions is read as its one record.
+    A part is a C-contiguous array, a number, a bool or a named tuple, packed or not. An array of
+    records with no dimensions is read as its one record.
     """
     return cast(_Parts, _jit().Packed(parts))
 

@@ -60,6 +60,23 @@ def call(_: object, address: Any, first: Any, second: Any) -> Any:
     return (numba.void(numba.int64, first, second), generate) if is_flat else None
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def call_packed(_: object, address: Any, table: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kinds = numba.types.CPointer(numba.int64), numba.int64, numba.int64
+        kind = context.call_conv.get_function_type(numba.boolean, kinds)
+        callee = builder.inttoptr(arguments[0], kind.as_pointer())
+        given = builder.inttoptr(arguments[1], context.get_value_type(kinds[0])), *arguments[2:]
+        status, result = context.call_conv.call_function(
+            builder, callee, numba.boolean, kinds, given
+        )
+        with builder.if_then(status.is_error, likely=False):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+    return numba.boolean(*4 * [numba.int64]), generate
+
+
 def _spread(builder: Any, value: Any) -> Any:
     if value.type == _VECTOR:
         return value

@@ -50,6 +50,7 @@ class _PackedType(numba.types.Type):  # type: ignore[misc]
 
 def _lay_out(part: Any, words: list[int]) -> tuple[Any, ...]:
     """Add a part's words to the table, and return its layout, which is quicker made than a type."""
+    part = part._parts if isinstance(part, Packed) else part
     if isinstance(part, tuple):
         members, start = [], len(words)
         for name, member in zip(cast(Any, part)._fields, part, strict=True):

@@ -1,0 +1,96 @@
+"""A tick as a list of compiled calls, so that linked blocks can take turns without Python."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Ints
+from wardian.solvers.compiler.kernels import addresses_of, call_packed, kernel, pack, unchecked
+
+_Parts = TypeVar("_Parts", bound=tuple[Any, ...])
+MOST_TICKS = 1024
+"""In one spell. A block keeps its series for that many ticks in an array."""
+_NO_KERNEL = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A part of a tick: a kernel, which may ask for Python, or else Python alone."""
+
+    then: Callable[[int], Any] | None
+    """Is given the tick. If it returns anything but None, no further step is taken."""
+    addresses: tuple[int, int] = (_NO_KERNEL, 0)
+    packed: object = None
+
+
+def compiled(
+    function: Callable[[_Parts, int, int], bool],
+    parts: _Parts,
+    then: Callable[[int], Any] | None = None,
+) -> Step:
+    """The kernel gets the parts, a spell's first tick and the ticks since. True asks for `then`."""
+    packed = pack(parts)
+    return Step(then, addresses_of(function, packed), packed)
+
+
+class Stepping(ABC):
+    """A process that can offer its tick as steps. Its subclasses go by `advance` all the same."""
+
+    @abstractmethod
+    def steady_for(self, first: int) -> int:
+        """How many ticks from `first` on it can take by the same steps, which may be none.
+
+        A kernel hears no signal, so they must be no more than a fraction of a second's work.
+        """
+
+    @abstractmethod
+    def steps(self, first: int, count: int) -> Sequence[Step]:
+        """Get ready for that many ticks or fewer, all of which will be taken."""
+
+
+class _Table(NamedTuple):
+    addresses: Ints
+
+
+class Stepper:
+    """Takes steps in turn. It keeps their table for as long as it is given the same ones."""
+
+    def __init__(self) -> None:
+        self._steps: Sequence[Step] | None = None
+
+    def take(self, steps: Sequence[Step], first: int, count: int) -> Any:
+        """Returns None, or whatever a step has stopped it with."""
+        if steps != self._steps:
+            addresses = np.array([step.addresses for step in steps], np.int64).reshape(-1, 2)
+            self._steps, self._table = steps, pack(_Table(addresses))
+        table, each = self._table, len(steps)
+        place, end = 0, count * each
+        while place < end:
+            if steps[place % each].packed is not None:
+                place = _take_until_asked(table, first, place, end)
+                if place == end:
+                    break
+            then = steps[place % each].then
+            if then is not None and (outcome := then(first + place // each)) is not None:
+                return outcome
+            place += 1
+        return None
+
+
+@unchecked
+@kernel
+def _take_until_asked(table: _Table, first: int, start: int, end: int) -> int:
+    """Places count steps from the start of a spell. Returns one that needs Python, or `end`."""
+    addresses = table.addresses
+    offset, index = divmod(start, len(addresses))
+    for place in range(start, end):
+        code, parts = addresses[index, 0], addresses[index, 1]
+        if code == _NO_KERNEL or call_packed(code, parts, first, offset):
+            return place
+        index += 1
+        if index == len(addresses):
+            offset, index = offset + 1, 0
+    return end
