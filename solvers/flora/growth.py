@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import inlined, out_of_line
 from wardian.solvers.contract.state import PAIR, Bundle
+from wardian.solvers.flora.bands import CATCHING, CLAIMING, DRAWING, GRANTING, SHADING
+from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.light import cast_light
-from wardian.solvers.flora.roots import catch, claim
-from wardian.solvers.flora.stands import Plot
+from wardian.solvers.flora.roots import Bed, catch, claim, grant, sum_shares
+from wardian.solvers.flora.stands import Plot, stands_near
 from wardian.solvers.numerics.summation import accumulate
 
 # Running totals. Each comes from the stands' own rates, so that the soil can contradict it.
@@ -30,30 +32,50 @@ def booked(books: Array, entry: str) -> float:
     return float(value)
 
 
-@kernel
-def grow(plot: Plot, soil: Array, daylight: float, tick: int, books: Any) -> None:
-    """Light, roots and budget. What the roots used is marked in the soil, for it to settle."""
-    cast_light(plot, daylight)
+@inlined
+def grow(
+    stage: int, plot: Plot, bed: Bed, rows: Rows, daylight: float, tick: int, books: Any
+) -> None:
+    """A stage of light, roots and budget. The soil must then settle what the roots have `drawn`."""
+    if stage == SHADING:
+        cast_light(plot, daylight, rows)
+    elif stage == CLAIMING:
+        claim(plot, bed, rows)
+    elif stage == GRANTING:
+        grant(plot, bed, rows)
+    elif stage == CATCHING:
+        _gain(plot, bed, rows, tick)
+    elif stage == DRAWING:
+        sum_shares(plot, bed.used, rows)
+    else:
+        _book(plot, books)
 
-    caught, burnt, water, nutrient = 0.0, 0.0, 0.0, 0.0
-    stands, claimed = plot.stands, 0
-    for index in range(len(stands)):
-        stand = stands[index]
-        # Claims run just far enough ahead to be complete here, while the soil is still in cache.
-        while claimed < len(stands) and stands[claimed].z <= stand.z + 2 * plot.widest_root:
-            if stands[claimed].alive:
-                claim(stands[claimed], soil, plot, plot.shares[claimed])
-            claimed += 1
+
+@out_of_line
+def _gain(plot: Plot, bed: Bed, rows: Rows, tick: int) -> None:
+    for index in range(*stands_near(plot, rows, 0)):
+        stand, terms = plot.stands[index], plot.terms[index]
         if stand.alive:
-            catch(stand, soil, plot, plot.shares[index])
-        upkeep = stand.upkeep * stand.mass
-        stand.grown = stand.caught - upkeep
+            catch(stand, bed, plot, plot.shares[index])
+        terms.caught, terms.upkeep = stand.caught, stand.upkeep * stand.mass
+        stand.grown = stand.caught - terms.upkeep
         stand.mass += stand.grown
-        caught += stand.caught
-        burnt += upkeep
-        water += stand.caught * stand.thirst
-        nutrient += stand.caught * stand.hunger
-        if stand.born == tick:
+        terms.water, terms.nutrient = stand.caught * stand.thirst, stand.caught * stand.hunger
+        terms.littered = (stand.caught - stand.grown) * stand.hunger
+        terms.is_born = stand.born == tick
+
+
+@inlined
+def _book(plot: Plot, books: Any) -> None:
+    caught, burnt, water, nutrient = 0.0, 0.0, 0.0, 0.0
+    for index in range(len(plot.terms)):
+        terms = plot.terms[index]
+        caught += terms.caught
+        burnt += terms.upkeep
+        water += terms.water
+        nutrient += terms.nutrient
+        if terms.is_born:
+            stand = plot.stands[index]
             stand.mass, stand.alive = stand.birth_mass, 1
             accumulate(books.germinated, stand.mass)
             accumulate(books.nutrient_germinated, stand.mass * stand.hunger)

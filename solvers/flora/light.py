@@ -7,54 +7,79 @@ the stands and their discs, however many share a cell.
 
 from typing import Any
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.flora.discs import disc_rows, disc_span
-from wardian.solvers.flora.stands import Plot
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.flora.discs import Rows, disc_piece, disc_pieces, stepped_to
+from wardian.solvers.flora.stands import Plot, stands_near
 
 
 @kernel
-def cast_light(plot: Plot, daylight: float) -> None:
+def cast_light(plot: Plot, daylight: float, rows: Rows) -> None:
     """lit = daylight × Π max(0, 1 − leaf/cells), over the strictly taller crowns above a stand."""
     stands, first_in_cell, ranked, shade = plot.stands, plot.first_in_cell, plot.heights, plot.shade
-    for index in range(len(stands)):
+    first, last = stands_near(plot, rows, 0)
+    for index in range(first, last):
         stand = stands[index]
-        stand.passed = max(0.0, 1.0 - stand.mass * stand.leafy / stand.crown_cells)
+        stand.passed = _passed(stand)
         ranked[index], shade[index] = stand.mass * stand.tall, 1.0
-        start = first_in_cell[_cell(stand, plot)]
-        if index > start and index + 1 == first_in_cell[_cell(stand, plot) + 1]:
-            _sort_descending(ranked[start : index + 1])
+        cell = _cell(stand, plot)
+        if index + 1 == first_in_cell[cell + 1]:
+            start, canopy = first_in_cell[cell], plot.canopy[cell]
+            if index > start:
+                _sort_descending(ranked[start : index + 1])
+            canopy.tallest, canopy.shortest, canopy.shade = ranked[start], ranked[index], 1.0
 
-    for crown in stands:
-        height = crown.mass * crown.tall
-        for z in range(*disc_rows(crown, crown.reach, plot.nz)):
-            first_cell, end_cell = disc_span(crown, crown.reach, z, plot.nx)
-            start, end = first_in_cell[first_cell], first_in_cell[end_cell]
-            while start < end:
-                stop = first_in_cell[_cell(stands[start], plot) + 1]
-                rank = _first_shorter(ranked, start, stop, height)
-                if rank < stop:
-                    shade[rank] *= crown.passed
-                start = stop
+    _mark(plot, rows)
 
-    start = 0
-    while start < len(stands):
-        stop = first_in_cell[_cell(stands[start], plot) + 1]
-        for rank in range(start + 1, stop):
+    while first < last:
+        cell = _cell(stands[first], plot)
+        stop, canopy = first_in_cell[cell + 1], plot.canopy[cell]
+        # If the cell falls empty, its shade must not dwindle through the slow subnormal numbers.
+        shade[first], canopy.shade = canopy.shade, 0.0
+        for rank in range(first + 1, stop):
             shade[rank] *= shade[rank - 1]
-        for stand in stands[start:stop]:
-            rank = _first_shorter(ranked, start, stop, stand.mass * stand.tall) - 1
+        for index in range(first, stop):
+            stand = stands[index]
+            rank = _first_shorter(ranked, first + 1, stop, stand.mass * stand.tall) - 1
             stand.lit = daylight * shade[rank] if stand.alive else 0.0
-        start = stop
+        first = stop
 
 
 @kernel
 def shade_ground(plot: Plot, light: Floats) -> None:
     """Dim a flat field by every crown, as the last tick saw it."""
     for crown in plot.stands:
-        for z in range(*disc_rows(crown, crown.reach, plot.nz)):
-            for cell in range(*disc_span(crown, crown.reach, z, plot.nx)):
-                light[cell] *= crown.passed
+        for piece in range(*disc_pieces(crown, crown.reach, plot, (0, plot.nz))):
+            origin, first, last = disc_piece(crown, crown.reach, plot, piece)
+            for step in range(first, last):
+                light[stepped_to(origin, step, plot)] *= crown.passed
+
+
+@out_of_line
+def _mark(plot: Plot, rows: Rows) -> None:
+    """Only a crown that stands between the heights in a cell has to search them."""
+    for index in range(*stands_near(plot, rows, plot.widest)):
+        crown = plot.stands[index]
+        height, passed = crown.mass * crown.tall, _passed(crown)
+        for piece in range(*disc_pieces(crown, crown.reach, plot, rows)):
+            origin, first, last = disc_piece(crown, crown.reach, plot, piece)
+            for step in range(first, last):
+                cell = stepped_to(origin, step, plot)
+                canopy = plot.canopy[cell]
+                is_above = canopy.tallest < height
+                canopy.shade *= passed if is_above else 1.0
+                if is_above != (canopy.shortest < height):
+                    start, stop = plot.first_in_cell[cell], plot.first_in_cell[np.int64(cell) + 1]
+                    rank = _first_shorter(plot.heights, start, stop, height)
+                    if rank < stop:
+                        plot.shade[rank] *= passed
+
+
+@inlined
+def _passed(crown: Any) -> float:
+    return float(max(0.0, 1.0 - crown.mass * crown.leafy / crown.crown_cells))
 
 
 @inlined

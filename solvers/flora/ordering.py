@@ -47,13 +47,13 @@ def merge(records: Array, used: int, new_labels: Ints, arrivals: Array) -> int:
 
 @kernel
 def survey(records: Array, nx: int, places: Ints, first_in_cell: Array) -> float:
-    """Fill in where each label is and where each flat cell begins. Returns the widest root."""
+    """Fill in where each label is and where each flat cell begins. Returns the widest disc."""
     widest, cell = 0.0, 0
     for index in range(len(records)):
         stand = records[index]
         if stand.label != UNNAMED:
             places[stand.label] = index
-        widest = max(widest, stand.root)
+        widest = max(widest, stand.root, stand.reach)
         while cell <= stand.z * nx + stand.x:
             first_in_cell[cell] = index
             cell += 1

@@ -1,21 +1,25 @@
 """Soil that is a pool. Tissue holds `hunger` nutrient per gram, and gives it back as litter."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.potentials import require_no_potential, require_resource
 from wardian.solvers.contract.process import Exchanges, Process
 from wardian.solvers.contract.tab import Tab, available
+from wardian.solvers.flora.bands import BOOKING, DRAWING, SHADING, in_stages
 from wardian.solvers.flora.config import Soil
+from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.growth import booked, grow
 from wardian.solvers.flora.harvests import carried_off
-from wardian.solvers.flora.roots import CELL, settle
+from wardian.solvers.flora.roots import Bed, cells_in, drawn, empty_bed
 from wardian.solvers.flora.soil import TOLERANCE
-from wardian.solvers.flora.stands import Plot, Stands
+from wardian.solvers.flora.stands import Plot, Stands, stands_near
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.values.grid import ground_mask
@@ -24,7 +28,7 @@ from wardian.solvers.values.grid import ground_mask
 class _Ground(NamedTuple):
     """All on flat cells. The debts and the litter are lines of the tab."""
 
-    cells: Array
+    bed: Bed
     is_soil: Array
     water_debts: Floats
     nutrient_debts: Floats
@@ -56,7 +60,7 @@ class PoolSoil:
         debts = dict(zip(self._tab.takes, self._tab.debts, strict=True))
         (self.litter,) = self._tab.credits
         ground = _Ground(
-            cells=np.zeros(inputs.grid.cells, CELL),
+            bed=empty_bed(inputs.grid.cells),
             is_soil=ground_mask(inputs.grid, "soil").ravel(),
             water_debts=debts[names.water],
             nutrient_debts=debts[names.nutrient],
@@ -66,9 +70,10 @@ class PoolSoil:
         self._ground = pack(ground)
         self._initial = self._in_tissue()
 
-    def take_ticks(self, plot: Plot, first: int, daylight: Floats) -> None:
+    def take_ticks(self, plot: Plot, bands: Sequence[Rows], first: int, daylight: Floats) -> None:
         for tick, light in enumerate(daylight.tolist(), first):
-            _take_tick(plot, self._ground, self._water.field(), self._nutrient.field(), light, tick)
+            shown = self._water.field(), self._nutrient.field()
+            in_stages(partial(_take_stages, plot, self._ground, shown, light, tick), bands)
             self._tab.settle()
 
     def settle(self) -> None:
@@ -120,25 +125,46 @@ class PoolSoil:
 
 
 @kernel
-def _take_tick(
-    plot: Plot, ground: _Ground, water: Array, nutrient: Array, daylight: float, tick: int
+def _take_stages(
+    plot: Plot,
+    ground: _Ground,
+    shown: tuple[Array, Array],
+    daylight: float,
+    tick: int,
+    stages: tuple[int, int],
+    rows: Rows,
 ) -> None:
-    """`water` and `nutrient` are what the pool shows, on (z, x)."""
-    soil, water_debts, nutrient_debts = ground.cells, ground.water_debts, ground.nutrient_debts
-    for z in range(plot.nz):
+    """`shown` are the pool's water and nutrient, on (z, x)."""
+    for stage in range(*stages):
+        grow(stage, plot, ground.bed, rows, daylight, tick, ground.books)
+        if stage == SHADING:
+            _fill_bed(plot, ground, shown, rows)
+        elif stage == DRAWING:
+            _put_on_tab(plot, ground, rows)
+        elif stage == BOOKING:
+            littered = 0.0
+            for terms in plot.terms:
+                littered += terms.littered
+            accumulate(ground.books.nutrient_littered, littered)
+
+
+@inlined
+def _fill_bed(plot: Plot, ground: _Ground, shown: tuple[Array, Array], rows: Rows) -> None:
+    water, nutrient = shown
+    for z in range(*rows):
         for x in range(plot.nx):
-            index = z * plot.nx + x
-            cell, is_soil = soil[index], ground.is_soil[index]
-            cell.water = available(water[z, x], water_debts[index]) * is_soil
-            cell.nutrient = available(nutrient[z, x], nutrient_debts[index]) * is_soil
-    grow(plot, soil, daylight, tick, ground.books)
-    for index in range(len(soil)):
-        water_used, nutrient_used = settle(soil[index])
-        water_debts[index] += water_used
-        nutrient_debts[index] += nutrient_used
-    littered = 0.0
-    for stand in plot.stands:
-        burnt = (stand.caught - stand.grown) * stand.hunger
-        ground.litter[stand.z * plot.nx + stand.x] += burnt
-        littered += burnt
-    accumulate(ground.books.nutrient_littered, littered)
+            cell = np.uint64(z * plot.nx + x)
+            held, is_soil = ground.bed.held[cell], ground.is_soil[cell]
+            held.water = available(water[z, x], ground.water_debts[cell]) * is_soil
+            held.nutrient = available(nutrient[z, x], ground.nutrient_debts[cell]) * is_soil
+
+
+@inlined
+def _put_on_tab(plot: Plot, ground: _Ground, rows: Rows) -> None:
+    for cell in cells_in(plot, rows):
+        water, nutrient = drawn(ground.bed, cell)
+        ground.water_debts[cell] += water
+        ground.nutrient_debts[cell] += nutrient
+    for index in range(*stands_near(plot, rows, 0)):
+        stand = plot.stands[index]
+        ground.litter[stand.z * plot.nx + stand.x] += plot.terms[index].littered

@@ -13,6 +13,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.contract.state import Bundle, State
+from wardian.solvers.flora.bands import bands_of
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
 from wardian.solvers.flora.drawing import Drawing, frame_digest
 from wardian.solvers.flora.growth import FORMAT_1_LEDGER, LEDGER, UNHARVESTED_LEDGER, booked
@@ -22,11 +23,10 @@ from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.outputs import Outputs
 from wardian.solvers.flora.planting import plant_all
 from wardian.solvers.flora.pool_soil import PoolSoil
-from wardian.solvers.flora.roots import CELL
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.sowing import Sower
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
-from wardian.solvers.flora.stands import BYTES_PER_STAND, LEDGER_LINE, STAND
+from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
@@ -53,7 +53,7 @@ class Flora(Process[FloraConfig]):
         super().__init__(config, grid, context)
         inputs = self.inputs
         self._grid = inputs.grid
-        inputs.reserve(2 * CELL.itemsize * self._grid.cells)
+        inputs.reserve(2 * BYTES_PER_CELL * self._grid.cells)
         self._daylight = inputs.series("daylight", config.daylight, 0, LARGEST)
         self._books = np.zeros((), LEDGER)
         own_soil = OwnSoil(config, inputs, self._books) if config.soil is None else None
@@ -73,7 +73,7 @@ class Flora(Process[FloraConfig]):
                 config.life_cycle, self._grid, self._table, self._soil.litter, self._books
             )
         self._last_daylight = np.array(self._daylight.at(0))
-        cast_light(self._stands.plot, self._daylight.at(0))
+        cast_light(self._stands.plot, self._daylight.at(0), (0, self._grid.nz))
         self._outputs = Outputs(
             grid=self._grid,
             table=self._table,
@@ -94,7 +94,8 @@ class Flora(Process[FloraConfig]):
                 ticks = min(ticks, left_in_year)
             last = self._harvests.next_pause(first, first + ticks - 1)
             daylight = self._daylight.over(first, last - first + 1)
-            self._soil.take_ticks(self._stands.plot, first, daylight)
+            bands = bands_of(self._stands, self._grid, self.context.threads)
+            self._soil.take_ticks(self._stands.plot, bands, first, daylight)
             self._last_daylight[()] = daylight[-1]
             if seasons and last % seasons.year == 0:
                 seasons.end_year(self._stands, last)
@@ -149,7 +150,7 @@ class Flora(Process[FloraConfig]):
         self.inputs.check()
         for trait in ROW.names or ():
             stand[trait] = row[trait]
-        self._stands.allow_for_root(float(stand["root"]))
+        self._stands.allow_for_radius(float(max(stand["root"], stand["reach"])))
 
     def drawing(self, name: str) -> Drawing:
         """A stand in the generation that its mass now pays for."""

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.kernels import inlined, pack
 from wardian.solvers.contract.state import State
 from wardian.solvers.flora.config import WIDEST
+from wardian.solvers.flora.discs import Rows, Walks, walks_on
 from wardian.solvers.flora.grammar import MOST_GENERATIONS
 from wardian.solvers.flora.ordering import GONE, UNNAMED, merge, survey, with_room
 from wardian.solvers.flora.species import ROW, SpeciesTable
@@ -33,7 +34,13 @@ STAND = np.dtype(
 )
 BYTES_PER_STAND = 4 * STAND.itemsize
 _BYTES = np.dtype((np.void, STAND.itemsize))  # NumPy copies a record field by field.
-_SHARES = np.dtype([("water", np.float64), ("nutrient", np.float64)])
+PORTION = np.dtype([("water", np.float64), ("nutrient", np.float64)])
+_CANOPY = np.dtype([(name, np.float64) for name in ("tallest", "shortest", "shade")])
+BYTES_PER_CELL = _CANOPY.itemsize + 3 * PORTION.itemsize
+_TERMS = np.dtype(
+    [(name, np.float64) for name in ("caught", "upkeep", "water", "nutrient", "littered")]
+    + [("is_born", np.int64)]
+)
 
 
 class Plot(NamedTuple):
@@ -44,13 +51,26 @@ class Plot(NamedTuple):
     """For each flat cell, where its stands begin; one more entry gives the end."""
     nx: int
     nz: int
-    widest_root: float
+    widest: int
+    """No root or crown reaches more rows than this from its stand."""
+    walks: Walks
     heights: Floats
     """Scratch for light: the heights in each cell, tallest first."""
     shade: Floats
     """Scratch for light: the share of it that reaches each of those heights."""
+    canopy: Array
+    """Scratch for light, by flat cell: its extreme heights, and the shade on the tallest."""
     shares: Array
-    """Scratch for roots, in the same memory: the shares of the soil that each stand asks for."""
+    """Scratch for roots, in the memory of the heights: each stand's shares of the soil."""
+    terms: Array
+    """Scratch for the ledger: what each stand adds to it."""
+
+
+@inlined
+def stands_near(plot: Plot, rows: Rows, margin: int) -> tuple[int, int]:
+    """The range of the stands that are in some rows, or within a margin of them."""
+    south, north = max(rows[0] - margin, 0), min(rows[1] + margin, plot.nz)
+    return plot.first_in_cell[south * plot.nx], plot.first_in_cell[north * plot.nx]
 
 
 def sown(rows: Array, species: Ints, x: Ints, z: Ints) -> Array:
@@ -72,6 +92,7 @@ class Stands:
     def __init__(self, grid: Grid, names: Sequence[str], records: Array) -> None:
         self._grid = grid
         self._first_in_cell = np.zeros(grid.cells + 1, np.int32)
+        self._walks, self._canopy = walks_on(grid.nx), np.zeros(grid.cells, _CANOPY)
         self._nursery = np.zeros(0, STAND)
         self._in_nursery: int
         self._widest_root: float
@@ -120,9 +141,9 @@ class Stands:
         else:
             self._departures.add(label)
 
-    def allow_for_root(self, radius: float) -> None:
-        """Call it when a stand's root has changed."""
-        self._widest_root = max(self._widest_root, radius)
+    def allow_for_radius(self, radius: float) -> None:
+        """Call it when a stand's root or reach has changed."""
+        self._widest = max(self._widest, radius)
         vars(self).pop("_plot", None)
 
     def named(self, field: str | None = None) -> Array:
@@ -179,10 +200,13 @@ class Stands:
             first_in_cell=self._first_in_cell,
             nx=self._grid.nx,
             nz=self._grid.nz,
-            widest_root=self._widest_root,
+            widest=int(self._widest) + 1,
+            walks=self._walks,
             heights=heights,
             shade=shade,
-            shares=scratch.reshape(-1).view(_SHARES),
+            canopy=self._canopy,
+            shares=scratch.reshape(-1).view(PORTION),
+            terms=np.empty(len(self._records), _TERMS),
         )
         return pack(parts)
 
@@ -220,7 +244,7 @@ class Stands:
         self._departures: set[int] = set()
         self._in_nursery = 0
         self._places = np.zeros(len(self._names), np.int64)
-        self._widest_root = survey(self._records, self._grid.nx, self._places, self._first_in_cell)
+        self._widest = survey(self._records, self._grid.nx, self._places, self._first_in_cell)
         vars(self).pop("_plot", None)
 
     def _in_order(self, records: Array) -> Array:
