@@ -16,6 +16,11 @@ CHUNK_BYTES = 2**20
 _SMALLEST_COMPRESSED = 4096
 
 
+def how_many_fit(room: int, wanted: int) -> int:
+    """All that are wanted, or else a power of two, so that a batch is made of whole chunks."""
+    return wanted if wanted <= room else 1 << (max(1, room).bit_length() - 1)
+
+
 def create_variable(
     group: netCDF4.Dataset,
     name: str,
@@ -28,7 +33,7 @@ def create_variable(
     chunks = [max(1, size) for size in like.shape]
     for axis in range(like.ndim):
         inner = like.itemsize * int(np.prod(chunks[axis + 1 :]))
-        chunks[axis] = max(1, min(chunks[axis], CHUNK_BYTES // inner))
+        chunks[axis] = how_many_fit(CHUNK_BYTES // inner, chunks[axis])
     compress = compression > 0 and like.nbytes >= _SMALLEST_COMPRESSED
     chunked = compress or any(group.dimensions[d].isunlimited() for d in dimensions)
     variable = group.createVariable(  # type: ignore[call-overload]

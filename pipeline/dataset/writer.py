@@ -5,13 +5,14 @@ import errno
 import os
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.appending import Appender
 from wardian.pipeline.dataset.contents import STEP, Attributes, Contents, attributes_of
 from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, inputs_of, part_of
 from wardian.pipeline.dataset.machine import file_size_limit, free_disk
@@ -19,6 +20,7 @@ from wardian.pipeline.dataset.netcdf import (
     CHUNK_BYTES,
     SLAB_BYTES,
     create_variable,
+    how_many_fit,
     in_slabs,
     write_array,
     write_sections,
@@ -28,6 +30,7 @@ from wardian.pipeline.dataset.restart import write_restart
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.scenario.settings import Output
 from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.threads import choose_threads
 
 # Small snapshots are written in batches, since each write to a variable has a fixed price.
 _BATCH_SNAPSHOTS = 1024
@@ -66,13 +69,23 @@ class Writer:
     """Writes `<path>.part`, which claims no audit, and renames it to `path` when closed."""
 
     def __init__(
-        self, path: Path, contents: Contents, output: Output, earlier: EarlierSnapshots | None
+        self,
+        path: Path,
+        contents: Contents,
+        output: Output,
+        earlier: EarlierSnapshots | None,
+        threads: int | None = None,
     ) -> None:
         self._path, self._contents, self._earlier = path, contents, earlier
         self._compression, self._checkpoint_seconds = output.compression, output.checkpoint_seconds
-        fitting = SLAB_BYTES // contents.snapshot_bytes
-        self._batch_size = max(1, min(fitting, _BATCH_SNAPSHOTS, contents.most_snapshots))
+        fitting = min(SLAB_BYTES // contents.snapshot_bytes, _BATCH_SNAPSHOTS)
+        self._batch_size = how_many_fit(fitting, contents.most_snapshots)
+        batch_bytes = self._batch_size * contents.snapshot_bytes
+        self._threads = choose_threads(threads, batch_bytes, CHUNK_BYTES)
         self._waiting = self._written = self._steps = 0
+        self._appender: Appender | None = None
+        self._under_way: list[Callable[[], None]] = []
+        self._rows_under_way = 0
         self._last_flush = self._last_checkpoint = time.monotonic()
         self._size_limit: int | None = None
         self._batches: dict[str, Array] = {}
@@ -84,6 +97,7 @@ class Writer:
         for name, variable in self._contents.history.items():
             value = np.asarray(variable.read())
             self._batches[name] = np.empty((self._batch_size, *value.shape), value.dtype)
+        self._spare = {name: np.empty_like(batch) for name, batch in self._batches.items()}
         with self._writing():
             if self._contents.inputs:
                 self._write_inputs()
@@ -92,6 +106,8 @@ class Writer:
             self._file = self._create(draft_of(self._path))
             self._embed_inputs(self._file)
             self._define_variables()
+            self._file.sync()
+            self._appender = Appender(self._file, self._threads)
             if self._earlier is not None:
                 self._copy(self._earlier)
             self._file.sync()
@@ -106,11 +122,13 @@ class Writer:
             else:
                 self._batches[name][self._waiting] = variable.read()
         self._waiting += 1
-        overdue = time.monotonic() - self._last_flush > _BATCH_SECONDS
-        if self._waiting == self._batch_size or overdue:
+        # A batch of one is the solver's own array, which the next tick changes.
+        if self._batch_size == 1 or time.monotonic() - self._last_flush > _BATCH_SECONDS:
             with self._writing():
                 self._flush()
-                self._file.sync()
+        elif (self._written + self._waiting) % self._batch_size == 0:
+            with self._writing():
+                self._pass_on()
 
     def take_steps(self) -> None:
         batches = {name: np.asarray(v.read()) for name, v in self._contents.steps.items()}
@@ -118,7 +136,7 @@ class Writer:
             size = sum(rows.nbytes for rows in batches.values())
             self._require_room(size, self._contents.step_batch * self._contents.step_bytes)
             for name, rows in batches.items():
-                self._store(name, self._steps, rows)
+                self._begin(name, self._steps, rows)()
             self._steps += len(batches[STEP])
 
     def checkpoint_due(self) -> bool:
@@ -129,7 +147,6 @@ class Writer:
         state, draft = self._contents.read_state(), draft_of(checkpoint_of(self._path))
         with self._writing():
             self._flush()
-            self._file.sync()
             with self._create(draft) as file:
                 write_restart(file, state, self._compression)
                 file.setncattr("state_digest", state_digest)
@@ -145,7 +162,6 @@ class Writer:
         values = {name: np.asarray(variable.read()) for name, variable in closing.items()}
         with self._writing():
             self._flush()
-            self._file.sync()
             arrays = [*values.values(), *(a for block in state.values() for a in block.values())]
             self._require_size(sum(array.nbytes + _BYTES_PER_VARIABLE for array in arrays))
             for name, variable in closing.items():
@@ -165,6 +181,8 @@ class Writer:
 
     def abandon(self) -> None:
         """Let go of a file that cannot be finished, and leave it as `.part`."""
+        if self._appender is not None:
+            self._appender.stop()
         with NETCDF_LOCK, contextlib.suppress(OSError, RuntimeError, AttributeError):
             # Closing twice would close whichever file has been given the same number since.
             if self._file.isopen():
@@ -229,21 +247,41 @@ class Writer:
         with netCDF4.Dataset(earlier.path.absolute()) as file:
             for name in self._batches:
                 for rows, values in in_slabs(file[name], earlier.rows):
-                    self._store(name, rows.start // rows.step, values)
+                    self._begin(name, rows.start // rows.step, values)()
             for name in self._contents.steps:
                 for rows, values in in_slabs(file[name], range(earlier.steps)):
-                    self._store(name, rows.start, values)
+                    self._begin(name, rows.start, values)()
         self._written, self._steps = len(earlier.rows), earlier.steps
 
     def _flush(self) -> None:
-        if self._waiting:
-            chunks = sum(min(batch.nbytes, CHUNK_BYTES) for batch in self._batches.values())
-            self._require_room(self._waiting * self._contents.snapshot_bytes, chunks)
-        for name, batch in self._batches.items():
-            self._store(name, self._written, batch[: self._waiting])
+        """Put all that has been taken on disk."""
+        self._pass_on()
+        self._write_under_way()
+        self._file.sync()
+
+    def _pass_on(self) -> None:
+        """Begin to compress the waiting snapshots, and write the batch before them."""
+        begun = [
+            self._begin(name, self._written, batch[: self._waiting])
+            for name, batch in self._batches.items()
+        ]
+        self._write_under_way()
+        self._under_way, self._rows_under_way = begun, self._waiting
+        if self._batch_size > 1:
+            self._batches, self._spare = self._spare, self._batches
         self._written += self._waiting
         self._waiting = 0
         self._last_flush = time.monotonic()
+
+    def _write_under_way(self) -> None:
+        """A batch goes in at one time, so that between two the file on disk is sound."""
+        if self._rows_under_way:
+            chunks = sum(min(batch.nbytes, CHUNK_BYTES) for batch in self._batches.values())
+            self._require_room(self._rows_under_way * self._contents.snapshot_bytes, chunks)
+            for write in self._under_way:
+                write()
+            self._file.sync()
+        self._under_way, self._rows_under_way = [], 0
 
     def _require_room(self, rows: int, chunks: int) -> None:
         """In bytes. One row may open a whole chunk, or have one written anew."""
@@ -256,7 +294,8 @@ class Writer:
         if limit is not None and part_of(self._path).stat().st_size + more + _SPARE_DISK > limit:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
 
-    def _store(self, name: str, first: int, rows: Array) -> None:
-        if rows.size:
-            self._file[name][first : first + len(rows)] = rows
-            self._checksums[name] = checksum(self._checksums[name], rows)
+    def _begin(self, name: str, first: int, rows: Array) -> Callable[[], None]:
+        assert self._appender is not None
+        write = self._appender.begin(name, first, rows)
+        self._checksums[name] = checksum(self._checksums[name], rows)
+        return write

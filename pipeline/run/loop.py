@@ -72,6 +72,7 @@ class Run:
         free: int | None = None,
     ) -> None:
         self.settings = scenario.settings
+        self._threads = scenario.settings.threads or threads
         self.simulation = Simulation(scenario, reader, threads, free)
         self.audit = Audit(self.simulation)
         problems = self.audit.unknown_tolerances()
@@ -102,7 +103,8 @@ class Run:
         self, path: Path, show_tick: ShowTick, past: Past | None = None, until: int | None = None
     ) -> Outcome:
         """Go on from the present state, in a file that is claimed."""
-        writer = Writer(path, self.contents, self.settings.output, past.snapshots if past else None)
+        earlier = past.snapshots if past else None
+        writer = Writer(path, self.contents, self.settings.output, earlier, self._threads)
         try:
             ending = self.record(writer, show_tick, past, until)
         except WriteFailed as error:

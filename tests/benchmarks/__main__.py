@@ -23,6 +23,7 @@ MODULES = [
     "transport",
     "patterns",
     "pipeline",
+    "output",
     "costs",
     "forcing",
     "sbml",

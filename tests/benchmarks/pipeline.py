@@ -50,6 +50,25 @@ def sweep_on_two_workers():
     yield compared("time for 8 jobs on one worker", "two workers", "≥ 1.6", *workers, 1)
 
 
+def sweep_resumed():
+    """Both go through the same ticks: one from the start, and one from a sweep of a single tick."""
+    jobs = "-m", "experiment=chemostat", "output.every=1000", "vars.dilution=range(0.1,0.49,0.05)"
+    jobs += "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+    with tempfile.TemporaryDirectory() as folder:
+        begun, copy = Path(folder, "begun"), Path(folder, "copy")
+        wardian(*jobs, "ticks=1", f"hydra.sweep.dir={begun}")()
+
+        def resumed():
+            shutil.copytree(begun, copy)
+            wardian("resume", str(copy), "ticks=100000")()
+            shutil.rmtree(copy)
+
+        fresh = wardian(*jobs, "ticks=100000")
+        yield compared(
+            "time to resume 8 jobs", "their sweep, on two workers", "≤ 1.1", resumed, fresh, 1
+        )
+
+
 def sweep_merge_memory():
     peaks = []
     with tempfile.TemporaryDirectory() as name:
@@ -105,4 +124,10 @@ def _timed_run(words):
         return time.perf_counter() - start, sum(inside)
 
 
-BENCHMARKS = [run_loop_share, sweep_of_small_jobs, sweep_on_two_workers, sweep_merge_memory]
+BENCHMARKS = [
+    run_loop_share,
+    sweep_of_small_jobs,
+    sweep_on_two_workers,
+    sweep_resumed,
+    sweep_merge_memory,
+]

@@ -22,6 +22,14 @@ def test_snapshots_keep_their_order_from_batch_to_batch(monkeypatch):
     np.testing.assert_allclose(middle, np.exp(-0.018 * np.arange(11)), rtol=1e-4)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_what_is_compressed_while_the_run_goes_on_is_what_was_solved(monkeypatch, threads):
+    monkeypatch.setattr(writer, "_BATCH_SNAPSHOTS", 4)
+    overrides = ["ticks=18", f"threads={threads}"]
+    with wardian.run("plume", overrides, "run") as result:
+        xr.testing.assert_equal(result, wardian.run("plume", overrides))
+
+
 @pytest.mark.parametrize("level", [0, 6])
 def test_the_level_of_compression_is_the_one_asked_for(level):
     wardian.run("trail", ["ticks=3", f"output.compression={level}"], "r.nc").close()
