@@ -16,7 +16,7 @@ from wardian.solvers.surface.cautions import (
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import book_moved
 from wardian.solvers.surface.sides import HeldValues, walls_of
-from wardian.solvers.surface.sources import Sources
+from wardian.solvers.surface.sources import Sources, Supply
 from wardian.solvers.surface.weather import Conditions, Weather
 from wardian.solvers.transport import Engine, Faces, Moved
 from wardian.solvers.transport.drops import NO_DROPS
@@ -32,12 +32,13 @@ class FaceTransport:
         config: SurfaceConfig,
         inputs: Inputs,
         weather: Weather,
+        supply: Supply,
         field: Floats,
         free: Array,
         threads: int | None,
     ) -> None:
         self._config, self._inputs, self._weather = config, inputs, weather
-        walls = walls_of(config)
+        self._supply, walls = supply, walls_of(config)
         self._held, self._sources = HeldValues(config, inputs), Sources(config, inputs, free)
         self._piling = Piling(free, walls, inputs)
         self._engine = Engine(field, free, walls, config.scheme, inputs.grid.spacing, threads)
@@ -77,9 +78,10 @@ class FaceTransport:
         most: int,
         ledger: Floats,
         samples: Samples | None,
+        supply: Floats,
         drops: tuple[Ints, Array] | None,
     ) -> int:
-        """Take some of these ticks, and say how many. `drops` are as the engine takes them."""
+        """Take some of these ticks, and say how many. The engine is given `supply` and `drops`."""
         if first not in self._fed:
             held, sources = self._held, self._sources
             self._feed = held.at(first), sources.points(first), sources.areal(first)
@@ -92,27 +94,39 @@ class FaceTransport:
         is_fitful = len(self._prepared) < min(ticks, _SHORTEST_STEADY_SPELL)
         if is_fitful and self._weather.is_even and not self._config.sources:
             ticks = min(ticks, _LONGEST_FITFUL_SPELL)
-            moved = self._run_through(first, ticks, samples, drops)
+            moved = self._run_through(first, ticks, samples, supply, drops)
         else:
             ticks = min(ticks, self._prepared.stop - first)
             probes = samples.of_ticks(first, ticks) if samples else None
-            moved = self._engine.run(ticks, *self._feed, probes, drops)
+            moved = self._engine.run(
+                ticks, *self._feed, probes, drops, (self._supply.lines, supply)
+            )
             self.substeps_taken += ticks * self.substeps
-        if book_moved(ledger, tuple(moved), *(drops or NO_DROPS)):
+        if book_moved(ledger, tuple(moved), (supply, self._supply.total), *(drops or NO_DROPS)):
             warn_of_clamping(self._inputs)
         if is_watching:
             self._piling.check(self.field, self._conditions, first + ticks - 1)
         return ticks
 
     def _run_through(
-        self, first: int, ticks: int, samples: Samples | None, drops: tuple[Ints, Array] | None
+        self,
+        first: int,
+        ticks: int,
+        samples: Samples | None,
+        supply: Floats,
+        drops: tuple[Ints, Array] | None,
     ) -> Moved:
         """An even weather that keeps changing is looked up, and checked, for many ticks at once."""
         config, inputs = self._config, self._inputs
         diffusion, decay, x, z = weather = self._weather.over(first, ticks)
         probes = samples.of_ticks(first, ticks) if samples else None
         moved, counts = self._engine.run_through(
-            weather, config.tick_duration, self._feed[0], probes, drops
+            weather,
+            config.tick_duration,
+            self._feed[0],
+            probes,
+            drops,
+            (self._supply.lines, supply),
         )
         self.substeps, self._prepared = counts[-1], range(0)
         self.substeps_taken += sum(counts)

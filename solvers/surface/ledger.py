@@ -30,12 +30,19 @@ def book_decay(ledger: Floats, survival: float) -> None:
 
 
 @kernel
-def book_ticks(ledger: Floats, stencils: Array, drops: Array, first: int) -> bool:
-    """Enter each tick's decay and then its drops, and say whether any drop was clamped."""
+def book_ticks(
+    ledger: Floats, stencils: Array, supply: tuple[Floats, float], drops: Array, first: int
+) -> bool:
+    """Enter each tick's decay, supply and drops, and say whether any drop was clamped.
+
+    `supply` has each tick's rate, and the sum of the mask.
+    """
     next_drop, clamped = 0, False
     for offset in range(len(stencils)):
         for _ in range(stencils[offset].substeps):
             book_decay(ledger, stencils[offset].survival)
+        if supply[0][offset]:
+            book(ledger, SUPPLIED, supply[0][offset] * supply[1])
         while next_drop < len(drops) and drops[next_drop].tick == first + offset:
             book(ledger, DEPOSITED, drops[next_drop].added)
             clamped |= drops[next_drop].clamped != 0
@@ -45,10 +52,17 @@ def book_ticks(ledger: Floats, stencils: Array, drops: Array, first: int) -> boo
 
 @unchecked
 @kernel
-def book_moved(ledger: Floats, moved: tuple[Floats, ...], first_drop: Ints, drops: Array) -> bool:
+def book_moved(
+    ledger: Floats,
+    moved: tuple[Floats, ...],
+    supply: tuple[Floats, float],
+    first_drop: Ints,
+    drops: Array,
+) -> bool:
     """Enter the engine's flows and the drops tick by tick, so that batching changes no bit.
 
     Says whether any drop was clamped. `first_drop` is empty if there are no drops.
+    `supply` has each tick's rate, and the sum of the mask.
     """
     decayed, escaped, entered, emitted = moved
     clamped = False
@@ -58,6 +72,8 @@ def book_moved(ledger: Floats, moved: tuple[Floats, ...], first_drop: Ints, drop
         book(ledger, ESCAPED, -escaped[tick])
         book(ledger, DECAYED, -decayed[tick])
         accumulate(ledger[CROSSED], abs(entered[tick]))
+        if supply[0][tick]:
+            book(ledger, SUPPLIED, supply[0][tick] * supply[1])
         if len(first_drop):
             for drop in drops[first_drop[tick] : first_drop[tick + 1]]:
                 book(ledger, DEPOSITED, drop.added)

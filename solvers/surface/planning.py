@@ -9,16 +9,20 @@ from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.deposits import build_depositors, gather_drops
 from wardian.solvers.surface.transport import Schedule
 from wardian.solvers.surface.weather import Weather
+from wardian.solvers.values.series import Series
 
 _MOST_TICKS = 4096
 _MOST_DROPS = 2**18
 
 
 class Planner:
-    def __init__(self, config: SurfaceConfig, inputs: Inputs, weather: Weather | None) -> None:
+    def __init__(
+        self, config: SurfaceConfig, inputs: Inputs, weather: Weather | None, supply: Series
+    ) -> None:
         """Only the closed box has stencils, and gives its `weather` for them."""
         self._config, self._weather, self._spacing = config, weather, inputs.grid.spacing
         self._depositors = build_depositors(config, inputs)
+        self._supply = supply
         self._schedule: Schedule | None = None
         self.scheduled = range(0)
 
@@ -39,7 +43,8 @@ class Planner:
         first_substep = np.concatenate([[0], np.cumsum(stencils["substeps"])])
         drops = gather_drops(self._depositors, first, count)
         first_drop = np.searchsorted(drops["tick"], np.arange(first, first + count + 1))
-        self._schedule = Schedule(stencils, first_substep, drops, first_drop)
+        supply = self._supply.over(first, count)
+        self._schedule = Schedule(stencils, first_substep, supply, drops, first_drop)
         return self._schedule
 
     def _stencils(self, first: int, count: int) -> Array:

@@ -42,7 +42,7 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 
 _LARGEST = 1e290
-_NO_TRANSPORT = np.zeros(1, STENCIL)
+_NO_TRANSPORT = np.zeros(1, STENCIL), np.zeros(1)
 
 
 class Surface(Process[SurfaceConfig]):
@@ -73,7 +73,6 @@ class Surface(Process[SurfaceConfig]):
         is_box = is_box and self._weather.is_even
         if not is_box:
             inputs.reserve((7 if self._weather.is_even else 20) * 8 * self._grid.cells)
-        self._planner = Planner(config, inputs, self._weather if is_box else None)
         field = inputs.field("initial", config.initial, high=_LARGEST)
         free = np.broadcast_to(
             is_clear or inputs.field("obstacles", config.obstacles, low=-np.inf) == 0, field.shape
@@ -84,6 +83,9 @@ class Surface(Process[SurfaceConfig]):
         self._used: set[str] = set()
         """Which of `optional_arrays` are state."""
         self._supply = Supply(config, inputs, self._free)
+        self._planner = Planner(
+            config, inputs, self._weather if is_box else None, self._supply.series
+        )
         self._ledger = np.zeros((ledger.ROWS, 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
         self._transport = self._transport_of(field, is_box)
@@ -115,6 +117,8 @@ class Surface(Process[SurfaceConfig]):
             schedule = self._planner.schedule(first, end - first)
             scheduled, transport = self._planner.scheduled, self._transport
             offset, ticks = first - scheduled.start, min(end, scheduled.stop) - first
+            if "supplied" in self._flows:
+                ticks = self._supply.prepare(first, ticks)
             if isinstance(transport, Transport):
                 ticks = self._in_the_box(transport, schedule, range(first, first + ticks), samples)
             else:
@@ -139,7 +143,7 @@ class Surface(Process[SurfaceConfig]):
             raise bad_input("capacity", capacity, "give a finite number of at least 0")
         drops = make_drops(self._plane.locate(*places.T), self.tick, amounts, capacity)
         apply_drops(self._transport.field, drops)
-        self._book(_NO_TRANSPORT, drops, self.tick)
+        self._book(*_NO_TRANSPORT, drops, self.tick)
         return drops["added"].copy()
 
     def withdraw(self, positions: ArrayLike, amount: ArrayLike) -> Floats:
@@ -173,9 +177,11 @@ class Surface(Process[SurfaceConfig]):
             self._weather.check_substeps({key: value})
         self.inputs.check()
         super().set_series(key, value)
-        self._planner.scheduled = self._supply.holds = range(0)
+        self._planner.scheduled = range(0)
         if isinstance(self._transport, FaceTransport):
             self._transport.forget()
+        if key == "supply_mask":
+            self._supply.holds = range(0)
         if key == "supply":
             self._flows["supplied"] = ledger.SUPPLIED
 
@@ -266,7 +272,9 @@ class Surface(Process[SurfaceConfig]):
         threads = self.context.threads
         if is_box:
             return Transport(field, threads)
-        return FaceTransport(self.config, self.inputs, self._weather, field, self._free, threads)
+        return FaceTransport(
+            self.config, self.inputs, self._weather, self._supply, field, self._free, threads
+        )
 
     def _flip(self, cells: Ints) -> None:
         """Turn these cells from free to obstacles, or back."""
@@ -307,15 +315,9 @@ class Surface(Process[SurfaceConfig]):
             beyond = np.searchsorted(substeps, substeps[offset] + MOST_SUBSTEPS, "right")
             ticks = int(beyond) - 1 - offset
         stencils = schedule.stencils[offset : offset + ticks]
-        if "supplied" in self._flows:
-            for step in range(ticks):
-                box.run(schedule.without_drops(offset + step), 0, 1, NOTHING_SAMPLED)
-                self._book(stencils[step : step + 1], schedule.drops[:0], first + step)
-                self._end_tick(first + step, schedule.drops_of(offset + step, 1), samples)
-        else:
-            sampled = samples.of_ticks(first, ticks) if samples else NOTHING_SAMPLED
-            box.run(schedule, offset, ticks, sampled)
-            self._book(stencils, schedule.drops_of(offset, ticks), first)
+        sampled = samples.of_ticks(first, ticks) if samples else NOTHING_SAMPLED
+        box.run(schedule, offset, ticks, sampled, self._supply.lines)
+        self._book(stencils, schedule.supply[offset:], schedule.drops_of(offset, ticks), first)
         self._substeps += substeps[offset + ticks] - substeps[offset]
         last = stencils[-1]
         self._last_substeps[()] = last["substeps"]
@@ -327,34 +329,20 @@ class Surface(Process[SurfaceConfig]):
     def _by_faces(
         self, faces: FaceTransport, schedule: Schedule, wanted: range, samples: Samples | None
     ) -> int:
-        """Take the first of the ticks wanted, up to one that ends in a supply."""
-        first, ticks, before = wanted.start, len(wanted), faces.substeps_taken
-        offset, supply = first - self._planner.scheduled.start, self._supply.series
-        if "supplied" in self._flows and supply.at(first):
-            ticks = faces.take(first, 1, self._ledger, None, None)
-            self._end_tick(first, schedule.drops_of(offset, 1), samples)
-        else:
-            if "supplied" in self._flows:
-                ticks = min(ticks, supply.steady_for(first))
-            drops = (schedule.first_drop[offset:], schedule.drops) if len(schedule.drops) else None
-            ticks = faces.take(first, ticks, self._ledger, samples, drops)
+        """Take the first of the ticks wanted, and say how many."""
+        first, before = wanted.start, faces.substeps_taken
+        offset = first - self._planner.scheduled.start
+        drops = (schedule.first_drop[offset:], schedule.drops) if len(schedule.drops) else None
+        ticks = faces.take(
+            first, len(wanted), self._ledger, samples, schedule.supply[offset:], drops
+        )
         self._substeps[0] += faces.substeps_taken - before
         self._last_substeps[()] = faces.substeps
         self._last_spreading[0], self._last_spreading[1] = faces.spreading
         return ticks
 
-    def _end_tick(self, tick: int, drops: Array, samples: Samples | None) -> None:
-        field = self._transport.field
-        if supplied := self._supply.add_to(field, tick):
-            ledger.book(self._ledger, ledger.SUPPLIED, supplied)
-        if len(drops):
-            apply_drops(field, drops)
-            self._book(_NO_TRANSPORT, drops, tick)
-        if samples:
-            samples.note(tick, field)
-
-    def _book(self, stencils: Array, drops: Array, first: int) -> None:
-        if ledger.book_ticks(self._ledger, stencils, drops, first):
+    def _book(self, stencils: Array, supply: Floats, drops: Array, first: int) -> None:
+        if ledger.book_ticks(self._ledger, stencils, (supply, self._supply.total), drops, first):
             warn_of_clamping(self.inputs)
 
 

@@ -4,10 +4,11 @@ from types import EllipsisType
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.arrays import Array, Floats, Ints, padded_zeros
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface.config import PointSource, SurfaceConfig
+from wardian.solvers.transport.layout import shared_if_alike
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
@@ -83,17 +84,16 @@ class Supply:
         self.series = inputs.series("supply", config.supply, 0, LARGEST_RATE)
         self._mask = inputs.varying("supply_mask", config.supply_mask, 0, LARGEST_RATE)
         self._free = free
-        self._shares, self._total_share = np.zeros(0), 0.0
+        self.lines, self.total = np.zeros((0, 0)), 0.0
+        """Each cell's share, in padded lines for each row or one for all, and their sum."""
         self.holds = range(0)
         """The ticks for which the mask has been worked out."""
 
-    def add_to(self, field: Floats, tick: int) -> float:
-        """Returns the sum that its rate and mask call for."""
-        if not (supply := self.series.at(tick)):
-            return 0.0
-        if tick not in self.holds:
-            self._shares = self._mask.at(tick) * self._free
-            self._total_share = total(self._shares)
-            self.holds = range(tick, tick + self._mask.steady_for(tick))
-        field += supply * self._shares
-        return supply * self._total_share
+    def prepare(self, first: int, most: int) -> int:
+        """Work out the shares, and say for how many of these ticks they hold."""
+        if first not in self.holds:
+            shares, lines = self._mask.at(first) * self._free, padded_zeros(*self._free.shape)
+            lines[:, : shares.shape[1]] = shares
+            self.lines, self.total = shared_if_alike(lines), total(shares)
+            self.holds = range(first, first + self._mask.steady_for(first))
+        return min(most, self.holds.stop - first)

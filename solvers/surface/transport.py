@@ -16,7 +16,6 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, aligned_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, load, store
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
-from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.transport.drops import after_drop
 
 DEPTH = 32
@@ -26,8 +25,11 @@ _WIDEST_TILE = 1024  # The ring then fits in a level-2 cache.
 _CELLS_PER_THREAD = 30_000
 
 _TILE = np.dtype([(edge, np.int64) for edge in ("south", "north", "west", "east")])
-# For each substep of a pass: its tick, and the drops and samples that are still to follow it.
-_LEVEL = np.dtype([(name, np.int64) for name in ("tick", "next_drop", "end_drop", "next_sample")])
+# For each substep of a pass: its tick, and the supply, drops and samples still to follow it.
+_LEVEL = np.dtype(
+    [(name, np.int64) for name in ("tick", "next_drop", "end_drop", "next_sample")]
+    + [("supply", np.float64)]
+)
 # The cells to sample, their values by tick, and the schedule's entry for the first of those ticks.
 _Sampled: TypeAlias = tuple[Ints, Floats, int]
 
@@ -37,16 +39,12 @@ class Schedule(NamedTuple):
 
     stencils: Array
     first_substep: Ints
+    supply: Floats
     drops: Array
     first_drop: Ints
 
     def drops_of(self, first: int, count: int) -> Array:
         return self.drops[self.first_drop[first] : self.first_drop[first + count]]
-
-    def without_drops(self, entry: int) -> "Schedule":
-        """One tick alone."""
-        substeps = self.first_substep[entry : entry + 2]
-        return Schedule(self.stencils[entry : entry + 1], substeps, self.drops, 0 * substeps)
 
 
 class _Span(NamedTuple):
@@ -89,9 +87,13 @@ class Transport:
         schedule: Schedule,
         first: int,
         count: int,
-        samples: tuple[Ints, Floats] = NOTHING_SAMPLED,
+        samples: tuple[Ints, Floats],
+        supplied: Floats,
     ) -> None:
-        """Take `count` ticks from entry `first` of the schedule. `samples` has a row for each."""
+        """Take `count` ticks from entry `first` of the schedule. `samples` has a row for each.
+
+        `supplied` has the supply's mask in padded lines, one for each row or one for all.
+        """
         begin, end = schedule.first_substep[[first, first + count]].tolist()
         passes = -(-(end - begin) // DEPTH)
         # A plain tuple crosses from Python a hundred times faster than a named one, and a
@@ -99,17 +101,15 @@ class Transport:
         parts, sampled, start = tuple(schedule), (*samples, first), begin
         for done in range(1, passes + 1):
             stop = begin + (end - begin) * done // passes
-            in_parallel(partial(self._pass, parts, sampled, (start, stop)), self._threads)
+            in_parallel(
+                partial(self._pass, (parts, supplied, sampled, (start, stop))), self._threads
+            )
             start = stop
             self.field, self._spare = self._spare, self.field
 
-    def _pass(
-        self, schedule: tuple[Any, ...], sampled: _Sampled, substeps: tuple[int, int], thread: int
-    ) -> None:
+    def _pass(self, work: tuple[Any, ...], thread: int) -> None:
         scratch = self._rings[thread], self._levels[thread]
-        _pass_over_tiles(
-            self.field, self._spare, self._tiles[thread], schedule, sampled, substeps, scratch
-        )
+        _pass_over_tiles(self.field, self._spare, self._tiles[thread], *(*work, scratch))
 
 
 @kernel
@@ -118,6 +118,7 @@ def _pass_over_tiles(
     new: Floats,
     tiles: Array,
     schedule_parts: tuple[Any, ...],
+    supplied: Floats,
     sampled: _Sampled,
     substep_bounds: tuple[int, int],
     scratch: tuple[Floats, Array],
@@ -142,7 +143,7 @@ def _pass_over_tiles(
                 rows = _Span(max(0, first - level, tile.south - halo), min(end - level, nz))
                 needed = _Span(max(0, tile.west - halo - west), min(tile.east + halo, east) - west)
                 stencil = schedule.stencils[plan.tick]
-                _substep_rows(ring, level, rows, needed, stencil, window)
+                _substep_rows(ring, level, rows, needed, stencil, window, (supplied, plan.supply))
                 if plan.next_drop < plan.end_drop:
                     for row in range(rows.start, rows.stop):
                         line = ring[_slot(level, row), LANES:]
@@ -170,24 +171,31 @@ def _plan_levels(levels: Array, schedule: Schedule, substeps: _Span, samples: in
             beyond = middle
     for level in range(1, substeps.stop - substeps.start + 1):
         plan = levels[level]
-        plan.tick = tick
+        plan.tick, plan.supply = tick, 0.0
         plan.next_drop = plan.end_drop = schedule.first_drop[tick]
         plan.next_sample = samples
         if substeps.start + level == schedule.first_substep[tick + 1]:
+            plan.supply = schedule.supply[tick]
             tick += 1
             plan.end_drop, plan.next_sample = schedule.first_drop[tick], 0
 
 
 @inlined
 def _substep_rows(
-    ring: Floats, level: int, rows: _Span, needed: _Span, stencil: Any, window: _Window
+    ring: Floats,
+    level: int,
+    rows: _Span,
+    needed: _Span,
+    stencil: Any,
+    window: _Window,
+    supply: tuple[Floats, float],
 ) -> None:
     """new = stay·C + Σ (the share that a neighbour sends this way)·(its C).
 
     What a cell would send through a wall stays in it.
     `needed` counts columns from the window's first.
     """
-    nx, nz = window.nx, window.nz
+    nx, nz, (supplied, rate) = window.nx, window.nz, supply
     from_west, from_east = stencil.east, stencil.west
     first, last = LANES + _round_down(needed.start), LANES + needed.stop - 1
     slot = _slot(level, rows.start)
@@ -213,6 +221,10 @@ def _substep_rows(
             new[first] = at_west + (from_east * here[first] + beside)
         if nx > 1 and window.west + needed.stop == nx:
             new[last] = at_east + (from_west * here[last - 1] + from_west * here[last])
+        if rate:
+            shares = supplied[min(row, len(supplied) - 1)]
+            for x in range(first, last + 1, LANES):
+                store(new, x, load(new, x) + rate * load(shares, window.west + x - LANES))
         new, here = here, ring[slot]
 
 

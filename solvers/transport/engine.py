@@ -17,11 +17,11 @@ from wardian.solvers.compiler.arrays import (
 from wardian.solvers.compiler.kernels import kernel, pack, unchecked
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat, total
-from wardian.solvers.transport import passes
+from wardian.solvers.transport import passes, upwind
 from wardian.solvers.transport.coefficients import Coefficients
 from wardian.solvers.transport.drops import NO_DROPS
 from wardian.solvers.transport.faces import Faces, Walls
-from wardian.solvers.transport.layout import line_width
+from wardian.solvers.transport.layout import NO_SUPPLY, line_width, shared_if_alike
 from wardian.solvers.transport.passes import DECAYED, ENTERED, ESCAPED
 from wardian.solvers.transport.rates import fill_lasting
 
@@ -29,7 +29,6 @@ _CELLS_PER_THREAD = 30_000
 _DEEPEST = 24
 """The most rows by which a pass's last stage lags its first."""
 _FRONTS = 16
-_FRONTS_WITH_FACES = 4  # Each row then brings four lines of shares into the cache.
 _RING = 1 << (2 * _DEEPEST + _FRONTS - 1).bit_length()
 _EMITTED = 3
 
@@ -77,12 +76,14 @@ class Engine:
         self._spare = self.field if in_place else np.empty_like(self.field)
         self._beyond, self._tallies = np.zeros(4), np.zeros((_DEEPEST, nz + LANES * threads, 3))
         flows = np.array([ENTERED if wall == "held" else ESCAPED for wall in walls])
+        gathered = min(nz, passes.UNDER_WAY) if scheme == "upwind" else 0
         self._bands = [
             pack(
                 passes.Band(
                     south=nz * band // threads,
                     north=nz * (band + 1) // threads,
                     ring=aligned_zeros((passes.SPARE_LINES + _RING, line_width(nx))),
+                    weights=aligned_zeros((gathered, upwind.WEIGHTS * line_width(nx))),
                     beyond=self._beyond,
                     wall_flows=flows,
                     tallies=self._tallies,
@@ -129,6 +130,7 @@ class Engine:
         areal: Floats | None = None,
         probes: tuple[Ints, Floats] | None = None,
         drops: tuple[Ints, Array] | None = None,
+        supply: tuple[Floats, Floats] = NO_SUPPLY,
     ) -> Moved:
         """Take some ticks.
 
@@ -137,13 +139,14 @@ class Engine:
         Rates that have changed must come in new arrays, except for `areal` after a `flip`.
         `probes` are ascending flat indices, and a table for their values after each tick.
         `drops` are where each tick's begin, with one more entry for the end, and `DROP`s in order
-        of tick and row.
+        of tick and row. `supply` is added after each tick and before its drops: it has padded
+        lines, one for each row or one for all, and each tick's factor on them.
         """
         self._hold(held)
         if points is not self._fed_by[0] or areal is not self._fed_by[1]:
             self._sources, self._fed_by = self._sources_of(points, areal), (points, areal)
         totals = np.zeros((4, 2, ticks))
-        self._take(0, ticks, totals, drops or NO_DROPS, self._watched(probes, ticks))
+        self._take(0, ticks, totals, supply, drops or NO_DROPS, self._watched(probes, ticks))
         return _moved(totals)
 
     def run_through(
@@ -153,6 +156,7 @@ class Engine:
         held: tuple[float, ...],
         probes: tuple[Ints, Floats] | None,
         drops: tuple[Ints, Array] | None,
+        supply: tuple[Floats, Floats],
     ) -> tuple[Moved, list[int]]:
         """`prepare` and `run` for each tick in turn, without sources; also gives their substeps.
 
@@ -167,7 +171,7 @@ class Engine:
                 (x, z, diffusion, diffusion, decay), duration, self._spacing
             )
             counts.append(self._substeps)
-            self._take(tick, 1, totals, drops or NO_DROPS, watched)
+            self._take(tick, 1, totals, supply, drops or NO_DROPS, watched)
         self._substep, self._decay = duration / self._substeps, np.array(decay)
         return _moved(totals), counts
 
@@ -176,19 +180,19 @@ class Engine:
         first: int,
         ticks: int,
         totals: Floats,
+        supply: tuple[Floats, Floats],
         drops: tuple[Ints, Array],
         probes: tuple[Ints, Ints, Floats],
     ) -> None:
         coefficients, sources, bands = self._coefficients, self._sources, self._bands
         radius, per_tick = coefficients.radius, self._substeps
-        is_light = coefficients.is_plain or self._scheme == "limited"
-        fronts = _FRONTS if is_light else _FRONTS_WITH_FACES
+        fronts = _FRONTS if self._scheme == "limited" else passes.UNDER_WAY - _DEEPEST
         substeps = ticks * per_tick
         count = -(-substeps // (_DEEPEST // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
             timing = first * per_tick + begin, end - begin, per_tick, radius, fronts
-            work = (self.field, self._spare), timing, sources.parts, drops, probes
+            work = (self.field, self._spare), timing, sources.parts, supply, drops, probes
             if len(bands) == 1:
                 self._pass(work, 0)
             else:
@@ -235,6 +239,7 @@ class Engine:
             emitted += total(lines)
             added *= self._lasting(self._decay)
             lasted += total(lines)
+            lines = shared_if_alike(lines)
         return _Sources((*cells, amounts, lines), emitted, emitted - lasted)
 
     @cached_property

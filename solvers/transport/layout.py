@@ -22,6 +22,7 @@ STEP = np.dtype(
     + [(name, np.bool_) for name in ("carries_x", "carries_z", "diffuses_apart")],
     align=True,
 )
+NO_SUPPLY = np.zeros((0, 0)), np.zeros(0)
 
 
 class Shares(NamedTuple):
@@ -50,3 +51,9 @@ class Shares(NamedTuple):
 def line_width(nx: int) -> int:
     """An odd number of vectors, so that lines fall into different sets of the cache."""
     return (-(-nx // LANES) + 3 | 1) * LANES
+
+
+def shared_if_alike(lines: Floats) -> Floats:
+    """One line for all if they are the same, since that stays in cache."""
+    is_alike = all(np.array_equal(lines[row], lines[0]) for row in (-1, len(lines) // 2))
+    return lines[:1] if is_alike and (lines == lines[0]).all() else lines

@@ -10,11 +10,11 @@ The limited scheme carries along x, then along z, and then diffuses by the midpo
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store, unchecked
-from wardian.solvers.transport import stencils
+from wardian.solvers.transport import stencils, upwind
 from wardian.solvers.transport.drops import after_drop, first_from_row
 from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
 from wardian.solvers.transport.stencils import (
@@ -28,7 +28,11 @@ from wardian.solvers.transport.stencils import (
 
 DECAYED, ESCAPED, ENTERED = range(3)
 SPARE_LINES = 6
+UNDER_WAY = 32
+"""The most rows that an upwind pass has begun and not finished. It is a power of two."""
 _BELOW, _ABOVE, _FLUXES, _MIDPOINTS = range(4)
+_Added: TypeAlias = tuple[Floats, float]
+"""A line for each row or one for all, and the factor with which it is added."""
 
 
 class Band(NamedTuple):
@@ -38,6 +42,8 @@ class Band(NamedTuple):
     north: int
     ring: Floats
     """`SPARE_LINES`, and then a number of lines that is a power of two."""
+    weights: Floats
+    """Upwind, the gathered weights of each row that is under way."""
     beyond: Floats
     """The value beyond each wall."""
     wall_flows: Ints
@@ -74,6 +80,7 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
         fields: tuple[Floats, Floats],
         timing: tuple[int, ...],
         sources: tuple[Ints, Ints, Floats, Floats],
+        supply: tuple[Floats, Floats],
         drops: tuple[Ints, Array],
         probes: tuple[Ints, Ints, Floats],
     ) -> None:
@@ -84,6 +91,8 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
         ring, nx, halo = band.ring, shares.nx, depth * radius
         for x in range(ring.shape[1]):
             ring[_BELOW, x], ring[_ABOVE, x] = band.beyond[SOUTH], band.beyond[NORTH]
+        points, areal, supply_rates = Cells(sources[0], sources[1]), sources[3], supply[1]
+        first_tick, phase = divmod(begin, per_tick)
         for first in range(band.south - halo, band.north + halo, fronts):
             end = min(first + fronts, band.north + halo)
             loaded = _stage(shares, band, (first, end, halo), 0, 0, 0)
@@ -91,16 +100,23 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
                 line = ring[_slot(ring, 0, row)]
                 _copy(line[LANES:], old[_wrapped(shares, row)], nx)
                 _fill_margins(line, shares, band)
+            front, tick, left = (first, end, halo, radius), first_tick, per_tick - phase
             for substep in range(depth):
-                take_substep(shares, band, (first, end, halo), substep, substep * radius)
-                done = _stage(shares, band, (first, end, halo), substep, (substep + 1) * radius, 0)
-                _emit(shares, band, done, Cells(sources[0], sources[1]), sources[2], sources[3])
-                if (len(drops[0]) or len(probes[1])) and (begin + substep + 1) % per_tick == 0:
-                    tick = (begin + substep) // per_tick
+                left -= 1
+                rate = supply_rates[tick] if len(supply_rates) and not left else 0.0
+                added = (areal, 1.0) if len(areal) else (supply[0], rate)
+                take_substep(shares, band, front, substep, substep * radius, added)
+                done = _stage(shares, band, front, substep, (substep + 1) * radius, 0)
+                if len(areal) and rate:
+                    _add_rows(shares, band, done, (supply[0], rate))
+                if _has_any(shares, done, points):
+                    _emit(shares, band, done, points, sources[2])
+                if not left:
                     if len(drops[0]):
                         _drop(shares, band, done, drops[1][drops[0][tick] : drops[0][tick + 1]])
-                    if len(probes[1]):
+                    if _has_any(shares, done, Cells(probes[0], probes[1])):
                         _sample(band, done, Cells(probes[0], probes[1]), probes[2][tick])
+                    tick, left = tick + 1, per_tick
             for row in range(max(first - halo, band.south), end - halo):
                 _copy(new[row], ring[_slot(ring, halo, row), LANES:], nx)
 
@@ -108,8 +124,25 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
 
 
 @inlined
-def _upwind(shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int) -> None:
-    _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
+def _upwind(
+    shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int, added: _Added
+) -> None:
+    stage = _stage(shares, band, front, substep, lag, 1)
+    for row in range(stage.start, stage.stop if substep == 0 else stage.start):
+        own = _wrapped(shares, row)
+        upwind.gather_weights(
+            band.weights[_gathered(shares, row, own)], shares, shares.line_of[own]
+        )
+    _upwind_rows(shares, band, stage, added)
+
+
+@inlined
+def _limited_and_added(
+    shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int, added: _Added
+) -> None:
+    _limited(shares, band, front, substep, lag)
+    if added[1]:
+        _add_rows(shares, band, _stage(shares, band, front, substep, lag + front[3], 0), added)
 
 
 @inlined
@@ -125,18 +158,39 @@ def _limited(shares: Shares, band: Band, front: tuple[int, ...], substep: int, l
         _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
 
 
-TAKE_PASS = {"upwind": _pass_of(_upwind), "limited": _pass_of(_limited)}
+TAKE_PASS = {"upwind": _pass_of(_upwind), "limited": _pass_of(_limited_and_added)}
 
 
 @inlined
 def _stage(
     shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int, radius: int
 ) -> _Stage:
-    first, end, halo = front
+    first, end, halo = front[:3]
     start, stop = max(first - lag - radius, band.south - halo + lag + radius), end - lag - radius
     if not shares.wraps_z:
         start, stop = max(start, 0), min(stop, shares.nz)
     return _Stage(substep, lag, start, stop)
+
+
+@out_of_line
+def _upwind_rows(shares: Shares, band: Band, stage: _Stage, added: _Added) -> None:
+    ring, lag, plain, (lines, rate) = band.ring, stage.lag, upwind.plain_weights(shares), added
+    south = ring[_line(shares, ring, lag, stage.start - 1)]
+    here = ring[_slot(ring, lag, stage.start)]
+    for row in range(stage.start, stage.stop):
+        north, new = ring[_line(shares, ring, lag, row + 1)], ring[_slot(ring, lag + 1, row)]
+        tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
+        around, weights = (south, here, north), (plain, band.weights[_gathered(shares, row, own)])
+        _tally_exchange(tally, around, shares, band, own)
+        amounts = lines[min(own, len(lines) - 1)]
+        tally[DECAYED] = upwind.step_line(new, around, shares, own, weights, (amounts, rate))
+        _fill_margins(new, shares, band)
+        south, here = here, north
+
+
+@inlined
+def _gathered(shares: Shares, row: int, own: int) -> int:
+    return own if shares.nz <= UNDER_WAY else row & (UNDER_WAY - 1)
 
 
 @out_of_line
@@ -227,17 +281,30 @@ def _tally_exchange(
 
 
 @out_of_line
-def _emit(
-    shares: Shares, band: Band, stage: _Stage, points: Cells, amounts: Floats, areal: Floats
-) -> None:
-    for row in range(stage.start, stage.stop if len(amounts) or len(areal) else stage.start):
+def _add_rows(shares: Shares, band: Band, stage: _Stage, added: _Added) -> None:
+    lines, rate = added
+    for row in range(stage.start, stage.stop):
+        line = band.ring[_slot(band.ring, stage.lag, row)]
+        amounts = lines[min(_wrapped(shares, row), len(lines) - 1)]
+        for x in range(0, shares.nx, LANES):
+            store(line, LANES + x, load(line, LANES + x) + rate * load(amounts, x))
+        _fill_margins(line, shares, band)
+
+
+@inlined
+def _has_any(shares: Shares, stage: _Stage, cells: Cells) -> bool:
+    """False only if the stage's rows have none of these cells."""
+    if 0 <= stage.start <= stage.stop <= shares.nz:
+        return bool(cells.first[stage.start] < cells.first[stage.stop])
+    return len(cells.columns) > 0
+
+
+@out_of_line
+def _emit(shares: Shares, band: Band, stage: _Stage, points: Cells, amounts: Floats) -> None:
+    for row in range(stage.start, stage.stop):
         line, own = band.ring[_slot(band.ring, stage.lag, row)], _wrapped(shares, row)
         for point in range(points.first[own], points.first[own + 1]):
             line[LANES + points.columns[point]] += amounts[point]
-        if len(areal):
-            added = areal[own]
-            for x in range(0, shares.nx, LANES):
-                store(line, LANES + x, load(line, LANES + x) + load(added, x))
         _fill_margins(line, shares, band)
 
 
