@@ -1,5 +1,7 @@
 """Finds the outputs that have turned NaN, which no budget need notice."""
 
+import functools
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -33,11 +35,19 @@ class NanWatch:
         return f"{', '.join(self.found)} {'are' if self.found[1:] else 'is'} NaN at tick {tick}"
 
     def _watched(self, name: str, variable: Variable) -> Variable:
-        return replace(variable, read=lambda: self._read(name, variable))
+        return replace(variable, read=functools.partial(self._read, name, variable))
 
     def _read(self, name: str, variable: Variable) -> ArrayLike:
-        value = np.asarray(variable.read())
-        if value.dtype.kind == "f" and np.count_nonzero(np.isnan(value)):
+        value = variable.read()
+        if _has_nan(value):
             place = variable.place_of and variable.place_of(int(np.argmax(np.isnan(value))))
             self.found.append(f"{name} ({place})" if place else name)
         return value
+
+
+def _has_nan(value: ArrayLike) -> bool:
+    """Most outputs are a few numbers, for which a reduction costs more than all else."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    array = np.asarray(value)
+    return array.dtype.kind == "f" and 1 in np.isnan(array).tobytes()

@@ -7,7 +7,6 @@ from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection, selection_of
 from wardian.pipeline.studies.trial import Trial
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 from wardian.solvers.values.schema import by_name
 
@@ -65,8 +64,7 @@ class Measures:
 
 def noise_of(model: Model) -> float:
     """The relative noise of the solvers: the coarsest of their `rtol` and their state's types."""
-    with unwarned():
-        processes = model.simulation_with({}, 1).processes.values()
+    processes = model.unchanged().processes.values()
     noises = [float(np.finfo(np.float64).eps)]
     for process in processes:
         noises += [

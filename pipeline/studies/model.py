@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -23,9 +24,12 @@ from wardian.pipeline.scenario.portable import portable_yaml
 from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.pipeline.scenario.variants import Place, Variant, Variants
 from wardian.pipeline.studies.numbers import Numbers
+from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import bad_input
 
 Values = Mapping[str, Any]
+# Bytes of state. A larger simulation is built again when it is asked for.
+_LARGEST_KEPT = 2**20
 
 
 class Model:
@@ -85,6 +89,16 @@ class Model:
             variant = self._variant(values)
             return Simulation(variant.scenario, self._reader_for(variant), threads, self._free)
 
+    def unchanged(self) -> Simulation:
+        """The scenario's own simulation at tick 0, to look at and never to advance."""
+        if (kept := self._unchanged.get(threading.get_ident())) is not None:
+            return kept
+        with unwarned():
+            return self.simulation_with({}, 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_unchanged": {}}
+
     def lone_places(self, keys: Sequence[str]) -> list[Place] | None:
         """Those of the keys, if each is in a block and no reference leads to it or from it."""
         places = [self._numbers.place_of(key) for key in keys]
@@ -124,7 +138,11 @@ class Model:
         self._given: GivenArrays = given_arrays()
         # Asking the system takes longer than building a small model does.
         self._free = free_memory()
-        processes = Run(scenario, reader, free=self._free).simulation.processes
+        simulation = Run(scenario, reader, free=self._free).simulation
+        processes = simulation.processes
+        size = sum(array.nbytes for p in processes.values() for array in p.arrays().values())
+        # Even reading an output may use a solver's scratch arrays, so it is this thread's alone.
+        self._unchanged = {threading.get_ident(): simulation} if size <= _LARGEST_KEPT else {}
         self._contents, self._memos = reader.contents, reader.memos
         self._implied = {block: process.implied_numbers() for block, process in processes.items()}
 

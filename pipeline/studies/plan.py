@@ -35,7 +35,7 @@ class Plan:
 
     @classmethod
     def for_study(cls, kind: str, model: Model) -> Self:
-        simulation = model.simulation_with({}, 1)
+        simulation = model.unchanged()
         inputs = simulation.reader.digests()
         if kind == "fit":
             section = model.scenario.settings.study

@@ -213,7 +213,7 @@ class Sample:
         """Of the row in which each parameter's key lies, or else empty."""
         rows = {
             ".".join((block, *place, "")): equation
-            for block, process in self._model.simulation_with({}).processes.items()
+            for block, process in self._model.unchanged().processes.items()
             for place, equation in process.equations().items()
         }
         return [

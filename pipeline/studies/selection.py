@@ -11,7 +11,6 @@ from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.study import AXES
 from wardian.pipeline.studies.model import Model
 from wardian.solvers.compiler.arrays import Ints
-from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import Grid
@@ -43,8 +42,7 @@ class Selection:
 
 def selection_of(model: Model, key: str, variable: str, select: Mapping[str, object]) -> Selection:
     """`key` is that of the row which holds `variable` and `select`."""
-    with unwarned():
-        simulation = model.simulation_with({}, 1)
+    simulation = model.unchanged()
     audit = Audit(simulation)
     variables, labels = dict(own_variables(simulation, audit)), _labels(simulation, audit)
     for block in simulation.processes:
