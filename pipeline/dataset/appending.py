@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import netCDF4
 import numpy as np
@@ -16,59 +18,75 @@ from wardian.solvers.compiler.arrays import Array
 _SMALLEST_CHUNK = 2**16
 
 
+@dataclass(frozen=True)
+class _Layout:
+    shape: tuple[int, ...]
+    """The variable's, before any row was added."""
+    chunk: tuple[int, ...]
+    level: int
+    fill: float
+
+    def encoded(self, rows: Array, corner: tuple[int, ...]) -> bytes:
+        sizes = self.chunk[-rows.ndim :]
+        part = rows[tuple(slice(at, at + size) for at, size in zip(corner, sizes, strict=True))]
+        if part.shape != sizes:
+            missing = [(0, size - held) for size, held in zip(sizes, part.shape, strict=True)]
+            part = np.pad(part, missing, constant_values=self.fill)
+        return deflated(np.ascontiguousarray(part), self.level)
+
+
 class Appender:
-    """Only the caller's thread touches the file, and it holds `NETCDF_LOCK` to do so."""
+    """Only the caller's thread touches the file. A variable's rows come in ascending order."""
 
     def __init__(self, file: netCDF4.Dataset, threads: int) -> None:
-        """The file's variables are defined, and it has been synchronised since."""
+        """The file's variables are all defined."""
+        file.sync()
         self._file, self._door = file, door_into(file)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="wardian-compressing")
-        self._layouts: dict[str, tuple[list[int], int]] = {}
-        for name, variable in file.variables.items():
+        self._layouts: dict[str, _Layout] = {}
+        for name, variable in file.variables.items() if self._door else ():
             # NetCDF gives HDF5 another name for a variable that is named like a dimension.
-            plain = name.isascii() and name not in file.dimensions
-            if self._door and plain and (level := variable.filters()["complevel"]):
-                shape = variable.chunking()
-                if np.prod(shape) * variable.dtype.itemsize >= _SMALLEST_CHUNK:
-                    self._layouts[name] = shape, level
+            plain = name.isascii() and name not in file.dimensions and variable.dtype.kind != "S"
+            if plain and (level := variable.filters()["complevel"]):
+                chunk, fill = tuple(variable.chunking()), getattr(variable, "_FillValue", 0)
+                if math.prod(chunk) * variable.dtype.itemsize >= _SMALLEST_CHUNK:
+                    self._layouts[name] = _Layout(variable.shape, chunk, level, fill)
 
-    def begin(self, name: str, first: int, rows: Array) -> Callable[[], None]:
-        """The rows must stay as they are until the function that is returned has written them."""
-        if name not in self._layouts:
-            return functools.partial(self._through_library, name, first, rows)
-        shape, level = self._layouts[name]
-        # These fill up a chunk that is in the file already.
-        leading, rest = np.split(rows, [-first % shape[0]])
-        start = first + len(leading)
-        corners = itertools.product(*map(range, [0] * rest.ndim, rest.shape, shape))
+    def begin(
+        self, name: str, first: int, rows: Array, place: tuple[int, ...] = ()
+    ) -> Callable[[], None]:
+        """The rows must stay as they are until the function that is returned has written them.
+
+        `place` gives the axes before that of the rows, along which a chunk is one long.
+        """
+        through_library = functools.partial(self._through_library, name, place, first)
+        layout, axis = self._layouts.get(name), len(place)
+        if layout is None or rows.dtype != self._file[name].dtype:
+            return functools.partial(through_library, rows)
+        # The leading rows fill up a chunk that may be in the file already.
+        leading, rest = np.split(rows, [-first % layout.chunk[axis]])
+        start, extent = first + len(leading), list(layout.shape)
+        extent[axis] = max(extent[axis], first + len(rows))
+        corners = itertools.product(*map(range, [0] * rest.ndim, rest.shape, layout.chunk[axis:]))
         chunks = [
-            (
-                (start + corner[0], *corner[1:]),
-                self._pool.submit(_chunk, rest, corner, shape, level),
-            )
-            for corner in corners
+            ((*place, start + at[0], *at[1:]), self._pool.submit(layout.encoded, rest, at))
+            for at in corners
         ]
 
         def write() -> None:
             assert self._door is not None
-            self._through_library(name, first, leading)
+            through_library(leading)
             if chunks:
-                extent = start + len(rest), *rest.shape[1:]
+                # Each is let go of once it is written.
                 taken = (chunks.pop(0) for _ in range(len(chunks)))
                 self._door.write(name, extent, ((at, data.result()) for at, data in taken))
 
         return write
 
-    def stop(self) -> None:
+    def close(self) -> None:
+        """Give up what has not been written. The file stays open."""
         self._pool.shutdown(cancel_futures=True)
 
-    def _through_library(self, name: str, first: int, rows: Array) -> None:
+    def _through_library(self, name: str, place: tuple[int, ...], first: int, rows: Array) -> None:
         if rows.size:
-            self._file[name][first : first + len(rows)] = rows
-
-
-def _chunk(rows: Array, corner: tuple[int, ...], shape: list[int], level: int) -> bytes:
-    part = rows[tuple(slice(at, at + size) for at, size in zip(corner, shape, strict=True))]
-    missing = [(0, size - held) for size, held in zip(shape, part.shape, strict=True)]
-    whole = part if list(part.shape) == shape else np.pad(part, missing)
-    return deflated(np.ascontiguousarray(whole), level)
+            self._file[name][(*place, slice(first, first + len(rows)))] = rows

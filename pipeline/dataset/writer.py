@@ -106,7 +106,6 @@ class Writer:
             self._file = self._create(draft_of(self._path))
             self._embed_inputs(self._file)
             self._define_variables()
-            self._file.sync()
             self._appender = Appender(self._file, self._threads)
             if self._earlier is not None:
                 self._copy(self._earlier)
@@ -182,7 +181,7 @@ class Writer:
     def abandon(self) -> None:
         """Let go of a file that cannot be finished, and leave it as `.part`."""
         if self._appender is not None:
-            self._appender.stop()
+            self._appender.close()
         with NETCDF_LOCK, contextlib.suppress(OSError, RuntimeError, AttributeError):
             # Closing twice would close whichever file has been given the same number since.
             if self._file.isopen():

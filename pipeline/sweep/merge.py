@@ -3,20 +3,24 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import fields
 from typing import Any
 
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.appending import Appender
 from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import SWEEP_NAME, claimed, draft_of
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.dataset.netcdf import (
+    CHUNK_BYTES,
     SLAB_BYTES,
     characters,
     create_variable,
+    how_many_fit,
     in_slabs,
     read_array,
     write_array,
@@ -28,6 +32,7 @@ from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
 from wardian.pipeline.sweep.times import share_an_axis, write_times
 from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.threads import choose_threads
 from wardian.solvers.values.errors import WardianWarning
 
 _WORST_FIRST = ("failed", "interrupted", "missing", "running", "complete")
@@ -73,10 +78,11 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             write_array(file, GRID_MAPPING, [], np.zeros((), np.int32), 0).setncatts(mapping)
         for name, column in columns.items():
             _create(file, name, dimensions, column, len(jobs))
-        for job, place, ending in zip(jobs, places, survey.endings, strict=True):
-            if ending.state_digest:
-                with opened(manifest.result(job)) as result:
-                    _copy_job(result, file, place, columns, positions)
+        with closing(Appender(file, choose_threads(None, SLAB_BYTES, CHUNK_BYTES))) as appender:
+            for job, place, ending in zip(jobs, places, survey.endings, strict=True):
+                if ending.state_digest:
+                    with opened(manifest.result(job)) as result:
+                        _copy_job(result, file, appender, place, columns, positions)
     draft_of(path).replace(path)
     return list(zip(jobs, survey.endings, strict=True))
 
@@ -211,6 +217,7 @@ def _create(file: netCDF4.Dataset, name: str, swept: list[str], column: Column, 
 def _copy_job(
     result: netCDF4.Dataset,
     file: netCDF4.Dataset,
+    appender: Appender,
     place: tuple[int, ...],
     columns: Mapping[str, Column],
     positions: Mapping[str, Mapping[Any, int]],
@@ -239,13 +246,13 @@ def _copy_job(
                 read_array(source), [targets[d] for d in dimensions], shape, stored
             )
             continue
-        count = max(1, SLAB_BYTES // (8 * math.prod(shape[1:])))
+        count = how_many_fit(SLAB_BYTES // (8 * math.prod(shape[1:])), shape[0])
         for start in np.unique(targets["tick"] // count) * count:
             stop = min(start + count, shape[0])
             rows = slice(*np.searchsorted(targets["tick"], [start, stop]))
             indices = [targets["tick"][rows] - start, *(targets[d] for d in dimensions[1:])]
             slab = _spread(read_array(source, rows), indices, (stop - start, *shape[1:]), stored)
-            stored[(*place, slice(start, stop))] = slab
+            appender.begin(name, int(start), slab, place)()
 
 
 def _spread(values: Array, indices: list[Array], shape: tuple[int, ...], stored: Any) -> Array:

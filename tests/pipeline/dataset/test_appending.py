@@ -50,7 +50,7 @@ def test_rows_come_back_however_they_fall_on_the_chunks(monkeypatch, chunk_bytes
         appender = Appender(file, threads=2)
         for first, last in (0, 4), (4, 5), (5, 6), (6, 17), (17, 17), (17, 20), (20, 23):
             appender.begin("field", first, rows[first:last])()
-        appender.stop()
+        appender.close()
     assert bool(encoded) == reachable
     with netCDF4.Dataset("r.nc") as file:
         np.testing.assert_array_equal(file["field"][:], rows)

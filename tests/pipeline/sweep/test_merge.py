@@ -48,6 +48,19 @@ def test_every_value_is_at_its_labels_and_the_rest_is_missing(
         assert sweep.state_digest[job] == alone.state_digest
 
 
+@pytest.mark.parametrize("slab_bytes", [merge.SLAB_BYTES, 2**18])
+def test_large_fields_are_joined_and_a_short_job_is_missing_after_its_end(
+    command, monkeypatch, slab_bytes
+):
+    monkeypatch.setattr(merge, "SLAB_BYTES", slab_bytes)
+    for ticks in 2, 18:
+        wardian.run("plume", [f"ticks={ticks}"], f"runs/{ticks}").close()
+    joined = command("merge", "runs").dataset.swap_dims(job="folder").surface_concentration
+    for ticks in 2, 18:
+        alone = xr.load_dataset(f"runs/{ticks}/result.nc").surface_concentration
+        np.testing.assert_array_equal(joined.sel(folder=str(ticks)), alone.reindex(tick=range(19)))
+
+
 def test_labels_that_every_job_has_are_put_in_one_order(results, command):
     results[2].unlink()
     results[0].unlink()
