@@ -1,3 +1,4 @@
+import math
 import os
 import subprocess
 import sys
@@ -87,5 +88,13 @@ def plant_leak(monkeypatch):
             return refusal
 
         monkeypatch.setattr(solver, "take_ticks", leaking)
+        if hasattr(solver, "steady_for"):
+            # Linked blocks go by `take_ticks` only where one of them is not steady.
+            steady_for = solver.steady_for
+
+            def until_the_leak(self, first):
+                return min(steady_for(self, first), tick - first if first <= tick else math.inf)
+
+            monkeypatch.setattr(solver, "steady_for", until_the_leak)
 
     return plant

@@ -8,6 +8,7 @@ from wardian.pipeline.dataset.contents import Attributes, Sections
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.restart import digest_of
 from wardian.pipeline.inputs.files import FileReader
+from wardian.pipeline.run.turns import Refused, Turns, advanced
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.validation import Scenario
 from wardian.solvers.contract.context import Context
@@ -37,9 +38,9 @@ class Simulation:
         self.processes = _Builder(
             scenario, self.reader, scenario.settings.threads or threads, free
         ).build_all()
-        self._partners = {partner for p in self.processes.values() for partner in p.partners}
-        linked = {name for name, p in self.processes.items() if p.partners or p in self._partners}
-        self._linked = [p for name, p in self.processes.items() if name in linked]
+        partners = {partner for p in self.processes.values() for partner in p.partners}
+        linked = {name for name, p in self.processes.items() if p.partners or p in partners}
+        self._turns = Turns([p for name, p in self.processes.items() if name in linked])
         self._alone = [p for name, p in self.processes.items() if name not in linked]
         self._may_fall_out_of_step = len(self.processes) > 1 and any(
             process.may_refuse for process in self.processes.values()
@@ -67,16 +68,16 @@ class Simulation:
 
     def _advance(self, ticks: int) -> str | None:
         before = _copied(self.state()) if self._may_fall_out_of_step else None
-        for process, count in self._turns(ticks):
-            if (refusal := process.advance(count)) is not None:
-                reason = f"{process.name} refused tick {refusal.tick}: {refusal.reason}"
-                if before is None:
-                    self.tick = refusal.tick - 1
-                    return reason
-                self.restore(before)
-                return self._advance(refusal.tick - 1 - self.tick) or reason
-        self.tick += ticks
-        return None
+        if (refused := self._take(ticks)) is None:
+            self.tick += ticks
+            return None
+        process, refusal = refused
+        reason = f"{process.name} refused tick {refusal.tick}: {refusal.reason}"
+        if before is None:
+            self.tick = refusal.tick - 1
+            return reason
+        self.restore(before)
+        return self._advance(refusal.tick - 1 - self.tick) or reason
 
     def state(self) -> Sections:
         return {name: process.state() for name, process in self.processes.items()}
@@ -113,15 +114,12 @@ class Simulation:
             for name, value in process.attributes().items()
         }
 
-    def _turns(self, ticks: int) -> Iterator[tuple[Process[Any], int]]:
+    def _take(self, ticks: int) -> Refused | None:
         """Processes that meet no other take all their ticks at once; the rest take turns."""
         for process in self._alone:
-            yield process, ticks
-        while ticks and self._linked:
-            count = max(1, min(ticks, *(partner.ticks_unchanged() for partner in self._partners)))
-            for process in self._linked:
-                yield process, count
-            ticks -= count
+            if (refused := advanced(process, ticks)) is not None:
+                return refused
+        return self._turns.advance(self.tick + 1, ticks)
 
 
 def _copied(state: Sections) -> Sections:

@@ -44,7 +44,7 @@ def kernel_address(dispatcher: Any, numbers: int, pointers: int) -> int:
 def packed_kernel_address(dispatcher: Any, packed: Any) -> int:
     signature = packed._numba_type_, numba.int64, numba.int64
     address = _address(dispatcher, signature)
-    assert dispatcher.overloads[signature].signature.return_type == numba.boolean
+    assert isinstance(dispatcher.overloads[signature].signature.return_type, numba.types.Boolean)
     return address
 
 

@@ -1,12 +1,15 @@
 """The consumers as a process."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.consumers.config import Consumer, ConsumersConfig
-from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, feed, move
+from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE
+from wardian.solvers.consumers.steps import Feeding, Moving, feed_rows, move_row
 from wardian.solvers.consumers.tick_length import TickLength
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
@@ -16,7 +19,9 @@ from wardian.solvers.contract.potentials import (
     require_resource,
 )
 from wardian.solvers.contract.process import Exchanges, Process, Variable
+from wardian.solvers.contract.steps import Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.tab import Tab
+from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.spreading import Spreading, passes_per_call
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
@@ -27,9 +32,10 @@ from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import by_name
 
 TOLERANCE = 1e-10
+_PASSES_PER_UPTAKE = 16  # What feeding costs, in substeps of diffusion.
 
 
-class Consumers(Process[ConsumersConfig]):
+class Consumers(Process[ConsumersConfig], Stepping):
     """Biomass fields. A script gives it its pool as `Context(partners={"pool": pool})`."""
 
     config_model = ConsumersConfig
@@ -67,27 +73,22 @@ class Consumers(Process[ConsumersConfig]):
         self._tab = Tab(inputs, map(stocks.__getitem__, takes), map(stocks.__getitem__, gives))
         self._rows, self._uptakes = self._tables()
         self._initial = total(self._biomass)
-        self._motile = [index for index, row in enumerate(self._configs) if row.motility]
+        inputs.reserve(self._tab.debts.nbytes)
+        self._available = np.zeros_like(self._tab.debts)
         self._before_moving = np.zeros(inputs.grid.shape)
         self._substeps_per_call = passes_per_call(inputs.grid.shape)
         self._tick_length = TickLength(self, self._pool, self._tab.takes, self._uptakes)
+        self._stepper = Stepper()
+        self._planned: tuple[Faces, list[Step], int] | None = None
 
     def take_ticks(self, first: int, count: int) -> None:
-        tab, flat = self._tab, self._biomass.reshape(len(self._rows), self._before_moving.size)
-        faces, substeps, shares = self._spreading.plan()
-        for _ in range(count):
-            food = tab.available()
-            growth, emptied = feed(flat, self._rows, self._uptakes, food, tab.debts, tab.credits)
-            tab.settle()
-            for row in self._motile:
-                field, both_faces = self._biomass[row], (faces.east, faces.north)
-                if shares[row]:
-                    for done in range(0, substeps[row], self._substeps_per_call):
-                        steps = min(self._substeps_per_call, int(substeps[row]) - done)
-                        move(field, both_faces, shares[row], steps, self._before_moving)
-            self._tick_length.judge_growth(growth)
-            if emptied:
-                self._tick_length.judge_emptying(food)
+        self._stepper.take_ticks(self, first, count)
+
+    def steady_for(self, first: int) -> int:
+        return self._plan()[2]
+
+    def steps(self, first: int, count: int) -> Sequence[Step]:
+        return self._plan()[1]
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "consumer", "z", "x")
@@ -148,6 +149,44 @@ class Consumers(Process[ConsumersConfig]):
     def arrays(self) -> Mapping[str, Array]:
         ledgers = {"eaten": self._uptakes["eaten"], "dead": self._rows["dead"]}
         return {"biomass": self._biomass, **ledgers, **self._tab.arrays()}
+
+    def _plan(self) -> tuple[Faces, list[Step], int]:
+        """The faces as they stand, the steps for them, and the most ticks for one call."""
+        faces, substeps, shares = self._spreading.plan()
+        if self._planned is None or self._planned[0] is not faces:
+            steps, passes = [*self._feeding], 1 + _PASSES_PER_UPTAKE * len(self._uptakes)
+            for row in np.flatnonzero(shares):
+                count = int(substeps[row])
+                steps.append(self._moving(self._biomass[row], faces, float(shares[row]), count))
+                passes += count
+            self._planned = faces, steps, self._substeps_per_call // passes
+        return self._planned
+
+    @cached_property
+    def _feeding(self) -> list[Step]:
+        tab, judge = self._tab, self._tick_length
+        feeding = Feeding(
+            biomass=self._biomass.reshape(len(self._rows), self._before_moving.size),
+            rows=self._rows,
+            uptakes=self._uptakes,
+            available=self._available,
+            debts=tab.debts,
+            credits=tab.credits,
+            signs=judge.signs,
+        )
+        eating = compiled(feed_rows, feeding, lambda _: judge.judge(self._available))
+        return [*tab.looking(self._available), eating, *tab.settling]
+
+    def _moving(self, field: Floats, faces: Faces, share: float, substeps: int) -> Step:
+        moving = Moving(field, faces.east, faces.north, share, substeps, self._before_moving)
+        if substeps <= self._substeps_per_call:
+            return compiled(move_row, moving)
+        return Step(partial(self._move_in_parts, moving))
+
+    def _move_in_parts(self, moving: Moving, tick: int) -> None:
+        for done in range(0, moving.substeps, self._substeps_per_call):
+            substeps = min(self._substeps_per_call, moving.substeps - done)
+            move_row(pack(moving._replace(substeps=substeps)), tick, 0)
 
     def _traded(self) -> tuple[dict[str, float], dict[str, float]]:
         """By resource, what the rows' own rates say that they ate and gave back."""

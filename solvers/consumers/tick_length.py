@@ -1,17 +1,37 @@
 """Warnings that the length of a tick may be deciding what the consumers do."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined
 from wardian.solvers.contract.process import Process
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.pool.splitting import NOTABLE
 
 _GROWTH_BETWEEN_LOOKS = 1.05
+
+
+_SIGNS = np.dtype([("growth", float), ("notable_growth", float), ("is_barer", bool)], align=True)
+
+
+class Signs(NamedTuple):
+    last: Any
+    """Of the last tick: the fastest growth, and whether enough more was eaten bare for a look."""
+    judged_bare: Floats
+    """What each uptake had eaten bare at the last look."""
+
+
+@inlined
+def needs_judging(signs: Signs, uptakes: Array, growth: float, emptied: bool) -> bool:
+    last, is_barer = signs.last, False
+    for index in range(len(uptakes)):
+        is_barer |= uptakes[index].eaten_bare > _GROWTH_BETWEEN_LOOKS * signs.judged_bare[index]
+    last.growth, last.is_barer = growth, emptied and is_barer
+    return bool(growth > last.notable_growth or last.is_barer)
 
 
 class TickLength:
@@ -25,24 +45,27 @@ class TickLength:
         self._remedy = "shorten " + (
             "clock.tick" if pool.inputs.clock else f"{pool.name}.tick_duration"
         )
-        self._eaten_bare, self._judged = uptakes["eaten_bare"], [0.0] * len(uptakes)
+        self.signs = Signs(np.array((0.0, NOTABLE, False), _SIGNS), np.zeros(len(uptakes)))
         for food in foods:
             pool.splitting.eaters[food].add(self._block)
 
-    def judge_growth(self, growth: float) -> None:
-        if growth > NOTABLE:
+    def judge(self, available: Floats) -> None:
+        """Call it after a tick that `needs_judging`."""
+        last = self.signs.last
+        if (growth := float(last["growth"])) > NOTABLE:
             self._inputs.warn(
                 "rows",
                 f"growth exceeds 10% in a tick (it is {100 * growth:.3g}%), which can pick the "
                 f"wrong winner; {self._remedy}",
             )
+        if "rows" in self._inputs.warned:
+            last["notable_growth"] = np.inf
+        if last["is_barer"]:
+            self.signs.judged_bare[:] = self._uptakes["eaten_bare"]
+            self._judge_emptying(available)
 
-    def judge_emptying(self, available: Floats) -> None:
+    def _judge_emptying(self, available: Floats) -> None:
         """Rows that empty a cell would have eaten its food as it came, before others took it."""
-        bare = self._eaten_bare.tolist()
-        if all(b <= _GROWTH_BETWEEN_LOOKS * a for a, b in zip(self._judged, bare, strict=True)):
-            return
-        self._judged = bare
         for index, food in enumerate(self._foods):
             meals = self._uptakes[self._uptakes["food"] == index]
             eaten = meals["eaten"][:, 0].sum()

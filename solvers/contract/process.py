@@ -189,7 +189,7 @@ class Process(ABC, Generic[_Config]):
         if name not in stocks:
             raise bad_input(key, name, f"is no stock of {block}; {suggest(name, names)}")
         account = partner._accounts[self.name][:, names.index(name)]
-        return replace(stocks[name], block=partner.name, name=name, account=account)
+        return replace(stocks[name], block=partner.name, name=name, owner=partner, account=account)
 
     def stocks(self) -> Mapping[str, Stock]:
         """The fields that partners may trade with. Names and order are the same at every tick."""

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Ints
+from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.compiler.kernels import addresses_of, call_packed, kernel, pack, unchecked
+from wardian.solvers.numerics.summation import accumulate
 
 _Parts = TypeVar("_Parts", bound=tuple[Any, ...])
 MOST_TICKS = 1024
@@ -36,6 +37,23 @@ def compiled(
     return Step(then, addresses_of(function, packed), packed)
 
 
+class _Entry(NamedTuple):
+    running: Floats
+    amount: Floats
+    sign: float
+
+
+def booking(running: Floats, amount: Floats, sign: float = 1.0) -> Step:
+    """Adds to a running total the one number that an earlier step has left in `amount`."""
+    return compiled(_book, _Entry(running, amount, sign))
+
+
+@kernel
+def _book(entry: _Entry, first: int, offset: int) -> bool:
+    accumulate(entry.running, entry.sign * entry.amount[0])
+    return False
+
+
 class Stepping(ABC):
     """A process that can offer its tick as steps. Its subclasses go by `advance` all the same."""
 
@@ -60,6 +78,14 @@ class Stepper:
 
     def __init__(self) -> None:
         self._steps: Sequence[Step] | None = None
+
+    def take_ticks(self, process: Stepping, first: int, count: int) -> None:
+        """Of one process, spell by spell."""
+        end = first + count
+        while first < end:
+            ticks = min(end - first, max(1, process.steady_for(first)))
+            self.take(process.steps(first, ticks), first, ticks)
+            first += ticks
 
     def take(self, steps: Sequence[Step], first: int, count: int) -> Any:
         """Returns None, or whatever a step has stopped it with."""

@@ -1,6 +1,6 @@
 """A field of one block that others may read, withdraw from and add to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from dataclasses import field as default
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.contract.steps import Step, booking
 from wardian.solvers.numerics.float32 import lowered, raised
 from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.values.errors import bad_input
@@ -36,8 +37,11 @@ class Stock:
     """The energy in a unit of it."""
     block: str = ""
     name: str = ""
+    owner: object = default(default=None, repr=False)
     account: Floats = default(default_factory=lambda: np.zeros((len(TRADES), 2)), repr=False)
-    """A running total for each of `TRADES`. `link_stock` fills in this, `block` and `name`."""
+    """A running total for each of `TRADES`. `link_stock` fills in this and the three above."""
+    totals: Mapping[str, Sequence[tuple[Floats, float]]] = default(default_factory=dict, repr=False)
+    """By trade, the running totals and signs with which `book` adds, so that kernels can book."""
 
     def read(self) -> Array:
         """The field as it stands: a read-only view that holds until its owner next changes."""
@@ -50,6 +54,10 @@ class Stock:
     def add(self, amounts: ArrayLike) -> Floats:
         """Add to each cell, and return what it accepted. The caller keeps the rest."""
         return self._trade(amounts, RETURNED)
+
+    def is_same_as(self, other: "Stock") -> bool:
+        """Names cannot tell, since a script's solvers need have none."""
+        return self.name == other.name and self.owner is other.owner
 
     def item(self, trade: str) -> str:
         """What a partner's `exchanges()` call its total that is `withdrawn` or `returned`."""
@@ -67,6 +75,11 @@ class Stock:
             raise self._refusal(amounts[~(np.isfinite(amounts) & (amounts >= 0))][0])
         self.book(TRADES[trade], moved)
         return moved
+
+    def bookings(self, trade: int, moved: Floats) -> list[Step]:
+        """For a stock with `totals`, the owner's two entries of the sum that a step has moved."""
+        entries = (self.account[trade], 1.0), *self.totals[TRADES[trade]]
+        return [booking(running, moved, sign) for running, sign in entries]
 
     def _trade(self, amounts: ArrayLike, trade: int) -> Floats:
         given, moved = numbers("amounts", amounts), np.empty(self.field().shape)
@@ -86,7 +99,7 @@ _REFUSED = -1.0
 
 @kernel
 def _move_float64(field: Floats, amounts: Floats, trade: int, account: Floats) -> float:
-    if not _are_amounts(amounts):
+    if not are_amounts(amounts):
         return _REFUSED
     nz, nx = field.shape
     for z in range(nz):
@@ -102,7 +115,7 @@ def _move_float64(field: Floats, amounts: Floats, trade: int, account: Floats) -
 
 @kernel
 def _move_float32(field: Array, amounts: Floats, trade: int, account: Floats) -> float:
-    if not _are_amounts(amounts):
+    if not are_amounts(amounts):
         return _REFUSED
     nz, nx = field.shape
     for z in range(nz):
@@ -126,7 +139,7 @@ def move_shown(values: Array, amounts: Floats, trade: int) -> None:
 
 
 @inlined
-def _are_amounts(amounts: Floats) -> bool:
+def are_amounts(amounts: Floats) -> bool:
     faults = 0
     for cell in range(len(amounts)):
         faults += not ((amounts[cell] >= 0.0) & (amounts[cell] < np.inf))

@@ -11,8 +11,9 @@ from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.potentials import require_no_potential, require_resource
 from wardian.solvers.contract.process import Exchanges, Process
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, compiled
 from wardian.solvers.contract.tab import Tab, available
-from wardian.solvers.flora.bands import BOOKING, DRAWING, SHADING, in_stages
+from wardian.solvers.flora.bands import BOOKING, DRAWING, SHADING, WHOLE_TICK, in_stages
 from wardian.solvers.flora.config import Soil
 from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.growth import booked, grow
@@ -34,6 +35,15 @@ class _Ground(NamedTuple):
     nutrient_debts: Floats
     litter: Floats
     books: Any
+
+
+class _Growing(NamedTuple):
+    plot: Plot
+    ground: _Ground
+    water: Array
+    nutrient: Array
+    daylight: Floats
+    """For each tick of the spell."""
 
 
 class PoolSoil:
@@ -69,12 +79,22 @@ class PoolSoil:
         )
         self._ground = pack(ground)
         self._initial = self._in_tissue()
+        self._daylight, self._first, self._stepper = np.zeros(MOST_TICKS), 0, Stepper()
+        self._planned: tuple[Plot, list[Step]] | None = None
 
     def take_ticks(self, plot: Plot, bands: Sequence[Rows], first: int, daylight: Floats) -> None:
-        for tick, light in enumerate(daylight.tolist(), first):
+        self._stepper.take(self.steps(plot, bands, first, daylight), first, len(daylight))
+
+    def steps(self, plot: Plot, bands: Sequence[Rows], first: int, daylight: Floats) -> list[Step]:
+        if self._planned is None or self._planned[0] is not plot:
             shown = self._water.field(), self._nutrient.field()
-            in_stages(partial(_take_stages, plot, self._ground, shown, light, tick), bands)
-            self._tab.settle()
+            if len(bands) == 1:
+                growing = compiled(_grow, _Growing(plot, self._ground, *shown, self._daylight))
+            else:
+                growing = Step(partial(self._grow_in_bands, plot, bands, shown))
+            self._planned = plot, [growing, *self._tab.settling]
+        self._daylight[: len(daylight)], self._first = daylight, first
+        return self._planned[1]
 
     def settle(self) -> None:
         self._tab.settle()
@@ -120,8 +140,21 @@ class PoolSoil:
     def arrays(self) -> dict[str, Array]:
         return self._tab.arrays()
 
+    def _grow_in_bands(
+        self, plot: Plot, bands: Sequence[Rows], shown: tuple[Array, Array], tick: int
+    ) -> None:
+        light = float(self._daylight[tick - self._first])
+        in_stages(partial(_take_stages, plot, self._ground, shown, light, tick), bands)
+
     def _in_tissue(self) -> float:
         return total(self._stands.records["mass"] * self._stands.records["hunger"])
+
+
+@kernel
+def _grow(growing: _Growing, first: int, offset: int) -> bool:
+    plot, shown, light = growing.plot, (growing.water, growing.nutrient), growing.daylight[offset]
+    _take_stages(plot, growing.ground, shown, light, first + offset, WHOLE_TICK, (0, plot.nz))
+    return False
 
 
 @kernel

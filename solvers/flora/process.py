@@ -13,6 +13,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.contract.state import Bundle, State
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping
 from wardian.solvers.flora.bands import bands_of
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
 from wardian.solvers.flora.drawing import Drawing, frame_digest
@@ -27,15 +28,16 @@ from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.sowing import Sower
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND
+from wardian.solvers.medium.spreading import passes_per_call
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
 
-_TICKS_AT_ONCE = 4096
+_PASSES = 32  # What a tick costs, in substeps of diffusion.
 
 
-class Flora(Process[FloraConfig]):
+class Flora(Process[FloraConfig], Stepping):
     """Stands that grow on light, water and nutrient. The series are `daylight`, `rain`, `feed`."""
 
     config_model = FloraConfig
@@ -72,6 +74,9 @@ class Flora(Process[FloraConfig]):
             self._seasons = Seasons(
                 config.life_cycle, self._grid, self._table, self._soil.litter, self._books
             )
+        self._most_ticks = MOST_TICKS
+        if own_soil is None:
+            self._most_ticks = min(MOST_TICKS, passes_per_call(self._grid.shape) // _PASSES + 1)
         self._last_daylight = np.array(self._daylight.at(0))
         cast_light(self._stands.plot, self._daylight.at(0), (0, self._grid.nz))
         self._outputs = Outputs(
@@ -88,11 +93,7 @@ class Flora(Process[FloraConfig]):
     def take_ticks(self, first: int, count: int) -> None:
         end, seasons = first + count, self._seasons
         while first < end:
-            ticks = min(end - first, _TICKS_AT_ONCE)
-            if seasons:
-                left_in_year = -first % seasons.year + 1
-                ticks = min(ticks, left_in_year)
-            last = self._harvests.next_pause(first, first + ticks - 1)
+            last = self._next_pause(first, min(end - first, self._most_ticks))
             daylight = self._daylight.over(first, last - first + 1)
             bands = bands_of(self._stands, self._grid, self.context.threads)
             self._soil.take_ticks(self._stands.plot, bands, first, daylight)
@@ -103,6 +104,19 @@ class Flora(Process[FloraConfig]):
                     self._soil.settle()
             self._harvests.take(last, self._books)
             first = last + 1
+
+    def steady_for(self, first: int) -> int:
+        """The tick that ends a year, or in a harvest, goes by `take_ticks`."""
+        if isinstance(self._soil, OwnSoil):
+            return 0
+        return self._next_pause(first, self._most_ticks + 1) - first
+
+    def steps(self, first: int, count: int) -> Sequence[Step]:
+        assert isinstance(self._soil, PoolSoil)
+        daylight = self._daylight.over(first, count)
+        self._last_daylight[()] = daylight[-1]
+        bands = bands_of(self._stands, self._grid, self.context.threads)
+        return self._soil.steps(self._stands.plot, bands, first, daylight)
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None
@@ -207,6 +221,12 @@ class Flora(Process[FloraConfig]):
 
     def prepare_for(self, state: State) -> None:
         self._stands.make_room_for(state, self._table)
+
+    def _next_pause(self, first: int, ticks: int) -> int:
+        """The first of these ticks that ends a year or in a harvest, or else the last."""
+        if self._seasons:
+            ticks = min(ticks, -first % self._seasons.year + 1)
+        return self._harvests.next_pause(first, first + ticks - 1)
 
     def _take_root_in(self, soil: Soil | None) -> PoolSoil:
         assert soil is not None

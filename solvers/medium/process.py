@@ -2,7 +2,7 @@
 
 import bisect
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.contract.process import Process, Variable
+from wardian.solvers.contract.steps import Step, Stepping
 from wardian.solvers.medium.config import MediumConfig
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
@@ -18,7 +19,7 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import LARGEST_INTEGER, by_name
 
 
-class Medium(Process[MediumConfig]):
+class Medium(Process[MediumConfig], Stepping):
     """A permeability that a pool reads when it diffuses."""
 
     config_model = MediumConfig
@@ -72,6 +73,12 @@ class Medium(Process[MediumConfig]):
     def ticks_unchanged(self) -> int:
         made = bisect.bisect_right(self._ticks, self.tick)
         return self._ticks[made] - self.tick - 1 if made < len(self._ticks) else LARGEST_INTEGER
+
+    def steady_for(self, first: int) -> int:
+        return self.ticks_unchanged()
+
+    def steps(self, first: int, count: int) -> Sequence[Step]:
+        return ()
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "z", "x")

@@ -1,6 +1,6 @@
 """Sources, sinks and conversions: the part of a tick that comes before diffusion."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.masks import read_mask
-from wardian.solvers.contract.process import in_batches
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
@@ -18,6 +17,7 @@ from wardian.solvers.pool.ledger import book_conversion
 from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.storage import give, held, take
 from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.timeline import FOR_EVER
 from wardian.solvers.values.units import RATE
 from wardian.solvers.values.varying import Static, Varying
 
@@ -92,9 +92,12 @@ class Flows:
     def rates(self, first: int, count: int = 1) -> Floats:
         """On (tick, row)."""
         rates = np.empty((count, len(self._rates)))
+        self.fill_rates(rates, first, count)
+        return rates
+
+    def fill_rates(self, rates: Floats, first: int, count: int) -> None:
         for row, rate in enumerate(self._rates):
             rate.fill(rates[:, row], first, count)
-        return rates
 
     def masks_at(self, tick: int) -> Floats:
         """Put the tick's masks in the table, and return them."""
@@ -103,15 +106,9 @@ class Flows:
             self.rows["dose"][row] = np.nan
         return self.masks
 
-    def spans(self, first: int, count: int) -> Iterator[tuple[int, int]]:
-        """The first tick and length of each span with steady masks, which are put in the table."""
-        end = first + count
-        while first < end:
-            self.masks_at(first)
-            steady = [mask.steady_for(first) for mask in self._changing.values()]
-            ticks = min([end - first, *steady])
-            yield from in_batches(first, ticks)
-            first += ticks
+    def steady_for(self, tick: int) -> int:
+        """How many ticks, from this one on, keep their masks."""
+        return min((mask.steady_for(tick) for mask in self._changing.values()), default=FOR_EVER)
 
     def highest_dose(self, row: int) -> Floats:
         """rate × mask × tick_duration in each cell, at the row's highest rate."""

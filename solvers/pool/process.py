@@ -1,19 +1,20 @@
 """The pool as a process."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import kernel, specialised
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
-from wardian.solvers.contract.process import Group, Process, Variable
+from wardian.solvers.contract.process import Group, Process, Variable, in_batches
 from wardian.solvers.contract.state import Bundle
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
 from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
@@ -36,7 +37,7 @@ from wardian.solvers.values.refinement import BUDGETS
 _PASSES_PER_FLOW = 4  # What a source, sink or conversion costs, in substeps of diffusion.
 
 
-class Pool(Process[PoolConfig]):
+class Pool(Process[PoolConfig], Stepping):
     """Resource fields. The series are the rates, such as `sources.feed.rate`.
 
     Cells are given as [x, z] pairs. A bad request raises `InputError` and changes nothing.
@@ -76,7 +77,8 @@ class Pool(Process[PoolConfig]):
         self.inputs.check()
         self._splitting = Splitting(config, self._flows, self.resources, self.inputs)
         self._diffusion = Diffusion(self._grid, self.context.threads)
-        self._kernel: Callable[..., bool] | None = None
+        self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), Stepper()
+        self._planned: tuple[Faces, list[Step], int] | None = None
         self._initial = self._stock.masses()
         self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
 
@@ -86,35 +88,20 @@ class Pool(Process[PoolConfig]):
         return self._splitting
 
     def take_ticks(self, first: int, count: int) -> None:
-        faces, substeps, shares = self._spreading.plan()
-        stock, full = self._stock, False
-        passes = _PASSES_PER_FLOW * len(self._flows.rows) + sum(substeps.tolist())
-        ticks_per_call = self._diffusion.passes_per_call // passes
-        for start, ticks in self._flows.spans(first, count):
-            if not len(self._flows.rows):
+        if len(self._flows.rows):
+            self._stepper.take_ticks(self, first, count)
+        else:
+            faces, substeps, shares = self._spreading.plan()
+            for _, ticks in in_batches(first, count):
                 self._diffuse(faces, substeps * ticks, shares)
-            elif self._diffusion.threads == 1 and ticks_per_call:
-                plan = _Plan(
-                    stock.fields,
-                    stock.field_remainders,
-                    faces.east,
-                    faces.north,
-                    shares,
-                    substeps,
-                    self._diffusion.fluxes[0],
-                )
-                batch = self._flows.rates(start, ticks)
-                for done in range(0, ticks, ticks_per_call):
-                    rates = batch[done : done + ticks_per_call]
-                    given = stock.holdings, self._flows.table, rates, (*plan,)
-                    self._kernel = self._kernel or specialised(_take_ticks, *given)
-                    full |= self._kernel(*given)
-            else:
-                for rates in self._flows.rates(start, ticks):
-                    full |= apply_flows(stock.holdings, self._flows.table, rates)
-                    self._diffuse(faces, substeps, shares)
-        if full:
-            self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
+
+    def steady_for(self, first: int) -> int:
+        return min(self._plan()[2], self._flows.steady_for(first))
+
+    def steps(self, first: int, count: int) -> Sequence[Step]:
+        self._flows.masks_at(first)
+        self._flows.fill_rates(self._rates, first, count)
+        return self._plan()[1]
 
     def allocate(self, cells: ArrayLike, requests: ArrayLike | Mapping[str, ArrayLike]) -> Floats:
         """Grant requests on (resource, consumer). Each consumer stands on one of `cells`.
@@ -242,7 +229,9 @@ class Pool(Process[PoolConfig]):
     def _offer(self, index: int) -> Stock:
         field = self._stock.fields[index]
         potential = self._stock.potential[self.resources[index]]
-        return Stock(lambda: field, functools.partial(self._book, index), potential=potential)
+        totals = {trade: [(self._stock.totals[trade][index], 1.0)] for trade in TRADES}
+        book = functools.partial(self._book, index)
+        return Stock(lambda: field, book, potential=potential, totals=totals)
 
     def _book(self, index: int, flow: str, moved: float) -> None:
         accumulate(self._stock.totals[flow][index], moved)
@@ -266,6 +255,28 @@ class Pool(Process[PoolConfig]):
             accumulate(self._accounts[self.visitor][TRADES.index(flow), index], total(moved))
         return places.shared(moved, amounts)
 
+    def _plan(self) -> tuple[Faces, list[Step], int]:
+        """The faces as they stand, the steps for them, and the most ticks for one call."""
+        faces, substeps, shares = self._spreading.plan()
+        if self._planned is None or self._planned[0] is not faces:
+            stock, flows, diffusion = self._stock, self._flows, self._diffusion
+            passes = _PASSES_PER_FLOW * len(flows.rows) + sum(substeps.tolist())
+            ticks, steps = min(MOST_TICKS, diffusion.passes_per_call // max(1, passes)), []
+            if len(flows.rows):
+                flowing = _Flowing(stock.holdings, flows.table, self._rates)
+                steps.append(compiled(_flow, flowing, self._warn_of_overflow))
+            if diffusion.threads > 1 or not ticks:
+                steps.append(Step(lambda _: self._diffuse(faces, substeps, shares)))
+            elif shares.any():
+                fields = stock.fields, stock.field_remainders, faces.east, faces.north
+                plan = _Plan(*fields, shares, substeps, diffusion.fluxes[0])
+                steps.append(compiled(_diffuse_all, plan))
+            self._planned = faces, steps, ticks
+        return self._planned
+
+    def _warn_of_overflow(self, tick: int) -> None:
+        self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
+
     def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
         values, remainders = self._stock.fields, self._stock.field_remainders
         for index in np.flatnonzero(shares):
@@ -287,15 +298,22 @@ class _Plan(NamedTuple):
 
 
 @kernel
-def _take_ticks(
-    holdings: Holdings, table: FlowTable, rates: Floats, plan_parts: tuple[Any, ...]
-) -> bool:
-    plan, full = _Plan(*plan_parts), False
-    for tick in range(len(rates)):
-        full |= apply_flows(holdings, table, rates[tick])
-        for index, share in enumerate(plan.shares):
-            if share > 0:
-                values, remainders = plan.fields[index], plan.remainders[index]
-                field = Diffusing(values, remainders, plan.east, plan.north, np.float32(share))
-                diffuse(field, plan.substeps[index], plan.fluxes)
-    return full
+def _diffuse_all(plan: _Plan, first: int, offset: int) -> bool:
+    for index, share in enumerate(plan.shares):
+        if share > 0:
+            values, remainders = plan.fields[index], plan.remainders[index]
+            field = Diffusing(values, remainders, plan.east, plan.north, np.float32(share))
+            diffuse(field, plan.substeps[index], plan.fluxes)
+    return False
+
+
+class _Flowing(NamedTuple):
+    holdings: Holdings
+    table: FlowTable
+    rates: Floats
+    """On (tick of the spell, row)."""
+
+
+@kernel
+def _flow(flowing: _Flowing, first: int, offset: int) -> bool:
+    return apply_flows(flowing.holdings, flowing.table, flowing.rates[offset])

@@ -1,12 +1,14 @@
 """The stocks at a transfer's two ends. Arrays over cells are flat."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.potentials import require_no_potential
 from wardian.solvers.contract.process import Process
+from wardian.solvers.contract.steps import Step, compiled
 from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock
 from wardian.solvers.contract.tab import Tab
 from wardian.solvers.numerics.summation import accumulate, total
@@ -18,13 +20,16 @@ class DirectEnd:
     def __init__(self, stock: Stock) -> None:
         self.stock, self._settled = stock, np.zeros(2)
 
-    def take_share(self, shares: Floats, amounts: Floats) -> None:
-        field = self.stock.field()
-        np.multiply(shares.reshape(field.shape), field, out=amounts.reshape(field.shape))
-        accumulate(self._settled, self.stock.move(amounts, WITHDRAWN))
+    def taking(self, shares: Floats, amounts: Floats) -> list[Step]:
+        def take(_: int) -> None:
+            field = self.stock.field()
+            np.multiply(shares.reshape(field.shape), field, out=amounts.reshape(field.shape))
+            accumulate(self._settled, self.stock.move(amounts, WITHDRAWN))
 
-    def give(self, amounts: Floats) -> None:
-        accumulate(self._settled, self.stock.move(amounts, RETURNED))
+        return [Step(take)]
+
+    def giving(self, amounts: Floats) -> list[Step]:
+        return [Step(lambda _: accumulate(self._settled, self.stock.move(amounts, RETURNED)))]
 
     def outstanding(self) -> float:
         return 0.0
@@ -42,14 +47,13 @@ class TabEnd:
     def __init__(self, stock: Stock, tab: Tab) -> None:
         self.stock, self._tab = stock, tab
 
-    def take_share(self, shares: Floats, amounts: Floats) -> None:
-        np.multiply(shares, self._tab.available()[0], out=amounts)
-        self._tab.debts += amounts
-        self._tab.settle()
+    def taking(self, shares: Floats, amounts: Floats) -> list[Step]:
+        tab = self._tab
+        owing = compiled(_owe_shares, _Owing(shares, amounts, tab.debts[0]))
+        return [*tab.looking(amounts[np.newaxis]), owing, *tab.settling]
 
-    def give(self, amounts: Floats) -> None:
-        self._tab.credits += amounts
-        self._tab.settle()
+    def giving(self, amounts: Floats) -> list[Step]:
+        return [compiled(_credit, _Credit(amounts, self._tab.credits[0])), *self._tab.settling]
 
     def outstanding(self) -> float:
         return total(self._tab.debts) + total(self._tab.credits)
@@ -73,3 +77,32 @@ def end_at(transfer: Process[Any], key: str, address: str) -> DirectEnd | TabEnd
         return DirectEnd(stock)
     takes, gives = ([stock], []) if key == "from" else ([], [stock])
     return TabEnd(stock, Tab(inputs, takes, gives))
+
+
+class _Owing(NamedTuple):
+    shares: Floats
+    amounts: Floats
+    """What is available, and afterwards the share of it."""
+    debts: Floats
+
+
+@kernel
+def _owe_shares(owing: _Owing, first: int, offset: int) -> bool:
+    shares, amounts, debts = owing.shares, owing.amounts, owing.debts
+    for cell in range(len(amounts)):
+        amounts[cell] *= shares[cell]
+        debts[cell] += amounts[cell]
+    return False
+
+
+class _Credit(NamedTuple):
+    amounts: Floats
+    credits: Floats
+
+
+@kernel
+def _credit(credit: _Credit, first: int, offset: int) -> bool:
+    amounts, credits = credit.amounts, credit.credits
+    for cell in range(len(amounts)):
+        credits[cell] += amounts[cell]
+    return False

@@ -1,8 +1,9 @@
 """A transfer as a process."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from itertools import takewhile
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,9 +14,11 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.masks import read_mask
 from wardian.solvers.contract.process import Exchanges, Process, Variable
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
+from wardian.solvers.medium.spreading import passes_per_call
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
-from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.splitting import NOTABLE
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.values.grid import Grid
@@ -23,7 +26,9 @@ from wardian.solvers.values.refinement import BUDGETS, Refinement
 from wardian.solvers.values.schema import Config, Name
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import RATE, in_units
-from wardian.solvers.values.varying import Static, VaryingSpec
+from wardian.solvers.values.varying import VaryingSpec
+
+_PASSES = 16  # What a tick costs, in substeps of diffusion.
 
 
 class TransferConfig(Config):
@@ -42,7 +47,7 @@ class TransferConfig(Config):
         return self if by.has_clock else self.model_copy(update={"rate": by.shared_out(self.rate)})
 
 
-class Transfer(Process[TransferConfig]):
+class Transfer(Process[TransferConfig], Stepping):
     """The series is `rate`."""
 
     config_model = TransferConfig
@@ -57,7 +62,7 @@ class Transfer(Process[TransferConfig]):
     ) -> None:
         super().__init__(config, grid, context)
         inputs = self.inputs
-        inputs.reserve(3 * 8 * inputs.grid.cells)
+        inputs.reserve(4 * 8 * inputs.grid.cells)
         self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32, dimension=RATE)
         self._duration = 1.0 if inputs.clock is None else inputs.clock.tick_length
         ends = [
@@ -69,23 +74,40 @@ class Transfer(Process[TransferConfig]):
         )
         self._mask = read_mask(inputs, "mask", config.mask)
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
-        if len({(end.stock.block, end.stock.name) for end in (self._origin, self._to)}) == 1:
+        if self._origin.stock.is_same_as(self._to.stock):
             inputs.problem("to", config.to, "is where it comes from; name another stock")
         inputs.check()
-        self._shares, self._amounts = np.zeros((2, inputs.grid.cells))
-        self._rate_of_shares, self._mask_changes = 0.0, not isinstance(self._mask, Static)
+        cells = inputs.grid.cells
+        self._sharing = _Sharing(
+            rates=np.zeros(MOST_TICKS),
+            duration=float(self._duration),
+            mask=np.zeros(cells),
+            shares=np.zeros(cells),
+            rate_of_shares=np.zeros(1),
+        )
+        self._mask_holds, self._stepper = range(0), Stepper()
+        self._most_ticks = min(MOST_TICKS, max(1, passes_per_call(inputs.grid.shape) // _PASSES))
         self._moved = np.zeros(2)
 
     def take_ticks(self, first: int, count: int) -> None:
+        self._stepper.take_ticks(self, first, count)
+
+    def steady_for(self, first: int) -> int:
+        return min(self._most_ticks, self._mask.steady_for(first))
+
+    def steps(self, first: int, count: int) -> Sequence[Step]:
         if first == 1:
             self._warn_of_earlier_rivals()
-        for tick in range(first, first + count):
-            if (rate := self._rate.at(tick)) != self._rate_of_shares or self._mask_changes:
-                self._rate_of_shares = rate
-                _fill_shares(self._shares, self._mask.at(tick).flatten(), rate * self._duration)
-            self._origin.take_share(self._shares, self._amounts)
-            accumulate(self._moved, total(self._amounts))
-            self._to.give(self._amounts)
+        sharing = self._sharing
+        self._rate.fill(sharing.rates, first, count)
+        if first not in self._mask_holds:
+            sharing.mask[:], sharing.rate_of_shares[0] = self._mask.at(first).ravel(), np.nan
+            self._mask_holds = range(first, first + self._mask.steady_for(first))
+        return self._steps
+
+    def set_series(self, key: str, value: float) -> None:
+        super().set_series(key, value)
+        self._mask_holds = range(0)
 
     def variables(self) -> Mapping[str, Variable]:
         return {"moved": Variable(("tick",), "1", "mass moved so far", lambda: self._moved[0])}
@@ -117,6 +139,16 @@ class Transfer(Process[TransferConfig]):
         }
         return {"moved": self._moved, **arrays}
 
+    @cached_property
+    def _steps(self) -> list[Step]:
+        amounts = np.zeros(self.inputs.grid.cells)
+        return [
+            compiled(_share_out, self._sharing),
+            *self._origin.taking(self._sharing.shares, amounts),
+            compiled(_count, _Counting(amounts, self._moved)),
+            *self._to.giving(amounts),
+        ]
+
     def _highest_dose(self) -> Floats:
         return np.asarray(self._rate.values.max() * self._duration * self._mask.at(1).ravel())
 
@@ -126,8 +158,7 @@ class Transfer(Process[TransferConfig]):
         rivals = [
             block
             for block in takewhile(lambda block: block is not self, blocks.values())
-            if isinstance(block, Transfer)
-            and (block._origin.stock.block, block._origin.stock.name) == (ours.block, ours.name)
+            if isinstance(block, Transfer) and block._origin.stock.is_same_as(ours)
         ]
         if not rivals:
             return
@@ -150,7 +181,31 @@ class Transfer(Process[TransferConfig]):
             )
 
 
+class _Sharing(NamedTuple):
+    rates: Floats
+    """For each tick of the spell."""
+    duration: float
+    mask: Floats
+    shares: Floats
+    rate_of_shares: Floats
+
+
 @kernel
-def _fill_shares(shares: Floats, mask: Floats, rate: float) -> None:
-    for cell in range(len(shares)):
-        shares[cell] = first_order_share(rate * mask[cell])
+def _share_out(sharing: _Sharing, first: int, offset: int) -> bool:
+    rate, shares = sharing.rates[offset], sharing.shares
+    if rate != sharing.rate_of_shares[0]:
+        sharing.rate_of_shares[0] = rate
+        for cell in range(len(shares)):
+            shares[cell] = first_order_share(rate * sharing.duration * sharing.mask[cell])
+    return False
+
+
+class _Counting(NamedTuple):
+    amounts: Floats
+    moved: Floats
+
+
+@kernel
+def _count(counting: _Counting, first: int, offset: int) -> bool:
+    accumulate(counting.moved, sum_flat(counting.amounts))
+    return False
