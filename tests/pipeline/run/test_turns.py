@@ -30,7 +30,7 @@ WORLDS = {
         [
             *SMALL,
             f"flora.daylight={STEPS}",
-            "flora.harvests.hay={tick:30,share:0.5}",
+            "flora.harvests.hay={start:30,every:31,share:0.5}",
             f"transfer_infiltration.rate={STEPS}",
         ],
     ),

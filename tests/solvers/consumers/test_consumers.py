@@ -7,6 +7,7 @@ from references.pool import diffused
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.solvers.consumers import Consumers
+from wardian.solvers.contract.steps import Step
 from wardian.solvers.contract.tab import Tab
 
 
@@ -101,13 +102,15 @@ def test_fast_growth_warns():
 
 
 def test_a_consumer_that_pockets_part_of_its_grant_is_named(monkeypatch):
-    settle = Tab.settle
+    settling = Tab.settling.func
 
     def pocketing(self):
-        self.debts *= 1.0001
-        settle(self)
+        def overdraw(tick):
+            self.debts *= 1.0001
 
-    monkeypatch.setattr(Tab, "settle", pocketing)
+        return [Step(overdraw), *settling(self)]
+
+    monkeypatch.setattr(Tab, "settling", property(pocketing))
     with pytest.raises(
         RunFailed, match=r"^consumers disagrees with pool about \w+.withdrawn"
     ) as failure:
@@ -117,6 +120,7 @@ def test_a_consumer_that_pockets_part_of_its_grant_is_named(monkeypatch):
 
 
 def test_an_undeclared_withdrawal_is_named(monkeypatch):
+    monkeypatch.setattr(Consumers, "steady_for", lambda *_: 0)
     monkeypatch.setattr(
         Consumers, "take_ticks", lambda self, *_: self.partners[0].allocate([0, 0], [[1e-3]]).sort()
     )

@@ -10,9 +10,9 @@ from wardian import WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.consumers import Consumers, ConsumersConfig
 from wardian.solvers.consumers import process as consumers_process
+from wardian.solvers.contract import steps
 from wardian.solvers.medium import spreading
 from wardian.solvers.pool import Pool, PoolConfig, diffusion
-from wardian.solvers.pool import process as pool_process
 
 
 def drained(duration, feed=1.0):
@@ -78,15 +78,21 @@ def test_work_is_cut_into_bounded_calls_with_the_same_bits(monkeypatch, duration
     def counted(function, count):
         return lambda *given: (passes.append(count(*given)), function(*given))[1]
 
-    whole, specialised = fields(), pool_process.specialised
+    def in_the_loop(table, first, start, end):
+        """A tick of the pool is two steps, and 0.3 takes two substeps in a unit of time."""
+        reached = take_until_asked(table, first, start, end)
+        passes.append((reached - start) // 2 * 2 * duration)
+        return reached
+
+    whole, take_until_asked = fields(), steps._take_until_asked
     monkeypatch.setattr(spreading, "_UPDATES_PER_CALL", 20 * 8 * 40)
-    for module, name, at in (diffusion, "_diffuse_parts", 1), (consumers_process, "move", 3):
-        monkeypatch.setattr(module, name, counted(getattr(module, name), lambda *a, at=at: a[at]))
+    monkeypatch.setattr(steps, "_take_until_asked", in_the_loop)
     monkeypatch.setattr(
-        pool_process,
-        "specialised",
-        lambda *given: counted(specialised(*given), lambda *a: len(a[2]) * a[3][5].sum()),
+        diffusion, "_diffuse_parts", counted(diffusion._diffuse_parts, lambda *a: a[1])
     )
+    if duration > 1:
+        moves = counted(consumers_process.move_row, lambda packed, *_: packed._parts.substeps)
+        monkeypatch.setattr(consumers_process, "move_row", moves)
     for cut, uncut in zip(fields(), whole, strict=True):
         np.testing.assert_array_equal(cut, uncut)
     assert max(passes) <= 20 < sum(passes)
