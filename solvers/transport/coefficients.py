@@ -9,7 +9,7 @@ from wardian.solvers.compiler.kernels import pack, unchecked
 from wardian.solvers.compiler.threads import in_parallel
 from wardian.solvers.transport import patches, rates
 from wardian.solvers.transport.faces import Faces, Walls
-from wardian.solvers.transport.layout import STEP, Shares, line_width
+from wardian.solvers.transport.layout import STEP, STRIP, Shares, line_width
 
 _CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "held": 2.0}
 # In uniform weather, only the two rows next to each wall differ from the rest.
@@ -177,6 +177,7 @@ class Coefficients:
             faces=aligned_zeros((2, 3 if self._is_limited else 2, lines + 1, width)),
             survival=survival,
             spans=np.full((lines, vectors + 2), LANES * (vectors + 1), np.int32),
+            headings=np.zeros((2, lines + 1, nx // STRIP + 1), np.uint8),
         )
         self.packed = pack(self.shares)
         self._plain = np.zeros((lines, vectors), np.bool_)

@@ -15,10 +15,13 @@ FORWARD, BACKWARD, REACH = range(3)
 """A face's shares. Upwind, its flux is FORWARD·(the cell before) − BACKWARD·(the cell after)."""
 SPREAD, DRIFT = FORWARD, BACKWARD
 """The limited scheme keeps a = Dδ/h² and b = vδ/h in their place, and REACH is |b|(1 − |b|)."""
+STRIP = 4 * LANES
+"""So many faces in a line have one of `headings`."""
 
 # What changes from one wind to the next. `sent` is what a plain cell sends towards each side.
+# Comparing with `zero` takes one instruction, where LLVM spends two on a constant 0.
 STEP = np.dtype(
-    [("sent", np.float64, 4), ("survival", np.float64)]
+    [("sent", np.float64, 4), ("survival", np.float64), ("zero", np.float64)]
     + [(name, np.bool_) for name in ("carries_x", "carries_z", "diffuses_apart")],
     align=True,
 )
@@ -46,6 +49,8 @@ class Shares(NamedTuple):
 
     `step` holds for all the cells of a plain vector, so that no face need be read.
     """
+    headings: Array
+    """By axis, line and strip: which way the limited scheme's faces drift."""
 
 
 def line_width(nx: int) -> int:

@@ -14,23 +14,15 @@ from typing import NamedTuple, TypeAlias
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store, unchecked
-from wardian.solvers.transport import stencils, upwind
+from wardian.solvers.transport import limiter, midpoint, stencils, upwind
 from wardian.solvers.transport.drops import after_drop, first_from_row
 from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
-from wardian.solvers.transport.stencils import (
-    EULER,
-    FROM_MIDPOINT,
-    TO_MIDPOINT,
-    carry_across,
-    carry_along,
-    exchange,
-)
 
 DECAYED, ESCAPED, ENTERED = range(3)
-SPARE_LINES = 6
+SPARE_LINES = 7
 UNDER_WAY = 32
 """The most rows that an upwind pass has begun and not finished. It is a power of two."""
-_BELOW, _ABOVE, _FLUXES, _MIDPOINTS = range(4)
+_BELOW, _ABOVE, _FLUXES, _UNUSED, _MIDPOINTS = range(5)
 _Added: TypeAlias = tuple[Floats, float]
 """A line for each row or one for all, and the factor with which it is added."""
 
@@ -155,7 +147,7 @@ def _limited(shares: Shares, band: Band, front: tuple[int, ...], substep: int, l
     if shares.step.diffuses_apart:
         _diffuse_rows(shares, band, _stage(shares, band, front, substep, lag, 2))
     else:
-        _exchange_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
+        _decay_rows(shares, band, _stage(shares, band, front, substep, lag, 1))
 
 
 TAKE_PASS = {"upwind": _pass_of(_upwind), "limited": _pass_of(_limited_and_added)}
@@ -194,52 +186,65 @@ def _gathered(shares: Shares, row: int, own: int) -> int:
 
 
 @out_of_line
-def _exchange_rows(shares: Shares, band: Band, stage: _Stage) -> None:
-    for row in range(stage.start, stage.stop):
-        around = _around(shares, band, stage.lag, row)
-        new = band.ring[_slot(band.ring, stage.lag + 1, row)]
-        tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
-        _tally_exchange(tally, around, shares, band, own)
-        tally[DECAYED] += exchange(new, around[1], around, shares, own, EULER)
-        _fill_margins(new, shares, band)
-
-
-@out_of_line
 def _diffuse_rows(shares: Shares, band: Band, stage: _Stage) -> None:
     """The midpoints of three rows are kept, and those at the ends are made again by the next."""
     if stage.start >= stage.stop:
         return
-    ring, south, here = band.ring, _BELOW, _BELOW
-    for ahead in range(stage.start - 1, stage.stop + 1):
-        north = _line(shares, ring, stage.lag, ahead)
-        if north >= SPARE_LINES:
-            north, around = _MIDPOINTS + ahead % 3, _around(shares, band, stage.lag, ahead)
-            exchange(ring[north], around[1], around, shares, _wrapped(shares, ahead), TO_MIDPOINT)
+    ring, lag = band.ring, stage.lag
+    for row in range(stage.start - 1, stage.start + 1):
+        line = _midpoint_line(shares, row)
+        if line >= _MIDPOINTS:
+            around = _around(shares, band, lag, row)
+            midpoint.to_midpoint(ring[line], around, shares, _wrapped(shares, row))
+            _fill_margins(ring[line], shares, band)
+    south, here = _midpoint_line(shares, stage.start - 1), _midpoint_line(shares, stage.start)
+    for row in range(stage.start, stage.stop):
+        north, own = _midpoint_line(shares, row + 1), _wrapped(shares, row)
+        ahead = -1 if north == _ABOVE else _wrapped(shares, row + 1)
+        new, around = ring[_slot(ring, lag + 2, row)], (ring[south], ring[here], ring[north])
+        cells = _around(shares, band, lag, row + 1)
+        tally = band.tallies[stage.substep, _tally_row(band, row)]
+        tally[DECAYED] += midpoint.diffuse(new, cells, around, shares, own, ahead)
+        _tally_exchange(tally, around, shares, band, own)
+        _fill_margins(new, shares, band)
+        if north != _ABOVE:
             _fill_margins(ring[north], shares, band)
-        row = ahead - 1
-        if row >= stage.start:
-            around = ring[south], ring[here], ring[north]
-            new, base = ring[_slot(ring, stage.lag + 2, row)], ring[_slot(ring, stage.lag, row)]
-            tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
-            _tally_exchange(tally, around, shares, band, own)
-            tally[DECAYED] += exchange(new, base, around, shares, own, FROM_MIDPOINT)
-            _fill_margins(new, shares, band)
         south, here = here, north
+
+
+@inlined
+def _midpoint_line(shares: Shares, row: int) -> int:
+    if shares.wraps_z or 0 <= row < shares.nz:
+        return _MIDPOINTS + row % 3
+    return _BELOW if row < 0 else _ABOVE
+
+
+@out_of_line
+def _decay_rows(shares: Shares, band: Band, stage: _Stage) -> None:
+    ring = band.ring
+    for row in range(stage.start, stage.stop):
+        new, cells = ring[_slot(ring, stage.lag + 1, row)], ring[_slot(ring, stage.lag, row)]
+        tally = band.tallies[stage.substep, _tally_row(band, row)]
+        tally[DECAYED] += midpoint.decay(new, cells, shares, _wrapped(shares, row))
+        _fill_margins(new, shares, band)
 
 
 @out_of_line
 def _carry_rows_along(shares: Shares, band: Band, stage: _Stage) -> None:
-    fluxes = band.ring[_FLUXES]
+    if stage.start >= stage.stop:
+        return
+    ring, fluxes, behind = band.ring, band.ring[_FLUXES], band.ring[_UNUSED]
     for row in range(stage.start, stage.stop):
-        here, tally = (
-            band.ring[_slot(band.ring, stage.lag, row)],
-            band.tallies[stage.substep, _tally_row(band, row)],
-        )
-        carry_along(here, fluxes, shares, _wrapped(shares, row))
-        _fill_margins(here, shares, band)
+        here = ring[_slot(ring, stage.lag, row)]
+        limiter.carry_along(behind, here, fluxes, shares, shares.line_of[_wrapped(shares, row)])
+        _fill_margins(behind, shares, band)
         if not shares.wraps_x:
+            tally = band.tallies[stage.substep, _tally_row(band, row)]
             tally[band.wall_flows[WEST]] += fluxes[LANES]
             tally[band.wall_flows[EAST]] -= fluxes[LANES + shares.nx]
+        behind = here
+    limiter.finish_along(behind, fluxes, shares.nx)
+    _fill_margins(behind, shares, band)
 
 
 @out_of_line
@@ -250,11 +255,11 @@ def _carry_rows_across(shares: Shares, band: Band, stage: _Stage) -> None:
     # The row before the first is taken only for the fluxes between the two.
     for row in range(stage.start - 1, stage.stop):
         is_kept = row >= stage.start
-        new = ring[_slot(ring, stage.lag + 2, row) if is_kept else _MIDPOINTS]
+        new = ring[_slot(ring, stage.lag + 2, row) if is_kept else _UNUSED]
         south, here, north = _around(shares, band, stage.lag, row)
         around = south, here, north, ring[_line(shares, ring, stage.lag, row + 2)]
         line = shares.line_of[_wrapped(shares, row if is_kept else row + 1)] + is_kept
-        carry_across(new, around, fluxes, shares, line)
+        limiter.carry_across(new, around, fluxes, shares, line)
         _fill_margins(new, shares, band)
         if not shares.wraps_z and row == -1:
             band.tallies[stage.substep, _tally_row(band, 0), band.wall_flows[SOUTH]] += (

@@ -24,6 +24,7 @@ from wardian.solvers.transport.layout import (
     X,
     Z,
 )
+from wardian.solvers.transport.limiter import find_headings
 
 STABILITY_MARGIN = 0.85
 # Even if both of a cell's faces are corrected by this much, they take no more than it holds.
@@ -154,6 +155,8 @@ def fill_line(
                 (velocity[start:stop], traced[start:stop], diffusion[start:stop]),
                 face,
             )
+        if shares.is_limited:
+            find_headings(shares, axis, line, low, min(high, nx + 1))
 
 
 @out_of_line
