@@ -4,13 +4,14 @@
 """
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, event
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_constant
 from numba.core.registry import cpu_target
@@ -19,45 +20,71 @@ from numba.extending import models, register_model
 from wardian.solvers.compiler import lanes
 from wardian.solvers.compiler.cache import StampedCache
 from wardian.solvers.compiler.kernels import Kernel
+from wardian.solvers.compiler.late_calls import late_call, result_type
+from wardian.solvers.compiler.linking import address_for
 from wardian.solvers.compiler.linking import kernel_address as kernel_address
 from wardian.solvers.compiler.linking import machine_code as machine_code
 from wardian.solvers.compiler.linking import packed_kernel_address as packed_kernel_address
 from wardian.solvers.compiler.packed import Packed as Packed
+from wardian.solvers.compiler.passes import CalleeCompiler, EntryCompiler, OutOfLineCompiler
 from wardian.solvers.compiler.stamp import Stamp, stamp_of
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_CONSTANTS = numba.types.IntegerLiteral, numba.types.BooleanLiteral
 
 
 def entry_point(kernel: Kernel) -> Any:
     """The dispatcher that Python calls. Threads that ask at once get the same one."""
     with global_compiler_lock:
         if kernel.dispatcher is None:
-            dispatcher = numba.njit(**_OPTIONS)(_named_by(stamp_of(kernel), kernel.function))
-            # Loading needs a module to import. With none, or no folder, every run compiles.
-            if kernel.function.__module__ in sys.modules:
-                with contextlib.suppress(RuntimeError):
-                    dispatcher._cache = StampedCache(kernel)
-            kernel.dispatcher = dispatcher
+            kernel.dispatcher = _cached_dispatcher(kernel, stamp_of(kernel))
     return kernel.dispatcher
 
 
 def callee_type(kernel: Kernel) -> Any:
-    """The kernel as others call it, with the values that its globals have now.
-
-    Left to itself, numba optimises every function and makes machine code of it, with all its
-    callees, at each level of the calls. A callee is left as it is until its entry point is made.
-    """
+    """The kernel as others call it, with the values that its globals have now."""
     with global_compiler_lock:
         stamp = stamp_of(kernel)
         if stamp not in kernel.callee_types:
-            dispatcher = numba.njit(
-                **_OPTIONS,
-                no_cpython_wrapper=True,
-                forceinline=bool(kernel.inline),
-                pipeline_class=_OutOfLineCompiler if kernel.inline is False else _CalleeCompiler,
-            )(_named_by(stamp, kernel.function))
-            kernel.callee_types[stamp] = _CalleeType(kernel, dispatcher)
+            make = _on_demand_type if kernel.is_on_demand else _linked_type
+            kernel.callee_types[stamp] = make(kernel, stamp)
         return kernel.callee_types[stamp]
+
+
+def _linked_type(kernel: Kernel, stamp: Stamp) -> Any:
+    dispatcher = numba.njit(
+        **_OPTIONS,
+        no_cpython_wrapper=True,
+        forceinline=bool(kernel.inline),
+        pipeline_class=OutOfLineCompiler if kernel.inline is False else CalleeCompiler,
+    )(_named_by(stamp, kernel.function))
+    return _CalleeType(kernel, dispatcher)
+
+
+def _on_demand_type(kernel: Kernel, _: Stamp) -> Any:
+    return late_call(functools.partial(_address_now, kernel), result_type(kernel.function))
+
+
+def _address_now(kernel: Kernel, result: Any, arguments: tuple[Any, ...]) -> int:
+    """Load or compile a kernel for the caller that has just reached it."""
+    with global_compiler_lock:
+        dispatcher = _cached_dispatcher(kernel, stamp_of(kernel))
+        address = address_for(dispatcher, arguments)
+    returned = numba.types.unliteral(dispatcher.overloads[arguments].signature.return_type)
+    if returned != result:
+        raise TypeError(f"{kernel.function.__name__} returns {returned}, not the {result} declared")
+    return address
+
+
+@functools.cache
+def _cached_dispatcher(kernel: Kernel, stamp: Stamp) -> Any:
+    function = _named_by(stamp, kernel.function)
+    dispatcher = numba.njit(**_OPTIONS, pipeline_class=EntryCompiler)(function)
+    # Loading needs a module to import. With none, or no folder, every run compiles.
+    if kernel.function.__module__ in sys.modules:
+        with contextlib.suppress(RuntimeError):
+            dispatcher._cache = StampedCache(kernel)
+    return dispatcher
 
 
 def intrinsic_type(name: str) -> Any:
@@ -100,50 +127,19 @@ class _CalleeType(numba.types.Dispatcher):  # type: ignore[misc]
         """What the stamp of a signature follows. Equality goes by the dispatcher."""
         return self._kernel
 
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        """numba would compile anew for each constant given, which inlining folds in anyway."""
+        if self._kernel.inline:
+            plain = tuple(
+                kind.literal_type if isinstance(kind, _CONSTANTS) else kind for kind in arguments
+            )
+            with contextlib.suppress(numba.TypingError, numba.errors.ForceLiteralArg):
+                return super().get_call_type(context, plain, keywords)
+        return super().get_call_type(context, arguments, keywords)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return numba.types.Opaque, (self.name,)
 
 
 register_model(_CalleeType)(models.OpaqueModel)
 lower_constant(_CalleeType)(lambda context, *_: context.get_dummy_value())
-
-
-class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), "callee")
-
-
-class _OutOfLineCompiler(_CalleeCompiler):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.state.library.out_of_line = True
-
-
-class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    out_of_line = False
-
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions if self.out_of_line else ():
-            if function.blocks and "alwaysinline" not in function.attributes:
-                function.attributes.add("noinline")
-        super().add_ir_module(module)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
-
-    @property
-    def codegen(self) -> Any:
-        return _NoMachineCode() if self._finalized else self._codegen
-
-
-class _NoMachineCode:
-    def set_env(self, name: str, environment: object) -> None:
-        """There is no code to tell of its environment."""

@@ -25,9 +25,12 @@ _importing = threading.RLock()
 class Kernel:
     """A function that is compiled when first called. With `inline` None, the compiler decides."""
 
-    def __init__(self, function: Callable[..., Any], inline: bool | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], inline: bool | None, is_on_demand: bool = False
+    ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.inline = cast(FunctionType, function), inline
+        self.is_on_demand = is_on_demand
         self.dispatcher: Any = None
         self.callee_types: dict[object, Any] = {}
 
@@ -57,6 +60,15 @@ def out_of_line(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """Compile a small function into its callers, so that their loops can be vectorised."""
     return cast(_Function, Kernel(function, inline=True))
+
+
+def on_demand(function: _Function) -> _Function:
+    """Compile a large function when a caller first reaches it, and once for all its callers.
+
+    It stands at the top of its module and is called with all its arguments, by position. Its
+    result is annotated as None, a number, a bool or a named tuple of those.
+    """
+    return cast(_Function, Kernel(function, inline=False, is_on_demand=True))
 
 
 class Intrinsic:

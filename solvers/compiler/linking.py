@@ -38,17 +38,17 @@ def machine_code(text: str, name: str, quickly: bool) -> int:
 
 def kernel_address(dispatcher: Any, numbers: int, pointers: int) -> int:
     signature = (numba.float64,) * numbers + (numba.types.CPointer(numba.float64),) * pointers
-    return _address(dispatcher, signature)
+    return address_for(dispatcher, signature)
 
 
 def packed_kernel_address(dispatcher: Any, packed: Any) -> int:
     signature = packed._numba_type_, numba.int64, numba.int64
-    address = _address(dispatcher, signature)
+    address = address_for(dispatcher, signature)
     assert isinstance(dispatcher.overloads[signature].signature.return_type, numba.types.Boolean)
     return address
 
 
-def _address(dispatcher: Any, signature: tuple[Any, ...]) -> int:
+def address_for(dispatcher: Any, signature: tuple[Any, ...]) -> int:
     with global_compiler_lock:
         dispatcher.compile(signature)
         compiled = dispatcher.overloads[signature]

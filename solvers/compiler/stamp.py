@@ -49,7 +49,7 @@ class _Walk:
     def add(self, value: Any) -> None:
         self.words.append(type(value).__name__)
         if isinstance(value, Kernel):
-            self.words.append(value.inline)
+            self.words += [value.inline, value.is_on_demand]
             self._add_function(value.function)
         elif isinstance(value, Intrinsic):
             self.words.append(value.name)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel, load, splat, store
+from wardian.solvers.compiler.kernels import inlined, kernel, load, on_demand, splat, store
 from wardian.solvers.numerics.elementary import exp, ln
 
 NO_FALLOFF, STABILISED, ACTIVATED = range(3)
@@ -39,7 +39,7 @@ def exponentiate(values: Floats) -> None:
         values[index] = exp(min(values[index], _LARGEST_EXPONENT))
 
 
-@kernel
+@on_demand
 def collide(
     colliders: Array,
     efficiencies: Floats,

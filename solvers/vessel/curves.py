@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand, out_of_line
 from wardian.solvers.numerics.elementary import exp, ln
 from wardian.solvers.vessel.collisions import LN_10, SMALLEST, troe_broadening
 from wardian.solvers.vessel.thermo import GAS_CONSTANT
@@ -49,7 +49,7 @@ class Point(NamedTuple):
     per_kelvin: float
 
 
-@out_of_line
+@on_demand
 def follow_curves(kinetics: Any, substances: Array, t: float, ln_t: float) -> None:
     """Add each curve to the logarithms in `kinetics.constants`."""
     curves, count = kinetics.curves, len(kinetics.reactions)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, padded_zeros
-from wardian.solvers.compiler.kernels import inlined, out_of_line
+from wardian.solvers.compiler.kernels import inlined, on_demand, out_of_line
 from wardian.solvers.numerics.integration.control import (
     FINISHED,
     GAVE_UP,
@@ -79,7 +79,7 @@ def new_workspace(tables: Tables) -> Workspace:
     )
 
 
-@out_of_line
+@on_demand
 def run_implicit(model: Model, work: Workspace, heat: float, trace: float) -> int:
     books = model.state.books[0]
     for element in range(len(work.elements.drift)):
@@ -109,7 +109,7 @@ def _persevere(tick: _Tick, system: System, first_step: float) -> Outcome:
             return Outcome(part.ending, elapsed, steps, wanted)
 
 
-@inlined
+@on_demand
 def _slide(tick: _Tick, system: System, stalled: Outcome) -> Outcome:
     """Finish the tick in backward Euler steps."""
     model, work, span = tick.model, tick.work, tick.model.setup.seconds

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand
 from wardian.solvers.numerics.elementary import ln, power
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.vessel.collisions import collide, exponentiate
@@ -79,7 +79,7 @@ class Kinetics(NamedTuple):
     """The places of the reactions that are."""
 
 
-@kernel
+@on_demand
 def update_rates(
     matter: Matter, kinetics: Kinetics, amounts: Floats, t: float, trace: float
 ) -> None:
