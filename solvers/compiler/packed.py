@@ -37,6 +37,10 @@ class _PackedType(numba.types.Type):  # type: ignore[misc]
         self.members = members
         """Each part's type, and where in the table its words begin."""
 
+    def __hash__(self) -> int:
+        """The key's hash would go through every part, at each of numba's many look-ups."""
+        return hash(self.name)
+
     @property
     def key(self) -> tuple[Any, ...]:
         return self.name, tuple(self.members.items())

@@ -13,7 +13,6 @@ from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 from numba.core.runtime import rtsys
 
-from wardian.solvers.compiler.lowering import KernelLower
 from wardian.solvers.compiler.shortcuts import shortcuts
 
 
@@ -90,12 +89,6 @@ class _Rewrites(typed_passes.NopythonRewrites):  # type: ignore[misc]
         return has_names and super().run_pass(state)
 
 
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
-    _name = "kernel_lowering"
-    lowering_class = KernelLower
-
-
 class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
     library_class: type[_Library]
 
@@ -110,7 +103,7 @@ class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
         needless = {typed_passes.IRLegalization}
         if not any(isinstance(part, CodeType) for part in self.state.func_id.code.co_consts):
             needless.add(untyped_passes.InlineClosureLikes)
-        ours = {typed_passes.NopythonRewrites: _Rewrites, typed_passes.NativeLowering: _Lowering}
+        ours = {typed_passes.NopythonRewrites: _Rewrites}
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.passes = [
             (ours.get(step, step), text) for step, text in manager.passes if step not in needless

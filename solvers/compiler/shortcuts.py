@@ -9,11 +9,18 @@ import gc
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core import cpu, ir, postproc, targetconfig, transforms
+from llvmlite.binding import ffi
+from numba.core import base, cgutils, cpu, ir, postproc, targetconfig, transforms, types, typing
 from numba.core.types.functions import BaseFunction
+from numba.np import arrayobj
+
+from wardian.solvers.compiler.structures import array_class, structure_class
 
 _resolve_call = BaseFunction.get_call_type
 _post_process = postproc.PostProcessor.run
+_resolve_function = typing.context.BaseContext._resolve_user_function_type
+_size_of = base.BaseContext.get_abi_sizeof
+_sizes: dict[str, int] = {}
 _calls: dict[tuple[Any, ...], tuple[Any, Any]] = {}
 
 
@@ -29,6 +36,21 @@ def _remembered_call(function: Any, context: Any, arguments: Any, keywords: Any)
     signature, implementation = _calls[key]
     function._impl_keys[signature.args] = implementation
     return signature
+
+
+def _resolve_directly(context: Any, function: Any, arguments: Any, keywords: Any) -> Any:
+    """numba would first search all its types' attributes for a function's own `__call__`."""
+    known = context._lookup_global(function) or function
+    if isinstance(known, (BaseFunction, types.Dispatcher)):
+        return known.get_call_type(context, arguments, keywords)
+    return _resolve_function(context, function, arguments, keywords)
+
+
+def _remembered_size(context: Any, kind: Any) -> int:
+    """numba has LLVM parse a module for each answer."""
+    if str(kind) not in _sizes:
+        _sizes[str(kind)] = _size_of(context, kind)
+    return _sizes[str(kind)]
 
 
 def _post_process_lazily(processor: Any, emit_dels: bool = False, **options: bool) -> None:
@@ -64,9 +86,15 @@ def _install_new_definitions(context: Any) -> None:
 
 _REPLACEMENTS = (
     (BaseFunction, "get_call_type", _remembered_call),
+    (typing.context.BaseContext, "_resolve_user_function_type", _resolve_directly),
+    (cpu.CPUContext, "get_abi_sizeof", _remembered_size),
+    (cgutils, "create_struct_proxy", structure_class),
+    (arrayobj, "make_array", array_class),
     (postproc.PostProcessor, "run", _post_process_lazily),
     (ir.Inst, "_rec_list_vars", _variables_in),
     (cpu.CPUContext, "load_additional_registries", _install_new_definitions),
+    # Each call of LLVM would be timed for each function that is being compiled.
+    (ffi.lib._lock, "_cblist", []),
 )
 
 
