@@ -22,6 +22,7 @@ from wardian.solvers.compiler.kernels import Kernel
 from wardian.solvers.compiler.stamp import stamp_of
 
 _SEAL_BYTES = hashlib.sha256().digest_size
+_LONGEST_WAIT_SECONDS = 30
 
 
 class StampedCache(caching.NullCache):  # type: ignore[misc]
@@ -30,17 +31,18 @@ class StampedCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._format = caching.CompileResultCacheImpl(kernel.function)
+        self.claims = contextlib.ExitStack()
+        """To be closed once a kernel that was not found has been compiled, or has failed to."""
 
     def load_overload(self, signature: tuple[Any, ...], context: Any) -> Any:
         context.refresh()
         file, origin = self._entry(signature, context)
-        try:
-            content = file.read_bytes()
-        except OSError:
+        if origin is None:
             return None
-        seal, code = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
-        if origin is None or seal != _seal(origin, code):
-            return None
+        if (code := _sealed_code(file, origin)) is None:
+            self._claim(file)
+            if (code := _sealed_code(file, origin)) is None:
+                return None
         loaded = self._format.rebuild(context, pickle.loads(code))
         # The type of a kernel that is an argument is one of this process.
         return loaded._replace(signature=loaded.signature.replace(args=signature))
@@ -60,6 +62,16 @@ class StampedCache(caching.NullCache):  # type: ignore[misc]
             finally:
                 draft.unlink(missing_ok=True)
 
+    def _claim(self, file: Path) -> None:
+        """Wait for a process that is compiling the same. With no lock, both merely compile it."""
+        from filelock import FileLock
+
+        with contextlib.suppress(OSError, NotImplementedError):
+            lock = FileLock(
+                file.with_suffix(".lock"), _LONGEST_WAIT_SECONDS, fallback_to_soft=False
+            )
+            self.claims.enter_context(lock)
+
     def _entry(self, signature: tuple[Any, ...], context: Any) -> tuple[Path, str | None]:
         """The file, and all that its code depends on, or None if that cannot be told."""
         function, source, types = self._kernel.function, stamp_of(self._kernel), stamp_of(signature)
@@ -71,6 +83,15 @@ class StampedCache(caching.NullCache):  # type: ignore[misc]
         file = Path(self._format.locator.get_cache_path(), f"{name}.{tag}.nbc")
         is_known = source.is_complete and types.is_complete
         return file, f"{tag} {source.digest} {_toolchain()}" if is_known else None
+
+
+def _sealed_code(file: Path, origin: str) -> bytes | None:
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return None
+    seal, code = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
+    return code if seal == _seal(origin, code) else None
 
 
 def _seal(origin: str, code: bytes) -> bytes:

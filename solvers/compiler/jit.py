@@ -84,7 +84,13 @@ def _cached_dispatcher(kernel: Kernel, stamp: Stamp) -> Any:
     if kernel.function.__module__ in sys.modules:
         with contextlib.suppress(RuntimeError):
             dispatcher._cache = StampedCache(kernel)
+            dispatcher.compile = functools.partial(_compile_in_turn, dispatcher)
     return dispatcher
+
+
+def _compile_in_turn(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    with global_compiler_lock, dispatcher._cache.claims:
+        return type(dispatcher).compile(dispatcher, signature)
 
 
 def intrinsic_type(name: str) -> Any:

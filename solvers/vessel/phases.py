@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand
 from wardian.solvers.numerics.elementary import exp
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
@@ -40,7 +40,7 @@ class Matter(NamedTuple):
     volume: float
 
 
-@kernel
+@on_demand
 def settle(matter: Matter, amounts: Floats, energy: float, guess: float) -> float:
     """Solve Σ n·u(T) = U, melting and boiling on the way. NaN if no temperature does."""
     transitions = matter.transitions
@@ -78,7 +78,7 @@ def settle(matter: Matter, amounts: Floats, energy: float, guess: float) -> floa
     return _solve_between(matter, amounts, energy, guess, passed)
 
 
-@kernel
+@on_demand
 def hold(matter: Matter, amounts: Floats, temperature: float, scratch: Floats) -> float:
     """Bring the phases to those of a set temperature, and return the latent heat that it takes."""
     if len(matter.transitions) == 0:

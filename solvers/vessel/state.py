@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, on_demand
 from wardian.solvers.numerics.summation import VALUE, accumulate
 from wardian.solvers.vessel.kinetics import Kinetics, update_rates
 from wardian.solvers.vessel.phases import Matter, hold, settle
@@ -143,7 +143,7 @@ def watch_warming(model: Model, step: float, start: float, released: float, appl
     watch_step(model.state.steepest[0], step, change, released / capacity)
 
 
-@kernel
+@on_demand
 def check_ranges(model: Model) -> int:
     """A substance counts if it is present, or in a reaction that can run."""
     substances, report, concerned = model.matter.substances, model.report, model.scratch

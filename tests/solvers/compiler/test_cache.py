@@ -11,7 +11,7 @@ from wardian.solvers.compiler.kernels import NUMBA_SERIES
 PARTS = """
 from typing import NamedTuple
 from wardian.kernels import inlined, kernel
-from wardian.solvers.compiler.kernels import out_of_line
+from wardian.solvers.compiler.kernels import on_demand, out_of_line
 
 RATE = 2.0
 
@@ -22,8 +22,8 @@ class Span(NamedTuple):
 def shifted(x):
     return x + 10
 
-@kernel
-def scaled(x):
+@on_demand
+def scaled(x) -> float:
     return RATE * x
 
 @out_of_line
