@@ -153,7 +153,13 @@ def unchecked(function: _Function) -> _Function:
 @contextlib.contextmanager
 def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` when the first kernel that is not in the cache starts to compile."""
-    token = _on_compile.set(functools.cache(announce))
+    outer = _on_compile.get()
+
+    def announce_to_all() -> None:
+        outer()
+        announce()
+
+    token = _on_compile.set(functools.cache(announce_to_all))
     try:
         yield
     finally:
