@@ -5,6 +5,7 @@ strictly shorter than itself, and a running product hands the marks down. So the
 the stands and their discs, however many share a cell.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,33 +19,23 @@ from wardian.solvers.flora.stands import Plot, stands_near
 @kernel
 def cast_light(plot: Plot, daylight: float, rows: Rows) -> None:
     """lit = daylight × Π max(0, 1 − leaf/cells), over the strictly taller crowns above a stand."""
-    stands, first_in_cell, ranked, shade = plot.stands, plot.first_in_cell, plot.heights, plot.shade
-    first, last = stands_near(plot, rows, 0)
-    for index in range(first, last):
-        stand = stands[index]
-        stand.passed = _passed(stand)
-        ranked[index], shade[index] = stand.mass * stand.tall, 1.0
-        cell = _cell(stand, plot)
-        if index + 1 == first_in_cell[cell + 1]:
-            start, canopy = first_in_cell[cell], plot.canopy[cell]
-            if index > start:
-                _sort_descending(ranked[start : index + 1])
-            canopy.tallest, canopy.shortest, canopy.shade = ranked[start], ranked[index], 1.0
-
+    _rank(plot, rows)
     _mark(plot, rows)
-
-    while first < last:
-        cell = _cell(stands[first], plot)
-        stop, canopy = first_in_cell[cell + 1], plot.canopy[cell]
+    ranked, shade = plot.heights, plot.shade
+    for index in range(*stands_near(plot, rows, 0)):
+        stand = plot.stands[index]
+        cell = _cell(stand, plot)
+        canopy, (start, stop) = plot.canopy[cell], _stands_in(plot, cell)
+        share = canopy.shade
         # If the cell falls empty, its shade must not dwindle through the slow subnormal numbers.
-        shade[first], canopy.shade = canopy.shade, 0.0
-        for rank in range(first + 1, stop):
-            shade[rank] *= shade[rank - 1]
-        for index in range(first, stop):
-            stand = stands[index]
-            rank = _first_shorter(ranked, first + 1, stop, stand.mass * stand.tall) - 1
-            stand.lit = daylight * shade[rank] if stand.alive else 0.0
-        first = stop
+        canopy.shade *= index + 1 < stop
+        if canopy.shortest < np.inf:
+            if index == start:
+                shade[start] = share
+                for rank in range(start + 1, stop):
+                    shade[rank] *= shade[rank - 1]
+            share = shade[_first_shorter(ranked, start, stop, stand.mass * stand.tall) - 1]
+        stand.lit = daylight * share if stand.alive else 0.0
 
 
 @kernel
@@ -55,6 +46,25 @@ def shade_ground(plot: Plot, light: Floats) -> None:
             origin, first, last = disc_piece(crown, crown.reach, plot, piece)
             for step in range(first, last):
                 light[stepped_to(origin, step, plot)] *= crown.passed
+
+
+@inlined
+def _rank(plot: Plot, rows: Rows) -> None:
+    """A cell needs ranks only if a living stand in it is shorter than the tallest."""
+    tallest, shortest = 0.0, np.inf
+    for index in range(*stands_near(plot, rows, 0)):
+        stand = plot.stands[index]
+        cell = _cell(stand, plot)
+        canopy, (start, stop) = plot.canopy[cell], _stands_in(plot, cell)
+        height, stand.passed = stand.mass * stand.tall, _passed(stand)
+        plot.heights[index], plot.shade[index] = height, 1.0
+        if index == start:
+            tallest, shortest = height, np.inf
+        tallest, shortest = max(tallest, height), min(shortest, height if stand.alive else np.inf)
+        canopy.tallest, canopy.shortest, canopy.shade = tallest, np.inf, 1.0
+        if shortest < tallest and index + 1 == stop:
+            canopy.shortest = shortest
+            _sort_descending(plot.heights[start:stop])
 
 
 @out_of_line
@@ -68,13 +78,18 @@ def _mark(plot: Plot, rows: Rows) -> None:
             for step in range(first, last):
                 cell = stepped_to(origin, step, plot)
                 canopy = plot.canopy[cell]
-                is_above = canopy.tallest < height
-                canopy.shade *= passed if is_above else 1.0
-                if is_above != (canopy.shortest < height):
-                    start, stop = plot.first_in_cell[cell], plot.first_in_cell[np.int64(cell) + 1]
+                # Passed if the crown is taller, else 1: a branch here would often be guessed wrong.
+                canopy.shade *= max(passed, math.copysign(1.0, canopy.tallest - height))
+                if canopy.shortest < height <= canopy.tallest:
+                    start, stop = _stands_in(plot, np.int64(cell))
                     rank = _first_shorter(plot.heights, start, stop, height)
                     if rank < stop:
                         plot.shade[rank] *= passed
+
+
+@inlined
+def _stands_in(plot: Plot, cell: int) -> tuple[int, int]:
+    return plot.first_in_cell[cell], plot.first_in_cell[cell + 1]
 
 
 @inlined
