@@ -216,16 +216,17 @@ def _pool_case(size, threads):
     devito(10)
     ours.advance(10)
     np.testing.assert_allclose(_inner(ours.read("concentration")[0]), _inner(u.data[0]), atol=1e-5)
-    ticks = max(32, 2**28 // size**2)
+    ticks = max(32, 2**27 // size**2)
     seconds = best_seconds(
-        {"ours": lambda: ours.advance(ticks), "theirs": lambda: devito(ticks)}, rounds=3
+        {"ours": lambda: ours.advance(ticks), "theirs": lambda: devito(ticks)},
+        rounds=12 if size == 1024 else 3,
     )
     return _rates(
         f"pool {size}², {threads} thread" + "s" * (threads > 1),
         "Devito in Float32",
         seconds,
         ticks * size**2,
-        "≥ 0.8",
+        "≥ 1.5" if (size, threads) == (1024, 2) else "≥ 0.8",
     )
 
 
