@@ -59,7 +59,7 @@ class Plot(NamedTuple):
     shade: Floats
     """Scratch for light: the share of it that reaches each of those heights."""
     canopy: Array
-    """Scratch for light by flat cell: the tallest, its shade, and the shortest that lives below it."""
+    """Scratch for light by flat cell: the tallest, its shade, and the shortest living below it."""
     shares: Array
     """Scratch for roots, in the memory of the heights: each stand's shares of the soil."""
     terms: Array

@@ -11,6 +11,7 @@ MODULES = [
     "game_surface",
     "flora",
     "game_flora",
+    "terrarium",
     "pool",
     "vessel",
     "game_vessel",

@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.terrarium import LARGE_TERRARIUM
 from benchmarks.timing import Result, best_seconds, peak_megabytes
 from wardian.pipeline.cli.launch import prepare
 from wardian.pipeline.scenario.compose import Composer
@@ -84,11 +85,9 @@ def sweep_merge_memory():
 
 def run_loop_share():
     """The scenario's own snapshots are audited, compressed and written."""
-    terrarium = "experiment=terrarium", "grid.nx=256", "grid.nz=256", "ticks=1000"
-    scaled = "surface.supply_mask.shapes.hills={at:[32,150],sigma:100}"
     for title, words in (
-        ("256² terrarium", (*terrarium, scaled)),
-        ("terrarium", terrarium[:1]),
+        ("256² terrarium", LARGE_TERRARIUM),
+        ("terrarium", ["experiment=terrarium"]),
         ("plume", ["experiment=plume"]),
     ):
         shares = [_timed_run(words) for _ in range(2)]
