@@ -22,6 +22,7 @@ MODULES = [
     "network_scaling",
     "peers",
     "transport",
+    "ordinary_surfaces",
     "patterns",
     "pipeline",
     "output",
