@@ -76,13 +76,14 @@ class Engine:
         self._spare = self.field if in_place else np.empty_like(self.field)
         self._beyond, self._tallies = np.zeros(4), np.zeros((_DEEPEST, nz + LANES * threads, 3))
         flows = np.array([ENTERED if wall == "held" else ESCAPED for wall in walls])
-        gathered = min(nz, passes.UNDER_WAY) if scheme == "upwind" else 0
+        gathered = min(nz, _DEEPEST + _FRONTS) if scheme == "upwind" else 0
         self._bands = [
             pack(
                 passes.Band(
                     south=nz * band // threads,
                     north=nz * (band + 1) // threads,
                     ring=aligned_zeros((passes.SPARE_LINES + _RING, line_width(nx))),
+                    plans=np.zeros(gathered, upwind.PLAN),
                     weights=aligned_zeros((gathered, upwind.WEIGHTS * line_width(nx))),
                     beyond=self._beyond,
                     wall_flows=flows,
@@ -186,12 +187,11 @@ class Engine:
     ) -> None:
         coefficients, sources, bands = self._coefficients, self._sources, self._bands
         radius, per_tick = coefficients.radius, self._substeps
-        fronts = _FRONTS if self._scheme == "limited" else passes.UNDER_WAY - _DEEPEST
         substeps = ticks * per_tick
         count = -(-substeps // (_DEEPEST // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
-            timing = first * per_tick + begin, end - begin, per_tick, radius, fronts
+            timing = first * per_tick + begin, end - begin, per_tick, radius, _FRONTS
             work = (self.field, self._spare), timing, sources.parts, supply, drops, probes
             if len(bands) == 1:
                 self._pass(work, 0)

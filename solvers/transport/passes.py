@@ -12,6 +12,8 @@ The limited scheme carries along x, then along z, and then diffuses by the midpo
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store, unchecked
 from wardian.solvers.transport import limiter, midpoint, stencils, upwind
@@ -20,8 +22,6 @@ from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
 
 DECAYED, ESCAPED, ENTERED = range(3)
 SPARE_LINES = 7
-UNDER_WAY = 32
-"""The most rows that an upwind pass has begun and not finished. It is a power of two."""
 _BELOW, _ABOVE, _FLUXES, _UNUSED, _MIDPOINTS = range(5)
 _Added: TypeAlias = tuple[Floats, float]
 """A line for each row or one for all, and the factor with which it is added."""
@@ -34,8 +34,9 @@ class Band(NamedTuple):
     north: int
     ring: Floats
     """`SPARE_LINES`, and then a number of lines that is a power of two."""
+    plans: Array
     weights: Floats
-    """Upwind, the gathered weights of each row that is under way."""
+    """Upwind, a `PLAN` and gathered weights for each row that is under way, counted round."""
     beyond: Floats
     """The value beyond each wall."""
     wall_flows: Ints
@@ -120,11 +121,14 @@ def _upwind(
     shares: Shares, band: Band, front: tuple[int, ...], substep: int, lag: int, added: _Added
 ) -> None:
     stage = _stage(shares, band, front, substep, lag, 1)
+    if stage.start >= stage.stop:
+        return
     for row in range(stage.start, stage.stop if substep == 0 else stage.start):
-        own = _wrapped(shares, row)
-        upwind.gather_weights(
-            band.weights[_gathered(shares, row, own)], shares, shares.line_of[own]
-        )
+        place = row % len(band.plans)
+        band.plans[place].tally = _tally_row(band, row)
+        upwind.plan_line(band.plans[place], band.weights[place], shares, _wrapped(shares, row))
+    if not shares.wraps_z and (stage.start == 0 or stage.stop == shares.nz):
+        _tally_ends(shares, band, stage)
     _upwind_rows(shares, band, stage, added)
 
 
@@ -166,23 +170,48 @@ def _stage(
 
 @out_of_line
 def _upwind_rows(shares: Shares, band: Band, stage: _Stage, added: _Added) -> None:
-    ring, lag, plain, (lines, rate) = band.ring, stage.lag, upwind.plain_weights(shares), added
-    south = ring[_line(shares, ring, lag, stage.start - 1)]
-    here = ring[_slot(ring, lag, stage.start)]
-    for row in range(stage.start, stage.stop):
-        north, new = ring[_line(shares, ring, lag, row + 1)], ring[_slot(ring, lag + 1, row)]
-        tally, own = band.tallies[stage.substep, _tally_row(band, row)], _wrapped(shares, row)
-        around, weights = (south, here, north), (plain, band.weights[_gathered(shares, row, own)])
-        _tally_exchange(tally, around, shares, band, own)
-        amounts = lines[min(own, len(lines) - 1)]
-        tally[DECAYED] = upwind.step_line(new, around, shares, own, weights, (amounts, rate))
-        _fill_margins(new, shares, band)
-        south, here = here, north
+    # Two copies of the loops, so that neither has to ask in every vector.
+    if added[1]:
+        _step_rows(shares, band, stage, added, True)
+    else:
+        _step_rows(shares, band, stage, added, False)
 
 
 @inlined
-def _gathered(shares: Shares, row: int, own: int) -> int:
-    return own if shares.nz <= UNDER_WAY else row & (UNDER_WAY - 1)
+def _step_rows(shares: Shares, band: Band, stage: _Stage, added: _Added, adds: bool) -> None:
+    """Indices are unsigned, which spares each the test of whether it counts from the end."""
+    ring, lag, plain, (lines, rate) = band.ring, stage.lag, upwind.plain_weights(shares), added
+    tallies, place = band.tallies[stage.substep], stage.start % len(band.plans)
+    at_west, at_east = np.uintp(band.wall_flows[WEST]), np.uintp(band.wall_flows[EAST])
+    south = ring[_line(shares, ring, lag, stage.start - 1)]
+    new, here = ring[_slot(ring, lag + 1, stage.start)], ring[_slot(ring, lag, stage.start)]
+    for row in range(stage.start, stage.stop):
+        is_last = row == shares.nz - 1 and not shares.wraps_z
+        north = ring[np.uintp(_ABOVE if is_last else _slot(ring, lag, row + 1))]
+        plan, weights = band.plans[np.uintp(place)], (plain, band.weights[np.uintp(place)])
+        tally, amounts = tallies[plan.tally], lines[min(plan.row, np.uintp(len(lines) - 1))]
+        if not shares.wraps_x:
+            from_west, from_east = upwind.inflows(plan, here, shares.nx)
+            tally[at_west] += from_west
+            tally[at_east] += from_east
+        around = south, here, north
+        tally[DECAYED] = upwind.step_line(new, around, shares, plan, weights, (amounts, rate, adds))
+        _fill_margins(new, shares, band)
+        new, south, here = here, here, north
+        place = place + 1 if place + 1 < len(band.plans) else 0
+
+
+@inlined
+def _tally_ends(shares: Shares, band: Band, stage: _Stage) -> None:
+    """What comes in through the south and north walls."""
+    for wall in SOUTH, NORTH:
+        row, beyond = (0, 0) if wall == SOUTH else (shares.nz - 1, 1)
+        if stage.start <= row < stage.stop:
+            below = band.ring[_line(shares, band.ring, stage.lag, row + beyond - 1)]
+            above = band.ring[_line(shares, band.ring, stage.lag, row + beyond)]
+            flux = stencils.exchange_between(below, above, shares, shares.line_of[row] + beyond)
+            tally = band.tallies[stage.substep, _tally_row(band, row)]
+            tally[band.wall_flows[wall]] += -flux if beyond else flux
 
 
 @out_of_line

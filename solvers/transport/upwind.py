@@ -7,6 +7,8 @@ gathered from their faces once in a pass, and laid out in the order in which the
 
 from typing import Any
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import LANES, Floats
 from wardian.solvers.compiler.kernels import inlined, load, splat, store, sum_lanes
 from wardian.solvers.transport.layout import (
@@ -23,6 +25,12 @@ from wardian.solvers.transport.layout import (
 
 WEIGHTS = 5
 """For what comes from the west, east, south and north, and for what stays."""
+# What every substep of a pass needs to know of a row: its lines in the shares and the tallies,
+# and the shares that come in and go out through its two walls.
+PLAN = np.dtype(
+    [(name, np.uintp) for name in ("row", "line", "survival", "tally")]
+    + [(name, np.float64) for name in ("west_in", "west_out", "east_in", "east_out")]
+)
 
 
 @inlined
@@ -33,13 +41,17 @@ def plain_weights(shares: Shares) -> tuple[float, ...]:
 
 
 @inlined
-def gather_weights(weights: Floats, shares: Shares, line: int) -> None:
+def plan_line(plan: Any, weights: Floats, shares: Shares, row: int) -> None:
+    line, end = shares.line_of[row], LANES + shares.nx
     faces, spans = shares.faces, shares.spans[line]
     eastward, westward = faces[X, FORWARD, line], faces[X, BACKWARD, line]
     from_below, to_below = faces[Z, FORWARD, line], faces[Z, BACKWARD, line]
     to_above, from_above = faces[Z, FORWARD, line + 1], faces[Z, BACKWARD, line + 1]
+    plan.row, plan.line, plan.survival = row, line, min(row, len(shares.survival) - 1)
+    plan.west_in, plan.west_out = eastward[LANES], westward[LANES]
+    plan.east_in, plan.east_out = westward[end], eastward[end]
     stop, turn, place = LANES, 0, 0
-    while stop < LANES + shares.nx:
+    while stop < end:
         start, stop, turn = spans[turn], spans[turn + 1], turn + 2
         for x in range(start, stop, LANES):
             across = load(westward, x) + load(eastward, x + 1)
@@ -53,35 +65,47 @@ def gather_weights(weights: Floats, shares: Shares, line: int) -> None:
 
 
 @inlined
+def inflows(plan: Any, here: Floats, nx: int) -> tuple[float, float]:
+    """What a line gains through its west wall, and through its east wall."""
+    last, beyond = here[np.uintp(LANES + nx - 1)], here[np.uintp(LANES + nx)]
+    from_west = plan.west_in * here[LANES - 1] - plan.west_out * here[LANES]
+    return from_west, plan.east_in * beyond - plan.east_out * last
+
+
+@inlined
 def step_line(
     new: Floats,
     around: tuple[Floats, Floats, Floats],
     shares: Shares,
-    row: int,
+    plan: Any,
     weights: tuple[tuple[float, ...], Floats],
-    added: tuple[Floats, float],
+    added: tuple[Floats, float, bool],
 ) -> float:
-    """Move the middle line of `around`, add a line times a rate, and return what decayed.
+    """Move the middle line of `around`, and return what then decays.
 
-    `weights` are the plain ones and the gathered ones.
+    `weights` are the plain ones and the gathered ones. `added` is a line, the factor on it, and
+    whether to add it. The two kinds of vector have a loop each, or they would share the registers.
     """
-    (plain, gathered), (amounts, rate) = weights, added
-    spans, kept = shares.spans[shares.line_of[row]], shares.step.survival
-    survival = shares.survival[min(row, len(shares.survival) - 1)]
+    (plain, gathered), spans, end = weights, shares.spans[plan.line], LANES + shares.nx
+    kept, survival = shares.step.survival, shares.survival[plan.survival]
     decayed = plain_stock = splat(0.0)
-    x, turn, place = LANES, 0, 0
-    while x < LANES + shares.nx:
-        middle, stop, turn = spans[turn], spans[turn + 1], turn + 2
-        while x < middle:
-            moved = _weighted(around, x, plain)
-            plain_stock = plain_stock + moved
-            _store_with(new, x, kept * moved, amounts, rate)
-            x += LANES
+    stop, turn, place = LANES, 0, 0
+    while stop < end:
+        x, stop, turn = np.intp(spans[np.uintp(turn)]), spans[np.uintp(turn + 1)], turn + 2
         while x < stop:
             moved, share = _weighted(around, x, _weights_at(gathered, place)), load(survival, x)
             decayed = decayed + (1.0 - share) * moved
-            _store_with(new, x, share * moved, amounts, rate)
+            _store_with(new, x, share * moved, added)
             x, place = x + LANES, place + WEIGHTS * LANES
+    x, turn = LANES, 0
+    while x < end:
+        stop = spans[np.uintp(turn)]
+        while x < stop:
+            moved = _weighted(around, x, plain)
+            plain_stock = plain_stock + moved
+            _store_with(new, x, kept * moved, added)
+            x += LANES
+        x, turn = spans[np.uintp(turn + 1)], turn + 2
     return sum_lanes(decayed + (1.0 - kept) * plain_stock)
 
 
@@ -105,5 +129,6 @@ def _weighted(around: tuple[Floats, Floats, Floats], x: int, weights: tuple[Any,
 
 
 @inlined
-def _store_with(new: Floats, x: int, cells: Any, amounts: Floats, rate: float) -> None:
-    store(new, x, cells + rate * load(amounts, x - LANES) if rate else cells)
+def _store_with(new: Floats, x: int, cells: Any, added: tuple[Floats, float, bool]) -> None:
+    amounts, rate, adds = added
+    store(new, x, cells + rate * load(amounts, x - LANES) if adds else cells)
