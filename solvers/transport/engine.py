@@ -28,8 +28,8 @@ from wardian.solvers.transport.rates import fill_lasting
 _CELLS_PER_THREAD = 30_000
 _DEEPEST = 24
 """The most rows by which a pass's last stage lags its first."""
-_FRONTS = 16
-_RING = 1 << (2 * _DEEPEST + _FRONTS - 1).bit_length()
+_FRONTS = {"upwind": 8, "limited": 16}
+_RING = 1 << (2 * _DEEPEST + max(_FRONTS.values()) - 1).bit_length()
 _EMITTED = 3
 
 
@@ -76,7 +76,7 @@ class Engine:
         self._spare = self.field if in_place else np.empty_like(self.field)
         self._beyond, self._tallies = np.zeros(4), np.zeros((_DEEPEST, nz + LANES * threads, 3))
         flows = np.array([ENTERED if wall == "held" else ESCAPED for wall in walls])
-        gathered = min(nz, _DEEPEST + _FRONTS) if scheme == "upwind" else 0
+        gathered = min(nz, _DEEPEST + _FRONTS[scheme]) if scheme == "upwind" else 0
         self._bands = [
             pack(
                 passes.Band(
@@ -191,7 +191,7 @@ class Engine:
         count = -(-substeps // (_DEEPEST // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
-            timing = first * per_tick + begin, end - begin, per_tick, radius, _FRONTS
+            timing = first * per_tick + begin, end - begin, per_tick, radius, _FRONTS[self._scheme]
             work = (self.field, self._spare), timing, sources.parts, supply, drops, probes
             if len(bands) == 1:
                 self._pass(work, 0)

@@ -125,7 +125,6 @@ def _upwind(
         return
     for row in range(stage.start, stage.stop if substep == 0 else stage.start):
         place = row % len(band.plans)
-        band.plans[place].tally = _tally_row(band, row)
         upwind.plan_line(band.plans[place], band.weights[place], shares, _wrapped(shares, row))
     if not shares.wraps_z and (stage.start == 0 or stage.stop == shares.nz):
         _tally_ends(shares, band, stage)
@@ -189,7 +188,8 @@ def _step_rows(shares: Shares, band: Band, stage: _Stage, added: _Added, adds: b
         is_last = row == shares.nz - 1 and not shares.wraps_z
         north = ring[np.uintp(_ABOVE if is_last else _slot(ring, lag, row + 1))]
         plan, weights = band.plans[np.uintp(place)], (plain, band.weights[np.uintp(place)])
-        tally, amounts = tallies[plan.tally], lines[min(plan.row, np.uintp(len(lines) - 1))]
+        tally = tallies[np.uintp(_tally_row(band, row))]
+        amounts = lines[min(plan.row, np.uintp(len(lines) - 1))]
         if not shares.wraps_x:
             from_west, from_east = upwind.inflows(plan, here, shares.nx)
             tally[at_west] += from_west

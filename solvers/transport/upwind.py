@@ -25,10 +25,10 @@ from wardian.solvers.transport.layout import (
 
 WEIGHTS = 5
 """For what comes from the west, east, south and north, and for what stays."""
-# What every substep of a pass needs to know of a row: its lines in the shares and the tallies,
+# What every substep of a pass needs to know of a row: its lines in the shares,
 # and the shares that come in and go out through its two walls.
 PLAN = np.dtype(
-    [(name, np.uintp) for name in ("row", "line", "survival", "tally")]
+    [(name, np.uintp) for name in ("row", "line", "survival")]
     + [(name, np.float64) for name in ("west_in", "west_out", "east_in", "east_out")]
 )
 

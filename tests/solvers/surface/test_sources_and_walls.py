@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
-from wardian.solvers import Grid
+from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
 from wardian.solvers.transport import Engine
 from wardian.testing import check_process
@@ -161,3 +161,43 @@ def test_a_strip_is_pointed_to_walls_by_side_which_draw_no_warning():
         after(build(nz=1, initial=1, diffusion=0.4, boundary="open"))
     line = build(nz=1, initial=1, diffusion=0.4, boundary={"west": "open", "east": "open"})
     assert after(line)[0] == pytest.approx([0.9, 1, 0.9])
+
+
+@pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
+@pytest.mark.parametrize(
+    "keys, shape",
+    [
+        ({}, (5, 1100)),
+        ({"boundary": "periodic"}, (70, 9)),
+        ({"boundary": "open", "sources": {"rain": {"mask": 1, "rate": 0.3}}}, (45, 16)),
+        (
+            {"scheme": "limited", "wind": {"x": {"ticks": [1, 2], "values": [1, 0], "period": 2}}},
+            (9, 9),
+        ),
+    ],
+)
+def test_supply_falls_between_transport_and_drops_however_the_ticks_are_cut(keys, shape):
+    mask, rates = np.random.default_rng(0).random(shape), [0.5, 0.0, 0.25]
+    keys = {"diffusion": 0.3, "decay": 0.1, "wind": {"x": 0.4, "z": -0.2}} | keys
+    fed = keys | {
+        "supply": {"ticks": [1, 2, 3], "values": rates, "period": 3},
+        "supply_mask": mask,
+        "deposits": {"capped": {"at": [2, 3], "capacity": 1}},
+    }
+
+    def build(keys, threads):
+        grid = Grid(nx=shape[1], nz=shape[0])
+        return Surface(SurfaceConfig(**keys), grid, Context(threads=threads))
+
+    by_hand, stepped, whole = build(keys, 1), build(fed, 1), build(fed, 3)
+    places = np.indices(shape).reshape(2, -1)[::-1].T
+    for rate in 7 * rates:
+        by_hand.advance()
+        by_hand.deposit(places, rate * mask.ravel(), capacity=1e9)
+        by_hand.deposit([[2, 3]], capacity=1)
+        stepped.advance()
+    whole.advance(21)
+    np.testing.assert_allclose(whole.read("concentration"), by_hand.read("concentration"), 1e-13)
+    np.testing.assert_equal(whole.state(), stepped.state())
+    assert whole.budgets()["mass"].flows["supplied"] == pytest.approx(5.25 * mask.sum())
+    assert whole.budgets()["mass"].error < 1e-14
