@@ -18,6 +18,9 @@ FIELDS = {
     "mostly full": NOISE * (np.arange(160) > 30),
     "equal rows": np.tile(NOISE[:, :1], (1, 48, 1)),
     "equal snapshots": np.tile(NOISE[:1], (4, 1, 1)),
+    "equal columns": np.tile(NOISE[..., :1], 160),
+    "a pattern": np.tile(NOISE[..., :16], 10) * (np.arange(160) > 60),
+    "one value": np.full_like(NOISE, 0.1),
     "few values": (NOISE * 5).astype(np.int8),
     "planes longer than a stored block": np.random.default_rng(2).random(70_000),
 }
