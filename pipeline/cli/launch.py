@@ -1,12 +1,14 @@
 """A single run under Hydra. Nothing is created until all the input has been checked."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from wardian.pipeline.cli.plotting import write_plot
+from wardian.pipeline.cli.rehearsal import rehearsing
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
@@ -19,13 +21,21 @@ from wardian.solvers.values.errors import visible
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
 
-def prepare(composer: Composer, lines: Sequence[str]) -> Run:
+def prepare(composer: Composer, lines: Sequence[str], rehearsal: ExitStack | None = None) -> Run:
+    """Until `rehearsal` is closed, spare cores help with any compiling."""
     with all_problems():
-        return Run(composer.scenario(lines))
+        scenario = composer.scenario(lines)
+        if rehearsal is not None:
+            rehearsal.enter_context(rehearsing(scenario))
+        return Run(scenario)
 
 
 def run_once(application: Application, lines: list[str], plot: bool) -> int:
-    run = prepare(application.composer, lines)
+    with ExitStack() as rehearsal:
+        return _execute(prepare(application.composer, lines, rehearsal), application, lines, plot)
+
+
+def _execute(run: Run, application: Application, lines: list[str], plot: bool) -> int:
     config = application.configure(lines, RunMode.RUN)
     path = Path(config.hydra.run.dir) / RESULT_NAME
     run.check_destination(path)

@@ -122,6 +122,11 @@ class Simulation:
         return self._turns.advance(self.tick + 1, ticks)
 
 
+def block_of(scenario: Scenario, name: str) -> Process[Any]:
+    """One block on one thread, with no others built but its partners."""
+    return _Builder(scenario, FileReader(), 1, None)[name]
+
+
 def _copied(state: Sections) -> Sections:
     return {
         block: {name: a.copy() for name, a in arrays.items()} for block, arrays in state.items()

@@ -1,0 +1,74 @@
+"""Fills the compile cache on the spare cores, during a run that finds it empty.
+
+Only running a block tells which kernels it needs. So other interpreters each build one and take its
+first ticks, and throw the result away.
+"""
+
+import contextlib
+import gc
+import math
+import pickle
+import threading
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.run.simulation import block_of
+from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, solver_of
+from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.studies.worker import Worker, WorkerLost
+from wardian.solvers.compiler.kernels import announcing_compilation
+from wardian.solvers.compiler.threads import choose_threads
+
+_TICKS = 2
+_MOST_CELLS = 512 * 512
+_BYTES_PER_WORKER = 2**30
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    scenario: Scenario
+
+    def work(self, block: str) -> None:
+        """What is wrong with a block is for the run itself to say."""
+        gc.disable()
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+            block_of(self.scenario, block).advance(min(_TICKS, self.scenario.settings.ticks))
+
+
+def spare_workers(scenario: Scenario) -> int:
+    """None for a plug-in, whose ticks may do more than compute, or for a grid that is dear."""
+    settings, blocks = scenario.settings, scenario.blocks
+    if any(solver_of(block) not in SHIPPED_SOLVERS for block in blocks):
+        return 0
+    if settings.grid is not None and math.prod(settings.grid.shape) > _MOST_CELLS:
+        return 0
+    cores = choose_threads(None, len(blocks), 1)
+    return max(0, min(cores, settings.threads or cores, free_memory() // _BYTES_PER_WORKER) - 1)
+
+
+@contextlib.contextmanager
+def rehearsing(scenario: Scenario) -> Iterator[None]:
+    """The workers start if a kernel has to be compiled, and end with this context at the latest."""
+    blocks = deque(scenario.blocks)
+
+    def direct(worker: Worker) -> None:
+        with contextlib.suppress(WorkerLost, IndexError):
+            worker.ask(pickle.dumps(Rehearsal(scenario)))
+            while True:
+                worker.ask(pickle.dumps(blocks.popleft()))
+        worker.close()
+
+    def start() -> None:
+        with contextlib.suppress(OSError):
+            for _ in range(spare_workers(scenario)):
+                worker = Worker()
+                director = threading.Thread(target=direct, args=[worker], daemon=True)
+                director.start()
+                ending.callback(director.join)
+                ending.callback(worker.kill)
+
+    with contextlib.ExitStack() as ending, announcing_compilation(start):
+        yield
