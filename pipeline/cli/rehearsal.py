@@ -1,7 +1,7 @@
 """Fills the compile cache on the spare cores, during a run that finds it empty.
 
-Only running a block tells which kernels it needs. So other interpreters each build one and take its
-first ticks, and throw the result away.
+Only running a block tells which kernels it needs. So other interpreters each build one, rehearse
+it, and throw it away.
 """
 
 import contextlib
@@ -22,7 +22,6 @@ from wardian.pipeline.studies.worker import Worker, WorkerLost
 from wardian.solvers.compiler.kernels import announcing_compilation
 from wardian.solvers.compiler.threads import choose_threads
 
-_TICKS = 2
 _MOST_CELLS = 512 * 512
 _BYTES_PER_WORKER = 2**30
 
@@ -35,7 +34,7 @@ class Rehearsal:
         """What is wrong with a block is for the run itself to say."""
         gc.disable()
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-            block_of(self.scenario, block).advance(min(_TICKS, self.scenario.settings.ticks))
+            block_of(self.scenario, block).rehearse()
 
 
 def spare_workers(scenario: Scenario) -> int:
@@ -45,7 +44,9 @@ def spare_workers(scenario: Scenario) -> int:
         return 0
     if settings.grid is not None and math.prod(settings.grid.shape) > _MOST_CELLS:
         return 0
-    cores = choose_threads(None, len(blocks), 1)
+    # The run compiles one block itself, and a vessel has work for two.
+    jobs = len(blocks) + any(solver_of(block) == "vessel" for block in blocks)
+    cores = choose_threads(None, jobs, 1)
     return max(0, min(cores, settings.threads or cores, free_memory() // _BYTES_PER_WORKER) - 1)
 
 

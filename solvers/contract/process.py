@@ -282,6 +282,12 @@ class Process(ABC, Generic[_Config]):
         """Dataset attributes of the final state, by name without the block's prefix."""
         return {}
 
+    def rehearse(self) -> None:
+        """Reach the kernels that a run will need. Only a spare that is thrown away is asked to."""
+        self.advance(min(2, self.context.last_tick or 0))
+        for variable in self.variables().values():
+            variable.read()
+
     def read(self, name: str) -> Array:
         """An output as it stands: a read-only view that holds until the process next changes."""
         variables = self.variables()

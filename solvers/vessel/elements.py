@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import kernel, on_demand
 from wardian.solvers.numerics.summation import VALUE, accumulate, difference
 
 # As shares of each element: a drift that is worth restoring, and the most that may be left.
@@ -96,7 +96,7 @@ def _balance(atoms: Floats, before: Floats, after: Floats) -> _Balance:
     return _Balance(change, held, most)
 
 
-@inlined
+@on_demand
 def _solve_for_multipliers(elements: Elements, amounts: Floats) -> None:
     """Gauss–Jordan. An element that depends on earlier ones, in what is present, gets μ = 0."""
     atoms, matrix, multipliers = elements.atoms, elements.matrix, elements.multipliers

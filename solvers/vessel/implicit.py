@@ -215,7 +215,7 @@ def _admit_change(tick: _Tick, system: System, stages: int, step: float) -> bool
     return bool(work.latest.restored >= 0)
 
 
-@inlined
+@on_demand
 def _stifles_a_seed(tick: _Tick, system: System, step: float) -> bool:
     """A trace of solid can grow on its own surface, which a long step would damp unnoticed."""
     model, reactions = tick.model, len(tick.model.kinetics.reactions)

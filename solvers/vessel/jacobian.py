@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand
 from wardian.solvers.numerics.integration.system import System, new_system
 from wardian.solvers.numerics.summation import REMAINDER, VALUE
 from wardian.solvers.vessel.kinetics import (
@@ -145,7 +145,7 @@ def fill_slopes(kinetics: Kinetics, efficiencies: Array, room: float, slopes: Fl
         slopes[slots + len(kinetics.reactions) + index] = slope * efficiency.value
 
 
-@inlined
+@on_demand
 def _nudge(model: Model, at: Linearisation, system: System, trace: float) -> None:
     """Finite differences, which follow surfaces and transitions as they come.
 

@@ -25,7 +25,7 @@ from wardian.solvers.vessel.evaluator import Evaluation
 from wardian.solvers.vessel.events import EVENT, most_events
 from wardian.solvers.vessel.factors import Factors
 from wardian.solvers.vessel.handling import Handled
-from wardian.solvers.vessel.implicit import new_workspace
+from wardian.solvers.vessel.implicit import new_workspace, run_implicit
 from wardian.solvers.vessel.mixing import Contents
 from wardian.solvers.vessel.mixtures import Mixer
 from wardian.solvers.vessel.outputs import Outputs
@@ -232,6 +232,12 @@ class Vessel(Handled):
     @functools.cached_property
     def _kernel(self) -> Callable[..., tuple[int, bool]]:
         return specialised(work_off, self._work, 0, 0)
+
+    def rehearse(self) -> None:
+        """The implicit integrator, which the run itself comes to only after all the rest."""
+        if self._reactor is None and self.config.integrator != "explicit":
+            trace = self.config.atol * total(self._state.amounts[:, VALUE])
+            run_implicit(pack(self._batch.model), pack(self._batch.workspace), 0.0, trace)
 
     def evaluate(
         self, temperature: float | None = None, moles: Mapping[str, float] | None = None
