@@ -50,10 +50,17 @@ def spare_workers(scenario: Scenario) -> int:
     return max(0, min(cores, settings.threads or cores, free_memory() // _BYTES_PER_WORKER) - 1)
 
 
+def _worth_rehearsing(scenario: Scenario, workers: int) -> list[str]:
+    """A vessel takes longest, and a lone worker that came to it late would hold the run up."""
+    vessels = [block for block in scenario.blocks if solver_of(block) == "vessel"]
+    others = [block for block in scenario.blocks if block not in vessels]
+    return vessels + others if workers > 1 else others or vessels
+
+
 @contextlib.contextmanager
 def rehearsing(scenario: Scenario) -> Iterator[None]:
     """The workers start if a kernel has to be compiled, and end with this context at the latest."""
-    blocks = deque(scenario.blocks)
+    blocks: deque[str] = deque()
 
     def direct(worker: Worker) -> None:
         with contextlib.suppress(WorkerLost, IndexError):
@@ -63,8 +70,10 @@ def rehearsing(scenario: Scenario) -> Iterator[None]:
         worker.close()
 
     def start() -> None:
+        count = spare_workers(scenario)
+        blocks.extend(_worth_rehearsing(scenario, count))
         with contextlib.suppress(OSError):
-            for _ in range(spare_workers(scenario)):
+            for _ in range(count):
                 worker = Worker()
                 director = threading.Thread(target=direct, args=[worker], daemon=True)
                 director.start()

@@ -12,6 +12,8 @@ from shipped import processes_of
 from benchmarks.pipeline import compared, in_new_folder, wardian
 from benchmarks.timing import Result, best_seconds, peak_megabytes
 
+FIRST_RUNS = "trail", "valley", "patches", "predator_prey", "ignition", "terrarium", "showcase"
+
 
 def start_up():
     imports = in_new_folder("-c", "import hydra, xarray, netCDF4, numba")
@@ -21,7 +23,7 @@ def start_up():
 
 
 def first_compilation():
-    for experiment in ("trail", "valley", "patches", "ignition", "terrarium", "showcase"):
+    for experiment in FIRST_RUNS:
         seconds = []
         with tempfile.TemporaryDirectory() as folder:
             for _ in range(2):
@@ -35,10 +37,7 @@ def first_compilation():
                     capture_output=True,
                 )
                 seconds.append(time.perf_counter() - start)
-        target, detail = (
-            "< 10 s" if experiment == "trail" else "< 45 s",
-            f"{seconds[0]:.1f} against {seconds[1]:.1f} s",
-        )
+        target, detail = "< 10 s", f"{seconds[0]:.1f} against {seconds[1]:.1f} s"
         yield Result(
             f"time of the first `{experiment}`",
             "the second",

@@ -8,6 +8,7 @@ import pytest
 from wardian.pipeline.cli import rehearsal
 from wardian.pipeline.cli.rehearsal import Rehearsal, rehearsing, spare_workers
 from wardian.pipeline.scenario.compose import Composer
+from wardian.solvers.compiler import jit
 from wardian.solvers.compiler.kernels import announcing_compilation, kernel
 from wardian.solvers.vessel import process as vessels
 from wardian.solvers.vessel.implicit import run_implicit
@@ -63,15 +64,13 @@ def test_workers_start_only_after_a_kernel_is_announced_and_all_are_ended(monkey
         assert told == []
         cells["never_cached"]()
     assert told == ["compiling", "started", "killed"]
-    assert asked[1:] == ["surface", "pool", "flora", "vessel"]
+    assert asked[1:] == ["surface", "pool", "flora"]
 
 
 def test_a_vessel_rehearses_the_very_kernel_that_its_ticks_call(monkeypatch):
-    dimer, given = scenario("dimer", "vessel.integrator=implicit"), []
-    assert rehearsal.block_of(dimer, "vessel").advance() is None
+    showcase, given = scenario("showcase"), []
+    assert rehearsal.block_of(showcase, "vessel").advance(2) is None
     monkeypatch.setattr(vessels, "run_implicit", lambda *arguments: given.extend(arguments))
-    Rehearsal(dimer).work("vessel")
-    with announcing_compilation(lambda: pytest.fail("its types are not those of a tick")):
-        assert len(given) == 4
-        run_implicit(*given)
-    assert len(run_implicit.dispatcher.signatures) == 1
+    Rehearsal(showcase).work("vessel")
+    known = list(jit.entry_point(run_implicit).signatures)
+    assert tuple(map(run_implicit.dispatcher.typeof_pyval, given)) in known
