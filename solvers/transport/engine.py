@@ -28,8 +28,9 @@ from wardian.solvers.transport.rates import fill_lasting
 _CELLS_PER_THREAD = 30_000
 _DEEPEST = 24
 """The most rows by which a pass's last stage lags its first."""
-_FRONTS = {"upwind": 8, "limited": 16}
-_RING = 1 << (2 * _DEEPEST + max(_FRONTS.values()) - 1).bit_length()
+_FRONTS = {"upwind": 8, "limited": 32}
+_TALL_BAND = 256
+"""A limited substep lags by 4 rows, so its passes go twice as deep where the halo costs little."""
 _EMITTED = 3
 
 
@@ -74,7 +75,11 @@ class Engine:
         # A lone band writes each row after it was last read, unless the rows wrap round.
         in_place = threads == 1 and walls.south != "periodic"
         self._spare = self.field if in_place else np.empty_like(self.field)
-        self._beyond, self._tallies = np.zeros(4), np.zeros((_DEEPEST, nz + LANES * threads, 3))
+        is_deep = scheme == "limited" and nz >= threads * _TALL_BAND
+        self._deepest = 2 * _DEEPEST if is_deep else _DEEPEST
+        ring = 1 << (2 * self._deepest + _FRONTS[scheme] - 1).bit_length()
+        self._beyond = np.zeros(4)
+        self._tallies = np.zeros((self._deepest, nz + LANES * threads, 3))
         flows = np.array([ENTERED if wall == "held" else ESCAPED for wall in walls])
         gathered = min(nz, _DEEPEST + _FRONTS[scheme]) if scheme == "upwind" else 0
         self._bands = [
@@ -82,7 +87,7 @@ class Engine:
                 passes.Band(
                     south=nz * band // threads,
                     north=nz * (band + 1) // threads,
-                    ring=aligned_zeros((passes.SPARE_LINES + _RING, line_width(nx))),
+                    ring=aligned_zeros((passes.SPARE_LINES + ring, line_width(nx))),
                     plans=np.zeros(gathered, upwind.PLAN),
                     weights=aligned_zeros((gathered, upwind.WEIGHTS * line_width(nx))),
                     beyond=self._beyond,
@@ -188,7 +193,7 @@ class Engine:
         coefficients, sources, bands = self._coefficients, self._sources, self._bands
         radius, per_tick = coefficients.radius, self._substeps
         substeps = ticks * per_tick
-        count = -(-substeps // (_DEEPEST // radius))
+        count = -(-substeps // (self._deepest // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
             timing = first * per_tick + begin, end - begin, per_tick, radius, _FRONTS[self._scheme]

@@ -23,6 +23,7 @@ MODULES = [
     "peers",
     "transport",
     "ordinary_surfaces",
+    "limited",
     "patterns",
     "pipeline",
     "output",

@@ -72,8 +72,6 @@ def engine_against_the_closed_box(size=1024, ticks=96):
         "periodic": (_build(size, 1, uniform, walls=Walls(*4 * ["periodic"])), "≥ 0.67"),
         "16 obstacles": (_build(size, 1, uniform, free=free), "≥ 0.67"),
         "varying wind": (_build(size, 1, eddies), ""),
-        "limited": (_build(size, 1, uniform, "limited"), "≥ 0.2"),
-        "limited, varying wind": (_build(size, 1, eddies, "limited"), "≥ 0.2"),
     }
 
     def anew(engine):

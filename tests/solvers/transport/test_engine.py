@@ -72,6 +72,24 @@ def test_any_wind_balances_and_gives_the_same_bits_however_the_work_is_cut(schem
         assert whole.field.min() >= 0
 
 
+def test_limited_gives_the_same_bits_wherever_the_wind_turns():
+    """Moved along a periodic grid, faces fall into other strips. One band takes deeper passes."""
+    z, x = np.indices((260, 200))
+    start = np.random.default_rng(0).random(x.shape) * (x % 7 > 2)
+    given = start, 0.7 * np.sin(np.pi * (x / 100 + z / 130)), 0.7 * np.cos(np.pi * x / 100)
+
+    def ending(shift, threads):
+        field, u, w = np.roll(given, shift, axis=2)
+        engine = Engine(field, None, PERIODIC, "limited", 1.0, threads)
+        engine.prepare(mean_faces(u, w, PERIODIC), Faces(0.01, 0.02), 0.0, 1.0)
+        engine.run(25)
+        return np.roll(engine.field, -shift, axis=1)
+
+    field = ending(0, 1)
+    assert np.array_equal(field, ending(13, 3))
+    assert field.min() >= 0 and field.sum() == pytest.approx(start.sum(), rel=1e-13)
+
+
 def orders(errors):
     return np.log2(np.divide(errors[:-1], errors[1:]))
 
