@@ -19,7 +19,7 @@ _WHOLE = -1
 @inlined
 def disc_limit(radius: float) -> float:
     """The largest dx² + dz² inside. In Float64 the square of √13 falls just short of 13."""
-    return float(np.floor(radius * radius * _WITH_RIM))
+    return float(int(radius * radius * _WITH_RIM))
 
 
 def disc_cells(radius: float) -> int:
@@ -85,4 +85,4 @@ def stepped_to(origin: int, step: Any, plot: Any) -> Any:
 
 @inlined
 def _reach(limit: int, walks: Walks) -> int:
-    return int(walks.reaches[limit] if limit <= _SMALL**2 else int(np.sqrt(limit)))
+    return int(walks.reaches[limit] if limit <= _SMALL**2 else int(math.sqrt(limit)))

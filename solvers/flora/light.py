@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand, out_of_line
 from wardian.solvers.flora.discs import Rows, disc_piece, disc_pieces, stepped_to
 from wardian.solvers.flora.stands import Plot, stands_near
 
@@ -113,7 +113,7 @@ def _first_shorter(ranked: Floats, start: int, stop: int, height: float) -> int:
     return start
 
 
-@kernel
+@on_demand
 def _sort_descending(values: Floats) -> None:
     """Heapsort, since numba's own sort allocates."""
     for parent in range(len(values) // 2 - 1, -1, -1):
