@@ -81,7 +81,7 @@ class Seasons:
         seedlings["mass"] = seedlings["birth_mass"] = records["seed"][parents]
         seedlings["label"], seedlings["alive"], seedlings["born"] = UNNAMED, 1, tick
         kept = alive | (records["label"] != UNNAMED)
-        stands.arrange(np.concatenate([records[kept], seedlings]))
+        stands.renew(kept, seedlings)
 
 
 @kernel

@@ -184,7 +184,12 @@ class Stands:
         self._names, self._encoded_names = names, encoded_names
         self._index(records, len(records))
 
-    def arrange(self, records: Array) -> None:
+    def renew(self, kept: Array, seedlings: Array) -> None:
+        """Keep the records that a mask chooses, and add stands that have no names."""
+        parts = self.records.view(_BYTES)[kept], seedlings.view(_BYTES)
+        self._arrange(np.concatenate(parts).view(STAND))
+
+    def _arrange(self, records: Array) -> None:
         self._index(self._in_order(records), len(records))
 
     @functools.cached_property
@@ -257,7 +262,7 @@ class Stands:
         order = sorted(range(len(names)), key=names.__getitem__)
         self._names = [names[index] for index in order]
         records["label"][order] = np.arange(len(names))
-        self.arrange(records)
+        self._arrange(records)
 
 
 def _interleaved(old: list[str], new: list[str]) -> tuple[list[str], list[int]]:
