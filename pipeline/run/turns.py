@@ -1,6 +1,6 @@
 """Linked processes take each tick in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, TypeAlias, cast
 
@@ -18,27 +18,26 @@ def advanced(process: Process[Any], ticks: int) -> Refused | None:
 class Turns:
     """One compiled loop takes the steps of all, for as long as each is steady.
 
-    A process that offers no steps goes by `advance`. If it is more than traded with, it may read
-    or change any other between their ticks, so then they all do.
+    A process that offers no steps goes by `advance` meanwhile. If it is more than traded with, it
+    may read or change any other between their ticks, so then they all do.
     """
 
     def __init__(self, linked: Sequence[Process[Any]]) -> None:
         self._linked, self._stepper = linked, Stepper()
         self._partners = {partner for process in linked for partner in process.partners}
-        self._stepping = [process for process in linked if Stepping in type(process).__bases__]
+        self._stepping = {p: cast(Stepping, p) for p in linked if Stepping in type(p).__bases__}
         self._by_advance = {
-            process: [Step(partial(_one_tick, process))]
-            for process in linked
-            if process not in self._stepping
+            p: [Step(partial(_one_tick, p))] for p in linked if p.stocks() and not p.partners
         }
-        self._can_step = all(p.stocks() and not p.partners for p in self._by_advance)
+        self._can_step = all(p in self._stepping or p in self._by_advance for p in linked)
 
     def advance(self, first: int, count: int) -> Refused | None:
         end = first + count
         while first < end and self._linked:
             ticks = min(end - first, *(partner.ticks_unchanged() for partner in self._partners))
-            if not ticks and (ticks := self._steady_for(first, end - first)):
-                refused = self._step(first, ticks)
+            if not ticks and (steady := self._steady_ones(first)):
+                ticks = min(end - first, MOST_TICKS, *steady.values())
+                refused = self._step(steady, first, ticks)
             else:
                 ticks = max(1, ticks)
                 refused = next(filter(None, (advanced(p, ticks) for p in self._linked)), None)
@@ -47,18 +46,25 @@ class Turns:
             first += ticks
         return None
 
-    def _steady_for(self, first: int, most: int) -> int:
-        if not self._can_step:
-            return 0
-        steady = [cast(Stepping, process).steady_for(first) for process in self._stepping]
-        return min(most, MOST_TICKS, *steady)
+    def _steady_ones(self, first: int) -> dict[Process[Any], int]:
+        """For how many ticks each is steady; nothing if all must go by `advance`."""
+        steady = {}
+        for process, stepping in self._stepping.items() if self._can_step else ():
+            if ticks := stepping.steady_for(first):
+                steady[process] = ticks
+            elif process not in self._by_advance:
+                return {}
+        return steady
 
-    def _step(self, first: int, ticks: int) -> Refused | None:
+    def _step(self, steady: Collection[Process[Any]], first: int, ticks: int) -> Refused | None:
         steps: list[Step] = []
         for process in self._linked:
-            steps += self._by_advance.get(process) or cast(Stepping, process).steps(first, ticks)
+            if process in steady:
+                steps += self._stepping[process].steps(first, ticks)
+            else:
+                steps += self._by_advance[process]
         refused: Refused | None = self._stepper.take(steps, first, ticks)
-        for process in self._stepping:
+        for process in steady:
             process.tick = first + ticks - 1 if refused is None else refused[1].tick - 1
         return refused
 

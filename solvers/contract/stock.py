@@ -41,7 +41,10 @@ class Stock:
     account: Floats = default(default_factory=lambda: np.zeros((len(TRADES), 2)), repr=False)
     """A running total for each of `TRADES`. `link_stock` fills in this and the three above."""
     totals: Mapping[str, Sequence[tuple[Floats, float]]] = default(default_factory=dict, repr=False)
-    """By trade, the running totals and signs with which `book` adds, so that kernels can book."""
+    """By trade, the running totals and signs with which `book` adds, so that kernels can trade.
+
+    Only a field that is contiguous, and the same array for good, has them.
+    """
 
     def read(self) -> Array:
         """The field as it stands: a read-only view that holds until its owner next changes."""
@@ -77,7 +80,7 @@ class Stock:
         return moved
 
     def bookings(self, trade: int, moved: Floats) -> list[Step]:
-        """For a stock with `totals`, the owner's two entries of the sum that a step has moved."""
+        """For a stock with `totals`, the owner's entries of the sum that a step has moved."""
         entries = (self.account[trade], 1.0), *self.totals[TRADES[trade]]
         return [booking(running, moved, sign) for running, sign in entries]
 
@@ -103,13 +106,7 @@ def _move_float64(field: Floats, amounts: Floats, trade: int, account: Floats) -
         return _REFUSED
     nz, nx = field.shape
     for z in range(nz):
-        values, moved = field[z], amounts[z * nx :]
-        for x in range(nx):
-            if trade == WITHDRAWN:
-                moved[x] = min(moved[x], max(values[x], 0.0))
-                values[x] -= moved[x]
-            else:
-                values[x] += moved[x]
+        move_exactly(field[z], amounts[z * nx :], trade)
     return _entered(account[trade], amounts)
 
 
@@ -121,6 +118,17 @@ def _move_float32(field: Array, amounts: Floats, trade: int, account: Floats) ->
     for z in range(nz):
         move_shown(field[z], amounts[z * nx :], trade)
     return _entered(account[trade], amounts)
+
+
+@kernel
+def move_exactly(values: Floats, amounts: Floats, trade: int) -> None:
+    """Change Float64 values. A withdrawal is cut down to what its cell holds."""
+    for cell in range(len(values)):
+        if trade == WITHDRAWN:
+            amounts[cell] = min(amounts[cell], max(values[cell], 0.0))
+            values[cell] -= amounts[cell]
+        else:
+            values[cell] += amounts[cell]
 
 
 @kernel

@@ -1,10 +1,14 @@
 """Drives the transport engine, for all that the closed box cannot do."""
 
+import operator
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import unchecked
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.samples import Samples
+from wardian.solvers.contract.steps import MOST_TICKS, Step
 from wardian.solvers.surface import rates
 from wardian.solvers.surface.cautions import (
     TICKS_BETWEEN_LOOKS,
@@ -17,6 +21,7 @@ from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import book_moved
 from wardian.solvers.surface.sides import HeldValues, walls_of
 from wardian.solvers.surface.sources import Sources, Supply
+from wardian.solvers.surface.steady import steady_tick
 from wardian.solvers.surface.weather import Conditions, Weather
 from wardian.solvers.transport import Engine, Faces, Moved
 from wardian.solvers.transport.drops import NO_DROPS
@@ -24,6 +29,8 @@ from wardian.solvers.transport.sensing import Sensed
 
 _SHORTEST_STEADY_SPELL = 5
 _LONGEST_FITFUL_SPELL = 256
+_UPDATES_PER_SPELL = 20_000_000
+_book_moved = unchecked(book_moved)
 
 
 class FaceTransport:
@@ -48,10 +55,17 @@ class FaceTransport:
         self.substeps, self.spreading = 0, [0.0, 0.0]
         """Of each tick that was last taken; the spreading is what upwinding adds along x and z."""
         self.substeps_taken = 0
+        self._supply_rates, self._steps = np.zeros(MOST_TICKS), list[Step]()
+        self._steps_need: tuple[object, ...] = (None, None, None)
+        """The very objects for which the steps were made."""
 
     @property
     def field(self) -> Floats:
         return self._engine.field
+
+    @property
+    def is_in_place(self) -> bool:
+        return self._engine.is_in_place
 
     def sensed(self, tick: int) -> Sensed:
         engine, held = self._engine, self._held.at(max(tick, 1))
@@ -65,6 +79,7 @@ class FaceTransport:
         """Call this when these have changed in the array of free cells."""
         self._engine.flip(cells)
         self._piling.forget()
+        self._steps_need = (None, None, None)
         if self._fed and (areal := self._feed[2]) is not None:
             places = np.divmod(cells, areal.shape[1])
             areal[places] = self._sources.areal_in(places, self._fed.start)
@@ -82,10 +97,7 @@ class FaceTransport:
         drops: tuple[Ints, Array] | None,
     ) -> int:
         """Take some of these ticks, and say how many. The engine is given `supply` and `drops`."""
-        if first not in self._fed:
-            held, sources = self._held, self._sources
-            self._feed = held.at(first), sources.points(first), sources.areal(first)
-            self._fed = range(first, first + min(held.steady_for(first), sources.steady_for(first)))
+        self._look_up_feed(first)
         ticks = min(most, self._fed.stop - first)
         if is_watching := self._piling.is_watching:
             ticks = min(ticks, -first % TICKS_BETWEEN_LOOKS + 1)
@@ -102,11 +114,39 @@ class FaceTransport:
                 ticks, *self._feed, probes, drops, (self._supply.lines, supply)
             )
             self.substeps_taken += ticks * self.substeps
-        if book_moved(ledger, tuple(moved), (supply, self._supply.total), *(drops or NO_DROPS)):
+        if _book_moved(ledger, tuple(moved), (supply, self._supply.total), *(drops or NO_DROPS)):
             warn_of_clamping(self._inputs)
         if is_watching:
             self._piling.check(self.field, self._conditions, first + ticks - 1)
         return ticks
+
+    def steady_for(self, first: int, ledger: Floats) -> int:
+        """How many ticks can be taken by `steps`, while the supply's mask holds."""
+        if self._piling.is_watching or not self.is_in_place:
+            return 0
+        self._look_up_feed(first)
+        if first not in self._prepared:
+            self._prepare(first)
+        need = self._prepared, self._fed, self._supply.holds
+        if min(map(len, need)) < _SHORTEST_STEADY_SPELL:
+            return 0
+        if any(map(operator.is_not, need, self._steps_need)):
+            self._steps_need, self._steps = need, []
+            if (work := self._engine.one_pass(*self._feed)) is not None:
+                scheme, rates = self._config.scheme, self._supply_rates
+                self._steps = [steady_tick(scheme, work, ledger, self._supply, rates)]
+        most = min(MOST_TICKS, _UPDATES_PER_SPELL // (self.field.size * self.substeps))
+        return min(most, *(ticks.stop - first for ticks in need)) if self._steps else 0
+
+    def steps(self, first: int, count: int) -> list[Step]:
+        self._supply.series.fill(self._supply_rates, first, count)
+        return self._steps
+
+    def _look_up_feed(self, first: int) -> None:
+        if first not in self._fed:
+            held, sources = self._held, self._sources
+            self._feed = held.at(first), sources.points(first), sources.areal(first)
+            self._fed = range(first, first + min(held.steady_for(first), sources.steady_for(first)))
 
     def _run_through(
         self,

@@ -70,10 +70,15 @@ class UnaskedLaw:
         is_asked = config.model_fields_set & {"humidity", *missing}
         self._key = missing[0] if len(missing) == 1 and not is_asked else None
 
+    @property
+    def is_watching(self) -> bool:
+        inputs = self._inputs
+        return not (self._key is None or self._key in inputs.warned or "humidity" in inputs.held)
+
     def check(self, field: Floats) -> None:
         """Warn once the field is one that the coefficient changes."""
         key, config, inputs = self._key, self._config, self._inputs
-        if key is None or key in inputs.warned or "humidity" in inputs.held:
+        if key is None or not self.is_watching:
             return
         unchanged = 0.0 if key == "decay" or self._diffuses_out else field.min()
         if config.tick_duration and field.max() > unchanged * (1 + _UNEVEN):

@@ -1,7 +1,7 @@
 """The surface's running totals. Each is a pair: the value and its rounding remainder."""
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, unchecked
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.summation import accumulate
 
 # `expected` is the stock that the ledger itself predicts.
@@ -50,7 +50,6 @@ def book_ticks(
     return clamped
 
 
-@unchecked
 @kernel
 def book_moved(
     ledger: Floats,

@@ -12,6 +12,7 @@ from wardian.solvers.contract.inputs import is_finite
 from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
 from wardian.solvers.contract.samples import NOTHING_SAMPLED, Samples
 from wardian.solvers.contract.state import PAIR, Bundle, State
+from wardian.solvers.contract.steps import Step, Stepper, Stepping
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface import ledger
@@ -45,7 +46,7 @@ _LARGEST = 1e290
 _NO_TRANSPORT = np.zeros(1, STENCIL), np.zeros(1)
 
 
-class Surface(Process[SurfaceConfig]):
+class Surface(Process[SurfaceConfig], Stepping):
     """Transport, sources and deposits. `set_series` reaches every key that holds a series."""
 
     config_model = SurfaceConfig
@@ -109,8 +110,13 @@ class Surface(Process[SurfaceConfig]):
         self._substeps = np.zeros(1, np.int64)
         self._last_substeps = np.zeros((), np.int64)
         self._last_spreading = np.zeros(2)
+        self._stepper = Stepper()
 
     def take_ticks(self, first: int, count: int) -> None:
+        # A linked surface has its step already, and need not compile the pass a second time.
+        if count == 1 and self._accounts and self.steady_for(first):
+            self._stepper.take(self.steps(first, 1), first, 1)
+            return
         end, samples = first + count, self.samples.get("concentration")
         self._law.check(self._transport.field)
         while first < end:
@@ -127,6 +133,20 @@ class Surface(Process[SurfaceConfig]):
                 self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
         self._law.check(self._transport.field)
+
+    def steady_for(self, first: int) -> int:
+        faces = self._transport
+        if self.config.deposits or self.samples or self._law.is_watching or not self._stays_put():
+            return 0
+        assert isinstance(faces, FaceTransport)
+        self._supply.prepare(first, 1)
+        return faces.steady_for(first, self._ledger)
+
+    def steps(self, first: int, count: int) -> Sequence[Step]:
+        faces = self._transport
+        assert isinstance(faces, FaceTransport)
+        self._note_substeps(faces, count * faces.substeps)
+        return faces.steps(first, count)
 
     def can_sample(self, name: str) -> bool:
         return name == "concentration"
@@ -189,7 +209,11 @@ class Surface(Process[SurfaceConfig]):
         self._flows["transferred"] = ledger.TRANSFERRED
 
     def stocks(self) -> Mapping[str, Stock]:
-        return {"concentration": Stock(lambda: self._transport.field, self._book_trade)}
+        rows = self._ledger[ledger.EXPECTED], self._ledger[ledger.TRANSFERRED]
+        signs = zip(TRADES, (-1.0, 1.0), strict=True) if self._stays_put() else ()
+        totals = {trade: [(row, sign) for row in rows] for trade, sign in signs}
+        stock = Stock(lambda: self._transport.field, self._book_trade, totals=totals)
+        return {"concentration": stock}
 
     def variables(self) -> Mapping[str, Variable]:
         area = self._grid.spacing * self._grid.spacing
@@ -336,10 +360,18 @@ class Surface(Process[SurfaceConfig]):
         ticks = faces.take(
             first, len(wanted), self._ledger, samples, schedule.supply[offset:], drops
         )
-        self._substeps[0] += faces.substeps_taken - before
+        self._note_substeps(faces, faces.substeps_taken - before)
+        return ticks
+
+    def _note_substeps(self, faces: FaceTransport, taken: int) -> None:
+        self._substeps[0] += taken
         self._last_substeps[()] = faces.substeps
         self._last_spreading[0], self._last_spreading[1] = faces.spreading
-        return ticks
+
+    def _stays_put(self) -> bool:
+        """Whether the field is the same array for good, so that steps can hold its address."""
+        faces = self._transport
+        return not self._is_built_as_box and isinstance(faces, FaceTransport) and faces.is_in_place
 
     def _book(self, stencils: Array, supply: Floats, drops: Array, first: int) -> None:
         if ledger.book_ticks(self._ledger, stencils, (supply, self._supply.total), drops, first):

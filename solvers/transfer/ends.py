@@ -8,10 +8,10 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.potentials import require_no_potential
 from wardian.solvers.contract.process import Process
-from wardian.solvers.contract.steps import Step, compiled
-from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock
+from wardian.solvers.contract.steps import Step, booking, compiled
+from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock, are_amounts, move_exactly
 from wardian.solvers.contract.tab import Tab
-from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.numerics.summation import accumulate, sum_flat, total
 
 
 class DirectEnd:
@@ -21,15 +21,10 @@ class DirectEnd:
         self.stock, self._settled = stock, np.zeros(2)
 
     def taking(self, shares: Floats, amounts: Floats) -> list[Step]:
-        def take(_: int) -> None:
-            field = self.stock.field()
-            np.multiply(shares.reshape(field.shape), field, out=amounts.reshape(field.shape))
-            accumulate(self._settled, self.stock.move(amounts, WITHDRAWN))
-
-        return [Step(take)]
+        return self._trading(WITHDRAWN, shares, amounts)
 
     def giving(self, amounts: Floats) -> list[Step]:
-        return [Step(lambda _: accumulate(self._settled, self.stock.move(amounts, RETURNED)))]
+        return self._trading(RETURNED, np.zeros(0), amounts)
 
     def outstanding(self) -> float:
         return 0.0
@@ -39,6 +34,21 @@ class DirectEnd:
 
     def arrays(self) -> dict[str, Array]:
         return {"settled": self._settled}
+
+    def _trading(self, trade: int, shares: Floats, amounts: Floats) -> list[Step]:
+        stock, moved_sum = self.stock, np.zeros(1)
+
+        def in_python(tick: int) -> None:
+            if trade == WITHDRAWN:
+                field = stock.field()
+                np.multiply(shares.reshape(field.shape), field, out=amounts.reshape(field.shape))
+            accumulate(self._settled, stock.move(amounts, trade))
+
+        if not stock.totals:
+            return [Step(in_python)]
+        trading = _Trading(stock.field().reshape(-1), trade, shares, amounts, moved_sum)
+        bookings = booking(self._settled, moved_sum), *stock.bookings(trade, moved_sum)
+        return [compiled(_trade, trading, in_python), *bookings]
 
 
 class TabEnd:
@@ -77,6 +87,28 @@ def end_at(transfer: Process[Any], key: str, address: str) -> DirectEnd | TabEnd
         return DirectEnd(stock)
     takes, gives = ([stock], []) if key == "from" else ([], [stock])
     return TabEnd(stock, Tab(inputs, takes, gives))
+
+
+class _Trading(NamedTuple):
+    values: Floats
+    trade: int
+    shares: Floats
+    """What a withdrawal takes of each cell."""
+    amounts: Floats
+    moved_sum: Floats
+
+
+@kernel
+def _trade(trading: _Trading, first: int, offset: int) -> bool:
+    """Leaves it to Python to refuse what is no amount."""
+    values, shares, amounts = trading.values, trading.shares, trading.amounts
+    for cell in range(len(shares)):
+        amounts[cell] = shares[cell] * values[cell]
+    if not are_amounts(amounts):
+        return True
+    move_exactly(values, amounts, trading.trade)
+    trading.moved_sum[0] = sum_flat(amounts)
+    return False
 
 
 class _Owing(NamedTuple):

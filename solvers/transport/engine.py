@@ -21,7 +21,7 @@ from wardian.solvers.transport import passes, upwind
 from wardian.solvers.transport.coefficients import Coefficients
 from wardian.solvers.transport.drops import NO_DROPS
 from wardian.solvers.transport.faces import Faces, Walls
-from wardian.solvers.transport.layout import NO_SUPPLY, line_width, shared_if_alike
+from wardian.solvers.transport.layout import NO_SUPPLY, Shares, line_width, shared_if_alike
 from wardian.solvers.transport.passes import DECAYED, ENTERED, ESCAPED
 from wardian.solvers.transport.rates import fill_lasting
 
@@ -52,6 +52,22 @@ class _Sources(NamedTuple):
     emitted: float
     decayed: float
     """The part of it that decays before the substep ends."""
+
+
+class OnePass(NamedTuple):
+    """What a kernel needs to take a whole tick in place, and to `collect` its flows."""
+
+    shares: Shares
+    band: passes.Band
+    field: Floats
+    substeps: int
+    radius: int
+    first_points: Ints
+    point_columns: Ints
+    point_amounts: Floats
+    areal: Floats
+    emitted: float
+    decayed: float
 
 
 class Engine:
@@ -148,12 +164,30 @@ class Engine:
         of tick and row. `supply` is added after each tick and before its drops: it has padded
         lines, one for each row or one for all, and each tick's factor on them.
         """
-        self._hold(held)
-        if points is not self._fed_by[0] or areal is not self._fed_by[1]:
-            self._sources, self._fed_by = self._sources_of(points, areal), (points, areal)
+        self._feed(held, points, areal)
         totals = np.zeros((4, 2, ticks))
         self._take(0, ticks, totals, supply, drops or NO_DROPS, self._watched(probes, ticks))
         return _moved(totals)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether `field` is always the same array."""
+        return self._spare is self.field
+
+    def one_pass(
+        self,
+        held: tuple[float, ...],
+        points: tuple[Ints, Ints, Floats] | None,
+        areal: Floats | None,
+    ) -> OnePass | None:
+        """The prepared tick, if it is one pass in place. It holds until anything is changed."""
+        coefficients, substeps = self._coefficients, int(self._substeps)
+        if not self.is_in_place or substeps * coefficients.radius > _DEEPEST:
+            return None
+        self._feed(held, points, areal)
+        parts, emitted, decayed = self._sources
+        shape = coefficients.packed, self._bands[0], self.field, substeps, int(coefficients.radius)
+        return OnePass(*shape, *parts, float(emitted), float(decayed))
 
     def run_through(
         self,
@@ -207,7 +241,17 @@ class Engine:
             self.field, self._spare = self._spare, self.field
 
     def _pass(self, work: tuple[object, ...], band: int) -> None:
-        passes.TAKE_PASS[self._scheme](self._coefficients.packed, self._bands[band], *work)
+        _TAKE_PASS[self._scheme](self._coefficients.packed, self._bands[band], *work)
+
+    def _feed(
+        self,
+        held: tuple[float, ...],
+        points: tuple[Ints, Ints, Floats] | None,
+        areal: Floats | None,
+    ) -> None:
+        self._hold(held)
+        if points is not self._fed_by[0] or areal is not self._fed_by[1]:
+            self._sources, self._fed_by = self._sources_of(points, areal), (points, areal)
 
     def _hold(self, held: tuple[float, ...]) -> None:
         if (held := tuple(held)) != self._held:
@@ -266,9 +310,8 @@ def _moved(totals: Floats) -> Moved:
     return Moved(values[DECAYED], values[ESCAPED], values[ENTERED], values[_EMITTED])
 
 
-@unchecked
 @kernel
-def _collect(
+def collect(
     totals: Floats,
     tallies: Floats,
     nz: int,
@@ -291,3 +334,7 @@ def _collect(
             totals[DECAYED, VALUE, tick] += decayed * per_tick
             totals[ESCAPED, VALUE, tick] = 0.0 - totals[ESCAPED, VALUE, tick]
             totals[_EMITTED, VALUE, tick] = emitted * per_tick
+
+
+_collect = unchecked(collect)
+_TAKE_PASS = {scheme: unchecked(take_pass) for scheme, take_pass in passes.TAKE_PASS.items()}

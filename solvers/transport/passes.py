@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store, unchecked
+from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store
 from wardian.solvers.transport import limiter, midpoint, stencils, upwind
 from wardian.solvers.transport.drops import after_drop, first_from_row
 from wardian.solvers.transport.layout import EAST, NORTH, SOUTH, WEST, Shares
@@ -113,7 +113,7 @@ def _pass_of(take_substep: Callable[..., None]) -> Callable[..., None]:
             for row in range(max(first - halo, band.south), end - halo):
                 _copy(new[row], ring[_slot(ring, halo, row), LANES:], nx)
 
-    return unchecked(take_pass)
+    return take_pass
 
 
 @inlined

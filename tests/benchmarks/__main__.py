@@ -13,6 +13,7 @@ MODULES = [
     "game_flora",
     "terrarium",
     "pool",
+    "linked",
     "vessel",
     "game_vessel",
     "mechanisms",

@@ -115,8 +115,7 @@ def _timed_run(words):
 
         return call
 
-    for process in run.simulation.processes.values():
-        process.advance = timed(process.advance)
+    run.simulation.advance = timed(run.simulation.advance)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         assert run.execute(Path(folder, "result.nc")).status == "complete"

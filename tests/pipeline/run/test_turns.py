@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import pytest
 import wardian
 from wardian import InputError
 from wardian.pipeline.run.turns import Turns
-from wardian.solvers import Context, Grid, Refusal
+from wardian.solvers import Context, Grid, Process, Refusal
 from wardian.solvers.consumers import Consumers
 from wardian.solvers.pool import Pool
 from wardian.solvers.surface import Surface, SurfaceConfig
@@ -32,6 +33,11 @@ WORLDS = {
             f"flora.daylight={STEPS}",
             "flora.harvests.hay={start:30,every:31,share:0.5}",
             f"transfer_infiltration.rate={STEPS}",
+            "surface.wind.x={ticks:[1,20,40,41,42],values:[0.3,-0.2,0,0.1,2]}",
+            "surface.sources.spring={at:[3,3],rate:{ticks:[1,50],values:[1,2]}}",
+            "transfer_back={from:pool.water,to:surface,rate:0.01}",
+            "processes=[surface,transfer_infiltration,transfer_mineralisation,pool,flora,"
+            "transfer_back]",
         ],
     ),
 }
@@ -42,12 +48,17 @@ def built(name, overrides):
 
 
 @pytest.mark.parametrize("world", WORLDS)
-def test_the_compiled_loop_gives_the_bits_and_warnings_of_advancing_by_hand(world):
+def test_the_compiled_loop_gives_the_bits_and_warnings_of_advancing_by_hand(monkeypatch, world):
     with warnings.catch_warnings(action="ignore"):
-        looped, by_hand = built(*WORLDS[world]), built(*WORLDS[world])
+        looped = built(*WORLDS[world])
+        link_stock = Process.link_stock
+        monkeypatch.setattr(Process, "link_stock", lambda *a: replace(link_stock(*a), totals={}))
+        by_hand = built(*WORLDS[world])
     with warnings.catch_warnings(record=True, action="always") as ours:
         for ticks in 1, 7, 72:
             looped.advance(ticks)
+    # Python's own way of moving a surface, and of trading with any stock, is the other witness.
+    monkeypatch.setattr(Surface, "steady_for", lambda *_: 0)
     with warnings.catch_warnings(record=True, action="always") as theirs:
         for _ in range(80):
             for process in by_hand.processes.values():
