@@ -54,6 +54,20 @@ def _book(entry: _Entry, first: int, offset: int) -> bool:
     return False
 
 
+class _Alarm(NamedTuple):
+    tick: Ints
+
+
+def alarm(tick: Ints, then: Callable[[int], Any]) -> Step:
+    """Asks for Python in the one tick that the array holds."""
+    return compiled(_is_due, _Alarm(tick), then)
+
+
+@kernel
+def _is_due(due: _Alarm, first: int, offset: int) -> bool:
+    return bool(first + offset == due.tick[0])
+
+
 class Stepping(ABC):
     """A process that can offer its tick as steps. Its subclasses go by `advance` all the same."""
 

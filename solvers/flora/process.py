@@ -13,7 +13,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.contract.state import Bundle, State
-from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, alarm
 from wardian.solvers.flora.bands import bands_of
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
 from wardian.solvers.flora.drawing import Drawing, frame_digest
@@ -74,7 +74,7 @@ class Flora(Process[FloraConfig], Stepping):
             self._seasons = Seasons(
                 config.life_cycle, self._grid, self._table, self._soil.litter, self._books
             )
-        self._most_ticks = MOST_TICKS
+        self._most_ticks, self._last_of_spell = MOST_TICKS, np.zeros(1, np.int64)
         if own_soil is None:
             self._most_ticks = min(MOST_TICKS, passes_per_call(self._grid.shape) // _PASSES + 1)
         self._last_daylight = np.array(self._daylight.at(0))
@@ -91,32 +91,28 @@ class Flora(Process[FloraConfig], Stepping):
         )
 
     def take_ticks(self, first: int, count: int) -> None:
-        end, seasons = first + count, self._seasons
+        end = first + count
         while first < end:
             last = self._next_pause(first, min(end - first, self._most_ticks))
             daylight = self._daylight.over(first, last - first + 1)
             bands = bands_of(self._stands, self._grid, self.context.threads)
             self._soil.take_ticks(self._stands.plot, bands, first, daylight)
             self._last_daylight[()] = daylight[-1]
-            if seasons and last % seasons.year == 0:
-                seasons.end_year(self._stands, last)
-                if isinstance(self._soil, PoolSoil):
-                    self._soil.settle()
-            self._harvests.take(last, self._books)
+            self._end_spell(last)
             first = last + 1
 
     def steady_for(self, first: int) -> int:
-        """The tick that ends a year, or in a harvest, goes by `take_ticks`."""
         if isinstance(self._soil, OwnSoil):
             return 0
-        return self._next_pause(first, self._most_ticks + 1) - first
+        return self._next_pause(first, self._most_ticks) - first + 1
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
         assert isinstance(self._soil, PoolSoil)
         daylight = self._daylight.over(first, count)
         self._last_daylight[()] = daylight[-1]
         bands = bands_of(self._stands, self._grid, self.context.threads)
-        return self._soil.steps(self._stands.plot, bands, first, daylight)
+        self._last_of_spell[0] = first + count - 1
+        return [*self._soil.steps(self._stands.plot, bands, first, daylight), self._ending]
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None
@@ -221,6 +217,17 @@ class Flora(Process[FloraConfig], Stepping):
 
     def prepare_for(self, state: State) -> None:
         self._stands.make_room_for(state, self._table)
+
+    @functools.cached_property
+    def _ending(self) -> Step:
+        return alarm(self._last_of_spell, self._end_spell)
+
+    def _end_spell(self, last: int) -> None:
+        if self._seasons and last % self._seasons.year == 0:
+            self._seasons.end_year(self._stands, last)
+            if isinstance(self._soil, PoolSoil):
+                self._soil.settle()
+        self._harvests.take(last, self._books)
 
     def _next_pause(self, first: int, ticks: int) -> int:
         """The first of these ticks that ends a year or in a harvest, or else the last."""

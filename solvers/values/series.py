@@ -112,6 +112,8 @@ class Series:
         """Write those values to the start of an array."""
         if count == 1:
             target[0] = self.values[0] if len(self.values) == 1 else self.at(first)
+        elif len(self.values) == 1:
+            target[:count] = self.values[0]
         else:
             target[:count] = self.over(first, count)
 
