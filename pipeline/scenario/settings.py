@@ -54,7 +54,7 @@ class Output(Config):
     statistics: Rows[_Kinds] = {}
     """By variable, which of `mean`, `max` and `min` to take over every tick."""
     compression: Annotated[Count, Field(le=9)] = 1
-    """The zlib level; 0 for none."""
+    """The zlib level; 0 for none. For speed, 1 skips the noisiest bytes of large fields."""
     checkpoint_seconds: NonNegative = 120.0
     """Seconds from one checkpoint to the next."""
 
