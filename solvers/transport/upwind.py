@@ -1,8 +1,8 @@
 """What the upwind scheme does to one line of cells.
 
-A cell becomes f·(stay·C + Σ (the share that a neighbour sends this way)·(its C)). No weight is
-negative, so no cell can be. Plain cells all have the same five weights. Those of the others are
-gathered from their faces once in a pass, and laid out in the order in which they are read.
+A cell keeps what it does not send, gains what its neighbours send, and then decays. It sends less
+than it has, so it cannot go negative. Plain cells all have the same five weights. Those of the
+others are gathered from their faces once in a pass, in the order in which they are read.
 """
 
 from typing import Any
@@ -24,7 +24,7 @@ from wardian.solvers.transport.layout import (
 )
 
 WEIGHTS = 5
-"""For what comes from the west, east, south and north, and for what stays."""
+"""For what comes from the west, east, south and north, and for what leaves."""
 # What every substep of a pass needs to know of a row: its lines in the shares,
 # and the shares that come in and go out through its two walls.
 PLAN = np.dtype(
@@ -37,7 +37,7 @@ PLAN = np.dtype(
 def plain_weights(shares: Shares) -> tuple[float, ...]:
     sent = shares.step.sent
     leaving = (sent[WEST] + sent[EAST]) + (sent[SOUTH] + sent[NORTH])
-    return sent[EAST], sent[WEST], sent[NORTH], sent[SOUTH], 1.0 - leaving
+    return sent[EAST], sent[WEST], sent[NORTH], sent[SOUTH], leaving
 
 
 @inlined
@@ -60,7 +60,7 @@ def plan_line(plan: Any, weights: Floats, shares: Shares, row: int) -> None:
             store(weights, place + EAST * LANES, load(westward, x + 1))
             store(weights, place + SOUTH * LANES, load(from_below, x))
             store(weights, place + NORTH * LANES, load(from_above, x))
-            store(weights, place + (WEIGHTS - 1) * LANES, 1.0 - leaving)
+            store(weights, place + (WEIGHTS - 1) * LANES, leaving)
             place += WEIGHTS * LANES
 
 
@@ -122,10 +122,12 @@ def _weights_at(gathered: Floats, place: int) -> tuple[Any, ...]:
 
 @inlined
 def _weighted(around: tuple[Floats, Floats, Floats], x: int, weights: tuple[Any, ...]) -> Any:
-    (south, here, north), (from_west, from_east, from_south, from_north, stay) = around, weights
+    (south, here, north), (from_west, from_east, from_south, from_north, leaving) = around, weights
     across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
     along = from_south * load(south, x) + from_north * load(north, x)
-    return (stay * load(here, x) + along) + across
+    cells = load(here, x)
+    # One weight for what stays would be rounded, and so gain or lose alike in every substep.
+    return (cells - leaving * cells) + (across + along)
 
 
 @inlined

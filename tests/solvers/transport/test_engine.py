@@ -140,3 +140,12 @@ def test_a_leak_shows_in_the_balance():
     engine.prepare(Faces(np.array([[0.0, 0.0, 0.5]]), 0.0), STILL, 0.1, 1.0)
     moved = engine.run(1)
     assert 2 - np.sum(moved) - engine.field.sum() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("walls", [Walls(), PERIODIC])
+def test_slow_diffusion_gains_nothing_from_the_rounding_of_its_weights(walls):
+    engine = Engine(np.random.default_rng(0).random((1, 16)), None, walls, "upwind", 1.0, 1)
+    before = engine.field.sum()
+    engine.prepare(Faces(1e-4 / 3, 0.0), Faces(1e-4, 1e-4), 0.0, 1.0)
+    engine.run(50_000)
+    assert abs(engine.field.sum() / before - 1) < 1e-13
