@@ -29,6 +29,7 @@ _CELLS_PER_THREAD = 30_000
 _DEEPEST = 24
 """The most rows by which a pass's last stage lags its first."""
 _FRONTS = {"upwind": 8, "limited": 32}
+_WIDE = 2048  # Of longer rows, only half as many stay in a level-2 cache between stages.
 _TALL_BAND = 256
 """A limited substep lags by 4 rows, so its passes go twice as deep where the halo costs little."""
 _EMITTED = 3
@@ -93,6 +94,7 @@ class Engine:
         self._spare = self.field if in_place else np.empty_like(self.field)
         is_deep = scheme == "limited" and nz >= threads * _TALL_BAND
         self._deepest = 2 * _DEEPEST if is_deep else _DEEPEST
+        self._fronts = _FRONTS[scheme] // (2 if scheme == "upwind" and nx > _WIDE else 1)
         ring = 1 << (2 * self._deepest + _FRONTS[scheme] - 1).bit_length()
         self._beyond = np.zeros(4)
         self._tallies = np.zeros((self._deepest, nz + LANES * threads, 3))
@@ -230,7 +232,7 @@ class Engine:
         count = -(-substeps // (self._deepest // radius))
         for done in range(count):
             begin, end = substeps * done // count, substeps * (done + 1) // count
-            timing = first * per_tick + begin, end - begin, per_tick, radius, _FRONTS[self._scheme]
+            timing = first * per_tick + begin, end - begin, per_tick, radius, self._fronts
             work = (self.field, self._spare), timing, sources.parts, supply, drops, probes
             if len(bands) == 1:
                 self._pass(work, 0)

@@ -35,9 +35,14 @@ PLAN = np.dtype(
 
 @inlined
 def plain_weights(shares: Shares) -> tuple[float, ...]:
+    """The last is what stays. Its rounding would gain or lose alike in every substep, so the
+    others are scaled to match it.
+    """
     sent = shares.step.sent
     leaving = (sent[WEST] + sent[EAST]) + (sent[SOUTH] + sent[NORTH])
-    return sent[EAST], sent[WEST], sent[NORTH], sent[SOUTH], leaving
+    stay = 1.0 - leaving
+    scale = (1.0 - stay) / leaving if leaving else 1.0
+    return scale * sent[EAST], scale * sent[WEST], scale * sent[NORTH], scale * sent[SOUTH], stay
 
 
 @inlined
@@ -93,7 +98,8 @@ def step_line(
     while stop < end:
         x, stop, turn = np.intp(spans[np.uintp(turn)]), spans[np.uintp(turn + 1)], turn + 2
         while x < stop:
-            moved, share = _weighted(around, x, _weights_at(gathered, place)), load(survival, x)
+            own, cells, share = _weights_at(gathered, place), load(around[1], x), load(survival, x)
+            moved = (cells - own[-1] * cells) + _arriving(around, x, own)
             decayed = decayed + (1.0 - share) * moved
             _store_with(new, x, share * moved, added)
             x, place = x + LANES, place + WEIGHTS * LANES
@@ -101,7 +107,7 @@ def step_line(
     while x < end:
         stop = spans[np.uintp(turn)]
         while x < stop:
-            moved = _weighted(around, x, plain)
+            moved = plain[-1] * load(around[1], x) + _arriving(around, x, plain)
             plain_stock = plain_stock + moved
             _store_with(new, x, kept * moved, added)
             x += LANES
@@ -121,13 +127,10 @@ def _weights_at(gathered: Floats, place: int) -> tuple[Any, ...]:
 
 
 @inlined
-def _weighted(around: tuple[Floats, Floats, Floats], x: int, weights: tuple[Any, ...]) -> Any:
-    (south, here, north), (from_west, from_east, from_south, from_north, leaving) = around, weights
+def _arriving(around: tuple[Floats, Floats, Floats], x: int, weights: tuple[Any, ...]) -> Any:
+    (south, here, north), (from_west, from_east, from_south, from_north, _) = around, weights
     across = from_west * load(here, x - 1) + from_east * load(here, x + 1)
-    along = from_south * load(south, x) + from_north * load(north, x)
-    cells = load(here, x)
-    # One weight for what stays would be rounded, and so gain or lose alike in every substep.
-    return (cells - leaving * cells) + (across + along)
+    return across + (from_south * load(south, x) + from_north * load(north, x))
 
 
 @inlined
