@@ -4,9 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from benchmarks.timing import Result
@@ -21,39 +21,35 @@ LARGE_TERRARIUM = (
 
 
 def _command(*words, source=None):
-    """The seconds and the result of the whole command, after a short run has compiled it."""
+    """The wall and CPU seconds of the whole command, and its result."""
     paths = filter(None, [source, os.environ.get("PYTHONPATH")])
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    for shortened in (
-        ["ticks=1", "flora.life_cycle.year=1", "threads=1"],
-        ["ticks=1", "threads=2"],
-        [],
-    ):
-        with tempfile.TemporaryDirectory() as folder:
-            given = [*LARGE_TERRARIUM, *words, *shortened, f"hydra.run.dir={folder}"]
-            start = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-m", "wardian", *given],
-                cwd=folder,
-                env=environment,
-                check=True,
-                capture_output=True,
-            )
-            seconds, result = (
-                time.perf_counter() - start,
-                xr.load_dataset(Path(folder, "result.nc")),
-            )
-    return seconds, result[["flora_mass", "pool_concentration"]]
+    with tempfile.TemporaryDirectory() as folder:
+        command = sys.executable, "-m", "wardian", *LARGE_TERRARIUM, *words, "hydra.run.dir=."
+        before = os.times()
+        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        user, system, wall = np.subtract(os.times(), before)[2:]
+        result = xr.load_dataset(Path(folder, "result.nc"))
+    return wall, user + system, result[["flora_mass", "pool_concentration"]]
+
+
+def _once_compiled(source=None):
+    for threads in (1, 2):
+        _command("ticks=2", "flora.life_cycle.year=1", f"threads={threads}", source=source)
+    return _command(source=source)
 
 
 def large_terrarium():
-    ours, result = _command()
+    ours, our_cpu, result = _once_compiled()
     others = {("one thread", ""): _command("threads=1")}
     if release := os.environ.get("WARDIAN_RELEASE"):
-        others["the first release", "≥ 3"] = _command(source=str(Path(release).resolve()))
-    for (against, target), (theirs, expected) in others.items():
-        xr.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-12)
-        detail = f"{ours:.1f} against {theirs:.1f} s"
+        others["the first release", "≥ 3"] = _once_compiled(source=str(Path(release).resolve()))
+    for (against, target), (theirs, their_cpu, expected) in others.items():
+        # As `verify` judges another revision: against the largest value of each series.
+        for name, series in ("flora_mass", ["tick"]), ("pool_concentration", ["tick", "z", "x"]):
+            allowed = (1e-6 if target else 0) * expected[name].max(series)
+            assert (abs(result[name] - expected[name]) <= allowed).all(), name
+        detail = f"{ours:.1f} against {theirs:.1f} s; CPU {our_cpu:.1f} against {their_cpu:.1f} s"
         yield Result("the whole command, 256² terrarium", against, theirs / ours, target, detail)
 
 
