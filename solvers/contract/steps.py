@@ -15,6 +15,7 @@ _Parts = TypeVar("_Parts", bound=tuple[Any, ...])
 MOST_TICKS = 1024
 """In one spell. A block keeps its series for that many ticks in an array."""
 _NO_KERNEL = 0
+_CODE: dict[object, int] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,12 @@ def compiled(
     then: Callable[[int], Any] | None = None,
 ) -> Step:
     """The kernel gets the parts, a spell's first tick and the ticks since. True asks for `then`."""
-    packed = pack(parts)
-    return Step(then, addresses_of(function, packed), packed)
+    packed: Any = pack(parts)
+    # To ask numba again takes a tenth of a millisecond, and flora asks after every birth.
+    key = function, id(packed._numba_type_)  # There is one type for each layout, kept for good.
+    if key not in _CODE:
+        _CODE[key], _ = addresses_of(function, packed)
+    return Step(then, (_CODE[key], packed.address), packed)
 
 
 class _Entry(NamedTuple):
