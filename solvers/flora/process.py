@@ -16,6 +16,7 @@ from wardian.solvers.contract.state import Bundle, State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, alarm
 from wardian.solvers.flora.bands import bands_of
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
+from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.drawing import Drawing, frame_digest
 from wardian.solvers.flora.growth import FORMAT_1_LEDGER, LEDGER, UNHARVESTED_LEDGER, booked
 from wardian.solvers.flora.harvests import Harvests, carried_off, cut
@@ -27,7 +28,7 @@ from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.sowing import Sower
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
-from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND
+from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND, Plot
 from wardian.solvers.medium.spreading import passes_per_call
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.errors import bad_input, suggest
@@ -74,6 +75,7 @@ class Flora(Process[FloraConfig], Stepping):
             self._seasons = Seasons(
                 config.life_cycle, self._grid, self._table, self._soil.litter, self._books
             )
+        self._banded: tuple[Plot, list[Rows]] | None = None
         self._most_ticks, self._last_of_spell = MOST_TICKS, np.zeros(1, np.int64)
         if own_soil is None:
             self._most_ticks = min(MOST_TICKS, passes_per_call(self._grid.shape) // _PASSES + 1)
@@ -95,8 +97,7 @@ class Flora(Process[FloraConfig], Stepping):
         while first < end:
             last = self._next_pause(first, min(end - first, self._most_ticks))
             daylight = self._daylight.over(first, last - first + 1)
-            bands = bands_of(self._stands, self._grid, self.context.threads)
-            self._soil.take_ticks(self._stands.plot, bands, first, daylight)
+            self._soil.take_ticks(*self._plot_and_bands(), first, daylight)
             self._last_daylight[()] = daylight[-1]
             self._end_spell(last)
             first = last + 1
@@ -110,9 +111,8 @@ class Flora(Process[FloraConfig], Stepping):
         assert isinstance(self._soil, PoolSoil)
         daylight = self._daylight.over(first, count)
         self._last_daylight[()] = daylight[-1]
-        bands = bands_of(self._stands, self._grid, self.context.threads)
         self._last_of_spell[0] = first + count - 1
-        return [*self._soil.steps(self._stands.plot, bands, first, daylight), self._ending]
+        return [*self._soil.steps(*self._plot_and_bands(), first, daylight), self._ending]
 
     def plant(
         self, name: str, species: str, cell: Sequence[int], mass: float | None = None
@@ -221,6 +221,12 @@ class Flora(Process[FloraConfig], Stepping):
     @functools.cached_property
     def _ending(self) -> Step:
         return alarm(self._last_of_spell, self._end_spell)
+
+    def _plot_and_bands(self) -> tuple[Plot, list[Rows]]:
+        plot = self._stands.plot
+        if self._banded is None or self._banded[0] is not plot:
+            self._banded = plot, bands_of(self._stands, self._grid, self.context.threads)
+        return self._banded
 
     def _end_spell(self, last: int) -> None:
         if self._seasons and last % self._seasons.year == 0:

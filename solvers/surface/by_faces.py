@@ -138,8 +138,8 @@ class FaceTransport:
         most = min(MOST_TICKS, _UPDATES_PER_SPELL // (self.field.size * self.substeps))
         return min(most, *(ticks.stop - first for ticks in need)) if self._steps else 0
 
-    def steps(self, first: int, count: int) -> list[Step]:
-        self._supply.series.fill(self._supply_rates, first, count)
+    def steps(self, supply: Floats) -> list[Step]:
+        self._supply_rates[: len(supply)] = supply
         return self._steps
 
     def _look_up_feed(self, first: int) -> None:

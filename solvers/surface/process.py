@@ -140,13 +140,16 @@ class Surface(Process[SurfaceConfig], Stepping):
             return 0
         assert isinstance(faces, FaceTransport)
         self._supply.prepare(first, 1)
-        return faces.steady_for(first, self._ledger)
+        self._planner.schedule(first, 1)
+        return min(faces.steady_for(first, self._ledger), self._planner.scheduled.stop - first)
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
         faces = self._transport
         assert isinstance(faces, FaceTransport)
         self._note_substeps(faces, count * faces.substeps)
-        return faces.steps(first, count)
+        supply = self._planner.schedule(first, 1).supply
+        offset = first - self._planner.scheduled.start
+        return faces.steps(supply[offset : offset + count])
 
     def can_sample(self, name: str) -> bool:
         return name == "concentration"
