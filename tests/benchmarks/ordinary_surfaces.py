@@ -6,6 +6,7 @@ source, and books nothing. It has the fastest of its block shapes and of two for
 
 import functools
 import math
+import time
 import warnings
 
 import numpy as np
@@ -123,7 +124,9 @@ def _compare(size):
         for problem, forms in operators.items():
             for operator in forms:
                 theirs[problem, operator] = _fastest(operator, threads, size, their_ticks)
-        seconds = best_seconds(ours | theirs, ROUNDS[size])
+        # OpenMP's threads spin for a while after their work, and would slow whoever comes next.
+        rest = {"rest": functools.partial(time.sleep, 0.1)}
+        seconds = best_seconds(ours | theirs | rest, ROUNDS[size])
         rates = {name: ticks * size**2 / 1e6 / seconds[name] for name in ours}
         for name, (_, problem) in cases.items():
             fastest = min(seconds[problem, operator] for operator in operators[problem])
