@@ -18,7 +18,7 @@ def _run(surface, output, to_file=False):
         "threads": 1,
         "grid": {"nx": 256, "nz": 256},
         "processes": ["surface"],
-        "surface": {"diffusion": 0.1, "wind": {"x": 0.1}, "initial": 1.0, **surface},
+        "surface": {"diffusion": 0.1, "humidity": 50, "wind": {"x": 0.1}, "initial": 1.0} | surface,
         "output": {"every": 2000, **output},
     }
     with (
