@@ -24,6 +24,7 @@ __all__ = [
     "fit",
     "load",
     "load_mechanism",
+    "load_sbml",
     "refine",
     "run",
     "sample",
@@ -96,6 +97,16 @@ def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:
     from wardian.pipeline.inputs.files import read_mechanism
 
     return read_mechanism(os.fspath(file))
+
+
+def load_sbml(file: str | os.PathLike[str]) -> dict[str, str]:
+    """Read an SBML file, and return plain data to pass unchanged as a network's `sbml`.
+
+    It needs the extra `sbml`. Raises `InputError` if the file cannot be read or is not supported.
+    """
+    from wardian.pipeline.inputs.files import sbml_for_config
+
+    return sbml_for_config(os.fspath(file))
 
 
 def save(path: str | os.PathLike[str], game: object) -> None:

@@ -202,6 +202,12 @@ def read_mechanism(file: str) -> dict[str, Any]:
         raise bad_input(key, file, str(error)) from None
 
 
+def sbml_for_config(file: str) -> dict[str, str]:
+    from wardian.solvers.network.loaded_sbml import sealed
+
+    return sealed(Path(file).name, read_sbml("sbml", Path(file)))
+
+
 def _opener(key: str, folder: Path) -> Callable[[str], Any]:
     @functools.cache
     def parsed(name: str) -> Any:

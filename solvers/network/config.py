@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
 
+from wardian.solvers.network.loaded_sbml import LoadedSbml
 from wardian.solvers.surface.config import Boundary, Diffusivity, Velocity
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
@@ -78,6 +79,13 @@ Parameter: TypeAlias = Annotated[
     Discriminator(_form_of_parameter),
     BeforeValidator(_refuse_expression),
     Whole("series or field"),
+]
+
+
+_Sbml: TypeAlias = Annotated[
+    Annotated[FileName, form("file")] | Annotated[LoadedSbml, form("data")],
+    Discriminator(lambda value: "<data>" if keys_of(value) else "<file>"),
+    Whole("file or loaded model"),
 ]
 
 
@@ -155,8 +163,8 @@ class NetworkConfig(Config):
     """Sudden changes. Those that coincide happen in order of name."""
     tables: Tables = Tables()
     """More rows, from files. A row of the same name here changes the file's."""
-    sbml: FileName | None = None
-    """An SBML model, which the rows here patch."""
+    sbml: _Sbml | None = None
+    """An SBML file, or what `wardian.load_sbml` returned. The rows here patch the model."""
     integrator: Literal["auto", "explicit", "implicit", "euler"] = "auto"
     """`auto` finds stiffness itself. `euler` takes plain steps, with no control of the error."""
     rtol: Annotated[Positive, Field(ge=1e-14, le=0.1)] = 1e-6
@@ -171,6 +179,10 @@ class NetworkConfig(Config):
     """How drift is computed. `limited` is second order, and slower."""
     obstacles: FieldSpec = 0.0
     """No flux crosses a face of a cell that is not 0."""
+
+    @property
+    def sbml_file(self) -> str | None:
+        return self.sbml.name if isinstance(self.sbml, LoadedSbml) else self.sbml
 
     @model_validator(mode="before")
     @classmethod

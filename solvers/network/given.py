@@ -128,7 +128,7 @@ def check_start(
             inputs.problem(f"species.{name}.initial", row.initial, remedy)
         elif config.sbml:
             remedy = f"starts '{name}' from {values.flat[0]}; give it a finite value"
-            inputs.problem("sbml", config.sbml, remedy)
+            inputs.problem("sbml", config.sbml_file, remedy)
     inputs.check()
     if initial.size and initial.min() < -config.atol:
         for state, values in zip(model.states, initial, strict=True):

@@ -23,13 +23,17 @@ def imported(
     Last come the parameters whose values do not count, since a rule or an assignment sets them.
     """
     assert config.sbml is not None
-    text = inputs.reader("sbml", config.sbml).sbml(inputs.full_key("sbml"), config.sbml)
+    if isinstance(config.sbml, str):
+        reader = inputs.reader("sbml", config.sbml, "pass wardian.load_sbml(file)")
+        text = reader.sbml(inputs.full_key("sbml"), config.sbml)
+    else:
+        text = config.sbml.model
     steady = {name: isinstance(value, float) for name, value in config.parameters.items()}
     try:
         model, defaults, idle, ruled = _imported(text, patches_of(config, steady))
     except Meaningless as error:
         key, remedy = error.args
-        value = config.sbml if key == "sbml" else NO_VALUE
+        value = config.sbml_file if key == "sbml" else NO_VALUE
         raise bad_input(inputs.full_key(key), value, remedy) from None
     for name in idle:
         remedy = "is taken as 0, since the SBML model gives no kinetic law; give a rate"

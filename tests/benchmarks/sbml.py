@@ -10,8 +10,6 @@ import numpy as np
 
 import wardian
 from benchmarks.timing import Result
-from wardian.pipeline.inputs.files import FileReader
-from wardian.solvers import Context
 from wardian.solvers.network import Network, NetworkConfig
 
 REACTIONS = 200
@@ -43,7 +41,7 @@ def _first_load(file):
     import roadrunner
 
     start = time.process_time()
-    Network(NetworkConfig(sbml=str(file)), context=Context(reader=FileReader()))
+    Network(NetworkConfig(sbml=wardian.load_sbml(file)))
     middle = time.process_time()
     peer = roadrunner.RoadRunner(str(file))
     return middle - start, time.process_time() - middle, peer

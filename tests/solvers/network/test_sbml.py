@@ -10,8 +10,7 @@ import pytest
 
 import wardian
 from wardian.pipeline.cli.application import main
-from wardian.pipeline.inputs.files import FileReader
-from wardian.solvers import Context, Grid
+from wardian.solvers import Grid
 from wardian.solvers.network import Network, NetworkConfig
 
 T = np.arange(5.0)
@@ -305,14 +304,45 @@ def test_a_row_that_patches_nothing_is_refused(run, rows, message):
         run(model(Parameters=CHANGING, Rules=sets("assignmentRule", "k", "1")), **rows)
 
 
-def test_a_saved_game_holds_the_model(tmp_path):
+@pytest.fixture
+def loaded(tmp_path, monkeypatch):
+    """What `load_sbml` gives, once neither the file nor libsbml is there any more."""
     (file := tmp_path / "model.xml").write_bytes(model().encode())
-    config = NetworkConfig(sbml=str(file), rtol=1e-9)
-    wardian.save("slot", Network(config, None, Context(reader=FileReader())))
+    data = wardian.load_sbml(file)
     file.unlink()
-    network = wardian.load("slot")
-    network.advance(2)
-    assert network.read("concentration")[0] == pytest.approx(3 / np.e, rel=1e-7)
+    monkeypatch.setitem(sys.modules, "libsbml", None)
+    return data
+
+
+def test_a_saved_game_holds_the_model(loaded):
+    network = Network(NetworkConfig(sbml=loaded, parameters={"k": 0.25}, rtol=1e-9))
+    network.advance(1)
+    wardian.save("slot", network)
+    twin = wardian.load("slot")
+    for each in network, twin:
+        each.advance(3)
+    assert twin.read("concentration").tobytes() == network.read("concentration").tobytes()
+    assert twin.read("concentration")[0] == pytest.approx(3 / np.e, rel=1e-7)
+
+
+def test_a_scenario_takes_a_loaded_model_and_its_result_verifies(loaded):
+    network = {"sbml": loaded, "rtol": 1e-9}
+    result = wardian.run({"ticks": 4, "processes": ["network"], "network": network}, output="run")
+    close(concentration(result, "A"), 3 * np.exp(-0.5 * T))
+    assert main(["verify", "run"]) == 0
+
+
+def test_a_loaded_model_that_was_edited_is_refused(loaded):
+    for edited in loaded | {"model": "{}"}, {"file": "model.xml"}:
+        with pytest.raises(ValueError, match="load_sbml returned, unchanged"):
+            NetworkConfig(sbml=edited)
+
+
+def test_a_script_that_names_a_file_is_told_to_load_it():
+    with pytest.raises(wardian.InputError, match=r"pass wardian\.load_sbml"):
+        Network(NetworkConfig(sbml="model.xml"))
+    with pytest.raises(wardian.InputError, match=r"absent\.xml"):
+        wardian.load_sbml("absent.xml")
 
 
 def scripted(folder, grid=None):
@@ -324,8 +354,7 @@ def scripted(folder, grid=None):
         Rules=sets("assignmentRule", "k", "2 * half") + sets("rateRule", "age", "1"),
     )
     (folder / "model.xml").write_bytes(text.encode())
-    config = NetworkConfig(sbml=str(folder / "model.xml"), rtol=1e-9)
-    return Network(config, grid, Context(reader=FileReader()))
+    return Network(NetworkConfig(sbml=wardian.load_sbml(folder / "model.xml"), rtol=1e-9), grid)
 
 
 @pytest.mark.parametrize("grid", [None, Grid(nx=2, nz=1)], ids=["box", "grid"])
