@@ -20,6 +20,7 @@ hydra:
         wardian fit [scenario.yaml] [key=value]    fit study.vary to study.data
         wardian sample [scenario.yaml] [key=value] run a design, and rank the parameters
         wardian refine [scenario.yaml] [key=value] halve the tick and the cells, and compare
+        wardian new NAME [--from EXPERIMENT]       write a commented scenario to edit
         wardian list                               the shipped experiments and groups
         wardian report FILE                        the budgets, and each solver's summary
         wardian plot FILE [-o OUT]                 a figure, as .png, .svg or .pdf, or a .gif

@@ -1,4 +1,4 @@
-"""The commands other than running: list, report, plot, verify, resume and merge."""
+"""The commands other than running a scenario or a study."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.sweep.manifest import Manifest
 from wardian.pipeline.sweep.running import merged, resumed_sweep
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import bad_input, visible
 from wardian.solvers.values.schema import checked
 
 
@@ -31,13 +31,29 @@ def run_command(words: Sequence[str]) -> int:
     name, command = words[0], COMMANDS[words[0]]
     parser = ArgumentParser(f"wardian {name}", description=command.__doc__)
     parser.error = refuse_arguments  # type: ignore[method-assign]
-    if name != "list":
+    if name == "new":
+        parser.add_argument("name", metavar="NAME", help="the file to write, as NAME.yaml")
+        parser.add_argument(
+            "--from",
+            dest="experiment",
+            default="predator_prey",
+            help="the experiment to copy, %(default)s by default; `wardian list` shows them",
+        )
+    elif name != "list":
         parser.add_argument("path", type=Path, metavar="PATH")
     if name == "plot":
         parser.add_argument("-o", "--output", type=Path, help="a .png, .svg, .pdf or .gif file")
     if name == "resume":
         parser.add_argument("ticks", nargs="*", metavar="ticks=N", help="a new total of ticks")
     return command(parser.parse_args(words[1:]))
+
+
+def _new(given: Namespace) -> int:
+    """Write a commented scenario to edit, and beside it a schema for the editor."""
+    from wardian.pipeline.scenario.starter import write_starter
+
+    say(visible(write_starter(given.name, given.experiment)))
+    return 0
 
 
 def _list(_: Namespace) -> int:
@@ -124,6 +140,7 @@ def _merge(given: Namespace) -> int:
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    "new": _new,
     "list": _list,
     "report": _report,
     "plot": _plot,

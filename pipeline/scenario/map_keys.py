@@ -17,7 +17,9 @@ def _as_mapping(value: object) -> object:
 
 
 class GridLike(Config):
-    like: Annotated[MapFile | None, BeforeValidator(_as_mapping), Whole("map")] = None
+    like: Annotated[
+        MapFile | None, BeforeValidator(_as_mapping, json_schema_input_type=str), Whole("map")
+    ] = None
     """A GeoTIFF, ESRI ASCII or NetCDF file, or `{file, variable}`, that gives the other keys."""
 
 

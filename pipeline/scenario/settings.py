@@ -39,8 +39,11 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+_Kind = Literal["mean", "max", "min"]
 _Kinds = Annotated[
-    tuple[Literal["mean", "max", "min"], ...], Field(min_length=1), BeforeValidator(_as_list)
+    tuple[_Kind, ...],
+    Field(min_length=1),
+    BeforeValidator(_as_list, json_schema_input_type=_Kind),
 ]
 
 

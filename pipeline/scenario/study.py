@@ -118,7 +118,11 @@ class Data(_Selecting):
     """The standard deviation of an observation, or the column that holds it."""
     errors: Literal["normal", "log"] = "normal"
     """Whether values or their logarithms are compared."""
-    set: Annotated[dict[Name, Any], BeforeValidator(_by_key), Whole("values by key")] = {}
+    set: Annotated[
+        dict[Name, Any],
+        BeforeValidator(_by_key, json_schema_input_type=list[str]),
+        Whole("values by key"),
+    ] = {}
     """The overrides under which these observations were made."""
 
 
