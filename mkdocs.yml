@@ -38,4 +38,5 @@ nav:
       - Architecture: architecture.md
   - Reference:
       - Config reference: reference.md
+      - Python API: api.md
       - Performance: performance.md

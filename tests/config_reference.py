@@ -5,47 +5,131 @@ import inspect
 import itertools
 import json
 from pathlib import Path
+from typing import get_args, get_origin
 
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, process_class
-from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers import Config, FieldSpec, SeriesSpec
+from wardian.solvers.values.varying import VaryingFile
+from wardian.solvers.vessel.config import Blend
 
 PAGE = Path(__file__).parent.parent / "docs/reference.md"
 BOUNDS = {"gt": ">", "ge": "≥", "le": "≤"}
 TYPE_NAMES = {float: "number", int: "integer", str: "text", bool: "true or false", tuple: "list"}
+INTRODUCTION = """\
+# Config reference
+
+This page is made from the config models by `tests/config_reference.py`.
+
+A key is *required* only where the mapping or row that holds it is given. Some mappings have several
+forms, of which you choose one by giving its key; the keys of the other forms are then refused.
+A default of `null` means that the key is not set. A row of plants, substances or reactions takes
+such a key from the row that it patches, and the solver's page says which ones a new row needs.
+`<name>` is a name that you choose, and `[]` an entry of a list."""
+# The models require these keys, which a scenario may leave to be worked out from another.
+STAND_INS = {"ticks": "clock.end", "nx": "like", "nz": "like", "at": "lonlat"}
+FORMS = {
+    "Forms of a field": (
+        FieldSpec,
+        "A field is a number, a list of rows, an array in Python, or a mapping of these keys.",
+    ),
+    "Forms of a series": (SeriesSpec, "A series is a number, or a mapping of these keys."),
+    "A field in time": (
+        VaryingFile,
+        "A key that takes a series or field takes any form of either, or a file with these keys.",
+    ),
+    "A mixture by equivalence ratio": (
+        Blend,
+        "A mixture is mole ratios by gas, or a mapping of these keys.",
+    ),
+}
 
 
 def reference():
-    lines = [
-        "# Config reference",
-        "",
-        "Made from the config models by `tests/config_reference.py`.",
-    ]
-    sections = {"Scenario": (SCENARIO, Settings)}
+    lines = [INTRODUCTION]
+    sections = {"Scenario": (SCENARIO, None)}
     for solver in SHIPPED_SOLVERS:
-        sections[f"`{solver}`"] = SCENARIO.child(solver), process_class(solver).config_model
-    sections["Forms of a field"] = Outline(Outline.of(FieldSpec).forms), None
-    sections["Forms of a series"] = Outline(Outline.of(SeriesSpec).forms), None
-    for title, (outline, model) in sections.items():
-        lines += ["", f"## {title}", "", *([model.__doc__, ""] if model and model.__doc__ else [])]
+        model = process_class(solver).config_model
+        sections[f"`{solver}`"] = SCENARIO.child(solver), model.__doc__
+    for title, (annotation, text) in FORMS.items():
+        sections[title] = Outline(Outline.of(annotation).forms), text
+    for title, (outline, text) in sections.items():
+        lines += ["", f"## {title}", "", *([text, ""] if text else [])]
         lines += ["| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
-        lines += dict.fromkeys(_rows(outline, ""))
+        lines += _rows(outline, "")
     return "\n".join(lines) + "\n"
 
 
 def _rows(outline, prefix):
-    for model in outline.models:
-        meanings = _docstrings(model)
-        for name, field in model.model_fields.items():
-            key, child = prefix + (field.alias or name), Outline.of(field.rebuild_annotation())
-            takes = _takes(child, field.rebuild_annotation())
-            meaning = meanings.get(name, "Picks the form.")
-            yield f"| `{key}` | {takes} | {_default(field)} | {meaning} |"
-            if child.row is not None and not child.row.whole:
-                yield from _rows(child.row, f"{key}.<name>.")
-            elif not child.whole:
-                yield from _rows(child, f"{key}.")
+    """A key that means the same in several forms has one row."""
+    forms = [form for _, form in outline.forms if _is_model(form)]
+    owners, fields = {}, {}
+    for form in forms:
+        for model in Outline.of(form).models:
+            meanings = _docstrings(model)
+            for name, field in model.model_fields.items():
+                entry = field.alias or name, meanings.get(name, "Picks the form.")
+                owners.setdefault(entry, []).append(form)
+                fields.setdefault(entry, field)
+    choice = _Choice(forms, is_closed=len(forms) == len(outline.forms))
+    for (name, meaning), field in sorted(fields.items(), key=lambda e: owners[e[0]] != forms):
+        key, child = prefix + name, Outline.of(field.rebuild_annotation())
+        takes, default = _takes(child, field.rebuild_annotation()), _default(field)
+        if name == "kind":
+            takes = ", ".join(f"`{_kind(form)}`" for form in forms)
+        elif name in choice.keys.values():
+            default = choice.among()
+        elif (its_forms := owners[name, meaning]) != forms:
+            if field.is_required():
+                default += f" {choice.condition(its_forms)}"
+            elif name != "lonlat":
+                meaning += f" Only {choice.condition(its_forms)}."
+        stand_in = STAND_INS.get(name)
+        if stand_in and stand_in.partition(".")[0] in outline.fields and field.is_required():
+            default += f"; `{stand_in}` may replace it"
+        yield f"| `{key}` | {takes} | {default} | {meaning} |"
+        if child.row is not None and not child.row.whole:
+            yield from _rows(child.row, f"{key}.<name>.")
+        elif not child.whole:
+            yield from _rows(child, f"{key}.")
+            for _, form in child.forms:
+                if get_origin(form) is tuple:
+                    yield from _rows(Outline.of(get_args(form)[0]), f"{key}[].")
+
+
+class _Choice:
+    """How a user picks one of a mapping's forms: by `kind`, or by a key that only it requires."""
+
+    def __init__(self, forms, is_closed):
+        self.keys = {}
+        for form in forms if len(forms) > 1 else ():
+            elsewhere = {key for other in forms if other is not form for key in other.model_fields}
+            own = (
+                k for k, f in form.model_fields.items() if f.is_required() and k not in elsewhere
+            )
+            if not _kind(form) and (key := next(own, None)):
+                self.keys[form] = key
+        self._is_needed = is_closed and len(self.keys) == len(forms)
+
+    def among(self):
+        return f"give one of {_either(self.keys.values())}" if self._is_needed else "picks a form"
+
+    def condition(self, forms):
+        if all(map(_kind, forms)):
+            return f"for {_either(map(_kind, forms))}"
+        if all(form in self.keys for form in forms):
+            return f"with {_either(self.keys[form] for form in forms)}"
+        return f"without {_either(key for form, key in self.keys.items() if form not in forms)}"
+
+
+def _kind(form):
+    field = form.model_fields.get("kind")
+    return field and get_args(field.annotation)[0]
+
+
+def _either(names):
+    *first, last = (f"`{name}`" for name in names)
+    return f"{', '.join(first)} or {last}" if first else last
 
 
 def _is_model(form):

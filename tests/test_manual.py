@@ -2,8 +2,10 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
+import api_reference
 import config_reference
 import pytest
 
@@ -36,7 +38,24 @@ def test_the_page_runs_and_its_links_hold(page, command):
         assert (page.parent / target).exists()
 
 
-def test_the_config_reference_is_current():
-    assert config_reference.PAGE.read_text("utf-8") == config_reference.reference(), (
-        config_reference.__doc__
-    )
+@pytest.mark.parametrize("script", [config_reference, api_reference], ids=["config", "api"])
+def test_the_reference_is_current(script):
+    assert script.PAGE.read_text("utf-8") == script.reference(), script.__doc__
+
+
+def test_the_config_reference_tells_alternatives_from_required_keys():
+    rows = re.findall(r"^\| `(\S+)` \|.*?\| (.*?) \|", config_reference.reference(), re.M)
+    defaults = dict(rows)
+    assert defaults["deposits.<name>.path"] == "give one of `at`, `path` or `file`"
+    assert defaults["deposits.<name>.speed"] == "required with `path`"
+    assert defaults["shapes.<name>.radius"] == "required for `disc`"
+    assert defaults["shapes.<name>.value"] == "required"
+
+
+def test_the_table_of_public_names_is_what_the_modules_export():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    listed = {
+        module: set(re.findall(r"`([A-Za-z]\w*)`", names))
+        for module, names in re.findall(r"^\| `(wardian[\w.]*)` \| (.*)", text, re.M)
+    }
+    assert listed == {name: set(import_module(name).__all__) for name in api_reference.MODULES}

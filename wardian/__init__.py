@@ -64,7 +64,10 @@ def fit(
     overrides: Sequence[str] = (),
     output: str | os.PathLike[str] | None = None,
 ) -> xarray.Dataset:
-    """Fit `study.vary` to `study.data`, and return what `fit.nc` holds. See `run`."""
+    """Fit the parameters in `study.vary` to the observations in `study.data`.
+
+    It takes the arguments of `run`, and returns the dataset that `fit.nc` holds.
+    """
     from wardian.pipeline.studies.api import study_to_dataset
 
     return study_to_dataset("fit", scenario, overrides, output)
@@ -75,7 +78,10 @@ def sample(
     overrides: Sequence[str] = (),
     output: str | os.PathLike[str] | None = None,
 ) -> xarray.Dataset:
-    """Run the design of `study`, and return what `ensemble.nc` holds. See `run`."""
+    """Run the scenario at many values of `study.vary`, and take `study.measures` from each run.
+
+    It takes the arguments of `run`, and returns the dataset that `ensemble.nc` holds.
+    """
     from wardian.pipeline.studies.api import study_to_dataset
 
     return study_to_dataset("sample", scenario, overrides, output)
@@ -86,14 +92,20 @@ def refine(
     overrides: Sequence[str] = (),
     output: str | os.PathLike[str] | None = None,
 ) -> xarray.Dataset:
-    """Halve the tick and the cells, and return what `refine.nc` holds. See `run`."""
+    """Run again with shorter ticks and smaller cells, to see how far `study.measures` move.
+
+    It takes the arguments of `run`, and returns the dataset that `refine.nc` holds.
+    """
     from wardian.pipeline.studies.api import study_to_dataset
 
     return study_to_dataset("refine", scenario, overrides, output)
 
 
 def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:
-    """A Cantera YAML file and those that it draws on, as plain data for a vessel's `mechanism`."""
+    """Read a Cantera YAML file, and return plain data to pass as a vessel's `mechanism`.
+
+    The files that it draws on are read too.
+    """
     from wardian.pipeline.inputs.files import read_mechanism
 
     return read_mechanism(os.fspath(file))
@@ -120,7 +132,10 @@ def save(path: str | os.PathLike[str], game: object) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """What `save` was given, in this or an earlier release. Linked solvers come back linked."""
+    """Read a file that `save` wrote, in this or an earlier release, and return what it was given.
+
+    Linked solvers come back linked. Raises `InputError` if the file is missing or damaged.
+    """
     from wardian.pipeline.games.saved_file import read_game
 
     return read_game(path)

@@ -33,9 +33,10 @@ _LARGEST_KEPT = 2**20
 
 
 class Model:
-    """A scenario in memory. It takes what `wardian.run` takes, and raises `InputError` as it does.
+    """A scenario that is read and checked once, and then run under many values.
 
-    It pickles, and may be used from several threads. Only `run` is public.
+    It takes a scenario and overrides as `wardian.run` does, and raises `InputError` as it does. It
+    pickles, and may be used from several threads. Only `run` is public.
     """
 
     def __init__(

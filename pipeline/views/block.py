@@ -17,6 +17,8 @@ MOST_ROWS = 40
 
 @dataclass(frozen=True)
 class Table:
+    """A table of a report. If `rows` are only the first ones, `total` says how many there are."""
+
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -26,17 +28,22 @@ class Table:
 
 @dataclass(frozen=True)
 class Block:
-    """One block's variables, without its prefix on their names and dimensions."""
+    """One block of a result, as a view is given it.
+
+    `name` is its name, `config` its config as plain data, and `data` a dataset of its variables,
+    without its prefix on their names and dimensions.
+    """
 
     name: str
     data: xr.Dataset
     config: dict[str, Any]
 
     def has(self, *names: str) -> bool:
-        """`output.variables` may have left any of them out."""
+        """Whether all these variables were written, since `output.variables` may leave any out."""
         return all(name in self.data and self.data[name].size > 0 for name in names)
 
     def last(self, name: str) -> xr.DataArray:
+        """A variable at the last snapshot."""
         return self.data[name].isel(tick=-1, missing_dims="ignore")
 
     def table(self, title: str, dimension: str, columns: dict[str, str]) -> Iterator[Table]:

@@ -9,7 +9,11 @@ _SMALLEST_SCALE = 1e-300
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """`stock` is measured from the state. `flows` are cumulative and signed, inward positive.
+    """The account of one conserved quantity: `stock` should be `initial` plus the `flows`.
+
+    `stock` is measured from the state. `flows` are cumulative and signed, inward positive. The
+    audit fails if `error` exceeds `tolerance`. `scale` stands in for the size of a stock whose
+    terms may cancel.
 
     A flow comes from the process's rates or from the amount that an operation moved. One that is
     booked as stock after minus stock before makes an audit that cannot fail.
@@ -28,7 +32,7 @@ class Budget:
 
     @property
     def error(self) -> float:
-        """The residual, relative to all that is or was there. It is infinite if any term is."""
+        """The imbalance, relative to all that is or was there. It is infinite if any term is."""
         size = max(abs(self.initial), abs(self.stock)) if self.scale is None else self.scale
         scale, residual = size + _in_order(map(abs, self.flows.values())), self.residual
         if not (math.isfinite(scale) and math.isfinite(residual)):

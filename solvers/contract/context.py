@@ -10,16 +10,17 @@ from wardian.solvers.values.clock import Clock
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """A script needs one only to set `threads`, or to give a process its `partners` by name."""
+    """What surrounds a solver. A script needs one only to set `threads` or `partners`."""
 
     name: str | None = None
     threads: int | None = None
+    """How many threads the solver may use. With None, it chooses from the size of its work."""
     partners: Mapping[str, Any] = field(default_factory=dict)
-    """Processes by name. `Process.link` checks what kind each is."""
+    """The solvers that it may link to, by the names that its config uses."""
     reader: Reader | None = None
     free_memory: int | None = None
     clock: Clock | None = None
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
     first_revision: int | None = None
-    """Under which a stored run began, for a solver that can keep to that one's method."""
+    """The revision under which a stored run began, for a solver that can keep to its method."""

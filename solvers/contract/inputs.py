@@ -41,7 +41,7 @@ _Row = TypeVar("_Row")
 
 
 class Inputs(Notes):
-    """Keys are relative to the block.
+    """Turns a solver's config into checked values. Keys are relative to the block.
 
     A method that finds a problem notes it and returns a harmless stand-in, so that `check` can
     report all problems at once.
@@ -61,6 +61,7 @@ class Inputs(Notes):
 
     @property
     def grid(self) -> Grid:
+        """The grid. Raises `InputError` if the solver was given none."""
         if self.given_grid is None:
             remedy = f"{self._block} needs a grid; add one such as grid: {{nx: 40, nz: 26}}"
             raise bad_input("grid", NO_VALUE, remedy)
@@ -123,7 +124,10 @@ class Inputs(Notes):
         settable: bool = True,
         dimension: Dimension | None = None,
     ) -> Series:
-        """A series that is finite and within the bounds. `set_series` reaches a `settable` one."""
+        """A series that is finite and within the bounds. `set_series` reaches a `settable` one.
+
+        Its `over(first, count)` gives the values of those ticks.
+        """
         series = Series(np.zeros(1, np.int64), np.full(1, max(float(low), 0.0)))
         with self._noting():
             series = self._steps(key, spec, low, high, dimension)

@@ -36,6 +36,7 @@ class Notes:
         self.warned: set[str] = set()
 
     def problem(self, key: str, value: object, remedy: str) -> None:
+        """Note that a key's value is refused, and what to do about it, for `check` to raise."""
         self._problems.append(Problem(self.full_key(key), value, remedy))
 
     @property

@@ -81,7 +81,9 @@ class Process(ABC, Generic[_Config]):
     """
 
     config_model: ClassVar[type[Config]]
+    """The subclass of `Config` that holds the solver's keys."""
     groups: ClassVar[Mapping[str, Group]] = {}
+    """The solver's config groups, by name."""
     may_refuse: ClassVar[bool] = False
     """Whether `take_ticks` can return a `Refusal`."""
     restarts_after_warnings: ClassVar[bool] = False
@@ -141,10 +143,11 @@ class Process(ABC, Generic[_Config]):
     def restarter(
         self, places: Sequence[tuple[str, ...]]
     ) -> Callable[[Sequence[float]], None] | None:
-        """What puts the state back to its start, under other numbers at these places of the config.
+        """A function that puts the state back to its start with new numbers at `places`, or None.
 
-        It is given any finite numbers, and must give the bits of a process built with them, or
-        raise `InputError`. `config` stays as it was. With None, a study builds anew for each run.
+        The function is given any finite numbers, and must give the bits of a process built with
+        them, or raise `InputError`. `config` stays as it was. With None, a study builds anew for
+        each run.
         """
         return None
 
@@ -223,7 +226,7 @@ class Process(ABC, Generic[_Config]):
         return False
 
     def advance(self, ticks: int = 1) -> Refusal | None:
-        """Take `ticks` ticks, or as many as come before one that is refused."""
+        """Take `ticks` ticks and return None, or stop before one and return its `Refusal`."""
         if type(ticks) is not int or ticks < 1:
             if not isinstance(ticks, _WHOLE) or ticks < 0:
                 raise bad_input("ticks", ticks, "give a whole number of at least 0")
@@ -260,9 +263,10 @@ class Process(ABC, Generic[_Config]):
         """The whole state, ledgers included: a live array for each physical quantity."""
 
     def optional_arrays(self) -> Mapping[str, Array]:
-        """Those that `arrays` holds only after some call of a script, and a state may lack.
+        """The names that `arrays` holds only after some call of a script, and a state may lack.
 
-        `prepare_for` must see to it that `arrays` then holds just those that the state has.
+        Before a state is restored, `prepare_for(state)` must see to it that `arrays` holds just
+        those that the state has.
         """
         return {}
 
@@ -283,7 +287,7 @@ class Process(ABC, Generic[_Config]):
         return {}
 
     def rehearse(self) -> None:
-        """Reach the kernels that a run will need. Only a spare that is thrown away is asked to."""
+        """Compile the kernels that later ticks may need. It spoils the state, so use a copy."""
         self.advance(min(2, self.context.last_tick or 0))
         for variable in self.variables().values():
             variable.read()

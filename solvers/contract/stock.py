@@ -22,10 +22,11 @@ WITHDRAWN, RETURNED = range(2)
 
 @dataclass(frozen=True, eq=False)
 class Stock:
-    """An owner offers these in `stocks()`, and a partner gets one from `link_stock`.
+    """A field of one solver that others may read, withdraw from and add to.
 
-    What moves is booked three times: by `book` in the owner's budget, in the owner's account with
-    the partner, and by the partner itself, whose `exchanges()` the audit holds against the account.
+    An owner offers these in `stocks()`, and a partner gets one from `link_stock`. What moves is
+    booked three times: by `book` in the owner's budget, in the owner's account with the partner,
+    and by the partner itself, whose `exchanges()` the audit holds against the account.
     """
 
     field: Callable[[], Array]
@@ -36,10 +37,11 @@ class Stock:
     potential: float = 0.0
     """The energy in a unit of it."""
     block: str = ""
+    """The name of the owner, under which a partner lists it in `exchanges()`."""
     name: str = ""
     owner: object = default(default=None, repr=False)
     account: Floats = default(default_factory=lambda: np.zeros((len(TRADES), 2)), repr=False)
-    """A running total for each of `TRADES`. `link_stock` fills in this and the three above."""
+    """Running totals by trade. `link_stock` fills in this, `block`, `name` and `owner`."""
     totals: Mapping[str, Sequence[tuple[Floats, float]]] = default(default_factory=dict, repr=False)
     """By trade, the running totals and signs with which `book` adds, so that kernels can trade.
 

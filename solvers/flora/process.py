@@ -127,7 +127,10 @@ class Flora(Process[FloraConfig], Stepping):
         cells: ArrayLike,
         masses: ArrayLike | None = None,
     ) -> None:
-        """As `plant` for each name, or for none. One species or mass stands for all."""
+        """Plant a stand for each name. If one is refused, none is planted.
+
+        Give one species or mass for all, or a list.
+        """
         self._sower.plant_many(names, species, cells, masses, self.tick)
 
     def harvest(self, stand: str, share: float = 1) -> float:
@@ -163,7 +166,10 @@ class Flora(Process[FloraConfig], Stepping):
         self._stands.allow_for_radius(float(max(stand["root"], stand["reach"])))
 
     def drawing(self, name: str) -> Drawing:
-        """A stand in the generation that its mass now pays for."""
+        """A picture of a stand at its present mass.
+
+        It has `pixels` (row 0 at the foot), `strokes`, `width`, `height` and `digest`.
+        """
         stand = np.array([self._find("name", name)])
         return self._table.drawing(stand[0], generation_at(stand, stand["mass"])[0])
 

@@ -49,4 +49,5 @@ def sum_flat(values: Array) -> float:
 
 
 def total(values: Array) -> float:
+    """The Float64 sum of an array, in an order that is the same on every machine."""
     return sum_flat(values.ravel())

@@ -104,10 +104,11 @@ class Pool(Process[PoolConfig], Stepping):
         return self._plan()[1]
 
     def allocate(self, cells: ArrayLike, requests: ArrayLike | Mapping[str, ArrayLike]) -> Floats:
-        """Grant requests on (resource, consumer). Each consumer stands on one of `cells`.
+        """Take what consumers ask for from their cells, and return what each is granted.
 
-        A cell gives what is asked or all that it shows, and its consumers share that in
-        proportion. Requests by name get their rows of grants in that same order.
+        `requests` is a resource × consumer matrix, or rows by the resource's name, and the grants
+        come in the same order. Each consumer stands on one of `cells`. A cell gives what is asked
+        or all that it shows, and its consumers share that in proportion.
         """
         places = Places.of(cells, self._grid)
         if not isinstance(requests, Mapping):
@@ -157,7 +158,7 @@ class Pool(Process[PoolConfig], Stepping):
         return taken, *book_conversion(ledger, source, target, (taken, given), float(efficiency))
 
     def sample(self, resource: str, positions: ArrayLike) -> Floats:
-        """The concentration at each position, not cell. Nothing is sensed through a wall."""
+        """The concentration at each [x, z], in lengths and not cells. Walls hide it."""
         return self._sensed(resource).sample(positions)
 
     def gradient(self, resource: str, positions: ArrayLike) -> Floats:

@@ -48,7 +48,7 @@ class TransferConfig(Config):
 
 
 class Transfer(Process[TransferConfig], Stepping):
-    """The series is `rate`."""
+    """A flow between two stocks, whose owners are its `partners`. `set_series` takes `rate`."""
 
     config_model = TransferConfig
     revision = 2

@@ -121,3 +121,4 @@ FieldSpec: TypeAlias = Annotated[
     Discriminator(_form_of),
     Whole("field"),
 ]
+"""The type of a config key that takes a field, in any of its forms."""

@@ -20,7 +20,10 @@ class Origin(Config):
 
 
 class Grid(Config):
-    """A rectangle of square cells."""
+    """A rectangle of square cells, with the keys of a scenario's `grid` other than `like`.
+
+    An array on it has the shape (nz, nx).
+    """
 
     nx: PositiveCount
     """Cells along x."""

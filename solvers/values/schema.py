@@ -45,9 +45,9 @@ _REMEDIES = {
 
 
 class Config(BaseModel):
-    """Frozen settings that refuse unknown keys, NaN and infinity.
+    """The base of a solver's settings, which are frozen and refuse unknown keys, NaN and infinity.
 
-    The docstring under a field is its entry in the config reference.
+    It is a pydantic model, so bad settings raise pydantic's `ValidationError`.
     """
 
     model_config = ConfigDict(

@@ -83,6 +83,7 @@ SeriesSpec: TypeAlias = Annotated[
     Discriminator(_form_of),
     Whole("series"),
 ]
+"""The type of a config key that takes a series, in any of its forms."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Chemistry in a closed, rigid volume, one all-or-nothing tick at a time."""
+"""Chemistry in a well-mixed volume, one all-or-nothing tick at a time."""
 
 from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.process import Vessel

@@ -42,7 +42,7 @@ class Handled(Process[VesselConfig]):
         """Take ticks in which nothing is added or removed."""
 
     def add(self, substance: str, moles: float, temperature: float | None = None) -> None:
-        """Mix in a substance that has a temperature in K, or else the vessel's."""
+        """Mix in moles of a substance at `temperature` in K, by default the vessel's own."""
         self.inputs.require("add.moles", moles, 0, _MOST_MOLES)
         if temperature is not None:
             self.inputs.require("add.temperature", temperature, COLDEST, HOTTEST)

@@ -63,7 +63,10 @@ _FORMAT_1 = (
 
 
 class Vessel(Handled):
-    """The series are `heat`, `ambient.temperature`, and `temperature` if it is isothermal."""
+    """A well-mixed volume in which substances react, melt and boil.
+
+    `set_series` takes `heat`, `ambient.temperature`, and `temperature` if it is isothermal.
+    """
 
     config_model = VesselConfig
     groups = {"catalogue": Group("", ("reactions", "transitions"))}

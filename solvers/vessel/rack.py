@@ -84,7 +84,10 @@ class Rack(Many):
         return self._vessels[index]
 
     def advance(self, ticks: int = 1) -> dict[int, Refusal]:
-        """Returns the refusals by member. A member that refuses a tick holds up no other."""
+        """Advance all members, and return a `Refusal` by index for each that refused a tick.
+
+        A member that refuses holds up no other.
+        """
         if not (isinstance(ticks, int | np.integer) and 0 <= ticks < 2**63):
             raise bad_input("ticks", ticks, "give a whole number of at least 0")
         refusals: dict[int, Refusal] = {}
@@ -112,7 +115,7 @@ class Rack(Many):
         return read_only(values)
 
     def labels(self) -> Mapping[str, Sequence[str]]:
-        """A substance that only some members have been given comes after the others."""
+        """The labels along each dimension. A substance that only some members have comes last."""
         labels = self._first.labels()
         added = {name for v in self._vessels.values() for name in v.labels()["substance"]}
         later = sorted(added.difference(labels["substance"]))
@@ -131,7 +134,7 @@ class Rack(Many):
             vessel.set_series(key, values[index])
 
     def budgets(self) -> list[Mapping[str, Budget]]:
-        """Those of each member."""
+        """A list with each member's budgets."""
         budgets = {index: vessel.budgets() for index, vessel in self._vessels.items()}
         for shelf in self._shelves:
             for row in np.flatnonzero(shelf.present).tolist():
