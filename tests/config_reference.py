@@ -1,12 +1,10 @@
 """Makes docs/reference.md from the config models: `uv run python tests/config_reference.py`."""
 
-import ast
-import inspect
-import itertools
 import json
 from pathlib import Path
 from typing import get_args, get_origin
 
+from wardian.pipeline.scenario.meanings import meanings_of
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, process_class
 from wardian.solvers import Config, FieldSpec, SeriesSpec
@@ -66,7 +64,7 @@ def _rows(outline, prefix):
     owners, fields = {}, {}
     for form in forms:
         for model in Outline.of(form).models:
-            meanings = _docstrings(model)
+            meanings = meanings_of(model)
             for name, field in model.model_fields.items():
                 entry = field.alias or name, meanings.get(name, "Picks the form.")
                 owners.setdefault(entry, []).append(form)
@@ -134,16 +132,6 @@ def _either(names):
 
 def _is_model(form):
     return isinstance(form, type) and issubclass(form, Config)
-
-
-def _docstrings(model):
-    found = {}
-    for parent in reversed([parent for parent in model.__mro__ if _is_model(parent)]):
-        body = ast.parse(inspect.getsource(parent)).body[0].body
-        for field, text in itertools.pairwise(body):
-            if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
-                found[field.target.id] = " ".join(text.value.value.split())
-    return found
 
 
 def _takes(outline, annotation):
