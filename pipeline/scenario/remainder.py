@@ -48,7 +48,9 @@ class Remainder:
         given: Any = self.blocks[path[0]].model_dump(exclude_unset=True)
         for step in path[1:]:
             given = given.get(step) if isinstance(given, dict) else None
-        needs_grid = whole.type_name.endswith("field") and not isinstance(given, float)
+        if isinstance(given, str) and "expression" in whole.type_name:
+            return False  # It may name a row that was lost.
+        needs_grid = "field" in whole.type_name and not isinstance(given, float)
         return given is not None and not (needs_grid and "grid" in self.doubtful)
 
 

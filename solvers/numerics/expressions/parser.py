@@ -175,7 +175,7 @@ class _Parser:
             raise self._error(place, f"'{name}' lacks a value", "add a number or a name")
         if name in FUNCTIONS:
             raise self._error(place, f"'{name}' is a function", f"write {name}(…)")
-        remedy = suggest(name, self._known)
+        remedy = suggest(name, [known for known in self._known if known != TIME])
         raise self._error(place, f"unknown name '{name[:_SHOWN_AROUND]}'", remedy)
 
     def _open(self, place: int, is_call: bool) -> None:

@@ -5,6 +5,8 @@ import pytest
 import wardian
 
 PLAIN = {"ticks": 1, "grid": {"nx": 2, "nz": 1}, "processes": ["surface", "surface_2"]}
+DECAY = {"species": {"u": {"change": "-k * u"}}, "parameters": {"k": 1}}
+NETWORK = PLAIN | {"processes": ["network"], "network": DECAY}
 
 
 def keys_refused(scenario, overrides):
@@ -46,12 +48,19 @@ def test_a_missing_partner_hides_no_problem_found_before_it():
         (PLAIN, "surface.tick_duration=-1", ["surface.diffusion=1e9", "surface.wind.x=1e9"]),
         (PLAIN, "surface_2=3", ["output.variables=[surface_2_concentration]"]),
         (PLAIN, "vars.a=${nowhere}", ["surface.decay=${vars.a}", "grid.nx=${vars.a}"]),
+        (NETWORK, "network.parameters.k=fast", ["network.species.u.initial=k"]),
+        (NETWORK, "grid.nx=0", ["network.species.u.initial=[[1,2]]"]),
         ("crossfeeding", "pool.resources=3", []),
         ("terrarium", "grid=null", []),
     ],
 )
 def test_a_bad_value_is_not_blamed_on_good_ones(scenario, bad, good):
     assert set(keys_refused(scenario, [bad, *good])) == {bad.split("=")[0]}
+
+
+def test_an_unknown_name_is_offered_only_names_that_can_be_typed():
+    with pytest.raises(wardian.InputError, match="choose from k, t, u, x, z$"):
+        wardian.run(NETWORK, ["network.species.u.change=nothing"])
 
 
 @pytest.mark.parametrize("flags", [[], ["-m"]])
