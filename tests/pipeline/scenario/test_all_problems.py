@@ -59,7 +59,7 @@ def test_a_bad_value_is_not_blamed_on_good_ones(scenario, bad, good):
 
 
 def test_an_unknown_name_is_offered_only_names_that_can_be_typed():
-    with pytest.raises(wardian.InputError, match="choose from k, t, u, x, z$"):
+    with pytest.raises(wardian.InputError, match=r"choose from k, t, u, x, z$"):
         wardian.run(NETWORK, ["network.species.u.change=nothing"])
 
 
