@@ -24,6 +24,7 @@ hydra:
         wardian list                               the shipped experiments and groups
         wardian report FILE                        the budgets, and each solver's summary
         wardian plot FILE [-o OUT]                 a figure, as .png, .svg or .pdf, or a .gif
+        wardian export FILE VARIABLE -o OUT        one variable, as .csv or .tif
         wardian verify FILE                        run it again from the file alone, and compare
         wardian resume PATH [ticks=N]              finish a run, sweep or study, or go further
         wardian merge DIR                          write sweep.nc from what has finished

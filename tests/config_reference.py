@@ -66,7 +66,8 @@ def _rows(outline, prefix):
         for model in Outline.of(form).models:
             meanings = meanings_of(model)
             for name, field in model.model_fields.items():
-                entry = field.alias or name, meanings.get(name, "Picks the form.")
+                key = field.alias or name
+                entry = key, meanings.get(key, "Picks the form.")
                 owners.setdefault(entry, []).append(form)
                 fields.setdefault(entry, field)
     choice = _Choice(forms, is_closed=len(forms) == len(outline.forms))

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from wardian.pipeline.cli.exporting import add_export_arguments, write_export
 from wardian.pipeline.cli.launch import tell
 from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
@@ -43,6 +44,8 @@ def run_command(words: Sequence[str]) -> int:
         parser.add_argument("path", type=Path, metavar="PATH")
     if name == "plot":
         parser.add_argument("-o", "--output", type=Path, help="a .png, .svg, .pdf or .gif file")
+    if name == "export":
+        add_export_arguments(parser)
     if name == "resume":
         parser.add_argument("ticks", nargs="*", metavar="ticks=N", help="a new total of ticks")
     return command(parser.parse_args(words[1:]))
@@ -144,6 +147,7 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "list": _list,
     "report": _report,
     "plot": _plot,
+    "export": write_export,
     "verify": _verify,
     "resume": _resume,
     "merge": _merge,

@@ -4,6 +4,7 @@ It describes a file as written, which pydantic's own schema does not: any value 
 a number may have a unit, and a group or a table may supply what a mapping leaves out.
 """
 
+import json
 import re
 import types
 from contextlib import suppress
@@ -27,6 +28,14 @@ _LIMITS = {
     "ge": "minimum",
     "lt": "exclusiveMaximum",
     "le": "maximum",
+}
+_IN_WORDS = {
+    "number": "a number",
+    "integer": "a whole number",
+    "boolean": "true or false",
+    "string": "one of the choices",
+    "array": "a list",
+    "object": "keys and values",
 }
 _ONLY_FROM_PYTHON = form("array")
 _DEFAULTS = {
@@ -126,10 +135,11 @@ def _properties(outline: Outline, definitions: dict[str, Schema]) -> dict[str, S
             schema = _of(field.rebuild_annotation(), definitions)
             # Draft 7 ignores whatever stands beside a `$ref`.
             keys[key] = {"allOf": [schema]} if "$ref" in schema else schema
-            if meaning := meanings_of(model).get(key):
-                keys[key]["description"] = meaning
+            meaning = meanings_of(model).get(key, "")
+            # An editor would paste every `default` into a block that it completes.
             if isinstance(field.default, bool | int | float | str):
-                keys[key]["default"] = field.default
+                meaning += f" Default: {json.dumps(field.default, ensure_ascii=False)}."
+            keys[key]["description"] = meaning.strip()
     for key in outline.child("tables").fields.keys() & keys.keys():
         row = keys[key]["additionalProperties"]
         keys[key]["properties"] = {"file": _any_of({"type": "string"}, row)}
@@ -139,7 +149,12 @@ def _properties(outline: Outline, definitions: dict[str, Schema]) -> dict[str, S
 def _typed(kind: str, text: str = _REFERENCE, nullable: bool = False) -> Schema:
     """A value of this kind, or text that matches a pattern."""
     kinds = [kind, "string", *(["null"] if nullable else [])]
-    return {"type": list(dict.fromkeys(kinds)), "pattern": text}
+    return {
+        "type": list(dict.fromkeys(kinds)),
+        "pattern": text,
+        # For yaml-language-server, which would otherwise show the pattern.
+        "patternErrorMessage": f"Give {_IN_WORDS[kind]}, or a reference such as ${{vars.name}}.",
+    }
 
 
 def _any_of(*choices: Schema) -> Schema:

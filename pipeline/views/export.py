@@ -1,0 +1,77 @@
+"""One variable of a result, a sweep or a study, as a file for another program."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from wardian.pipeline.dataset.obstacles import check_writable
+from wardian.pipeline.dataset.stored import is_study
+from wardian.pipeline.studies.files import read_study
+from wardian.pipeline.views.block import loaded
+from wardian.pipeline.views.excerpt import excerpt
+from wardian.pipeline.views.geotiff import write_geotiff
+from wardian.pipeline.views.tidy_csv import write_csv
+from wardian.solvers.values.errors import WardianWarning, bad_input
+
+FORMATS = (".csv", ".tif", ".tiff")
+
+
+def export(
+    path: Path,
+    variable: str,
+    output: Path,
+    labels: Sequence[str] = (),
+    tick: int | None = None,
+    time: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    if output.suffix.lower() not in FORMATS:
+        raise bad_input("-o", str(output), f"needs one of the suffixes {', '.join(FORMATS)}")
+    if output.is_dir():
+        raise bad_input("-o", str(output), "is a folder; choose another name")
+    if output.exists() and not overwrite:
+        raise bad_input("-o", str(output), "exists already; choose another, or add --overwrite")
+    check_writable("-o", output)
+    with _dataset(path) as dataset:
+        values = excerpt(dataset, variable, labels, tick, time)
+        _warn_if_unsound(dataset, path)
+        with _drafted(output) as draft:
+            if output.suffix.lower() == ".csv":
+                write_csv(values, draft)
+            else:
+                write_geotiff(values, dataset, draft)
+
+
+@contextmanager
+def _dataset(path: Path) -> Iterator[xr.Dataset]:
+    if is_study(path):
+        yield read_study(path)
+    else:
+        with loaded(path) as (dataset, _):
+            yield dataset
+
+
+@contextmanager
+def _drafted(output: Path) -> Iterator[Path]:
+    """So that an export which fails leaves neither half a file nor a damaged older one."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=output.parent.absolute()) as folder:
+            yield (draft := Path(folder, "draft"))
+            draft.replace(output)
+    except OSError as error:
+        remedy = f"cannot be written ({error.strerror or error}); choose another"
+        raise bad_input("-o", str(output), remedy) from None
+
+
+def _warn_if_unsound(dataset: xr.Dataset, path: Path) -> None:
+    """The exported file has no place for this."""
+    status, audit = dataset.attrs["status"], dataset.attrs.get("conservation_status")
+    if status != "complete" or audit == "failed":
+        fault = "its audit failed" if audit == "failed" else f"its status is {status}"
+        caution = f"{path}: {fault}; see `wardian report` before using these values"
+        warnings.warn(caution, WardianWarning, stacklevel=2)
