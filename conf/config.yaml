@@ -23,7 +23,7 @@ hydra:
         wardian new NAME [--from EXPERIMENT]       write a commented scenario to edit
         wardian list                               the shipped experiments and groups
         wardian report FILE                        the budgets, and each solver's summary
-        wardian plot FILE [-o OUT]                 a figure, as .png, .svg or .pdf, or a .gif
+        wardian plot FILE [-v VARIABLE] [-o OUT]   a figure or a .gif; --help lists the choices
         wardian export FILE VARIABLE -o OUT        one variable, as .csv or .tif
         wardian verify FILE                        run it again from the file alone, and compare
         wardian resume PATH [ticks=N]              finish a run, sweep or study, or go further

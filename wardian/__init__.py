@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING, Any
 from wardian.solvers.values.errors import InputError, WardianWarning
 
 if TYPE_CHECKING:
+    from datetime import date, timedelta
+
     import xarray
+    from matplotlib.figure import Figure
 
     from wardian.pipeline.studies.model import Model
 
@@ -25,6 +28,7 @@ __all__ = [
     "load",
     "load_mechanism",
     "load_sbml",
+    "plot",
     "refine",
     "run",
     "sample",
@@ -99,6 +103,37 @@ def refine(
     from wardian.pipeline.studies.api import study_to_dataset
 
     return study_to_dataset("refine", scenario, overrides, output)
+
+
+def plot(
+    dataset: xarray.Dataset | str | os.PathLike[str],
+    variable: str | Sequence[str] | None = None,
+    *,
+    label: str | Sequence[str] | None = None,
+    tick: int | None = None,
+    time: str | float | date | timedelta | None = None,
+    log: bool = False,
+    size: tuple[float, float] | None = None,
+    title: str | None = None,
+    output: str | os.PathLike[str] | None = None,
+    dpi: float | None = None,
+) -> Figure:
+    """Draw a result, a sweep or a study, or its file or folder, and return matplotlib's figure.
+
+    `variable` names what to draw, and `label` the species, probes or other labels to keep.
+    `tick` or `time`, which is a date or a duration such as `"3 h"`, picks the snapshot that maps
+    and sweeps show. `log` puts the values on a logarithmic scale. `size` is the figure's width and
+    height in inches, and `title` its heading. No file is written unless `output` names a `.png`,
+    `.svg`, `.pdf` or `.gif`. Raises `InputError` for a choice that the dataset does not offer.
+    """
+    from pathlib import Path
+
+    from wardian.pipeline.views import plot as plotting
+    from wardian.pipeline.views.choices import Choices, as_names
+
+    variables, labels = as_names("variable", variable), as_names("label", label)
+    choices = Choices(variables, labels, tick, time, log, size, title)
+    return plotting.plot(dataset, choices, None if output is None else Path(output), dpi, "output")
 
 
 def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:

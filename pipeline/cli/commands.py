@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wardian.pipeline.cli.exporting import add_export_arguments, write_export
 from wardian.pipeline.cli.launch import tell
-from wardian.pipeline.cli.plotting import write_plot
+from wardian.pipeline.cli.plotting import add_plot_flags, write_plot
 from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
 from wardian.pipeline.cli.terminal import (
     complain,
@@ -43,7 +43,7 @@ def run_command(words: Sequence[str]) -> int:
     elif name != "list":
         parser.add_argument("path", type=Path, metavar="PATH")
     if name == "plot":
-        parser.add_argument("-o", "--output", type=Path, help="a .png, .svg, .pdf or .gif file")
+        add_plot_flags(parser)
     if name == "export":
         add_export_arguments(parser)
     if name == "resume":
@@ -89,8 +89,8 @@ def _report(given: Namespace) -> int:
 
 
 def _plot(given: Namespace) -> int:
-    """Draw a result or a sweep. A .gif animates the fields."""
-    write_plot(dataset_at(given.path), given.output)
+    """Draw a result, a sweep or a study. A .gif animates the fields."""
+    write_plot(**vars(given) | {"path": dataset_at(given.path)})
     return 0
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.stored import config_tree, has_probes, opened
 from wardian.pipeline.views.times import CLOCK_TIME
+from wardian.solvers.values.errors import bad_input
 
 MOST_ROWS = 40
 
@@ -69,11 +70,33 @@ def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
             # An index would be read whole, and a step is its own position.
             drop_variables=[STEP] if has_probes(file) else [],
         )
-        if "time" in dataset.coords and "time" not in dataset.dims:
-            dataset = dataset.rename(time=CLOCK_TIME)
-        config = config_tree(dataset.attrs.get("config", "{}"), path)
-        names = str(dataset.processes).split()
-        yield dataset, [_block(dataset, name, names, config.get(name, {})) for name in names]
+        dataset = _with_clock_time(dataset)
+        yield dataset, blocks_of(dataset, config_tree(dataset.attrs.get("config", "{}"), path))
+
+
+def as_loaded(dataset: xr.Dataset) -> tuple[xr.Dataset, list[Block]]:
+    """What `loaded` would give of a dataset that xarray has decoded."""
+    times = {
+        name: xr.conventions.encode_cf_variable(variable)
+        for name, variable in dataset.variables.items()
+        if variable.dtype.kind in "Mm" or "calendar" in variable.encoding
+    }
+    for time in times.values():
+        if " since " in time.attrs["units"] and not time.attrs["units"].startswith("seconds"):
+            raise bad_input("dataset", "time", "has lost its encoding; pass the dataset as it was")
+    dataset = _with_clock_time(dataset.assign(times))
+    config = config_tree(dataset.attrs.get("config", "{}"), Path("dataset"))
+    return dataset, blocks_of(dataset, config)
+
+
+def blocks_of(dataset: xr.Dataset, config: dict[str, Any]) -> list[Block]:
+    names = str(dataset.processes).split()
+    return [_block(dataset, name, names, config.get(name, {})) for name in names]
+
+
+def _with_clock_time(dataset: xr.Dataset) -> xr.Dataset:
+    clocked = "time" in dataset.coords and "time" not in dataset.dims
+    return dataset.rename(time=CLOCK_TIME) if clocked else dataset
 
 
 def _block(dataset: xr.Dataset, name: str, all_names: list[str], config: dict[str, Any]) -> Block:

@@ -7,7 +7,9 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.block import Block
-from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, choice_names
+from wardian.pipeline.views.legends import add_legend
+from wardian.pipeline.views.panels import MOST_LINES, Panel, choice_names
+from wardian.pipeline.views.texts import as_text
 
 
 def against_temperature(block: Block, dataset: xr.Dataset) -> Panel | None:

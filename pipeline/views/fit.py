@@ -9,7 +9,9 @@ import xarray as xr
 
 from wardian.pipeline.studies.fit_layout import of_data, rough_interpolation
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.panels import Panel, add_legend, as_text, axis_label
+from wardian.pipeline.views.legends import add_legend
+from wardian.pipeline.views.panels import Panel
+from wardian.pipeline.views.texts import as_text, axis_label
 from wardian.pipeline.views.times import label_with_dates
 
 _STRONG_CORRELATION = 0.95
@@ -39,12 +41,12 @@ def notes(dataset: xr.Dataset) -> list[str]:
     ]
 
 
-def panels(dataset: xr.Dataset) -> Iterator[Panel]:
+def panels(dataset: xr.Dataset) -> Iterator[tuple[str | None, Panel]]:
     if "sum_of_squares" not in dataset:
-        yield lambda axes: axes.set(title="no start could be run", xticks=[], yticks=[])
+        yield None, lambda axes: axes.set(title="no start could be run", xticks=[], yticks=[])
         return
     for name in dataset["data"].values:
-        yield functools.partial(_draw, of_data(dataset, name))
+        yield str(name), functools.partial(_draw, of_data(dataset, name))
 
 
 def _estimates(dataset: xr.Dataset) -> Table:
@@ -190,8 +192,6 @@ def _draw(data: xr.Dataset, axes: Any) -> None:
     reach = 1.25 * np.abs(data["residual"].values).max() or 1.0
     label = "ln ratio" if is_log else "residual"
     strip.set(ylim=(-reach, reach), ylabel=f"{label} / σ" if weighted else label)
-    strip.set_xlabel(axis_label(data["observation_time"]).replace("Julian_year", "year"))
+    strip.set_xlabel(axis_label(data["observation_time"]))
     if times.dtype.kind == "M":
         label_with_dates(strip)
-    else:
-        strip.locator_params(axis="x", nbins=6)

@@ -9,7 +9,8 @@ import numpy as np
 
 from wardian.pipeline.views import plain
 from wardian.pipeline.views.block import MOST_ROWS, Block, Table
-from wardian.pipeline.views.panels import MOST_LINES, Lines, Panel, as_text
+from wardian.pipeline.views.panels import MOST_LINES, Lines, Panel
+from wardian.pipeline.views.texts import as_text
 from wardian.solvers.flora.config import FloraConfig
 from wardian.solvers.flora.drawing import draw
 from wardian.solvers.flora.grammar import stroke_counts, with_built_in
@@ -115,4 +116,4 @@ def _draw_plants(block: Block, axes: Any) -> None:
     axes.autoscale_view()
     axes.set_aspect("equal", "datalim")
     axes.yaxis.set_major_formatter(lambda height, _: f"{height:g}" if height >= 0 else "")
-    axes.set(title=f"{block.name} forms", ylabel="pixels")
+    axes.set(title=f"{block.name} forms at the end", ylabel="pixels")

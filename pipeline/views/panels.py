@@ -1,46 +1,25 @@
 """The kinds of panel that a figure is made of. Building one needs no matplotlib."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, readable
+from wardian.pipeline.views.legends import add_legend
+from wardian.pipeline.views.texts import as_text, axis_label
+from wardian.pipeline.views.times import label_with_dates, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
-from wardian.solvers.values.errors import visible
 
 MOST_LINES = 10
 _MOST_PIXELS = 800
 _MOST_POINTS = 4000
+_MOST_DECADES = 6
 _MORE = ", and more"
 
 Panel: TypeAlias = Callable[[Any], object]
 """Draws on matplotlib's axes."""
-
-
-def as_text(text: object) -> str:
-    """Users' text, which matplotlib must not read as mathematics, nor write raw into an SVG."""
-    return visible(text).replace("$", r"\$")
-
-
-def axis_label(variable: xr.DataArray) -> str:
-    name, units = variable.attrs.get("long_name", variable.name), variable.attrs.get("units", "1")
-    return as_text(name if units == "1" else f"{name} ({units})")
-
-
-def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[object]) -> None:
-    # Texts are set afterwards, since matplotlib drops a label that starts with an underscore.
-    legend = axes.legend(
-        lines,
-        ["-"] * len(lines),
-        fontsize="small" if len(lines) < 7 else "x-small",
-        frameon=False,
-        ncols=1 + (len(lines) > 6 and max(len(str(label)) for label in labels) < 20),
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(as_text(label))
 
 
 def choice_names(outcome: xr.DataArray, along: str, columns: Ints) -> list[str]:
@@ -57,39 +36,71 @@ def choice_names(outcome: xr.DataArray, along: str, columns: Ints) -> list[str]:
 
 @dataclass(frozen=True)
 class FieldMap:
-    """A field on (tick, z, x) at its last snapshot. Only these are animated."""
+    """A field on (tick, z, x) at one snapshot, or on (z, x). Only these are animated."""
 
     field: xr.DataArray
     title: str
     colours: str = "viridis"
     gamma: float = 1.0
+    _: KW_ONLY
+    tick: int | None = None
+    """None for the last."""
+    logarithmic: bool = False
 
     def frame(self, index: int) -> Array:
         step = 1 + max(self.field.sizes["z"], self.field.sizes["x"]) // _MOST_PIXELS
         every = slice(None, None, step)
-        return np.asarray(self.field.isel(tick=index, z=every, x=every).values)
+        shown = self.field.isel(tick=index, z=every, x=every, missing_dims="ignore")
+        return np.asarray(shown.values)
 
-    def __call__(self, axes: Any, limits: tuple[float, float] | None = None) -> Any:
-        from matplotlib.colors import PowerNorm
+    def extremes(self, index: int) -> Array:
+        """Of the values that the scale can show."""
+        values = self.frame(index)
+        values = values[np.isfinite(values) & ((values > 0) | (not self.logarithmic))]
+        return np.array([values.min(), values.max()] if values.size else [], float)
 
+    def __call__(self, axes: Any, limits: Array | None = None) -> Any:
+        """An animation gives `limits`, the values that the colours must cover."""
         x, z = self.field.x.values, self.field.z.values
         half = max(np.ptp(x) / max(1, len(x) - 1), np.ptp(z) / max(1, len(z) - 1)) / 2 or 0.5
-        last = self.frame(-1)
-        low, high = limits or (last.min(), last.max())
+        dated = "tick" in self.field.dims and "tick" in self.field.coords
+        index = -1
+        if dated and self.tick is not None:
+            index = int(np.abs(self.field.tick.values - self.tick).argmin())
         image = axes.imshow(
-            last,
+            self.frame(index),
             origin="lower",
             extent=(x[0] - half, x[-1] + half, z[0] - half, z[-1] + half),
-            cmap=self.colours,
-            norm=PowerNorm(
-                self.gamma, *((low, high) if low < high else (min(low, 0), max(high, 0) or 1))
-            ),
             aspect="equal" if 0.2 < len(x) / len(z) < 5 else "auto",
             interpolation="nearest",
+            **self._colouring(self.extremes(index) if limits is None else limits),
         )
-        axes.figure.colorbar(image, ax=axes, label=axis_label(self.field), shrink=0.85)
-        axes.set(title=as_text(self.title), xlabel="x", ylabel="z")
+        # As a part of the axes, the bar stays beside the map whatever else the column holds.
+        axes.figure.colorbar(
+            image, axes.inset_axes((1.03, 0, 0.04, 1)), label=axis_label(self.field)
+        )
+        for name, label in ("x", axes.set_xlabel), ("z", axes.set_ylabel):
+            label(axis_label(self.field[name].assign_attrs(long_name=name)))
+        # A map's coordinates are read in full, not as an offset and a remainder.
+        axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))
+        captioned = dated and limits is None
+        axes.set_title(as_text(self.title), pad=17 if captioned else None)
+        if captioned:
+            above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
+            axes.annotate(moment(self.field, index), (0.5, 1), (0, 4), size="small", **above)
         return image
+
+    def _colouring(self, values: Array) -> dict[str, Any]:
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.colors import LogNorm, PowerNorm
+
+        low, high = (values.min(), values.max()) if values.size else (0, 0)
+        if self.logarithmic and low > 0:
+            colours = ScalarMappable(cmap=self.colours).get_cmap()
+            low = max(low, high / 10**_MOST_DECADES) if low < high else high / 10
+            return {"cmap": colours.with_extremes(bad=colours(0.0)), "norm": LogNorm(low, high)}
+        ends = (low, high) if low < high else (min(low, 0), max(high, 0) or 1)
+        return {"cmap": self.colours, "norm": PowerNorm(self.gamma, *ends)}
 
 
 @dataclass(frozen=True)
@@ -139,16 +150,13 @@ class Lines:
         if along.dtype.kind == "M":
             label_with_dates(axes)
         else:
-            axes.locator_params(axis="x", nbins=6)
             axes.ticklabel_format(axis="x", scilimits=(-3, 6))
 
     def _axis(self) -> xr.DataArray:
         if self.along is not None:
             return self.along
         # Marks are placed by tick.
-        if CLOCK_TIME in self.variable.coords and not self.marks:
-            return readable(self.variable[CLOCK_TIME])
-        return self.variable["tick"]
+        return self.variable["tick"] if self.marks else time_axis(self.variable)
 
 
 def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> dict[float, str]:

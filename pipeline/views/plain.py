@@ -8,7 +8,7 @@ import xarray as xr
 from wardian.pipeline.views.block import Block, Table
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel
 
-_MOST_MAPS = 4
+MOST_MAPS = 4
 
 
 def tables(block: Block) -> Iterator[Table]:
@@ -46,17 +46,25 @@ def outcomes(block: Block) -> list[str]:
     ]
 
 
-def maps(field: xr.DataArray, title: str, colours: str = "viridis") -> Iterator[FieldMap]:
-    """One map, or one for each of the first few labels. A single cell makes no map."""
-    if field.sizes["x"] * field.sizes["z"] == 1:
+def is_map(variable: xr.DataArray) -> bool:
+    """A single cell makes no map."""
+    return variable.dims[-2:] == ("z", "x") and variable.sizes["x"] * variable.sizes["z"] > 1
+
+
+def maps(
+    field: xr.DataArray, title: str, colours: str = "viridis", most: int | None = MOST_MAPS
+) -> Iterator[FieldMap]:
+    """One map, or one for each of the first few labels."""
+    others = [name for name in field.dims[:-2] if name != "tick"]
+    if not is_map(field) or len(others) > 1:
         return
-    if field.ndim == 3:
+    if not others:
         yield FieldMap(field, title, colours)
-    elif field.ndim == 4:
-        labels = field[field.dims[1]].values
-        for index, label in enumerate(labels[:_MOST_MAPS]):
-            among = f" ({index + 1} of {len(labels)})" if len(labels) > _MOST_MAPS else ""
-            yield FieldMap(field[:, index], f"{title}: {label}{among}", colours)
+        return
+    labels = field[others[0]].values
+    for index, label in enumerate(shown := labels[:most]):
+        among = f" ({index + 1} of {len(labels)})" if len(labels) > len(shown) else ""
+        yield FieldMap(field.isel({others[0]: index}), f"{title}: {label}{among}", colours)
 
 
 def summed_over_cells(field: xr.DataArray) -> xr.DataArray:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from wardian.pipeline.dataset.contents import STATISTIC, STEP
 from wardian.pipeline.dataset.netcdf import SLAB_BYTES
 from wardian.pipeline.views import plain
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.panels import MOST_LINES, Panel, add_legend, as_text, axis_label
+from wardian.pipeline.views.legends import add_legend
+from wardian.pipeline.views.panels import MOST_LINES, FieldMap, Panel
+from wardian.pipeline.views.texts import as_text, axis_label
 from wardian.pipeline.views.times import label_with_dates, readable
 from wardian.solvers.compiler.arrays import Array
 
@@ -60,14 +62,17 @@ def tables(dataset: xr.Dataset) -> Iterator[Table]:
         yield Table("statistics over ticks", ("variable", "units", "lowest", "highest"), extremes)
 
 
-def panels(dataset: xr.Dataset) -> Iterator[Panel]:
+def panels(
+    dataset: xr.Dataset, only: str | None = None, most_maps: int | None = plain.MOST_MAPS
+) -> Iterator[Panel]:
     for series in series_in(dataset):
-        yield functools.partial(_draw_series, series)
+        if only in (None, series.name):
+            yield functools.partial(_draw_series, series)
     for statistic in statistics_in(dataset):
-        if statistic.dims[-2:] == ("z", "x"):
-            for field_map in plain.maps(statistic.expand_dims("tick"), str(statistic.name)):
+        if only in (None, statistic.name):
+            for drawn in plain.maps(statistic, str(statistic.name), most=most_maps):
                 # A square-root scale shows what reaches a probe beside the source's own peak.
-                yield functools.partial(_draw_map, replace(field_map, gamma=0.5), dataset)
+                yield _ProbedMap(drawn.field, drawn.title, gamma=0.5, dataset=dataset)
 
 
 def _labels(series: xr.DataArray) -> Iterator[tuple[object, ...]]:
@@ -97,10 +102,13 @@ def _outline(series: xr.DataArray, columns: Array) -> tuple[Array, Array]:
 
 def _times(series: xr.DataArray, ticks: Array) -> xr.DataArray:
     """Without a clock, the ticks themselves."""
+    # A dataset from Python has its index, and may be only a part of the run.
+    steps = series[STEP].values[ticks] if STEP in series.coords else ticks
     if "step_time" not in series.coords:
-        return xr.DataArray(ticks, name="tick")
+        return xr.DataArray(steps, name="tick")
     time = series["step_time"].variable
-    return readable(xr.DataArray(ticks * time[:2].values[-1], attrs=time.attrs))
+    times = time.values[ticks] if STEP in series.coords else ticks * time[:2].values[-1]
+    return readable(xr.DataArray(times, attrs=time.attrs))
 
 
 def _draw_series(series: xr.DataArray, axes: Any) -> None:
@@ -112,17 +120,23 @@ def _draw_series(series: xr.DataArray, axes: Any) -> None:
     along = _times(series, ticks)
     lines = axes.plot(along.values, values, marker="o" if len(series) == 1 else None)
     add_legend(axes, lines, [labels[column] for column in columns])
+    axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(series))
     if along.dtype.kind == "M":
         label_with_dates(axes)
-    else:
-        axes.locator_params(axis="x", nbins=6)
-    axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(series))
 
 
-def _draw_map(field_map: Panel, dataset: xr.Dataset, axes: Any) -> None:
-    field_map(axes)
-    if not series_in(dataset):
-        return
+@dataclass(frozen=True, kw_only=True)
+class _ProbedMap(FieldMap):
+    dataset: xr.Dataset
+
+    def __call__(self, axes: Any, limits: Array | None = None) -> Any:
+        image = super().__call__(axes, limits)
+        if "probe_x" in self.dataset:
+            _mark_probes(self.dataset, axes)
+        return image
+
+
+def _mark_probes(dataset: xr.Dataset, axes: Any) -> None:
     x, z = dataset.probe_x.values, dataset.probe_z.values
     axes.plot(x, z, "o", color="white", markeredgecolor="black", markersize=4)
     if len(x) <= MOST_LINES:

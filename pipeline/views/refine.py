@@ -9,7 +9,9 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.panels import Panel, add_legend, as_text
+from wardian.pipeline.views.legends import add_legend
+from wardian.pipeline.views.panels import Panel
+from wardian.pipeline.views.texts import as_text
 
 _MOST_NAMED = 6
 _COLOURS = {"tick": "C0", "spacing": "C1"}
@@ -57,16 +59,17 @@ def notes(dataset: xr.Dataset) -> list[str]:
     return lines
 
 
-def panels(dataset: xr.Dataset) -> Iterator[Panel]:
+def panels(dataset: xr.Dataset) -> Iterator[tuple[str | None, Panel]]:
     if not (refined := _refined(dataset)):
-        yield _draw_nothing
+        yield None, _draw_nothing
         return
     shown = dataset.sel(refined=refined)
     verdicts = shown.verdict.values
     # Those that change come first, since a figure holds only so many.
     for index in np.argsort((verdicts == "noise").all(axis=1), kind="stable"):
         if "series" not in verdicts[index]:
-            yield functools.partial(_draw, shown.isel(measure=index))
+            measure = shown.isel(measure=index)
+            yield measure.measure.item(), functools.partial(_draw, measure)
 
 
 def _refined(dataset: xr.Dataset) -> list[str]:

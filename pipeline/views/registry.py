@@ -11,7 +11,7 @@ from wardian.pipeline.scenario.plugins import declared, load
 from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, solver_of
 from wardian.pipeline.views import plain
 from wardian.pipeline.views.block import Block, Table
-from wardian.pipeline.views.panels import FieldMap, Panel
+from wardian.pipeline.views.panels import FieldMap, Lines, Panel
 from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
 
 ENTRY_POINT_GROUP = "wardian.views"
@@ -37,6 +37,15 @@ class View:
         return [
             panel if isinstance(panel, FieldMap) else self._blamed()(panel)
             for panel in self._gather("panels")
+        ]
+
+    def panels_of(self, name: str) -> list[Panel]:
+        """The maps and lines that show one variable."""
+        return [
+            panel
+            for panel in self._gather("panels")
+            if (isinstance(panel, FieldMap) and panel.field.name == name)
+            or (isinstance(panel, Lines) and panel.variable.name == name)
         ]
 
     def outcomes(self) -> list[str]:

@@ -10,7 +10,9 @@ import xarray as xr
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.studies.messages import kinds_of
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.panels import Panel, add_legend, as_text, axis_label
+from wardian.pipeline.views.legends import add_legend
+from wardian.pipeline.views.panels import Panel
+from wardian.pipeline.views.texts import as_text, axis_label
 from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, readable
 from wardian.solvers.compiler.arrays import Array, Ints
 
@@ -60,16 +62,16 @@ def notes(dataset: xr.Dataset) -> list[str]:
     return told + str(dataset.attrs.get("doubts", "")).splitlines()
 
 
-def panels(dataset: xr.Dataset) -> Iterator[Panel]:
+def panels(dataset: xr.Dataset) -> Iterator[tuple[str | None, Panel]]:
     complete = _complete(dataset)
     for name, ranked in _rankings(dataset).items():
-        yield functools.partial(_draw_ranking, name, ranked)
+        yield name, functools.partial(_draw_ranking, name, ranked)
     if complete.any() and "elasticity" not in dataset:
         for name, measure in _measures(dataset).items():
             draw = _draw_bands if "tick" in measure.dims else _draw_histogram
-            yield functools.partial(draw, name, measure, complete)
+            yield name, functools.partial(draw, name, measure, complete)
     if not complete.all():
-        yield functools.partial(_draw_failures, dataset, complete)
+        yield None, functools.partial(_draw_failures, dataset, complete)
 
 
 def _complete(dataset: xr.Dataset) -> Array:
@@ -175,7 +177,6 @@ def _draw_histogram(name: str, measure: xr.DataArray, complete: Array, axes: Any
         # Values that are all but equal still need bins of some width.
         margin = 1e-9 * np.abs(values).max() or 0.5
         edges = np.linspace(values.min() - margin, values.max() + margin, count + 1)
-        axes.locator_params(axis="x", nbins=5)
     band = axes.axvspan(low, high, color="0.92", zorder=0)
     axes.hist(values, edges, color="C0")
     line = axes.axvline(median, color="0.15", linewidth=1)
@@ -193,7 +194,6 @@ def _draw_failures(dataset: xr.Dataset, complete: Array, axes: Any) -> None:
         for runs, colour, marker in ((_some(complete), "0.75", "."), (_some(~complete), "C3", "x"))
     ]
     add_legend(axes, dots, ["complete", "failed"])
-    axes.get_legend().set_frame_on(True)
     axes.set(
         title=f"{np.sum(~complete)} of {complete.size} runs failed",
         xlabel=axis_label(across),

@@ -17,7 +17,8 @@ class StudyView(Protocol):
 
     def notes(self, dataset: xr.Dataset) -> list[str]: ...
 
-    def panels(self, dataset: xr.Dataset) -> Iterable[Panel]: ...
+    def panels(self, dataset: xr.Dataset) -> Iterable[tuple[str | None, Panel]]:
+        """Each with the name of the measure or the data that it shows, if it shows one."""
 
 
 def view_of_study(dataset: xr.Dataset) -> StudyView:

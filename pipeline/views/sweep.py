@@ -7,58 +7,88 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.views import delays, probes
+from wardian.pipeline.dataset.contents import STATISTIC, STEP
+from wardian.pipeline.views import delays, plain, probes, replicates
 from wardian.pipeline.views.block import Block
-from wardian.pipeline.views.panels import (
-    MOST_LINES,
-    Panel,
-    add_legend,
-    as_text,
-    axis_label,
-    choice_names,
-)
+from wardian.pipeline.views.legends import add_legend, panel_width
+from wardian.pipeline.views.panels import MOST_LINES, Panel, choice_names
 from wardian.pipeline.views.registry import view_of
+from wardian.pipeline.views.texts import as_text, axis_label
+from wardian.pipeline.views.times import label_with_dates, moment, time_axis
 from wardian.solvers.compiler.arrays import Array
 
 _MOST_OUTCOMES = 8
+_MOST_TIMES = 299
 
 
-def panels(dataset: xr.Dataset, blocks: Sequence[Block]) -> Iterator[Panel]:
-    swept = dataset.attrs["sweep_dimensions"].split()
-    # The key with most values goes along the axis, and numbers before text.
-    along = max(swept, key=lambda name: (dataset.sizes[name], dataset[name].dtype.kind in "fiu"))
-    for series in probes.series_in(dataset):
-        yield functools.partial(_draw, _peaks(series, dataset), along, f"{series.name}, peak")
-    for statistic in probes.statistics_in(dataset):
-        title = f"{statistic.name}" + ", highest cell" * ("x" in statistic.dims)
-        yield functools.partial(_draw, _highest_cell(statistic, dataset), along, title)
+def dimensions(dataset: xr.Dataset) -> list[str]:
+    """The swept ones, unless a selection has taken them away."""
+    swept = dataset.attrs.get("sweep_dimensions", "").split()
+    return [name for name in swept if name in dataset.dims]
+
+
+def drawable(dataset: xr.Dataset) -> Iterator[str]:
+    swept = set(dimensions(dataset))
+    for name, variable in dataset.data_vars.items():
+        if variable.size and variable.dtype.kind in "fiu" and swept <= set(variable.dims):
+            yield str(name)
+
+
+def panels(dataset: xr.Dataset, blocks: Sequence[Block], tick: int | None) -> Iterator[Panel]:
+    for variable in (*probes.series_in(dataset), *probes.statistics_in(dataset)):
+        yield panel_of(variable, str(variable.name), dataset, tick)
     chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
     for block, name in chosen[:_MOST_OUTCOMES]:
         if name == "ignition_delay" and (panel := delays.against_temperature(block, dataset)):
             yield panel
-            continue
-        variable = block.data[name]
-        title = f"{block.name} {name}" + " at the end" * ("tick" in variable.dims)
-        title += ", summed" * ("x" in variable.dims)
-        yield functools.partial(_draw, _final(variable, dataset), along, title)
+        else:
+            yield panel_of(block.data[name], f"{block.name} {name}", dataset, tick)
     if not chosen and "budget_stock" in dataset:
-        stocks = _final(dataset.budget_stock, dataset)
-        yield functools.partial(_draw, stocks, along, "stocks at the end")
+        yield panel_of(dataset.budget_stock, "stocks", dataset, tick)
     errors = dataset.conservation_max_error.clip(1e-17).assign_attrs(long_name="relative error")
-    yield functools.partial(_draw, errors, along, "worst budget error", scale="log")
+    yield functools.partial(_draw, errors, dataset, "worst budget error", scale="log")
 
 
-def _final(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    """At each job's own last tick, read job by job. A job that failed has no outcome."""
+def panel_of(variable: xr.DataArray, title: str, dataset: xr.Dataset, tick: int | None) -> Panel:
+    summed = ", summed" * ("x" in variable.dims)
+    if STEP in variable.dims:
+        outcome, title = _peaks(variable, dataset), f"{title}, peak"
+    elif STATISTIC in variable.attrs:
+        outcome = _highest_cell(variable, dataset)
+        title += ", highest cell" * ("x" in variable.dims)
+    elif "tick" not in variable.dims:
+        outcome, title = _final(variable, dataset, None), title + summed
+    elif tick is None and len(_seeds(dataset)) == len(dimensions(dataset)):
+        outcome, title = _course(variable, dataset), title + summed
+    else:
+        when = "the end" if tick is None else moment(dataset.sel(tick=[tick]), 0)
+        outcome, title = _final(variable, dataset, tick), f"{title} at {when}{summed}"
+    return functools.partial(_draw, outcome, dataset, title)
+
+
+def _seeds(dataset: xr.Dataset) -> list[str]:
+    return [name for name in dimensions(dataset) if replicates.is_seed(dataset[name])]
+
+
+def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.DataArray:
+    """At a tick or each job's own last, read job by job. A job that failed has no outcome."""
     last_ticks, complete = dataset.last_tick.values, dataset["status"].values == "complete"
     like = variable.isel(tick=0, z=0, x=0, drop=True, missing_dims="ignore")
     values = np.full(like.shape, np.nan)
     for place in map(tuple, np.argwhere(complete)):
-        own = variable[place]
-        final = (own.sel(tick=last_ticks[place]) if "tick" in own.dims else own).values
-        values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
+        own, at = variable[place], last_ticks[place] if tick is None else tick
+        if at <= last_ticks[place]:
+            final = (own.sel(tick=at) if "tick" in own.dims else own).values
+            values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
     return like.copy(data=values)
+
+
+def _course(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    """Of at most some hundreds of snapshots, summed over cells."""
+    variable = variable.isel(tick=slice(None, None, 1 + variable.sizes["tick"] // _MOST_TIMES))
+    if "x" not in variable.dims:
+        return _by_job(variable, [], dataset, lambda of_job: of_job.values)
+    return _by_job(variable, ["z", "x"], dataset, lambda job: plain.summed_over_cells(job).values)
 
 
 def _peaks(series: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
@@ -84,26 +114,70 @@ def _by_job(
     return like.copy(data=values)
 
 
-def _draw(outcome: xr.DataArray, along: str, title: str, axes: Any, scale: str = "linear") -> None:
-    choices, others = outcome[along].values, [name for name in outcome.dims if name != along]
-    numeric = choices.dtype.kind in "fiu"
-    positions = choices if numeric else np.arange(len(choices))
-    table = outcome.transpose(along, *others).values.reshape(len(choices), -1)
-    present = np.flatnonzero(np.isfinite(table).any(axis=0))
-    highest = np.sort(
-        present[np.argsort(-np.nanmax(table[:, present], axis=0), kind="stable")[:MOST_LINES]]
+def _draw(
+    outcome: xr.DataArray, dataset: xr.Dataset, title: str, axes: Any, scale: str = "linear"
+) -> None:
+    seeds = _seeds(dataset)
+    along = _along(outcome, [name for name in dimensions(dataset) if name not in seeds])
+    one = outcome.isel(dict.fromkeys(seeds, 0), drop=True)
+    ordered = outcome.transpose(*seeds, *([along] if along else []), ...).values
+    length = one.sizes[along] if along else 1
+    table = ordered.reshape(-1, length, one.size // length)
+    tops = np.where(np.isfinite(table), table, -np.inf).max(axis=(0, 1))
+    present = np.flatnonzero(np.isfinite(tops))
+    highest = np.sort(present[np.argsort(-tops[present], kind="stable")[:MOST_LINES]])
+    names = choice_names(one, along, highest) if one.ndim > bool(along) else []
+    notes = [f"highest {MOST_LINES} of {len(present)}"] * (len(present) > MOST_LINES)
+    if along:
+        axis = time_axis(one) if along == "tick" else one[along]
+        lines = _draw_along(axis, table[..., highest], axes)
+        if names and lines:
+            add_legend(axes, lines, names)
+        notes += [f"median and range of {replicates.counted(table)}"] * bool(seeds)
+    else:
+        for place, column in enumerate(highest):
+            axes.plot(np.full(len(table), place), table[:, 0, column], "o", alpha=0.5)
+        _name_places(names or [""], axes)
+        notes.append(f"each of {replicates.counted(table)}")
+    axes.set_title(as_text(title) + f"\n({'; '.join(notes)})" * bool(notes))
+    axes.set(ylabel=axis_label(outcome), yscale=scale if len(highest) else "linear")
+
+
+def _along(outcome: xr.DataArray, keys: Sequence[str]) -> str:
+    """The key with most values, and numbers before text. Replicates alone go along time, if any."""
+    return max(
+        keys,
+        key=lambda name: (outcome.sizes[name], outcome[name].dtype.kind in "fiu"),
+        default="tick" if "tick" in outcome.dims else "",
     )
-    lines = (
-        axes.plot(positions, table[:, highest], "o-" if numeric else "o", markersize=5, alpha=0.85)
-        if len(highest)
-        else []
-    )
-    if others and lines:
-        add_legend(axes, lines, choice_names(outcome, along, highest))
+
+
+def _draw_along(axis: xr.DataArray, table: Array, axes: Any) -> list[Any]:
+    """`table` is on (replicate, axis, line)."""
+    choices, in_time = axis.values, axis.dims == ("tick",)
+    numeric = choices.dtype.kind in "fiuM"
+    order = np.argsort(choices, kind="stable") if numeric else np.arange(len(choices))
+    positions = choices[order] if numeric else order
+    style = "-" if in_time and len(choices) > 1 else "o-" if numeric else "o"
+    lines = []
+    for low, median, high in replicates.spread(table[:, order]).transpose(2, 0, 1):
+        lines += axes.plot(positions, median, style, markersize=5, alpha=0.85)
+        if len(table) > 1:
+            replicates.draw_range(axes, lines[-1], low, high)
+    axes.set_xlabel(axis_label(axis))
     if not numeric:
-        axes.set_xticks(positions, list(map(as_text, choices)))
-    elif choices.min() > 0 and choices.max() > 100 * choices.min():
+        _name_places(choices.tolist(), axes)
+    elif choices.dtype.kind == "M":
+        label_with_dates(axes)
+    elif not in_time and choices.min() > 0 and choices.max() > 100 * choices.min():
         axes.set_xscale("log")
-    title += f" (highest {MOST_LINES} of {len(present)})" if len(present) > MOST_LINES else ""
-    axes.set(title=as_text(title), xlabel=axis_label(outcome[along]), ylabel=axis_label(outcome))
-    axes.set_yscale(scale if lines else "linear")
+    return lines
+
+
+def _name_places(names: Sequence[str], axes: Any) -> None:
+    crowded = len(names) * (2 + max(map(len, names))) > 7 * panel_width(axes)
+    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(range(len(names)), list(map(as_text, names)), **slant)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    if crowded:
+        axes.tick_params(axis="x", labelsize="small")

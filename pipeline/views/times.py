@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.views.legends import panel_width
+
 CLOCK_TIME = "clock_time"
 """What views call the coordinate `time`, since a block may have a `time` of its own."""
 
@@ -19,21 +21,29 @@ def readable(time: xr.DataArray) -> xr.DataArray:
     return time.copy(data=dates).assign_attrs(units="1")
 
 
+def time_axis(variable: xr.DataArray) -> xr.DataArray:
+    """The snapshots' times if there is one clock, or else their ticks."""
+    clocked = CLOCK_TIME in variable.coords and variable[CLOCK_TIME].dims == ("tick",)
+    return readable(variable[CLOCK_TIME]) if clocked else variable["tick"]
+
+
 def moment(data: xr.Dataset | xr.DataArray, index: int) -> str:
     """A snapshot's tick, and its time if there is a clock."""
     text = f"tick {data.tick.values[index]}"
-    if CLOCK_TIME not in data.coords:
+    if CLOCK_TIME not in data.coords or data[CLOCK_TIME].dims != ("tick",):
         return text
     time = readable(data[CLOCK_TIME][index])
     if time.dtype.kind == "M":
-        return f"{text} ({time.values.astype('datetime64[us]').item()} UTC)"
+        date = str(time.values.astype("datetime64[us]").item()).removesuffix(":00")
+        return f"{text} ({date} UTC)"
     return f"{text} ({time.item():.9g} {time.units})"
 
 
 def label_with_dates(axes: Any) -> None:
+    """Once the axis has its label."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=2, maxticks=6 if panel_width(axes) > 4 else 4)  # type: ignore[no-untyped-call]
     formatter = ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
     axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     # The formatter writes the day or the year at the right.

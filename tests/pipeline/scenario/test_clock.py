@@ -13,7 +13,7 @@ import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.views.block import loaded
-from wardian.pipeline.views.plot import figure_of
+from wardian.pipeline.views.figure import figure_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.units import DIFFUSIVITY, RATE, SPEED, converted
 

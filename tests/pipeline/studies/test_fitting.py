@@ -10,7 +10,7 @@ from wardian.pipeline.studies.descent import Descent, Slopes
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.pipeline.studies.uncertainty import uncertainty_of
 from wardian.pipeline.views import fit as view
-from wardian.pipeline.views.plot import figure_of
+from wardian.pipeline.views.figure import figure_of
 from wardian.pipeline.views.report import report
 
 TIMES = np.arange(1.0, 11)

@@ -1,0 +1,47 @@
+"""Scales and tick marks, set on whatever a panel has drawn."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import AutoLocator, MaxNLocator
+
+_DIGIT_EMS = 0.64
+_GAP_EMS = 1.2
+_MOST_DECADES = 8
+
+
+class SpacedTicks(MaxNLocator):
+    """As many round numbers along x as their labels have room for, at the size that is drawn."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        axis: Any = self.axis
+        points = axis.axes.bbox.width * 72 / axis.axes.figure.dpi
+        em = axis.majorTicks[0].label1.get_size()
+        formatter = axis.get_major_formatter()
+        for bins in range(7, 0, -1):
+            self.set_params(nbins=bins, steps=[1, 2, 4, 5, 10], min_n_ticks=2 if bins > 1 else 1)
+            ticks = np.asarray(super().tick_values(vmin, vmax))
+            digits = max(map(len, formatter.format_ticks(ticks)))
+            needed = em * (_DIGIT_EMS * digits + _GAP_EMS)
+            if points * np.ptp(ticks[:2]) >= needed * abs(vmax - vmin):
+                break
+        return ticks
+
+
+def space_ticks(axes: Any) -> None:
+    """Ticks that the panel has placed itself stay."""
+    if type(axes.xaxis.get_major_locator()) is AutoLocator:
+        axes.xaxis.set_major_locator(SpacedTicks())
+
+
+def make_logarithmic(axes: Any) -> None:
+    """Only lines that have a value above zero can be."""
+    lines = [line.get_ydata() for line in axes.lines if line.get_transform() is axes.transData]
+    values = np.concatenate([[], *lines])
+    if axes.get_yscale() == "log" or axes.yaxis_inverted() or not (values > 0).any():
+        return
+    axes.set_yscale("log")
+    axes.autoscale(axis="y")
+    highest = np.nanmax(values)
+    if axes.get_ylim()[0] < (floor := highest / 10**_MOST_DECADES):
+        axes.set_ylim(floor, 2 * highest)
