@@ -10,6 +10,7 @@ import xarray as xr
 
 from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.stored import config_tree, has_probes, opened
+from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.views.times import CLOCK_TIME
 from wardian.solvers.values.errors import bad_input
 
@@ -60,8 +61,8 @@ class Block:
 @contextmanager
 def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
     """A result or a sweep, read lazily."""
-    with opened(path) as file:
-        store = xr.backends.NetCDF4DataStore(file)  # type: ignore[no-untyped-call]
+    with NETCDF_LOCK, opened(path) as file:
+        store = xr.backends.NetCDF4DataStore(file, lock=NETCDF_LOCK)  # type: ignore[no-untyped-call]
         dataset = xr.open_dataset(
             store,
             decode_times=False,

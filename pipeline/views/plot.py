@@ -51,12 +51,13 @@ def _opened(source: object) -> Iterator[tuple[xr.Dataset, Sequence[Block]]]:
     if isinstance(source, str | os.PathLike):
         path = dataset_at(Path(source))
         with NETCDF_LOCK:
-            if is_study(path):
-                with reading(path):
-                    yield read_study(path), ()
-            else:
-                with loaded(path) as contents:
-                    yield contents
+            of_study = is_study(path)
+        if of_study:
+            with reading(path):
+                yield read_study(path), ()
+        else:
+            with loaded(path) as contents:
+                yield contents
     elif not isinstance(source, xr.Dataset) or not {"title", "status"} <= source.attrs.keys():
         remedy = "give a whole dataset of Wardian's or its path, and name any `variable` after it"
         raise bad_input("dataset", NO_VALUE, remedy)
