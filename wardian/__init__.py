@@ -126,14 +126,10 @@ def plot(
     height in inches, and `title` its heading. No file is written unless `output` names a `.png`,
     `.svg`, `.pdf` or `.gif`. Raises `InputError` for a choice that the dataset does not offer.
     """
-    from pathlib import Path
+    from wardian.pipeline.views.plot import plot as draw
 
-    from wardian.pipeline.views import plot as plotting
-    from wardian.pipeline.views.choices import Choices, as_names
-
-    variables, labels = as_names("variable", variable), as_names("label", label)
-    choices = Choices(variables, labels, tick, time, log, size, title)
-    return plotting.plot(dataset, choices, None if output is None else Path(output), dpi, "output")
+    choices = {"tick": tick, "time": time, "log": log, "size": size, "title": title}
+    return draw(dataset, output, "output", variable, label, dpi, **choices)
 
 
 def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:

@@ -22,20 +22,11 @@ def add_plot_flags(parser: ArgumentParser) -> None:
     add("--title", metavar="TEXT", help="the heading; '' for none")
 
 
-def write_plot(
-    path: Path,
-    output: Path | None = None,
-    variable: list[str] | None = None,
-    label: list[str] | None = None,
-    dpi: float | None = None,
-    **choices: Any,
-) -> None:
+def write_plot(path: Path, output: Path | None = None, **choices: Any) -> None:
     """Beside the file, unless `output` says where."""
     # Nothing else needs matplotlib.
-    from wardian.pipeline.views.choices import Choices, as_names
     from wardian.pipeline.views.plot import plot
 
     output = output or path.with_suffix(".png")
-    chosen = Choices(as_names("variable", variable), as_names("label", label), **choices)
-    plot(path, chosen, output, dpi, "-o")
+    plot(path, output, "-o", **choices)
     say(visible(output))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,7 +16,7 @@ from wardian.pipeline.dataset.stored import dataset_at, is_study, reading
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import Block, as_loaded, loaded
-from wardian.pipeline.views.choices import Choices
+from wardian.pipeline.views.choices import Choices, as_names
 from wardian.pipeline.views.figure import MOST_PANELS, changing_maps, figure_of, laid_out, panels_of
 from wardian.pipeline.views.scales import space_ticks
 from wardian.pipeline.views.texts import as_text
@@ -29,9 +30,17 @@ _STILL_DPI, _MOVING_DPI = 110, 70
 
 
 def plot(
-    source: object, choices: Choices, output: Path | None, dpi: float | None, key: str
+    source: object,
+    output: str | os.PathLike[str] | None,
+    key: str,
+    variable: object = None,
+    label: object = None,
+    dpi: float | None = None,
+    **others: Any,
 ) -> Figure:
-    """`key` is what the caller names `output`."""
+    """See `wardian.plot`. `key` is what the caller names `output`."""
+    choices = Choices(as_names("variable", variable), as_names("label", label), **others)
+    output = None if output is None else Path(output)
     if dpi is not None and not (isinstance(dpi, Real) and 20 <= dpi <= 1200):
         raise bad_input("dpi", dpi, "give from 20 to 1200 dots per inch")
     if output is not None:
