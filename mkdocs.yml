@@ -12,31 +12,34 @@ validation:
 
 nav:
   - Home: index.md
-  - Running:
+  - Start here:
+      - Tutorial: tutorial.md
+      - Glossary: glossary.md
+  - Build a model:
       - Scenarios: scenarios.md
-      - Places and dates: places.md
-      - Datasets: datasets.md
-      - Analysis: analysis.md
-      - Sweeps: sweeps.md
-      - Studies: studies.md
-      - Conservation: conservation.md
-  - Solvers:
       - Network: network.md
       - SBML models: sbml.md
       - Surface: surface.md
-      - Flora: flora.md
-      - Pool: pool.md
-      - Coupling: coupling.md
+      - Places and dates: places.md
       - Vessel: vessel.md
       - Reactors: reactors.md
       - Mechanisms: mechanisms.md
       - Rate forms: rates.md
-  - Programming:
+      - Pool: pool.md
+      - Flora: flora.md
+      - Coupling: coupling.md
+  - Get answers:
+      - Analysis: analysis.md
+      - Sweeps: sweeps.md
+      - Studies: studies.md
+      - Datasets: datasets.md
+      - Conservation: conservation.md
+  - Use it from code:
       - Game loops: game-loop.md
       - Saved games: saved-games.md
       - Writing a solver: plugins.md
-      - Architecture: architecture.md
-  - Reference:
+  - Look things up:
       - Config reference: reference.md
       - Python API: api.md
       - Performance: performance.md
+      - Architecture: architecture.md

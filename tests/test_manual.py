@@ -25,7 +25,9 @@ def test_the_page_runs_and_its_links_hold(page, command):
         if language == "python":
             exec(block, names)
         elif language == "yaml":
-            Path("scenario.yaml").write_text(block, "utf-8")
+            adds = block.startswith("# Add this to the end of scenario.yaml.")
+            with Path("scenario.yaml").open("a" if adds else "w", encoding="utf-8") as scenario:
+                scenario.write(block)
             assert wardian.run("scenario.yaml").conservation_status == "passed"
         else:
             for line in block.splitlines():
@@ -59,3 +61,10 @@ def test_the_table_of_public_names_is_what_the_modules_export():
         for module, names in re.findall(r"^\| `(wardian[\w.]*)` \| (.*)", text, re.M)
     }
     assert listed == {name: set(import_module(name).__all__) for name in api_reference.MODULES}
+
+
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text("utf-8").partition("## Manual")[2]
+    assert sorted(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", table, re.M)) == sorted(
+        page.name for page in (ROOT / "docs").glob("*.md")
+    )
