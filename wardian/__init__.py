@@ -111,7 +111,7 @@ def plot(
     *,
     label: str | Sequence[str] | None = None,
     tick: int | None = None,
-    time: str | float | date | timedelta | None = None,
+    time: str | date | timedelta | None = None,
     log: bool = False,
     size: tuple[float, float] | None = None,
     title: str | None = None,

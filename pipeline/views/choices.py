@@ -1,22 +1,20 @@
 """What a user asks of a figure, checked against the dataset."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.times import CLOCK_TIME, moment, readable
-from wardian.solvers.values.clock import Clock
-from wardian.solvers.values.errors import InputError, bad_input
-from wardian.solvers.values.units import is_quantity, seconds_in
+from wardian.pipeline.views.selection import place_of_tick, place_of_time, places_of_labels
+from wardian.pipeline.views.times import CLOCK_TIME
+from wardian.solvers.values.errors import bad_input, suggest
 
-_MOST_LISTED = 30
 _MOST_INCHES = 100
+_MOST_LIKELY = 5
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Choices:
     variables: Sequence[str] = ()
     labels: Sequence[str] = ()
     tick: int | None = None
-    time: str | float | date | timedelta | np.datetime64 | None = None
+    time: str | date | timedelta | np.datetime64 | None = None
     log: bool = False
     size: str | Sequence[float] | None = None
     title: str | None = None
@@ -58,29 +56,19 @@ class Choices:
         if "tick" not in dataset.dims:
             self.refuse_moment("this dataset has no snapshots; leave it out")
         if self.tick is not None:
-            return _matching(dataset, dataset.tick.values - float(self.tick), "tick", self.tick)
-        if self.time is None:
+            place = place_of_tick(dataset.tick, self.tick, "tick")
+        elif self.time is not None:
+            clock = dataset.coords.get(CLOCK_TIME)
+            place = place_of_time(clock, dataset.sizes["tick"], _as_text(self.time), "time")
+        else:
             return None
-        if CLOCK_TIME not in dataset.coords or dataset[CLOCK_TIME].dims != ("tick",):
-            raise bad_input("time", self.time, "needs one `clock` for the dataset; give a tick")
-        return _matching(dataset, _gaps(dataset[CLOCK_TIME], self.time), "time", self.time)
+        return int(dataset.tick[place])
 
     def labelled(self, dataset: xr.Dataset) -> xr.Dataset:
         """Each dimension that has some of the labels keeps only those."""
-        if not self.labels:
-            return dataset
         shown = dataset[list(self.variables)] if self.variables else dataset
-        known = {
-            name: dataset[name].values.tolist()
-            for name in shown.dims
-            if dataset[name].dtype.kind in "OUT"
-        }
-        check_names("label", self.labels, (each for row in known.values() for each in row))
-        places = {
-            name: [row.index(label) for label in self.labels if label in row]
-            for name, row in known.items()
-        }
-        return dataset.isel({name: kept for name, kept in places.items() if kept})
+        swept = str(dataset.attrs.get("sweep_choices", "")).split()
+        return dataset.isel(places_of_labels(shown, self.labels, swept, "label"))
 
 
 def as_names(key: str, given: object) -> list[str]:
@@ -93,48 +81,17 @@ def as_names(key: str, given: object) -> list[str]:
     raise bad_input(key, given, "give a name, or a list of names")
 
 
-def check_names(key: str, given: Iterable[str], known: Iterable[str]) -> None:
+def check_variables(given: Iterable[str], known: Iterable[str]) -> None:
     known = list(dict.fromkeys(known))
     for name in given:
         if name not in known:
-            raise _unknown(key, name, known)
+            # A block's prefix is easily forgotten.
+            likely = [each for each in known if f"_{name}" in each][:_MOST_LIKELY]
+            remedy = f"give {' or '.join(likely)}" if likely else suggest(name, known)
+            raise bad_input("variable", name, f"is not one that can be drawn; {remedy}")
 
 
-def _unknown(key: str, name: str, known: list[str]) -> InputError:
-    if not known:
-        return bad_input(key, name, f"there is no {key} to choose here; leave it out")
-    likely = [each for each in known if name.lower() in each.lower()]
-    ordered = list(dict.fromkeys([*likely, *difflib.get_close_matches(name, known), *known]))
-    more = f" and {len(known) - _MOST_LISTED} more" * (len(known) > _MOST_LISTED)
-    listed = ", ".join(ordered[:_MOST_LISTED]) + more
-    return bad_input(key, name, f"is not one that can be drawn; choose from {listed}")
-
-
-def _gaps(time: xr.DataArray, given: Any) -> Any:
-    """From a date, a duration or a number of the axis's units, to each snapshot."""
-    shown, wanted = readable(time), given
-    dated = shown.dtype.kind == "M"
-    remedy = "give a duration such as 3 h" + ", or a date such as 2024-06-01T09:00" * dated
-    if isinstance(given, np.datetime64 | np.timedelta64):
-        wanted = given.astype(f"{given.dtype.kind}8[us]").item()
-    try:
-        if isinstance(wanted, Real) or str(wanted).replace(".", "", 1).isdigit():
-            if not dated:
-                return time.values - float(wanted)
-        elif is_quantity(end := str(Clock(end=wanted).end)):
-            unit = seconds_in("1 s" if dated else f"1 {shown.units}")
-            return time.values - float(seconds_in(end) / unit)
-        elif dated:
-            return (shown.values - np.datetime64(end, "us")) / np.timedelta64(1, "s")
-    except ValueError:
-        pass
-    raise bad_input("time", given, remedy)
-
-
-def _matching(dataset: xr.Dataset, gaps: Any, key: str, given: object) -> int:
-    nearest = np.argsort(np.abs(gaps), kind="stable")[:2]
-    if abs(gaps[nearest[0]]) <= 1e-6 * np.ptp(gaps[nearest]):
-        return int(dataset.tick[nearest[0]])
-    others = " or ".join(moment(dataset, index) for index in sorted(nearest))
-    remedy = f"has no snapshot; choose {others}, or run again with another `output.every`"
-    raise bad_input(key, given, remedy)
+def _as_text(time: object) -> str:
+    if isinstance(time, np.datetime64 | np.timedelta64):
+        time = time.astype(f"{time.dtype.kind}8[us]").item()
+    return f"{time.total_seconds()!r} s" if isinstance(time, timedelta) else str(time)

@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.views import chosen, probes, studies, sweep
 from wardian.pipeline.views.block import Block, blocks_of
-from wardian.pipeline.views.choices import Choices, check_names
+from wardian.pipeline.views.choices import Choices, check_variables
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel
 from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.scales import make_logarithmic, space_ticks
@@ -67,12 +67,14 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
     if "study" in dataset.attrs:
         return _of_study(dataset, choices)
     of_sweep = bool(sweep.dimensions(dataset))
-    check_names("variable", choices.variables, (sweep if of_sweep else chosen).drawable(dataset))
-    tick = choices.snapshot(dataset)
+    check_variables(choices.variables, (sweep if of_sweep else chosen).drawable(dataset))
     if choices.labels:
         dataset = choices.labelled(dataset)
         blocks = blocks_of(dataset, {block.name: block.config for block in blocks})
+    tick = choices.snapshot(dataset)
     if of_sweep:
+        if choices.variables and "tick" not in dataset[list(choices.variables)].dims:
+            choices.refuse_moment("the variable has no snapshots; leave it out")
         named = [sweep.panel_of(dataset[name], name, dataset, tick) for name in choices.variables]
         return named or list(sweep.panels(dataset, blocks, tick))
     panels = [panel for name in choices.variables for panel in chosen.panels(dataset, blocks, name)]
@@ -107,9 +109,10 @@ def laid_out(count: int, title: str, choices: Choices) -> tuple[Figure, list[Any
 
 def _of_study(dataset: xr.Dataset, choices: Choices) -> list[Panel]:
     choices.refuse_moment("a study has no snapshots to choose from; leave it out")
-    check_names("label", choices.labels, ())
+    if choices.labels:
+        raise bad_input("label", choices.labels[0], "a study has none; choose by `variable`")
     named = list(studies.view_of_study(dataset).panels(dataset))
-    check_names("variable", choices.variables, (name for name, _ in named if name is not None))
+    check_variables(choices.variables, (name for name, _ in named if name is not None))
     return [panel for name, panel in named if not choices.variables or name in choices.variables]
 
 

@@ -32,10 +32,12 @@ def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[object]) -> Non
     width = _HANDLE_INCHES + _LETTER_INCHES * longest
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     if width > min(max(0.3 * room, 1.3), _WIDEST_BESIDE_INCHES):
+        slanted = [len(name.get_text()) for name in axes.get_xticklabels() if name.get_rotation()]
+        drop = _BELOW_THE_LABEL_INCHES + _LETTER_INCHES * max(slanted, default=0) / 2
         place = {
             "loc": "upper center",
             "bbox_to_anchor": (0.5, 0),
-            "bbox_transform": offset_copy(axes.transAxes, axes.figure, y=-_BELOW_THE_LABEL_INCHES),
+            "bbox_transform": offset_copy(axes.transAxes, axes.figure, y=-drop),
             "ncols": max(1, int(0.8 * room / width)),
         }
     # Texts are set afterwards, since matplotlib drops a label that starts with an underscore.
