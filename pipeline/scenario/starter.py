@@ -81,7 +81,7 @@ def _explained(source: Path) -> str:
     return "".join(f"{above.get(row, '')}{line}\n" for row, line in enumerate(lines))
 
 
-def _keys(node: yaml.Node, outline: Outline) -> Iterator[tuple[yaml.Node, str]]:
+def _keys(node: yaml.Node | None, outline: Outline) -> Iterator[tuple[yaml.Node, str]]:
     """Each key in order, with its meaning if it has just one."""
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         child = outline.child(key.value)
