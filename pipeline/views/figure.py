@@ -15,6 +15,7 @@ from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.views import chosen, probes, studies, sweep
 from wardian.pipeline.views.block import Block, blocks_of
 from wardian.pipeline.views.choices import Choices, check_variables
+from wardian.pipeline.views.legends import height_below
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel
 from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.scales import make_logarithmic, space_ticks
@@ -60,6 +61,8 @@ def figure_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices = _
     # A plug-in's own panel may have set a name as it stands.
     for text in figure.findobj(Text):
         text.set_text("\n".join(map(visible, text.get_text().split("\n"))))
+    if choices.size is None:
+        figure.set_figheight(figure.get_figheight() + height_below(all_axes))
     return figure
 
 

@@ -53,3 +53,15 @@ def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[object]) -> Non
     )
     for text, label in zip(legend.get_texts(), wrapped, strict=True):
         text.set_text("\n".join(label))
+
+
+def height_below(all_axes: Sequence[Any]) -> float:
+    """The inches that the legends below the axes take, over all rows of a figure."""
+    rows: dict[int, float] = {}
+    for axes in all_axes:
+        legend = axes.get_legend()
+        if legend is not None and (box := legend.get_window_extent()).y1 < axes.bbox.y0:
+            row = axes.get_subplotspec().get_topmost_subplotspec().rowspan.start
+            inches = (axes.bbox.y0 - box.y0) / axes.figure.dpi - _BELOW_THE_LABEL_INCHES
+            rows[row] = max(rows.get(row, 0), inches)
+    return sum(rows.values())

@@ -34,8 +34,7 @@ def moment(data: xr.Dataset | xr.DataArray, index: int) -> str:
         return text
     time = readable(data[CLOCK_TIME][index])
     if time.dtype.kind == "M":
-        date = str(time.values.astype("datetime64[us]").item()).removesuffix(":00")
-        return f"{text} ({date} UTC)"
+        return f"{text} ({time.values.astype('datetime64[us]').item()} UTC)"
     return f"{text} ({time.item():.9g} {time.units})"
 
 

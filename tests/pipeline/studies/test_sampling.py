@@ -71,6 +71,9 @@ def test_a_design_fills_every_stratum_and_each_row_has_its_own_result(design):
     assert table.rows[0][table.headers.index("median")] == np.median(found.left)
     assert not view.notes(found)
     assert [axes.get_title() for axes in figure_of(found, ()).axes] == ["course", "left"]
+    assert [axes.get_title() for axes in wardian.plot(found, "left").axes] == ["left"]
+    with pytest.raises(wardian.InputError, match="no snapshots"):
+        wardian.plot(found, tick=1)
 
 
 def test_a_worker_is_sent_the_points_unless_they_are_many():

@@ -55,7 +55,7 @@ def test_a_map_shows_and_names_the_chosen_snapshot(result, when):
     (axes,) = wardian.plot(later, "pool_concentration", label="sugar", **when).axes
     expected = result.pool_concentration.sel(tick=2, resource="sugar")
     np.testing.assert_array_equal(axes.images[0].get_array(), expected)
-    assert [text.get_text() for text in axes.texts] == ["tick 2 (2024-06-01 07:00 UTC)"]
+    assert [text.get_text() for text in axes.texts] == ["tick 2 (2024-06-01 07:00:00 UTC)"]
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("x (m)", "z (m)")
 
 
