@@ -14,6 +14,7 @@ nav:
   - Home: index.md
   - Start here:
       - Tutorial: tutorial.md
+      - Gallery: gallery.md
       - Glossary: glossary.md
   - Build a model:
       - Scenarios: scenarios.md

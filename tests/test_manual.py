@@ -7,7 +7,9 @@ from pathlib import Path
 
 import api_reference
 import config_reference
+import gallery
 import pytest
+from shipped import EXPERIMENTS
 
 import wardian
 
@@ -68,3 +70,11 @@ def test_the_readme_lists_every_page():
     assert sorted(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", table, re.M)) == sorted(
         page.name for page in (ROOT / "docs").glob("*.md")
     )
+
+
+def test_the_gallery_has_a_small_picture_of_every_experiment():
+    shown = [name for section in gallery.SECTIONS.values() for name in section]
+    sizes = {picture.stem: picture.stat().st_size for picture in gallery.PICTURES.iterdir()}
+    assert sorted(shown) == sorted(sizes) == sorted(EXPERIMENTS), gallery.__doc__
+    assert max(sizes.values()) < 35_000
+    assert gallery.PAGE.read_text("utf-8") == gallery.page(), gallery.__doc__
