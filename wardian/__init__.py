@@ -112,6 +112,7 @@ def plot(
     label: str | Sequence[str] | None = None,
     tick: int | None = None,
     time: str | date | timedelta | None = None,
+    over_time: bool = False,
     log: bool = False,
     size: tuple[float, float] | None = None,
     title: str | None = None,
@@ -122,14 +123,15 @@ def plot(
 
     `variable` names what to draw, and `label` the species, probes or other labels to keep.
     `tick` or `time`, which is a date or a duration such as `"3 h"`, picks the snapshot that maps
-    and sweeps show. `log` puts the values on a logarithmic scale. `size` is the figure's width and
-    height in inches, and `title` its heading. No file is written unless `output` names a `.png`,
-    `.svg`, `.pdf` or `.gif`. Raises `InputError` for a choice that the dataset does not offer.
+    and sweeps show. With `over_time`, a sweep shows a line in time for each job instead. `log` puts
+    the values on a logarithmic scale. `size` is the figure's width and height in inches, and
+    `title` its heading. No file is written unless `output` names a `.png`, `.svg`, `.pdf` or
+    `.gif`. Raises `InputError` for a choice that the dataset does not offer.
     """
     from wardian.pipeline.views.plot import plot as draw
 
     choices = {"tick": tick, "time": time, "log": log, "size": size, "title": title}
-    return draw(dataset, output, "output", variable, label, dpi, **choices)
+    return draw(dataset, output, "output", variable, label, dpi, over_time=over_time, **choices)
 
 
 def load_mechanism(file: str | os.PathLike[str]) -> dict[str, Any]:

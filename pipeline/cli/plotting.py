@@ -16,6 +16,7 @@ def add_plot_flags(parser: ArgumentParser) -> None:
     add("-l", "--label", help="keep only this species, probe or other label; repeat it", **several)
     add("--tick", type=int, metavar="N", help="the snapshot to show, instead of the last")
     add("--time", "--date", metavar="WHEN", help="the same by a date or a duration, such as '3 h'")
+    add("--over-time", action="store_true", help="in a sweep, draw a line in time for each job")
     add("--log", action="store_true", help="put the values on a logarithmic scale")
     add("--size", metavar="WxH", help="the figure's width and height in inches, such as 8x4")
     add("--dpi", type=float, help="dots per inch")

@@ -23,6 +23,7 @@ class Choices:
     labels: Sequence[str] = ()
     tick: int | None = None
     time: str | date | timedelta | np.datetime64 | None = None
+    over_time: bool = False
     log: bool = False
     size: str | Sequence[float] | None = None
     title: str | None = None

@@ -6,19 +6,28 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.views.selection import place_of_tick, place_of_time, places_of_labels
+from wardian.pipeline.views.selection import (
+    place_of_tick,
+    place_of_time,
+    places_of_labels,
+    refuse_labels,
+)
 from wardian.pipeline.views.times import CLOCK_TIME, readable
 from wardian.solvers.values.errors import bad_input, suggest
+
+_PLACES_IN_A_FIT = "curve_time", "observation_data", "observation_time"
 
 
 def excerpt(
     dataset: xr.Dataset, variable: str, labels: Sequence[str], tick: int | None, time: str | None
 ) -> xr.DataArray:
     """Still unread, and with all its dimensions. Probes too have `tick` and `time`."""
+    refuse_labels([variable], dataset, "VARIABLE")
     if variable not in dataset.data_vars:
         remedy = f"is not in this file; {suggest(variable, list(map(str, dataset.data_vars)))}"
         raise bad_input("VARIABLE", variable, remedy)
-    values = dataset[variable]
+    places = [name for name in _PLACES_IN_A_FIT if name in dataset and name != variable]
+    values = dataset.set_coords(places)[variable]
     if not values.size:
         raise bad_input("VARIABLE", variable, "holds no values; choose another")
     if STEP in values.dims and "tick" not in values.dims:

@@ -19,6 +19,7 @@ from wardian.pipeline.views.legends import height_below
 from wardian.pipeline.views.panels import FieldMap, Lines, Panel
 from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.scales import make_logarithmic, space_ticks
+from wardian.pipeline.views.selection import refuse_labels
 from wardian.pipeline.views.texts import as_text
 from wardian.solvers.values.errors import bad_input, visible
 
@@ -70,11 +71,15 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
     if "study" in dataset.attrs:
         return _of_study(dataset, choices)
     of_sweep = bool(sweep.dimensions(dataset))
+    refuse_labels(choices.variables, dataset, "variable")
     check_variables(choices.variables, (sweep if of_sweep else chosen).drawable(dataset))
     if choices.labels:
         dataset = choices.labelled(dataset)
         blocks = blocks_of(dataset, {block.name: block.config for block in blocks})
     tick = choices.snapshot(dataset)
+    if of_sweep and choices.over_time:
+        choices.refuse_moment("lines over time cover the whole run; leave one of the two out")
+        return list(sweep.courses(dataset, blocks, choices.variables))
     if of_sweep:
         if choices.variables and "tick" not in dataset[list(choices.variables)].dims:
             choices.refuse_moment("the variable has no snapshots; leave it out")
@@ -112,6 +117,8 @@ def laid_out(count: int, title: str, choices: Choices) -> tuple[Figure, list[Any
 
 def _of_study(dataset: xr.Dataset, choices: Choices) -> list[Panel]:
     choices.refuse_moment("a study has no snapshots to choose from; leave it out")
+    if choices.over_time:
+        raise bad_input("over_time", True, "is for the jobs of a sweep; leave it out")
     if choices.labels:
         raise bad_input("label", choices.labels[0], "a study has none; choose by `variable`")
     named = list(studies.view_of_study(dataset).panels(dataset))

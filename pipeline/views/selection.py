@@ -12,6 +12,8 @@ from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.schema import checked
 from wardian.solvers.values.units import SECONDS, is_quantity, seconds_in
 
+_MOST_OWNERS = 3
+
 
 def places_of_labels(
     values: xr.DataArray | xr.Dataset, labels: Sequence[str], swept: list[str], key: str
@@ -40,6 +42,19 @@ def places_of_labels(
     if not all(kept.values()):
         raise bad_input(key, list(labels), "no job has all of these; leave one out")
     return {dimension: sorted(places) for dimension, places in kept.items()}
+
+
+def refuse_labels(names: Sequence[str], dataset: xr.Dataset, key: str) -> None:
+    """A species or a `define` is easily taken for a variable."""
+    for name in names:
+        if name in dataset.data_vars:
+            continue
+        texts = {d for d in dataset.indexes if dataset[d].dtype.kind in "OU"}
+        holding = {d for d in texts if name in dataset.indexes[d]}
+        owners = [str(n) for n, values in dataset.data_vars.items() if holding & set(values.dims)]
+        if owners:
+            remedy = f"give {' or '.join(owners[:_MOST_OWNERS])}, and this as the label"
+            raise bad_input(key, name, f"is a label and no variable; {remedy}")
 
 
 def _plain(choice: str) -> str:

@@ -1,4 +1,4 @@
-"""The view of a sweep: each block's outcomes against the swept keys."""
+"""The view of a sweep: each block's outcomes against the swept keys, or over time."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,11 +14,14 @@ from wardian.pipeline.views.legends import add_legend, panel_width
 from wardian.pipeline.views.panels import MOST_LINES, Panel, choice_names
 from wardian.pipeline.views.registry import view_of
 from wardian.pipeline.views.texts import as_text, axis_label
-from wardian.pipeline.views.times import label_with_dates, moment, time_axis
-from wardian.solvers.compiler.arrays import Array
+from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, moment, readable
+from wardian.solvers.compiler.arrays import Array, Ints
+from wardian.solvers.values.errors import bad_input
 
 _MOST_OUTCOMES = 8
-_MOST_TIMES = 299
+_MOST_SUMS = 299
+_MOST_TIMES = 4000
+_MOST_VALUES = 10_000_000
 
 
 def dimensions(dataset: xr.Dataset) -> list[str]:
@@ -47,6 +50,30 @@ def panels(dataset: xr.Dataset, blocks: Sequence[Block], tick: int | None) -> It
         yield panel_of(dataset.budget_stock, "stocks", dataset, tick)
     errors = dataset.conservation_max_error.clip(1e-17).assign_attrs(long_name="relative error")
     yield functools.partial(_draw, errors, dataset, "worst budget error", scale="log")
+
+
+def courses(dataset: xr.Dataset, blocks: Sequence[Block], names: Sequence[str]) -> Iterator[Panel]:
+    """A line through time for each job: of the variables named, or else of the usual ones."""
+    usual = [f"{block.name}_{name}" for block in blocks for name in view_of(block).outcomes()]
+    usual = [str(series.name) for series in probes.series_in(dataset)] + usual[:_MOST_OUTCOMES]
+    usual = [name for name in usual if _changes(dataset[name])]
+    for name in names or usual or ["budget_stock"]:
+        if name not in dataset or not _changes(variable := dataset[name]):
+            raise bad_input("variable", name, "has no values over time; choose another")
+        if STEP in variable.dims:
+            renamed = {"step_time": CLOCK_TIME} if "step_time" in variable.coords else {}
+            variable = variable.assign_coords({STEP: range(variable.sizes[STEP])})
+            variable = variable.rename({STEP: "tick", **renamed})
+        elif CLOCK_TIME not in variable.coords:
+            for block in blocks:
+                if name.startswith(f"{block.name}_") and block.has("time"):
+                    variable = variable.assign_coords({CLOCK_TIME: block.data["time"].variable})
+        title = name + ", summed" * ("x" in variable.dims)
+        yield functools.partial(_draw, _course(variable, dataset), dataset, title)
+
+
+def _changes(variable: xr.DataArray) -> bool:
+    return "tick" in variable.dims or STEP in variable.dims
 
 
 def panel_of(variable: xr.DataArray, title: str, dataset: xr.Dataset, tick: int | None) -> Panel:
@@ -84,8 +111,10 @@ def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.
 
 
 def _course(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    """Of at most some hundreds of snapshots, summed over cells."""
-    variable = variable.isel(tick=slice(None, None, 1 + variable.sizes["tick"] // _MOST_TIMES))
+    """Summed over cells. Snapshots are skipped where reading them all would take long."""
+    ticks = variable.sizes["tick"]
+    most = min(_MOST_TIMES, max(_MOST_SUMS, _MOST_VALUES * ticks // variable.size))
+    variable = variable.isel(tick=slice(None, None, 1 + ticks // most))
     if "x" not in variable.dims:
         return _by_job(variable, [], dataset, lambda of_job: of_job.values)
     return _by_job(variable, ["z", "x"], dataset, lambda job: plain.summed_over_cells(job).values)
@@ -129,8 +158,10 @@ def _draw(
     names = choice_names(one, along, highest) if one.ndim > bool(along) else []
     notes = [f"highest {MOST_LINES} of {len(present)}"] * (len(present) > MOST_LINES)
     if along:
-        axis = time_axis(one) if along == "tick" else one[along]
-        lines = _draw_along(axis, table[..., highest], axes)
+        if along == "tick":
+            lines = _draw_in_time(_times(outcome, seeds, highest), table[..., highest], axes)
+        else:
+            lines = _draw_along(one[along], table[..., highest], axes)
         if names and lines:
             add_legend(axes, lines, names)
         notes += [f"median and range of {replicates.counted(table)}"] * bool(seeds)
@@ -144,21 +175,46 @@ def _draw(
 
 
 def _along(outcome: xr.DataArray, keys: Sequence[str]) -> str:
-    """The key with most values, and numbers before text. Replicates alone go along time, if any."""
+    """Time if there is any. Or else the key with most values, and numbers before text."""
+    if "tick" in outcome.dims:
+        return "tick"
     return max(
-        keys,
-        key=lambda name: (outcome.sizes[name], outcome[name].dtype.kind in "fiu"),
-        default="tick" if "tick" in outcome.dims else "",
+        keys, key=lambda name: (outcome.sizes[name], outcome[name].dtype.kind in "fiu"), default=""
     )
+
+
+def _times(outcome: xr.DataArray, seeds: Sequence[str], columns: Ints) -> xr.DataArray:
+    """On (tick, line), since each job may have a clock of its own."""
+    time = outcome[CLOCK_TIME if CLOCK_TIME in outcome.coords else "tick"]
+    of_all = time.variable.set_dims(outcome.sizes).max(seeds).transpose("tick", ...)
+    values = of_all.values.reshape(len(of_all), -1)[:, columns]
+    return readable(xr.DataArray(values, name=time.name, attrs=time.attrs))
+
+
+def _draw_in_time(times: xr.DataArray, table: Array, axes: Any) -> list[Any]:
+    """`table` is on (replicate, tick, line). A line passes over other jobs' snapshots."""
+    lines = []
+    for own, spread in zip(
+        times.values.T, replicates.spread(table).transpose(2, 0, 1), strict=True
+    ):
+        kept = np.isfinite(spread[1])
+        low, median, high = spread[:, kept]
+        lines += axes.plot(own[kept], median, "-" if len(median) > 1 else "o", alpha=0.85)
+        if len(table) > 1:
+            replicates.draw_range(axes, lines[-1], low, high)
+    axes.set_xlabel(axis_label(times))
+    if times.dtype.kind == "M":
+        label_with_dates(axes)
+    return lines
 
 
 def _draw_along(axis: xr.DataArray, table: Array, axes: Any) -> list[Any]:
     """`table` is on (replicate, axis, line)."""
-    choices, in_time = axis.values, axis.dims == ("tick",)
-    numeric = choices.dtype.kind in "fiuM"
+    choices = axis.values
+    numeric = choices.dtype.kind in "fiu"
     order = np.argsort(choices, kind="stable") if numeric else np.arange(len(choices))
     positions = choices[order] if numeric else order
-    style = "-" if in_time and len(choices) > 1 else "o-" if numeric else "o"
+    style = "o-" if numeric else "o"
     lines = []
     for low, median, high in replicates.spread(table[:, order]).transpose(2, 0, 1):
         lines += axes.plot(positions, median, style, markersize=5, alpha=0.85)
@@ -167,9 +223,7 @@ def _draw_along(axis: xr.DataArray, table: Array, axes: Any) -> list[Any]:
     axes.set_xlabel(axis_label(axis))
     if not numeric:
         _name_places(choices.tolist(), axes)
-    elif choices.dtype.kind == "M":
-        label_with_dates(axes)
-    elif not in_time and choices.min() > 0 and choices.max() > 100 * choices.min():
+    elif choices.min() > 0 and choices.max() > 100 * choices.min():
         axes.set_xscale("log")
     return lines
 
