@@ -74,6 +74,13 @@ class Carriage:
         walls = Walls(*(wall if wall == "periodic" else "closed" for wall in self.walls))
         return Sensed(field, grid, walls, free)
 
+    def warn_of_trapped(self, initial: Floats) -> None:
+        """A place on a map is easily put in a lake, and the run would then show nothing."""
+        for index, carried in self.carried.items() if self._has_obstacles else ():
+            if initial[index].any() and not initial[index].any(where=self.free):
+                remedy = "lies wholly inside `obstacles`, which it cannot leave; move it out"
+                self._inputs.warn(f"species.{carried.name}.initial", remedy)
+
     def check_substeps(self) -> None:
         """Refuse a state whose strongest diffusion and drift need too many substeps."""
         spacing = self._inputs.grid.spacing

@@ -82,6 +82,8 @@ class Network(Process[NetworkConfig]):
             self._engine = self._engine_for(config, on_grid)
         inputs.check()
         given.warn_of_slips(self.config.parameters, made, inputs)
+        if self._engine.carriage:
+            self._engine.carriage.warn_of_trapped(parameters.initial)
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         if self.partners:

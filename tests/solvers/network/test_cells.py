@@ -208,3 +208,17 @@ def test_a_tick_that_decides_the_answer_draws_a_warning_and_a_short_one_none():
         after(network(40, **config), 4)
     amount = after(network(40, tick_duration=0.02, **config), 100).sum() * 0.1
     assert amount == pytest.approx(0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("integrator", ["auto", "euler"])
+@pytest.mark.filterwarnings("error")
+def test_a_start_that_is_shut_inside_obstacles_draws_a_warning(integrator):
+    def seeded(start, diffusion=1):
+        species = {"u": {"initial": start, "diffusion": diffusion, "change": LOGISTIC}}
+        network(3, species=species, obstacles=[[1, 0, 0]], integrator=integrator)
+
+    with pytest.warns(WardianWarning, match="species.u.initial.*wholly inside `obstacles`"):
+        seeded("x < 1")
+    seeded("x < 2")
+    seeded(0)
+    seeded("x < 1", diffusion=0)
