@@ -89,6 +89,8 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
     if not choices.variables:
         # What the scenario asked for by name comes first, and so is never cut off.
         panels = [*probes.panels(dataset), *(p for b in blocks for p in view_of(b).panels())]
+    if any(v.name in choices.variables or not choices.variables for v in probes.series_in(dataset)):
+        panels = [probes.marked(panel, dataset) for panel in panels]
     if not changing_maps(panels):
         choices.refuse_moment("picks the snapshot of a map, and none is drawn; leave it out")
     return [

@@ -75,6 +75,13 @@ def panels(
                 yield _ProbedMap(drawn.field, drawn.title, gamma=0.5, dataset=dataset)
 
 
+def marked(panel: Panel, dataset: xr.Dataset) -> Panel:
+    """A map also shows where the probes are, unless they are so many that they would hide it."""
+    if type(panel) is FieldMap and dataset.sizes["probe"] <= MOST_LINES:
+        return _ProbedMap(**vars(panel), dataset=dataset)
+    return panel
+
+
 def _labels(series: xr.DataArray) -> Iterator[tuple[object, ...]]:
     return itertools.product(*(series[name].values.tolist() for name in series.dims[1:]))
 

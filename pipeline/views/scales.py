@@ -18,14 +18,19 @@ class SpacedTicks(MaxNLocator):
         points = axis.axes.bbox.width * 72 / axis.axes.figure.dpi
         em = axis.majorTicks[0].label1.get_size()
         formatter = axis.get_major_formatter()
+        pair = None
         for bins in range(7, 0, -1):
             self.set_params(nbins=bins, steps=[1, 2, 4, 5, 10], min_n_ticks=2 if bins > 1 else 1)
             ticks = np.asarray(super().tick_values(vmin, vmax))
             digits = max(map(len, formatter.format_ticks(ticks)))
-            needed = em * (_DIGIT_EMS * digits + _GAP_EMS)
-            if points * np.ptp(ticks[:2]) >= needed * abs(vmax - vmin):
+            needed = em * (_DIGIT_EMS * digits + _GAP_EMS) * abs(vmax - vmin)
+            shown = ticks[(min(vmin, vmax) <= ticks) & (ticks <= max(vmin, vmax))]
+            if len(shown) > 1 and points * np.ptp(shown) >= needed:
+                pair = shown[[0, -1]]
+            if points * np.ptp(ticks[:2]) >= needed:
                 break
-        return ticks
+        # One number gives no scale, so the outer two of a finer set are better.
+        return ticks if len(shown) > 1 or pair is None else pair
 
 
 def space_ticks(axes: Any) -> None:

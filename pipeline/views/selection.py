@@ -1,5 +1,6 @@
 """Finds the labels and the time that a plot or an export asks for. `key` is the caller's word."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from wardian.solvers.values.schema import checked
 from wardian.solvers.values.units import SECONDS, is_quantity, seconds_in
 
 _MOST_OWNERS = 3
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def places_of_labels(
@@ -81,6 +83,9 @@ def place_of_time(clock: xr.DataArray | None, ticks: int, time: str, key: str) -
         elif is_dated:
             date = np.datetime64(checked(Clock, {"start": time}, "").start)
             wanted = seconds[0] + (date - times[0]) / np.timedelta64(1, "s")
+            that_day = np.flatnonzero(times.astype("datetime64[D]") == date)
+            if _DAY.fullmatch(time) and len(that_day) == 1:
+                return int(that_day[0])
         else:
             raise ValueError
     except ValueError:

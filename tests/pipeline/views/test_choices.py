@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from PIL import Image
 
 import wardian
+from wardian.pipeline.views.scales import space_ticks
 
 LONG = "a resource whose name is a good deal longer than any panel is wide"
 SCENARIO = {
@@ -66,6 +68,30 @@ def test_lines_keep_their_dates_and_labels_in_a_part_of_a_dataset(result):
     np.testing.assert_array_equal(mass.lines[0].get_ydata(), result.pool_mass.sel(resource="sugar"))
     np.testing.assert_array_equal(np.unique(probe.lines[0].get_xdata()), part.step_time)
     assert not list(Path().iterdir())
+
+
+def test_a_day_names_its_only_snapshot(result):
+    (axes,) = wardian.plot(
+        result.sel(tick=[4]), "pool_concentration", label="salt", time="2024-06-01"
+    ).axes
+    assert axes.texts[0].get_text() == "tick 4 (2024-06-01 08:00:00 UTC)"
+    for shown, time in (result, "2024-06-01"), (result.sel(tick=[4]), "2024-06-01T00:00"):
+        with pytest.raises(wardian.InputError, match="is no snapshot"):
+            wardian.plot(shown, "pool_concentration", time=time)
+
+
+@pytest.mark.parametrize("names", [None, ["pool_concentration", "pool_concentration_probe"]])
+def test_a_map_beside_the_lines_of_probes_shows_where_they_are(result, names):
+    figure = wardian.plot(result, names, label="salt")
+    (axes,) = (axes for axes in figure.axes if axes.images)
+    assert axes.lines[0].get_xydata().tolist() == [[389415, 5819815]]
+    assert axes.texts[-1].get_text() == "well"
+
+
+def test_a_narrow_map_has_two_coordinates_to_give_its_scale():
+    axes = Figure((2, 2)).add_axes((0, 0, 1, 1), xlim=(301900, 335740))
+    space_ticks(axes)
+    assert axes.get_xticks().tolist() == [310000, 330000]
 
 
 def test_log_applies_to_colours_and_to_lines(result):
