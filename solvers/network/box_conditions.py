@@ -10,6 +10,18 @@ _JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _KINKS = frozenset({"abs", "min", "max"})
 
 
+def needs_exact_moment(graph: Graph, time: Node, condition: Node) -> bool:
+    """Whether it holds a smooth formula of the time equal to something, as no float may make it."""
+    smooth = {time}
+    for node in graph.needed_for([condition]):
+        operation, sides = graph.operation_of(node), smooth.intersection(graph.operands_of(node))
+        if operation == "eq" and sides - {time}:
+            return True
+        if sides and operation not in _JUMPS:
+            smooth.add(node)
+    return False
+
+
 class Frozen:
     """Expressions in which an input, the mode, stands for each switch."""
 

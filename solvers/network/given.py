@@ -9,6 +9,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
+from wardian.solvers.network.box_conditions import needs_exact_moment
 from wardian.solvers.network.building import Built, expressions_of
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model import Model
@@ -139,6 +140,15 @@ def check_start(
         _check_scale(model, config, initial, inputs)
     if config.integrator != "euler" and "atol" not in inputs.warned:
         _check_seeds(model, config, initial, inputs)
+    for event in model.events:
+        if event.name in config.events and needs_exact_moment(
+            model.graph, model.time, event.condition
+        ):
+            inputs.warn(
+                f"events.{event.name}.when",
+                "needs a formula of t to equal a value exactly, so rounding may make it miss its "
+                "moments; compare with < or >=, as in `rem(t, period) < period / 2`",
+            )
     if any(row.at_start is None for row in config.events.values()):
         truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):

@@ -182,7 +182,8 @@ class _Parser:
         name = self._tokens[place - 1]
         if is_call and name not in FUNCTIONS and name != "time":
             remedy = "to multiply, write * before the bracket"
-            remedy = remedy if name in self._known else suggest(name, FUNCTIONS)
+            if name not in self._known:
+                remedy = "write rem(a, b)" if name in ("mod", "fmod") else suggest(name, FUNCTIONS)
             raise self._error(place - 1, f"unknown function '{name[:_SHOWN_AROUND]}'", remedy)
         self._brackets.append((place, is_call, len(self._values)))
         self._waiting.append((_BRACKET, ""))

@@ -142,6 +142,7 @@ def test_the_callers_names_may_be_anything():
     {
         "2 * algea + 1": "unknown name 'algea' in `2 * ▸algea + 1`; did you mean 'algae'?",
         "sqr(algae)": "unknown function 'sqr' in `▸sqr(algae)`; did you mean 'sqrt'?",
+        "mod(algae, 2)": "write rem(a, b)",
         "algae(1 - algae)": "to multiply, write * before the bracket",
         "2 algae": "an operator is missing in `2 ▸algae`",
         "exp(1 + (2)": "never closed in `exp▸(1 + (2)`",
