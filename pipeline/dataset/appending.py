@@ -48,7 +48,8 @@ class Appender:
             # NetCDF gives HDF5 another name for a variable that is named like a dimension.
             plain = name.isascii() and name not in file.dimensions and variable.dtype.kind != "S"
             if plain and (level := variable.filters()["complevel"]):
-                chunk, fill = tuple(variable.chunking()), getattr(variable, "_FillValue", 0)
+                chunk = tuple(int(length) for length in variable.chunking())
+                fill = getattr(variable, "_FillValue", 0)
                 if math.prod(chunk) * variable.dtype.itemsize >= _SMALLEST_CHUNK:
                     self._layouts[name] = _Layout(variable.shape, chunk, level, fill)
 

@@ -25,7 +25,7 @@ def deflated(chunk: Array, level: int) -> bytes:
     """The chunk must be contiguous. A level above 1 asks for a small file, and skips nothing."""
     planes = chunk.reshape(-1, 1).view(np.uint8).T.copy()
     parts = _quickly(planes, chunk.shape) if level == 1 else [_compressed(planes.data, level)]
-    return b"".join([_HEADER, *parts, _LAST_BLOCK, zlib.adler32(planes).to_bytes(4, "big")])
+    return b"".join([_HEADER, *parts, _LAST_BLOCK, zlib.adler32(planes.data).to_bytes(4, "big")])
 
 
 def _quickly(planes: Array, shape: tuple[int, ...]) -> Iterator[bytes | memoryview]:

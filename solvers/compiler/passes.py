@@ -49,7 +49,7 @@ def _callers_first(entry: Any) -> Iterator[Any]:
             finished[library] = None
 
     visit(entry)
-    return reversed(finished)
+    yield from reversed(finished)
 
 
 class _CalleeLibrary(_Library):

@@ -31,7 +31,7 @@ def _remembered_call(function: Any, context: Any, arguments: Any, keywords: Any)
         return _resolve_call(function, context, arguments, keywords)
     key = function, *arguments
     if key not in _calls:
-        signature = _resolve_call(function, context, arguments, keywords)
+        signature: Any = _resolve_call(function, context, arguments, keywords)
         _calls[key] = signature, function._impl_keys[signature.args]
     signature, implementation = _calls[key]
     function._impl_keys[signature.args] = implementation
@@ -84,7 +84,7 @@ def _install_new_definitions(context: Any) -> None:
         context.install_registry(registry)
 
 
-_REPLACEMENTS = (
+_REPLACEMENTS: tuple[tuple[Any, str, Any], ...] = (
     (BaseFunction, "get_call_type", _remembered_call),
     (typing.context.BaseContext, "_resolve_user_function_type", _resolve_directly),
     (cpu.CPUContext, "get_abi_sizeof", _remembered_size),

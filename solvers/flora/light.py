@@ -88,7 +88,7 @@ def _mark(plot: Plot, rows: Rows) -> None:
 
 
 @inlined
-def _stands_in(plot: Plot, cell: int) -> tuple[int, int]:
+def _stands_in(plot: Plot, cell: int | np.int64) -> tuple[int, int]:
     return plot.first_in_cell[cell], plot.first_in_cell[cell + 1]
 
 

@@ -95,7 +95,7 @@ class Stands:
         self._walks, self._canopy = walks_on(grid.nx), np.zeros(grid.cells, _CANOPY)
         self._nursery = np.zeros(0, STAND)
         self._in_nursery: int
-        self._widest_root: float
+        self._widest: float
         self._name(names, records)
 
     @property

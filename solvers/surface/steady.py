@@ -1,7 +1,7 @@
 """A steady tick of a linked surface, as one step."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def _tick_of(take_pass: Callable[..., None]) -> Callable[[_Tick, int, int], bool
     @kernel
     def take_tick(tick: _Tick, first: int, offset: int) -> bool:
         work, totals, rates = tick.work, tick.totals, tick.supply_rates[offset:]
-        timing = np.int64(0), work.substeps, work.substeps, work.radius, np.int64(_FRONTS)
+        timing: Any = np.int64(0), work.substeps, work.substeps, work.radius, np.int64(_FRONTS)
         sources = work.first_points, work.point_columns, work.point_amounts, work.areal
         drops = tick.no_first_drops, tick.no_drops
         probes = tick.no_first_probes, tick.no_first_drops, work.areal

@@ -109,7 +109,8 @@ class Transport:
 
     def _pass(self, work: tuple[Any, ...], thread: int) -> None:
         scratch = self._rings[thread], self._levels[thread]
-        _pass_over_tiles(self.field, self._spare, self._tiles[thread], *(*work, scratch))
+        tiles, (parts, supplied, sampled, bounds) = self._tiles[thread], work
+        _pass_over_tiles(self.field, self._spare, tiles, parts, supplied, sampled, bounds, scratch)
 
 
 @kernel

@@ -94,6 +94,7 @@ def step_line(
     (plain, gathered), spans, end = weights, shares.spans[plan.line], LANES + shares.nx
     kept, survival = shares.step.survival, shares.survival[plan.survival]
     decayed = plain_stock = splat(0.0)
+    x: Any
     stop, turn, place = LANES, 0, 0
     while stop < end:
         x, stop, turn = np.intp(spans[np.uintp(turn)]), spans[np.uintp(turn + 1)], turn + 2
