@@ -128,7 +128,7 @@ def _defined(model: type[BaseModel], definitions: dict[str, Schema]) -> Schema:
 
 
 def _properties(outline: Outline, definitions: dict[str, Schema]) -> dict[str, Schema]:
-    keys = {}
+    keys: dict[str, Schema] = {}
     for model in outline.models:
         for name, field in model.model_fields.items():
             key = field.alias or name

@@ -1,5 +1,6 @@
 """A variable as a table with a row for each value, and a column for each coordinate."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ def write_csv(values: xr.DataArray, path: Path) -> None:
         {name: _spelt(values[name].variable) for name in values.coords}
     ).assign_coords({d: np.arange(values.sizes[d]) for d in values.dims if d not in values.coords})
     texts = [values[name].values.ravel() for name in columns if values[name].dtype.kind in "OU"]
-    is_ascii = all(str(text).isascii() for column in (columns, *texts) for text in column)
+    is_ascii = all(str(text).isascii() for text in itertools.chain(columns, *texts))
     # Without the mark, Excel reads other characters in a local code page.
     encoding = "utf-8" if is_ascii and values.dtype.kind not in "OU" else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:

@@ -123,14 +123,14 @@ class Outputs:
         outputs: dict[str, tuple[Sequence[str], str, Callable[[], Floats]]] = {
             "concentration": (
                 ("species", *place),
-                "concentration of each species",
+                "concentration",
                 functools.partial(read, "concentration"),
             ),
-            "amount": (("species",), "amount of each species", amount),
+            "amount": (("species",), "amount", amount),
             "extent": (("reaction",), "cumulative extent of each reaction", extent),
             "value": (
                 ("quantity", *place),
-                "value of each named quantity",
+                "value",
                 functools.partial(read, "value"),
             ),
         }

@@ -61,6 +61,12 @@ def test_a_map_shows_and_names_the_chosen_snapshot(result, when):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("x (m)", "z (m)")
 
 
+def test_lengths_have_no_unit_without_a_clock_or_a_projection():
+    scenario = {key: SCENARIO[key] for key in ("grid", "processes", "pool")} | {"ticks": 1}
+    (axes,) = wardian.plot(wardian.run(scenario), "pool_concentration", label="salt").axes
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "z")
+
+
 def test_lines_keep_their_dates_and_labels_in_a_part_of_a_dataset(result):
     part = result.isel(step=[1, 2, 5])
     mass, probe = wardian.plot(part, ["pool_mass", "pool_concentration_probe"], label="sugar").axes
