@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.legends import add_legend
-from wardian.pipeline.views.texts import as_text, axis_label
+from wardian.pipeline.views.texts import NOTHING_POSITIVE, as_text, axis_label
 from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
 
@@ -67,13 +67,14 @@ class FieldMap:
         index = -1
         if dated and self.tick is not None:
             index = int(np.abs(self.field.tick.values - self.tick).argmin())
+        shown = self.extremes(index) if limits is None else limits
         image = axes.imshow(
             self.frame(index),
             origin="lower",
             extent=(x[0] - half, x[-1] + half, z[0] - half, z[-1] + half),
             aspect="equal" if 0.2 < len(x) / len(z) < 5 else "auto",
             interpolation="nearest",
-            **self._colouring(self.extremes(index) if limits is None else limits),
+            **self._colouring(shown),
         )
         # As a part of the axes, the bar stays beside the map whatever else the column holds.
         axes.figure.colorbar(
@@ -85,7 +86,8 @@ class FieldMap:
         # A map's coordinates are read in full, not as an offset and a remainder.
         axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))
         captioned = dated and limits is None
-        axes.set_title(as_text(self.title), pad=17 if captioned else None)
+        note = f"\n({NOTHING_POSITIVE})" * (self.logarithmic and not shown.size)
+        axes.set_title(as_text(self.title) + note, pad=17 if captioned else None)
         if captioned:
             above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
             axes.annotate(moment(self.field, index), (0.5, 1), (0, 4), size="small", **above)
@@ -100,6 +102,8 @@ class FieldMap:
             colours = ScalarMappable(cmap=self.colours).get_cmap()
             low = max(low, high / 10**_MOST_DECADES) if low < high else high / 10
             return {"cmap": colours.with_extremes(bad=colours(0.0)), "norm": LogNorm(low, high)}
+        if self.logarithmic:
+            return {"cmap": self.colours}
         ends = (low, high) if low < high else (min(low, 0), max(high, 0) or 1)
         return {"cmap": self.colours, "norm": PowerNorm(self.gamma, *ends)}
 
@@ -125,28 +129,17 @@ class Lines:
             variable = variable[:, np.sort(highest)]
         values = variable.values
         lines = axes.plot(along.values, values, marker="o" if len(along) == 1 else None)
+        entries = {}
         if variable.ndim == 2:
-            add_legend(axes, lines, variable[variable.dims[1]].values.tolist())
+            entries = dict(zip(lines, variable[variable.dims[1]].values.tolist(), strict=True))
         if self.logarithmic and np.nanmax(values, initial=0) > 0:
             axes.set_yscale("log")
             axes.set_ylim(
                 max(values[values > 0].min() / 2, np.nanmax(values) / 1e8), 2 * np.nanmax(values)
             )
-        for place, _ in self.marks:
-            axes.axvline(place, color="0.6", linestyle=":", linewidth=1)
-        for place, text in _spaced(self.marks, np.ptp(along.values) / 25).items():
-            where = axes.get_xaxis_transform()
-            axes.text(
-                place,
-                0.98,
-                as_text(text),
-                transform=where,
-                rotation=90,
-                ha="right",
-                va="top",
-                size="x-small",
-                color="0.35",
-            )
+        entries |= _draw_marks(self.marks, np.ptp(along.values) / 25, axes) if self.marks else {}
+        if entries:
+            add_legend(axes, list(entries), list(entries.values()))
         axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
         if along.dtype.kind == "M":
             label_with_dates(axes)
@@ -160,6 +153,18 @@ class Lines:
         return self.variable["tick"] if self.marks else time_axis(self.variable)
 
 
+def _draw_marks(marks: Sequence[tuple[float, str]], gap: float, axes: Any) -> dict[Any, str]:
+    """Dotted lines, and their legend. Numbers stand above the axes, where they hide no data."""
+    lines = {at: axes.axvline(at, color="0.6", linestyle=":", linewidth=1) for at, _ in marks}
+    texts = _spaced([mark for mark in marks if mark[1]], gap)
+    if len(texts) < 2:
+        return {lines[place]: text for place, text in texts.items()}
+    top = axes.secondary_xaxis("top")
+    top.set_xticks(list(texts), range(1, len(texts) + 1), size="small", color="0.35")
+    top.tick_params(length=0, pad=2)
+    return {lines[at]: f"{number}. {text}" for number, (at, text) in enumerate(texts.items(), 1)}
+
+
 def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> dict[float, str]:
     """Of texts that would overprint, the first."""
     shown: dict[float, str] = {}
@@ -167,6 +172,6 @@ def _spaced(marks: Sequence[tuple[float, str]], gap: float) -> dict[float, str]:
     for place, text in marks:
         if place - previous >= gap:
             shown[place], previous = text, place
-        elif text:
+        else:
             crowded.add(previous)
     return {place: text + _MORE if place in crowded else text for place, text in shown.items()}

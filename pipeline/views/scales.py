@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import AutoLocator, MaxNLocator
 
+from wardian.pipeline.views.texts import NOTHING_POSITIVE
+
 _DIGIT_EMS = 0.64
 _GAP_EMS = 1.2
 _MOST_DECADES = 8
@@ -40,13 +42,25 @@ def space_ticks(axes: Any) -> None:
 
 
 def make_logarithmic(axes: Any) -> None:
-    """Only lines that have a value above zero can be."""
+    """The title says where the scale stays linear, or hides negative values."""
     lines = [line.get_ydata() for line in axes.lines if line.get_transform() is axes.transData]
     values = np.concatenate([[], *lines])
-    if axes.get_yscale() == "log" or axes.yaxis_inverted() or not (values > 0).any():
-        return
-    axes.set_yscale("log")
-    axes.autoscale(axis="y")
-    highest = np.nanmax(values)
-    if axes.get_ylim()[0] < (floor := highest / 10**_MOST_DECADES):
-        axes.set_ylim(floor, 2 * highest)
+    values = values[np.isfinite(values)]
+    if axes.get_yscale() != "log":
+        if not lines or axes.yaxis_inverted():
+            _note("log does not apply", axes)
+            return
+        if not (values > 0).any():
+            _note(NOTHING_POSITIVE, axes)
+            return
+        axes.set_yscale("log")
+        axes.autoscale(axis="y")
+        if axes.get_ylim()[0] < (floor := values.max() / 10**_MOST_DECADES):
+            axes.set_ylim(floor, 2 * values.max())
+    # Rounding errors would lie below the axis even if they were positive.
+    if (values < -axes.get_ylim()[0]).any():
+        _note("negative values not shown", axes)
+
+
+def _note(text: str, axes: Any) -> None:
+    axes.title.set_text(f"{axes.get_title()}\n({text})")

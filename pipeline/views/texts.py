@@ -4,6 +4,8 @@ import xarray as xr
 
 from wardian.solvers.values.errors import visible
 
+NOTHING_POSITIVE = "linear: no value above zero"
+
 
 def as_text(text: object) -> str:
     """Users' text, which matplotlib must not read as mathematics, nor write raw into an SVG."""

@@ -39,10 +39,14 @@ def panels(block: Block) -> Iterator[Panel]:
     time = block.data.time if block.has("time") else None
     marks = []
     if block.has(*_EVENT):
-        ticks = block.data.event_tick.values
+        ticks, kinds, subjects = (block.data[name].values for name in _EVENT)
+        if len(ticks) > _MOST_MARKS:
+            # A mechanism's reactions start and stop by the hundred.
+            kept = np.char.startswith(kinds.astype(str), "transition")
+            ticks, kinds, subjects = ticks[kept], kinds[kept], subjects[kept]
         for tick in np.unique(ticks)[:_MOST_MARKS]:
             first, *others = np.flatnonzero(ticks == tick)
-            kind, subject = (block.data[name].values[first] for name in _EVENT[1:])
+            kind, subject = kinds[first], subjects[first]
             text = (
                 f"{subject}: {kind.replace('_', ' ')}"
                 if not others
@@ -73,8 +77,9 @@ def _series(block: Block) -> list[str]:
 
 
 def _composition(block: Block) -> str:
-    """In the terms that the scenario used. A sweep has no one scenario, and shows moles."""
+    """In the terms that the scenario used. A sweep has no one scenario, so its results decide."""
     as_mixture = block.config.get("mixture") is not None or not block.has("moles")
+    as_mixture = as_mixture or (not block.config and (_ignites(block) or _changes(block, "volume")))
     return "mole_fraction" if as_mixture and block.has("mole_fraction") else "moles"
 
 

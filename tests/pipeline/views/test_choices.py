@@ -108,6 +108,30 @@ def test_log_applies_to_colours_and_to_lines(result):
     assert mass.get_yscale() == "log"
 
 
+@pytest.mark.parametrize(
+    "shift, scale, note",
+    [
+        (0, "log", "pool inventory"),
+        (1, "log", "(negative values not shown)"),
+        (2, "linear", "(linear: no value above zero)"),
+    ],
+)
+def test_a_title_says_what_log_cannot_show(result, shift, scale, note):
+    mass = result.pool_mass.sel(resource="sugar")
+    lowered = result.assign(pool_mass=result.pool_mass - float([0, mass.mean(), mass.max()][shift]))
+    (axes,) = wardian.plot(lowered, "pool_mass", label="sugar", log=True).axes
+    assert axes.get_yscale() == scale
+    assert axes.get_title().endswith(note)
+
+
+def test_a_negative_map_keeps_its_range_under_log_and_says_so(result):
+    negative = result.assign(pool_concentration=-result.pool_concentration)
+    (axes,) = wardian.plot(negative, "pool_concentration", label="sugar", log=True).axes
+    values = axes.images[0].get_array()
+    assert axes.images[0].get_clim() == (values.min(), values.max())
+    assert axes.get_title().endswith("(linear: no value above zero)")
+
+
 def test_no_legend_lies_over_data_and_no_coordinates_overprint(result):
     all_axes = rendered(wardian.plot(result, size=(10.5, 7)))
     legends = [axes.get_legend().get_window_extent() for axes in all_axes if axes.get_legend()]

@@ -56,7 +56,9 @@ def test_the_temperatures_are_found_in_the_results_or_else_in_the_swept_key(comm
 
 def test_at_one_temperature_the_delay_is_drawn_against_the_swept_key(command):
     done = command("-m", *TUBE, "vessel.mixture.equivalence_ratio=0.5,2")
-    (line,) = drawn(done.path)["vessel ignition_delay"].lines
+    panels = drawn(done.path)
+    assert any(title.startswith("vessel mole_fraction") for title in panels)
+    (line,) = panels["vessel ignition_delay"].lines
     np.testing.assert_array_equal(
         line.get_xydata().T, [[0.5, 2], done.dataset.vessel_ignition_delay]
     )
@@ -72,6 +74,25 @@ def test_a_run_shows_its_delay_and_its_volume_in_place_of_a_held_pressure(comman
     mixture = columns(done.path, "vessel: mixture")
     hydrogen = mixture["initial mole fraction"][mixture["substance"].index("H2")]
     assert hydrogen == pytest.approx(2 / 6.76)
+
+
+def test_a_mechanisms_many_events_leave_the_ignition_as_the_only_mark(command):
+    done = command(*TUBE)
+    assert done.dataset.sizes["event"] > 10
+    axes = drawn(done.path)["vessel temperature"]
+    (text,) = axes.get_legend().get_texts()
+    assert text.get_text().startswith("ignition at") and len(axes.lines) == 2
+
+
+def test_events_are_numbered_and_named_outside_the_axes(command):
+    done = command("experiment=kettle")
+    axes = drawn(done.path)["vessel temperature"]
+    axes.figure.draw_without_rendering()
+    (top,), names = axes.child_axes, axes.get_legend().get_texts()
+    np.testing.assert_allclose(top.get_xticks(), 3 * done.dataset.vessel_event_tick)
+    assert names[2].get_text() == "3. boil: transition began"
+    texts = *axes.texts, *names, *top.get_xticklabels()
+    assert not any(text.get_window_extent().overlaps(axes.bbox) for text in texts)
 
 
 def cantera_delay(gas):
