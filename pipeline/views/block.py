@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from wardian.pipeline.dataset.contents import STEP
+from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.stored import config_tree, has_probes, opened
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.views.times import CLOCK_TIME
@@ -71,7 +72,7 @@ def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
             # An index would be read whole, and a step is its own position.
             drop_variables=[STEP] if has_probes(file) else [],
         )
-        dataset = _with_clock_time(dataset)
+        dataset = _as_shown(dataset)
         yield dataset, blocks_of(dataset, config_tree(dataset.attrs.get("config", "{}"), path))
 
 
@@ -85,7 +86,7 @@ def as_loaded(dataset: xr.Dataset) -> tuple[xr.Dataset, list[Block]]:
     for time in times.values():
         if " since " in time.attrs["units"] and not time.attrs["units"].startswith("seconds"):
             raise bad_input("dataset", "time", "has lost its encoding; pass the dataset as it was")
-    dataset = _with_clock_time(dataset.assign(times))
+    dataset = _as_shown(dataset.assign(times))
     config = config_tree(dataset.attrs.get("config", "{}"), Path("dataset"))
     return dataset, blocks_of(dataset, config)
 
@@ -95,9 +96,14 @@ def blocks_of(dataset: xr.Dataset, config: dict[str, Any]) -> list[Block]:
     return [_block(dataset, name, names, config.get(name, {})) for name in names]
 
 
-def _with_clock_time(dataset: xr.Dataset) -> xr.Dataset:
-    clocked = "time" in dataset.coords and "time" not in dataset.dims
-    return dataset.rename(time=CLOCK_TIME) if clocked else dataset
+def _as_shown(dataset: xr.Dataset) -> xr.Dataset:
+    if "time" in dataset.coords and "time" not in dataset.dims:
+        return dataset.rename(time=CLOCK_TIME)
+    if GRID_MAPPING in dataset.variables:
+        return dataset
+    # Without a clock or a projection, a file says metres only because CF needs a unit.
+    lengths = {name: dataset[name].assign_attrs(units="1") for name in "xz" if name in dataset.dims}
+    return dataset.assign_coords(lengths)
 
 
 def _block(dataset: xr.Dataset, name: str, all_names: list[str], config: dict[str, Any]) -> Block:

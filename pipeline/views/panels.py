@@ -9,7 +9,7 @@ import xarray as xr
 
 from wardian.pipeline.views.legends import add_legend
 from wardian.pipeline.views.texts import NOTHING_POSITIVE, as_text, axis_label
-from wardian.pipeline.views.times import CLOCK_TIME, label_with_dates, moment, time_axis
+from wardian.pipeline.views.times import label_with_dates, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
 
 MOST_LINES = 10
@@ -80,9 +80,8 @@ class FieldMap:
         axes.figure.colorbar(
             image, axes.inset_axes((1.03, 0, 0.04, 1)), label=axis_label(self.field)
         )
-        # Without a clock or a projection, a file says metres only because CF needs a unit.
-        in_metres = CLOCK_TIME in self.field.coords or "grid_mapping" in self.field.attrs
-        axes.set(xlabel="x" + " (m)" * in_metres, ylabel="z" + " (m)" * in_metres)
+        for name, label in ("x", axes.set_xlabel), ("z", axes.set_ylabel):
+            label(axis_label(self.field[name].assign_attrs(long_name=name)))
         # A map's coordinates are read in full, not as an offset and a remainder.
         axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))
         captioned = dated and limits is None

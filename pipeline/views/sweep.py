@@ -186,7 +186,8 @@ def _along(outcome: xr.DataArray, keys: Sequence[str]) -> str:
 def _times(outcome: xr.DataArray, seeds: Sequence[str], columns: Ints) -> xr.DataArray:
     """On (tick, line), since each job may have a clock of its own."""
     time = outcome[CLOCK_TIME if CLOCK_TIME in outcome.coords else "tick"]
-    of_all = time.variable.set_dims(outcome.sizes).max(seeds).transpose("tick", ...)
+    spread = time.variable.set_dims(outcome.sizes)  # type: ignore[no-untyped-call]
+    of_all = spread.max(seeds).transpose("tick", ...)
     values = of_all.values.reshape(len(of_all), -1)[:, columns]
     return readable(xr.DataArray(values, name=time.name, attrs=time.attrs))
 
