@@ -212,9 +212,9 @@ def outside_fit(species: Species) -> str:
 
 
 def reason_for(report: Any, tables: Tables, backward: tuple[str, str] | None) -> str:
-    """`backward` is what `backward_rate` finds where the tick began."""
+    """`backward` is what `backward_rate` finds where the tick began, or ended overdrawn."""
     ending, subject, value = int(report["ending"]), int(report["subject"]), float(report["value"])
-    if backward and ending == state.STUCK:
+    if backward and ending in (state.STUCK, state.OVERDRAWN):
         return "reaction {} {}".format(*backward)
     if ending == state.OUT_OF_RANGE:
         species = tables.chemistry.species[subject]
@@ -228,6 +228,8 @@ def reason_for(report: Any, tables: Tables, backward: tuple[str, str] | None) ->
         state.NOT_FINITE: "a rate is not finite; check A, b and Ea, and that each fit is "
         "positive at this temperature",
         state.EVENTS: f"its {value:g} events exceed `event_capacity`; raise that",
+        state.OVERDRAWN: "an amount would fall below 0; check that each negative A is outweighed "
+        "at every temperature that is passed, or tighten `rtol`",
         state.STUCK: f"the implicit integrator did not converge, {value:.3g} s into the tick; "
         "shorten the tick, or loosen `rtol` and `atol`",
     }[ending]

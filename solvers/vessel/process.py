@@ -35,6 +35,7 @@ from wardian.solvers.vessel.state import (
     INTEGRATORS,
     NOBODY,
     OK,
+    OVERDRAWN,
     REPORT,
     SETUP,
     Model,
@@ -366,7 +367,8 @@ class Vessel(Handled):
         return Reactor(tables, model, "hold" in keys, "volume" in keys, fed)
 
     def _reason_for_refusal(self) -> str:
-        temperature = float(self._books["temperature"])
+        is_overdrawn = self._report["ending"] == OVERDRAWN
+        temperature = float(self._report["value"] if is_overdrawn else self._books["temperature"])
         backward = checks.backward_rate(self._whole, self._outputs.amounts(), temperature)
         return checks.reason_for(self._report[()], self._tables, backward)
 

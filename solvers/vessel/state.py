@@ -33,6 +33,8 @@ SETUP = np.dtype(
 )
 # How a part of a tick ends. From OUT_OF_RANGE on, the tick is refused.
 OK, TOO_FEW, OUT_OF_RANGE, NO_TEMPERATURE, NO_ROOM, NOT_FINITE, DRIFT, EVENTS, STUCK = range(9)
+OVERDRAWN = 9
+"""A reactor with a negative A has taken an amount below 0. The value is the temperature."""
 NOBODY = -1
 # `ending` and `events` tell how a call's ticks ended, and how many events they drafted.
 # A refusal concerns `subject` and `value`. `extrapolated` is a gas that left its range.

@@ -26,6 +26,7 @@ from wardian.solvers.vessel.state import (
     NO_TEMPERATURE,
     NOBODY,
     OK,
+    OVERDRAWN,
     STUCK,
     Model,
     add_heat,
@@ -40,6 +41,8 @@ _SHORTEST_IN_TIMES = 1e-12
 """So late in a run that a first step would be lost to rounding, it is this share of the time."""
 _LONGEST_FIRST_STEP = 1e-6
 """In s. Radicals that grow below `atol` show no error, and a long step would damp them out."""
+_STRAYING = 10
+"""How many tolerances below 0 the steps' error alone may take an amount."""
 
 
 @kernel
@@ -155,6 +158,9 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
             return STUCK if has_room else NO_TEMPERATURE
         progress.unsurveyed = clock[STEPS] - counted
     read_state(course, end)
+    if len(model.kinetics.negated) and _is_overdrawn(course):
+        model.report.value = books.temperature
+        return OVERDRAWN
     books.substeps, books.implicit_ticks = steps, books.implicit_ticks + 1
     held, gained, before = 0.0, 0.0, course.before.amounts
     for index in range(len(before)):
@@ -163,6 +169,15 @@ def _reach(course: Course, tick: int, stops_there: bool) -> int:
         gained += molar_mass * (model.state.amounts[index, VALUE] - before[index, VALUE])
     books.mass_drift = gained / held
     return _check_ranges(model) if books.temperature > 0 else NO_TEMPERATURE
+
+
+@kernel
+def _is_overdrawn(course: Course) -> bool:
+    """Whether the state that was read last had an amount further below 0 than error explains."""
+    setup, trace, lowest = course.problem.model.setup, course.problem.drive.trace, 0.0
+    for index in range(len(course.unclipped)):
+        lowest = min(lowest, course.unclipped[index, VALUE])
+    return bool(lowest < -_STRAYING * trace * (1.0 + setup.rtol / setup.atol))
 
 
 @kernel

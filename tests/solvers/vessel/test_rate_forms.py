@@ -207,6 +207,16 @@ def test_twins_whose_sum_turns_negative_are_named_when_the_tick_is_refused():
     assert "reaction less has a negative A" in cooled.advance(1000).reason
 
 
+@pytest.mark.parametrize("keys", [{"integrator": "implicit"}, {"hold": "pressure"}])
+def test_a_reactor_names_twins_whose_sum_turns_negative_and_makes_no_matter(keys):
+    twins = {"more": reaction("A => B", 1e-3, 0, 5e3), "less": reaction("A => B", -2e-4)}
+    ambient = {"temperature": 200, "conductance": 1}
+    cooled = isomers(twins, ambient=ambient, isothermal=False, tick_seconds=10, **keys)
+    assert cooled._reactor is not None
+    assert "reaction less has a negative A" in cooled.advance(1000).reason
+    assert sum(moles(cooled).values()) == pytest.approx(1, rel=1e-12)
+
+
 def test_a_reactant_of_negative_order_runs_out():
     row = reaction("A => B", 1, orders={"A": -1})
     process = isomers({"r": row}, tick_seconds=0.32, integrator="implicit")
