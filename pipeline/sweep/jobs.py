@@ -1,6 +1,7 @@
 """Takes one job to its end, from whatever an earlier attempt has left."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.stopping import shared_stop_request
 from wardian.pipeline.scenario.validation import validated
 from wardian.pipeline.sweep.damage import fault_of, set_aside
+from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
 from wardian.pipeline.sweep.manifest import Manifest
 from wardian.pipeline.sweep.signals import Leader, following
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
@@ -43,6 +45,8 @@ class Task:
     parallel: bool
     leader: Leader | None
     """There is none on a cluster, whose jobs outlive the command."""
+    warned: frozenset[str] = frozenset()
+    """The warnings that were given when the jobs were checked."""
 
     def __call__(self, _: DictConfig) -> None:
         job = HydraConfig.get()
@@ -61,7 +65,8 @@ class Task:
         note = self.manifest.failure_file(number)
         note.unlink(missing_ok=True)
         try:
-            outcome = self._finish(number, path)
+            with gathered(functools.partial(self._warn, number)):
+                outcome = self._finish(number, path)
             # A result says for itself why it failed.
             status, reason = outcome.status, outcome.failure if outcome.write_failed else ""
         except Exception as error:
@@ -76,6 +81,10 @@ class Task:
             self.listener.job_ended(number, status)
         if status == "interrupted":
             raise KeyboardInterrupt
+
+    def _warn(self, number: int, text: str) -> None:
+        if text not in self.warned:
+            warn_of_jobs(text, [number])
 
     def _finish(self, number: int, path: Path) -> Outcome:
         ticks, threads = self.manifest.ticks(), 1 if self.parallel else None

@@ -14,6 +14,7 @@ from wardian.pipeline.run.loop import Run
 from wardian.pipeline.scenario.combinations import combinations, in_effect, key_of
 from wardian.pipeline.scenario.compose import Composer, parse_overrides
 from wardian.pipeline.scenario.hydra_adapter import SWEEP_RECORD, Application
+from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
 from wardian.pipeline.sweep.manifest import Job, Manifest, Plan
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 
@@ -23,16 +24,21 @@ _MOST_PROBLEMS = 30
 
 def checked_jobs(
     application: Application, config: DictConfig, command: Sequence[str], manifest: Manifest
-) -> tuple[list[Job], list[Plan], list[tuple[Sequence[str], str]]]:
-    """The jobs, their plans, and what to launch. Raises `InputError` with the problems of all."""
+) -> tuple[list[Job], list[Plan], list[tuple[Sequence[str], str]], frozenset[str]]:
+    """The jobs, their plans, what to launch, and the warnings that have been given.
+
+    Raises `InputError` with the problems of all.
+    """
     overrides = in_effect(application.sweep_overrides(config, command))
     swept = [place for place, override in enumerate(overrides) if override.is_sweep_override()]
     jobs, plans = [], []
     launches: list[tuple[Sequence[str], str]] = []
     problems: dict[str, Problem] = {}
+    warned: dict[str, list[int]] = {}
     for number, lines in enumerate(combinations(application.composer, overrides)):
+        texts: list[str] = []
         try:
-            with all_problems():
+            with gathered(texts.append), all_problems():
                 run = Run(application.composer.scenario(lines))
             folder = _checked_folder(application.job_folder(config, lines, number))
             job = Job(number, folder, _choices(application.composer, lines, swept))
@@ -45,12 +51,16 @@ def checked_jobs(
             problems |= {str(problem): problem for problem in error.problems}
             if len(problems) > _MOST_PROBLEMS:
                 break
+        for text in texts:
+            warned.setdefault(text, []).append(number)
+    for text, numbers in warned.items():
+        warn_of_jobs(text, numbers)
     if problems:
         raise InputError(*problems.values())
     if len({job.folder for job in jobs}) < len(jobs):
         remedy = "is the same for two jobs; add ${hydra.job.num}"
         raise bad_input("hydra.sweep.subdir", jobs[0].folder, remedy)
-    return jobs, plans, launches
+    return jobs, plans, launches, frozenset(warned)
 
 
 def _checked_folder(subdir: str) -> str:

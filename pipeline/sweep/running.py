@@ -89,7 +89,7 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
     if manifest.exists:
         remedy = "holds another sweep; choose a new folder, or `resume`"
         raise bad_input("hydra.sweep.dir", str(folder), remedy)
-    jobs, plans, launches = checked_jobs(application, config, lines, manifest)
+    jobs, plans, launches, warned = checked_jobs(application, config, lines, manifest)
     manifest.write(jobs, plans)
     launcher, leader = config.hydra.launcher._target_.split(".")[-1], Leader(manifest.launch_flag)
     if launcher == "JoblibLauncher":
@@ -98,7 +98,8 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
     elif launcher == "LocalLauncher":
         manifest.set_workers(_EVERY_CORE)
     is_local = launcher in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
-    task = Task(manifest, listener, launcher != "BasicLauncher", leader if is_local else None)
+    parallel = launcher != "BasicLauncher"
+    task = Task(manifest, listener, parallel, leader if is_local else None, warned)
     return Sweep(folder, task, functools.partial(application.launch, task, config, launches))
 
 

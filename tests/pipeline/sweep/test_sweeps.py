@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import shutil
@@ -49,6 +50,21 @@ def test_groups_labels_and_ticks_are_joined(command):
     CheckSuite.load_all_available_checkers()
     assert ComplianceChecker.run_checker(str(done.path), ["cf:1.11"], 0, "normal") == (True, False)
     assert command("plot", done.path).status == command("report", done.path).status == 0
+
+
+def test_a_warning_names_its_jobs_once(command):
+    network = {
+        "species": {"a": {"initial": 1}},
+        "reactions": {"drain": {"equation": "a ->", "rate": 0}},
+    }
+    tree = {"ticks": 2, "processes": ["network"], "network": network}
+    Path("drain.yaml").write_text(json.dumps(tree))
+    done = command("-m", "drain.yaml", "network.species.a.initial=1,-1", "ticks=1,2")
+    assert "Warning: jobs 2, 3: network.species.a: starts at -1" in done.err
+    assert done.err.count("starts at -1") == 1
+    done = command("-m", "drain.yaml", "network.reactions.drain.rate=0,5", "hydra.sweep.dir=b")
+    assert "Warning: job 1: network" in done.err
+    assert "Warning: job 0" not in done.err
 
 
 def test_fields_on_grids_that_differ_are_left_out(command):
