@@ -12,9 +12,11 @@ from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.legends import add_legend
 from wardian.pipeline.views.panels import Panel
 from wardian.pipeline.views.texts import as_text
+from wardian.solvers.compiler.arrays import Floats
 
 _MOST_NAMED = 6
 _COLOURS = {"tick": "C0", "spacing": "C1"}
+_UNSTEADY = "diverges", "erratic"
 _MEANINGS = {
     "noise": "changes by no more than noise, so there is no order to observe",
     "diverges": "does not converge: its differences hardly shrink, or grow",
@@ -32,7 +34,7 @@ def tables(dataset: xr.Dataset) -> Iterator[Table]:
             (
                 name,
                 *(_shown(value, ".7g") for value in values),
-                _shown(order, ".2f") or verdict,
+                _shown(order, ".2f") or _verdict(verdict, values),
                 _shown(error, "+.3g"),
                 _shown(100 * error / abs(values[0] - error), "+.2g") if order > 0 else "",
             )
@@ -56,6 +58,9 @@ def notes(dataset: xr.Dataset) -> list[str]:
                 more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
                 subject = "each of " * (len(names) > 1) + ", ".join(names[:_MOST_NAMED]) + more
                 lines.append(f"As the {refined} is halved, {subject} {meaning}.")
+                if verdict in _UNSTEADY:
+                    spread = _percent_apart(own["value"].sel(measure=names).values).max()
+                    lines[-1] += f" The three runs differ by at most {spread:.2g}%."
     return lines
 
 
@@ -76,6 +81,18 @@ def _refined(dataset: xr.Dataset) -> list[str]:
     return [str(name) for name in dataset.refined.values[dataset.obstacle.values == ""]]
 
 
+def _percent_apart(values: Floats) -> Floats:
+    """The range along the last axis, as a percentage of the largest in size."""
+    return np.asarray(100 * np.ptp(values, axis=-1) / np.abs(values).max(axis=-1))
+
+
+def _verdict(verdict: str, values: Floats) -> str:
+    """With the size of changes that give no order, since they may be too small to matter."""
+    if verdict not in _UNSTEADY:
+        return verdict
+    return f"{verdict}, within {_percent_apart(values):.2g}%"
+
+
 def _shown(number: float, spec: str) -> str:
     return format(number, spec) if math.isfinite(number) else ""
 
@@ -94,7 +111,7 @@ def _draw(measure: xr.Dataset, axes: Any) -> None:
             axes.plot(0, values[0] - error, "D", color=colour, markerfacecolor="white")
             labels.append(f"{refined}: order {order:.2f}, error {error:+.2g}")
         else:
-            labels.append(f"{refined}: {own.verdict.item()}")
+            labels.append(f"{refined}: {_verdict(own.verdict.item(), values)}")
     if (measure.verdict == "noise").all():
         middle = float(measure["value"][0, 0])
         reach = max(0.01 * abs(middle), 5 * float(np.ptp(measure["value"].values))) or 1.0

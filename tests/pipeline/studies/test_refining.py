@@ -166,3 +166,14 @@ def test_values_that_do_not_converge_give_no_error(values, verdict):
     assert found.verdict == verdict
     assert math.isnan(found.order)
     assert math.isnan(found.error)
+
+
+@pytest.mark.parametrize("values", [[-100, -99.997, -99.993], [100, 99.993, 99.996]])
+def test_changes_that_give_no_order_are_shown_with_their_size(values):
+    scenario = {"ticks": 1, "processes": ["network"], "network": {"species": {"a": {}}}}
+    found = refined(scenario, a={"variable": "network_amount"})
+    verdict, place = convergence_of(values, 1e-9).verdict, {"measure": "a", "refined": "tick"}
+    found["value"].loc[place], found["verdict"].loc[place] = values, verdict
+    [table] = view.tables(found)
+    assert f"{verdict}, within 0.007%" in table.rows[0]
+    assert view.notes(found)[0].endswith("The three runs differ by at most 0.007%.")
