@@ -47,6 +47,13 @@ class Probes:
             warnings.warn(message, WardianWarning, stacklevel=2)
             return
 
+        for name, row, column in zip(probes, rows.tolist(), columns.tolist(), strict=True):
+            for block, process in simulation.processes.items():
+                if process.is_obstacle(row, column):
+                    fault = f"lies inside `{block}.obstacles`, which nothing flows into"
+                    message = f"{_KEY}.{name}: {fault}; move it to a free cell"
+                    warnings.warn(message, WardianWarning, stacklevel=2)
+
         cells = rows * grid.nx + columns
         elements = {name: _elements(variable, cells) for name, variable in gridded.items()}
         sampler = self._sampler = Sampler(simulation, elements)

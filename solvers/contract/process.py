@@ -217,6 +217,10 @@ class Process(ABC, Generic[_Config]):
         """The outputs off the grid that grow with the number of its cells; None if not known."""
         return None
 
+    def is_obstacle(self, row: int, column: int) -> bool:
+        """Whether nothing of this process can enter the cell, where a probe draws a warning."""
+        return False
+
     def ticks_unchanged(self) -> int:
         """For how many ticks those that link to this process need not take turns with it."""
         return 0

@@ -156,6 +156,10 @@ class Network(Process[NetworkConfig]):
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {name: list(row) for name, row in self._outputs.readouts.labels.items() if row}
 
+    def is_obstacle(self, row: int, column: int) -> bool:
+        carriage = self._engine.carriage
+        return carriage is not None and not carriage.free[row, column]
+
     def sums_over_cells(self) -> Collection[str]:
         is_box = self.inputs.given_grid is None or self.config.space == "box"
         return [] if is_box else [BUDGETS]

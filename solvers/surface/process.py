@@ -239,6 +239,9 @@ class Surface(Process[SurfaceConfig], Stepping):
             ),
         }
 
+    def is_obstacle(self, row: int, column: int) -> bool:
+        return not self._free[row, column]
+
     def sums_over_cells(self) -> Collection[str]:
         return [BUDGETS]
 

@@ -252,3 +252,17 @@ def test_the_contract_check_finds_a_solver_that_leaves_its_samples_unfilled():
 
     with pytest.raises(AssertionError, match="other samples of 'amount'"):
         check_process(lambda: Boasts(SurfaceConfig(supply=1), Grid(nx=3, nz=2)))
+
+
+@pytest.mark.parametrize(
+    ("block", "keys"),
+    [("surface", {"initial": 1.0}), ("network", {"species": {"a": {"diffusion": 0.1}}})],
+)
+def test_a_probe_inside_an_obstacle_warns(block, keys):
+    probes = {"wall": {"at": [2.5, 0.5]}, "open": {"at": [0.5, 1.5]}}
+    tree = {"ticks": 0, "grid": {"nx": 3, "nz": 2}, "processes": [block]}
+    tree |= {block: keys | {"obstacles": [[0, 0, 1], [0, 0, 0]]}, "output": {"probes": probes}}
+    with pytest.warns(WardianWarning) as caught:
+        wardian.run(tree)
+    [told] = [str(each.message) for each in caught if "output.probes" in str(each.message)]
+    assert told.startswith(f"output.probes.wall: lies inside `{block}.obstacles`")
