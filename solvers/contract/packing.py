@@ -21,7 +21,7 @@ _SEQUENCES = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _DATES = {"date": date, "datetime": datetime}
 _WHAT_PACKS = (
     "cannot be saved; give a solver, a NumPy array of numbers or text, a NumPy Generator, "
-    "a number, text, None, or a list, tuple, set or dict of these"
+    "a number, text, a date, a datetime, None, or a list, tuple, set or dict of these"
 )
 
 

@@ -68,7 +68,10 @@ def _form_of_parameter(value: object) -> str:
 
 def _refuse_expression(value: object) -> object:
     if isinstance(value, str) and isinstance(number_or_text(value), str):
-        raise ValueError("give a number, with a point for decimals; an expression goes in `define`")
+        raise ValueError(
+            "give a number, with a point for decimals and no unit (rates are per `clock.unit`); "
+            "an expression goes in `define`"
+        )
     return value
 
 

@@ -133,7 +133,7 @@ def looped():
     "game, message",
     [
         (lambda: {"ants": [print]}, r"game\.ants\[0\] = .*cannot be saved"),
-        (lambda: np.array([None]), "cannot be saved"),
+        (lambda: np.array([None]), "cannot be saved.*a date, a datetime"),
         (lambda: np.ma.masked_all(2), "cannot be saved"),
         (lambda: Homemade(SurfaceConfig(), GRID), "'Homemade': is no installed solver"),
         (looped, "contains itself"),

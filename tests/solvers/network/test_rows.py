@@ -166,3 +166,9 @@ def test_a_likely_slip_draws_a_warning(override, message):
 def test_an_output_that_is_no_number_is_named():
     with pytest.raises(wardian.RunFailed, match=r"define\.root at t = 2\) is NaN"):
         run({"species": {"A": {}}, "define": {"age": "t", "root": "sqrt(1.5 - t)"}})
+
+
+def test_a_parameter_with_a_unit_is_told_to_drop_it():
+    network = {"parameters": {"k": "0.5 /year"}, "species": {"a": {}}}
+    with pytest.raises(wardian.InputError, match=r"parameters\.k = .*no unit.*`clock\.unit`"):
+        wardian.run({"ticks": 1, "processes": ["network"], "network": network})
