@@ -7,6 +7,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.box_conditions import Frozen
+from wardian.solvers.network.box_equalities import with_crossings
 from wardian.solvers.network.box_equations import Problem
 from wardian.solvers.network.box_events import Events, Rules
 from wardian.solvers.network.box_frame import STATES, Call
@@ -32,6 +33,7 @@ class Code:
         unknowns = [states[state] for state in moving]
         rates = [flux.rate for flux in model.fluxes]
         conditions = [_truth(graph, event.condition) for event in model.events]
+        conditions = with_crossings(graph, model.time, unknowns, conditions)
         frozen = Frozen(graph, model.time, unknowns, [*rates, *conditions])
 
         until = graph.input("<until>")

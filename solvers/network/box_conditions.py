@@ -6,20 +6,8 @@ from functools import reduce
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
 
-_JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
+JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _KINKS = frozenset({"abs", "min", "max"})
-
-
-def needs_exact_moment(graph: Graph, time: Node, condition: Node) -> bool:
-    """Whether it holds a smooth formula of the time equal to something, as no float may make it."""
-    smooth = {time}
-    for node in graph.needed_for([condition]):
-        operation, sides = graph.operation_of(node), smooth.intersection(graph.operands_of(node))
-        if operation == "eq" and sides - {time}:
-            return True
-        if sides and operation not in _JUMPS:
-            smooth.add(node)
-    return False
 
 
 class Frozen:
@@ -61,7 +49,7 @@ class Frozen:
         watched = []
         for node in graph.needed_for(conditions):
             operation = graph.operation_of(node)
-            if node in self._moving and (operation in _JUMPS or node in whole):
+            if node in self._moving and (operation in JUMPS or node in whole):
                 watched.append(self.of[node])
                 if operation in ("eq", "ne"):
                     left, right = graph.operands_of(node)
@@ -77,7 +65,7 @@ class Frozen:
             self._moving.add(node)
         if self.timed.isdisjoint(written):
             return frozen
-        if node not in self._moving and operation in _JUMPS:
+        if node not in self._moving and operation in JUMPS:
             return self._mode(node, frozen)
         self.timed.add(node)
         if node not in self._moving and operation in _KINKS:

@@ -9,7 +9,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
-from wardian.solvers.network.box_conditions import needs_exact_moment
+from wardian.solvers.network.box_equalities import inexact_equalities
 from wardian.solvers.network.building import Built, expressions_of
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model import Model
@@ -140,9 +140,13 @@ def check_start(
         _check_scale(model, config, initial, inputs)
     if config.integrator != "euler" and "atol" not in inputs.warned:
         _check_seeds(model, config, initial, inputs)
+    sees_crossings = config.integrator != "euler" and initial.ndim == 1
+    moving = {model.states[state].node for flux in model.fluxes for state, _ in flux.terms}
     for event in model.events:
-        if event.name in config.events and needs_exact_moment(
-            model.graph, model.time, event.condition
+        if event.name in config.events and any(
+            model.graph.operation_of(node) != "ne"
+            and not (sees_crossings and moving.isdisjoint(model.graph.inputs_of(node)))
+            for node in inexact_equalities(model.graph, model.time, [event.condition])
         ):
             inputs.warn(
                 f"events.{event.name}.when",

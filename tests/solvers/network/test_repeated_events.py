@@ -1,24 +1,48 @@
 """Events that come back with a period, which no float holds exactly."""
 
+import math
+
 import pytest
 
 import wardian
 
 
-def doses(when):
+def doses(when, period=1 / 3, **keys):
     network = {
-        "parameters": {"period": 1 / 3},
+        "parameters": {"period": period},
         "species": {"taken": {}},
         "events": {"pill": {"when": when, "at_start": True, "set": {"taken": "taken + 1"}}},
         "tick_duration": 0.7,
-    }
+    } | keys
     result = wardian.run({"ticks": 43, "processes": ["network"], "network": network})
     return result.network_amount.values[-1, 0]
 
 
 @pytest.mark.filterwarnings("error::wardian.WardianWarning")
-def test_an_inequality_meets_every_period_and_an_equality_warns():
-    assert doses("rem(t, period) < period / 2") == 91
+@pytest.mark.parametrize("period", [1 / 3, 0.09, 0.37, math.pi / 10, 2])
+@pytest.mark.parametrize(
+    ("when", "phase"),
+    [
+        ("rem(t, period) < period / 2", 0),
+        ("rem(t, period) == 0", 0),
+        ("not rem(t, period)", 0),
+        ("0.3 * period == rem(t, period)", 0.3),
+        ("cos(pi * t / period) == 0", 0.5),
+    ],
+)
+def test_every_period_is_met_once(when, phase, period):
+    assert doses(when, period) == math.floor(30.1 / period - phase) + 1
+
+
+@pytest.mark.filterwarnings("error::wardian.WardianWarning")
+def test_an_equality_holds_neither_before_nor_after_its_moment():
     assert doses("t == 2.3 or floor(t) == 5") == 2
+    assert doses("rem(t, period) == 0 and t > 4 and t < 10", 2) == 2
+    assert doses("rem(t, period) == 1 and t > 3 and t < 9", 2) == 2
+
+
+def test_an_equality_that_may_be_missed_warns():
     with pytest.warns(wardian.WardianWarning, match="rounding may make it miss"):
-        doses("rem(t, period) == 0")
+        doses("rem(t, period) == 0", integrator="euler")
+    with pytest.warns(wardian.WardianWarning, match="rounding may make it miss"):
+        doses("2 * t == taken", reactions={"drip": {"equation": "-> taken", "rate": 1}})
