@@ -125,7 +125,8 @@ def test_a_centre_reads_what_the_probe_of_a_run_does():
     places = CENTRES[3]
     probes = {f"p{index}": {"at": at} for index, at in enumerate(places.tolist())}
     scenario = {"ticks": 5, "grid": GRID.model_dump(), "processes": ["surface"], "surface": block}
-    result = wardian.run(scenario | {"output": {"probes": probes}})
+    with pytest.warns(wardian.WardianWarning, match="lies inside `surface.obstacles`"):
+        result = wardian.run(scenario | {"output": {"probes": probes}})
     scent = surface(obstacles=1.0 * ROCKS)
     scent.advance(5)
     np.testing.assert_array_equal(scent.sample(places), result.surface_concentration_probe[-1])
