@@ -10,9 +10,15 @@ import pytest
 import xarray as xr
 
 from wardian.pipeline.cli.application import main
+from wardian.pipeline.run import stopping
 
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 # For a deeper search by hand: pytest --hypothesis-profile=fuzz
 hypothesis.settings.register_profile(
@@ -29,6 +35,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _time_to_finish_a_tick(monkeypatch):
+    """A tick that a test signals may still have to compile, on a machine of any speed."""
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 600)
 
 
 @dataclass

@@ -56,8 +56,9 @@ def _watching(manifest: Manifest) -> Iterator[None]:
     jobs, over = manifest.jobs(), threading.Event()
 
     def watch() -> None:
-        waiting = jobs
-        while sys.stderr.isatty() and not over.wait(0.1 + len(waiting) / 5000):
+        waiting, ended = jobs, False
+        while sys.stderr.isatty() and not ended:
+            ended = over.wait(0.1 + len(waiting) / 5000)
             waiting = [job for job in waiting if not manifest.result(job).exists()]
             show(len(jobs) - len(waiting))
 

@@ -3,7 +3,6 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -168,15 +167,29 @@ def test_a_full_disk_is_not_blamed_on_the_result_that_is_drawn(command):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_closes_the_file_as_interrupted(command, number):
-    command("ticks=1")  # A tick that had to compile would outlast its grace.
-    words = [sys.executable, "-m", "wardian", "ticks=1e12", "hydra.run.dir=run"]
-    with subprocess.Popen(words) as process:
-        while not Path("run/result.nc.part").exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        time.sleep(0.5)
-        process.send_signal(number)
-        assert process.wait(60) == 130
+    script = """
+import sys
+from wardian.pipeline.cli import main
+from wardian.solvers.surface import Surface
+
+def take_ticks(self, first, count, take=Surface.take_ticks):
+    refusal = take(self, first, count)
+    if first == 1:
+        print(flush=True)
+    return refusal
+
+Surface.take_ticks = take_ticks
+sys.exit(main())
+"""
+    words = [sys.executable, "-c", script, "ticks=1e12", "hydra.run.dir=run"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            assert "still being written" in command("resume", "run").err
+            process.send_signal(number)
+            assert process.wait() == 130
+        finally:
+            process.kill()
     result = xr.load_dataset("run/result.nc")
     assert result.status == "interrupted"
     assert np.isfinite(result.surface_concentration).all()

@@ -17,7 +17,7 @@ PIECES = ["\\", "\\\\", "$", "{", "}", "\\${", "\\$" + CALL, "${vars.sign}", CAL
 TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join)
 FOLDER = "out/${name}${vars.tail}"
 CELL = {"ticks": 0, "grid": {"nx": 1, "nz": 1}, "processes": ["surface"]}
-SHARING_FIXTURES = [HealthCheck.function_scoped_fixture]
+SHARING_FIXTURES = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
 UNSHRUNK = [Phase.explicit, Phase.generate]
 
 

@@ -133,6 +133,7 @@ def test_workers_stop_with_their_sweep_and_resume_side_by_side(command):
         assert not any(map(Path.exists, parts))
         return status
 
+    command("ticks=1")  # A tick that had to compile would outlast its grace.
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
     assert stopped(signal.SIGKILL, *ENDLESS, SWEEP[1], *launcher) == -signal.SIGKILL
     assert stopped(signal.SIGTERM, "resume", "s") == 130

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,19 @@ from compliance_checker.runner import CheckSuite, ComplianceChecker
 from wardian.solvers.surface import Surface
 
 WARDIAN = [sys.executable, "-m", "wardian"]
+SIGNALLED_IN_THE_SECOND_JOB = """
+import signal, sys
+from wardian.pipeline.cli import main
+from wardian.solvers.surface import Surface
+
+def take_ticks(self, first, count, take=Surface.take_ticks, number=int(sys.argv.pop(1))):
+    if self.config.decay == 0.2 and first == 1:
+        signal.raise_signal(number)
+    return take(self, first, count)
+
+Surface.take_ticks = take_ticks
+sys.exit(main())
+"""
 
 
 def test_each_job_is_the_run_made_alone(command):
@@ -125,21 +137,15 @@ def test_other_launchers_give_the_same_dataset(command, python, launcher):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_resume_runs_what_is_missing(command, number):
+def test_resume_runs_what_is_missing(command, python, number):
     words = [
         "-m",
-        "experiment=chemostat",
-        "vars.dilution=0.1,0.2,0.3,0.4",
+        "surface.decay=0.1,0.2,0.3,0.4",
+        "ticks=20",
         "hydra.sweep.subdir=${hydra.job.override_dirname}",
     ]
-    with subprocess.Popen(
-        [*WARDIAN, *words, "hydra.sweep.dir=s"], stdout=subprocess.DEVNULL
-    ) as process:
-        while not list(Path("s").glob("*0.2/result.nc.part")):
-            assert process.poll() is None
-            time.sleep(0.005)
-        process.send_signal(number)
-    assert process.returncode == (130 if number == signal.SIGTERM else -9)
+    stopped = python("-c", SIGNALLED_IN_THE_SECOND_JOB, int(number), *words, "hydra.sweep.dir=s")
+    assert stopped.status == (130 if number == signal.SIGTERM else -9)
     assert command("merge", "s").dataset["status"].values.tolist()[::3] == ["complete", "missing"]
     shutil.move("s", "moved")
     resumed = command("resume", "moved")
@@ -180,7 +186,9 @@ def test_a_terminal_sees_the_jobs_go_by():
         while b"sweep.nc" not in shown:
             shown += os.read(ours, 4096)
     os.close(ours)
-    assert b"1/2" in shown
+    # Only the bar's first and last frames are sure to be drawn.
+    assert b"0/2" in shown
+    assert b"2/2" in shown
 
 
 def test_a_job_does_not_start_on_a_file_that_has_changed(command):
