@@ -2,13 +2,12 @@
 
 import json
 import os
-import uuid
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
+from wardian.pipeline.files.atomic import atomic_write
 from wardian.pipeline.scenario.registry import process_class, registered_name, solver_names
 from wardian.solvers.contract.reader import Reader
 from wardian.solvers.contract.saving import Contents, Many, described, rebuilt
@@ -28,24 +27,10 @@ def write_game(file: str | os.PathLike[str], game: object) -> None:
     except RecursionError:
         raise bad_input("game", game, "contains itself; save it without that entry") from None
     text = json.dumps({"format": FORMAT, **document}, allow_nan=False, separators=(",", ":"))
-    # Through a link, and under a name of its own, since two saves may be under way at once.
-    target = path.resolve()
-    draft = target.parent / f".wardian-{uuid.uuid4().hex}.new"
-    try:
-        with draft.open("xb") as stream:
-            with ZipFile(stream, "w") as archive:
-                archive.writestr(ZipInfo(_DOCUMENT), text, ZIP_DEFLATED)
-                with archive.open(ZipInfo(_ARRAYS), "w", force_zip64=True) as arrays:
-                    arrays.writelines(chunks)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    except OSError as error:
-        remedy = f"cannot be written ({error.strerror}); name a file in a folder that has room"
-        raise bad_input("path", str(path), remedy) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    with atomic_write(path, "path") as draft, ZipFile(draft, "w") as archive:
+        archive.writestr(ZipInfo(_DOCUMENT), text, ZIP_DEFLATED)
+        with archive.open(ZipInfo(_ARRAYS), "w", force_zip64=True) as arrays:
+            arrays.writelines(chunks)
 
 
 def read_game(file: str | os.PathLike[str]) -> Any:

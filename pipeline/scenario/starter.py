@@ -97,5 +97,6 @@ def _with_whole_paths(text: str, folder: Path) -> str:
     for token in reversed(list(yaml.scan(text, yaml.SafeLoader))):
         if isinstance(token, yaml.ScalarToken) and os.path.isfile(folder / token.value):  # noqa: PTH113
             whole = json.dumps(str((folder / token.value).resolve()), ensure_ascii=False)
+            assert token.start_mark and token.end_mark
             text = text[: token.start_mark.index] + whole + text[token.end_mark.index :]
     return text

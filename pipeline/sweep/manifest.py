@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from wardian.pipeline.dataset.folder import RESULT_NAME, draft_of
+from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.stored import reading
+from wardian.pipeline.files.atomic import write_text
 from wardian.solvers.values.errors import bad_input
 
 _RECORDS = ".sweep"
@@ -43,9 +44,8 @@ class Manifest:
     def write(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
         self._index.parent.mkdir(parents=True, exist_ok=True)
         for job, plan in zip(jobs, plans, strict=True):
-            self._plan_file(job.number).write_text(json.dumps(asdict(plan)), "utf-8")
-        draft_of(self._index).write_text(json.dumps([asdict(job) for job in jobs]), "utf-8")
-        draft_of(self._index).replace(self._index)
+            _record(self._plan_file(job.number), asdict(plan))
+        _record(self._index, [asdict(job) for job in jobs])
 
     def jobs(self) -> list[Job]:
         """In a folder that no sweep made, every result below it is a job."""
@@ -92,24 +92,19 @@ class Manifest:
         return self._number("ticks")
 
     def set_ticks(self, ticks: int) -> None:
-        self._set_number("ticks", ticks)
+        _record(self._index.with_name("ticks"), ticks)
 
     def workers(self) -> int:
         """How many jobs ran at once on the sweep's machine, counted as joblib's `n_jobs` is."""
         return self._number("workers") or 1
 
     def set_workers(self, workers: int) -> None:
-        self._set_number("workers", workers)
+        _record(self._index.with_name("workers"), workers)
 
     def _number(self, name: str) -> int | None:
         file = self._index.with_name(name)
         with reading(file):
             return int(file.read_text("utf-8")) if file.exists() else None
-
-    def _set_number(self, name: str, number: int) -> None:
-        file = self._index.with_name(name)
-        draft_of(file).write_text(str(number), "utf-8")
-        draft_of(file).replace(file)
 
     def _plan_file(self, number: int) -> Path:
         return self._index.with_name(f"{number}.json")
@@ -117,3 +112,7 @@ class Manifest:
     @property
     def _index(self) -> Path:
         return self.folder / _RECORDS / "jobs.json"
+
+
+def _record(file: Path, value: object) -> None:
+    write_text(file, json.dumps(value), internal=True)
