@@ -4,13 +4,14 @@ import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from wardian.pipeline.inputs.field_files import read_field
 from wardian.pipeline.inputs.forcing import Forcing
 from wardian.pipeline.inputs.mechanisms import find_mechanism
+from wardian.pipeline.inputs.paths import followed, route
 from wardian.pipeline.inputs.sbml import read_sbml
 from wardian.pipeline.inputs.series_files import read_series
 from wardian.pipeline.inputs.tables import read_table
@@ -26,6 +27,8 @@ from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
 from wardian.solvers.values.varying import VaryingFile
+
+Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
 
 
 class FileReader:
@@ -108,13 +111,43 @@ class FileReader:
         return str(self.contents[key]["json"][0])
 
     def digests(self) -> dict[str, str]:
-        return {key: digest(arrays) for key, arrays in self.contents.items()}
+        """Of what was read, wherever it lay."""
+        return {
+            key: digest({n: a for n, a in arrays.items() if n != "path" or "sha256" not in arrays})
+            for key, arrays in self.contents.items()
+        }
+
+    def changed_since(self, digests: Mapping[str, str]) -> list[str]:
+        """The keys that have other digests now. In earlier releases, these covered the path."""
+        return [
+            key
+            for key, now in self.digests().items()
+            if digests.get(key) != now and digests.get(key) != digest(self.contents[key])
+        ]
+
+
+def as_stored_in(folder: Path, contents: Contents) -> Contents:
+    """With the route to each file that is too large to embed."""
+    return _with_paths(contents, lambda path: route(Path(path), folder))
+
+
+def as_read_from(folder: Path, contents: Contents) -> Contents:
+    return _with_paths(contents, lambda path: str(followed(path, folder)))
+
+
+def _with_paths(contents: Contents, change: Callable[[str], str]) -> Contents:
+    return {
+        key: {**arrays, "path": np.array([change(str(p)) for p in arrays["path"].flat], object)}
+        if {"path", "sha256"} <= arrays.keys()
+        else arrays
+        for key, arrays in contents.items()
+    }
 
 
 class StoredReader(FileReader):
     """Gives what a result stored, and opens only the files whose digests it stored."""
 
-    def __init__(self, contents: Mapping[str, Mapping[str, Array]]) -> None:
+    def __init__(self, contents: Contents) -> None:
         super().__init__()
         self.contents = dict(contents)
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from wardian.pipeline.inputs.given_arrays import is_given
 from wardian.pipeline.inputs.mechanisms import find_mechanism
+from wardian.pipeline.inputs.paths import meant
 from wardian.solvers.values.errors import bad_input
 
 
@@ -58,8 +59,8 @@ def existing_file(name: str) -> str:
     """
     if not isinstance(name, Text) or is_given(name):
         return name
-    path = name.folder / name
-    if path.suffix in (".yaml", ".yml"):
+    path = meant(name, name.folder)
+    if path.suffix in (".yaml", ".yml") and not name.startswith("~/"):
         path = find_mechanism(name, name.folder)
     try:
         found = path.is_file()

@@ -66,7 +66,9 @@ class Comparison:
             ours, theirs = stored["inputs"].variables, fresh["inputs"].variables
             yield from self._missing("inputs/", ours, theirs)
             for name, variable in ours.items():
-                yield from differences_in(f"inputs/{name}", variable, theirs[name])
+                # The way to a file depends on where the result lies. Its digest does not.
+                if getattr(variable, "array", "") != "path":
+                    yield from differences_in(f"inputs/{name}", variable, theirs[name])
         yield from self._state_differences()
 
     def _missing(

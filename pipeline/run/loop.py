@@ -13,7 +13,8 @@ from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.dataset.restart import revision_attributes
 from wardian.pipeline.dataset.room import check_destination
 from wardian.pipeline.dataset.writer import EarlierSnapshots, WriteFailed, Writer
-from wardian.pipeline.inputs.files import FileReader
+from wardian.pipeline.inputs.files import FileReader, as_stored_in
+from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import contents_of, watchers_of
 from wardian.pipeline.run.nan_watch import NanWatch
@@ -87,6 +88,8 @@ class Run:
         self.contents = replace(contents, history=self._nans.watching(contents.history))
         self.replaces_at = 0
         """The tick of an earlier result, which an interruption before that tick leaves in place."""
+        self.final_folder: Path | None = None
+        """Where the result will lie, if it is written elsewhere and then moved."""
         self._stride = 1
 
     def check_destination(self, path: Path) -> None:
@@ -104,7 +107,9 @@ class Run:
     ) -> Outcome:
         """Go on from the present state, in a file that is claimed."""
         earlier = past.snapshots if past else None
-        writer = Writer(path, self.contents, self.settings.output, earlier, self._threads)
+        inputs = as_stored_in(self.final_folder or path.parent, self.contents.inputs)
+        contents = replace(self.contents, inputs=inputs)
+        writer = Writer(path, contents, self.settings.output, earlier, self._threads)
         try:
             ending = self.record(writer, show_tick, past, until)
         except WriteFailed as error:
@@ -141,7 +146,7 @@ class Run:
                 raise KeyboardInterrupt
             self._nans.found.clear()
             self._nans.look_at(self.contents.closing)
-            failure = _joined(failure, self._nans.failure(simulation.tick))
+            failure = without_folders(_joined(failure, self._nans.failure(simulation.tick)))
             status: Status = "failed" if failure else "complete" if finished else "interrupted"
             verdict = {"status": status, "failure": failure, **self.audit.attributes()}
             recorder.close({**simulation.attributes(), **verdict})

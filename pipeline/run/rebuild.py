@@ -9,7 +9,7 @@ from wardian.pipeline.dataset.folder import checkpoint_of, inputs_of, part_of, r
 from wardian.pipeline.dataset.netcdf import read_sections
 from wardian.pipeline.dataset.restart import first_revisions, last_revisions
 from wardian.pipeline.dataset.stored import UnusableFile, config_tree, is_sweep, opened
-from wardian.pipeline.inputs.files import StoredReader
+from wardian.pipeline.inputs.files import StoredReader, as_read_from
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.run.revisions import refuse_newer
 from wardian.pipeline.scenario.validation import Scenario, validated
@@ -39,7 +39,11 @@ def rebuilt(
             scenario = replace(scenario, first_revisions=first_revisions(dataset, scenario.blocks))
     if not inputs and path == checkpoint_of(result_of(path)):
         inputs = _inputs_beside(result_of(path))
-    run = Run(with_ticks(scenario, ticks), StoredReader(inputs), threads)
+    run = Run(
+        with_ticks(scenario, ticks),
+        StoredReader(as_read_from(path.resolve().parent, inputs)),
+        threads,
+    )
     refuse_newer(path, revisions, run.simulation.processes)
     return run
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from wardian.pipeline.dataset.contents import Attributes, Sections
@@ -87,11 +88,14 @@ class Simulation:
             process.restore(state[name])
             self.tick = process.tick
 
+    def filled_scenario(self) -> Scenario:
+        """With what the processes filled in from their libraries."""
+        blocks = {name: process.config for name, process in self.processes.items()}
+        return replace(self.scenario, blocks=blocks)
+
     @functools.cached_property
     def config(self) -> str:
-        """The scenario as YAML, with what the processes filled in from their libraries."""
-        blocks = {name: process.config for name, process in self.processes.items()}
-        return Scenario(self.scenario.settings, blocks).as_yaml()
+        return self.filled_scenario().as_yaml()
 
     def stored_state(self) -> Sections:
         """Without the stamp of the config, which a file holds in full."""

@@ -85,13 +85,14 @@ class Composer:
     ) -> None:
         """`experiment` holds where neither a scenario nor an override chooses one."""
         self._experiment = experiment
-        self._working_folder = Path.cwd()
+        self._working_folder = self._scenario_folder = Path.cwd()
         self._folders = list(folders)
         self._documents: dict[Path, _Document] = {}
         self._scenario = None
         self._includes = 0
         if isinstance(scenario, Path):
-            self._folders.insert(0, scenario.absolute().parent)
+            self._scenario_folder = scenario.absolute().parent
+            self._folders.insert(0, self._scenario_folder)
             document = self._read(scenario.absolute())
             self._scenario = _Document(document.source, {"name": scenario.stem} | document.tree)
         elif scenario is not None:
@@ -162,7 +163,7 @@ class Composer:
         overrides = task_overrides(parse_overrides(lines))
         tree, problems = self._composed_in_part(overrides)
         plain, broken = resolved_in_part(tree, {o.key_or_group for o in overrides})
-        return tree, validated(plain, [*problems, *broken])
+        return tree, validated(plain, [*problems, *broken], self._scenario_folder)
 
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:

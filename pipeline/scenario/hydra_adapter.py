@@ -6,6 +6,7 @@ References are resolved before that, and all of a scenario and its overrides is 
 import copy
 import functools
 import io
+import os
 import re
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
@@ -30,6 +31,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.inputs.yaml_text import format_yaml
 from wardian.pipeline.scenario.combinations import first_job
 from wardian.pipeline.scenario.compose import Composer, parse_overrides, task_overrides
@@ -43,6 +45,11 @@ from wardian.solvers.values.errors import NO_VALUE, bad_input
 _Result = TypeVar("_Result")
 _CONFIG_NAME = "config"
 SWEEP_RECORD = "multirun.yaml"
+_RECORDS: dict[str, Callable[[Any], Any]] = {
+    "overrides.yaml": restored,
+    "config.yaml": restored_as_scenario,
+    "hydra.yaml": lambda record: record,
+}
 # A launcher tells the loader nothing of a job but its overrides, so the last one names its folder.
 _PLANNED_FOLDER = "hydra.sweep.subdir="
 # Hydra would read the folder 2026_12_26 as the number 20261226.
@@ -82,7 +89,7 @@ class Application:
     """Hydra's part in a command: its settings, its output folders and its launchers."""
 
     def __init__(self, composer: Composer, folders: Sequence[Path] = ()) -> None:
-        self.composer = composer
+        self.composer, self._working_folder = composer, Path.cwd()
         self._hydra = _hydra(composer, folders, None)
 
     def configure(self, lines: list[str], mode: RunMode) -> DictConfig:
@@ -117,7 +124,10 @@ class Application:
         settings = record.pop("hydra")
         settings["overrides"] = restored(settings["overrides"])
         record = {"hydra": settings} | restored_as_scenario(record)
-        _save(record, Path(config.hydra.sweep.dir, SWEEP_RECORD))
+        _save(
+            without_folders(record, self._working_folder),
+            Path(config.hydra.sweep.dir, SWEEP_RECORD),
+        )
         waiting = [[*lines, _PLANNED_FOLDER + folder] for lines, folder in jobs]
         started, size = 0, config.hydra.sweeper.max_batch_size
         for batch in BasicSweeper.split_overrides_to_chunks(waiting, size):
@@ -147,13 +157,17 @@ class Application:
 
 
 def _with_true_records(task: Callable[[DictConfig], _Result], config: DictConfig) -> _Result:
-    """Put the scenario's own text back into what Hydra has just saved, and do the task."""
+    """Put the scenario's own text back into what Hydra has just saved, and do the task.
+
+    Absolute paths, Hydra's own among them, become labels.
+    """
     settings = HydraConfig.get()
     if settings.output_subdir is not None:
         folder = Path(settings.runtime.output_dir, settings.output_subdir)
-        for name, restore in ("overrides.yaml", restored), ("config.yaml", restored_as_scenario):
-            if was_changed(text := (folder / name).read_text("utf-8")):
-                _save(restore(yaml.safe_load(text)), folder / name)
+        for name, restore in _RECORDS.items():
+            if was_changed(text := (folder / name).read_text("utf-8")) or os.sep in text:
+                record = restore(yaml.load(text, yaml.CSafeLoader))
+                _save(without_folders(record, Path(settings.runtime.cwd)), folder / name)
     return task(config)
 
 
@@ -228,7 +242,10 @@ class _Loader(ConfigLoaderImpl):
             shown = abridged(with_few_vars(plain, str(config.hydra)), 0)
         settings = config.hydra
         naming = settings.job.config.override_dirname
-        named = [replace(o, input_line=in_folder_name(o, plain, in_sweep)) for o in given]
+        named = [
+            replace(o, input_line=without_folders(in_folder_name(o, plain, in_sweep)))
+            for o in given
+        ]
         choices = {
             o.key_or_group: o.value()
             for o in given

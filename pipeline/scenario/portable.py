@@ -1,10 +1,11 @@
-"""A composed tree as one file that runs from any folder, with its references as written."""
+"""A composed tree as one file in another folder, with its references as written."""
 
 import contextlib
 from pathlib import Path
 from typing import Any
 
 from wardian.pipeline.inputs.given_arrays import is_given
+from wardian.pipeline.inputs.paths import respelt, route
 from wardian.pipeline.inputs.text import Numeral, Text, existing_file
 from wardian.pipeline.inputs.yaml_text import format_yaml
 from wardian.pipeline.scenario.interpolation import resolved_at
@@ -13,7 +14,7 @@ from wardian.pipeline.scenario.validation import Scenario
 from wardian.pipeline.scenario.variants import Place, leaves, value_at
 
 
-def portable_yaml(tree: dict[str, Any], scenario: Scenario) -> str:
+def portable_yaml(tree: dict[str, Any], scenario: Scenario, folder: Path) -> str:
     """`scenario` is what the tree validates to, which shows what text was taken for a file."""
     checked = scenario.as_tree()
     texts = {value for _, value in leaves(checked) if isinstance(value, str)}
@@ -31,6 +32,9 @@ def portable_yaml(tree: dict[str, Any], scenario: Scenario) -> str:
             return str(value)
         return with_folder(value, place) if isinstance(value, Text) else value
 
+    def way_to(path: Path) -> str:
+        return route(path, folder).replace("${", r"\${")
+
     def is_removed_row(place: Place, key: str) -> bool:
         if place[:1] in (("vars",), ("study",)) or (outline := SCENARIO.at(place)).row is None:
             return False
@@ -40,8 +44,10 @@ def portable_yaml(tree: dict[str, Any], scenario: Scenario) -> str:
     def with_folder(text: Text, place: Place) -> str:
         name = resolved_at(tree, {place: text})[0][place]
         is_one_reference = text.startswith("${") and text.find("}") == len(text) - 1
-        if is_one_reference or not isinstance(name, str) or Path(name).is_absolute():
+        if is_one_reference or not isinstance(name, str) or name.startswith("~/"):
             return text
+        if (relative := respelt(text, way_to)) != text or Path(name).is_absolute():
+            return str(relative)
         is_unchecked = place[:2] == ("grid", "like") or (place[0] == "study" and "set" in place)
         with contextlib.suppress(ValueError):
             found = existing_file(Text.from_folder(name, text.folder))
@@ -49,7 +55,7 @@ def portable_yaml(tree: dict[str, Any], scenario: Scenario) -> str:
             if (found in texts or is_unchecked) and (
                 is_given(name) or (text.folder / name).exists()
             ):
-                return str(Path(str(text.folder).replace("${", r"\${"), text))
+                return Path(way_to(text.folder), text).as_posix()
         return text
 
     return format_yaml(portable(tree, ()))

@@ -1,13 +1,11 @@
 """The `study` section: what to vary, what to compare with, and what to measure."""
 
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Discriminator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, ValidationInfo, model_validator
 
-from wardian.pipeline.inputs.given_arrays import is_given
-from wardian.pipeline.inputs.text import Text
+from wardian.pipeline.inputs.text import Text, anchored
 from wardian.pipeline.inputs.yaml_text import parse_yaml
 from wardian.solvers.values.schema import (
     Config,
@@ -25,11 +23,10 @@ AXES = ("x", "z")
 MOST_STARTS, MOST_SAMPLES = 10**5, 10**8
 
 
-def _absolute(name: object) -> object:
+def _absolute(name: object, info: ValidationInfo) -> object:
     """The file need not exist, since only a fit opens it."""
-    if isinstance(name, Text) and not is_given(name):
-        return os.path.realpath(name.folder / name)
-    return name
+    expect = (info.context or {}).get("expect")
+    return expect(name) if expect and isinstance(name, str) else name
 
 
 def _places_and_labels(select: object) -> object:
@@ -59,7 +56,8 @@ def _by_key(overrides: object) -> object:
         key, equals, text = str(line).partition("=")
         if not equals:
             raise ValueError("give keys and their values, such as {network.parameters.r: 2}")
-        values[key.strip()] = parse_yaml(text, key, "set")
+        value = parse_yaml(text, key, "set")
+        values[key.strip()] = anchored(value, line.folder) if isinstance(line, Text) else value
     return values
 
 

@@ -4,13 +4,14 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from wardian.pipeline.inputs.text import existing_file
 from wardian.pipeline.scenario.interpolation import UNRESOLVED
+from wardian.pipeline.scenario.named_files import NamedFiles
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.placing import placed
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
@@ -32,9 +33,11 @@ class Scenario:
     """The config of each block in `settings.processes`, in that order."""
     first_revisions: Mapping[str, int] = field(default_factory=dict)
     """Of each block, if this is a stored run's scenario."""
+    files: NamedFiles = field(default_factory=NamedFiles, compare=False)
 
     def as_yaml(self) -> str:
-        return filled_in(self.as_tree())
+        """As it is stored, with no absolute path."""
+        return filled_in(self.files.labelled(self.as_tree()))
 
     def as_tree(self) -> dict[str, Any]:
         tree = self.settings.model_dump(mode="json")
@@ -48,14 +51,20 @@ class BadValues(InputError):
     tree: Mapping[str, Any]
 
 
-def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scenario:
-    """Check a resolved tree, and raise `BadValues` with all its problems and the earlier ones."""
+def validated(
+    tree: Mapping[str, Any], earlier: Sequence[Problem] = (), folder: Path | None = None
+) -> Scenario:
+    """Check a resolved tree, and raise `BadValues` with all its problems and the earlier ones.
+
+    `folder` is the scenario's, if that is not the working folder.
+    """
+    files = NamedFiles(folder or Path.cwd())
     problems = list(earlier)
     tree, cautions = placed(tree, problems)
     given = {key: value for key, value in tree.items() if solver_of(key)}
     clock = clock_of(tree)
     rest = with_end_as_ticks({k: v for k, v in tree.items() if k not in given}, problems)
-    settings = _validate(Settings, rest, (), problems, clock)
+    settings = _validate(Settings, rest, (), problems, clock, files)
     listed = tree.get("processes")
     names = (
         [str(name) for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
@@ -69,7 +78,9 @@ def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scena
             model = process_class(solver).config_model
             block, overruled = on_the_clock(name, block, model, clock)
             # A block that does not run may be incomplete, but a typo in it is still a typo.
-            config = _validate(model, block, (name,), problems, clock, complete=name in names)
+            config = _validate(
+                model, block, (name,), problems, clock, files, complete=name in names
+            )
             if config is not None and name in names:
                 blocks[name] = config
                 cautions += overruled
@@ -82,7 +93,7 @@ def validated(tree: Mapping[str, Any], earlier: Sequence[Problem] = ()) -> Scena
             cautions.append(f"{name}: has no effect, since the block is not listed in `processes`")
     for message in cautions:
         warnings.warn(message, WardianWarning, stacklevel=2)
-    return Scenario(settings, blocks)
+    return Scenario(settings, blocks, files=files)
 
 
 def _faults_in_processes(names: list[str]) -> Iterator[Problem]:
@@ -104,10 +115,12 @@ def _validate(
     place: tuple[str, ...],
     problems: list[Problem],
     clock: Clock | None,
+    files: NamedFiles,
     complete: bool = True,
 ) -> _Model | None:
+    context = {"locate": files.existing, "expect": files.expected, "clock": clock}
     try:
-        return model.model_validate(tree, context={"locate": existing_file, "clock": clock})
+        return model.model_validate(tree, context=context)
     except ValidationError as error:
         details = error.errors(include_url=False)
         # pydantic also calls a list too short when it has only dropped the faulty entries.

@@ -51,7 +51,7 @@ class Variants:
         """Raises `BadValues`, as composing with those overrides would."""
         tree = self.tree_with(values)
         if not all(type(value) in (int, float) for value in values.values()):
-            return Variant(_in_full(tree, values), [()])
+            return Variant(self._in_full(tree, values), [()])
         references, reached = self.references, list(values)
         if self.are_linked(values):
             texts = {p: text for p in self.references if _refers(text := value_at(tree, p))}
@@ -59,10 +59,10 @@ class Variants:
             for place, value in references.items():
                 if repr(value) != repr(old := self.references[place]):
                     if isinstance(old, Text) and (old.folder, old) in self._located:
-                        return Variant(_in_full(tree, values), [()])
+                        return Variant(self._in_full(tree, values), [()])
                     reached.append(place)
         scenario = self._in_part(_filled(tree, references), reached)
-        return Variant(scenario or _in_full(tree, values), reached)
+        return Variant(scenario or self._in_full(tree, values), reached)
 
     def are_linked(self, places: Iterable[Place]) -> bool:
         """Whether a reference leads to any of them, or from it."""
@@ -91,7 +91,7 @@ class Variants:
                 blocks[name] = model.model_validate(block, context=context)
             except ValidationError:
                 return None
-        return Scenario(settings, blocks)
+        return Scenario(settings, blocks, files=self.scenario.files)
 
     def _locate(self, name: str) -> str:
         if not isinstance(name, Text):
@@ -100,9 +100,9 @@ class Variants:
             self._located[name.folder, name] = existing_file(name)
         return self._located[name.folder, name]
 
-
-def _in_full(tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
-    return validated(*resolved_in_part(tree, {".".join(place) for place in values}))
+    def _in_full(self, tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
+        plain, problems = resolved_in_part(tree, {".".join(place) for place in values})
+        return validated(plain, problems, self.scenario.files.folder)
 
 
 def _filled(tree: dict[str, Any], references: Mapping[Place, Any]) -> dict[str, Any]:

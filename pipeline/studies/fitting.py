@@ -96,14 +96,16 @@ class Fit:
             warnings.warn(text, WardianWarning, stacklevel=2)
         return dataset
 
-    def finish(self, dataset: xr.Dataset, folder: Path) -> None:
+    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         if dataset.attrs.get("status") == "failed":
             (folder / FITTED_NAME).unlink(missing_ok=True)
             return
         keys = [parameter.key for parameter in self._parameters]
         values = dict(zip(keys, dataset["estimate"].values.tolist(), strict=True))
-        (folder / FITTED_NAME).write_text(self._model.yaml_with(values), encoding="utf-8")
-        outcome = self._model.write(values, folder / RESULT_NAME)
+        (folder / FITTED_NAME).write_text(
+            self._model.yaml_with(values, final_folder), encoding="utf-8"
+        )
+        outcome = self._model.write(values, folder / RESULT_NAME, final_folder)
         if outcome.status == "interrupted":
             raise KeyboardInterrupt
         if outcome.failure:

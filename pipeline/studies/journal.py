@@ -6,7 +6,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -39,7 +39,7 @@ class Journal:
         folder.mkdir(exist_ok=True)
         draft = draft_of(folder / "plan.json")
         with draft.open("w", encoding="utf-8") as file:
-            json.dump(asdict(plan), file)
+            file.write(plan.as_json(self.result.parent))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(folder / "plan.json")

@@ -38,8 +38,8 @@ class Study(Protocol):
     def dataset(self, rows: Rows) -> xr.Dataset:
         """From the rows of all tasks, in order."""
 
-    def finish(self, dataset: xr.Dataset, folder: Path) -> None:
-        """Write what lies beside the study's file into an empty folder, from which it is moved."""
+    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
+        """Write what lies beside the study's file into an empty folder, to be moved from there."""
 
 
 def study_of(kind: str, model: Model) -> Study:

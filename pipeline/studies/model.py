@@ -54,10 +54,10 @@ class Model:
         return model
 
     @classmethod
-    def of_tree(cls, tree: dict[str, Any]) -> Self:
+    def of_tree(cls, tree: dict[str, Any], folder: Path | None = None) -> Self:
         model = cls.__new__(cls)
         with all_problems():
-            model._adopt(tree, validated(*resolved_in_part(tree, set())), FileReader())
+            model._adopt(tree, validated(*resolved_in_part(tree, set()), folder), FileReader())
         return model
 
     @property
@@ -76,10 +76,12 @@ class Model:
             run = Run(variant.scenario, self._reader_for(variant), free=self._free)
             return in_memory(run, self._free)
 
-    def write(self, values: Values, path: Path) -> Outcome:
-        """Run with these values into a file."""
+    def write(self, values: Values, path: Path, final_folder: Path | None = None) -> Outcome:
+        """Run with these values into a file, which may then be moved to `final_folder`."""
         with giving_arrays(self._given):
-            return Run(self._variant(values).scenario).execute(path)
+            run = Run(self._variant(values).scenario)
+            run.final_folder = final_folder
+            return run.execute(path)
 
     def scenario_with(self, values: Values) -> Scenario:
         with giving_arrays(self._given):
@@ -123,10 +125,10 @@ class Model:
         """For a key with `*`, the key of each row that has a number there, by the row's name."""
         return self._numbers.expand(key)
 
-    def yaml_with(self, values: Values) -> str:
-        """A scenario that runs from any folder, and keeps its references."""
+    def yaml_with(self, values: Values, folder: Path) -> str:
+        """A scenario whose paths start from `folder`, and that keeps its references."""
         tree = self._variants.tree_with(self._placed(values))
-        return portable_yaml(tree, self.scenario_with(values))
+        return portable_yaml(tree, self.scenario_with(values), folder)
 
     def _compose(self, composer: Composer, lines: Sequence[str]) -> None:
         with all_problems(), COMPOSING:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +14,11 @@ import scipy
 from wardian import __version__
 from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.dataset.stored import reading
+from wardian.pipeline.inputs.paths import followed, route, split_at_folders
 from wardian.pipeline.inputs.text import Numeral, Text, spelt
 from wardian.pipeline.scenario.extent import check_mapping
+from wardian.pipeline.scenario.interpolation import resolved_in_part
+from wardian.pipeline.scenario.variants import leaves
 from wardian.pipeline.studies.model import Model
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 
@@ -27,7 +31,7 @@ class Plan:
     scenario: Any
     """As composed, since a parameter may act through a reference, and then `_tagged`."""
     folders: Sequence[str]
-    """Those that its paths start from."""
+    """Those that its paths start from, the scenario's first. They are stored as routes."""
     inputs: Mapping[str, str]
     """The digest of what each key reads from a file."""
     versions: Mapping[str, str]
@@ -43,9 +47,12 @@ class Plan:
         versions = {"wardian": __version__, "SciPy": scipy.__version__, "NumPy": np.__version__}
         for name, process in simulation.processes.items():
             versions[f"the block {name}"] = f"revision {process.revision}"
-        folders: dict[Path, int] = {}
+        folders = {model.scenario.files.folder: 0}
         scenario = _tagged(model.tree, folders)
-        return cls(kind, scenario, list(map(str, folders)), inputs, versions)
+        # Where nothing was read, such as in the installed package, is nobody's business.
+        used = _folders_read_from(model)
+        names = [str(folder) if folder in used else "" for folder in folders]
+        return cls(kind, scenario, names, inputs, versions)
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
@@ -54,18 +61,26 @@ class Plan:
         inputs, versions = dict(fields["inputs"]), dict(fields["versions"])
         return cls(kind, fields["scenario"], list(fields["folders"]), inputs, versions)
 
-    def as_json(self) -> str:
-        return json.dumps(asdict(self))
+    def as_json(self, folder: Path) -> str:
+        """For a study's file in that folder, or for its journal."""
+        routes = [name and route(Path(name), folder) for name in self.folders]
+        return json.dumps(asdict(replace(self, folders=routes)))
 
     def model(self, source: Path) -> Model:
+        """`source` is the study's file or its journal."""
         with reading(source):
-            tree = dict(_untagged(self.scenario, [Path(name) for name in self.folders]))
+            folders = [followed(name, source.resolve().parent) for name in self.folders]
+            tree = dict(_untagged(self.scenario, folders))
         check_mapping(tree)
-        return Model.of_tree(tree)
+        return Model.of_tree(tree, folders[0] if folders else None)
 
-    def require_inputs_of(self, earlier: "Plan") -> None:
+    def require_inputs_of(self, earlier: "Plan", model: Model) -> None:
         remedy = "its file has changed since the study began; put it back, or start the study anew"
         changed = [key for key, digest in earlier.inputs.items() if self.inputs.get(key) != digest]
+        if changed:
+            reader = model.unchanged().reader
+            same = reader.contents.keys() - reader.changed_since(earlier.inputs)
+            changed = [key for key in changed if key not in same]
         if changed:
             raise InputError(*(Problem(key, NO_VALUE, remedy) for key in changed))
 
@@ -84,6 +99,12 @@ def _tagged(tree: Any, folders: dict[Path, int]) -> Any:
             return {key: _tagged(value, folders) for key, value in tree.items()}
         case list():
             return ["list", *(_tagged(value, folders) for value in tree)]
+        case Text() if len(pieces := split_at_folders(tree)) > 1:
+            numbered = [
+                folders.setdefault(Path(piece), len(folders)) if index % 2 else piece
+                for index, piece in enumerate(pieces)
+            ]
+            return ["pieces", numbered, folders.setdefault(tree.folder, len(folders))]
         case Text():
             return ["text", str(tree), folders.setdefault(tree.folder, len(folders))]
         case Numeral():
@@ -99,9 +120,30 @@ def _untagged(tree: Any, folders: Sequence[Path]) -> Any:
             return [_untagged(value, folders) for value in values]
         case ["text", text, folder]:
             return Text.from_folder(text, folders[folder])
+        case ["pieces", pieces, folder]:
+            texts = (piece if isinstance(piece, str) else str(folders[piece]) for piece in pieces)
+            return Text.from_folder("".join(texts), folders[folder])
         case ["numeral", value, spelling]:
             return spelt(value, spelling)
     return tree
+
+
+def _folders_read_from(model: Model) -> set[Path]:
+    """And those that the scenario spells in full."""
+    used = {
+        Path(folder)
+        for _, text in leaves(model.tree)
+        if isinstance(text, Text)
+        for folder in split_at_folders(text)[1::2]
+    }
+    study = model.scenario.settings.study
+    settings = [data.set for data in study.data.values()] if study else []
+    for _, text in leaves([resolved_in_part(model.tree, set())[0], settings]):
+        is_relative = isinstance(text, Text) and not Path(text).is_absolute()
+        if is_relative and os.path.isfile(text.folder / text):  # noqa: PTH113
+            used.add(text.folder)
+    own = model.scenario.files.folder
+    return used | {own for folder in used if folder.is_relative_to(own)}
 
 
 def _files_named(key: str, tree: object) -> Iterator[tuple[str, str]]:

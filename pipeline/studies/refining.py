@@ -121,7 +121,7 @@ class Refine:
             {"status": "failed", "failure": failures[0]} if rows["failure"][0] else {},
         )
 
-    def finish(self, dataset: xr.Dataset, folder: Path) -> None:
+    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         """Nothing lies beside the file."""
 
     def _refinement(self, refined: str, level: int) -> Refinement:

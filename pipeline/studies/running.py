@@ -51,13 +51,13 @@ class Prepared:
     @classmethod
     def again(cls, plan: Plan, source: Path) -> Self:
         prepared = cls.of(plan.kind, plan.model(source))
-        prepared.plan.require_inputs_of(plan)
+        prepared.plan.require_inputs_of(plan, prepared.model)
         return prepared
 
     def in_memory(self, show: Show = lambda _: None) -> xr.Dataset:
         collected = Collected(self.study.count)
         self._work(collected, None, show)
-        return self._dataset(collected.rows)
+        return self._dataset(collected.rows, Path())
 
     def into(
         self, path: Path, show: Show = lambda _: None, launch: Launch | None = None
@@ -98,7 +98,7 @@ class Prepared:
             if launch is not None and (missing := self.study.count - collected.count):
                 raise Unfinished(f"{missing} of {self.study.count} tasks did not come back")
             self._work(collected, journal, show)
-            dataset = self._dataset(collected.rows)
+            dataset = self._dataset(collected.rows, path.parent)
             self._publish(dataset, journal)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"{advice}.")
@@ -119,17 +119,17 @@ class Prepared:
         show(collected.count)
         Crew(self.study, collected.done, keep).work_through(self.workers)
 
-    def _dataset(self, rows: Rows) -> xr.Dataset:
+    def _dataset(self, rows: Rows, folder: Path) -> xr.Dataset:
         """The study's own `status` and `failure` stand."""
         dataset, scenario = self.study.dataset(rows), self.model.scenario
         header = provenance(scenario.settings.name, self.plan.kind) | {"status": "complete"}
-        origin = {"config": scenario.as_yaml(), ATTRIBUTE: self.plan.as_json()}
+        origin = {"config": scenario.as_yaml(), ATTRIBUTE: self.plan.as_json(folder)}
         return dataset.assign_attrs(header | dataset.attrs | origin, study=self.plan.kind)
 
     def _publish(self, dataset: xr.Dataset, journal: Journal) -> None:
         """The study's own file comes last, so that the others are there if it is."""
         drafts = journal.fresh_folder("beside")
-        self.study.finish(dataset, drafts)
+        self.study.finish(dataset, drafts, journal.result.parent)
         for draft in list(drafts.iterdir()):
             draft.replace(journal.result.with_name(draft.name))
         write_study(dataset, journal.result)

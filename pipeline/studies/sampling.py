@@ -108,7 +108,7 @@ class Sample:
             warnings.warn(told, WardianWarning, stacklevel=2)
         return dataset
 
-    def finish(self, dataset: xr.Dataset, folder: Path) -> None:
+    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         """Nothing lies beside an ensemble."""
 
     def _problems(self) -> Iterator[Problem]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import own_variables
 from wardian.pipeline.run.nan_watch import NanWatch
@@ -51,6 +52,7 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
         except Exception as fault:
             failure, error, series = _described(fault), math.nan, []
     told = tuple(dict.fromkeys([*earlier, *(str(warning.message) for warning in caught)]))
+    failure, told = without_folders(failure), without_folders(told)
     if not failure:
         return Trial("complete", "", error, series, told)
     blank = [np.full(model.scenario.settings.ticks + 1, np.nan) for _ in selections]

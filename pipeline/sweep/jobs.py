@@ -13,12 +13,12 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from wardian.pipeline.dataset.folder import RESULT_NAME, checkpoint_of, claimed
-from wardian.pipeline.dataset.stored import UnusableFile, config_tree, opened
+from wardian.pipeline.dataset.stored import UnusableFile, opened
+from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.rebuild import rebuilt, with_ticks
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.stopping import shared_stop_request
-from wardian.pipeline.scenario.validation import validated
 from wardian.pipeline.sweep.damage import fault_of, set_aside
 from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
 from wardian.pipeline.sweep.manifest import Manifest
@@ -74,7 +74,7 @@ class Task:
                 # A library may turn the interrupt into an error of its own.
                 raise KeyboardInterrupt from error
             status, reason = "failed", str(error) if isinstance(error, InputError) else repr(error)
-        if reason:
+        if reason := without_folders(reason, self.manifest.folder):
             with contextlib.suppress(OSError):
                 note.write_text(reason, "utf-8")
         if self.listener.job_ended:
@@ -109,14 +109,13 @@ class Task:
         with contextlib.suppress(InputError):
             if path.exists():
                 run = rebuilt(path, ticks, threads)
-                if run.simulation.reader.digests() == plan.inputs:
+                if not run.simulation.reader.changed_since(plan.inputs):
                     return run
-        scenario = with_ticks(validated(config_tree(plan.config, self.manifest.folder)), ticks)
+        scenario = with_ticks(plan.scenario(self.manifest.folder), ticks)
         run = Run(scenario, threads=threads)
-        for key, digest in run.simulation.reader.digests().items():
-            if digest != plan.inputs.get(key):
-                remedy = "its file has changed since the sweep began; put it back, or sweep anew"
-                raise bad_input(key, NO_VALUE, remedy)
+        if changed := run.simulation.reader.changed_since(plan.inputs):
+            remedy = "its file has changed since the sweep began; put it back, or sweep anew"
+            raise bad_input(changed[0], NO_VALUE, remedy)
         return run
 
 

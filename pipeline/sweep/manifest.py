@@ -2,12 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
-from wardian.pipeline.dataset.stored import reading
+from wardian.pipeline.dataset.stored import config_tree, reading
 from wardian.pipeline.files.atomic import write_text
+from wardian.pipeline.inputs.paths import followed, route
+from wardian.pipeline.run.simulation import Simulation
+from wardian.pipeline.scenario.named_files import NamedFiles, renamed
+from wardian.pipeline.scenario.validation import Scenario, validated
+from wardian.pipeline.scenario.yaml_forms import filled_in
 from wardian.solvers.values.errors import bad_input
 
 _RECORDS = ".sweep"
@@ -31,6 +37,24 @@ class Plan:
     """The job's scenario, as YAML."""
     inputs: dict[str, str]
     """By config key, a digest of what the job's files held when the sweep began."""
+    files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By the name that it has in `config`, each file's route from the sweep, and its label."""
+
+    @classmethod
+    def of(cls, simulation: Simulation, folder: Path) -> Self:
+        scenario = simulation.filled_scenario()
+        labels = scenario.files.labels
+        # Two files may have one label.
+        names = {path: f"<file {number}>" for number, path in enumerate(labels, 1)}
+        config = filled_in(replace(scenario.files, labels=names).labelled(scenario.as_tree()))
+        files = {name: (route(Path(path), folder), labels[path]) for path, name in names.items()}
+        return cls(config, simulation.reader.digests(), files)
+
+    def scenario(self, folder: Path) -> Scenario:
+        paths = {name: str(followed(way, folder)) for name, (way, _) in self.files.items()}
+        scenario = validated(renamed(config_tree(self.config, folder), paths))
+        labels = {paths[name]: label for name, (_, label) in self.files.items()}
+        return replace(scenario, files=NamedFiles(folder, scenario.files.labels | labels))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from wardian.pipeline.dataset.folder import SWEEP_NAME
+from wardian.pipeline.inputs.paths import respelt, route, without_folders
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.scenario.combinations import combinations, in_effect, key_of
@@ -46,7 +48,7 @@ def checked_jobs(
             run.check_destination(manifest.result(job))
             jobs.append(job)
             launches.append((lines, folder))
-            plans.append(Plan(run.simulation.config, run.simulation.reader.digests()))
+            plans.append(Plan.of(run.simulation, manifest.folder))
         except InputError as error:
             problems |= {str(problem): problem for problem in error.problems}
             if len(problems) > _MOST_PROBLEMS:
@@ -60,7 +62,16 @@ def checked_jobs(
     if len({job.folder for job in jobs}) < len(jobs):
         remedy = "is the same for two jobs; add ${hydra.job.num}"
         raise bad_input("hydra.sweep.subdir", jobs[0].folder, remedy)
-    return jobs, plans, launches, frozenset(warned)
+    return _with_stored_choices(jobs, manifest.folder), plans, launches, frozenset(warned)
+
+
+def _with_stored_choices(jobs: Sequence[Job], folder: Path) -> list[Job]:
+    """An absolute path becomes a label, or a route if that is needed to tell the jobs apart."""
+    given = [job.choices for job in jobs]
+    choices = without_folders(given, Path.cwd())
+    if len(set(map(str, choices))) < len(set(map(str, given))):
+        choices = respelt(given, lambda path: route(path, folder))
+    return [replace(job, choices=own) for job, own in zip(jobs, choices, strict=True)]
 
 
 def _checked_folder(subdir: str) -> str:

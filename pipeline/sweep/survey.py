@@ -14,6 +14,7 @@ from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.netcdf import read_array
 from wardian.pipeline.dataset.stored import UnusableFile, config_tree, has_probes, opened
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
+from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.scenario.timing import clock_of
 from wardian.pipeline.sweep.damage import read_through
 from wardian.pipeline.sweep.manifest import Job, Manifest
@@ -72,7 +73,8 @@ class Survey:
         # A job that was since finished on its own has outlived its note.
         if ending.status != "complete" and note.is_file():
             ending = replace(ending, status="failed", failure=note.read_text("utf-8", "replace"))
-        self.endings.append(ending)
+        failure = without_folders(ending.failure, manifest.folder)
+        self.endings.append(replace(ending, failure=failure))
 
     def _add_result(self, manifest: Manifest, path: Path) -> Ending:
         try:

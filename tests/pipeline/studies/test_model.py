@@ -114,8 +114,14 @@ def test_numbers_are_found_in_defaults_references_and_files(path):
 def test_its_yaml_runs_elsewhere_and_keeps_its_references(path, tmp_path_factory):
     model, moved = wardian.Model(path), Path(tmp_path_factory.mktemp("elsewhere"), "moved.yaml")
     values = {"network.parameters.share": 1 / 3, "network.reactions.sinking": None}
-    moved.write_text(model.yaml_with(values))
-    assert_same(wardian.run(moved, ["vars.loss=0.5"]), model.run(values | {"vars.loss": 0.5}))
+    moved.write_text(model.yaml_with(values, moved.parent))
+    there = wardian.run(moved, ["vars.loss=0.5"])
+    there.attrs["config"] = there.config.replace(f"../{path.parent.name}/", "")
+    there, here = (
+        each.assign_attrs(config=" ".join(each.config.split()))
+        for each in (there, model.run(values | {"vars.loss": 0.5}))
+    )
+    assert_same(there, here)
 
 
 _DATA = st.recursive(

@@ -214,7 +214,8 @@ def test_a_launcher_does_each_task_once(tasks):
     launched = study.into(Path("out/ensemble.nc"), launch=Launcher(application, config, [], 4))
     assert tasks == list(range(16))
     assert len(list(Path("out/ensemble.nc.jobs").glob("[0-9]"))) == 4
-    assert_same(launched, expected)
+    # A plan's paths start from its file's folder.
+    assert_same(launched, expected.assign_attrs(study_plan=study.plan.as_json(Path("out"))))
 
 
 def test_jobs_that_bring_nothing_back_give_no_file(command):
