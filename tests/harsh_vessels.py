@@ -27,6 +27,7 @@ def harsh_vessel(seed):
         "isothermal": draw.random() < 0.3,
         "tick_seconds": 10 ** draw.uniform(-3, 1),
         "integrator": draw.choice(["auto", "implicit"]),
+        "metastable": True,
     }
 
 

@@ -10,12 +10,20 @@ WATER = {
 }
 
 
+def settings(**config):
+    """A plain charge takes explicit ticks unless a test says otherwise, so that they are tested."""
+    is_plain = not ({"mixture", "flow"} & config.keys() or config.get("hold") == "pressure")
+    if is_plain and not isinstance(config.get("volume"), dict):
+        config.setdefault("integrator", "auto")
+    return VesselConfig(**config)
+
+
 def vessel(**config):
-    return Vessel(VesselConfig(**config))
+    return Vessel(settings(**config))
 
 
 def from_mechanism(file, **config):
-    return Vessel(VesselConfig(mechanism=str(file), **config), context=Context(reader=FileReader()))
+    return Vessel(settings(mechanism=str(file), **config), context=Context(reader=FileReader()))
 
 
 def reaction(equation, a, b=0, activation=0, **more):

@@ -8,4 +8,5 @@ processes: [vessel]
 vessel:
   charge: {N2O4: 0.04}
   ambient: {temperature: 298.15, conductance: 0.4}
+  integrator: auto
 output: {every: 1}

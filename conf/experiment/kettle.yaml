@@ -11,4 +11,7 @@ vessel:
   temperature: 250
   charge: {H2O_s: 1}
   heat: 90
+  integrator: auto
+  transitions:
+    boil: {temperature: 373.15}
 output: {every: 2}

@@ -10,6 +10,7 @@ vessel:
   pressure: 2 atm
   mixture: {equivalence_ratio: 1, fuel: {H2: 1}, oxidizer: {O2: 1, N2: 3.76}}
   tick_seconds: 1.0e-6
+  integrator: implicit
 output: {every: 1}
 study:
   design: local

@@ -29,3 +29,4 @@ flora:
 vessel:
   charge: {N2O4: 0.04}
   heat: 1
+  integrator: auto

@@ -38,13 +38,18 @@ class Dimension:
     time: int
     examples: str
     mass: int = 0
+    temperature: int = 0
+    stays_si: bool = False
+    """Whether its numbers are per second, whatever the clock."""
 
 
 SPEED = Dimension("speed", 1, -1, "m/s or km/h")
 DIFFUSIVITY = Dimension("diffusivity", 2, -1, "m2/s or cm2/d")
 RATE = Dimension("first-order rate", 0, -1, "/s or /d")
 TIME = Dimension("time", 0, 1, "s, min, h, d or year")
-PRESSURE = Dimension("pressure", -1, -2, "Pa, bar, atm or Torr", mass=1)
+PRESSURE = Dimension("pressure", -1, -2, "Pa, bar, atm or Torr", mass=1, stays_si=True)
+POWER = Dimension("power", 2, -3, "W or kJ/h", mass=1, stays_si=True)
+CONDUCTANCE = Dimension("conductance", 2, -3, "W/K", mass=1, temperature=-1, stays_si=True)
 
 
 def factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> float:
@@ -62,16 +67,6 @@ def seconds_in(text: str) -> Fraction:
     if not (match := _QUANTITY.fullmatch(text)):
         raise ValueError("give a number and a unit, such as 10 min")
     return Fraction(match[1]) * _in_si(match[2], TIME)
-
-
-def pascals(value: object) -> object:
-    """Text such as `20 atm` as a number, with or without a clock. The rest is left."""
-    if not (isinstance(value, str) and (match := _QUANTITY.fullmatch(value))):
-        return value
-    try:
-        return float(Fraction(match[1]) * _in_si(match[2], PRESSURE))
-    except OverflowError:
-        raise ValueError("give a finite number") from None
 
 
 def clock_in(info: ValidationInfo) -> _HasUnit | None:
@@ -100,6 +95,8 @@ def in_units(dimension: Dimension) -> BeforeValidator:
 
 
 def _exact_factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> Fraction:
+    if dimension.stays_si:
+        return _in_si(units, dimension)
     if clock is None:
         raise ValueError("give a number, or add a clock such as clock: {tick: 1 s} to use units")
     return _in_si(units, dimension) / Fraction(clock.unit_seconds) ** dimension.time
@@ -121,7 +118,9 @@ def _in_si(units: str, dimension: Dimension) -> Fraction:
     try:
         with cf_units.suppress_errors():
             # A ratio, since UDUNITS would also convert a unit to its reciprocal.
-            base = f"kg{dimension.mass} m{dimension.length} s{dimension.time}"
+            base = (
+                f"kg{dimension.mass} m{dimension.length} s{dimension.time} K{dimension.temperature}"
+            )
             ratio = cf_units.Unit(spelt) / cf_units.Unit(base)
     except ValueError:
         raise ValueError(f"'{units}' is not a known unit; {remedy}") from None

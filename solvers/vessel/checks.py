@@ -22,10 +22,12 @@ from wardian.solvers.vessel.tables import RANGE_MARGIN, Tables
 from wardian.solvers.vessel.thermo import update_energies
 
 _LARGEST_JUMP = 0.01
+_HELD = "would have no effect, since `isothermal` holds the temperature"
+_NO_UNIT = "has no unit, which it needs under a clock; add one"
 
 
-def check_keys(config: VesselConfig, inputs: Inputs) -> None:
-    """Refuses the keys that contradict or lack one another."""
+def check_keys(config: VesselConfig, heat: float, inputs: Inputs) -> None:
+    """Refuses the keys that contradict or lack one another. `heat` is the largest in size."""
     if config.mixture is not None and config.charge:
         remedy = "is given beside `mixture`; keep one, or drop this with `charge: {}`"
         inputs.problem("charge", config.charge, remedy)
@@ -44,6 +46,19 @@ def check_keys(config: VesselConfig, inputs: Inputs) -> None:
     if isinstance(config.volume, SeriesFile) and config.volume.time is not None:
         remedy = "would give each tick's mean; list the volume at the end of each `tick` instead"
         inputs.problem("volume.time", config.volume.time, remedy)
+    if config.tick_seconds is not None and config.time_scale != TimeScale():
+        source = "clock" if inputs.clock else "tick_seconds"
+        remedy = f"would have no effect, since `{source}` sets the tick; remove one of the two"
+        inputs.problem("time_scale", config.time_scale.model_dump(), remedy)
+    if config.isothermal and config.ambient:
+        inputs.problem("ambient", NO_VALUE, f"{_HELD}; set it to null, or drop `isothermal`")
+    if config.isothermal and heat:
+        inputs.problem("heat", heat, f"{_HELD}; set it to 0, or drop `isothermal`")
+    check_heat_unit(config, heat, inputs)
+    ambient = config.ambient
+    if inputs.clock and ambient and ambient.conductance and ambient.conductance_unit is None:
+        remedy = f"{_NO_UNIT}, as in `2 W/K`, or state `conductance_unit` as W/K or J/K/tick"
+        inputs.problem("ambient.conductance", ambient.conductance, remedy)
     for key in config.reactor_keys():
         if not config.seconds:
             remedy = f"leaves no time for `{key}`; give a number above 0"
@@ -51,6 +66,12 @@ def check_keys(config: VesselConfig, inputs: Inputs) -> None:
         if config.integrator != "implicit":
             remedy = f"cannot follow `{key}`; set integrator=implicit"
             inputs.problem("integrator", config.integrator, remedy)
+
+
+def check_heat_unit(config: VesselConfig, heat: float, inputs: Inputs) -> None:
+    if heat and inputs.clock and config.heat_unit is None:
+        remedy = f"{_NO_UNIT}, as in `50 W`, or state `heat_unit` as W or J/tick"
+        inputs.problem("heat", heat, remedy)
 
 
 def check_reactor(config: VesselConfig, chemistry: Chemistry, inputs: Inputs) -> None:
@@ -196,15 +217,6 @@ def check_charge(
             inputs.problem(
                 "temperature", temperature, f"{outside_fit(species)}; {_remedy(species)}"
             )
-
-
-def warn_of_idle_settings(config: VesselConfig, is_heated: bool, inputs: Inputs) -> None:
-    for key, given in ("heat", is_heated), ("ambient", config.ambient):
-        if config.isothermal and given:
-            inputs.warn(key, "has no effect, since `isothermal` holds the temperature")
-    if config.tick_seconds is not None and config.time_scale != TimeScale():
-        source = "clock" if inputs.clock else "tick_seconds"
-        inputs.warn("time_scale", f"has no effect, since `{source}` is given")
 
 
 def outside_fit(species: Species) -> str:

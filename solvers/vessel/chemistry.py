@@ -96,8 +96,11 @@ def gather_chemistry(
     inputs.check()
     species = sorted(shelf.taken.values())
     chemistry = Chemistry(species, _in_canonical_order(steps, species), sorted(changes))
-    _warn_of_unlinked_phases(chemistry, inputs)
-    shelf.warn_of_doubles()
+    if not config.metastable:
+        _check_phases_are_linked(chemistry, inputs)
+    if not config.isomers:
+        shelf.check_doubles()
+    inputs.check()
     return chemistry, dict(sorted(shelf.rows.items())), rows, spelling
 
 
@@ -149,6 +152,7 @@ def _patch_reactions(
     twins = {_sides(row): name for name, row in rows.items()} if adds_rows else {}
     for name, patch in patches.items():
         base = imported.get(name, Reaction()).model_dump(exclude_none=True)
+        base.setdefault("basis", config.basis)
         rows[name] = Reaction(**patched(base, patch.model_dump(exclude_none=True)))
         if imported and name not in imported and patch.equation is None:
             inputs.problem(
@@ -204,10 +208,14 @@ def _check_chains(changes: list[Change], inputs: Inputs) -> None:
         inputs.problem(f"transitions.{second.name}", NO_VALUE, fault)
 
 
-def _warn_of_unlinked_phases(chemistry: Chemistry, inputs: Inputs) -> None:
+def _check_phases_are_linked(chemistry: Chemistry, inputs: Inputs) -> None:
+    condensed_species = [species for species in chemistry.species if species.phase != "gas"]
     links = [{c.origin.name, c.to.name} for c in chemistry.changes]
+    for step in chemistry.steps if condensed_species else ():
+        changed = {p.species.name for p in step.participants if p.left != p.right}
+        links += [changed] if len(changed) == 2 else []
     links += [a | b for a, b in itertools.combinations(links, 2) if a & b]
-    for condensed in (species for species in chemistry.species if species.phase != "gas"):
+    for condensed in condensed_species:
         for other in chemistry.species:
             names = {condensed.name, other.name}
             if (
@@ -215,5 +223,6 @@ def _warn_of_unlinked_phases(chemistry: Chemistry, inputs: Inputs) -> None:
                 and other.phase < condensed.phase
                 and not any(names <= link for link in links)
             ):
-                message = f"{condensed.name} and {other.name} are one formula with no transition"
-                inputs.warn("transitions", f"{message}, so neither turns into the other by heat")
+                fault = f"{condensed.name} and {other.name} are one formula with no transition"
+                remedy = "add one, as catalogue=water does, or set `metastable` if that is meant"
+                inputs.problem("transitions", NO_VALUE, f"{fault}; {remedy}")

@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schedule import Schedule
@@ -25,8 +33,16 @@ from wardian.solvers.values.schema import (
     form,
     keys_of,
 )
-from wardian.solvers.values.series import SeriesSpec
-from wardian.solvers.values.units import pascals
+from wardian.solvers.values.series import SeriesFile, SeriesSpec
+from wardian.solvers.values.units import (
+    CONDUCTANCE,
+    POWER,
+    PRESSURE,
+    clock_in,
+    in_units,
+    is_quantity,
+)
+from wardian.solvers.vessel.reaction_rows import Basis
 from wardian.solvers.vessel.reaction_rows import Reaction as Reaction
 
 COLDEST, HOTTEST = 1.0, 1e5
@@ -91,13 +107,58 @@ class Transition(Config):
     """In K. Or `saturation`, which keeps the gas at its vapour pressure."""
 
 
+def _entries(value: object) -> list[object]:
+    """The values of a series as it is written, or else the one value."""
+    listed = value.get("values") if isinstance(value, Mapping) else None
+    return list(listed) if isinstance(listed, list | tuple) else [value]
+
+
+def _with_unit_noted(given: Mapping[str, Any], key: str, unit: str) -> Mapping[str, Any]:
+    """`50 W` becomes a number, so its unit is kept in the key beside it."""
+    value = given.get(key)
+    if isinstance(value, SeriesFile):
+        value = vars(value)
+    entries = _entries(value)
+    has_unit = (isinstance(value, Mapping) and value.get("units") is not None) or (
+        any(map(is_quantity, entries)) and all(is_quantity(each) or each == 0 for each in entries)
+    )
+    return {**given, f"{key}_unit": given.get(f"{key}_unit") or unit} if has_unit else given
+
+
+def _check_unit(value: object, info: ValidationInfo, unit: str) -> object:
+    if any(map(is_quantity, _entries(value))):
+        key = f"{info.field_name}_unit"
+        # Else a number that a study puts in its place would be taken per tick.
+        if clock_in(info) is None:
+            raise ValueError(f"give a number with `{key}: {unit}`, or add a clock to use units")
+        if (stated := info.data.get(key, unit)) is None:
+            raise ValueError(f"mixes numbers and units; give each a unit, or state `{key}: {unit}`")
+        if stated != unit:
+            raise ValueError(f"contradicts `{key}: {stated}`; remove that key")
+    return value
+
+
 class Ambient(Config):
     temperature: SeriesSpec
     """Of the surroundings, in K."""
-    conductance: _Size
-    """Joules per kelvin and tick. The exchange never carries the vessel past the surroundings."""
+    conductance_unit: Literal["W/K", "J/K/tick"] | None = None
+    """Of plain numbers in `conductance`. Null is J/K/tick, but is refused under a clock."""
+    conductance: Annotated[_Size, in_units(CONDUCTANCE)]
+    """Under a clock, text such as `2 W/K`. The vessel is never carried past the surroundings."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_unit(cls, row: object) -> object:
+        return _with_unit_noted(row, "conductance", "W/K") if isinstance(row, Mapping) else row
+
+    @field_validator("conductance", mode="before")
+    @classmethod
+    def _check_conductance(cls, value: object, info: ValidationInfo) -> object:
+        return _check_unit(value, info, "W/K")
 
     def refined(self, by: Refinement) -> Self:
+        if self.conductance_unit == "W/K":
+            return self
         return self.model_copy(update={"conductance": self.conductance / by.ticks})
 
 
@@ -173,7 +234,7 @@ class VesselConfig(Config):
     """At tick 0, in K. It may change with the tick only if `isothermal`."""
     charge: Rows[_Size] = {}
     """Moles at tick 0, by substance."""
-    pressure: Annotated[_PositiveSize, BeforeValidator(pascals)] | None = None
+    pressure: Annotated[_PositiveSize, in_units(PRESSURE)] | None = None
     """At tick 0, in Pa or as text such as `20 atm`. With `mixture`, it stands for `charge`."""
     mixture: Mixture | None = None
     """Mole ratios by gas, or `equivalence_ratio`, `fuel` and `oxidizer`."""
@@ -185,8 +246,10 @@ class VesselConfig(Config):
     """Matter that is mixed in at the end of a tick, in order of name."""
     removals: Rows[Removal] = {}
     """Matter that is taken out after the additions, in order of name."""
-    heat: SeriesSpec = 0.0
-    """Joules put in per tick."""
+    heat_unit: Literal["W", "J/tick"] | None = None
+    """Of plain numbers in `heat`. Null is J/tick, but is refused under a clock."""
+    heat: Annotated[SeriesSpec, in_units(POWER)] = 0.0
+    """What is put in. Under a clock, text such as `50 W` or `2 kW`."""
     ambient: Ambient | None = None
     """Exchange of heat with the surroundings."""
     isothermal: bool = False
@@ -195,9 +258,9 @@ class VesselConfig(Config):
     """How much chemistry a tick covers, unless `tick_seconds` says."""
     tick_seconds: _Size | None = None
     """Seconds of chemistry in a tick; null for multiplier / ticks_per_second."""
-    integrator: Literal["auto", "explicit", "implicit"] = "auto"
-    """`auto` is explicit, but hands over the ticks that 64 substeps cannot take. With a
-    `mixture`, `flow`, `hold: pressure` or a `volume` series, the default is `implicit`."""
+    integrator: Literal["auto", "explicit", "implicit"] = "implicit"
+    """Only `implicit` is held to `rtol`. `auto` takes cheap explicit ticks, and hands over those
+    that 64 substeps cannot take or that have an error above 0.1%."""
     rtol: Annotated[Positive, Field(ge=1e-13, le=0.1)] = 1e-6
     """The implicit integrator's relative tolerance."""
     atol: Annotated[Positive, Field(ge=1e-50, le=0.1)] = 1e-12
@@ -215,28 +278,33 @@ class VesselConfig(Config):
     `mechanism`, the default is true."""
     substances: Rows[Substance] = {}
     """Add to, or patch, the shipped library."""
+    isomers: bool = False
+    """Let a substance stand beside one of the mechanism's with its formula, as another one."""
+    basis: Basis | None = None
+    """For the reactions that state no `basis` of their own."""
     reactions: Annotated[PatchRows[Reaction], Patches("mechanism")] = {}
     """Reactions by id. The group `catalogue` fills this and `transitions`."""
     transitions: Rows[Transition] = {}
     """Melting and boiling, by id."""
+    metastable: bool = False
+    """Let two phases of one formula stand with no transition or reaction between them."""
 
     @model_validator(mode="before")
     @classmethod
     def _with_defaults_that_depend(cls, given: object) -> object:
-        return {**cls.defaults_for(given), **given} if isinstance(given, Mapping) else given
+        if not isinstance(given, Mapping):
+            return given
+        return {**cls.defaults_for(given), **_with_unit_noted(given, "heat", "W")}
+
+    @field_validator("heat", mode="before")
+    @classmethod
+    def _check_heat(cls, value: object, info: ValidationInfo) -> object:
+        return _check_unit(value, info, "W")
 
     @staticmethod
     def defaults_for(given: Mapping[str, object]) -> dict[str, object]:
         """The defaults that other keys change."""
-        is_reactor = (
-            given.get("mixture") is not None
-            or given.get("flow") is not None
-            or given.get("hold") == "pressure"
-            or keys_of(given.get("volume"))
-        )
-        integrator = {"integrator": "implicit"} if is_reactor else {}
-        extrapolate = {"extrapolate": True} if given.get("mechanism") else {}
-        return {**integrator, **extrapolate}
+        return {"extrapolate": True} if given.get("mechanism") else {}
 
     @property
     def seconds(self) -> float:
@@ -244,6 +312,19 @@ class VesselConfig(Config):
         if self.tick_seconds is not None:
             return self.tick_seconds
         return self.time_scale.multiplier / self.time_scale.ticks_per_second
+
+    @property
+    def joules_per_heat(self) -> float:
+        """What a `heat` of 1 puts in during a tick."""
+        return self.seconds if self.heat_unit == "W" else 1.0
+
+    @property
+    def conductance_per_tick(self) -> float:
+        """In J/K."""
+        if self.ambient is None:
+            return 0.0
+        is_per_second = self.ambient.conductance_unit == "W/K"
+        return self.ambient.conductance * (self.seconds if is_per_second else 1.0)
 
     def reactor_keys(self) -> list[str]:
         """Those by which the vessel is not closed and rigid."""
@@ -261,4 +342,5 @@ class VesselConfig(Config):
         scale = self.time_scale
         if self.tick_seconds is None:
             scale = scale.model_copy(update={"multiplier": scale.multiplier / by.ticks})
-        return self.model_copy(update={"heat": by.shared_out(self.heat), "time_scale": scale})
+        heat = self.heat if self.heat_unit == "W" else by.shared_out(self.heat)
+        return self.model_copy(update={"heat": heat, "time_scale": scale})

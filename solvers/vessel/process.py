@@ -17,6 +17,7 @@ from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
 from wardian.solvers.values.series import Series
+from wardian.solvers.values.units import POWER
 from wardian.solvers.vessel import checks, tick
 from wardian.solvers.vessel.chemistry import gather_chemistry
 from wardian.solvers.vessel.collector import collector_paused
@@ -66,7 +67,8 @@ _FORMAT_1 = (
 class Vessel(Handled):
     """A well-mixed volume in which substances react, melt and boil.
 
-    `set_series` takes `heat`, `ambient.temperature`, and `temperature` if it is isothermal.
+    `set_series` takes `heat`, which is in `heat_unit`, `ambient.temperature`, and `temperature`
+    if it is isothermal.
     """
 
     config_model = VesselConfig
@@ -92,9 +94,10 @@ class Vessel(Handled):
     ) -> None:
         super().__init__(config, grid, context)
         inputs = self.inputs
-        self._heat = inputs.series("heat", config.heat, -1e50, 1e50)
+        power = POWER if config.heat_unit == "W" else None
+        self._heat = inputs.series("heat", config.heat, -1e50, 1e50, dimension=power)
         self._first_temperature, self._outside = self._temperatures()
-        checks.check_keys(config, inputs)
+        checks.check_keys(config, float(max(self._heat.values, key=abs)), inputs)
         self._volume = inputs.series("volume", config.volume, 1e-50, 1e50, settable=False)
         self._given = config
         self._build(frozenset())
@@ -116,7 +119,6 @@ class Vessel(Handled):
         checks.check_feed(config, chemistry, feed, inputs)
         coming = admitted | self._substances_of_additions()
         inputs.check()
-        checks.warn_of_idle_settings(config, bool(self._heat.values.any()), inputs)
 
         present = charge | {name: share for name, share in feed.items() if share}
         present |= dict.fromkeys(coming, 1.0)
@@ -174,6 +176,9 @@ class Vessel(Handled):
         return outputs.temperature if name == "temperature" else super().read(name)
 
     def set_series(self, key: str, value: float) -> None:
+        if key == "heat":
+            checks.check_heat_unit(self.config, value, self.inputs)
+            self.inputs.check()
         super().set_series(key, value)
         self._is_primed = False
 
@@ -195,6 +200,8 @@ class Vessel(Handled):
         while first < end and refusal is None:
             ticks = min(end - first, _TICKS_AT_ONCE)
             self._heat.fill(self._heat_by_tick, first, ticks)
+            if self.config.heat_unit == "W":
+                self._heat_by_tick[:ticks] *= self.config.joules_per_heat
             self._outside.fill(self._outside_by_tick, first, ticks)
             if self._reactor is None:
                 taken, news = self._kernel(self._work, first, ticks)
@@ -398,7 +405,7 @@ class Vessel(Handled):
         setup["smooth"], setup["kinked"] = self._tables.smooth, self._tables.kinked
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
-        setup["conductance"] = config.ambient.conductance if config.ambient else 0.0
+        setup["conductance"] = config.conductance_per_tick
         setup["coolest"], setup["warmest"] = substances["low"].max(), substances["high"].min()
         return setup
 

@@ -125,8 +125,8 @@ class Rack(Many):
         """Hold a series, such as `heat`, at one number or at one for each member."""
         bounds = (-_MOST, _MOST) if key == "heat" else (COLDEST, HOTTEST)
         values = self._each(key, value, *bounds)
-        # It refuses a key that is no series of this config.
-        self._first.set_series(key, values[0])
+        # It refuses a key that is no series of this config, and a heat that lacks its unit.
+        self._first.set_series(key, values[np.abs(values).argmax()])
         self._held[key] = values
         for shelf in self._shelves:
             shelf.hold_rows(key, values)

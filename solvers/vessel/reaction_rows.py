@@ -8,6 +8,7 @@ from wardian.solvers.values.schema import Config, Name, NonNegative, Number, Pos
 
 _Size: TypeAlias = Annotated[NonNegative, Field(le=1e50)]
 _Above0: TypeAlias = Annotated[Positive, Field(ge=1e-50, le=1e50)]
+Basis: TypeAlias = Literal["activity", "concentration"]
 
 
 class Rate(Config):
@@ -109,8 +110,8 @@ class Reaction(Config):
     """Blowers and Masel's w, in J/mol. `rate.Ea` is then the barrier where ΔH is 0."""
     factor: NonNegative | None = None
     """Multiplies the rate in both directions; 1, unless given."""
-    basis: Literal["activity", "concentration"] | None = None
-    """What the rate law takes of a gas: p/p°, unless given, or mol/m³."""
+    basis: Basis | None = None
+    """What the rate law takes of a gas: p/p°, or mol/m³. A gas that reacts needs it."""
     orders: Rows[Annotated[Number, Field(ge=-32, le=32)]] | None = None
     """By substance, in place of the reactants' coefficients."""
     surface: _Size | None = None

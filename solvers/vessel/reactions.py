@@ -93,6 +93,11 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
         known = [shelf.knows(f"{key}.efficiencies", NO_VALUE, other) for other in efficiencies]
         form = form_of(row)
         known += [shelf.knows(f"{key}.colliders", NO_VALUE, p.name) for p in form.partners]
+        takes_gas = any(p.species.phase == "gas" and (p.left or p.order) for p in participants)
+        if takes_gas and row.basis is None:
+            remedy = "`concentration` for a rate in mol/m³, as most published ones are"
+            remedy = f"is missing; give {remedy}, or `activity` for one in p/p°"
+            inputs.problem(f"{key}.basis", NO_VALUE, remedy)
         step = Step(
             name=name,
             equation=row.equation or "",

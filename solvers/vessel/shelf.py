@@ -38,7 +38,8 @@ class Shelf(Vessel):
         self.members, self.present = members, np.ones(count, np.int64)
         """By row, the place in the rack, and 0 once the member has been taken out."""
         self._rows = new_rows(count, len(whole), _EVENTS_AT_ONCE + len(self._drafts))
-        self._rows.heat[:], self._rows.outside[:] = self._heat.at(0), self._outside.at(0)
+        self._rows.heat[:] = self._heat.at(0) * self.config.joules_per_heat
+        self._rows.outside[:] = self._outside.at(0)
         if self.config.isothermal:
             self._rows.outside[:] = temperature[members]
         self._work, self._events = pack(Work(self._batch, self._rows)), [self._rows.events[:0]]
@@ -62,7 +63,10 @@ class Shelf(Vessel):
 
     def hold_rows(self, key: str, values: Floats) -> None:
         """Hold a series at values that are given by place in the rack."""
-        (self._rows.heat if key == "heat" else self._rows.outside)[:] = values[self.members]
+        if key == "heat":
+            self._rows.heat[:] = values[self.members] * self.config.joules_per_heat
+        else:
+            self._rows.outside[:] = values[self.members]
 
     def advance_rows(self, ticks: int) -> dict[int, Refusal]:
         rows, row, refusals = self._rows, 0, {}

@@ -99,7 +99,7 @@ class Shelf:
             and parse_formula(library()[alias]["formula"]) == dict(species.atoms)
         }
 
-    def warn_of_doubles(self) -> None:
+    def check_doubles(self) -> None:
         """A gas beside the mechanism's own takes no part in its reactions and efficiencies."""
         imported = [species for name, species in self.taken.items() if name in self._imported]
         for name, species in self.taken.items():
@@ -107,8 +107,8 @@ class Shelf:
                 meant = name in self._own and name.lower() != other.name.lower()
                 if (other.phase, other.atoms) == (species.phase, species.atoms) and not meant:
                     fault = f"is another substance than the mechanism's {other.name}"
-                    remedy = f"write {other.name} if that is meant"
-                    self._inputs.warn(f"substances.{name}", f"{fault}; {remedy}")
+                    remedy = f"write {other.name}, or set `isomers` if two are meant"
+                    self._inputs.problem(f"substances.{name}", NO_VALUE, f"{fault}; {remedy}")
 
     def knows(self, key: str, value: object, name: str) -> bool:
         if name not in self.names:

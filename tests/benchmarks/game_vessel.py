@@ -11,15 +11,16 @@ COUNT, FRAMES = 1000, 20
 
 def rack_of_vessels():
     rows = {"split": reaction("N2O4 <=> 2 NO2", 2e-5)}
+    cheap = {"reactions": rows, "integrator": "auto"}
     moles, kelvin = np.linspace(0.02, 0.06, COUNT), np.linspace(300, 340, COUNT)
 
-    def build_rack():
-        config = VesselConfig(reactions=rows)
+    def build_rack(keys=cheap):
+        config = VesselConfig(**keys)
         return Rack(config, COUNT, charge={"N2O4": moles}, temperature=kelvin)
 
     def build_lone():
         return [
-            Vessel(VesselConfig(reactions=rows, charge={"N2O4": n}, temperature=t))
+            Vessel(VesselConfig(**cheap, charge={"N2O4": n}, temperature=t))
             for n, t in zip(moles.tolist(), kelvin.tolist(), strict=True)
         ]
 
@@ -44,7 +45,12 @@ def rack_of_vessels():
 
     racks = {"a rack": rack, "a rack whose members have all been handled": handled}
     work = {name: lambda each=each: frames_of(each) for name, each in racks.items()}
-    seconds = best_seconds(work | {"lone": frames_of_lone}, rounds=15)
+    implicit = build_rack({"reactions": rows})
+    work |= {"lone": frames_of_lone, "implicit": lambda: frames_of(implicit)}
+    seconds = best_seconds(work, rounds=15)
+    ours, theirs = (seconds[key] / FRAMES * 1e3 for key in ("a rack", "implicit"))
+    detail = f"{ours:.2f} against {theirs:.2f} ms"
+    yield Result(f"a tick of {COUNT} under `auto`", "`implicit`", theirs / ours, "", detail)
     for (name, each), target in zip(racks.items(), ("1 ms", ""), strict=True):
         assert each.read("temperature").tolist() == [v.read("temperature") for v in lone]
         ours, theirs = (seconds[key] / FRAMES * 1e3 for key in (name, "lone"))

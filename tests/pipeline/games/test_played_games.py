@@ -19,7 +19,7 @@ from wardian.solvers.vessel import Rack, Vessel, VesselConfig
 GRID = Grid(nx=6, nz=4)
 SPECIES = min(VALLEY_SPECIES)
 BURN = {"burn": {"equation": "2 H2 + O2 => 2 H2O", "rate": {"A": 2e-4}, "basis": "concentration"}}
-AIR = {"charge": {"N2": 0.03, "O2": 0.01}, "reactions": BURN}
+AIR = {"charge": {"N2": 0.03, "O2": 0.01}, "reactions": BURN, "integrator": "auto"}
 DRUG = {
     "species": {"drug": {"initial": 100}},
     "parameters": {"half_life": 10},
@@ -91,7 +91,7 @@ ON_NETWORK = [
 ]
 GAMES = {
     "vessels": (vessels, ON_VESSELS),
-    "isobaric": (lambda: vessels(hold="pressure"), ON_VESSELS),
+    "isobaric": (lambda: vessels(hold="pressure", integrator="implicit"), ON_VESSELS),
     "rack": (racked, ON_RACK),
     "flora": (lambda: [Flora(FloraConfig(species=VALLEY_SPECIES), GRID)], ON_FLORA),
     "rooted": (rooted, ON_FLORA),

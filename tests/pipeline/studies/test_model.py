@@ -146,6 +146,7 @@ def test_a_reaction_has_a_factor_without_spelling_it():
 
 
 _VESSEL = {
+    "basis": "activity",
     "charge": {"N2O4": 0.01},
     "reactions": {"split": {"equation": "N2O4 <=> 2 NO2", "rate": {"A": 5}}},
 }

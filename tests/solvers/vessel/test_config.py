@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from vessels import WATER, isomer, reaction, vessel
+from vessels import WATER, advanced, isomer, moles, reaction, vessel
 
 import wardian
-from wardian import InputError, WardianWarning
+from wardian import InputError
 from wardian.solvers.chemistry.equation import parse_equation
 from wardian.solvers.chemistry.formula import parse_formula
 
@@ -29,9 +29,13 @@ def test_pieces_are_made_continuous():
     assert (found.enthalpy, found.gibbs_energy) == pytest.approx((0, 0), abs=1e-9)
 
 
-def test_two_phases_without_a_transition_warn():
-    with pytest.warns(WardianWarning, match="H2O_l and H2O are one formula"):
-        vessel(charge={"H2O": 0.001, "H2O_l": 1})
+def test_two_phases_need_a_way_from_one_to_the_other():
+    charge = {"H2O": 0.001, "H2O_l": 1}
+    with pytest.raises(InputError, match=r"H2O_l and H2O are one formula.*`metastable`"):
+        vessel(charge=charge)
+    assert moles(advanced(vessel(charge=charge, heat=10, metastable=True)))["H2O"] == 0.001
+    drying = {"dry": reaction("H2O_l <=> H2O", 1e-6, surface=1)}
+    assert moles(advanced(vessel(charge=charge, reactions=drying)))["H2O"] > 0.001
 
 
 def _jumping():

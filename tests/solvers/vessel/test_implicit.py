@@ -171,6 +171,7 @@ def test_a_reaction_melts_and_boils_as_it_does_explicitly(boiling):
 
 def test_a_solid_reacts_at_its_surface():
     rows = {"burn": {"equation": "C_s + O2 => CO2", "rate": {"A": 0.5}, "surface": 2}}
+    rows["burn"]["basis"] = "activity"
     given = {"charge": {"C_s": 0.01, "O2": 0.015}, "temperature": 1000, "isothermal": True}
     process = advanced(vessel(reactions=rows, integrator="implicit", rtol=1e-9, **given))
 

@@ -4,8 +4,6 @@ import pytest
 from benchmarks.kinks import outcome
 from vessels import advanced, isomer, moles, reaction, vessel, with_isomers
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*one formula with no transition")
-
 SOLID = isomer(phase="solid", molar_volume=1e-5)
 
 
@@ -13,7 +11,7 @@ SOLID = isomer(phase="solid", molar_volume=1e-5)
 def test_a_solid_runs_out_beside_a_slow_reaction(speed):
     rows = {"slow": reaction("A => C", 0.1), "burn": reaction("S => B", speed, surface=1)}
     substances = {"S": SOLID} | {name: isomer() for name in "ABC"}
-    given = {"charge": {"A": 1, "S": 0.5}, "isothermal": True}
+    given = {"charge": {"A": 1, "S": 0.5}, "isothermal": True, "metastable": True}
     found = moles(advanced(vessel(substances=substances, reactions=rows, **given), 3))
     expected = {"A": math.exp(-0.9), "B": 0.5, "C": -math.expm1(-0.9), "S": 0}
     assert found == pytest.approx(expected, rel=1e-5, abs=1e-11)

@@ -169,15 +169,16 @@ def test_the_librarys_spelling_means_the_mechanisms_species():
     assert sorted(rates(process, charge | {"H3": 1})) == pytest.approx([3, 2 * (2 * 3 + 1) * k])
     with pytest.raises(InputError, match="mechanism's AR, which is given too"):
         built(file, charge={"Ar": 1, "AR": 1})
-    with pytest.warns(WardianWarning, match="another substance than the mechanism's AR"):
+    with pytest.raises(InputError, match="another substance than the mechanism's AR"):
         built(file, substances={"Ar": isomer(formula="Ar")})
 
 
 def test_a_gas_that_the_mechanism_names_otherwise_is_not_taken_for_it():
     file = written(row(SPLIT), gases=GASES + species("Co", "Co: 1") + species("AIR", "N: 2"))
     assert moles(built(file, charge={"CO": 1}))["Co"] == 0
-    with pytest.warns(WardianWarning, match="N2: is another substance than the mechanism's AIR"):
+    with pytest.raises(InputError, match="N2: is another substance than the mechanism's AIR"):
         built(file, charge={"N2": 1})
+    assert moles(built(file, charge={"N2": 1}, isomers=True))["AIR"] == 0
 
 
 def test_sections_of_other_files_keep_their_units_and_are_stored(command):

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from vessels import WATER, moles, reaction, vessel
+from vessels import WATER, moles, reaction, settings, vessel
 
 from wardian import InputError, WardianWarning
 from wardian.solvers.compiler.arrays import digest
-from wardian.solvers.vessel import Rack, VesselConfig
+from wardian.solvers.vessel import Rack
 
 DIMER = {"reactions": {"split": reaction("N2O4 <=> 2 NO2", 2e-3)}}
 GASES = {"N2O4": [0.04, 0, 0.01, 0.02], "N2": [0, 0.03, 0.02, 0]}
@@ -29,7 +29,7 @@ def rack_and_lone(config=DIMER, charge=GASES, temperature=KELVIN):
         vessel(**config, charge={name: each[i] for name, each in charge.items()}, temperature=t)
         for i, t in enumerate(temperature)
     ]
-    return Rack(VesselConfig(**config), len(lone), charge=charge, temperature=temperature), lone
+    return Rack(settings(**config), len(lone), charge=charge, temperature=temperature), lone
 
 
 def heat(rack, lone, joules):
@@ -76,7 +76,7 @@ def test_a_refusal_stops_its_member_alone_until_it_is_mended():
 
 
 def test_more_events_than_one_call_holds_are_all_kept():
-    rack = Rack(VesselConfig(**DIMER, charge={"N2O4": 0.04}), 4200)
+    rack = Rack(settings(**DIMER, charge={"N2O4": 0.04}), 4200)
     rack.advance(2)
     for index in 0, 4095, 4096, 4097, 4098, -1:
         assert rack[index].read("event_kind").tolist() == ["reaction_started"]
@@ -141,7 +141,7 @@ def test_a_members_doubt_is_a_warning():
 )
 def test_a_bad_member_is_refused_by_name(given, message):
     with pytest.raises(InputError, match=message):
-        Rack(VesselConfig(charge={"N2": 1}), **{"count": 3} | given)
+        Rack(settings(charge={"N2": 1}), **{"count": 3} | given)
 
 
 def test_a_bad_call_changes_nothing():

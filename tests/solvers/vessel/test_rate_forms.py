@@ -226,7 +226,9 @@ def test_a_reactant_of_negative_order_runs_out():
 
 def test_a_table_whose_sum_turns_negative_refuses_the_tick():
     table = [{"P": 1e5, "A": 2, "Ea": 1500}, {"P": 1e5, "A": -1}]
-    process = isomers({"r": {"equation": "A => B", "plog": table}}, temperature=200)
+    process = isomers(
+        {"r": {"equation": "A => B", "plog": table}}, temperature=200, basis="activity"
+    )
     assert "not finite" in process.advance(1).reason
 
 

@@ -52,10 +52,7 @@ def restarts(monkeypatch):
         ({}, []),
         ({"ticks": 0, "mixture": {"H": 1, "O2": 1}}, []),
         ({"integrator": "auto", "tick_seconds": 1e-6}, []),
-        (
-            {"temperature": 3600, "isothermal": True, "heat": 1},
-            ["vessel.heat", "vessel.extrapolate"],
-        ),
+        ({"temperature": 3600, "isothermal": True}, ["vessel.extrapolate"]),
     ],
 )
 def test_a_restart_gives_the_bits_warnings_and_refusals_of_a_new_build(more, warned, restarts):
@@ -74,7 +71,7 @@ def test_a_restart_gives_the_bits_warnings_and_refusals_of_a_new_build(more, war
 
 
 def test_twins_that_a_factor_puts_in_order_are_built_anew(restarts):
-    twin = {"equation": "N2O4 <=> 2 NO2", "rate": {"A": 1.0}}
+    twin = {"equation": "N2O4 <=> 2 NO2", "rate": {"A": 1.0}, "basis": "activity"}
     gas = {"mechanism": None, "mixture": {"N2O4": 1}, "temperature": 300}
     model, selections = build(**gas, reactions={"a": twin, "b": twin})
     for factor in 0.5, 2.0:
