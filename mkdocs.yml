@@ -44,3 +44,4 @@ nav:
       - Python API: api.md
       - Performance: performance.md
       - Architecture: architecture.md
+      - Upgrading: changelog.md

@@ -1,4 +1,4 @@
-"""MkDocs hooks that make the README the site's home page, though it lies outside `docs/`."""
+"""MkDocs hooks that add the README and the changelog, though they lie outside `docs/`."""
 
 from pathlib import Path
 
@@ -6,8 +6,10 @@ from mkdocs.structure.files import File
 
 
 def on_files(files, config):
-    readme = (Path(config.config_file_path).parent / "README.md").read_text("utf-8")
-    files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+    for source, page in ("README.md", "index.md"), ("CHANGELOG.md", "changelog.md"):
+        text = (Path(config.config_file_path).parent / source).read_text("utf-8")
+        text = text.replace("](docs/", "](").replace("](CHANGELOG.md", "](changelog.md")
+        files.append(File.generated(config, page, content=text))
     return files
 
 

@@ -5,6 +5,7 @@ grid: {nx: 40, nz: 40}
 processes: [pool, consumers]
 pool:
   tick_duration: 0.1
+  boundary: periodic
   resources:
     sugar: {potential: 4, diffusion: 1}
     acid: {potential: 1, diffusion: 1}

@@ -8,6 +8,7 @@ network:
   # Stable transport cuts each tick into 50 steps of 1.
   tick_duration: 50
   boundary: periodic
+  scheme: upwind
   species:
     substrate: {initial: 1, diffusion: 0.21}
     catalyst:

@@ -18,14 +18,16 @@ surface:
   diffusion: 0.15
   decay: 0.01
   boundary: open
+  scheme: upwind
 transfer_infiltration: {from: surface, to: pool.water, rate: 0.1}
 transfer_mineralisation: {from: pool.litter, to: pool.nitrogen, rate: 0.02}
 
 pool:
+  boundary: periodic
   resources:
-    water: {initial: 4}
+    water: {initial: 4, diffusion: 0.1}
     nitrogen: {initial: 8, diffusion: 0.02}
-    litter: {diffusion: 0}
+    litter: {}
   sinks:
     drainage: {resource: water, rate: 0.02, proportional: true}
 
@@ -37,6 +39,8 @@ flora:
     density: {moss: 0.02, herb: 0.08, scrub: 0.006, tree: 0.001}
 
 network:
+  boundary: closed
+  scheme: upwind
   species:
     litter: {stock: pool.litter, contains: {N: 1}}
     nitrogen: {stock: pool.nitrogen, contains: {N: 1}}

@@ -20,6 +20,6 @@ medium:
           wall: {kind: box, low: [27, 0], high: [29, 48], value: -1}
           gap: {kind: box, low: [27, 24], high: [29, 34], value: 1}
 pool:
-  medium: medium
+  boundary: periodic
   conversions:
     ferment: {from: substrate_a, to: byproduct, rate: 0.002}

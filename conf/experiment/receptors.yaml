@@ -1,6 +1,6 @@
 # A stack's plume swings over three receptors as the wind turns. The place and the wind are made up.
 name: receptors
-clock: {start: 2024-06-01T06:00, tick: 2 min, end: 6 h}
+clock: {unit: s, start: 2024-06-01T06:00, tick: 2 min, end: 6 h}
 grid: {nx: 120, nz: 100, spacing: 100, origin: {x: -4000, z: -3000}}
 processes: [surface]
 surface:

@@ -15,7 +15,6 @@ surface:
           south_hill: {kind: gaussian, at: [350, 60], sigma: 120, value: 22}
           upland: {kind: gaussian, at: [-500, 300], sigma: 800, value: 45}
   diffusion: 0.5 m2/s
-  decay: 0
   boundary: outflow
   scheme: limited
   sources:

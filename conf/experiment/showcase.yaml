@@ -10,13 +10,16 @@ processes: [surface, pool, flora, vessel]
 surface:
   humidity: 50
   wind: {x: 0.02}
+  boundary: closed
+  scheme: upwind
   deposits:
     blossom: {at: [5.5, 1.5], capacity: 5}
 pool:
+  boundary: periodic
   resources:
-    water: {initial: 4}
-    nitrogen: {initial: 3}
-    litter: {diffusion: 0}
+    water: {initial: 4, diffusion: 0.1}
+    nitrogen: {initial: 3, diffusion: 0.1}
+    litter: {}
   sources:
     spring: {resource: water, rate: 1, mask: {terrain: {water: 1}}}
 flora:

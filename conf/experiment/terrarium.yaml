@@ -18,14 +18,16 @@ surface:
   diffusion: 0.15
   decay: 0.01
   boundary: open
+  scheme: upwind
 transfer_infiltration: {from: surface, to: pool.water, rate: 0.1}
 transfer_mineralisation: {from: pool.litter, to: pool.nitrogen, rate: 0.02}
 
 pool:
+  boundary: periodic
   resources:
-    water: {initial: 4}
+    water: {initial: 4, diffusion: 0.1}
     nitrogen: {initial: 8, diffusion: 0.02}
-    litter: {diffusion: 0}
+    litter: {}
   sinks:
     drainage: {resource: water, rate: 0.02, proportional: true}
 
@@ -35,4 +37,5 @@ flora:
   life_cycle: {year: 100, seeds: 3, dispersal: 6, maturity: 2, wither: 60}
   scatter:
     density: {moss: 0.02, herb: 0.08, scrub: 0.006, tree: 0.001}
-output: {every: 100}
+# Ten snapshots a year show the seasons.
+output: {every: 10}

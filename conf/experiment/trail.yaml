@@ -9,6 +9,8 @@ vars: {breeze: 0.01}
 surface:
   humidity: 50
   wind: {x: "${vars.breeze}"}
+  boundary: closed
+  scheme: upwind
   deposits:
     food:
       path: [[7, 4], [3, 3.5], [0, -0.5], [-4, -1], [-7, -4]]

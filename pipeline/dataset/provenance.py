@@ -5,7 +5,7 @@ from typing import Any
 
 from wardian import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def provenance(title: str, action: str, earlier: str = "") -> dict[str, Any]:

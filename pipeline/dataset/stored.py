@@ -20,6 +20,7 @@ from wardian.pipeline.dataset.folder import (
 from wardian.pipeline.dataset.obstacles import IN_USE, check_name, why_unread
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
+from wardian.pipeline.scenario import format_2
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 
 
@@ -120,4 +121,5 @@ def config_tree(text: str, source: Path) -> dict[str, Any]:
     tree = parse_yaml(str(text), "config", str(source), MOST_STORED_NODES)
     if not isinstance(tree, dict):
         raise bad_input("path", str(source), "holds no scenario; use an intact copy")
-    return tree
+    # A sweep's plans do not say their format, but each config since format 3 spells this key.
+    return tree if "stepping" in tree or not tree else format_2.upgraded(tree)

@@ -4,7 +4,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.reader import Conversion
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.fields import FieldFile
 
 _MOST_LISTED = 20
@@ -63,10 +63,12 @@ def units_factor(key: str, source: FieldFile, own: object, convert: Conversion |
     if convert is None and source.units:
         remedy = "needs a `clock`, and a key that is a speed, a diffusivity or a rate; use `scale`"
         raise bad_input(f"{key}.units", source.units, remedy)
-    if convert is None or not units:
+    if convert is None:
         return 1.0
     try:
         return convert(units)
     except ValueError as error:
-        remedy = "" if source.units else "; the file says so, and this key overrides it"
-        raise bad_input(f"{key}.units", units, f"{error}{remedy}") from None
+        remedy = (
+            "" if source.units or not units else "; the file says so, and this key overrides it"
+        )
+        raise bad_input(f"{key}.units", units or NO_VALUE, f"{error}{remedy}") from None

@@ -16,6 +16,15 @@ MOST_BYTES = 100_000_000
 
 def read_sbml(key: str, path: Path) -> str:
     """The model as JSON."""
+    return _read(key, path)[0]
+
+
+def declared_time_unit(key: str, path: Path) -> float | None:
+    """In seconds."""
+    return _read(key, path)[1]
+
+
+def _read(key: str, path: Path) -> tuple[str, float | None]:
     try:
         importlib.import_module("libsbml")
     except ImportError:
@@ -30,7 +39,7 @@ def read_sbml(key: str, path: Path) -> str:
 
 
 @functools.lru_cache(maxsize=2)
-def _converted(text: str) -> str:
+def _converted(text: str) -> tuple[str, float | None]:
     libsbml = importlib.import_module("libsbml")
     document = libsbml.readSBMLFromString(bare_xml(text))
     if document.getLevel() == 1:
@@ -45,7 +54,18 @@ def _converted(text: str) -> str:
             )
     if (model := document.getModel()) is None:
         raise Unreadable("holds no model; name a file that does")
-    return json.dumps(_Model(model, Formulas(libsbml, model)).data())
+    return json.dumps(_Model(model, Formulas(libsbml, model)).data()), _time_unit(model)
+
+
+def _time_unit(model: Any) -> float | None:
+    """Level 3 names it in `timeUnits`, and Level 2 redefines `time`."""
+    name = model.getTimeUnits() if model.getLevel() > 2 else "time"
+    if (definition := model.getUnitDefinition(name)) is None:
+        return 1.0 if name == "second" else None
+    units = list(definition.getListOfUnits())
+    if len(units) != 1 or not units[0].isSecond() or units[0].getExponentAsDouble() != 1:
+        return None
+    return float(units[0].getMultiplier()) * float(f"1e{units[0].getScale()}")
 
 
 class _Model:

@@ -21,6 +21,7 @@ from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.scenario.extent import check_mapping
+from wardian.solvers.values.clock import spelt_duration
 from wardian.solvers.values.errors import bad_input
 
 # The parsers of Hydra and OmegaConf keep their tables in class attributes, and add to them.
@@ -128,7 +129,7 @@ def as_plain_data(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, timedelta):
-        return f"{value.total_seconds()!r} s"
+        return spelt_duration(value)
     if isinstance(value, np.timedelta64):
         return str(value)
     if isinstance(value, np.ndarray | np.generic):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from wardian.pipeline.run.simulation import coupled_blocks
 from wardian.solvers.contract.process import Process
 from wardian.solvers.values.errors import bad_input
 
@@ -44,15 +45,7 @@ def refuse_newer(path: Path, stored: Mapping[str, int], processes: Processes) ->
 def tolerances_after(changes: list[Change], processes: Processes) -> dict[str, float]:
     """By block, for those that were revised or are coupled to one, however indirectly."""
     tolerances: dict[str, float] = {}
-    for change in changes:
-        for block in _coupled_to(change.block, processes):
-            tolerances[block] = max(tolerances.get(block, 0.0), change.process.revision_tolerance)
+    for group in coupled_blocks(processes):
+        if own := [c.process.revision_tolerance for c in changes if c.block in group]:
+            tolerances |= dict.fromkeys(group, max(own))
     return {block: tolerances[block] for block in processes if block in tolerances}
-
-
-def _coupled_to(block: str, processes: Processes) -> set[str]:
-    links = [{name, partner.name} for name, p in processes.items() for partner in p.partners]
-    reached = {block}
-    while further := {name for link in links if link & reached for name in link} - reached:
-        reached |= further
-    return reached

@@ -11,6 +11,7 @@ from wardian.pipeline.dataset.restart import digest_of
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.run.turns import Refused, Turns, advanced
 from wardian.pipeline.scenario.registry import process_class, solver_of
+from wardian.pipeline.scenario.timing import TICK, coupled, unequal_ticks
 from wardian.pipeline.scenario.validation import Scenario
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
@@ -131,6 +132,20 @@ def block_of(scenario: Scenario, name: str) -> Process[Any]:
     return _Builder(scenario, FileReader(), 1, None)[name]
 
 
+def coupled_blocks(processes: Mapping[str, Process[Any]]) -> list[list[str]]:
+    links = ((name, partner.name) for name, p in processes.items() for partner in p.partners)
+    return coupled(processes, links)
+
+
+def _unshared_ticks(processes: Mapping[str, Process[Any]]) -> Iterator[Problem]:
+    """Of couplings that no config showed, such as those of a plug-in or of a table's rows."""
+    for group in coupled_blocks(processes):
+        configs = {name: processes[name].config for name in group}
+        yield from unequal_ticks(
+            {n: getattr(c, TICK) for n, c in configs.items() if hasattr(c, TICK)}
+        )
+
+
 def _copied(state: Sections) -> Sections:
     return {
         block: {name: a.copy() for name, a in arrays.items()} for block, arrays in state.items()
@@ -155,6 +170,8 @@ class _Builder(Mapping[str, Process[Any]]):
                 processes[name] = self[name]
             except InputError as error:
                 problems += error.problems
+        if self._scenario.settings.stepping is None and not problems:
+            problems += _unshared_ticks(processes)
         if problems:
             raise InputError(*problems)
         return processes
@@ -196,6 +213,10 @@ class _Builder(Mapping[str, Process[Any]]):
             clock=settings.clock,
             last_tick=settings.ticks,
             first_revision=self._scenario.first_revisions.get(name),
+            keeps_guesses=settings.from_format is not None,
+            added=frozenset(
+                key.partition(".")[2] for key in self._scenario.added if key.startswith(f"{name}.")
+            ),
         )
         process = process_class(solver)(self._scenario.blocks[name], settings.grid, context)
         process.inputs.check()

@@ -16,6 +16,7 @@ from wardian.pipeline.inputs.text import anchored, read_text, spelt
 from wardian.pipeline.inputs.yaml_text import MOST_DEPTH, check_size, parse_yaml
 from wardian.pipeline.scenario.editing import (
     REMOVE,
+    added_keys,
     merged,
     nested,
     overridden,
@@ -24,7 +25,7 @@ from wardian.pipeline.scenario.editing import (
 )
 from wardian.pipeline.scenario.extent import TOO_DEEP, levels_of_override
 from wardian.pipeline.scenario.groups import landing_of, libraries
-from wardian.pipeline.scenario.interpolation import resolved, resolved_in_part
+from wardian.pipeline.scenario.interpolation import Changes, resolved, resolved_in_part
 from wardian.pipeline.scenario.validation import Scenario, validated
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 
@@ -125,14 +126,17 @@ class Composer:
 
     def compose(self, overrides: Sequence[Override]) -> dict[str, Any]:
         """The tree with the overrides applied, and its references not yet resolved."""
-        tree, problems = self._composed_in_part(overrides)
+        return self._composed(overrides)[0]
+
+    def _composed(self, overrides: Sequence[Override]) -> tuple[dict[str, Any], Changes]:
+        tree, changes, problems = self._composed_in_part(overrides)
         if problems:
             raise InputError(*problems)
-        return tree
+        return tree, changes
 
     def _composed_in_part(
         self, overrides: Sequence[Override]
-    ) -> tuple[dict[str, Any], list[Problem]]:
+    ) -> tuple[dict[str, Any], Changes, list[Problem]]:
         for override in overrides:
             if override.is_sweep_override():
                 remedy = "is a sweep; add -m, or write [a,b] for a list or 'a,b' for text"
@@ -142,17 +146,18 @@ class Composer:
         tree = self._expand(self._base(choices.pop("experiment", None)), "", set(choices))
         for target, choice in choices.items():
             tree = self._choose(tree, target, choice)
-        problems: list[Problem] = []
+        written, problems = tree, list[Problem]()
         for override in overrides:
             if not self.chooses_group(override):
                 try:
                     tree = self._apply(tree, override)
                 except InputError as error:
                     problems += error.problems
-        return tree, problems
+        changes = Changes({o.key_or_group for o in overrides}, added_keys(written, tree))
+        return tree, changes, problems
 
     def resolve(self, overrides: Sequence[Override]) -> dict[str, Any]:
-        return resolved(self.compose(overrides), {o.key_or_group for o in overrides})
+        return resolved(*self._composed(overrides))
 
     def scenario(self, lines: Sequence[str] = ()) -> Scenario:
         """Composed and validated. Overrides of Hydra's own settings are passed over."""
@@ -161,9 +166,9 @@ class Composer:
     def tree_and_scenario(self, lines: Sequence[str]) -> tuple[dict[str, Any], Scenario]:
         """The tree has its references as written."""
         overrides = task_overrides(parse_overrides(lines))
-        tree, problems = self._composed_in_part(overrides)
-        plain, broken = resolved_in_part(tree, {o.key_or_group for o in overrides})
-        return tree, validated(plain, [*problems, *broken], self._scenario_folder)
+        tree, changes, problems = self._composed_in_part(overrides)
+        plain, broken = resolved_in_part(tree, changes)
+        return tree, validated(plain, [*problems, *broken], self._scenario_folder, changes.added)
 
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:

@@ -35,6 +35,16 @@ def warn_of_blank_rows(old: Any, new: Any, outline: Outline = SCENARIO, place: s
                 warn_of_blank_rows(old.get(key), value, child, f"{place}{key}.")
 
 
+def added_keys(old: Any, new: Any, place: str = "") -> frozenset[str]:
+    """The dotted keys that only the new tree has."""
+    if new is old or not isinstance(new, dict):
+        return frozenset()
+    old = old if isinstance(old, dict) else {}
+    own = (f"{place}{key}" for key in new if key not in old)
+    below = (added_keys(old.get(key), value, f"{place}{key}.") for key, value in new.items())
+    return frozenset(own).union(*below)
+
+
 def nested(path: Sequence[str], value: Any) -> Any:
     return {path[0]: nested(path[1:], value)} if path else value
 

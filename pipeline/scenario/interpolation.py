@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardian.pipeline.inputs.text import Text
 from wardian.pipeline.inputs.yaml_text import MOST_BYTES, MOST_DEPTH, MOST_NODES
@@ -27,19 +27,29 @@ _Path = tuple[str, ...]
 UNRESOLVED = ...
 
 
+class Changes(NamedTuple):
+    """What the overrides did, by dotted key."""
+
+    overridden: Collection[str] = ()
+    added: frozenset[str] = frozenset()
+
+
+UNCHANGED = Changes()
+
+
 class _PastLimit(InputError):
     """Ends the whole resolution, where other problems are gathered."""
 
 
-def resolved(tree: dict[str, Any], overridden: Collection[str] = ()) -> dict[str, Any]:
-    result, problems = resolved_in_part(tree, overridden)
+def resolved(tree: dict[str, Any], changes: Changes = UNCHANGED) -> dict[str, Any]:
+    result, problems = resolved_in_part(tree, changes)
     if problems:
         raise InputError(*problems)
     return result
 
 
 def resolved_in_part(
-    tree: dict[str, Any], overridden: Collection[str]
+    tree: dict[str, Any], changes: Changes = UNCHANGED
 ) -> tuple[dict[str, Any], list[Problem]]:
     resolver = _Resolver(tree)
     result: dict[str, Any] = resolver.resolve(tree, (), ())
@@ -47,9 +57,15 @@ def resolved_in_part(
         return result, resolver.problems
     if isinstance(tree.get("vars"), dict) and ("vars",) not in resolver.targets:
         used = {target[1] for target in resolver.targets if target[:1] == ("vars",)}
+        idle = {n: v for n, v in tree["vars"].items() if n not in used and v is not None}
+        if problems := [
+            Problem(key, value, f"is new, and nothing refers to it; {_remedy(name, used)}")
+            for name, value in idle.items()
+            if (key := f"vars.{name}") in changes.added
+        ]:
+            return result, problems
         # A stored config is resolved already, and keeps its `vars` only as a record.
-        watched = {n: v for n, v in tree["vars"].items() if used or f"vars.{n}" in overridden}
-        _warn_of_idle_vars(watched, used)
+        _warn_of_idle_vars([n for n in idle if used or f"vars.{n}" in changes.overridden], used)
     return result, []
 
 
@@ -64,11 +80,13 @@ def resolved_at(
     return values, resolver.targets
 
 
-def _warn_of_idle_vars(given: dict[str, Any], used: set[str]) -> None:
-    idle = [name for name, value in given.items() if name not in used and value is not None]
+def _remedy(name: str, used: set[str]) -> str:
+    return suggest(name, used) if used else f"use it as ${{vars.{name}}}"
+
+
+def _warn_of_idle_vars(idle: list[str], used: set[str]) -> None:
     for name in idle[:_MOST_WARNINGS]:
-        remedy = suggest(name, used) if used else f"use it as ${{vars.{name}}}"
-        message = f"vars.{name}: has no effect, since nothing refers to it; {remedy}"
+        message = f"vars.{name}: has no effect, since nothing refers to it; {_remedy(name, used)}"
         warnings.warn(message, WardianWarning, stacklevel=2)
     if len(idle) > _MOST_WARNINGS:
         message = f"vars: nothing refers to {len(idle) - _MOST_WARNINGS} more of them"

@@ -31,7 +31,7 @@ class Outline:
         metadata = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
         forms = tuple(_forms(annotation, None))
         whole = next((item for item in metadata if isinstance(item, Whole)), None)
-        if get_origin(annotation) in (Union, types.UnionType):
+        if whole is None and get_origin(annotation) in (Annotated, Union, types.UnionType):
             whole = Outline.of(get_args(annotation)[0]).whole
         patches = next((item for item in metadata if isinstance(item, Patches)), None)
         return Outline(forms, whole, to_jsonable_python(default, by_alias=True), patches)

@@ -13,7 +13,12 @@ from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.scenario.timing import clock_of, on_the_clock, with_end_as_ticks
+from wardian.pipeline.scenario.timing import (
+    clock_of,
+    on_the_clock,
+    with_end_as_ticks,
+    with_one_tick,
+)
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import Problem
 from wardian.solvers.values.schema import Config
@@ -67,11 +72,9 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
         doubtful |= {*solvers}
 
     stand_ins = {"ticks": 0, "grid": _ONE_CELL}
-    own = {
-        key: value for key, value in with_end_as_ticks(tree, []).items() if key in SCENARIO.fields
-    }
-    own |= {key: value for key, value in stand_ins.items() if key in doubtful}
     clock = clock_of(tree)
+    own = {k: v for k, v in with_end_as_ticks(tree, clock, []).items() if k in SCENARIO.fields}
+    own |= {key: value for key, value in stand_ins.items() if key in doubtful}
     settings = _pruned(Settings, own | {"processes": list(solvers), "clock": clock}, clock)
     blocks = {}
     for name, solver in solvers.items():
@@ -81,6 +84,8 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
             blocks[name] = config
     if settings is None or not blocks:
         return None
+    if settings.stepping is None:
+        blocks = with_one_tick(blocks, [])
     return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)))
 
 

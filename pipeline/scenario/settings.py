@@ -20,6 +20,7 @@ from wardian.solvers.values.schema import (
 from wardian.solvers.values.units import clock_in, is_quantity
 
 _USUAL_SNAPSHOTS = 100
+_MOST_SNAPSHOTS_OF_A_BOX = 100_000
 
 
 def _as_ticks(value: object, info: ValidationInfo) -> object:
@@ -49,7 +50,10 @@ _Kinds = Annotated[
 
 class Output(Config):
     every: Annotated[PositiveCount, BeforeValidator(_as_ticks)] | None = None
-    """Ticks, or a duration such as `1 h`, between snapshots; null for about 100 a run."""
+    """Ticks, or a duration such as `1 h`, between snapshots.
+
+    Null gives about 100 a run on a grid, and else one a tick, up to 100,000.
+    """
     variables: tuple[str, ...] | None = None
     """The variables to write; null for all, `[]` for the budgets only."""
     probes: Rows[Probe] = {}
@@ -80,6 +84,8 @@ class Settings(Config):
     """Needed only by solvers that use one."""
     processes: Annotated[tuple[str, ...], Field(min_length=1)]
     """The blocks to run, in their order within a tick."""
+    stepping: Literal["fixed"] | None = None
+    """With `fixed`, each block takes its own tick. Otherwise coupled blocks share one."""
     vars: Rows[Any] = {}
     """Free values for `${vars.name}` to refer to."""
     output: Output = Output()
@@ -90,10 +96,16 @@ class Settings(Config):
     """Threads per solver; null to choose from the size of the work, or 1 in a parallel sweep."""
     study: StudyConfig | None = None
     """For `fit`, `sample` and `refine`. A plain run ignores it."""
+    from_format: Literal[2] | None = None
+    """Set on opening a file of format 1 or 2, so that what its release accepted still runs."""
 
     @property
     def snapshot_spacing(self) -> int:
-        return self.output.every or max(1, round(self.ticks / _USUAL_SNAPSHOTS))
+        if self.output.every:
+            return self.output.every
+        if self.grid is None and self.from_format is None:
+            return max(1, -(-self.ticks // (_MOST_SNAPSHOTS_OF_A_BOX - 1)))
+        return max(1, round(self.ticks / _USUAL_SNAPSHOTS))
 
     @property
     def snapshots(self) -> int:

@@ -1,16 +1,21 @@
-"""What the clock decides in a scenario: how many ticks there are, and how long each block's is."""
+"""How many ticks a scenario has, and how long each block's is."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from wardian.pipeline.inputs.sbml import declared_time_unit
+from wardian.pipeline.inputs.text import existing_file
 from wardian.pipeline.scenario.interpolation import UNRESOLVED
 from wardian.solvers.values.clock import Clock
-from wardian.solvers.values.errors import Problem
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem
 from wardian.solvers.values.schema import Config
-from wardian.solvers.values.units import TIME, converted
+from wardian.solvers.values.units import SECONDS, TIME, UNIT_IS_OPEN, converted
+
+TICK = "tick_duration"
 
 
 def clock_of(tree: Mapping[str, Any]) -> Clock | None:
@@ -23,11 +28,92 @@ def clock_of(tree: Mapping[str, Any]) -> Clock | None:
         return Clock()
 
 
-def with_end_as_ticks(tree: Mapping[str, Any], problems: list[Problem]) -> Mapping[str, Any]:
+def in_the_models_unit(
+    clock: Clock | None, blocks: Mapping[str, Any], problems: list[Problem]
+) -> Clock | None:
+    """A clock that states no unit takes the one that an SBML model declares."""
+    if clock is None or "unit" in clock.model_fields_set:
+        return clock
+    taken = None
+    for name, block in blocks.items():
+        if not isinstance(block, Mapping) or (model := block.get("sbml")) is None:
+            continue
+        key = f"{name}.sbml"
+        try:
+            is_file = isinstance(model, str)
+            seconds = declared_time_unit(key, Path(existing_file(model))) if is_file else None
+        except (InputError, ValueError):
+            continue  # Its own check will say what is wrong with the file.
+        unit = next((u for u, s in SECONDS.items() if math.isclose(s, seconds or 0)), None)
+        if seconds is None and (clock.is_unit_open or taken not in (None, "s")):
+            problems.append(Problem(key, NO_VALUE, UNIT_IS_OPEN))
+        elif seconds is not None and (unit is None or taken not in (None, unit)):
+            remedy = "remove the clock, and give `tick_duration` in that unit"
+            problems.append(Problem(key, model, f"counts time in units of {seconds:g} s; {remedy}"))
+        else:
+            taken = unit or "s"
+    # It is still not stated, so other blocks' plain rates are still refused.
+    return Clock.model_construct(clock.model_fields_set, **dict(clock) | {"unit": taken or "s"})
+
+
+def with_one_tick(blocks: Mapping[str, Config], problems: list[Problem]) -> dict[str, Config]:
+    """Coupled blocks take the tick that one of them states."""
+    shared = dict(blocks)
+    links = (
+        (name, _block_at(address, blocks)) for name in blocks for address in _links(blocks[name])
+    )
+    for group in coupled(blocks, links):
+        timed = [name for name in group if TICK in type(blocks[name]).model_fields]
+        stated = {n: getattr(blocks[n], TICK) for n in timed if TICK in blocks[n].model_fields_set}
+        problems += unequal_ticks(stated)
+        # Not every block takes a tick of 0, so each must state that for itself.
+        if tick := next(iter(stated.values()), 0):
+            shared |= {name: blocks[name].model_copy(update={TICK: tick}) for name in timed}
+    return shared
+
+
+def coupled(names: Iterable[str], links: Iterable[tuple[str, str | None]]) -> list[list[str]]:
+    """The groups of names that the links join, however indirectly, each in the order given."""
+    group_of = {name: name for name in names}
+    for one, other in links:
+        if other is not None:
+            old, new = group_of[other], group_of[one]
+            group_of = {name: new if group == old else group for name, group in group_of.items()}
+    groups: dict[str, list[str]] = {}
+    for name, group in group_of.items():
+        groups.setdefault(group, []).append(name)
+    return list(groups.values())
+
+
+def unequal_ticks(ticks: Mapping[str, float]) -> Iterator[Problem]:
+    """Of coupled blocks, by name."""
+    for first, tick in list(ticks.items())[:1]:
+        for name, other in ticks.items():
+            if other != tick:
+                remedy = (
+                    f"differs from {first}.{TICK}, {tick:g}, though the blocks are coupled; give "
+                    "them the same, or add `stepping: fixed` for each to take its own tick"
+                )
+                yield Problem(f"{name}.{TICK}", other, remedy)
+
+
+def _links(config: Config) -> Iterable[str]:
+    return config.links() if hasattr(config, "links") else ()
+
+
+def _block_at(address: str, blocks: Iterable[str]) -> str | None:
+    """Of `block`, `block.stock` or `block_variable`."""
+    named = [block for block in blocks if f"{address}.".startswith((f"{block}.", f"{block}_"))]
+    return max(named, key=len, default=None)
+
+
+def with_end_as_ticks(
+    tree: Mapping[str, Any], clock: Clock | None, problems: list[Problem]
+) -> Mapping[str, Any]:
     """`end` is dropped, so that a run which is taken further still has a true config."""
     if not _gives_end(tree):
         return tree
-    given, clock = tree["clock"], clock_of(tree)
+    given = tree["clock"]
     if clock is None or clock.end is None:
         return {"ticks": 0, **tree}
     try:
@@ -59,7 +145,7 @@ def on_the_clock(
         return block, []
     cautions = []
     for key, length, unit in (
-        ("tick_duration", clock.tick_length, clock.unit),
+        (TICK, clock.tick_length, clock.unit),
         ("tick_seconds", clock.tick_seconds, "s"),
     ):
         if key in model.model_fields:

@@ -16,7 +16,13 @@ from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.placing import placed
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.scenario.timing import clock_of, on_the_clock, with_end_as_ticks
+from wardian.pipeline.scenario.timing import (
+    clock_of,
+    in_the_models_unit,
+    on_the_clock,
+    with_end_as_ticks,
+    with_one_tick,
+)
 from wardian.pipeline.scenario.yaml_forms import filled_in
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
@@ -34,6 +40,8 @@ class Scenario:
     first_revisions: Mapping[str, int] = field(default_factory=dict)
     """Of each block, if this is a stored run's scenario."""
     files: NamedFiles = field(default_factory=NamedFiles, compare=False)
+    added: frozenset[str] = frozenset()
+    """The dotted keys of the rows that only an override brought."""
 
     def as_yaml(self) -> str:
         """As it is stored, with no absolute path."""
@@ -52,7 +60,10 @@ class BadValues(InputError):
 
 
 def validated(
-    tree: Mapping[str, Any], earlier: Sequence[Problem] = (), folder: Path | None = None
+    tree: Mapping[str, Any],
+    earlier: Sequence[Problem] = (),
+    folder: Path | None = None,
+    added: frozenset[str] = frozenset(),
 ) -> Scenario:
     """Check a resolved tree, and raise `BadValues` with all its problems and the earlier ones.
 
@@ -62,13 +73,15 @@ def validated(
     problems = list(earlier)
     tree, cautions = placed(tree, problems)
     given = {key: value for key, value in tree.items() if solver_of(key)}
-    clock = clock_of(tree)
-    rest = with_end_as_ticks({k: v for k, v in tree.items() if k not in given}, problems)
-    settings = _validate(Settings, rest, (), problems, clock, files)
     listed = tree.get("processes")
     names = (
         [str(name) for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
     )
+    clock = in_the_models_unit(clock_of(tree), {n: given.get(n) for n in names}, problems)
+    rest = with_end_as_ticks({k: v for k, v in tree.items() if k not in given}, clock, problems)
+    settings = _validate(Settings, rest, (), problems, clock, files)
+    if settings is not None and clock is not None:
+        settings = settings.model_copy(update={"clock": clock.model_copy(update={"end": None})})
     problems += _faults_in_processes(names)
 
     blocks = {}
@@ -84,6 +97,8 @@ def validated(
             if config is not None and name in names:
                 blocks[name] = config
                 cautions += overruled
+    if tree.get("stepping") is None:
+        blocks = with_one_tick(blocks, problems)
     if problems or settings is None:
         error = BadValues(*problems)
         error.tree = tree
@@ -93,7 +108,7 @@ def validated(
             cautions.append(f"{name}: has no effect, since the block is not listed in `processes`")
     for message in cautions:
         warnings.warn(message, WardianWarning, stacklevel=2)
-    return Scenario(settings, blocks, files=files)
+    return Scenario(settings, blocks, files=files, added=added)
 
 
 def _faults_in_processes(names: list[str]) -> Iterator[Problem]:

@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
 from wardian.pipeline.inputs.text import Text, existing_file
-from wardian.pipeline.scenario.editing import overridden_at
-from wardian.pipeline.scenario.interpolation import resolved_at, resolved_in_part
+from wardian.pipeline.scenario.editing import added_keys, overridden_at
+from wardian.pipeline.scenario.interpolation import Changes, resolved_at, resolved_in_part
 from wardian.pipeline.scenario.placing import placed
-from wardian.pipeline.scenario.timing import on_the_clock
+from wardian.pipeline.scenario.timing import TICK, on_the_clock
 from wardian.pipeline.scenario.validation import Scenario, validated
 
 Place: TypeAlias = tuple[str, ...]
@@ -61,18 +62,25 @@ class Variants:
                     if isinstance(old, Text) and (old.folder, old) in self._located:
                         return Variant(self._in_full(tree, values), [()])
                     reached.append(place)
-        scenario = self._in_part(_filled(tree, references), reached)
-        return Variant(scenario or self._in_full(tree, values), reached)
+        if scenario := self._in_part(_filled(tree, references), reached):
+            return Variant(replace(scenario, added=added_keys(self.tree, tree)), reached)
+        return Variant(self._in_full(tree, values), reached)
 
     def are_linked(self, places: Iterable[Place]) -> bool:
         """Whether a reference leads to any of them, or from it."""
         return any(_meet(place, other) for place in places for other in self._linked)
 
+    def _in_full(self, tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
+        changes = Changes({".".join(place) for place in values}, added_keys(self.tree, tree))
+        return validated(
+            *resolved_in_part(tree, changes), self.scenario.files.folder, changes.added
+        )
+
     def _in_part(self, tree: dict[str, Any], reached: list[Place]) -> Scenario | None:
         """None if more than blocks and `vars` has changed, or if there is a problem to word."""
         settings, blocks = self.scenario.settings, dict(self.scenario.blocks)
         context = {"locate": self._locate, "clock": settings.clock}
-        for name in {place[0] for place in reached}:
+        for name in dict.fromkeys(place[0] for place in reached):
             if name == "vars" and isinstance(tree[name], dict):
                 given = {key: value for key, value in tree[name].items() if value is not None}
                 if given.keys() != settings.vars.keys():
@@ -87,9 +95,14 @@ class Variants:
                 return None
             if name in self._on_the_map and settings.grid is not None:
                 block = placed({"grid": settings.grid.model_dump(), name: block}, [])[0][name]
+            if (tick := getattr(blocks[name], TICK, None)) is not None:
+                # It may be that of a coupled block, to which a change would have to spread.
+                block = {TICK: tick, **block}
             try:
                 blocks[name] = model.model_validate(block, context=context)
             except ValidationError:
+                return None
+            if getattr(blocks[name], TICK, None) != tick:
                 return None
         return Scenario(settings, blocks, files=self.scenario.files)
 
@@ -99,10 +112,6 @@ class Variants:
         if (name.folder, name) not in self._located:
             self._located[name.folder, name] = existing_file(name)
         return self._located[name.folder, name]
-
-    def _in_full(self, tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
-        plain, problems = resolved_in_part(tree, {".".join(place) for place in values})
-        return validated(plain, problems, self.scenario.files.folder)
 
 
 def _filled(tree: dict[str, Any], references: Mapping[Place, Any]) -> dict[str, Any]:

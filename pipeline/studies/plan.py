@@ -13,9 +13,11 @@ import scipy
 
 from wardian import __version__
 from wardian.pipeline.dataset.folder import STUDY_FILES
+from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.dataset.stored import reading
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders
 from wardian.pipeline.inputs.text import Numeral, Text, spelt
+from wardian.pipeline.scenario import format_2
 from wardian.pipeline.scenario.extent import check_mapping
 from wardian.pipeline.scenario.interpolation import resolved_in_part
 from wardian.pipeline.scenario.variants import leaves
@@ -36,6 +38,7 @@ class Plan:
     """The digest of what each key reads from a file."""
     versions: Mapping[str, str]
     """Of the libraries and the blocks that decide the bits."""
+    format: int = FORMAT_VERSION
 
     @classmethod
     def for_study(cls, kind: str, model: Model) -> Self:
@@ -59,7 +62,8 @@ class Plan:
         if (kind := fields["kind"]) not in STUDY_FILES:
             raise bad_input("study", kind, "is a kind that this version lacks; upgrade wardian")
         inputs, versions = dict(fields["inputs"]), dict(fields["versions"])
-        return cls(kind, fields["scenario"], list(fields["folders"]), inputs, versions)
+        folders, number = list(fields["folders"]), int(fields.get("format", 2))
+        return cls(kind, fields["scenario"], folders, inputs, versions, number)
 
     def as_json(self, folder: Path) -> str:
         """For a study's file in that folder, or for its journal."""
@@ -72,6 +76,8 @@ class Plan:
             folders = [followed(name, source.resolve().parent) for name in self.folders]
             tree = dict(_untagged(self.scenario, folders))
         check_mapping(tree)
+        if self.format <= 2:
+            tree = format_2.upgraded(tree)
         return Model.of_tree(tree, folders[0] if folders else None)
 
     def require_inputs_of(self, earlier: "Plan", model: Model) -> None:
@@ -138,7 +144,7 @@ def _folders_read_from(model: Model) -> set[Path]:
     }
     study = model.scenario.settings.study
     settings = [data.set for data in study.data.values()] if study else []
-    for _, text in leaves([resolved_in_part(model.tree, set())[0], settings]):
+    for _, text in leaves([resolved_in_part(model.tree)[0], settings]):
         is_relative = isinstance(text, Text) and not Path(text).is_absolute()
         if is_relative and os.path.isfile(text.folder / text):  # noqa: PTH113
             used.add(text.folder)

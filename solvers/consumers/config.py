@@ -46,6 +46,9 @@ class ConsumersConfig(Config):
     rows: Rows[Consumer] = {}
     """Consumers by name."""
 
+    def links(self) -> list[str]:
+        return [self.pool]
+
     def refined(self, by: Refinement) -> Self:
         """Its tick is the pool's."""
         return self

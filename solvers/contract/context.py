@@ -24,3 +24,7 @@ class Context:
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
     first_revision: int | None = None
     """The revision under which a stored run began, for a solver that can keep to its method."""
+    keeps_guesses: bool = False
+    """Whether the config is a stored one that an earlier release may have accepted."""
+    added: frozenset[str] = frozenset()
+    """The keys that only an override brought, relative to the block."""

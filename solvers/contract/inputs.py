@@ -26,7 +26,7 @@ from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
 from wardian.solvers.values.timeline import Timeline, moment
-from wardian.solvers.values.units import SPEED, Dimension, factor
+from wardian.solvers.values.units import SPEED, UNIT_IS_OPEN, Dimension, factor
 from wardian.solvers.values.varying import (
     Static,
     Turned,
@@ -82,6 +82,18 @@ class Inputs(Notes):
     def wraps(self, axis: int) -> bool:
         """Whether the grid wraps round along x (0) or z (1)."""
         return self.periodic or self.periodic_axes[axis]
+
+    def refuse_guess(self, key: str, value: object, remedy: str) -> None:
+        """A `problem` that could be run by a guess. What was stored with that guess goes on."""
+        if self._context.keeps_guesses:
+            self.warn(key, remedy)
+        else:
+            self.problem(key, value, remedy)
+
+    def require_time_unit(self, key: str, rates: ArrayLike) -> None:
+        """For rates that cannot have a unit of their own, and so are per `clock.unit`."""
+        if self.clock is not None and self.clock.is_unit_open and np.any(rates):
+            self.problem(key, NO_VALUE, UNIT_IS_OPEN)
 
     def reserve(self, size: int) -> None:
         """Refuse at once a state of `size` bytes, if that exceeds the free memory."""
@@ -188,10 +200,11 @@ class Inputs(Notes):
     def patched(
         self, key: str, rows: Mapping[str, _Row | None], imported: Collection[str]
     ) -> dict[str, _Row]:
-        """The rows that are not removed. A removal that misses the imported ones warns."""
+        """The rows that are not removed. A removal must hit an imported one."""
         for name, row in rows.items():
             if row is None and imported and name not in imported:
-                self.warn(f"{key}.{name}", f"removes no row of the file; {suggest(name, imported)}")
+                remedy = f"removes no row of the file; {suggest(name, imported)}"
+                self.refuse_guess(f"{key}.{name}", NO_VALUE, remedy)
         return {name: row for name, row in rows.items() if row is not None}
 
     def reader(self, key: str, file: str, instead: str = "pass the values themselves") -> Reader:
@@ -252,7 +265,8 @@ class Inputs(Notes):
             values = np.full(grid.shape, spec.background)
             for name, shape in by_name(spec.shapes):
                 if not shape.paint(values, self.plane):
-                    self.warn(f"{key}.shapes.{name}", "covers no cell of the grid")
+                    remedy = "covers no cell's centre; move it onto the grid, widen it or remove it"
+                    self.refuse_guess(f"{key}.shapes.{name}", NO_VALUE, remedy)
             return values
         if isinstance(spec, int | float):
             return np.full(grid.shape, float(spec))
@@ -318,12 +332,11 @@ class Inputs(Notes):
         elif spec.beyond == "repeat":
             series.period = covered + 1 - int(series.ticks[0])
         elif spec.beyond is None and last is not None and last > covered:
-            self.warn(
-                key,
-                f"the file ends at tick {series.ticks[-1]} of {last}, and its last value, "
-                f"{series.values[-1]:g}, is held from there on; "
-                "add `beyond: hold` if that is meant, or `beyond: repeat`",
+            remedy = (
+                f"the file ends at tick {series.ticks[-1]} of {last}; shorten the run, or add "
+                f"`beyond: hold` to keep its last value, {series.values[-1]:g}, or `beyond: repeat`"
             )
+            self.refuse_guess(key, spec.file, remedy)
 
 
 def is_finite(value: Any) -> bool:

@@ -81,6 +81,7 @@ def rebuilt(
             reader=reader_of(_with_text_as(object, parts["files"])) if parts["files"] else None,
             clock=config(Clock, parts["clock"]),
             first_revision=parts["first_revision"],
+            keeps_guesses=True,
         )
         settings = config(solver.config_model, parts["config"])
         with unwarned():

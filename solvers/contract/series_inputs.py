@@ -6,7 +6,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.clock import Clock
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.series import Series, SeriesFile
 from wardian.solvers.values.timeline import Timeline
 from wardian.solvers.values.units import Dimension, factor
@@ -45,14 +45,15 @@ def _factor(
             remedy = "only a wind, a diffusivity or a first-order rate is converted; use `scale`"
             raise bad_input(f"{key}.units", source.units, remedy)
         return 1.0
-    if source.units is None and "units" not in table:
-        return 1.0
-    units = str(table["units"][0]) if source.units is None else source.units
+    own = str(table["units"][0]) if "units" in table else ""
+    units = own if source.units is None else source.units
     try:
         return factor(units, dimension, clock)
     except ValueError as error:
-        whose = "" if source.units is not None else " (set this key to replace the file's)"
-        raise bad_input(f"{key}.units", units, f"{error}{whose}") from None
+        whose = (
+            "" if source.units is not None or not own else " (set this key to replace the file's)"
+        )
+        raise bad_input(f"{key}.units", units or NO_VALUE, f"{error}{whose}") from None
 
 
 def _bridged(

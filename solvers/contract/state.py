@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from wardian.solvers.compiler.arrays import Array, digest
+from wardian.solvers.values.schema import FirstDefault
 
 State: TypeAlias = Mapping[str, Array]
 
@@ -86,17 +87,17 @@ def unbundled(state: State, bundles: Iterable[Bundle]) -> dict[str, Array]:
 
 
 def config_stamp(*configs: BaseModel | None) -> Array:
-    """Tells configs apart by what they set, so that a later release's new keys do not count."""
+    """Tells configs apart. Neither a later release's new keys nor its new defaults change it."""
     return np.frombuffer(hashlib.sha256(_spelt(configs).encode()).digest(), np.uint8)
 
 
 def _spelt(value: object) -> str:
     if isinstance(value, BaseModel):
-        settings = {}
-        for name, default, spelt_default in _defaults(type(value)):
-            setting = getattr(value, name)
-            if setting is not default and (spelt := _spelt(setting)) != spelt_default:
-                settings[name] = spelt
+        settings = {
+            name: spelt
+            for name, unstamped in _first_defaults(type(value))
+            if (spelt := _spelt(getattr(value, name))) not in unstamped
+        }
         return _spelt(settings)
     if isinstance(value, Mapping):
         return "{" + ",".join(sorted(f"{_spelt(k)}:{_spelt(v)}" for k, v in value.items())) + "}"
@@ -112,10 +113,13 @@ def _spelt(value: object) -> str:
 
 
 @functools.cache
-def _defaults(kind: type[BaseModel]) -> list[tuple[str, object, str]]:
+def _first_defaults(kind: type[BaseModel]) -> list[tuple[str, set[str]]]:
     """Kept, since a table may have thousands of rows."""
-    fields = kind.model_fields.items()
-    return [(name, field.default, _spelt(field.default)) for name, field in fields]
+    found = []
+    for name, field in kind.model_fields.items():
+        marks = (mark.values for mark in field.metadata if isinstance(mark, FirstDefault))
+        found.append((name, set(map(_spelt, next(marks, [field.default])))))
+    return found
 
 
 def _width(shape: tuple[int, ...]) -> int:

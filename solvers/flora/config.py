@@ -165,5 +165,8 @@ class FloraConfig(Config):
     harvests: Rows[Harvest] = {}
     """Harvests by name. Those of one tick are taken in order of name."""
 
+    def links(self) -> list[str]:
+        return [self.soil.pool] if self.soil else []
+
     def refined(self, by: Refinement) -> Self:
         raise Unrefinable("", f"all of it is defined per {'cell' if by.cells > 1 else 'tick'}")

@@ -14,6 +14,7 @@ from wardian.solvers.surface.sides import HeldValues, walls_of
 from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
 from wardian.solvers.transport.rates import STABILITY_MARGIN
 from wardian.solvers.transport.sensing import Sensed
+from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.units import DIFFUSIVITY
 from wardian.solvers.values.varying import Varying
 
@@ -74,12 +75,12 @@ class Carriage:
         walls = Walls(*(wall if wall == "periodic" else "closed" for wall in self.walls))
         return Sensed(field, grid, walls, free)
 
-    def warn_of_trapped(self, initial: Floats) -> None:
+    def check_trapped(self, initial: Floats) -> None:
         """A place on a map is easily put in a lake, and the run would then show nothing."""
         for index, carried in self.carried.items() if self._has_obstacles else ():
             if initial[index].any() and not initial[index].any(where=self.free):
                 remedy = "lies wholly inside `obstacles`, which it cannot leave; move it out"
-                self._inputs.warn(f"species.{carried.name}.initial", remedy)
+                self._inputs.refuse_guess(f"species.{carried.name}.initial", NO_VALUE, remedy)
 
     def check_substeps(self) -> None:
         """Refuse a state whose strongest diffusion and drift need too many substeps."""

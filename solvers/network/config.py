@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
 
 from wardian.solvers.network.loaded_sbml import LoadedSbml
-from wardian.solvers.surface.config import Boundary, Diffusivity, Velocity
+from wardian.solvers.surface.config import Boundary, Diffusivity, Scheme, Velocity
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
@@ -137,7 +137,7 @@ class EventRow(Config):
     set: Rows[Expression]
     """New values by species, all worked out from the values before the event."""
     at_start: bool | None = None
-    """Whether it happens at the start if `when` is true there. Null means no, with a warning."""
+    """Whether it happens at the start if `when` is true there, in which case it is required."""
 
 
 class Tables(Config):
@@ -153,7 +153,7 @@ class NetworkConfig(Config):
     """Species that change by the user's own equations, in a box or in every cell."""
 
     tick_duration: Positive = 1.0
-    """The time that a tick covers."""
+    """The time that a tick covers. Coupled blocks share it."""
     species: Rows[SpeciesRow] = {}
     """What changes, by name."""
     parameters: Rows[Parameter] = {}
@@ -176,16 +176,20 @@ class NetworkConfig(Config):
     """The absolute error allowed in a step."""
     space: Literal["box", "grid"] | None = None
     """By default `grid` if the scenario has one, or else `box`."""
-    boundary: Boundary = "closed"
+    boundary: Boundary = "outflow"
     """The walls, for every species, as the surface's."""
-    scheme: Literal["upwind", "limited"] = "upwind"
-    """How drift is computed. `limited` is second order, and slower."""
+    scheme: Scheme = "limited"
+    """How drift is computed. `limited` is second order. `upwind` is first order, and faster."""
     obstacles: FieldSpec = 0.0
     """No flux crosses a face of a cell that is not 0."""
 
     @property
     def sbml_file(self) -> str | None:
         return self.sbml.name if isinstance(self.sbml, LoadedSbml) else self.sbml
+
+    def links(self) -> list[str]:
+        watched = [p.source for p in self.parameters.values() if isinstance(p, FromBlock)]
+        return [*watched, *(row.stock for row in self.species.values() if row.stock)]
 
     @model_validator(mode="before")
     @classmethod

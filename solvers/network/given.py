@@ -15,7 +15,7 @@ from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.network.watching import watched
-from wardian.solvers.values.errors import NO_VALUE
+from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
 
@@ -94,7 +94,7 @@ def refuse_transport(config: NetworkConfig, inputs: Inputs) -> None:
             inputs.problem(f"species.{name}.diffusion", NO_VALUE, _NEEDS_A_GRID)
         if not all(isinstance(v, float) and v == 0 for v in (row.drift.x, row.drift.z)):
             inputs.problem(f"species.{name}.drift", NO_VALUE, _NEEDS_A_GRID)
-    if config.boundary != "closed":
+    if config.boundary not in ("closed", "outflow"):
         inputs.problem("boundary", NO_VALUE, _NEEDS_A_GRID)
     if not (isinstance(config.obstacles, float) and config.obstacles == 0):
         inputs.problem("obstacles", NO_VALUE, _NEEDS_A_GRID)
@@ -157,20 +157,38 @@ def check_start(
         truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):
             if (asked := config.events.get(event.name)) and asked.at_start is None and truth.any():
-                inputs.warn(
+                inputs.refuse_guess(
                     f"events.{event.name}.when",
-                    "is true from the start, so the event waits until it has been false; add "
-                    "`at_start: true` for it to happen at once, or `at_start: false` if not",
+                    asked.when,
+                    "is true from the start; add `at_start: true` for the event to happen at "
+                    "once, or `at_start: false` to wait until it has been false",
                 )
 
 
-def warn_of_slips(typed: Collection[str], built: Built, inputs: Inputs) -> None:
-    """A misspelt override adds a parameter, and leaves the one that was meant as it was."""
-    if idle := [name for name in sorted(built.unused) if name in typed]:
-        used = [name for name in built.model.parameters if name not in built.unused]
-        for name in idle[:_MOST_SLIPS]:
-            if near := difflib.get_close_matches(name, used, n=1, cutoff=0.75):
-                inputs.warn(f"parameters.{name}", f"no equation uses it; did you mean '{near[0]}'?")
+def check_unused(
+    typed: Collection[str], built: Built, added: Collection[str], inputs: Inputs
+) -> None:
+    """A misspelt parameter is a new one, and leaves the one that was meant as it was."""
+    idle = [name for name in sorted(built.unused) if name in typed]
+    used = [name for name in built.model.parameters if name not in built.unused] if idle else []
+    for number, name in enumerate(idle):
+        if (key := f"parameters.{name}") in added:
+            names = [each for each in used if "." not in each]
+            inputs.refuse_guess(
+                key, NO_VALUE, f"is new, and no equation uses it; {suggest(name, names)}"
+            )
+        elif number < _MOST_SLIPS and (near := difflib.get_close_matches(name, used, 1, 0.75)):
+            inputs.warn(key, f"no equation uses it; did you mean '{near[0]}'?")
+
+
+def check_time_unit(model: Model, config: NetworkConfig, inputs: Inputs) -> None:
+    """Rates and `t` have no units of their own, unless they are those of an SBML model."""
+    if config.sbml or inputs.clock is None or not inputs.clock.is_unit_open:
+        return
+    rates = [k for k, v in expressions_of(config) if v and k.startswith(("species", "reactions"))]
+    nodes = [*model.values.values(), *(event.condition for event in model.events)]
+    if rates or any(model.time in model.graph.inputs_of(node) for node in nodes):
+        inputs.require_time_unit(rates[0] if rates else "", True)
 
 
 def _check_scale(model: Model, config: NetworkConfig, initial: Floats, inputs: Inputs) -> None:

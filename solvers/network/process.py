@@ -32,12 +32,18 @@ from wardian.solvers.values.varying import Static
 _BUILDING = threading.RLock()
 """Networks share a model, to whose graph each engine adds while it is built."""
 _COPIES_OF_THE_STATES = 4
+_ERROR_OF_SPLITTING = 0.02
+"""What a tick on a grid may misplace without a warning."""
 
 
 class Network(Process[NetworkConfig]):
     """The user's own equations. `set_series` of `parameters.<name>` is `set_parameter`."""
 
     config_model = NetworkConfig
+    revision = 2
+    corrections = {
+        2: "On a grid, diffusion under the limited scheme is of second order in the tick"
+    }
     may_refuse = True
     yields_dimensions = True
     most_budgets_itemised = 100
@@ -80,10 +86,13 @@ class Network(Process[NetworkConfig]):
             self._starts = starts | self._stocks.starts()
             self._start_from(self._starts)
             self._engine = self._engine_for(config, on_grid)
-        inputs.check()
-        given.warn_of_slips(self.config.parameters, made, inputs)
+            given.check_time_unit(model, config, inputs)
+        if on_grid and config.scheme == "limited" and config.integrator != "euler":
+            self.revision_tolerance = _ERROR_OF_SPLITTING
+        given.check_unused(self.config.parameters, made, self.context.added, inputs)
         if self._engine.carriage:
-            self._engine.carriage.warn_of_trapped(parameters.initial)
+            self._engine.carriage.check_trapped(parameters.initial)
+        inputs.check()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         if self.partners:

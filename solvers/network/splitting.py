@@ -59,7 +59,7 @@ class _Mover:
         self, carried: Carried, carriage: Carriage, scheme: str, inputs: Inputs, threads: int | None
     ) -> None:
         self._carried, self._inputs, self._is_limited = carried, inputs, scheme == "limited"
-        self._settings = carriage.free, carriage.walls, scheme, inputs.grid.spacing, threads
+        self._settings = carriage.free, carriage.walls, inputs.grid.spacing, threads
         self._engines: dict[str, Engine] = {}
         self.prepared, self._duration = range(0), 0.0
         self._drifts_apart, self._blends, self._substeps = False, 0, 0
@@ -113,7 +113,11 @@ class _Mover:
 
     def _engine(self, name: str) -> Engine:
         if name not in self._engines:
-            self._engines[name] = Engine(np.zeros(self._inputs.grid.shape), *self._settings)
+            # Blending cancels the error of first-order substeps, and would add one to Heun's.
+            scheme = "limited" if name == "drift" else "upwind"
+            free, walls, spacing, threads = self._settings
+            field = np.zeros(self._inputs.grid.shape)
+            self._engines[name] = Engine(field, free, walls, scheme, spacing, threads)
         return self._engines[name]
 
 

@@ -8,7 +8,7 @@ from pydantic_core import InitErrorDetails
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement
-from wardian.solvers.values.schema import Config, Name, NonNegative, Rows, Share
+from wardian.solvers.values.schema import Config, FirstDefault, Name, NonNegative, Rows, Share
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import (
     DIFFUSIVITY,
@@ -28,7 +28,7 @@ class Resource(Config):
     """The energy in a unit of its mass."""
     initial: FieldSpec = 0.0
     """The concentration at tick 0."""
-    diffusion: Annotated[NonNegative, in_units(DIFFUSIVITY)] = 0.1
+    diffusion: Annotated[NonNegative, in_units(DIFFUSIVITY), FirstDefault(0.1)] = 0.0
     """D, in length² per unit time."""
 
 
@@ -88,17 +88,17 @@ class PoolConfig(Config):
     """Float32 resource fields on the grid."""
 
     resources: Annotated[Rows[Resource], Field(min_length=1)] = {
-        "substrate_a": Resource.model_construct(potential=4.0, initial=1.0),
-        "substrate_b": Resource.model_construct(potential=3.0, initial=1.0),
-        "byproduct": Resource.model_construct(potential=1.0),
+        "substrate_a": Resource.model_construct(potential=4.0, initial=1.0, diffusion=0.1),
+        "substrate_b": Resource.model_construct(potential=3.0, initial=1.0, diffusion=0.1),
+        "byproduct": Resource.model_construct(potential=1.0, diffusion=0.1),
     }
     """Resources by name. A scenario that lists its own replaces these."""
     tick_duration: NonNegative = 1.0
-    """The time that a tick covers, for the pool's consumers too."""
-    boundary: Literal["periodic", "closed"] = "periodic"
-    """Whether the grid wraps round or has walls, for the pool's consumers too."""
-    medium: Name | None = None
-    """The name of a medium block; null for a permeability of 1."""
+    """The time that a tick covers. The pool's consumers and coupled blocks share it."""
+    boundary: Annotated[Literal["closed", "periodic"], FirstDefault("periodic")] = "closed"
+    """Whether the grid has walls or wraps round, for the pool's consumers too."""
+    medium: Annotated[Name | None, FirstDefault(None)] = "auto"
+    """A medium block; `auto` for the scenario's, if it has one; null for a permeability of 1."""
     sources: Rows[Source] = {}
     """What adds mass. The group `sources` fills this and `sinks`."""
     sinks: Rows[Sink] = {}

@@ -76,6 +76,8 @@ class Flows:
             )
             _describe(entry, key, row, resources, inputs)
             rate = self._rates[-1].values.max()
+            if not first_order:
+                inputs.require_time_unit(f"{key}.rate", rate)
             if (
                 not entry["proportional"]
                 and not float(rate) * mask.largest * self._duration <= LARGEST_FLOAT32

@@ -30,7 +30,7 @@ from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.splitting import Splitting
 from wardian.solvers.transport import Walls
 from wardian.solvers.transport.sensing import Sensed
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 
@@ -63,13 +63,13 @@ class Pool(Process[PoolConfig], Stepping):
         self.resources = self._stock.names
         """The resources' names, sorted. Every array over resources has this order."""
         self._flows = Flows(config, self._stock, self.inputs)
+        if "resources" not in config.model_fields_set:
+            self.inputs.require_time_unit("resources", True)
+        if config.medium == "auto":
+            config = self.config = config.model_copy(update={"medium": self._only_medium()})
         self.medium = None if config.medium is None else self.link("medium", config.medium, Medium)
         if self.medium is not None and not self.inputs.periodic:
             self.medium.stop_wrapping()
-        self._warn_of_idle_medium()
-        if self.inputs.periodic and self._grid.crs is not None:
-            message = "wraps the map round, so that east meets west; set it to `closed` for walls"
-            self.inputs.warn("boundary", message)
         diffusions = {
             f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
         }
@@ -237,10 +237,12 @@ class Pool(Process[PoolConfig], Stepping):
     def _book(self, index: int, flow: str, moved: float) -> None:
         accumulate(self._stock.totals[flow][index], moved)
 
-    def _warn_of_idle_medium(self) -> None:
-        for block in self.context.partners:
-            if block.partition("_")[0] == "medium" and "medium" not in self.config.model_fields_set:
-                self.inputs.warn("medium", f"is not set, so {block} has no effect here; name it")
+    def _only_medium(self) -> str | None:
+        media = [block for block in self.context.partners if block.partition("_")[0] == "medium"]
+        if len(media) > 1:
+            remedy = f"could be {' or '.join(media)}; name one, or give null for none"
+            self.inputs.problem("medium", NO_VALUE, remedy)
+        return media[0] if len(media) == 1 else None
 
     def _index(self, key: str, resource: str) -> int:
         index = self._stock.find(self.inputs, key, resource)

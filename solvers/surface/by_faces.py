@@ -84,8 +84,8 @@ class FaceTransport:
             places = np.divmod(cells, areal.shape[1])
             areal[places] = self._sources.areal_in(places, self._fed.start)
 
-    def warn_of_walled_sources(self) -> None:
-        self._sources.warn_of_walled_points()
+    def walled_sources(self) -> list[str]:
+        return self._sources.walled_points()
 
     def take(
         self,

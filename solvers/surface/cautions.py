@@ -1,11 +1,10 @@
-"""Warnings for where a default or an idle key, and not the user, decides the answer."""
+"""Warnings for settings whose effect on the answer the user may not foresee."""
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.surface import rates
 from wardian.solvers.surface.config import Sides, SurfaceConfig
 from wardian.solvers.surface.weather import Conditions
 from wardian.solvers.transport import Walls
@@ -15,7 +14,6 @@ from wardian.solvers.values.schema import by_name
 # Counted from tick 0, so that what is found does not depend on the spacing of snapshots.
 TICKS_BETWEEN_LOOKS = 16
 _REAL_SHARE = 0.01
-_UNEVEN = 1e-9  # Rounding at the walls ruffles an even field by less.
 _PILED = 0.05  # A cell that holds this share more than the one upwind of it is a pile.
 
 
@@ -39,9 +37,9 @@ class Overflow:
         name, row = self._rows[source]
         self._inputs.warn(
             f"deposits.{name}.capacity",
-            f"cells are full at {row.capacity:g}, which by tick {drops[index]['tick']} has "
+            f"cells are full at {row.cap:g}, which by tick {drops[index]['tick']} has "
             f"discarded {self._discarded[source]:.4g} of the {self._offered[source]:.4g} dropped, "
-            "and may discard more; raise `capacity`, or state it if that is meant",
+            "and may discard more; raise `capacity`",
         )
 
 
@@ -56,39 +54,6 @@ def _first_real_loss(drops: Array, watched: Array, offered: Floats, discarded: F
             if discarded[drop.source] > _REAL_SHARE * offered[drop.source]:
                 return index
     return -1
-
-
-class UnaskedLaw:
-    """Whoever gives one coefficient and no humidity has evidently not thought of the law."""
-
-    def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
-        self._config, self._inputs = config, inputs
-        self._diffuses_out = "open" in walls or "held" in walls
-        missing = [key for key in rates.LAWS if getattr(config, key) is None]
-        if not missing and config.humidity != SurfaceConfig().humidity:
-            inputs.warn("humidity", "has no effect, since both `diffusion` and `decay` are given")
-        is_asked = config.model_fields_set & {"humidity", *missing}
-        self._key = missing[0] if len(missing) == 1 and not is_asked else None
-
-    @property
-    def is_watching(self) -> bool:
-        inputs = self._inputs
-        return not (self._key is None or self._key in inputs.warned or "humidity" in inputs.held)
-
-    def check(self, field: Floats) -> None:
-        """Warn once the field is one that the coefficient changes."""
-        key, config, inputs = self._key, self._config, self._inputs
-        if key is None or not self.is_watching:
-            return
-        unchanged = 0.0 if key == "decay" or self._diffuses_out else field.min()
-        if config.tick_duration and field.max() > unchanged * (1 + _UNEVEN):
-            humidity = np.array(config.humidity).item()
-            inputs.warn(
-                key,
-                f"is not given, so the default humidity of {humidity:g} sets it to "
-                f"{rates.by_law(key, humidity):g}; give `{key}` (0 for none), or state "
-                "`humidity` if that is meant",
-            )
 
 
 def warn_of_clamping(inputs: Inputs, key: str = "deposits") -> None:
@@ -106,12 +71,12 @@ def warn_of_open_sides(
     grid, boundary = inputs.grid, config.boundary
     if (grid.nx == 1) == (grid.nz == 1) or "boundary" in inputs.warned:
         return
-    if isinstance(boundary, Sides) or boundary in ("closed", "periodic"):
+    if isinstance(boundary, Sides) or boundary in ("closed", "periodic", "outflow"):
         return
     across, ends = ("z", ("west", "east")) if grid.nz == 1 else ("x", ("south", "north"))
     kind = boundary if isinstance(boundary, str) else "{value: …}"
     # A held wall is half as far from a cell's centre as the clean air beyond an open one.
-    spreads = {"open": 2, "outflow": 0}.get(kind, 4)
+    spreads = 2 if kind == "open" else 4
     speed, diffusion = (np.abs(getattr(faces, across)).max() for faces in conditions[:2])
     rate = (spreads * diffusion / grid.spacing + speed) / grid.spacing
     if share := rate * config.tick_duration / substeps:

@@ -1,7 +1,8 @@
 """The settings of a surface block."""
 
+import math
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Discriminator, Field, model_validator
 
@@ -11,6 +12,7 @@ from wardian.solvers.values.schedule import Schedule
 from wardian.solvers.values.schema import (
     Config,
     FileName,
+    FirstDefault,
     NonNegative,
     Position,
     PositiveCount,
@@ -25,8 +27,9 @@ from wardian.solvers.values.units import DIFFUSIVITY, RATE, SPEED, in_units
 from wardian.solvers.values.varying import VaryingSpec
 
 DEFAULT_AMOUNT = 0.25
-DEFAULT_CAPACITY = 5.0
 MOST_CARRIERS = 10**6
+LAWS = ("diffusion", "decay")
+"""What `humidity` can give."""
 
 
 def _refuse_negative(value: object) -> object:
@@ -117,14 +120,17 @@ Wall: TypeAlias = Annotated[
 ]
 
 
+_Side: TypeAlias = Annotated[Wall, FirstDefault("closed")]
+
+
 class Sides(Config):
-    west: Wall = "closed"
+    west: _Side = "outflow"
     """The wall at low x: `closed`, `periodic`, `open`, `outflow` or `{value: series}`."""
-    east: Wall = "closed"
+    east: _Side = "outflow"
     """The wall at high x."""
-    south: Wall = "closed"
+    south: _Side = "outflow"
     """The wall at low z."""
-    north: Wall = "closed"
+    north: _Side = "outflow"
     """The wall at high z."""
 
     @model_validator(mode="after")
@@ -146,24 +152,22 @@ Boundary: TypeAlias = Annotated[
     | Annotated[Sides, form("sides")]
     | Annotated[Held, form("held")],
     Discriminator(_form_of_boundary),
+    FirstDefault("closed"),
 ]
+Scheme: TypeAlias = Annotated[Literal["upwind", "limited"], FirstDefault("upwind")]
 
 
 class _Deposit(Config):
     amount: NonNegative = DEFAULT_AMOUNT
     """What one drop adds, at most."""
-    capacity: NonNegative = DEFAULT_CAPACITY
-    """A drop fills its cell no further than this."""
+    capacity: Annotated[NonNegative | None, FirstDefault(5.0)] = None
+    """A drop fills its cell no further than this; null for no cap."""
     warn_when_full: bool = False
-    """Warn if the capacity discards over 1% of the drops. Leaving out `capacity` turns it on."""
+    """Warn if the capacity discards over 1% of the drops."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _watch_default_capacity(cls, row: object) -> object:
-        # A stored config spells every default, so only a key can tell a resumed run of this.
-        if isinstance(row, Mapping) and "capacity" not in row:
-            return {"warn_when_full": True, **row}
-        return row
+    @property
+    def cap(self) -> float:
+        return math.inf if self.capacity is None else self.capacity
 
     def refined(self, by: Refinement) -> Self:
         unit = "cell" if by.cells > 1 else "tick"
@@ -176,7 +180,7 @@ class Scheduled(_Deposit, Schedule):
 
 class PlaceDeposit(Scheduled):
     at: Position
-    """Where the drops fall."""
+    """Where on the grid the drops fall."""
 
     def refined(self, by: Refinement) -> Self:
         return super().refined(by) if by.cells > 1 else Schedule.refined(self, by)
@@ -220,32 +224,46 @@ Deposit: TypeAlias = Annotated[
 class SurfaceConfig(Config):
     """A scalar on the grid that diffuses, drifts with the wind and decays."""
 
-    humidity: SeriesSpec = 50.0
-    """From 0 to 100. It supplies `diffusion` and `decay` where those are null."""
-    diffusion: Diffusivity | None = None
+    humidity: Annotated[SeriesSpec | None, FirstDefault(50.0, None)] = None
+    """From 0 to 100. If it is stated, its law gives `diffusion` and `decay` where left out."""
+    diffusion: Annotated[Diffusivity | None, FirstDefault(None)] = 0.0
     """D, in length² per unit time."""
-    decay: Annotated[_Coefficient, in_units(RATE)] | None = None
+    decay: Annotated[Annotated[_Coefficient, in_units(RATE)] | None, FirstDefault(None)] = 0.0
     """λ, per unit time."""
     wind: Wind = Wind()
     """What carries the field."""
     tick_duration: NonNegative = 1.0
-    """T, the time that a tick covers."""
+    """T, the time that a tick covers. Coupled blocks share it."""
     initial: FieldSpec = 0.0
     """The concentration at tick 0."""
     deposits: Rows[Deposit] = {}
     """Drops that follow each tick's transport, applied in order of name."""
     sources: Rows[Source] = {}
     """What is emitted all the time, in every substep and without a cap."""
-    boundary: Boundary = "closed"
-    """One kind for all four walls, or each by its side. Open walls face clean air."""
+    boundary: Boundary = "outflow"
+    """One kind for all four walls, or each by its side. Without wind, `outflow` is `closed`."""
     obstacles: FieldSpec = 0.0
     """No flux crosses a face of a cell that is not 0."""
     supply: SeriesSpec = 0.0
-    """Added to every free cell in each tick, after transport and before deposits."""
+    """Added to every free cell in each tick, after transport. Not with a clock."""
     supply_mask: VaryingSpec = 1.0
     """Multiplies the supply in each cell."""
-    scheme: Literal["upwind", "limited"] = "upwind"
-    """`limited` is second order, and slower."""
+    scheme: Scheme = "limited"
+    """`limited` is second order. `upwind` is first order, and faster."""
+
+    @classmethod
+    def defaults_for(cls, block: Mapping[str, Any]) -> dict[str, float | None]:
+        return dict.fromkeys(LAWS, 0.0 if block.get("humidity") is None else None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_law_or_zero(cls, block: Any) -> Any:
+        if not isinstance(block, Mapping):
+            return block
+        return {
+            **block,
+            **{k: v for k, v in cls.defaults_for(block).items() if block.get(k) is None},
+        }
 
     def refined(self, by: Refinement) -> Self:
         if by.ticks > 1 and self.supply != 0:

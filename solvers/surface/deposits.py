@@ -17,9 +17,10 @@ from wardian.solvers.surface.config import (
     Scheduled,
     SurfaceConfig,
 )
+from wardian.solvers.surface.sources import off_the_grid
 from wardian.solvers.transport.drops import DROP, after_drop
 from wardian.solvers.values.errors import bad_input
-from wardian.solvers.values.geometry import ROUNDING, Plane
+from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
 _LOG_COLUMNS = (
@@ -81,13 +82,16 @@ class Depositor(ABC):
 
 
 class _Place(Depositor):
-    def __init__(self, row: PlaceDeposit, plane: Plane) -> None:
-        self._row, self._plane = row, plane
+    def __init__(self, key: str, row: PlaceDeposit, inputs: Inputs) -> None:
+        self._row = row
+        if remedy := off_the_grid(row.at, inputs):
+            inputs.refuse_guess(f"{key}.at", list(row.at), remedy)
+        self._cell = inputs.plane.locate(*np.array(row.at)[:, None])
 
     def drops(self, first: int, count: int) -> Array:
         row, ticks = self._row, _scheduled_ticks(self._row, first, count)
-        x, z = np.full(len(ticks), row.at[0]), np.full(len(ticks), row.at[1])
-        return make_drops(self._plane.locate(x, z), ticks, row.amount, row.capacity)
+        x, z = (part.repeat(len(ticks)) for part in self._cell[:2])
+        return make_drops((x, z, np.zeros_like(x)), ticks, row.amount, row.cap)
 
 
 class _Path(Depositor):
@@ -97,6 +101,7 @@ class _Path(Depositor):
         self._row, self._plane = row, inputs.plane
         self.most_per_tick = row.carriers
         self._stride = row.speed * tick_duration
+        inputs.require_time_unit(f"{key}.speed", row.speed)
         self._corners = np.array(row.path)
         with np.errstate(over="ignore"):
             self._legs = np.diff(self._corners, axis=0)
@@ -121,7 +126,7 @@ class _Path(Depositor):
         share = (along - self._milestones[leg]) / self._leg_lengths[leg]
         x, z = (self._corners[leg] + share[:, None] * self._legs[leg]).T
         cells = self._plane.locate(x, z, travelled)
-        return make_drops(cells, ticks.repeat(row.carriers), row.amount, row.capacity)
+        return make_drops(cells, ticks.repeat(row.carriers), row.amount, row.cap)
 
 
 class _Log(Depositor):
@@ -136,7 +141,7 @@ class _Log(Depositor):
                 inputs.cell_problem(f"{key}.file", row.file, log["line"][index], column, fault)
         amount = np.where(np.isnan(log["amount"]), row.amount, log["amount"])
         cells = inputs.plane.locate(log["x"], log["z"])
-        drops = make_drops(cells, log["tick"], amount, row.capacity)
+        drops = make_drops(cells, log["tick"], amount, row.cap)
         # A canonical order, so that shuffling the lines of a log changes no bit.
         self._drops = drops[np.lexsort((amount, drops["column"], drops["row"], drops["tick"]))]
         self._ticks = self._drops["tick"].copy()
@@ -151,7 +156,7 @@ def build_depositors(config: SurfaceConfig, inputs: Inputs) -> list[Depositor]:
     for name, row in by_name(config.deposits):
         key = f"deposits.{name}"
         if isinstance(row, PlaceDeposit):
-            depositors.append(_Place(row, inputs.plane))
+            depositors.append(_Place(key, row, inputs))
         elif isinstance(row, PathDeposit):
             depositors.append(_Path(key, row, inputs, config.tick_duration))
         else:

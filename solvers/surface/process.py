@@ -19,11 +19,10 @@ from wardian.solvers.surface import ledger
 from wardian.solvers.surface.by_faces import FaceTransport
 from wardian.solvers.surface.cautions import (
     Overflow,
-    UnaskedLaw,
     warn_of_clamping,
     warn_of_upwinding,
 )
-from wardian.solvers.surface.config import DEFAULT_AMOUNT, DEFAULT_CAPACITY, SurfaceConfig
+from wardian.solvers.surface.config import DEFAULT_AMOUNT, SurfaceConfig
 from wardian.solvers.surface.deposits import (
     apply_drops,
     make_drops,
@@ -38,11 +37,12 @@ from wardian.solvers.surface.sources import Supply
 from wardian.solvers.surface.transport import Schedule, Transport
 from wardian.solvers.surface.weather import Weather
 from wardian.solvers.transport.sensing import Sensed
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 
 _LARGEST = 1e290
+_WALLED = "lies in an obstacle, which nothing that it emits can leave"
 _NO_TRANSPORT = np.zeros(1, STENCIL), np.zeros(1)
 
 
@@ -90,11 +90,12 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._ledger = np.zeros((ledger.ROWS, 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
         self._transport = self._transport_of(field, is_box)
+        for key in self._walled_sources():
+            inputs.refuse_guess(key, NO_VALUE, f"{_WALLED}; move it to a free cell")
         inputs.check()
-        self._warn_of_walled_sources()
         if not _is(config.supply_mask, 1) and not self._supply.series.values.any():
             inputs.warn("supply_mask", "has no effect while `supply` is 0")
-        self._overflow, self._law = Overflow(config, inputs), UnaskedLaw(config, inputs, walls)
+        self._overflow = Overflow(config, inputs)
 
         self._flows = {"deposited": ledger.DEPOSITED, "decayed": ledger.DECAYED}
         self._kept = {name: row for row, name in enumerate(ledger.NAMES)}
@@ -118,7 +119,6 @@ class Surface(Process[SurfaceConfig], Stepping):
             self._stepper.take(self.steps(first, 1), first, 1)
             return
         end, samples = first + count, self.samples.get("concentration")
-        self._law.check(self._transport.field)
         while first < end:
             schedule = self._planner.schedule(first, end - first)
             scheduled, transport = self._planner.scheduled, self._transport
@@ -132,11 +132,10 @@ class Surface(Process[SurfaceConfig], Stepping):
             if len(schedule.drops):
                 self._overflow.check(schedule.drops_of(offset, ticks))
             first += ticks
-        self._law.check(self._transport.field)
 
     def steady_for(self, first: int) -> int:
         faces = self._transport
-        if self.config.deposits or self.samples or self._law.is_watching or not self._stays_put():
+        if self.config.deposits or self.samples or not self._stays_put():
             return 0
         assert isinstance(faces, FaceTransport)
         self._supply.prepare(first, 1)
@@ -158,13 +157,16 @@ class Surface(Process[SurfaceConfig], Stepping):
         self,
         positions: ArrayLike,
         amount: ArrayLike = DEFAULT_AMOUNT,
-        capacity: float = DEFAULT_CAPACITY,
+        capacity: float | None = None,
     ) -> Floats:
         """Drop at each [x, z] in turn, between ticks, and return what each drop really added."""
         places, amounts = places_and_amounts(positions, amount)
-        if not (is_finite(capacity) and capacity >= 0):
-            raise bad_input("capacity", capacity, "give a finite number of at least 0")
-        drops = make_drops(self._plane.locate(*places.T), self.tick, amounts, capacity)
+        if capacity is None and not amounts.max(initial=0) <= _LARGEST:
+            raise bad_input("amount", amounts.max(), "give a finite number, or a `capacity`")
+        if capacity is not None and not (is_finite(capacity) and capacity >= 0):
+            raise bad_input("capacity", capacity, "give a finite number of at least 0, or None")
+        cap = np.inf if capacity is None else capacity
+        drops = make_drops(self._plane.locate(*places.T), self.tick, amounts, cap)
         apply_drops(self._transport.field, drops)
         self._book(*_NO_TRANSPORT, drops, self.tick)
         return drops["added"].copy()
@@ -185,7 +187,8 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._book_loss("buried", bury(self._transport.field, self._free, cells))
         self._used.add("free")
         self._flip(cells)
-        self._warn_of_walled_sources()
+        for key in self._walled_sources():
+            self.inputs.warn(key, _WALLED)
 
     def sample(self, positions: ArrayLike) -> Floats:
         """The concentration at each [x, z]. Nothing is sensed through a wall."""
@@ -196,6 +199,9 @@ class Surface(Process[SurfaceConfig], Stepping):
         return self._sensed().gradient(positions)
 
     def set_series(self, key: str, value: float) -> None:
+        if key == "humidity" and self.config.humidity is None:
+            remedy = "is not stated, so its law is off; state it in the config"
+            raise bad_input(self.inputs.full_key(key), value, remedy)
         if is_finite(value):
             self._weather.check_substeps({key: value})
         self.inputs.check()
@@ -318,9 +324,9 @@ class Surface(Process[SurfaceConfig], Stepping):
             self._transport = self._transport_of(self._transport.field, is_box)
             self._planner.plan_for(self._weather if is_box else None)
 
-    def _warn_of_walled_sources(self) -> None:
-        if isinstance(self._transport, FaceTransport):
-            self._transport.warn_of_walled_sources()
+    def _walled_sources(self) -> list[str]:
+        faces = self._transport
+        return faces.walled_sources() if isinstance(faces, FaceTransport) else []
 
     def _book_loss(self, flow: str, amount: float) -> None:
         self._used.add(flow)

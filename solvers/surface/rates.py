@@ -11,7 +11,6 @@ from wardian.solvers.numerics.summation import two_sum
 from wardian.solvers.surface.config import SurfaceConfig
 
 STABILITY_MARGIN = 0.85
-LAWS = ("diffusion", "decay")
 
 # The shares of a cell that, after one substep and its decay, are still there or next door.
 # East is +x and north is +z. `survival` is their sum, f. By faces, `spread` is Dδ/h² and a

@@ -9,7 +9,8 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface.config import PointSource, SurfaceConfig
 from wardian.solvers.transport.layout import shared_if_alike
-from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.errors import NO_VALUE
+from wardian.solvers.values.schema import Position, by_name
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
 from wardian.solvers.values.varying import Varying
@@ -24,24 +25,26 @@ class Sources:
         self._free, self._area = free, inputs.grid.spacing * inputs.grid.spacing
         self._point_rates: list[Series] = []
         self._areas: list[tuple[Series, Varying]] = []
-        self._inputs = inputs
         self._cells: dict[str, tuple[int, int]] = {}
         for name, row in by_name(config.sources):
             key = f"sources.{name}"
             rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE)
+            inputs.require_time_unit(f"{key}.rate", rate.values)
             if isinstance(row, PointSource):
                 self._point_rates.append(rate)
-                self._cells[f"{key}.at"] = self._cell_of(f"{key}.at", row, inputs)
+                if remedy := off_the_grid(row.at, inputs):
+                    inputs.problem(f"{key}.at", list(row.at), remedy)
+                x, z, _ = (a.item() for a in inputs.plane.locate(*np.array(row.at)[:, None]))
+                self._cells[f"{key}.at"] = z, x
             else:
                 mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE)
                 self._areas.append((rate, mask))
         cells = np.array(list(self._cells.values()), np.int64)
         self._rows, self._columns = cells.reshape(-1, 2).T.copy()
 
-    def warn_of_walled_points(self) -> None:
-        for key, cell in self._cells.items():
-            if not self._free[cell]:
-                self._inputs.warn(key, "lies in an obstacle, which nothing that it emits can leave")
+    def walled_points(self) -> list[str]:
+        """The keys of those that lie in an obstacle."""
+        return [key for key, cell in self._cells.items() if not self._free[cell]]
 
     def points(self, tick: int) -> tuple[Ints, Ints, Floats] | None:
         if not self._point_rates:
@@ -65,16 +68,17 @@ class Sources:
         following = [*self._point_rates, *(each for area in self._areas for each in area)]
         return min((each.steady_for(tick) for each in following), default=FOR_EVER)
 
-    def _cell_of(self, key: str, row: PointSource, inputs: Inputs) -> tuple[int, int]:
-        grid = inputs.grid
-        x, z, is_outside = (a.item() for a in inputs.plane.locate(*np.array(row.at)[:, None]))
-        west, south = grid.origin.x, grid.origin.z
-        east, north = west + grid.nx * grid.spacing, south + grid.nz * grid.spacing
-        # On the far walls it has no higher cell to belong to, yet it is on the grid.
-        if is_outside and not (west <= row.at[0] <= east and south <= row.at[1] <= north):
-            extent = f"x from {west:.10g} to {east:.10g} and z from {south:.10g} to {north:.10g}"
-            inputs.problem(key, list(row.at), f"lies outside the grid; give {extent}")
-        return z, x
+
+def off_the_grid(at: Position, inputs: Inputs) -> str | None:
+    """The remedy, if a point lies outside. One on the far walls is still on the grid."""
+    grid, (x, z) = inputs.grid, at
+    west, south = grid.origin.x, grid.origin.z
+    east, north = west + grid.nx * grid.spacing, south + grid.nz * grid.spacing
+    is_outside = inputs.plane.locate(np.array([x]), np.array([z]))[2].item()
+    if not is_outside or (west <= x <= east and south <= z <= north):
+        return None
+    extent = f"x from {west:.10g} to {east:.10g} and z from {south:.10g} to {north:.10g}"
+    return f"lies outside the grid; give {extent}"
 
 
 class Supply:
@@ -82,6 +86,12 @@ class Supply:
 
     def __init__(self, config: SurfaceConfig, inputs: Inputs, free: Array) -> None:
         self.series = inputs.series("supply", config.supply, 0, LARGEST_RATE)
+        if inputs.clock is not None and self.series.values.any():
+            remedy = (
+                "is an amount per tick, which would change with clock.tick; give a rate per unit "
+                "time in `sources`, as in {rain: {mask: 1, rate: 0.5}}"
+            )
+            inputs.refuse_guess("supply", NO_VALUE, remedy)
         self._mask = inputs.varying("supply_mask", config.supply_mask, 0, LARGEST_RATE)
         self._free = free
         self.lines, self.total = np.zeros((0, 0)), 0.0

@@ -10,7 +10,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.surface import rates
-from wardian.solvers.surface.config import Downhill, SurfaceConfig
+from wardian.solvers.surface.config import LAWS, Downhill, SurfaceConfig
 from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
@@ -29,7 +29,11 @@ class Conditions(NamedTuple):
 class Weather:
     def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
         self._config, self._inputs, self._walls = config, inputs, walls
-        self._humidity = inputs.series("humidity", config.humidity, 0, 100)
+        self._humidity = inputs.series("humidity", config.humidity or 0.0, 0, 100)
+        if any(getattr(config, key) is None for key in LAWS):
+            inputs.require_time_unit("humidity", True)
+        elif config.humidity is not None:
+            inputs.warn("humidity", "has no effect, since both `diffusion` and `decay` are given")
         x, z = inputs.varying_wind("wind", config.wind.x, config.wind.z)
         self._given = {"wind.x": x, "wind.z": z}
         for key, dimension in ("diffusion", DIFFUSIVITY), ("decay", RATE):
@@ -62,7 +66,7 @@ class Weather:
 
     def steady_for(self, tick: int) -> int:
         following: list[Series | Varying] = [*self._given.values()]
-        if not self._given.keys() >= set(rates.LAWS):
+        if not self._given.keys() >= set(LAWS):
             following.append(self._humidity)
         return min(each.steady_for(tick) for each in following)
 

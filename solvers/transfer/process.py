@@ -1,9 +1,9 @@
 """A transfer as a process."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -22,8 +22,8 @@ from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.splitting import NOTABLE
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.refinement import BUDGETS, Refinement
-from wardian.solvers.values.schema import Config, Name
+from wardian.solvers.values.refinement import BUDGETS
+from wardian.solvers.values.schema import Config, Name, NonNegative
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import RATE, in_units
 from wardian.solvers.values.varying import VaryingSpec
@@ -39,12 +39,14 @@ class TransferConfig(Config):
     to: Name
     """Likewise."""
     rate: Annotated[SeriesSpec, in_units(RATE)]
-    """Per unit time. T is the clock's tick, or without a clock 1."""
+    """Per unit time."""
     mask: VaryingSpec = 1.0
     """Multiplies the rate in each cell."""
+    tick_duration: NonNegative = 1.0
+    """T, the time that a tick covers. Coupled blocks share it."""
 
-    def refined(self, by: Refinement) -> Self:
-        return self if by.has_clock else self.model_copy(update={"rate": by.shared_out(self.rate)})
+    def links(self) -> Iterable[str]:
+        return self.origin, self.to
 
 
 class Transfer(Process[TransferConfig], Stepping):
@@ -64,7 +66,7 @@ class Transfer(Process[TransferConfig], Stepping):
         inputs = self.inputs
         inputs.reserve(4 * 8 * inputs.grid.cells)
         self._rate = inputs.series("rate", config.rate, 0, LARGEST_FLOAT32, dimension=RATE)
-        self._duration = 1.0 if inputs.clock is None else inputs.clock.tick_length
+        self._duration = config.tick_duration if inputs.clock is None else inputs.clock.tick_length
         ends = [
             self.context.partners.get(end.partition(".")[0]) for end in (config.origin, config.to)
         ]
@@ -169,9 +171,7 @@ class Transfer(Process[TransferConfig], Stepping):
         if a == 0:
             return
         got = (1 - first_order_share(a)) * (first_order_share(b) / b)
-        remedy = (
-            "shorten clock.tick" if self.inputs.clock else "lower the rates and take more ticks"
-        )
+        remedy = f"shorten {'clock.tick' if self.inputs.clock else 'tick_duration'}"
         shortfall = 1 - got * (a + b) / first_order_share(a + b)
         if shortfall > NOTABLE:
             self.inputs.warn(

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.schema import LARGEST_INTEGER, Config
-from wardian.solvers.values.units import SECONDS, is_quantity, seconds_in
+from wardian.solvers.values.units import SECONDS, is_quantity, seconds_in, unit_of
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[Tt ]\s*(\d\d?)(?!\d)(.*))?")
 _A_DATE = "a date with the year first, such as 2016-01-14 or 2016-01-14T06:00+01:00"
@@ -36,9 +36,18 @@ def _date(value: object) -> str:
     return moment.isoformat()
 
 
+def spelt_duration(duration: timedelta) -> str:
+    """In the longest unit, up to a day, of which it is a whole number."""
+    seconds = duration.total_seconds()
+    for unit in ("d", "h", "min"):
+        if seconds % SECONDS[unit] == 0:
+            return f"{int(seconds // SECONDS[unit])} {unit}"
+    return f"{seconds!r} s"
+
+
 def _duration(value: object) -> float | str:
     if isinstance(value, timedelta):
-        value = f"{value.total_seconds()!r} s"
+        value = spelt_duration(value)
     if isinstance(value, str) and is_quantity(value):
         size: float | Fraction = seconds_in(value)
     elif isinstance(value, int | float) and not isinstance(value, bool):
@@ -82,13 +91,24 @@ class Clock(Config):
     """Tick n covers the time from (n − 1) × tick to n × tick."""
 
     unit: Literal["s", "min", "h", "d", "year"] = "s"
-    """The time that plain numbers are in, and that rates are per. A year is 365.25 d."""
+    """The time that plain numbers are in, and that rates are per. A year is 365.25 d.
+
+    Plain rates need it stated, if `tick` is written in another unit than seconds.
+    """
     tick: _Tick = 1.0
     """The length of every block's tick: a number of `unit`, or text such as `10 min`."""
     start: _Start | None = None
     """The date of tick 0, in UTC unless it has an offset."""
     end: _End | None = None
     """A date or a duration, instead of `ticks`. It must be a whole number of ticks."""
+
+    @property
+    def is_unit_open(self) -> bool:
+        """Whether `unit` is left out, though the scenario evidently counts in no seconds."""
+        if "unit" in self.model_fields_set:
+            return False
+        is_text = isinstance(self.tick, str)
+        return self.unit != "s" or (is_text and seconds_in(f"1 {unit_of(str(self.tick))}") != 1)
 
     @property
     def unit_seconds(self) -> float:

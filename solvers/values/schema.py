@@ -100,6 +100,17 @@ class Patches:
     source: str
 
 
+class FirstDefault:
+    """Marks a key whose default has changed, with the one that it was released with.
+
+    A saved state's stamp leaves that one out, so the same settings have the same stamp for good.
+    Any further values count as the same setting.
+    """
+
+    def __init__(self, *values: object) -> None:
+        self.values = values
+
+
 def form(name: str) -> Tag:
     """Names one form of a value. The brackets keep the name apart from config keys."""
     return Tag(f"<{name}>")

@@ -11,6 +11,10 @@ from pydantic import BeforeValidator, ValidationInfo
 
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "year": 31557600}
 _PASCALS = {"Pa": 1, "kPa": 10**3, "MPa": 10**6, "bar": 10**5, "atm": 101325}
+UNIT_IS_OPEN = (
+    "is per unit time, but the clock does not say which unit; "
+    "set `clock.unit` to s, min, h, d or year"
+)
 
 _QUANTITY = re.compile(
     r"\s*([-+]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][-+]?\d{1,3})?+)"
@@ -29,6 +33,9 @@ _SPELLINGS = {
 class _HasUnit(Protocol):
     @property
     def unit_seconds(self) -> float: ...
+
+    @property
+    def is_unit_open(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,25 @@ CONDUCTANCE = Dimension("conductance", 2, -3, "W/K", mass=1, temperature=-1, sta
 
 
 def factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> float:
-    """What turns a number of `units` into metres and `clock.unit`, or else `ValueError`."""
+    """What turns a number of `units` into metres and `clock.unit`, or else `ValueError`.
+
+    With no units, the number is in those already.
+    """
+    if not units:
+        if _lacks_unit(dimension, clock):
+            raise ValueError(UNIT_IS_OPEN)
+        return 1.0
     return float(_exact_factor(units, dimension, clock))
 
 
 def is_quantity(value: object) -> bool:
     """Whether this is text with a number and then a unit."""
     return isinstance(value, str) and _QUANTITY.fullmatch(value) is not None
+
+
+def unit_of(quantity: str) -> str:
+    match = _QUANTITY.fullmatch(quantity)
+    return match[2] if match else ""
 
 
 def seconds_in(text: str) -> Fraction:
@@ -78,6 +97,8 @@ def converted(value: object, dimension: Dimension, clock: _HasUnit | None) -> ob
     if isinstance(value, Mapping) and isinstance(value.get("values"), list | tuple):
         return {**value, "values": [converted(v, dimension, clock) for v in value["values"]]}
     if not (isinstance(value, str) and (match := _QUANTITY.fullmatch(value))):
+        if _lacks_unit(dimension, clock) and not _is_zero_or_file(value):
+            raise ValueError(f"{UNIT_IS_OPEN}, or give a unit such as {dimension.examples}")
         return value
     try:
         return float(Fraction(match[1]) * _exact_factor(match[2], dimension, clock))
@@ -92,6 +113,17 @@ def in_units(dimension: Dimension) -> BeforeValidator:
         return converted(value, dimension, clock_in(info))
 
     return BeforeValidator(convert)
+
+
+def _lacks_unit(dimension: Dimension, clock: _HasUnit | None) -> bool:
+    return clock is not None and clock.is_unit_open and not dimension.stays_si
+
+
+def _is_zero_or_file(value: object) -> bool:
+    """A file may have units, which shows when it is read."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_zero_or_file, value))
+    return "file" in value if isinstance(value, Mapping) else value in (None, 0, "0")
 
 
 def _exact_factor(units: str, dimension: Dimension, clock: _HasUnit | None) -> Fraction:

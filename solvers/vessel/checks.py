@@ -22,7 +22,6 @@ from wardian.solvers.vessel.tables import RANGE_MARGIN, Tables
 from wardian.solvers.vessel.thermo import update_energies
 
 _LARGEST_JUMP = 0.01
-_HELD = "would have no effect, since `isothermal` holds the temperature"
 _NO_UNIT = "has no unit, which it needs under a clock; add one"
 
 
@@ -48,17 +47,15 @@ def check_keys(config: VesselConfig, heat: float, inputs: Inputs) -> None:
         inputs.problem("volume.time", config.volume.time, remedy)
     if config.tick_seconds is not None and config.time_scale != TimeScale():
         source = "clock" if inputs.clock else "tick_seconds"
-        remedy = f"would have no effect, since `{source}` sets the tick; remove one of the two"
-        inputs.problem("time_scale", config.time_scale.model_dump(), remedy)
-    if config.isothermal and config.ambient:
-        inputs.problem("ambient", NO_VALUE, f"{_HELD}; set it to null, or drop `isothermal`")
-    if config.isothermal and heat:
-        inputs.problem("heat", heat, f"{_HELD}; set it to 0, or drop `isothermal`")
+        inputs.warn("time_scale", f"has no effect, since `{source}` is given")
+    for key, given in ("heat", heat), ("ambient", config.ambient):
+        if config.isothermal and given:
+            inputs.warn(key, "has no effect, since `isothermal` holds the temperature")
     check_heat_unit(config, heat, inputs)
     ambient = config.ambient
     if inputs.clock and ambient and ambient.conductance and ambient.conductance_unit is None:
         remedy = f"{_NO_UNIT}, as in `2 W/K`, or state `conductance_unit` as W/K or J/K/tick"
-        inputs.problem("ambient.conductance", ambient.conductance, remedy)
+        inputs.refuse_guess("ambient.conductance", ambient.conductance, remedy)
     for key in config.reactor_keys():
         if not config.seconds:
             remedy = f"leaves no time for `{key}`; give a number above 0"
@@ -71,7 +68,7 @@ def check_keys(config: VesselConfig, heat: float, inputs: Inputs) -> None:
 def check_heat_unit(config: VesselConfig, heat: float, inputs: Inputs) -> None:
     if heat and inputs.clock and config.heat_unit is None:
         remedy = f"{_NO_UNIT}, as in `50 W`, or state `heat_unit` as W or J/tick"
-        inputs.problem("heat", heat, remedy)
+        inputs.refuse_guess("heat", heat, remedy)
 
 
 def check_reactor(config: VesselConfig, chemistry: Chemistry, inputs: Inputs) -> None:

@@ -225,4 +225,4 @@ def _check_phases_are_linked(chemistry: Chemistry, inputs: Inputs) -> None:
             ):
                 fault = f"{condensed.name} and {other.name} are one formula with no transition"
                 remedy = "add one, as catalogue=water does, or set `metastable` if that is meant"
-                inputs.problem("transitions", NO_VALUE, f"{fault}; {remedy}")
+                inputs.refuse_guess("transitions", NO_VALUE, f"{fault}; {remedy}")

@@ -20,6 +20,7 @@ from wardian.solvers.values.schema import (
     Config,
     Count,
     FileName,
+    FirstDefault,
     Name,
     NonNegative,
     Number,
@@ -258,7 +259,9 @@ class VesselConfig(Config):
     """How much chemistry a tick covers, unless `tick_seconds` says."""
     tick_seconds: _Size | None = None
     """Seconds of chemistry in a tick; null for multiplier / ticks_per_second."""
-    integrator: Literal["auto", "explicit", "implicit"] = "implicit"
+    integrator: Annotated[Literal["auto", "explicit", "implicit"], FirstDefault("auto")] = (
+        "implicit"
+    )
     """Only `implicit` is held to `rtol`. `auto` takes cheap explicit ticks, and hands over those
     that 64 substeps cannot take or that have an error above 0.1%."""
     rtol: Annotated[Positive, Field(ge=1e-13, le=0.1)] = 1e-6

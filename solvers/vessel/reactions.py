@@ -97,7 +97,7 @@ def build_step(name: str, row: Reaction, shelf: Shelf, inputs: Inputs) -> Step |
         if takes_gas and row.basis is None:
             remedy = "`concentration` for a rate in mol/m³, as most published ones are"
             remedy = f"is missing; give {remedy}, or `activity` for one in p/p°"
-            inputs.problem(f"{key}.basis", NO_VALUE, remedy)
+            inputs.refuse_guess(f"{key}.basis", NO_VALUE, remedy)
         step = Step(
             name=name,
             equation=row.equation or "",

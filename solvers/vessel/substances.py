@@ -108,7 +108,7 @@ class Shelf:
                 if (other.phase, other.atoms) == (species.phase, species.atoms) and not meant:
                     fault = f"is another substance than the mechanism's {other.name}"
                     remedy = f"write {other.name}, or set `isomers` if two are meant"
-                    self._inputs.problem(f"substances.{name}", NO_VALUE, f"{fault}; {remedy}")
+                    self._inputs.refuse_guess(f"substances.{name}", NO_VALUE, f"{fault}; {remedy}")
 
     def knows(self, key: str, value: object, name: str) -> bool:
         if name not in self.names:

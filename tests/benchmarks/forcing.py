@@ -8,7 +8,7 @@ from benchmarks.timing import Result, peak_megabytes
 
 SIDE, SPACING = 256, 2500.0
 SCENARIO = """
-clock: {{start: 2020-01-01, tick: 1 h, end: {days} d}}
+clock: {{unit: s, start: 2020-01-01, tick: 1 h, end: {days} d}}
 grid: {{like: {{file: wind.nc, variable: u}}}}
 processes: [surface]
 surface:

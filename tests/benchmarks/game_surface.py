@@ -16,7 +16,12 @@ EVEN = {"wind": {"x": 0.004}}
 
 
 def _build(start=START, **config):
-    config = SurfaceConfig(initial=start, diffusion=0.1, decay=0.01, **config)
+    config = SurfaceConfig(
+        initial=start,
+        diffusion=0.1,
+        decay=0.01,
+        **{"scheme": "upwind", "boundary": "closed"} | config,
+    )
     return Surface(config, Grid(nx=SIZE, nz=SIZE), Context(threads=1))
 
 

@@ -19,7 +19,7 @@ def _eddies(size):
 
 def _build(size, threads, wind):
     config = SurfaceConfig(
-        scheme="limited",
+        boundary="closed",
         diffusion=surface.DIFFUSION,
         decay=surface.DECAY,
         wind=wind,

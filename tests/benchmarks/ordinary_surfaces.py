@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.surface import DECAY, DIFFUSION, WIND, start_field
+from benchmarks.surface import BOX, DECAY, DIFFUSION, WIND, start_field
 from benchmarks.timing import Result, best_seconds
 from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
@@ -34,7 +34,7 @@ def _maps(size):
 
 def _cases(buildings, mask, eddies):
     """Our keys, and the problem that Devito is given."""
-    sides = {"west": {"value": 1}, "east": "outflow", "north": "open"}
+    sides = {"west": {"value": 1}, "east": "outflow", "south": "closed", "north": "open"}
     # A source's share decays during the substep in which it is emitted.
     rain = {"mask": mask, "rate": RATE * DECAY / (1 - SURVIVAL)}
     return {
@@ -110,7 +110,7 @@ def _compare(size):
         ticks, their_ticks = max(96 if size < 4096 else 24, 2**26 // size**2), 2**26 // size**2
         ours, theirs = {}, {}
         for name, (keys, problem) in cases.items():
-            keys = {"diffusion": DIFFUSION, "decay": DECAY, "wind": WIND, "initial": start} | keys
+            keys = BOX | {"initial": start} | keys
             surface = Surface(
                 SurfaceConfig(**keys), Grid(nx=size, nz=size), Context(threads=threads)
             )

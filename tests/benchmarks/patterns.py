@@ -19,6 +19,7 @@ def build(size, threads):
     config = NetworkConfig(
         integrator="euler",
         boundary="periodic",
+        scheme="upwind",
         species={"u": {"initial": u, "diffusion": DU}, "v": {"initial": v, "diffusion": DV}},
         parameters={"feed": FEED, "kill": KILL},
         reactions={

@@ -88,11 +88,7 @@ def _surface_case(size, threads):
         scenario = {
             "grid": {"nx": size, "nz": size},
             "processes": ["surface"],
-            "surface": {
-                "diffusion": surface.DIFFUSION,
-                "decay": surface.DECAY,
-                "wind": surface.WIND,
-            },
+            "surface": surface.BOX,
             "threads": threads,
             "output": {"every": ticks, "compression": 0},
         }

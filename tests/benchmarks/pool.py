@@ -23,7 +23,7 @@ def build(size, threads):
     medium = Medium(MediumConfig(permeability=permeability(size)), grid)
     resources = {"a": {"initial": start_field(size), "diffusion": DIFFUSION}}
     context = Context(threads=threads, partners={"medium": medium})
-    return Pool(PoolConfig(resources=resources, medium="medium"), grid, context)
+    return Pool(PoolConfig(resources=resources, boundary="periodic"), grid, context)
 
 
 def pool_against_numpy():

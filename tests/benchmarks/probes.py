@@ -9,7 +9,7 @@ from benchmarks.timing import Result, best_seconds, peak_megabytes
 
 PROBES = {f"p{i}": {"at": [20 + 23 * i, 240 - 22 * i]} for i in range(10)}
 STATISTICS = {"surface_concentration": ["mean", "max", "min"]}
-SURFACES = {"closed box": {}, "open walls": {"boundary": "open"}}
+SURFACES = {"closed box": {"boundary": "closed"}, "open walls": {"boundary": "open"}}
 
 
 def _run(surface, output, to_file=False):
@@ -18,7 +18,14 @@ def _run(surface, output, to_file=False):
         "threads": 1,
         "grid": {"nx": 256, "nz": 256},
         "processes": ["surface"],
-        "surface": {"diffusion": 0.1, "humidity": 50, "wind": {"x": 0.1}, "initial": 1.0} | surface,
+        "surface": {
+            "diffusion": 0.1,
+            "humidity": 50,
+            "wind": {"x": 0.1},
+            "initial": 1.0,
+            "scheme": "upwind",
+        }
+        | surface,
         "output": {"every": 2000, **output},
     }
     with (

@@ -9,6 +9,13 @@ from wardian.solvers.surface import Surface, SurfaceConfig
 
 DIFFUSION, DECAY, WIND = 0.1, 0.01, {"x": 0.1, "z": -0.05}
 SIZES = (256, 1024, 4096)
+BOX = {
+    "diffusion": DIFFUSION,
+    "decay": DECAY,
+    "wind": WIND,
+    "scheme": "upwind",
+    "boundary": "closed",
+}
 
 
 def start_field(size):
@@ -16,7 +23,7 @@ def start_field(size):
 
 
 def build(size, threads):
-    config = SurfaceConfig(diffusion=DIFFUSION, decay=DECAY, wind=WIND, initial=start_field(size))
+    config = SurfaceConfig(**BOX, initial=start_field(size))
     return Surface(config, Grid(nx=size, nz=size), Context(threads=threads))
 
 

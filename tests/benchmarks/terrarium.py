@@ -16,6 +16,7 @@ LARGE_TERRARIUM = (
     "grid.nx=256",
     "grid.nz=256",
     "ticks=1000",
+    "output.every=100",
     "surface.supply_mask.shapes.hills={at:[32,150],sigma:100}",
 )
 

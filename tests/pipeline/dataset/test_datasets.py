@@ -55,7 +55,7 @@ def test_the_stored_config_runs_again_to_the_same_bits(experiment):
 def test_the_attributes_and_the_history_tell_the_same_account():
     result = wardian.run("trail", ["ticks=25", "output.every=10"])
     assert result.tick.values.tolist() == [0, 10, 20, 25]
-    assert (result.format_version, result.wardian_version) == (2, wardian.__version__)
+    assert (result.format_version, result.wardian_version) == (3, wardian.__version__)
     assert result.x.values[[0, -1]].tolist() == [-9.75, 9.75]
     stock = result.budget_stock.sel(budget="surface_mass")
     np.testing.assert_allclose(stock, result.surface_concentration.sum(["x", "z"]), rtol=1e-13)
@@ -86,7 +86,9 @@ def test_output_variables_choose_what_is_written():
 
 
 def test_two_blocks_of_one_solver_run_side_by_side():
-    result = wardian.run("trail", ["processes=[surface,surface_b]", "surface_b.initial=1"])
+    result = wardian.run(
+        "trail", ["processes=[surface,surface_b]", "surface_b={initial:1,decay:0.018}"]
+    )
     alone = wardian.run("trail")
     xr.testing.assert_equal(result.surface_concentration, alone.surface_concentration)
     assert result.surface_b_concentration.values[-1] == pytest.approx(np.exp(-0.018 * 600))

@@ -95,7 +95,12 @@ GAMES = {
     "rack": (racked, ON_RACK),
     "flora": (lambda: [Flora(FloraConfig(species=VALLEY_SPECIES), GRID)], ON_FLORA),
     "rooted": (rooted, ON_FLORA),
-    "surface": (lambda: [Surface(SurfaceConfig(initial=1), GRID)], ON_SURFACE),
+    "surface": (
+        lambda: [
+            Surface(SurfaceConfig(initial=1, humidity=50, scheme="upwind", boundary="closed"), GRID)
+        ],
+        ON_SURFACE,
+    ),
     "box": (lambda: [Network(NetworkConfig(**DRUG))], ON_NETWORK),
     "cells": (lambda: [Network(NetworkConfig(**DRUG), GRID)], ON_NETWORK),
 }

@@ -3,6 +3,7 @@
 Each holds `solvers` on which every kind of call was made, and what they gave `ticks` later.
 """
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,11 @@ import pytest
 
 import wardian
 from wardian.pipeline.games.saved_file import FORMAT
+from wardian.solvers import Grid
+from wardian.solvers.surface import Surface, SurfaceConfig
 
-RELEASED = sorted((Path(__file__).parent / "formats").glob("*.wardian"))
+FORMATS = Path(__file__).parent / "formats"
+RELEASED = sorted(FORMATS.glob("?.wardian"))
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
@@ -34,3 +38,24 @@ def test_a_released_game_goes_on(path):
 
 def test_the_present_format_has_a_released_game():
     assert str(FORMAT) in {path.stem for path in RELEASED}
+
+
+def test_a_game_that_left_its_keys_to_the_defaults_of_its_day_keeps_them():
+    game = wardian.load(FORMATS / "1_defaults.wardian")
+    wardian.save("again.wardian", game)
+    for solvers in game["solvers"], wardian.load("again.wardian")["solvers"]:
+        with warnings.catch_warnings(action="ignore"):
+            for _ in range(game["ticks"]):
+                assert not any(solver.advance() for solver in solvers.values())
+        for (name, output), values in game["expected"].items():
+            np.testing.assert_allclose(solvers[name].read(output), values, rtol=1e-9, err_msg=name)
+
+
+def test_a_released_state_fits_only_the_settings_that_it_was_made_with():
+    state, grid = dict(np.load(FORMATS / "surface_state.npz")), Grid(nx=5, nz=3)
+    written = {"diffusion": 0.2, "decay": 0, "wind": {"x": 0.1}, "initial": 1}
+    with pytest.raises(wardian.InputError, match="another config"):
+        Surface(SurfaceConfig(**written), grid).restore(state)
+    surface = Surface(SurfaceConfig(**written, scheme="upwind", boundary="closed"), grid)
+    surface.restore(state)
+    assert surface.tick == 3

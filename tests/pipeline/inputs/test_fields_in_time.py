@@ -33,7 +33,7 @@ def hourly(values=FRAMES, grid=GRID, **attributes):
 
 
 def inputs_for(grid=GRID, tick="20 min", last_tick=1):
-    clock = tick and Clock(start=START, tick=tick)
+    clock = tick and Clock(unit="s", start=START, tick=tick)
     return Inputs("b", grid, Context(reader=FileReader(), clock=clock, last_tick=last_tick))
 
 
@@ -211,7 +211,7 @@ def test_components_along_different_axes_are_refused():
 
 def scenario(field):
     return {
-        "clock": {"start": START, "tick": "7 min"},
+        "clock": {"unit": "s", "start": START, "tick": "7 min"},
         "ticks": 30,
         "grid": {"nx": 4, "nz": 3, "spacing": 1000},
         "processes": ["surface"],

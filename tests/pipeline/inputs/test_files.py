@@ -183,11 +183,11 @@ def test_a_series_that_numpy_saved(separator):
     assert supplied(2) == 3
 
 
-def test_a_series_file_that_ends_before_the_run_says_so():
+def test_a_series_file_that_ends_before_the_run_is_refused():
     Path("r.csv").write_text("tick,rain\n1,0.25\n3,0.5\n")
     assert supplied(4) == 1.5
-    with pytest.warns(WardianWarning, match="supply: the file ends at tick 3 of 5.*0.5, is held"):
-        assert supplied(5) == 2
+    with pytest.raises(InputError, match=r"the file ends at tick 3 of 5.*last value, 0.5"):
+        supplied(5)
     assert supplied(6, beyond="hold") == 2.5
     assert supplied(6, beyond="repeat") == supplied(6, period=4) == 2
     with pytest.raises(InputError, match="contradicts `period`"):

@@ -23,10 +23,11 @@ KINDS = ["mean", "max", "min"]
 PLACES = {"corner": [0, 0], "mid $": [5.2, 3.9], "same": [5.9, 3.0], "far": [11.5, 6.5]}
 CELLS = {"corner": (0, 0), "mid $": (3, 5), "same": (3, 5), "far": (6, 11)}
 SURFACE = {"diffusion": 0.6, "wind": {"x": 0.2}, "decay": 0.01}
+BOX = SURFACE | {"scheme": "upwind", "boundary": "closed"}
 POOL = {"resources": {"a": {"initial": 1.0, "diffusion": 0.1}, "b": {"initial": 2.0}}}
 BLOCKS = {
-    "box": {"surface": SURFACE},
-    "supplied": {"surface": SURFACE | {"supply": 0.1}},
+    "box": {"surface": BOX},
+    "supplied": {"surface": BOX | {"supply": 0.1}},
     "periodic": {"surface": SURFACE | {"boundary": "periodic"}},
     "linked": {
         "surface": SURFACE,

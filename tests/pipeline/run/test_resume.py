@@ -160,7 +160,7 @@ def test_verify_needs_only_the_file(command):
     Path("in/stands.csv").write_text("species,x,z,name\nmoss,1,1,ñ\nherb,2,1,")
     inputs = (
         "surface.initial.file=in/start.npy",
-        "surface.wind.x={file:in/wind.csv,column:v}",
+        "surface.wind.x={file:in/wind.csv,column:v,beyond:hold}",
         "flora.stands_file=in/stands.csv",
     )
     done = command("experiment=valley", "processes=[flora,surface]", "ticks=9", *inputs)

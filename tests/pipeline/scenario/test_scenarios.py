@@ -171,10 +171,8 @@ def test_any_yaml_gives_plain_data_or_a_clear_error(pieces):
 @pytest.mark.parametrize(
     "text, words, warning",
     [
-        ("vars: {wind: 0}\nsurface: {decay: '${vars.wind}'}", ["vars.wnid=1"], "mean 'wind'"),
+        ("vars: {wind: 0, wnid: 1}\nsurface: {decay: '${vars.wind}'}", [], "mean 'wind'"),
         ("surface:\n  deposits:\n    well:\n", [], "surface.deposits.well: is blank"),
-        ("surface: {deposits: {a: {at: [0, 0], amount: 9}}}", [], "discarded 4 of the 9"),
-        ("", ["processes=[medium,pool]"], "pool.medium: is not set"),
         ("", ["hydra.sweep.dir=here"], "hydra.sweep.dir: has no effect"),
         ("", ["-m", "hydra.run.dir=here"], "hydra.run.dir: has no effect"),
     ],

@@ -25,7 +25,7 @@ def test_it_runs_as_written_and_names_its_schema(command):
     text = path.read_text("utf-8")
     schema = text.splitlines()[0].removeprefix("# yaml-language-server: $schema=")
     assert "network" in json.loads((path.parent / schema).read_text("utf-8"))["properties"]
-    assert "  # The time that a tick covers.\n  tick_duration:" in text
+    assert "  # The time that a tick covers. Coupled blocks share it.\n  tick_duration:" in text
 
 
 @pytest.mark.filterwarnings("default::wardian.WardianWarning")

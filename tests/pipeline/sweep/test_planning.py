@@ -38,7 +38,7 @@ def test_a_reference_takes_each_jobs_value(sweep):
 
 
 def test_references_can_be_swept(sweep):
-    done = sweep("vars={a:3,b:4}", "surface.initial=${vars.a},${vars.b}")
+    done = sweep("grid.origin={x:3,z:4}", "surface.initial=${grid.origin.x},${grid.origin.z}")
     assert final(done.dataset).tolist() == [3, 4]
 
 

@@ -31,12 +31,12 @@ sys.exit(main())
 
 
 def test_each_job_is_the_run_made_alone(command):
-    sweep = command("-m", "surface.wind.x=0.1,-0.1,0", "+vars.note=a,b", "ticks=9").dataset
-    assert sweep.surface_concentration.dims == ("surface__wind__x", "vars__note", "tick", "z", "x")
+    sweep = command("-m", "surface.wind.x=0.1,-0.1,0", "name=a,b", "ticks=9").dataset
+    assert sweep.surface_concentration.dims == ("surface__wind__x", "name", "tick", "z", "x")
     assert sweep.surface__wind__x.values.tolist() == [-0.1, 0, 0.1]
     alone, job = (
         command("surface.wind.x=0.1", "ticks=9").dataset,
-        sweep.sel(surface__wind__x=0.1, vars__note="b", drop=True),
+        sweep.sel(surface__wind__x=0.1, name="b", drop=True),
     )
     xr.testing.assert_equal(job[list(alone)], alone)
     assert (job.state_digest, job.surface_substeps.dtype) == (alone.state_digest, np.int64)
@@ -193,7 +193,11 @@ def test_a_terminal_sees_the_jobs_go_by():
 
 def test_a_job_does_not_start_on_a_file_that_has_changed(command):
     Path("rain.csv").write_text("tick,rain\n0,1\n")
-    words = "surface.supply={file:rain.csv,column:rain}", "ticks=1,2", "hydra.sweep.dir=s"
+    words = (
+        "surface.supply={file:rain.csv,column:rain,beyond:hold}",
+        "ticks=1,2",
+        "hydra.sweep.dir=s",
+    )
     first = command("-m", *words).dataset
     shutil.rmtree("s/1")
     Path("rain.csv").write_text("tick,rain\n0,100\n")

@@ -14,7 +14,7 @@ from wardian.pipeline.views import tidy_csv
 NORTHWARDS = [[1, 2, 3], [4, 5, 6]]
 STILL = {
     "ticks": 4,
-    "clock": {"start": "2024-02-28T12:00", "tick": "12 h"},
+    "clock": {"unit": "s", "start": "2024-02-28T12:00", "tick": "12 h"},
     "grid": {"nx": 3, "nz": 2, "spacing": 30, "origin": {"x": 5e5, "z": 5e6}, "crs": "EPSG:32633"},
     "processes": ["pool"],
     "pool": {

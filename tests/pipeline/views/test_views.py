@@ -55,8 +55,8 @@ def test_odd_names_survive_everywhere(command):
         f"pool_b: {{resources: {{{resources}}}}}",
         "utf-8",
     )
-    run, sweep = command("s.yaml"), command("-m", "s.yaml", "+vars.v='[red]','$x$','007'")
-    assert sweep.dataset.vars__v.values.tolist() == ["[red]", "$x$", "007"]
+    run, sweep = command("s.yaml"), command("-m", "s.yaml", "name='[red]','$x$','007'")
+    assert sweep.dataset.name.values.tolist() == ["[red]", "$x$", "007"]
     assert all(name in command("report", run.path).out for name in NAMES)
     assert "[red]" in command("report", sweep.path).out
     assert command("verify", run.path).status == 0

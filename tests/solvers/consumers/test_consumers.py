@@ -92,7 +92,7 @@ def test_motility_diffuses_through_the_medium():
     given = scenario({"eats": {}, "motility": 2, "initial": start}) | {
         "medium": {"permeability": permeability}
     }
-    moved = wardian.run(given).consumers_biomass[-1, 0]
+    moved = wardian.run(given, "pool.boundary=periodic").consumers_biomass[-1, 0]
     np.testing.assert_allclose(moved, diffused(start, permeability, 2), rtol=1e-7)
 
 

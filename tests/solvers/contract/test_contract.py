@@ -69,7 +69,7 @@ class SavesBadly(Surface):
     ],
 )
 def test_the_contract_check_can_fail(faulty, message):
-    config = SurfaceConfig(initial=np.arange(1.0, 7).reshape(2, 3))
+    config = SurfaceConfig(initial=np.arange(1.0, 7).reshape(2, 3), humidity=50)
     with pytest.raises(AssertionError, match=message):
         check_process(lambda: faulty(config, Grid(nx=3, nz=2)))
 

@@ -91,7 +91,7 @@ def test_the_state_of_another_config_is_refused(config, grid):
 
 def test_the_order_of_rows_and_defaults_that_are_spelt_out_make_no_other_config():
     first = Pool(PoolConfig(resources={"a": {}, "b": {"initial": np.ones((2, 3))}}), GRID)
-    rows = {"b": {"initial": np.ones((2, 3))}, "a": {"diffusion": 0.1}}
+    rows = {"b": {"initial": np.ones((2, 3))}, "a": {"diffusion": 0}}
     second = Pool(PoolConfig(resources=rows, tick_duration=1), GRID)
     first.advance(3)
     second.restore(first.state())
@@ -108,7 +108,7 @@ def test_a_state_survives_a_trip_through_a_file():
 
 
 def test_a_state_in_the_layout_of_format_1_is_read_by_its_rows():
-    surface = Surface(SurfaceConfig(initial=1), GRID)
+    surface = Surface(SurfaceConfig(initial=1, boundary="closed"), GRID)
     state = {"tick": np.array(2), "concentration": np.full((2, 3), 0.5)}
     state |= {"ledger": np.array([[6, 0], [3, 0], [1, 0], [-4, 0.0]]), "substeps": np.array([2])}
     surface.restore(state | {"last_substeps": np.array(1), "last_spreading": np.zeros(2)})

@@ -220,8 +220,8 @@ def test_an_event_that_is_true_from_the_start_happens_only_if_asked():
         return process.read("amount")[0]
 
     assert (dosed(at_start=True), dosed(at_start=False)) == (5, 0)
-    with pytest.warns(wardian.WardianWarning, match=r"events\.dose\.when: is true from the start"):
-        assert dosed() == 0
+    with pytest.raises(wardian.InputError, match=r"events\.dose\.when.*is true from the start"):
+        dosed()
 
 
 @pytest.mark.parametrize("integrator", ["auto", "implicit"])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import ive
 
-from wardian import WardianWarning
+from wardian import InputError, WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig, cells_programs, cells_reactor
 
@@ -102,9 +102,12 @@ def test_each_mode_of_the_brusselator_grows_as_linear_theory_says():
 
 
 @pytest.mark.parametrize("boundary", ["periodic", {"west": {"value": 1}, "east": "outflow"}])
-def test_the_error_is_of_second_order_in_the_tick(boundary):
-    row = {"initial": "0.5 + 0.4 * sin(pi * x / 4)", "diffusion": 0.5, "drift": {"x": 0.6}}
+@pytest.mark.parametrize(("scheme", "drift"), [("upwind", 0.6), ("limited", 0)])
+def test_the_error_is_of_second_order_in_the_tick(boundary, scheme, drift):
+    """The limited scheme's drift is of second order in the tick and the cell together."""
+    row = {"initial": "0.5 + 0.4 * sin(pi * x / 4)", "diffusion": 0.5, "drift": {"x": drift}}
     config = {"species": {"u": {**row, "change": LOGISTIC}}, "boundary": boundary, "rtol": 1e-10}
+    config["scheme"] = scheme
     found = [after(network(16, tick_duration=2 / n, **config), n) for n in (16, 32, 64)]
     coarse, fine = np.abs(np.diff(found, axis=0)).max(axis=(1, 2, 3))
     assert np.log2(coarse / fine) == pytest.approx(2, abs=0.15)
@@ -212,12 +215,12 @@ def test_a_tick_that_decides_the_answer_draws_a_warning_and_a_short_one_none():
 
 @pytest.mark.parametrize("integrator", ["auto", "euler"])
 @pytest.mark.filterwarnings("error")
-def test_a_start_that_is_shut_inside_obstacles_draws_a_warning(integrator):
+def test_a_start_that_is_shut_inside_obstacles_is_refused(integrator):
     def seeded(start, diffusion=1):
         species = {"u": {"initial": start, "diffusion": diffusion, "change": LOGISTIC}}
         network(3, species=species, obstacles=[[1, 0, 0]], integrator=integrator)
 
-    with pytest.warns(WardianWarning, match="species.u.initial.*wholly inside `obstacles`"):
+    with pytest.raises(InputError, match=r"species.u.initial.*wholly inside `obstacles`"):
         seeded("x < 1")
     seeded("x < 2")
     seeded(0)

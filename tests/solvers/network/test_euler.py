@@ -99,7 +99,7 @@ def test_without_reactions_it_is_the_surfaces_transport(boundary, varies):
     walls = Walls(*("held" if isinstance(sides[s], dict) else sides[s] for s in SIDES))
     held = tuple(sides[s]["value"] if isinstance(sides[s], dict) else 0.0 for s in SIDES)
     network, (diffusion, x, z, obstacles) = (
-        carried(shape, varies, boundary, tick_duration=0.1),
+        carried(shape, varies, boundary, tick_duration=0.1, scheme="upwind"),
         weather(shape, varies),
     )
     peer = Engine(np.array(network.read("concentration")[0]), obstacles == 0, walls, "upwind", 1, 1)

@@ -151,16 +151,13 @@ def test_an_expression_among_the_parameters_is_sent_to_define():
         run({"species": {"A": {}}, "parameters": {"a": 1, "b": "2 * a"}})
 
 
-@pytest.mark.parametrize(
-    ("override", "message"),
-    [
-        ("network.parameters.strt=1", "strt: no equation uses it; did you mean 'start'"),
-        ("network.species.NO.initial=-1", r"species\.NO: starts at -1"),
-    ],
-)
-def test_a_likely_slip_draws_a_warning(override, message):
-    with pytest.warns(wardian.WardianWarning, match=message):
-        run(TYPED, override, "ticks=0")
+def test_a_likely_slip_draws_a_warning():
+    with pytest.warns(
+        wardian.WardianWarning, match="rte: no equation uses it; did you mean 'rate'"
+    ):
+        run({"species": {"A": {"change": "rate"}}, "parameters": {"rate": 1, "rte": 2}})
+    with pytest.warns(wardian.WardianWarning, match=r"species\.NO: starts at -1"):
+        run(TYPED, "network.species.NO.initial=-1", "ticks=0")
 
 
 def test_an_output_that_is_no_number_is_named():

@@ -17,7 +17,7 @@ def build(field, permeability=1.0, diffusion=1.0, duration=1.0, h=1.0, threads=N
     grid = Grid(nx=field.shape[1], nz=field.shape[0], spacing=h)
     medium = Medium(MediumConfig(permeability=permeability), grid)
     resources = {"a": {"initial": field, "diffusion": diffusion}}
-    config = PoolConfig(resources=resources, tick_duration=duration, medium="medium")
+    config = PoolConfig(resources=resources, tick_duration=duration, boundary="periodic")
     return Pool(config, grid, Context(partners={"medium": medium}, threads=threads))
 
 
@@ -76,7 +76,10 @@ def test_the_order_of_processes_decides_when_a_change_is_seen(order, first_seen)
         "ticks": 9,
         "grid": {"nx": 4, "nz": 1},
         "medium": {"permeability": 0, "changes": {"thaw": {"tick": 5, "permeability": 1}}},
-        "pool": {"medium": "medium", "resources": {"a": {"initial": [[1, 0, 0, 0]]}}},
+        "pool": {
+            "boundary": "periodic",
+            "resources": {"a": {"initial": [[1, 0, 0, 0]], "diffusion": 0.1}},
+        },
     }
     for every in (1, 9):
         result = wardian.run(scenario, [f"processes=[{order}]", f"output.every={every}"])

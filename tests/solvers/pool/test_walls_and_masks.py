@@ -41,13 +41,6 @@ def test_shapes_end_at_the_walls_in_the_pool_its_medium_and_its_consumers(bounda
         assert result[name].sum() == cells
 
 
-def test_a_pool_that_wraps_a_map_says_so():
-    grid = {"nx": 4, "nz": 4, "crs": "EPSG:32633"}
-    with pytest.warns(wardian.WardianWarning, match="pool.boundary: wraps the map"):
-        run(grid=grid, pool={})
-    run(grid=grid, pool={"boundary": "closed"})
-
-
 def test_masks_follow_their_fields_in_time():
     frames = np.random.default_rng(0).random((4, NZ, NX))
     hours = np.datetime64("2020-01-01T00", "ns") + np.arange(4) * np.timedelta64(1, "h")

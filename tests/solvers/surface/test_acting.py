@@ -20,9 +20,15 @@ SHAPES = [(13, 40), (9, 27), (1, 16), (2, 1)]
 HELD = {"west": {"value": 2}, "east": "outflow", "south": "open"}
 
 
-def build(start, **config):
-    config = {"diffusion": 0.3, "decay": 0.01, "initial": start} | config
-    return Surface(SurfaceConfig(**config), Grid(nx=start.shape[1], nz=start.shape[0]))
+def build(start, context=None, **config):
+    config = {
+        "diffusion": 0.3,
+        "decay": 0.01,
+        "initial": start,
+        "scheme": "upwind",
+        "boundary": "closed",
+    } | config
+    return Surface(SurfaceConfig(**config), Grid(nx=start.shape[1], nz=start.shape[0]), context)
 
 
 def settings(rng, shape):
@@ -58,7 +64,9 @@ def test_it_goes_on_to_the_bits_of_a_surface_built_with_those_obstacles(shape):
             changed.set_obstacles(with_flips(rng, walls) if rng.random() < 0.3 else walls)
             walls = with_flips(rng, walls)
             changed.set_obstacles(walls)
-            built = build(changed.read("concentration").copy(), **config | {"obstacles": walls})
+            # A script may wall a source in, which a config may not.
+            keys = config | {"obstacles": walls, "context": Context(keeps_guesses=True)}
+            built = build(changed.read("concentration").copy(), **keys)
             changed.advance(2), built.advance(2)
             assert changed.read("concentration").tobytes() == built.read("concentration").tobytes()
             assert error_of(changed) < 1e-13

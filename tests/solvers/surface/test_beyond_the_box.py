@@ -17,7 +17,9 @@ shapes = st.tuples(st.integers(1, 7), st.integers(1, 7))
 
 def build(start, h=1.0, **config):
     grid = Grid(nx=start.shape[1], nz=start.shape[0], spacing=h)
-    return Surface(SurfaceConfig(initial=start, **{"diffusion": 0, "decay": 0} | config), grid)
+    return Surface(
+        SurfaceConfig(initial=start, **{"scheme": "upwind", "boundary": "closed"} | config), grid
+    )
 
 
 def after(surface, ticks=1):

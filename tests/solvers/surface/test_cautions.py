@@ -11,7 +11,9 @@ STILL = {"diffusion": 0, "decay": 0}
 
 
 def advanced(ticks=10, nx=2, nz=1, **config):
-    surface = Surface(SurfaceConfig(**config), Grid(nx=nx, nz=nz))
+    surface = Surface(
+        SurfaceConfig(**{"scheme": "upwind", "boundary": "closed"} | config), Grid(nx=nx, nz=nz)
+    )
     surface.advance(ticks)
     return surface
 
@@ -21,28 +23,12 @@ def spill(**keys):
 
 
 @pytest.mark.parametrize("boundary", ["closed", "periodic"])
-def test_the_default_capacity_says_what_it_discarded(boundary):
+def test_a_watched_capacity_says_what_it_discarded(boundary):
     with pytest.warns(WardianWarning, match=r"spill\.capacity: .* tick 3 has discarded 1 of the 6"):
-        surface = advanced(**STILL, **spill(amount=2), boundary=boundary)
+        surface = advanced(
+            **STILL, **spill(amount=2, capacity=5, warn_when_full=True), boundary=boundary
+        )
     assert surface.read("concentration").sum() == 5
-
-
-def test_a_stored_config_still_knows_that_the_capacity_was_left_out():
-    with pytest.warns(WardianWarning, match="discarded"):
-        advanced(**SurfaceConfig(**STILL, **spill(amount=2)).model_dump())
-
-
-@pytest.mark.parametrize(
-    "config, message",
-    [
-        ({"diffusion": 0, "initial": 1}, r"surface\.decay: .* 0\.018;"),
-        ({"decay": 0, **spill()}, r"surface\.diffusion: .* 0\.012;"),
-        ({"decay": 0, "initial": 1, "boundary": "open", "nz": 2}, r"surface\.diffusion"),
-    ],
-)
-def test_an_unasked_coefficient_is_announced(config, message):
-    with pytest.warns(WardianWarning, match=message):
-        advanced(**config)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +36,7 @@ def test_an_unasked_coefficient_is_announced(config, message):
     [
         ({**STILL, **spill(amount=2, capacity=5)}, 5),
         ({**STILL, **spill(amount=0.5)}, 5),
-        ({"initial": 1}, 2 * math.exp(-0.18)),
+        ({"initial": 1}, 2),
         ({"initial": 1, "diffusion": 0, "humidity": 50}, 2 * math.exp(-0.18)),
         ({"initial": 1, "decay": 0.1, "nx": 3, "nz": 3}, 9 * math.exp(-1)),
         ({"diffusion": 0.1}, 0),

@@ -9,7 +9,7 @@ from wardian.solvers import Context, Grid
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.surface import Surface, SurfaceConfig
 
-STILL = {"diffusion": 0, "decay": 0}
+STILL = {"diffusion": 0, "decay": 0, "scheme": "upwind", "boundary": "closed"}
 
 
 def strip(cells=4, **settings):
@@ -32,7 +32,7 @@ def test_a_deposit_first_moves_in_the_next_tick():
 
 def test_capacity_limits_only_new_deposits():
     process = strip(3, initial=[[6, 4.875, 0]])
-    added = process.deposit([[0, 0], [1, 0], [1, 0], [2, 0]])
+    added = process.deposit([[0, 0], [1, 0], [1, 0], [2, 0]], capacity=5)
     assert added.tolist() == [0, 0.125, 0, 0.25]
     assert history(process, 1) == [[6, 5, 0.25]]
     assert process.budgets()["mass"].flows["deposited"] == 0.375
@@ -63,7 +63,7 @@ def test_positions_map_to_cells_and_clamping_warns_once():
 
 
 def test_a_stray_drop_warns_only_once_it_falls():
-    process = strip(deposits={"a": {"at": [9, 0], "start": 4}})
+    process = strip(deposits={"a": {"path": [[9, 0], [10, 0]], "speed": 0, "start": 4}})
     history(process, 3)
     with pytest.warns(WardianWarning, match="outside the grid"):
         process.advance()

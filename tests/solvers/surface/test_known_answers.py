@@ -11,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*upwinding")
 
 
 def after(grid, ticks, **config):
-    surface = Surface(SurfaceConfig(**{"diffusion": 0, "decay": 0} | config), grid)
+    surface = Surface(SurfaceConfig(**{"scheme": "upwind", "boundary": "closed"} | config), grid)
     surface.advance(ticks)
     assert surface.budgets()["mass"].error < 1e-12
     return surface

@@ -15,7 +15,7 @@ INLET = {"west": {"value": 2}, "east": "outflow"}
 
 
 def build(nx=3, nz=2, h=2, **config):
-    config = SurfaceConfig(**{"diffusion": 0, "decay": 0} | config)
+    config = SurfaceConfig(**{"scheme": "upwind", "boundary": "closed"} | config)
     return Surface(config, Grid(nx=nx, nz=nz, spacing=h))
 
 
@@ -65,7 +65,9 @@ def test_the_audit_holds_when_all_that_entered_has_left_again():
 
 def test_a_channel_wraps_its_drops_along_one_axis_only():
     channel = {"west": "periodic", "east": "periodic"}
-    surface = build(boundary=channel, deposits={"far": {"at": [7, 5], "amount": 1}})
+    surface = build(
+        boundary=channel, deposits={"far": {"path": [[7, 5], [8, 5]], "speed": 0, "amount": 1}}
+    )
     with pytest.warns(WardianWarning, match="outside the grid"):
         assert after(surface).tolist() == [[0, 0, 0], [1, 0, 0]]
 

@@ -16,7 +16,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*upwinding")
 def surface(initial, spacing=1.0, threads=None, **settings):
     initial = np.atleast_2d(np.asarray(initial, float))
     grid = Grid(nx=initial.shape[1], nz=initial.shape[0], spacing=spacing)
-    config = SurfaceConfig(**{"decay": 0, "initial": initial, **settings})
+    config = SurfaceConfig(
+        **{"scheme": "upwind", "boundary": "closed", "initial": initial, **settings}
+    )
     return Surface(config, grid, Context(threads=threads))
 
 
@@ -166,7 +168,7 @@ def test_a_game_loop_sets_the_wind_between_ticks():
     for key, value, message in [
         ("wind.x", math.nan, "finite"),
         ("wind.x", 1e9, "limit of 10\\^7"),
-        ("humidity", 101, "0 to 100"),
+        ("humidity", 50, "is not stated"),
         ("wnd.x", 1, "did you mean 'wind.x'"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -105,7 +105,7 @@ def test_shapes_wrap_in_every_block_that_does(boundary, moved):
             "medium": {"permeability": disc},
             "surface": {**STILL, "initial": 1, "boundary": boundary},
             "transfer": {"from": "surface", "to": "pool.water", "rate": 1, "mask": disc},
-            "pool": {"medium": "medium", "resources": {"water": {"initial": disc}}},
+            "pool": {"boundary": "periodic", "resources": {"water": {"initial": disc}}},
         }
     )
     assert result.pool_concentration[0].sum() == result.medium_permeability[0].sum() == 5

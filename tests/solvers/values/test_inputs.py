@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from wardian import InputError, WardianWarning
+from wardian import InputError
 from wardian.solvers import Budget, Context, Grid
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.fields import FieldSpec
@@ -58,8 +58,8 @@ def test_noise_is_even_and_set_by_its_seed():
     assert abs(np.corrcoef(noise(1).ravel(), noise(2).ravel())[0, 1]) < 0.02
 
 
-def test_a_shape_off_the_grid_warns():
-    with pytest.warns(WardianWarning, match="shapes.a: covers no cell"):
+def test_a_shape_off_the_grid_is_refused():
+    with pytest.raises(InputError, match=r"shapes.a: covers no cell"):
         evaluate("field", shapes(a={"kind": "point", "at": [0, 0], "value": 1}))
 
 

@@ -138,13 +138,22 @@ def test_a_script_under_a_clock_cannot_set_a_heat_of_no_unit():
         (MINUTE, {"heat": "5 W", "heat_unit": "J/tick"}, "contradicts `heat_unit: J/tick`"),
         (MINUTE, {"ambient": {"temperature": 300, "conductance": 2}}, "conductance = 2.0: has no"),
         (MINUTE, {"ambient": {"temperature": 300, "conductance": "2 W"}}, "not a conductance"),
-        (MINUTE, {"time_scale": {"multiplier": 2}}, "time_scale.*`clock` sets the tick"),
         (None, {"heat": "5 W"}, "`heat_unit: W`, or add a clock"),
-        (None, {"heat": 5, "isothermal": True}, "heat = 5.0: would have no effect"),
-        (None, {"ambient": {"temperature": 9, "conductance": 1}, "isothermal": True}, "ambient"),
-        (None, {"time_scale": {"multiplier": 2}, "tick_seconds": 1}, "`tick_seconds` sets"),
     ],
 )
 def test_refusals(clock, keys, message):
     with pytest.raises(InputError, match=message):
         run(ARGON | keys, clock=clock, ticks=6)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"heat": 5, "isothermal": True},
+        {"ambient": {"temperature": 300, "conductance": 1}, "isothermal": True},
+        {"time_scale": {"multiplier": 2}, "tick_seconds": 1},
+    ],
+)
+def test_a_setting_that_another_overrules_draws_a_warning(keys):
+    with pytest.warns(wardian.WardianWarning, match=f"{next(iter(keys))}: has no effect"):
+        assert run(ARGON | keys, ticks=2).vessel_temperature[-1] == pytest.approx(400)

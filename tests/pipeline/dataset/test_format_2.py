@@ -1,0 +1,87 @@
+"""Files of format 2 go on with the settings that they were made with. Never write them anew.
+
+Their scenarios leave out each key whose default has changed since, and rely on each guess that is
+now refused. Those guesses still draw their warnings.
+"""
+
+import shutil
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import pytest
+import xarray as xr
+import yaml
+
+import wardian
+
+pytestmark = pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
+
+STUDIES = {"fit": "fit.nc", "sample": "ensemble.nc", "refine": "refine.nc"}
+WRITTEN_IN = "/tmp/example"
+
+
+@pytest.fixture
+def files():
+    """A study of this format names its observations by their absolute path."""
+    folder = shutil.copytree(Path(__file__).parent / "formats/2", Path("files").absolute())
+    here = folder.as_posix()
+    for plan in folder.rglob("plan.json"):
+        plan.write_text(plan.read_text().replace(WRITTEN_IN, here))
+    with netCDF4.Dataset(folder / "fit/fit.nc", "a") as fit:
+        fit.study_plan = fit.study_plan.replace(WRITTEN_IN, here)
+    return folder
+
+
+def assert_same_numbers(path, released):
+    ours, theirs = xr.load_dataset(path), xr.load_dataset(released)
+    for name, expected in theirs.items():
+        if expected.dtype.kind == "f" and not name.startswith(("budget_", "exchange_")):
+            np.testing.assert_allclose(ours[name], expected, rtol=1e-9, atol=1e-15, err_msg=name)
+
+
+@pytest.mark.parametrize("kind", ["finished", "box", "sweep/1", *STUDIES])
+def test_it_verifies_and_is_shown(command, files, kind):
+    for action in "verify", "report", "plot":
+        done = command(action, files / kind)
+        assert done.status == 0, done.err
+
+
+def test_a_checkpoint_goes_on_to_the_released_result_which_then_verifies(command, files):
+    resumed = command("resume", files / "killed")
+    assert "starts again" not in resumed.err
+    assert_same_numbers(resumed.path, files / "finished/result.nc")
+    assert resumed.dataset.format_version == 3
+    assert command("verify", files / "killed").status == 0
+
+
+def test_a_result_goes_further_and_its_config_then_runs_as_a_scenario(command, files):
+    released = xr.load_dataset(files / "finished/result.nc")
+    resumed = command("resume", files / "finished", "ticks=12")
+    assert "starts again" not in resumed.err
+    kept = resumed.dataset.sel(tick=released.tick)
+    xr.testing.assert_equal(kept.surface_concentration, released.surface_concentration)
+    scenario = yaml.safe_load(resumed.dataset.config)
+    scenario["surface"]["supply"] = {"ticks": [1, 2, 3], "values": [0, 3, 5]}
+    again = wardian.run(scenario)
+    for name in "surface", "surface_walled", "pool", "network":
+        variable = f"{name}_concentration"
+        np.testing.assert_allclose(again[variable], resumed.dataset[variable], rtol=1e-9)
+
+
+def test_a_box_keeps_its_spacing_of_snapshots(command, files):
+    assert command("resume", files / "box", "ticks=303").dataset.tick[1] == 3
+
+
+def test_an_interrupted_sweep_ends_as_the_released_one_did(command, files):
+    assert [command(action, files / "sweep").status for action in ("report", "plot")] == [0, 0]
+    assert command("resume", files / "interrupted_sweep").status == 0
+    assert_same_numbers(files / "interrupted_sweep/sweep.nc", files / "sweep/sweep.nc")
+
+
+@pytest.mark.parametrize(("kind", "name"), STUDIES.items())
+def test_an_interrupted_study_ends_as_the_released_one_did(command, files, kind, name):
+    resumed = command("resume", files / f"interrupted_{kind}")
+    assert resumed.status == 0, resumed.err
+    assert_same_numbers(files / f"interrupted_{kind}" / name, files / kind / name)
+    assert command("verify", files / f"interrupted_{kind}").status == 0
