@@ -11,3 +11,4 @@ vessel:
   charge: {CaCO3_s: 1, N2: 0.5}
   ambient: {temperature: 1150, conductance: 8}
   integrator: implicit
+output: {every: 20}
