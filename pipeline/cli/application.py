@@ -1,7 +1,6 @@
 """The `wardian` command."""
 
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,22 +17,22 @@ from wardian.pipeline.cli.terminal import (
     notices,
     refuse_arguments,
     say,
-    tell_of_stuck_tick,
+    tell_of_being_stuck,
 )
 from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
-from wardian.pipeline.run.watchdog import ending_stuck_ticks
-from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
+from wardian.pipeline.run.watchdog import ending_if_stuck
+from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.scenario.hydra_adapter import Application, argument_parser, asks_to_see, show
 from wardian.pipeline.sweep.running import new_sweep
-from wardian.solvers.values.errors import NO_VALUE, InputError, WardianWarning, bad_input, suggest
+from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with notices(), ending_stuck_ticks(tell_of_stuck_tick), sigterm_as_interrupt():
+        with notices(), ending_if_stuck(tell_of_being_stuck), sigterm_as_interrupt():
             if words and words[0] in COMMANDS:
                 return run_command(words)
             if "--version" in words:
@@ -77,21 +76,24 @@ def _hydra_application(words: Sequence[str]) -> int:
         if sweeping:
             remedy = "a study is not swept, and uses hydra/launcher without it; leave it out"
             raise bad_input("-m", NO_VALUE, remedy)
-        _warn_of_idle_folder(lines, "sweep", "a study goes to hydra.run.dir")
+        _refuse_idle_folder(lines, "sweep", "a study goes to hydra.run.dir")
         # Only a study needs xarray and SciPy.
         from wardian.pipeline.cli.studies import run_study
 
         return run_study(study, application, lines, flags.plot)
     if sweeping:
-        _warn_of_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
+        _refuse_idle_folder(lines, "run", "a sweep goes to hydra.sweep.dir")
         return run_sweep(new_sweep(application, lines, listener()), flags.plot)
-    _warn_of_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
+    _refuse_idle_folder(lines, "sweep", "without -m, the result goes to hydra.run.dir")
     return run_once(application, lines, flags.plot)
 
 
-def _warn_of_idle_folder(lines: Sequence[str], mode: str, reason: str) -> None:
-    if any(line.startswith(f"hydra.{mode}.dir=") for line in lines):
-        warnings.warn(f"hydra.{mode}.dir: has no effect; {reason}", WardianWarning, stacklevel=2)
+def _refuse_idle_folder(lines: Sequence[str], mode: str, reason: str) -> None:
+    """Unless the folder that counts is given too, the output would go where nobody looks."""
+    given = {override.key_or_group: override.input_line for override in parse_overrides(lines)}
+    idle, counting = (f"hydra.{m}.dir" for m in (mode, "run" if mode == "sweep" else "sweep"))
+    if idle in given and counting not in given:
+        raise bad_input("override", given[idle], f"has no effect; {reason}, so give that")
 
 
 def _take_scenario(flags: Namespace, folders: Sequence[Path]) -> Path | None:

@@ -13,7 +13,7 @@ from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.checking import all_problems
-from wardian.pipeline.run.loop import Outcome, Run
+from wardian.pipeline.run.loop import Outcome, Run, claimed_anew
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.hydra_adapter import Application
 from wardian.solvers.values.errors import visible
@@ -39,16 +39,17 @@ def _execute(run: Run, application: Application, lines: list[str], plot: bool) -
     config = application.configure(lines, RunMode.RUN)
     path = Path(config.hydra.run.dir) / RESULT_NAME
     run.check_destination(path)
-    absolute = path.absolute()
 
     def task(_: DictConfig) -> Outcome:
         with progress(run.settings.name, run.settings.ticks) as show_tick:
-            return run.execute(absolute, show_tick)
+            return run.proceed(place, show_tick)
 
-    outcome = application.run(task, lines)
+    # Hydra's records are the run's too, so the claim comes before them.
+    with claimed_anew(path.absolute()) as place:
+        outcome = application.run(task, lines)
     status = tell(outcome, run, path)
-    if plot and outcome.status != "interrupted":
-        write_plot(path.with_name(outcome.path.name))
+    if plot and outcome.status != "interrupted" and not outcome.write_failed:
+        write_plot(_shown(outcome, path))
     return status
 
 
@@ -60,8 +61,14 @@ def tell(outcome: Outcome, run: Run | None, shown: Path) -> int:
         complain(f"Failed: {visible(outcome.failure)}")
     name = visible(run.settings.name) if run else "Nothing to do"
     say(f"{name}: {outcome.status} at tick {outcome.tick}")
-    say(str(shown.with_name(outcome.path.name)))
+    say(str(_shown(outcome, shown)))
     return EXIT_STATUS[outcome.status]
+
+
+def _shown(outcome: Outcome, given: Path) -> Path:
+    """By the user's own path, unless a link has led elsewhere."""
+    beside = given.with_name(outcome.path.name)
+    return beside if beside.resolve() == outcome.path.resolve() else outcome.path
 
 
 def _show_budgets(audit: Audit) -> None:

@@ -8,6 +8,7 @@ from hydra.types import RunMode
 
 from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import progress, say, show_report
+from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.scenario.hydra_adapter import Application
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.studies.journal import Journal
@@ -44,6 +45,7 @@ def run_study(kind: str, application: Application, lines: list[str], plot: bool)
 def resume_study(path: Path) -> int:
     journal = Journal(path.absolute())
     if not journal.folder.exists():
+        remove_abandoned_drafts(path.parent)
         say("Nothing to do")
         return _tell(read_study(path), path)
     prepared = Prepared.again(journal.plan(), journal.folder)

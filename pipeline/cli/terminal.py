@@ -26,10 +26,14 @@ def complain(text: str) -> None:
     _write(text, sys.stderr)
 
 
-def tell_of_stuck_tick() -> None:
+def tell_of_being_stuck(in_tick: bool) -> None:
     """The process is about to end, with no chance for a progress bar to tidy up."""
     Console(stderr=True).show_cursor()
-    complain("Interrupted within a tick. `wardian resume` goes on from the last checkpoint.")
+    complain(
+        "Interrupted within a tick. `wardian resume` goes on from the last checkpoint."
+        if in_tick
+        else "Interrupted within a library that did not return. A damaged file can cause this."
+    )
 
 
 def _write(text: str, stream: TextIO) -> None:

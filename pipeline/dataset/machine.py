@@ -1,7 +1,6 @@
-"""What the machine has left."""
+"""The memory that the machine has left."""
 
 import functools
-import shutil
 from pathlib import Path
 
 import psutil
@@ -24,22 +23,6 @@ def free_memory() -> int:
         if limit != psutil.RLIM_INFINITY:
             free = min(free, limit - process.memory_info().vms)
     return max(0, min([free, *(_free_in_cgroup(*group) for group in _limited_cgroups())]))
-
-
-def file_size_limit() -> int | None:
-    """What `ulimit -f` allows, in bytes."""
-    if not hasattr(psutil, "RLIMIT_FSIZE"):
-        return None
-    limit, _ = psutil.Process().rlimit(psutil.RLIMIT_FSIZE)
-    return None if limit == psutil.RLIM_INFINITY else int(limit)
-
-
-def nearest_existing(path: Path) -> Path:
-    return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
-
-
-def free_disk(path: Path) -> int:
-    return shutil.disk_usage(nearest_existing(path)).free
 
 
 @functools.cache

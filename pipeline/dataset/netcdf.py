@@ -1,7 +1,10 @@
 """How arrays and text are laid down in a NetCDF-4 file."""
 
+import errno
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import netCDF4
@@ -9,11 +12,50 @@ import numpy as np
 
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.naming import stored_name
+from wardian.pipeline.files.atomic import atomic_write
+from wardian.pipeline.files.io_errors import WriteError, naming_netcdf_failures, why_unread
 from wardian.solvers.compiler.arrays import Array
 
 SLAB_BYTES = 2**22
 CHUNK_BYTES = 2**20
+# The default of many megabytes per variable would make memory grow with the run.
+_CACHE_BYTES = 2 * CHUNK_BYTES
 _SMALLEST_COMPRESSED = 4096
+
+
+@contextmanager
+def new_netcdf(
+    path: Path, *, replace: bool = True, internal: bool = False
+) -> Iterator[netCDF4.Dataset]:
+    """An `atomic_write` of a NetCDF file."""
+    with (
+        atomic_write(path, replace=replace, internal=internal) as draft,
+        naming_netcdf_failures(path),
+    ):
+        try:
+            file = netCDF4.Dataset(draft, "w")
+        except OSError as error:
+            # Whatever the cause, the library says that permission is denied.
+            if cause := why_unread(draft):
+                raise WriteError(errno.EIO, f"cannot be written: {cause}", str(path)) from error
+            raise RuntimeError("NetCDF: cannot create it") from error
+        try:
+            yield file
+        except BaseException:
+            with suppress(RuntimeError):
+                file.close()
+            raise
+        file.close()
+
+
+def reopened(path: Path) -> netCDF4.Dataset:
+    """To be added to, with its variables as `create_variable` leaves them."""
+    file = netCDF4.Dataset(path.absolute(), "a")
+    file.set_auto_maskandscale(False)
+    for variable in file.variables.values():
+        if variable.chunking() != "contiguous":
+            variable.set_var_chunk_cache(_CACHE_BYTES)
+    return file
 
 
 def how_many_fit(room: int, wanted: int) -> int:
@@ -46,8 +88,7 @@ def create_variable(
         # Compressed data has a checksum already.
         fletcher32=chunked and not compress,
         chunksizes=chunks if chunked else None,
-        # The default of many megabytes per variable would make memory grow with the run.
-        chunk_cache=2 * CHUNK_BYTES if chunked else None,
+        chunk_cache=_CACHE_BYTES if chunked else None,
         fill_value=False if fill is None else fill,
     )
     variable.set_auto_maskandscale(False)

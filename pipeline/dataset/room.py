@@ -4,9 +4,10 @@ import warnings
 from pathlib import Path
 
 from wardian.pipeline.dataset.contents import Contents
-from wardian.pipeline.dataset.folder import checkpoint_of, part_of
-from wardian.pipeline.dataset.machine import free_disk, free_memory
-from wardian.pipeline.dataset.obstacles import check_writable
+from wardian.pipeline.dataset.folder import check_unused
+from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.files.io_errors import check_writable
+from wardian.pipeline.files.space import free_disk
 from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers.values.errors import WardianWarning, bad_input
 
@@ -15,10 +16,7 @@ _WRITE_LESS = "raise output.every, or list fewer output.variables"
 
 
 def check_destination(path: Path, contents: Contents, settings: Settings) -> None:
-    for taken in (path, part_of(path), checkpoint_of(path)):
-        if taken.exists():
-            remedy = "already exists, and is never overwritten; choose a new folder, or `resume`"
-            raise bad_input("output", str(taken), remedy)
+    check_unused(path)
     check_writable("output", path)
     size, free = contents.snapshot_bytes * settings.snapshots, free_disk(path)
     _check_probes(contents, settings, free, "the free disk")

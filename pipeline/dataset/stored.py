@@ -17,8 +17,8 @@ from wardian.pipeline.dataset.folder import (
     journal_of,
     result_of,
 )
-from wardian.pipeline.dataset.obstacles import IN_USE, check_name, why_unread
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
+from wardian.pipeline.files.io_errors import IN_USE, WriteError, check_name, why_unread
 from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
 from wardian.pipeline.scenario import format_2
 from wardian.solvers.values.errors import InputError, Problem, bad_input
@@ -72,7 +72,7 @@ def reading(path: Path) -> Iterator[None]:
     check_name("path", path)
     try:
         yield
-    except InputError:
+    except (InputError, WriteError):
         raise
     except MemoryError:
         raise bad_input("path", str(path), "holds arrays past the limit of free memory") from None

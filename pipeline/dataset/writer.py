@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,19 +15,22 @@ import numpy as np
 
 from wardian.pipeline.dataset.appending import Appender
 from wardian.pipeline.dataset.contents import STEP, Attributes, Contents, attributes_of
-from wardian.pipeline.dataset.folder import checkpoint_of, draft_of, inputs_of, part_of
-from wardian.pipeline.dataset.machine import file_size_limit, free_disk
+from wardian.pipeline.dataset.folder import checkpoint_of, inputs_of, part_of
 from wardian.pipeline.dataset.netcdf import (
     CHUNK_BYTES,
     SLAB_BYTES,
     create_variable,
     how_many_fit,
     in_slabs,
+    new_netcdf,
+    reopened,
     write_array,
     write_sections,
 )
-from wardian.pipeline.dataset.obstacles import why_unwritten
 from wardian.pipeline.dataset.restart import write_restart
+from wardian.pipeline.files.atomic import check_replaceable, put_in_place
+from wardian.pipeline.files.io_errors import naming_netcdf_failures
+from wardian.pipeline.files.space import file_size_limit, free_disk
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.scenario.settings import Output
 from wardian.solvers.compiler.arrays import Array
@@ -38,10 +42,6 @@ _BATCH_SECONDS = 2.0
 # HDF5 may wreck a file that it cannot finish writing to, so the writer stops short of the limit.
 _SPARE_DISK = 2**18
 _BYTES_PER_VARIABLE = 2**12
-
-
-class WriteFailed(Exception):
-    """The file could not be written. What a solver raises is never taken for this."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,6 @@ class EarlierSnapshots:
 
 def checksum(so_far: int, rows: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data, so_far)
-
-
-def _put_in_place(draft: Path, path: Path) -> None:
-    with draft.open("rb+") as written:
-        os.fsync(written.fileno())
-    draft.replace(path)
 
 
 class Writer:
@@ -99,18 +93,24 @@ class Writer:
             self._batches[name] = np.empty((self._batch_size, *value.shape), value.dtype)
         self._spare = {name: np.empty_like(batch) for name, batch in self._batches.items()}
         with self._writing():
+            check_replaceable(self._path)
             if self._contents.inputs:
-                self._write_inputs()
+                # The part has them too, but a part may be wrecked when its writer is killed.
+                with self._creating(inputs_of(self._path)) as file:
+                    self._embed_inputs(file)
             if self._earlier is None:
-                self._write_first_checkpoint()
-            self._file = self._create(draft_of(self._path))
-            self._embed_inputs(self._file)
-            self._define_variables()
+                with self._creating(checkpoint_of(self._path)):
+                    pass  # At tick 0 it needs no state.
+            with self._creating(part_of(self._path)) as self._file:
+                self._embed_inputs(self._file)
+                self._define_variables()
+                if self._earlier is not None:
+                    self._appender = Appender(self._file, self._threads)
+                    self._copy(self._earlier)
+                    self._appender.close()
+            # Windows cannot rename a file that is open.
+            self._file = reopened(part_of(self._path))
             self._appender = Appender(self._file, self._threads)
-            if self._earlier is not None:
-                self._copy(self._earlier)
-            self._file.sync()
-            draft_of(self._path).replace(part_of(self._path))
         if self._earlier is not None:
             self.checkpoint(self._earlier.state_digest)
 
@@ -143,15 +143,14 @@ class Writer:
 
     def checkpoint(self, state_digest: str) -> None:
         """The checksums vouch for the part's first snapshots."""
-        state, draft = self._contents.read_state(), draft_of(checkpoint_of(self._path))
+        state = self._contents.read_state()
         with self._writing():
             self._flush()
-            with self._create(draft) as file:
+            with self._creating(checkpoint_of(self._path)) as file:
                 write_restart(file, state, self._compression)
                 file.setncattr("state_digest", state_digest)
                 file.setncattr("snapshots", self._written)
                 file.setncattr("checksums", list(self._checksums.values()))
-            _put_in_place(draft, checkpoint_of(self._path))
         self._last_checkpoint = time.monotonic()
         # Stopping short goes by sizes before compression, so it waits until there is work to lose.
         self._size_limit = file_size_limit()
@@ -174,7 +173,7 @@ class Writer:
             self._file.sync()
             self._file.setncatts(attributes)
             self._file.close()
-            part_of(self._path).replace(self._path)
+            put_in_place(part_of(self._path), self._path)
             checkpoint_of(self._path).unlink(missing_ok=True)
             inputs_of(self._path).unlink(missing_ok=True)
 
@@ -186,40 +185,25 @@ class Writer:
             # Closing twice would close whichever file has been given the same number since.
             if self._file.isopen():
                 self._file.close()
-        for path in (self._path, checkpoint_of(self._path), inputs_of(self._path)):
-            draft_of(path).unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        try:
-            with NETCDF_LOCK:
-                yield
-        except (OSError, RuntimeError) as error:
-            raise WriteFailed(f"writing failed: {why_unwritten(self._path, error)}") from error
+        with NETCDF_LOCK, naming_netcdf_failures(self._path):
+            yield
 
-    def _create(self, path: Path) -> netCDF4.Dataset:
-        path.unlink(missing_ok=True)
-        file = netCDF4.Dataset(path.absolute(), "w")
-        file.setncatts(self._header)
-        return file
+    @contextlib.contextmanager
+    def _creating(self, path: Path) -> Iterator[netCDF4.Dataset]:
+        with new_netcdf(path, internal=True) as file:
+            # While a private result is taken further, what lies beside it is private too.
+            with contextlib.suppress(OSError):
+                shutil.copymode(self._path, file.filepath())
+            file.setncatts(self._header)
+            yield file
 
     def _embed_inputs(self, file: netCDF4.Dataset) -> None:
         # compliance-checker 6.1 trips over any file with two groups, so an empty one is left out.
         if self._contents.inputs:
             write_sections(file.createGroup("inputs"), self._contents.inputs, self._compression)
-
-    def _write_inputs(self) -> None:
-        """The part has them too, but a part may be wrecked when its writer is killed."""
-        draft = draft_of(inputs_of(self._path))
-        with self._create(draft) as file:
-            self._embed_inputs(file)
-        _put_in_place(draft, inputs_of(self._path))
-
-    def _write_first_checkpoint(self) -> None:
-        """At tick 0 it needs no state."""
-        draft = draft_of(checkpoint_of(self._path))
-        self._create(draft).close()
-        draft.replace(checkpoint_of(self._path))
 
     def _define_variables(self) -> None:
         self._file.createDimension("tick", None)

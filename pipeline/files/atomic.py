@@ -4,6 +4,7 @@ import errno
 import os
 import platform
 import re
+import shutil
 import stat
 import sys
 import time
@@ -13,16 +14,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from wardian.pipeline.files.io_errors import naming_failures
 
 _MACHINE = f"{zlib.crc32(platform.node().encode(errors='replace')):08x}"
-_DRAFT = re.compile(r"\.wardian-(?:(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,9})-)?[0-9a-f]{32}\.new")
+_DRAFT = re.compile(
+    r"\.wardian-(?:(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,9})-)?[0-9a-f]{32}\.new(\.\w+)?"
+)
 _ABANDONED_SECONDS = 24 * 3600
 
 
 @contextmanager
 def atomic_write(
-    path: Path, key: str | None = None, *, replace: bool = True, internal: bool = False
+    path: Path,
+    key: str | None = None,
+    *,
+    replace: bool = True,
+    internal: bool = False,
+    suffix: str = "",
 ) -> Iterator[Path]:
     """Give an empty draft to fill and close. It becomes `path` only if the block ends well.
 
@@ -33,12 +43,13 @@ def atomic_write(
     folder could lead anywhere. There may be thousands, so whoever claims their folder tidies it.
     """
     with naming_failures(path, key):
-        target = path.absolute() if internal else Path(os.path.realpath(path))
+        target = (path if internal else followed(path)).absolute()
         old = _replaced(target, replace)
         if not internal:
             remove_abandoned_drafts(target.parent)
-        draft = target.with_name(f".wardian-{_MACHINE}-{os.getpid()}-{uuid.uuid4().hex}.new")
+        draft = draft_beside(target, suffix)
         try:
+            # Until it has the old file's mode, nobody else may read it.
             draft.touch(0o666 if old is None else 0o600, exist_ok=False)
             yield draft
             put_in_place(draft, target, replace=replace)
@@ -52,6 +63,22 @@ def write_text(
 ) -> None:
     with atomic_write(path, key, replace=replace, internal=internal) as draft:
         draft.write_text(text, "utf-8")
+
+
+def check_replaceable(path: Path, key: str | None = None) -> None:
+    """Fail now as `atomic_write` would later, for the sake of what has that name."""
+    with naming_failures(path, key):
+        _replaced(followed(path), True)
+
+
+def followed(path: Path) -> Path:
+    """Where a link leads, whether or not there is a file yet."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
+def draft_beside(path: Path, suffix: str = "") -> Path:
+    """A new name for a file or a folder, which is removed if its process is found to be gone."""
+    return path.with_name(f".wardian-{_MACHINE}-{os.getpid()}-{uuid.uuid4().hex}.new{suffix}")
 
 
 def put_in_place(whole: Path, path: Path, *, replace: bool = True) -> None:
@@ -118,10 +145,8 @@ def remove_abandoned_drafts(folder: Path) -> None:
     """Those of killed writers. Of another machine's, only the age can tell."""
     with suppress(OSError):
         for draft in filter(None, map(_DRAFT.fullmatch, os.listdir(folder))):  # noqa: PTH208
-            import psutil
-
             path = folder / draft[0]
             is_orphan = draft["machine"] == _MACHINE and not psutil.pid_exists(int(draft["pid"]))
             with suppress(OSError):
                 if is_orphan or time.time() - path.lstat().st_mtime > _ABANDONED_SECONDS:
-                    path.unlink()
+                    (shutil.rmtree if stat.S_ISDIR(path.lstat().st_mode) else os.unlink)(path)

@@ -16,6 +16,7 @@ from wardian import RunFailed
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
 from wardian.pipeline.dataset.room import check_memory
+from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for, name_for_series
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
@@ -55,7 +56,10 @@ def in_memory(run: Run, free: int | None = None) -> xr.Dataset:
 
 def _in_file(run: Run, path: Path) -> xr.Dataset:
     run.check_destination(path)
-    outcome = run.execute(path)
+    try:
+        outcome = run.execute(path)
+    except WriteError as error:
+        raise RunFailed(str(error)) from error
     if outcome.status == "interrupted" or outcome.stop_requested:
         raise KeyboardInterrupt
     if outcome.write_failed:

@@ -1,5 +1,6 @@
 """The names and dimensions of a run's dataset."""
 
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from wardian.pipeline.dataset.grid_mapping import with_grid_mapping
 from wardian.pipeline.dataset.time_axis import time_attributes, times_at
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.probes import Probes
+from wardian.pipeline.run.shapes import with_fixed_shape
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.statistics import Statistics
 from wardian.pipeline.scenario.registry import solver_of
@@ -18,6 +20,7 @@ from wardian.solvers.values.errors import InputError, Problem, suggest
 from wardian.solvers.values.grid import Grid
 
 _SHARED_DIMENSIONS = ("tick", "z", "x")
+_NETCDF_NAME = re.compile(r"\w[^/\x00-\x1f\x7f]{0,240}(?<! )")
 _CF_AXES = {"z": "Y", "x": "X"}
 
 
@@ -38,6 +41,11 @@ def contents_of(
             raise InputError(Problem("processes", block, remedy))
         labels |= new_labels
         variables |= new_variables
+    _check_names(variables, labels, dict(own_variables(simulation, audit)))
+    sizes = {name: len(row) for name, row in labels.items()}
+    if settings.grid is not None:
+        sizes |= {"z": settings.grid.nz, "x": settings.grid.nx}
+    variables = {name: with_fixed_shape(name, v, sizes) for name, v in variables.items()}
     # The audit judges its own numbers, by `conservation.on_violation`.
     own = {n: replace(v, may_be_nan=True) for n, v in own_variables(simulation, audit)}
     added = probes.steps | probes.places | statistics.variables
@@ -71,12 +79,34 @@ def contents_of(
     return with_grid_mapping(contents, settings.grid)
 
 
+def _check_names(
+    variables: Mapping[str, Variable], labels: Container[str], reserved: Container[str]
+) -> None:
+    """Refuse a block's names that a file cannot hold, or would take for something else."""
+    dimensions = {name for variable in variables.values() for name in variable.dimensions}
+    for name in *variables, *dimensions.difference(_SHARED_DIMENSIONS):
+        text = name.removesuffix("_bytes")
+        if name in reserved:
+            fault = "is a name that every result has"
+        elif not _NETCDF_NAME.fullmatch(name):
+            fault = "is no name that NetCDF can hold"
+        elif text != name and (text in labels or (text in variables and _is_text(variables[text]))):
+            fault = f"is the name that the characters of '{text}' need"
+        else:
+            continue
+        raise InputError(Problem("variable", name, f"{fault}; have its solver rename it"))
+
+
+def _is_text(variable: Variable) -> bool:
+    return np.asarray(variable.read()).dtype.kind in "OU"
+
+
 def watchers_of(simulation: Simulation) -> tuple[Probes, Statistics]:
     """What sees every tick. Neither needs its variables to be written."""
     variables, owners, problems = {}, {}, []
     for block in simulation.processes:
         for name, variable in variables_of(block, simulation).items():
-            variables[name], owners[name] = variable, block
+            variables[name], owners[name] = with_fixed_shape(name, variable, {}), block
     try:
         probes = Probes(simulation, variables)
     except InputError as error:

@@ -2,17 +2,21 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from wardian.pipeline.dataset.contents import Attributes, Recorder
-from wardian.pipeline.dataset.folder import claimed, part_of
+from wardian.pipeline.dataset.folder import check_unused, checkpoint_of, part_of
 from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.dataset.restart import revision_attributes
 from wardian.pipeline.dataset.room import check_destination
-from wardian.pipeline.dataset.writer import EarlierSnapshots, WriteFailed, Writer
+from wardian.pipeline.dataset.writer import EarlierSnapshots, Writer
+from wardian.pipeline.files.atomic import followed
+from wardian.pipeline.files.io_errors import WriteError
+from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.inputs.files import FileReader, as_stored_in
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
@@ -45,11 +49,11 @@ class Outcome(Ending):
     """How a run into a file ended. If the file could not be written, `path` is its part."""
 
     path: Path
-    write_error: str = ""
+    write_error: WriteError | None = None
 
     @property
     def write_failed(self) -> bool:
-        return bool(self.write_error)
+        return self.write_error is not None
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,14 @@ class Past:
     history: str
     first_revisions: Mapping[str, int]
     last_revisions: Mapping[str, int]
+
+
+@contextmanager
+def claimed_anew(path: Path) -> Iterator[Path]:
+    """Gives the place of a new result. Another may have taken it since it was last checked."""
+    with claimed(path := followed(path)):
+        check_unused(path)
+        yield path
 
 
 class Run:
@@ -98,8 +110,7 @@ class Run:
 
     def execute(self, path: Path, show_tick: ShowTick = lambda _: None) -> Outcome:
         """Run from tick 0 into a new file."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with claimed(path):
+        with claimed_anew(path) as path:
             return self.proceed(path, show_tick)
 
     def proceed(
@@ -112,9 +123,10 @@ class Run:
         writer = Writer(path, contents, self.settings.output, earlier, self._threads)
         try:
             ending = self.record(writer, show_tick, past, until)
-        except WriteFailed as error:
-            failure = f"{error}, and then `wardian resume`"
-            return Outcome("failed", failure, self.simulation.tick, part_of(path), str(error))
+        except WriteError as error:
+            action = "`wardian resume`" if checkpoint_of(path).exists() else "try again"
+            failure = f"{error}, and then {action}"
+            return Outcome("failed", failure, self.simulation.tick, part_of(path), error)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"`wardian resume {path}` goes on from the last checkpoint.")
             raise

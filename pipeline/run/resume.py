@@ -10,7 +10,7 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.folder import checkpoint_of, claimed, part_of
+from wardian.pipeline.dataset.folder import checkpoint_of, part_of
 from wardian.pipeline.dataset.netcdf import in_slabs, read_array
 from wardian.pipeline.dataset.restart import (
     first_revisions,
@@ -20,6 +20,8 @@ from wardian.pipeline.dataset.restart import (
 )
 from wardian.pipeline.dataset.stored import UnusableFile, opened, unusable
 from wardian.pipeline.dataset.writer import EarlierSnapshots, checksum
+from wardian.pipeline.files.atomic import followed
+from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.run.layout import owners_of
 from wardian.pipeline.run.loop import Outcome, Past, Run, ShowTick
 from wardian.pipeline.run.rebuild import rebuilt
@@ -34,6 +36,8 @@ def resume(
     path: Path, ticks: int | None, progress: Progress, threads: int | None = None
 ) -> tuple[Outcome, Run | None]:
     """`path` is the result, which need not exist yet. There is no run if nothing was left to do."""
+    if not checkpoint_of(path).exists():
+        path = followed(path)
     checkpoint = checkpoint_of(path)
     if not (path.is_file() or checkpoint.is_file()):
         raise bad_input("path", str(path), "has neither a result nor a checkpoint; mend the path")

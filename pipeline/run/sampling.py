@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.dataset.netcdf import SLAB_BYTES
+from wardian.pipeline.run.shapes import with_fixed_shape
 from wardian.pipeline.run.simulation import Simulation
 from wardian.solvers.compiler.arrays import Array, Ints
 from wardian.solvers.contract.process import Process, Variable
@@ -36,7 +37,9 @@ class Sampler:
         fitting = SLAB_BYTES // max(1, 8 * sum(chosen.size for chosen in elements.values()))
         self.batch = max(1, min(fitting, _BATCH_TICKS, simulation.scenario.settings.ticks + 1))
         self._requests = {
-            name: self._request(process, output, variable, elements[name])
+            name: self._request(
+                process, output, with_fixed_shape(name, variable, {}), elements[name]
+            )
             for block, process in simulation.processes.items()
             for output, variable in process.variables().items()
             if (name := f"{block}_{output}") in elements

@@ -62,7 +62,7 @@ def _run_again(run: Run, path: Path, until: int, progress: Progress) -> None:
     if outcome.status == "interrupted" and outcome.tick < until:
         raise KeyboardInterrupt
     if outcome.write_failed:
-        raise bad_input("TMPDIR", str(path.parent), outcome.write_error)
+        raise bad_input("TMPDIR", str(path.parent), str(outcome.write_error))
 
 
 def _reasons(changes: list[Change], tolerances: dict[str, float]) -> list[str]:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import yaml
 from hydra import version
@@ -29,8 +29,10 @@ from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
+from wardian.pipeline.files.atomic import remove_abandoned_drafts, write_text
+from wardian.pipeline.files.io_errors import naming_failures
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.inputs.yaml_text import format_yaml
 from wardian.pipeline.scenario.combinations import first_job
@@ -45,11 +47,6 @@ from wardian.solvers.values.errors import NO_VALUE, bad_input
 _Result = TypeVar("_Result")
 _CONFIG_NAME = "config"
 SWEEP_RECORD = "multirun.yaml"
-_RECORDS: dict[str, Callable[[Any], Any]] = {
-    "overrides.yaml": restored,
-    "config.yaml": restored_as_scenario,
-    "hydra.yaml": lambda record: record,
-}
 # A launcher tells the loader nothing of a job but its overrides, so the last one names its folder.
 _PLANNED_FOLDER = "hydra.sweep.subdir="
 # Hydra would read the folder 2026_12_26 as the number 20261226.
@@ -92,6 +89,10 @@ class Application:
         self.composer, self._working_folder = composer, Path.cwd()
         self._hydra = _hydra(composer, folders, None)
 
+    @property
+    def _records_folder(self) -> str | None:
+        return cast(_Loader, self._hydra.config_loader).records_folder
+
     def configure(self, lines: list[str], mode: RunMode) -> DictConfig:
         """The config that `run` or `launch` will have. Nothing is created yet."""
         config = self._hydra.compose_config(_CONFIG_NAME, lines, mode)
@@ -99,7 +100,7 @@ class Application:
         return config
 
     def run(self, task: Callable[[DictConfig], _Result], lines: list[str]) -> _Result:
-        recorded = functools.partial(_with_true_records, task)
+        recorded = functools.partial(_with_records, task, self._records_folder)
         result: _Result = self._hydra.run(_CONFIG_NAME, recorded, lines).return_value
         return result
 
@@ -117,17 +118,16 @@ class Application:
         callbacks.on_multirun_start(config=config, config_name=_CONFIG_NAME)
         launcher = Plugins.instance().instantiate_launcher(
             HydraContext(self._hydra.config_loader, callbacks),
-            functools.partial(_with_true_records, task),
+            functools.partial(_with_records, task, self._records_folder),
             config,
         )
         record = yaml.safe_load(OmegaConf.to_yaml(config))
         settings = record.pop("hydra")
         settings["overrides"] = restored(settings["overrides"])
+        settings["output_subdir"] = self._records_folder
         record = {"hydra": settings} | restored_as_scenario(record)
-        _save(
-            without_folders(record, self._working_folder),
-            Path(config.hydra.sweep.dir, SWEEP_RECORD),
-        )
+        text = format_yaml(without_folders(record, self._working_folder))
+        write_text(Path(config.hydra.sweep.dir, SWEEP_RECORD), text, internal=True)
         waiting = [[*lines, _PLANNED_FOLDER + folder] for lines, folder in jobs]
         started, size = 0, config.hydra.sweeper.max_batch_size
         for batch in BasicSweeper.split_overrides_to_chunks(waiting, size):
@@ -156,23 +156,34 @@ class Application:
         return str(inert(str(job.hydra.sweep.subdir)))
 
 
-def _with_true_records(task: Callable[[DictConfig], _Result], config: DictConfig) -> _Result:
-    """Put the scenario's own text back into what Hydra has just saved, and do the task.
-
-    Absolute paths, Hydra's own among them, become labels.
-    """
-    settings = HydraConfig.get()
-    if settings.output_subdir is not None:
-        folder = Path(settings.runtime.output_dir, settings.output_subdir)
-        for name, restore in _RECORDS.items():
-            if was_changed(text := (folder / name).read_text("utf-8")) or os.sep in text:
-                record = restore(yaml.load(text, yaml.CSafeLoader))
-                _save(without_folders(record, Path(settings.runtime.cwd)), folder / name)
+def _with_records(
+    task: Callable[[DictConfig], _Result], subdir: str | None, config: DictConfig
+) -> _Result:
+    """Write the copies of the config that Hydra would, with the scenario's own text."""
+    if subdir is not None:
+        own: Any = HydraConfig.instance().cfg
+        with read_write(own.hydra):
+            own.hydra.output_subdir = subdir
+        cwd = Path(own.hydra.runtime.cwd)
+        records = {
+            "config.yaml": _record(config, restored_as_scenario, cwd),
+            "hydra.yaml": _record(own, lambda tree: tree, cwd),
+            "overrides.yaml": _record(own.hydra.overrides.task, restored, cwd),
+        }
+        folder = Path(own.hydra.runtime.output_dir, own.hydra.output_subdir)
+        with naming_failures(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_drafts(folder)
+        for name, text in records.items():
+            write_text(folder / name, text, internal=True)
     return task(config)
 
 
-def _save(tree: Any, path: Path) -> None:
-    path.write_text(format_yaml(tree), "utf-8")
+def _record(config: Any, restore: Callable[[Any], Any], cwd: Path) -> str:
+    """Absolute paths, Hydra's own among them, become labels."""
+    if was_changed(text := OmegaConf.to_yaml(config)) or os.sep in text:
+        return format_yaml(without_folders(restore(yaml.load(text, yaml.CSafeLoader)), cwd))
+    return text
 
 
 def _hydra(composer: Composer, folders: Sequence[Path], display: Namespace | None) -> Hydra:
@@ -194,6 +205,8 @@ class _Loader(ConfigLoaderImpl):
         self._composer, self._display = composer, display
         self._settings: dict[tuple[str | None, ...], DictConfig] = {}
         self._clock_readings: dict[str, Any] = defaultdict(dict)
+        self.records_folder: str | None = None
+        """`hydra.output_subdir`. It is kept from Hydra, whose writes are not atomic."""
 
     def load_configuration(
         self,
@@ -283,6 +296,9 @@ class _Loader(ConfigLoaderImpl):
             self._settings[key] = super().load_configuration(config_name, lines, RunMode.RUN)
         config = copy.deepcopy(self._settings[key])
         config._metadata.resolver_cache = self._clock_readings
+        if not self._display:
+            self.records_folder = config.hydra._get_node("output_subdir")._value()
+            config.hydra.output_subdir = None
         return config
 
 

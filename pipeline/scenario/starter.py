@@ -1,14 +1,18 @@
 """A scenario to start from: an experiment's text, with each key explained, and its schema."""
 
+import errno
 import json
 import os
 import textwrap
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
 
+from wardian.pipeline.files.atomic import write_text
+from wardian.pipeline.files.io_errors import WriteError, naming_failures
 from wardian.pipeline.inputs.text import read_text
 from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
 from wardian.pipeline.scenario.json_schema import scenario_schema
@@ -37,27 +41,23 @@ def write_starter(name: str, experiment: str) -> Path:
     text = f"# yaml-language-server: $schema=./{SCHEMA_NAME}\n{_ADVICE}\n"
     text += _explained(experiments[experiment])
     schema = json.dumps(scenario_schema(), ensure_ascii=False) + "\n"
-    try:
+    if os.path.lexists(path):
+        raise bad_input("NAME", str(path), "exists already; choose another name")
+    with naming_failures(path, "NAME"):
         path.parent.mkdir(parents=True, exist_ok=True)
-        if not _created(path, text):
-            raise bad_input("NAME", str(path), "exists already; choose another name")
-    except OSError as error:
-        remedy = f"cannot be written ({error.strerror}); choose another name or folder"
-        raise bad_input("NAME", str(path), remedy) from None
+    # The scenario comes last, so that a command which has failed can be given again.
     beside = path.with_name(SCHEMA_NAME)
-    if not _created(beside, schema) and beside.read_text("utf-8", "replace") != schema:
-        caution = f"{beside}: does not match this installation; delete it, and `new` writes it anew"
-        warnings.warn(caution, WardianWarning, stacklevel=2)
-    return path
-
-
-def _created(path: Path, text: str) -> bool:
+    with suppress(FileNotFoundError):
+        if beside.read_text("utf-8", "replace") != schema:
+            caution = "does not match this installation; delete it, and `new` writes it anew"
+            warnings.warn(f"{beside}: {caution}", WardianWarning, stacklevel=2)
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        return False
-    return True
+        write_text(beside, schema, replace=False, internal=True)
+    except WriteError as error:
+        if error.errno != errno.EEXIST:
+            raise bad_input("NAME", str(path), str(error)) from error
+    write_text(path, text, "NAME", replace=False)
+    return path
 
 
 def _explained(source: Path) -> str:

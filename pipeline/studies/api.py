@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from wardian import RunFailed
+from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.running import Prepared, Unfinished
 
@@ -27,7 +28,7 @@ def study_to_dataset(
             dataset = prepared.into(
                 path if path.suffix == ".nc" else path / prepared.study.file_name
             )
-        except Unfinished as error:
+        except (Unfinished, WriteError) as error:
             raise RunFailed(str(error)) from error
     if dataset.attrs["status"] == "failed":
         raise RunFailed(dataset.attrs.get("failure", "no run was complete"), dataset)

@@ -4,9 +4,9 @@ This process starts on them at once. A worker is hired only when enough is left 
 and gets a batch only when it is ready, so a short study waits for none.
 """
 
+import contextlib
 import pickle
 import threading
-import warnings
 from collections.abc import Callable
 
 import psutil
@@ -16,7 +16,6 @@ from wardian.pipeline.studies.kinds import Rows, Study
 from wardian.pipeline.studies.rows import Backlog
 from wardian.pipeline.studies.worker import Worker
 from wardian.solvers.compiler.arrays import Array
-from wardian.solvers.values.errors import WardianWarning
 
 START_SECONDS = 2.0
 """About what a process needs to import the libraries and load the kernels."""
@@ -32,7 +31,6 @@ class Crew:
         self._keeping = threading.Lock()
         self._over, self._news = threading.Event(), threading.Event()
         self._hired: list[tuple[Worker, threading.Thread]] = []
-        self._faults: list[Exception] = []
 
     def work_through(self, processes: int) -> None:
         """`processes` counts this one."""
@@ -51,12 +49,6 @@ class Crew:
                 worker.kill()
             for _, thread in self._hired:
                 thread.join()
-        if self._faults:
-            message = (
-                f"a worker was lost ({self._faults[0]}), so the study took longer. "
-                "The others did its share, and the result is the same."
-            )
-            warnings.warn(message, WardianWarning, stacklevel=2)
 
     def _do_batch(self, work: Callable[[range], Rows]) -> bool:
         if (batch := self._backlog.take()) is None:
@@ -72,7 +64,8 @@ class Crew:
         return True
 
     def _hire(self, most: int, pickled: bytes) -> None:
-        try:
+        # Without workers, this process does it all.
+        with contextlib.suppress(OSError, RuntimeError, psutil.Error):
             while len(self._hired) < most and not self._over.wait(_POLL_SECONDS):
                 seconds = self._backlog.seconds_left(START_SECONDS)
                 if seconds <= START_SECONDS * (len(self._hired) + 1):
@@ -84,18 +77,16 @@ class Crew:
                     thread = threading.Thread(target=self._feed, args=[worker, pickled])
                     self._hired.append((worker, thread))
                     thread.start()
-        except Exception as error:
-            self._faults.append(error)
 
     def _feed(self, worker: Worker, study: bytes) -> None:
         try:
             worker.ask(study)
             while self._do_batch(lambda batch: worker.ask(pickle.dumps(batch))):
                 pass
-        except Exception as error:
-            # If the fault is the study's or the disk's, this process meets it too, and raises it.
-            if not self._over.is_set():
-                self._faults.append(error)
+        except Exception:
+            # The others do its share. If the fault is the study's or the disk's, this process
+            # meets it too, and raises it.
+            pass
         finally:
             self._news.set()
             worker.close()

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
+from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.studies.descent import GATHERED_NOISE, Descent, Point, value_per_unit
 from wardian.pipeline.studies.fit_layout import fit_dataset, observed_rows, rough_interpolation
 from wardian.pipeline.studies.kinds import Rows
@@ -98,16 +99,15 @@ class Fit:
 
     def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         if dataset.attrs.get("status") == "failed":
-            (folder / FITTED_NAME).unlink(missing_ok=True)
             return
         keys = [parameter.key for parameter in self._parameters]
         values = dict(zip(keys, dataset["estimate"].values.tolist(), strict=True))
-        (folder / FITTED_NAME).write_text(
-            self._model.yaml_with(values, final_folder), encoding="utf-8"
-        )
+        write_text(folder / FITTED_NAME, self._model.yaml_with(values, final_folder))
         outcome = self._model.write(values, folder / RESULT_NAME, final_folder)
         if outcome.status == "interrupted":
             raise KeyboardInterrupt
+        if outcome.write_error is not None:
+            raise outcome.write_error
         if outcome.failure:
             text = f"The run of {FITTED_NAME}, in which no `set` applies, failed: {outcome.failure}"
             warnings.warn(text, WardianWarning, stacklevel=2)

@@ -1,19 +1,19 @@
 """What an unfinished study has on disk: its plan, and a file for each batch that is done."""
 
 import json
-import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
-from wardian.pipeline.dataset.folder import draft_of, journal_of
+from wardian.pipeline.dataset.folder import PLAN_NAME, journal_of
 from wardian.pipeline.dataset.stored import unusable
+from wardian.pipeline.files.atomic import atomic_write, draft_beside, put_in_place, write_text
+from wardian.pipeline.files.io_errors import WriteError, naming_failures
 from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.plan import Plan
 
@@ -30,24 +30,28 @@ class Journal:
     def folder(self) -> Path:
         return journal_of(self.result)
 
+    @property
+    def outbox(self) -> Path:
+        """Exists once the study's files are all written, and holds those not yet delivered."""
+        return self.folder / "outbox"
+
     def begin(self, plan: Plan) -> None:
         """Whatever batches there were are dropped."""
-        if self.folder.exists():
-            for path in self._batch_files().values():
-                path.unlink()
-        folder = self.folder if self.folder.exists() else draft_of(self.folder)
-        folder.mkdir(exist_ok=True)
-        draft = draft_of(folder / "plan.json")
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(plan.as_json(self.result.parent))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / "plan.json")
-        folder.replace(self.folder)
+        text = plan.as_json(self.result.parent)
+        with naming_failures(self.result):
+            if self.folder.exists():
+                _discard(self.outbox)
+                for path in self._batch_files().values():
+                    path.unlink()
+                write_text(self.folder / PLAN_NAME, text, internal=True)
+            else:
+                _make_whole(
+                    self.folder, lambda draft: write_text(draft / PLAN_NAME, text), self.result
+                )
 
     def plan(self) -> Plan:
         try:
-            return Plan.of(json.loads((self.folder / "plan.json").read_text("utf-8")))
+            return Plan.of(json.loads((self.folder / PLAN_NAME).read_text("utf-8")))
         except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
             fault = "its plan.json is missing or damaged"
             raise unusable(self.folder, fault, "start the study anew") from error
@@ -57,10 +61,9 @@ class Journal:
         arrays = [
             values.astype(str) if values.dtype == object else values for values in rows.values()
         ]
-        draft = self.folder / f"{uuid4().hex}.new"
-        with draft.open("wb") as file:
+        path = self.folder / f"{batch.start}-{batch.stop}.npz"
+        with atomic_write(path, internal=True) as draft, draft.open("wb") as file:
             np.savez(file, np.array(list(rows)), *arrays)
-        draft.replace(self.folder / f"{batch.start}-{batch.stop}.npz")
 
     def batches(self, within: range) -> Iterator[tuple[range, Rows]]:
         """One that fails its checksum, as after a power cut, is left out and so done again."""
@@ -77,14 +80,45 @@ class Journal:
     def tasks_done(self) -> int:
         return sum(map(len, self._batch_files()))
 
-    def fresh_folder(self, name: str) -> Path:
-        shutil.rmtree(self.folder / name, ignore_errors=True)
-        (self.folder / name).mkdir()
-        return self.folder / name
+    def fill_outbox(self, write: Callable[[Path], None]) -> None:
+        """`write` is given an empty folder, unless an earlier attempt has got past this."""
+        if not self.outbox.exists():
+            _make_whole(self.outbox, write, self.result)
 
-    def remove(self) -> None:
-        shutil.rmtree(self.folder)
+    def has_delivered(self, path: Path) -> bool:
+        """If so, the file is the study's own, and the user may have edited it since."""
+        waiting = self.outbox / path.name
+        # A file is moved by giving it its new name, and then taking the old one away.
+        return self.outbox.exists() and (
+            not waiting.exists() or (path.exists() and path.samefile(waiting))
+        )
+
+    def deliver(self) -> None:
+        """The study's own file comes last, so that the others are there if it is."""
+        for file in sorted(self.outbox.iterdir(), key=lambda file: file.name == self.result.name):
+            if not self.has_delivered(path := self.result.with_name(file.name)):
+                with naming_failures(path):
+                    put_in_place(file, path, replace=False)
+        _discard(self.folder)
 
     def _batch_files(self) -> dict[range, Path]:
         matches = ((_BATCH_NAME.fullmatch(path.name), path) for path in self.folder.iterdir())
         return {range(int(match[1]), int(match[2])): path for match, path in matches if match}
+
+
+def _make_whole(folder: Path, fill: Callable[[Path], None], known_as: Path) -> None:
+    (draft := draft_beside(folder)).mkdir()
+    try:
+        fill(draft)
+        draft.rename(folder)
+    except WriteError as error:
+        # The user knows nothing of the draft.
+        raise WriteError(error.errno, error.strerror, str(known_as)) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _discard(folder: Path) -> None:
+    """Half of a journal would be taken for a damaged one."""
+    if folder.exists():
+        shutil.rmtree(folder.rename(draft_beside(folder)))

@@ -1,16 +1,20 @@
 """Takes a study through its tasks, and into its file. It prints nothing."""
 
+import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
 import xarray as xr
 
-from wardian.pipeline.dataset.folder import claimed, journal_of
-from wardian.pipeline.dataset.obstacles import check_writable, why_unwritten
+from wardian.pipeline.dataset.folder import check_unused, files_of
 from wardian.pipeline.dataset.provenance import provenance
+from wardian.pipeline.files.atomic import followed, remove_abandoned_drafts
+from wardian.pipeline.files.io_errors import WriteError, check_writable, naming_failures
+from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.studies.crew import Crew
 from wardian.pipeline.studies.files import write_study
 from wardian.pipeline.studies.journal import Journal
@@ -62,30 +66,50 @@ class Prepared:
     def into(
         self, path: Path, show: Show = lambda _: None, launch: Launch | None = None
     ) -> xr.Dataset:
-        self.check_destination(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with claimed(path):
+        self.check_destination(path := followed(path))
+        with self._claimed(path):
+            # Another may have come and gone since the first look.
+            self.check_destination(path)
             journal = Journal(path.absolute())
             journal.begin(self.plan)
             return self._complete(journal, show, launch)
 
     def resume(self, journal: Journal, show: Show = lambda _: None) -> xr.Dataset:
-        with claimed(journal.result):
+        with self._claimed(journal.result):
+            remove_abandoned_drafts(journal.folder)
             if changes := self.plan.changes_since(journal.plan()):
                 message = f"{journal.result}: {', and '.join(changes)}, so the study starts again"
                 warnings.warn(message, WardianWarning, stacklevel=2)
                 journal.begin(self.plan)
+            self._check_nothing_in_the_way(journal)
             return self._complete(journal, show, None)
 
     def check_destination(self, path: Path) -> None:
         check_writable("output", path)
-        beside = [path.with_name(name) for name in FILES_BESIDE.get(self.plan.kind, ())]
-        if path in beside:
+        if path in self._beside(path):
             remedy = "is the name of a file that the study writes beside its own; choose another"
             raise bad_input("output", str(path), remedy)
-        for taken in filter(Path.exists, (path, journal_of(path), *beside)):
-            remedy = "already exists, and is never overwritten; choose a new folder, or `resume`"
-            raise bad_input("output", str(taken), remedy)
+        for own in path, *self._beside(path):
+            check_unused(own)
+
+    def _beside(self, path: Path) -> list[Path]:
+        return [path.with_name(name) for name in FILES_BESIDE.get(self.plan.kind, ())]
+
+    @contextmanager
+    def _claimed(self, path: Path) -> Iterator[None]:
+        with ExitStack() as claims:
+            for own in path, *self._beside(path):
+                claims.enter_context(claimed(own))
+            yield
+
+    def _check_nothing_in_the_way(self, journal: Journal) -> None:
+        for own in journal.result, *self._beside(journal.result):
+            for taken in () if journal.has_delivered(own) else files_of(own):
+                if taken != journal.folder and os.path.lexists(taken):
+                    remedy = (
+                        "is in the study's way, and is never overwritten; move it, and `resume`"
+                    )
+                    raise bad_input("output", str(taken), remedy)
 
     def _complete(self, journal: Journal, show: Show, launch: Launch | None) -> xr.Dataset:
         path, collected = journal.result, Collected(self.study.count)
@@ -105,8 +129,10 @@ class Prepared:
             raise
         except Unfinished as error:
             raise Unfinished(f"{error}; {advice}") from error
+        except WriteError as error:
+            raise Unfinished(f"{error}, and then {advice}") from error
         except OSError as error:
-            raise Unfinished(f"{why_unwritten(path, error)}, and then {advice}") from error
+            raise Unfinished(f"{error}; {advice}") from error
         return dataset
 
     def _work(self, collected: Collected, journal: Journal | None, show: Show) -> None:
@@ -127,10 +153,11 @@ class Prepared:
         return dataset.assign_attrs(header | dataset.attrs | origin, study=self.plan.kind)
 
     def _publish(self, dataset: xr.Dataset, journal: Journal) -> None:
-        """The study's own file comes last, so that the others are there if it is."""
-        drafts = journal.fresh_folder("beside")
-        self.study.finish(dataset, drafts, journal.result.parent)
-        for draft in list(drafts.iterdir()):
-            draft.replace(journal.result.with_name(draft.name))
-        write_study(dataset, journal.result)
-        journal.remove()
+        def write(folder: Path) -> None:
+            self.study.finish(dataset, folder, journal.result.parent)
+            write_study(dataset, folder / journal.result.name)
+
+        with naming_failures(journal.result):
+            journal.fill_outbox(write)
+        self._check_nothing_in_the_way(journal)
+        journal.deliver()

@@ -116,8 +116,9 @@ class Sample:
         taken = set(_RESERVED)
         named = [("vary", parameter.name) for parameter in self._parameters]
         for section, name in [*named, *(("measures", name) for name in self._shapes)]:
-            if identifier(name) in taken:
-                remedy = "is already a name in ensemble.nc; give it another name"
+            # NetCDF strips this prefix from a name.
+            if identifier(name) in taken or name.startswith("_nc4_non_coord_"):
+                remedy = "is a name that ensemble.nc needs; give it another name"
                 yield Problem(f"study.{section}", name, remedy)
             taken.add(identifier(name))
         if config.design in ("saltelli", "local") and not self._scalars:

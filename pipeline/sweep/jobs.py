@@ -12,8 +12,11 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from wardian.pipeline.dataset.folder import RESULT_NAME, checkpoint_of, claimed
+from wardian.pipeline.dataset.folder import RESULT_NAME, checkpoint_of
 from wardian.pipeline.dataset.stored import UnusableFile, opened
+from wardian.pipeline.files.atomic import remove_abandoned_drafts, write_text
+from wardian.pipeline.files.io_errors import WriteError
+from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.rebuild import rebuilt, with_ticks
@@ -64,6 +67,9 @@ class Task:
             raise KeyboardInterrupt
         note = self.manifest.failure_file(number)
         note.unlink(missing_ok=True)
+        # A job that is resumed does not write Hydra's records again.
+        for records in path.parent.glob("*/"):
+            remove_abandoned_drafts(records)
         try:
             with gathered(functools.partial(self._warn, number)):
                 outcome = self._finish(number, path)
@@ -73,10 +79,11 @@ class Task:
             if stop.is_set():
                 # A library may turn the interrupt into an error of its own.
                 raise KeyboardInterrupt from error
-            status, reason = "failed", str(error) if isinstance(error, InputError) else repr(error)
+            is_worded = isinstance(error, InputError | WriteError)
+            status, reason = "failed", str(error) if is_worded else repr(error)
         if reason := without_folders(reason, self.manifest.folder):
             with contextlib.suppress(OSError):
-                note.write_text(reason, "utf-8")
+                write_text(note, reason, internal=True)
         if self.listener.job_ended:
             self.listener.job_ended(number, status)
         if status == "interrupted":

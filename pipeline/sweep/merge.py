@@ -2,9 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import fields
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import netCDF4
@@ -12,7 +14,7 @@ import numpy as np
 
 from wardian.pipeline.dataset.appending import Appender
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.folder import SWEEP_NAME, claimed, draft_of
+from wardian.pipeline.dataset.folder import SWEEP_NAME
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.dataset.netcdf import (
@@ -22,18 +24,21 @@ from wardian.pipeline.dataset.netcdf import (
     create_variable,
     how_many_fit,
     in_slabs,
+    new_netcdf,
     read_array,
     write_array,
 )
 from wardian.pipeline.dataset.provenance import provenance
-from wardian.pipeline.dataset.stored import has_probes, opened
+from wardian.pipeline.dataset.stored import UnusableFile, has_probes, is_sweep, opened
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
+from wardian.pipeline.files.atomic import remove_abandoned_drafts
+from wardian.pipeline.files.io_errors import naming_netcdf_failures
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
 from wardian.pipeline.sweep.times import share_an_axis, write_times
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.threads import choose_threads
-from wardian.solvers.values.errors import WardianWarning
+from wardian.solvers.values.errors import WardianWarning, bad_input
 
 _WORST_FIRST = ("failed", "interrupted", "missing", "running", "complete")
 _COMPRESSION = 1
@@ -59,7 +64,9 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             column.attributes.pop("coordinates", None)
 
     path = manifest.folder / SWEEP_NAME
-    with claimed(draft_of(path)), netCDF4.Dataset(draft_of(path).absolute(), "w") as file:
+    remove_abandoned_drafts(path.parent)
+    # A link is followed only to what it is right to replace.
+    with new_netcdf(path, internal=not _holds_a_sweep(path)) as file:
         taken = {
             *survey.columns,
             *survey.labels,
@@ -82,9 +89,20 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             for job, place, ending in zip(jobs, places, survey.endings, strict=True):
                 if ending.state_digest:
                     with opened(manifest.result(job)) as result:
-                        _copy_job(result, file, appender, place, columns, positions)
-    draft_of(path).replace(path)
+                        for write in _copies(result, file, appender, place, columns, positions):
+                            with naming_netcdf_failures(path):
+                                write()
     return list(zip(jobs, survey.endings, strict=True))
+
+
+def _holds_a_sweep(path: Path) -> bool:
+    """A damaged file may be replaced, but not a run or a study that was given this name."""
+    if path.is_file():
+        with suppress(UnusableFile), opened(path) as file:
+            if not is_sweep(file):
+                raise bad_input("path", str(path), "is no sweep, and is never overwritten; move it")
+            return True
+    return False
 
 
 def _write_choices(
@@ -214,14 +232,17 @@ def _create(file: netCDF4.Dataset, name: str, swept: list[str], column: Column, 
     stored.setncatts(attributes)
 
 
-def _copy_job(
+def _copies(
     result: netCDF4.Dataset,
     file: netCDF4.Dataset,
     appender: Appender,
     place: tuple[int, ...],
     columns: Mapping[str, Column],
     positions: Mapping[str, Mapping[Any, int]],
-) -> None:
+) -> Iterator[Callable[[], None]]:
+    """Reads a job slab by slab. The caller writes each, so that neither file takes the blame
+    for the other.
+    """
     by_step = (STEP,) if has_probes(result) else ()
     targets = {n: np.arange(len(d)) for n, d in result.dimensions.items() if n not in by_step}
     for name in positions.keys() & result.variables.keys():
@@ -239,12 +260,11 @@ def _copy_job(
                 slab = _spread(
                     values, [np.arange(len(steps)), *others], (len(steps), *shape[1:]), stored
                 )
-                stored[(*place, slice(steps.start, steps.stop))] = slab
+                yield partial(stored.__setitem__, (*place, slice(steps.start, steps.stop)), slab)
             continue
         if dimensions[:1] != ("tick",):
-            stored[place] = _spread(
-                read_array(source), [targets[d] for d in dimensions], shape, stored
-            )
+            slab = _spread(read_array(source), [targets[d] for d in dimensions], shape, stored)
+            yield partial(stored.__setitem__, place, slab)
             continue
         count = how_many_fit(SLAB_BYTES // (8 * math.prod(shape[1:])), shape[0])
         for start in np.unique(targets["tick"] // count) * count:
@@ -252,7 +272,7 @@ def _copy_job(
             rows = slice(*np.searchsorted(targets["tick"], [start, stop]))
             indices = [targets["tick"][rows] - start, *(targets[d] for d in dimensions[1:])]
             slab = _spread(read_array(source, rows), indices, (stop - start, *shape[1:]), stored)
-            appender.begin(name, int(start), slab, place)()
+            yield appender.begin(name, int(start), slab, place)
 
 
 def _spread(values: Array, indices: list[Array], shape: tuple[int, ...], stored: Any) -> Array:

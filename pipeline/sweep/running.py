@@ -9,7 +9,10 @@ from pathlib import Path
 
 from hydra.types import RunMode
 
-from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of, claimed, lock_of
+from wardian.pipeline.dataset.folder import SWEEP_NAME, check_unused, checkpoint_of
+from wardian.pipeline.files.atomic import remove_abandoned_drafts
+from wardian.pipeline.files.io_errors import WriteError
+from wardian.pipeline.files.locks import claimed, lock_of
 from wardian.pipeline.scenario.hydra_adapter import Application
 from wardian.pipeline.sweep.jobs import Listener, Task, last_tick
 from wardian.pipeline.sweep.manifest import Job, Manifest
@@ -53,6 +56,7 @@ class Sweep:
         faults, stop = [], threading.Event()
         leader = self.task.leader or Leader(self.manifest.launch_flag)
         with claimed(self.manifest.folder / SWEEP_NAME):
+            remove_abandoned_drafts(self.manifest.launch_flag.parent)
             try:
                 with around_jobs, leading(leader, stop, self._workers_busy):
                     self.launch()
@@ -60,8 +64,9 @@ class Sweep:
                 stop.set()
             except Exception as error:
                 if not stop.is_set():
+                    cause = str(error) if isinstance(error, WriteError) else repr(error)
                     faults = [
-                        f"the launcher stopped ({error!r}); `wardian resume` runs what is missing"
+                        f"the launcher stopped ({cause}); `wardian resume` runs what is missing"
                     ]
             summary = merged(self.manifest)
         return Summary(summary.endings, [*faults, *summary.faults], stop.is_set())
@@ -74,9 +79,8 @@ class Sweep:
 def merged(manifest: Manifest) -> Summary:
     try:
         return Summary(merge(manifest))
-    except (OSError, RuntimeError) as error:
-        fault = f"{SWEEP_NAME} could not be written ({error}); make room, and `wardian merge`"
-        return Summary(faults=[fault])
+    except WriteError as error:
+        return Summary(faults=[f"{error}, and then `wardian merge`"])
 
 
 def new_sweep(application: Application, lines: Sequence[str], listener: Listener) -> Sweep:
@@ -86,11 +90,11 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
         raise bad_input("hydra/sweeper", config.hydra.sweeper._target_, "only `basic` is supported")
     folder = Path(config.hydra.sweep.dir)
     manifest = Manifest(folder.absolute())
-    if manifest.exists:
-        remedy = "holds another sweep; choose a new folder, or `resume`"
-        raise bad_input("hydra.sweep.dir", str(folder), remedy)
+    _check_new(manifest, folder)
     jobs, plans, launches, warned = checked_jobs(application, config, lines, manifest)
-    manifest.write(jobs, plans)
+    with claimed(manifest.folder / SWEEP_NAME):
+        _check_new(manifest, folder)
+        manifest.write(jobs, plans)
     launcher, leader = config.hydra.launcher._target_.split(".")[-1], Leader(manifest.launch_flag)
     if launcher == "JoblibLauncher":
         manifest.set_workers(config.hydra.launcher.n_jobs or 1)
@@ -101,6 +105,13 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
     parallel = launcher != "BasicLauncher"
     task = Task(manifest, listener, parallel, leader if is_local else None, warned)
     return Sweep(folder, task, functools.partial(application.launch, task, config, launches))
+
+
+def _check_new(manifest: Manifest, folder: Path) -> None:
+    if manifest.exists:
+        remedy = "holds another sweep; choose a new folder, or `resume`"
+        raise bad_input("hydra.sweep.dir", str(folder), remedy)
+    check_unused(folder / SWEEP_NAME)
 
 
 def resumed_sweep(folder: Path, ticks: int | None, listener: Listener) -> Sweep:

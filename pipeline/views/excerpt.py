@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.contents import STEP
+from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.views.selection import (
     place_of_tick,
     place_of_time,
@@ -22,12 +23,15 @@ def excerpt(
     dataset: xr.Dataset, variable: str, labels: Sequence[str], tick: int | None, time: str | None
 ) -> xr.DataArray:
     """Still unread, and with all its dimensions. Probes too have `tick` and `time`."""
-    refuse_labels([variable], dataset, "VARIABLE")
-    if variable not in dataset.data_vars:
+    # An ensemble's parameters and measures go by the names that the user gave them.
+    stored = variable if variable in dataset.data_vars else identifier(variable)
+    if stored not in dataset.data_vars:
+        refuse_labels([variable], dataset, "VARIABLE")
         remedy = f"is not in this file; {suggest(variable, list(map(str, dataset.data_vars)))}"
         raise bad_input("VARIABLE", variable, remedy)
-    places = [name for name in _PLACES_IN_A_FIT if name in dataset and name != variable]
-    values = dataset.set_coords(places)[variable]
+    places = [name for name in _PLACES_IN_A_FIT if name in dataset and name != stored]
+    values = dataset.set_coords(places if dataset.attrs.get("study") == "fit" else [])[stored]
+    values = values.rename(variable)
     if not values.size:
         raise bad_input("VARIABLE", variable, "holds no values; choose another")
     if STEP in values.dims and "tick" not in values.dims:

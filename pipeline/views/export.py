@@ -1,6 +1,5 @@
 """One variable of a result, a sweep or a study, as a file for another program."""
 
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,8 +7,9 @@ from pathlib import Path
 
 import xarray as xr
 
-from wardian.pipeline.dataset.obstacles import check_writable
 from wardian.pipeline.dataset.stored import is_study
+from wardian.pipeline.files.atomic import atomic_write
+from wardian.pipeline.files.io_errors import check_writable, naming_failures
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import loaded
 from wardian.pipeline.views.excerpt import excerpt
@@ -39,11 +39,13 @@ def export(
     with _dataset(path) as dataset:
         values = excerpt(dataset, variable, labels, tick, time)
         _warn_if_unsound(dataset, path)
-        with _drafted(output) as draft:
+        with naming_failures(output, "-o"):
+            output.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(output, "-o", replace=overwrite) as draft:
             if output.suffix.lower() == ".csv":
                 write_csv(values, draft)
             else:
-                write_geotiff(values, dataset, draft)
+                write_geotiff(values, dataset, path, draft)
 
 
 @contextmanager
@@ -53,19 +55,6 @@ def _dataset(path: Path) -> Iterator[xr.Dataset]:
     else:
         with loaded(path) as (dataset, _):
             yield dataset
-
-
-@contextmanager
-def _drafted(output: Path) -> Iterator[Path]:
-    """So that an export which fails leaves neither half a file nor a damaged older one."""
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=output.parent.absolute()) as folder:
-            yield (draft := Path(folder, "draft"))
-            draft.replace(output)
-    except OSError as error:
-        remedy = f"cannot be written ({error.strerror or error}); choose another"
-        raise bad_input("-o", str(output), remedy) from None
 
 
 def _warn_if_unsound(dataset: xr.Dataset, path: Path) -> None:

@@ -3,11 +3,13 @@
 import math
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
+from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.stored import config_tree
 from wardian.pipeline.inputs.projections import geo_library
 from wardian.solvers.values.errors import bad_input, visible
@@ -15,7 +17,7 @@ from wardian.solvers.values.errors import bad_input, visible
 _MOST_BANDS = 2**16 - 1
 
 
-def write_geotiff(values: xr.DataArray, dataset: xr.Dataset, path: Path) -> None:
+def write_geotiff(values: xr.DataArray, dataset: xr.Dataset, source: Path, path: Path) -> None:
     if not {"z", "x"} <= set(values.dims):
         raise bad_input("VARIABLE", values.name, "is not on the grid; export it as .csv")
     rasterio = geo_library("-o", "rasterio")
@@ -23,32 +25,46 @@ def write_geotiff(values: xr.DataArray, dataset: xr.Dataset, path: Path) -> None
     if (count := math.prod(banded.values())) > _MOST_BANDS:
         remedy = f"has {count} bands, past a GeoTIFF's {_MOST_BANDS}; choose some with --label"
         raise bad_input("VARIABLE", values.name, remedy)
-    spacing, west, north = _placement(dataset, path)
+    spacing, west, north = _placement(dataset, source)
     dtype = values.dtype if values.dtype.kind == "f" else np.dtype(np.float64)
-    with warnings.catch_warnings():
+    if count * values.sizes["x"] * values.sizes["z"] * dtype.itemsize > free_memory():
+        remedy = f"has {count} bands, past the limit of free memory; choose some with --label"
+        raise bad_input("VARIABLE", values.name, remedy)
+    # GDAL does not report every failure to write a file, so Python writes it.
+    with rasterio.MemoryFile() as memory, warnings.catch_warnings():
         # It warns of cells of 1 whose corner is at the origin, which a GeoTIFF does keep.
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        raster = rasterio.open(
-            path,
-            "w",
+        raster = memory.open(
             driver="GTiff",
             width=values.sizes["x"],
             height=values.sizes["z"],
             count=count,
             dtype=dtype,
             nodata=np.nan,
-            crs=dataset[GRID_MAPPING].attrs["crs_wkt"] if GRID_MAPPING in dataset else None,
+            crs=_crs(dataset, rasterio),
             transform=rasterio.Affine(spacing, 0, west, 0, -spacing, north),
             interleave="band",
             compress="deflate",
             bigtiff="if_safer",
         )
-    with raster:
-        for band, place in enumerate(np.ndindex(*banded.values()), 1):
-            field = _at_one_tick(values.isel(dict(zip(banded, place, strict=True))), dataset)
-            raster.write(field.transpose("z", "x").values[::-1].astype(dtype), band)
-            raster.set_band_description(band, _description(field))
-            raster.set_band_unit(band, str(values.attrs.get("units", "")))
+        with raster:
+            for band, place in enumerate(np.ndindex(*banded.values()), 1):
+                field = _at_one_tick(values.isel(dict(zip(banded, place, strict=True))), dataset)
+                raster.write(field.transpose("z", "x").values[::-1].astype(dtype), band)
+                raster.set_band_description(band, _description(field))
+                raster.set_band_unit(band, str(values.attrs.get("units", "")))
+        path.write_bytes(memory.getbuffer())
+
+
+def _crs(dataset: xr.Dataset, rasterio: Any) -> Any:
+    """Given plain text, GDAL would also fetch a URL or open a file of that name."""
+    if GRID_MAPPING not in dataset:
+        return None
+    text = str(dataset[GRID_MAPPING].attrs.get("crs_wkt"))
+    try:
+        return rasterio.CRS.from_wkt(text)
+    except rasterio.errors.CRSError:
+        raise bad_input("crs_wkt", text, "is not WKT; use an intact copy, or export .csv") from None
 
 
 def _placement(dataset: xr.Dataset, path: Path) -> tuple[float, float, float]:

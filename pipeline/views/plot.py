@@ -1,5 +1,6 @@
 """`wardian plot` and `wardian.plot`: a figure or an animation, from a file or a dataset."""
 
+import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,10 +10,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import rc_context
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
 from wardian.pipeline.dataset.stored import dataset_at, is_study, reading
+from wardian.pipeline.files.atomic import atomic_write, check_replaceable
+from wardian.pipeline.files.io_errors import naming_failures
 from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import Block, as_loaded, loaded
@@ -51,7 +55,10 @@ def plot(
         figure = figure_of(dataset, blocks, choices)
         _set_resolution(figure, dpi or _STILL_DPI, 1)
         if output is not None:
-            figure.savefig(output, dpi=figure.dpi)
+            # Matplotlib's PDF writer answers a full disk with an `AttributeError`.
+            figure.savefig(image := io.BytesIO(), format=output.suffix[1:], dpi=figure.dpi)
+            with atomic_write(output, key) as draft:
+                draft.write_bytes(image.getbuffer())
     return figure
 
 
@@ -89,16 +96,9 @@ def _is_picked(coordinate: xr.DataArray, dataset: xr.Dataset) -> bool:
 def _check_output(output: Path, key: str) -> None:
     if output.suffix.lower() not in FORMATS:
         raise bad_input(key, str(output), f"needs one of the suffixes {', '.join(FORMATS)}")
-    try:
+    with naming_failures(output, key):
         output.parent.mkdir(parents=True, exist_ok=True)
-        existed = output.exists()
-        output.open("ab").close()
-    except OSError as error:
-        raise bad_input(
-            key, str(output), f"cannot be written ({error.strerror}); choose another"
-        ) from None
-    if not existed:
-        output.unlink()
+    check_replaceable(output, key)
 
 
 def _set_resolution(figure: Figure, dpi: float, frames: int) -> None:
@@ -128,12 +128,16 @@ def _animate(
         space_ticks(axes)
     title = dataset.attrs["title"] if choices.title is None else choices.title
     writer = PillowWriter(fps=12)
-    with writer.saving(figure, output, dpi=dpi):
+    # The writer knows its format only by the suffix.
+    with atomic_write(output, key, suffix=".gif") as draft:
+        writer.setup(figure, draft, dpi)
         for index in frames:
             for field, image in zip(maps, images, strict=True):
                 image.set_data(field.frame(index))
             figure.suptitle(as_text(f"{title}: " * bool(title) + moment(dataset, index)))
-            writer.grab_frame()
+            with rc_context({"savefig.bbox": None}):
+                writer.grab_frame()
             # The layout stands once it is found, which is faster and keeps the frames still.
             figure.set_layout_engine("none")
+        writer.finish()
     return figure

@@ -158,13 +158,6 @@ def test_a_reader_that_leaves_early_stops_nothing():
     assert xr.load_dataset("s/sweep.nc").status.values.tolist() == ["complete"] * 2
 
 
-def test_a_full_disk_is_not_blamed_on_the_result_that_is_drawn(command):
-    Path("full.png").symlink_to("/dev/full")
-    done = command("plot", command("ticks=5").path, "-o", "full.png")
-    assert done.status == 1
-    assert "No space left" in done.err
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_closes_the_file_as_interrupted(command, number):
     script = """
@@ -193,3 +186,20 @@ sys.exit(main())
     result = xr.load_dataset("run/result.nc")
     assert result.status == "interrupted"
     assert np.isfinite(result.surface_concentration).all()
+
+
+@pytest.mark.parametrize("flags, idle, own", [([], "sweep", "run"), (["-m"], "run", "sweep")])
+def test_a_folder_that_would_not_be_used_is_refused(command, flags, idle, own):
+    words = [*flags, "ticks=1", f"hydra.{idle}.dir=idle"]
+    refused = command(*words)
+    assert refused.status == 2 and f"hydra.{own}.dir" in refused.err
+    assert not list(Path().iterdir())
+    assert command(*words, f"hydra.{own}.dir=own").path.parent == Path("own")
+
+
+def test_hydras_records_go_where_they_are_asked_for(command):
+    command("ticks=1", "hydra.output_subdir=records${ticks}", "hydra.run.dir=one")
+    command("ticks=1", "hydra.output_subdir=null", "hydra.run.dir=none")
+    assert "records${ticks}" in Path("one/records1/hydra.yaml").read_text()
+    assert Path("one/records1/overrides.yaml").read_text() == "- ticks=1\n"
+    assert [path.name for path in Path("none").iterdir()] == ["result.nc"]

@@ -10,6 +10,7 @@ import xarray as xr
 
 import wardian
 from wardian.pipeline.run import stopping
+from wardian.pipeline.run.watchdog import _Watchdog
 from wardian.solvers import Variable
 from wardian.solvers.surface import Surface
 
@@ -27,6 +28,27 @@ def take_ticks(self, first, count, take=Surface.take_ticks):
     return take(self, first, count)
 
 Surface.take_ticks, stopping.GRACE_SECONDS = take_ticks, 0.1
+sys.exit(main())
+"""
+STUCK_IN_A_FILE = """
+import hashlib, os, signal, sys, threading, time
+import netCDF4
+import wardian.pipeline.views.report
+from wardian.pipeline.cli import main
+from wardian.pipeline.run import stopping
+
+def spin(*_):
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+
+def interrupt(main_thread=threading.get_ident()):
+    while sys._current_frames()[main_thread].f_code is not spin.__code__:
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGINT)
+
+# The other thread gets its turn only when this one has let go of the interpreter.
+sys.setswitchinterval(1000)
+threading.Thread(target=interrupt, daemon=True).start()
+netCDF4.Dataset, stopping.GRACE_SECONDS = spin, 0.1
 sys.exit(main())
 """
 
@@ -127,3 +149,27 @@ def test_an_output_that_turns_nan_fails_the_run(monkeypatch, output, dimensions,
 def test_an_output_may_declare_nan(monkeypatch):
     add_gauge(monkeypatch, ("tick",), may_be_nan=True)
     np.testing.assert_equal(wardian.run("trail", SCENARIO).surface_gauge[2:4].values, [1, np.nan])
+
+
+def test_ctrl_c_ends_a_command_that_is_stuck_in_reading_a_file(command):
+    path = command(*SCENARIO).path
+    words = [sys.executable, "-c", STUCK_IN_A_FILE, "report", path]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 130
+    assert "did not return" in done.stderr
+
+
+def test_a_command_that_answers_may_take_its_time_to_wind_up(monkeypatch):
+    def ping(number):
+        watchdog.answer()
+        if len(pings) == 100:
+            watchdog._over.set()
+        pings.append(number)
+
+    pings, watchdog = [], _Watchdog(lambda _: None)
+    watchdog._signals += [signal.SIGINT] * 2
+    monkeypatch.setattr(watchdog._over, "wait", lambda _: watchdog._over.is_set())
+    monkeypatch.setattr("_thread.interrupt_main", ping)
+    monkeypatch.setattr("os._exit", lambda _: pytest.fail("it was ended"))
+    watchdog._watch()
+    assert len(pings) > 100

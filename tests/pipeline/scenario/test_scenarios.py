@@ -173,8 +173,6 @@ def test_any_yaml_gives_plain_data_or_a_clear_error(pieces):
     [
         ("vars: {wind: 0, wnid: 1}\nsurface: {decay: '${vars.wind}'}", [], "mean 'wind'"),
         ("surface:\n  deposits:\n    well:\n", [], "surface.deposits.well: is blank"),
-        ("", ["hydra.sweep.dir=here"], "hydra.sweep.dir: has no effect"),
-        ("", ["-m", "hydra.run.dir=here"], "hydra.run.dir: has no effect"),
     ],
 )
 def test_what_would_go_unnoticed_draws_a_warning(command, text, words, warning):

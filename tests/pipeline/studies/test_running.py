@@ -5,16 +5,19 @@ from pathlib import Path
 
 import netCDF4
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import xarray as xr
+from filelock import FileLock
 from hydra.types import RunMode
 
 import wardian
-from wardian.pipeline.dataset.folder import claimed
+from wardian.pipeline.files.atomic import put_in_place
+from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.scenario.compose import Composer
 from wardian.pipeline.scenario.hydra_adapter import Application
-from wardian.pipeline.studies import crew
+from wardian.pipeline.studies import crew, journal
 from wardian.pipeline.studies.journal import Journal
 from wardian.pipeline.studies.launching import Launcher
 from wardian.pipeline.studies.rows import Backlog, Collected
@@ -57,8 +60,8 @@ def killed(command, monkeypatch):
     def run(kind):
         add, batches = Journal.add, []
 
-        def copying(journal, batch, rows):
-            add(journal, batch, rows)
+        def copying(own, batch, rows):
+            add(own, batch, rows)
             batches.append(batch)
             if len(batches) == 2:
                 shutil.copytree("whole", "cut")
@@ -199,8 +202,7 @@ def test_a_worker_gives_the_same_rows_and_its_loss_costs_none(monkeypatch):
     monkeypatch.setattr(Backlog, "_size", lambda _: 3)
     monkeypatch.setattr(Worker, "ask", dying)
     monkeypatch.setattr(Sample, "work", held_up)
-    with pytest.warns(wardian.WardianWarning, match="a worker was lost"):
-        assert_same(replace(alone, workers=2).in_memory(), expected)
+    assert_same(replace(alone, workers=2).in_memory(), expected)
     assert len(answers) == 3
     assert set(psutil.Process().children()) == children
 
@@ -229,3 +231,75 @@ def test_rows_past_the_memory_are_refused_at_the_first_batch():
     series = np.broadcast_to(0.0, (1, 10**9))
     with pytest.raises(wardian.InputError, match="limit of free memory"):
         Collected(10**6).add(range(1), {"series": series})
+
+
+def test_a_stopped_fit_keeps_its_folder_and_replaces_nothing(killed, command):
+    killed("fit")
+    for words in [], ["fit"]:
+        assert command(*words, "decay.yaml", "hydra.run.dir=cut").status == 2
+    with pytest.raises(wardian.InputError, match="unfinished fit"):
+        wardian.fit("decay.yaml", output="cut/other.nc")
+    for name in "fitted.yaml", "result.nc", "result.nc.checkpoint", "fit.nc":
+        (mine := Path("cut", name)).write_text("mine")
+        refused = command("resume", "cut")
+        assert (refused.status, mine.read_text()) == (2, "mine")
+        assert f"{name}': is in the study's way" in refused.err
+        mine.unlink()
+    assert command("resume", "cut").status == 0
+
+
+def test_an_edit_to_what_a_stopped_fit_had_delivered_stays(command, monkeypatch):
+    def all_but_the_last(file, path, **how):
+        if path.name == "fit.nc":
+            raise KeyboardInterrupt
+        put_in_place(file, path, **how)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "put_in_place", all_but_the_last)
+        assert command("fit", "decay.yaml", "hydra.run.dir=out").status == 130
+    Path("out/fitted.yaml").write_text("edited")
+    assert command("resume", "out").status == 0
+    assert Path("out/fitted.yaml").read_text() == "edited"
+    assert {path.name for path in Path("out").iterdir()} == {"fit.nc", "fitted.yaml", "result.nc"}
+
+
+@pytest.mark.parametrize("first, second", [(["fit"], []), ([], ["fit"]), ([], [])])
+@pytest.mark.parametrize("overlap", ["has the claim", "has finished"])
+def test_of_two_that_start_together_in_a_folder_one_is_refused(
+    command, monkeypatch, first, second, overlap
+):
+    acquire, rivals = FileLock.acquire, []
+
+    def rival():
+        monkeypatch.setattr(FileLock, "acquire", acquire)
+        rivals.append(command(*second, "decay.yaml", "name=second", "hydra.run.dir=out").status)
+
+    def racing(lock):
+        # The first has passed its checks. A fit's first claim is on `fit.nc`.
+        if overlap == "has finished":
+            rival()
+        acquire(lock)
+        if not rivals and lock.lock_file.endswith("result.nc.lock"):
+            rival()
+
+    monkeypatch.setattr(FileLock, "acquire", racing)
+    status = command(*first, "decay.yaml", "name=first", "hydra.run.dir=out").status
+    winner = "first" if overlap == "has the claim" else "second"
+    assert [status, *rivals] == ([0, 2] if winner == "first" else [2, 0])
+    assert xr.load_dataset("out/result.nc").title == winner
+    assert all(winner in path.read_text() for path in Path("out").glob(".hydra/*"))
+
+
+@pytest.mark.parametrize(
+    "parameter, measure",
+    [("status_bytes", "peak level"), ("rate of loss", "failure_bytes"), ("_k", "2/3 µg")],
+)
+def test_parameters_and_measures_are_exported_by_their_names(command, parameter, measure):
+    text = DECAY.replace("    k: {key", f"    {parameter}: {{key").replace("left:", f"{measure}:")
+    Path("named.yaml").write_text(text, "utf-8")
+    assert command("sample", "named.yaml", "hydra.run.dir=out").status == 0
+    k, left = (
+        pd.read_csv(command("export", "out", name, "-o", f"{place}.csv").path)[name]
+        for place, name in enumerate([parameter, measure])
+    )
+    np.testing.assert_allclose(left, 10 * np.exp(-2 * k), rtol=1e-5)

@@ -94,3 +94,11 @@ def test_fields_on_grids_of_one_size_but_another_place_are_left_out(command):
 def test_a_falling_axis_keeps_its_order_and_its_jobs(command):
     sweep = command("-m", "ticks=3,2,1").dataset
     np.testing.assert_array_equal([sweep.ticks, sweep.last_tick], [[3, 2, 1]] * 2)
+
+
+def test_a_run_that_is_named_like_a_sweep_is_not_replaced(command):
+    for output in "runs/dry", "runs/sweep.nc":
+        wardian.run("trail", ["ticks=1"], output).close()
+    before = Path("runs/sweep.nc").read_bytes()
+    assert "is no sweep" in command("merge", "runs").err
+    assert Path("runs/sweep.nc").read_bytes() == before

@@ -1,5 +1,7 @@
 import csv
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import netCDF4
@@ -136,3 +138,29 @@ def test_a_failed_audit_is_not_passed_over(export):
     with netCDF4.Dataset("run/result.nc", "a") as file:
         file.conservation_status = "failed"
     assert "its audit failed" in export("pool_mass", "-o", "mass.csv").err
+
+
+@pytest.mark.parametrize("crs", ["{url}", "/vsicurl/{url}", "crs.wkt", "ESRI::crs.wkt"])
+def test_a_crs_that_is_no_wkt_is_neither_fetched_nor_opened(export, command, crs):
+    class Mock(BaseHTTPRequestHandler):
+        def handle(self):
+            connections.append(self.client_address)
+
+    connections = []
+    with HTTPServer(("127.0.0.1", 0), Mock) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        with netCDF4.Dataset("run/result.nc", "a") as file:
+            Path("crs.wkt").write_text(file["crs"].crs_wkt)
+            file["crs"].crs_wkt = crs.format(url=f"http://127.0.0.1:{server.server_port}/crs")
+        refused = export("pool_concentration", "-o", "a.tif")
+        others = [
+            export("pool_concentration", "-o", "a.csv"),
+            command("plot", "run", "-v", "pool_concentration", "--dpi=20"),
+            command("report", "run"),
+            command("merge", "."),
+        ]
+        merged = command("export", "sweep.nc", "pool_concentration", "-o", "a.tif")
+        server.shutdown()
+    assert not connections
+    assert [done.status for done in (refused, merged, *others)] == [2, 2, 0, 0, 0, 0]
+    assert "is not WKT" in refused.err and not Path("a.tif").exists()

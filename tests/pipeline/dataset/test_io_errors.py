@@ -9,8 +9,9 @@ import xarray as xr
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.dataset import machine, obstacles
-from wardian.pipeline.dataset.folder import claimed
+from wardian.pipeline.dataset import machine
+from wardian.pipeline.files import io_errors
+from wardian.pipeline.files.locks import claimed
 
 
 def failing_with(number):
@@ -61,14 +62,19 @@ def test_a_read_only_folder_is_named(command, monkeypatch):
     assert "is read-only" in command("ticks=1").err
 
 
-@pytest.mark.parametrize(
-    "number, cause",
-    [(errno.EROFS, "read-only"), (errno.EDQUOT, "quota"), (errno.ENOLCK, "no locks")],
-)
-def test_an_hdf_error_is_traced_to_its_cause(monkeypatch, number, cause):
-    monkeypatch.delenv("HDF5_USE_FILE_LOCKING", raising=False)
+@pytest.mark.parametrize("number, remedy", [(errno.EROFS, "allow"), (errno.EDQUOT, "make room")])
+def test_a_failure_to_write_names_the_file_and_the_remedy(monkeypatch, number, remedy):
     monkeypatch.setattr(os, "fsync", failing_with(number))
-    assert cause in obstacles.why_unwritten(Path("r.nc"), RuntimeError("NetCDF: HDF error"))
+    with pytest.raises(wardian.RunFailed, match=rf"^r\.nc.*{os.strerror(number)}.*{remedy}"):
+        wardian.run("trail", ["ticks=1"], "r.nc")
+
+
+def test_hdf5_is_told_how_to_do_without_locks(monkeypatch):
+    monkeypatch.delenv("HDF5_USE_FILE_LOCKING", raising=False)
+    monkeypatch.setattr(fcntl, "flock", failing_with(errno.ENOLCK))
+    monkeypatch.setattr(netCDF4, "Dataset", failing_with(errno.EACCES))
+    with pytest.raises(wardian.RunFailed, match="no locks; set HDF5_USE_FILE_LOCKING"):
+        wardian.run("trail", ["ticks=1"], "r.nc")
 
 
 @pytest.mark.parametrize("action", ["resume", "verify", "report"])
@@ -79,7 +85,7 @@ def test_a_file_that_another_program_is_writing_is_not_called_damaged(command, a
         assert "open for writing in another program" in command(action, path).err
 
 
-@pytest.mark.parametrize("number", obstacles.NO_LOCKS)
+@pytest.mark.parametrize("number", io_errors.NO_LOCKS)
 def test_a_file_system_without_locks(command, monkeypatch, number):
     monkeypatch.setattr(fcntl, "flock", failing_with(number))
     path = command("ticks=2", "hydra.run.dir=run").path
