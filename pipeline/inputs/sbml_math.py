@@ -4,13 +4,14 @@ A formula is a list of numbers, ids and `[operation, how many operands]`, by Mat
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 Formula: TypeAlias = list[Any]
 
 MOST_TERMS = 2_000_000
 DEEPEST_CALL = 100
+_LONGEST_INDEXED = 100
 # The value that Level 3 defines, which is not the latest measured.
 AVOGADRO = 6.02214179e23
 
@@ -62,7 +63,7 @@ class Formulas:
             node = waiting.pop()
             count = node.getNumChildren()
             parents_first.append((node, count))
-            waiting += map(node.getChild, range(count))
+            waiting += _children(node, count)
 
         formula: Formula = []
         starts: list[int] = []
@@ -120,6 +121,18 @@ class Formulas:
         body = self._postfix(function.getBody(), dict(zip(own, arguments, strict=True)), line)
         self._calls.pop()
         return body
+
+
+def _children(node: Any, count: int) -> Iterator[Any]:
+    """They are a linked list, so a long one is turned round once and read at its head."""
+    if count <= _LONGEST_INDEXED:
+        yield from map(node.getChild, range(count))
+        return
+    for _ in range(count):
+        child = node.getChild(0)
+        node.removeChild(0)
+        node.addChild(child)
+        yield child
 
 
 def unsupported(feature: str, line: int) -> Unreadable:

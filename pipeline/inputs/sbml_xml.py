@@ -6,6 +6,9 @@ from xml.parsers import expat
 from wardian.pipeline.inputs.sbml_math import Unreadable, unsupported
 
 DEEPEST_ELEMENT = 1000
+MOST_OPERANDS = 10_000
+"""Of an operation and those that it lies in. libSBML nests a sum one level for each term."""
+_OPERATIONS = ("apply", "piecewise", "piece", "otherwise", "lambda")
 _PACKAGE = re.compile(r"http://www\.sbml\.org/sbml/level3/version\d+/(\w+)/")
 _PACKAGES_WITHOUT_MATHEMATICS = ("layout", "render", "groups")
 _PROSE = re.compile(r"http://www\.sbml\.org/sbml/\S* (notes|annotation)")
@@ -28,11 +31,14 @@ class _Pass:
         self._left_out_from: int | None = None
         self._ordinary: set[str] = set()
         self._kept: list[bytes] = []
+        # For each open element: its children so far, and the most operands within one of them.
+        self._operands = [[0, 0]]
 
     def bare(self) -> str:
         parser = self._parser
         parser.StartElementHandler, parser.EndElementHandler = self._enter, self._leave
         parser.EntityDeclHandler = self._declare_entity
+        parser.StartDoctypeDeclHandler = self._declare_type
         try:
             parser.Parse(self._source, True)
         except expat.ExpatError as error:
@@ -46,6 +52,7 @@ class _Pass:
         if self._depth_of_prose:
             return
         self._keep_again()
+        self._operands.append([0, 0])
         if name in self._ordinary and not attributes and self._depth <= DEEPEST_ELEMENT:
             return
         if self._depth == 1 and (root := name.rpartition(" ")[2]) != "sbml":
@@ -70,12 +77,25 @@ class _Pass:
             label = package[1] if package else name.partition(" ")[0]
             raise unsupported(f"the package '{label}'", self._parser.CurrentLineNumber)
 
-    def _leave(self, _: str) -> None:
+    def _leave(self, name: str) -> None:
         if not self._depth_of_prose:
             self._keep_again()
+            self._count_operands(name)
         elif self._depth == self._depth_of_prose:
             self._depth_of_prose = 0
+            self._operands.pop()
         self._depth -= 1
+
+    def _count_operands(self, name: str) -> None:
+        (children, within), parent = self._operands.pop(), self._operands[-1]
+        if name.endswith(_OPERATIONS):
+            within += children
+        parent[:] = parent[0] + 1, max(parent[1], within)
+        if within > MOST_OPERANDS:
+            raise Unreadable(
+                f"has a formula with over {MOST_OPERANDS:,} operands in a row, which ends on line "
+                f"{self._parser.CurrentLineNumber}; split it among several assignment rules"
+            )
 
     def _keep_again(self) -> None:
         """What is left out ends at the next tag."""
@@ -84,6 +104,10 @@ class _Pass:
             lines = b"\n" * self._source.count(b"\n", start, end)
             self._kept += [self._source[self._kept_from : start], lines]
             self._kept_from, self._left_out_from = end, None
+
+    def _declare_type(self, _: str, address: str | None, *__: object) -> None:
+        if address is not None:
+            raise unsupported("an external DTD", self._parser.CurrentLineNumber)
 
     def _declare_entity(self, *_: object) -> None:
         raise unsupported("an XML entity", self._parser.CurrentLineNumber)
