@@ -1,8 +1,12 @@
 """GeoTIFF and ESRI ASCII grids, read by rasterio."""
 
+import os
+import re
+import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +24,12 @@ _ASCII_HEADER = ("ncols", "nrows", "xll", "yll", "cellsize", "dx", "dy", "nodata
 _FORMATS = {"GTiff": "GeoTIFF", "AAIGrid": "an ESRI ASCII grid"}
 # Left to itself, GDAL rounds an ASCII grid's decimals to Float32.
 _OPTIONS = {"GTiff": {}, "AAIGrid": {"DATATYPE": "Float64"}}
+# Sidecars that GDAL parses. It would open .msk, .ovr and .aux as datasets of any format, and some
+# formats name a server.
+_SIDECARS = (".prj", ".tfw", ".tifw", ".tiffw", ".wld", ".tab")
+_LINK = """<VSISparseFile><Length>{size}</Length><SubfileRegion>
+<Filename relative="0">{path}</Filename><RegionLength>{size}</RegionLength>
+</SubfileRegion></VSISparseFile>"""
 
 
 def gdal_driver(key: str, file: str) -> str | None:
@@ -58,11 +68,22 @@ def gdal_raster(key: str, file: str, driver: str, band: int | None) -> Raster:
         if "complex" in dataset.dtypes[index]:
             raise bad_input(key, file, "holds complex numbers; give real ones")
         values = dataset.read(index + 1, masked=True).astype(np.float64).filled(np.nan)
+        values[_hidden_by_sidecar(key, file, dataset.shape, index + 1)] = np.nan
         values *= dataset.scales[index]
         values += dataset.offsets[index]
         rows, columns = (1 if s > 0 else -1 for s in (dataset.transform.e, dataset.transform.a))
         values = np.ascontiguousarray(values[::rows, ::columns])
         return Raster(placement, values, dataset.units[index] or None)
+
+
+def _hidden_by_sidecar(key: str, file: str, shape: tuple[int, int], band: int) -> Any:
+    """The cells that a .msk file beside the map marks as having no data."""
+    for sidecar in filter(Path.is_file, (Path(f"{file}.msk"), Path(f"{file}.MSK"))):
+        with _opened(key, str(sidecar), "GTiff") as mask:
+            if mask.shape != shape:
+                raise bad_input(key, str(sidecar), "has another size than its map; remove it")
+            return mask.read(min(band, mask.count)) == 0
+    return False
 
 
 def _check_ascii_values(key: str, file: str, shape: tuple[int, int]) -> None:
@@ -86,14 +107,40 @@ def _check_ascii_values(key: str, file: str, shape: tuple[int, int]) -> None:
 def _opened(key: str, file: str, driver: str) -> Iterator[Any]:
     rasterio = geo_library(key, "rasterio")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            dataset = rasterio.open(Path(file).absolute(), driver=driver, **_OPTIONS[driver])
-        with dataset:
-            yield dataset
+        with _apart(rasterio, Path(file).absolute()) as name:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+                dataset = rasterio.open(name, driver=driver, **_OPTIONS[driver])
+            with dataset:
+                if dataset.get_tag_item("OVERVIEW_FILE", "OVERVIEWS"):
+                    remedy = "names another file for overviews; remove OVERVIEW_FILE from its tags"
+                    raise bad_input(key, file, remedy)
+                yield dataset
     except (rasterio.errors.RasterioError, rasterio.errors.CRSError) as error:
-        remedy = f"cannot be read as {_FORMATS[driver]} ({error.__cause__ or error})"
+        cause = re.sub(r"/vsisparse//vsimem/\w+/", "", str(error.__cause__ or error))
+        remedy = f"cannot be read as {_FORMATS[driver]} ({cause})"
         raise bad_input(key, file, f"{remedy}; copy or export it again") from None
+
+
+@contextmanager
+def _apart(rasterio: Any, path: Path) -> Iterator[str]:
+    """A map's name in a virtual folder that holds only it and its plain sidecars.
+
+    GDAL's sparse files serve as links there, so that nothing is copied.
+    """
+    folder, own = uuid.uuid4().hex, f"map{path.suffix}"
+    links = {own: path}
+    for suffix in (*_SIDECARS, f"{path.suffix}.aux.xml"):
+        spellings = (path.with_name(path.stem + each) for each in (suffix, suffix.upper()))
+        links |= {f"map{suffix}": each for each in spellings if os.path.isfile(each)}  # noqa: PTH113
+    with ExitStack() as stack:
+        for name, target in links.items():
+            size = target.stat().st_size
+            link = _LINK.format(path=escape(str(target)), size=size).encode(
+                errors="surrogateescape"
+            )
+            stack.enter_context(rasterio.MemoryFile(link, dirname=folder, filename=name))
+        yield f"/vsisparse//vsimem/{folder}/{own}"
 
 
 def _placement(key: str, file: str, dataset: Any) -> Placement:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import netCDF4
@@ -55,10 +55,12 @@ def open_netcdf(key: str, file: str) -> Iterator[NetcdfFile]:
     if (given := given_dataset(file)) is not None:
         yield NetcdfFile({"/": given})
         return
+    # netCDF takes a name such as http://… for a server, but never an absolute path.
+    path = Path(file).absolute()
     try:
         with NETCDF_LOCK, ExitStack() as stack:
             # `xr.open_groups` would ignore both `lock` and `decode_cf`.
-            with netCDF4.Dataset(file) as root:
+            with netCDF4.Dataset(path) as root:
                 paths = list(_group_paths(root))
             if is_cut_short(file):
                 remedy = "is shorter than its header declares; copy or download it again"
@@ -66,7 +68,7 @@ def open_netcdf(key: str, file: str) -> Iterator[NetcdfFile]:
             # xarray's decoding misses values that CF calls missing, so `decoded` does it later.
             options: dict[str, Any] = {"engine": "netcdf4", "decode_cf": False, "lock": NETCDF_LOCK}
             yield NetcdfFile(
-                {p: stack.enter_context(xr.open_dataset(file, group=p, **options)) for p in paths}
+                {p: stack.enter_context(xr.open_dataset(path, group=p, **options)) for p in paths}
             )
     except (OSError, RuntimeError, UnicodeError) as error:
         remedy = (

@@ -131,6 +131,11 @@ def _untagged(tree: Any, folders: Sequence[Path]) -> Any:
             return Text.from_folder("".join(texts), folders[folder])
         case ["numeral", value, spelling]:
             return spelt(value, spelling)
+        case str():
+            # Only a `Text` is looked for on disk before it is opened.
+            return Text.from_folder(tree, folders[0] if folders else Path.cwd())
+        case list():
+            raise ValueError("a list has no tag")
     return tree
 
 
