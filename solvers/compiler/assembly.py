@@ -4,12 +4,26 @@ Text is some twenty times quicker to write than llvmlite's objects. No instructi
 flag, so every lane on every CPU is rounded as IEEE 754 says.
 """
 
+import math
 import struct
 from collections.abc import Callable, Mapping
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil"}
 _COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
+
+
+def is_worth_compiling_in(number: float) -> bool:
+    """Whether LLVM makes quicker code of it than of a number that is read, as of x/2 or x < 0.
+
+    All others are read from memory, so that one piece of code serves any values.
+    """
+    return not math.isfinite(number) or abs(math.frexp(number)[0]) in (0.0, 0.5)
+
+
+def numbers_parameter(count: int) -> str:
+    """`%numbers`, for `Assembly.number`."""
+    return f"ptr noalias align 8 dereferenceable({8 * max(1, count)}) %numbers"
 
 
 class Assembly:
@@ -48,6 +62,11 @@ class Assembly:
         first = self.value(f"insertelement {kind} poison, double {scalar}, i32 0")
         lanes = f"<{self.width} x i32> zeroinitializer"
         return self.value(f"shufflevector {kind} {first}, {kind} poison, {lanes}")
+
+    def number(self, pointer: str, index: int) -> str:
+        """One from memory in every lane. Like a constant, it is read again and never spilled."""
+        place = self._place(pointer, index)
+        return self.splat(self.value(f"load double, ptr {place}, align 8, !invariant.load !{{}}"))
 
     def load(self, pointer: str, index: int | str) -> str:
         """The value that begins `index` numbers after the pointer."""

@@ -21,9 +21,9 @@ from wardian.solvers.compiler import lanes
 from wardian.solvers.compiler.cache import StampedCache
 from wardian.solvers.compiler.kernels import Kernel
 from wardian.solvers.compiler.late_calls import late_call, result_type
+from wardian.solvers.compiler.linking import MachineCode as MachineCode
 from wardian.solvers.compiler.linking import address_for
 from wardian.solvers.compiler.linking import kernel_address as kernel_address
-from wardian.solvers.compiler.linking import machine_code as machine_code
 from wardian.solvers.compiler.linking import packed_kernel_address as packed_kernel_address
 from wardian.solvers.compiler.packed import Packed as Packed
 from wardian.solvers.compiler.passes import CalleeCompiler, EntryCompiler, OutOfLineCompiler

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Parts = TypeVar("_Parts", bound=tuple[Any, ...])
@@ -102,12 +102,18 @@ call_packed = cast(Callable[[int, int, int, int], bool], Intrinsic("call_packed"
 """Call a kernel with a packed tuple, both by their `addresses_of`, and with two whole numbers."""
 
 
-def machine_code(text: str, name: str, quickly: bool = False) -> int:
-    """The address of a function in the text of an `Assembly`, which is compiled once.
+class MachineCode(Protocol):
+    """The code is freed with this object, so whatever holds the address must hold it too."""
+
+    address: int
+
+
+def machine_code(text: str, name: str, quickly: bool = False) -> MachineCode:
+    """A function in the text of an `Assembly`.
 
     No optimiser runs. With `quickly`, instructions and registers are chosen with little care.
     """
-    return cast(int, _jit().machine_code(text, name, quickly))
+    return cast(MachineCode, _jit().MachineCode(text, name, quickly))
 
 
 def address_of(function: Callable[..., Any], numbers: int = 0, pointers: int = 0) -> int:

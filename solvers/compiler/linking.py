@@ -1,11 +1,5 @@
-"""Machine code from assembly text, and the addresses of kernels. Importing this imports numba.
+"""Machine code from assembly text, and the addresses of kernels. Importing this imports numba."""
 
-Code is kept until the process ends, since any packed tuple may hold its address.
-"""
-
-import functools
-import hashlib
-import itertools
 from typing import Any
 
 import numba
@@ -13,27 +7,19 @@ from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-_addresses: dict[tuple[bytes, str, bool], int] = {}
-_serial = itertools.count()
 
+class MachineCode:
+    """Only an engine's end frees its code, so each has its own."""
 
-def machine_code(text: str, name: str, quickly: bool) -> int:
-    key = hashlib.sha256(text.encode()).digest(), name, quickly
-    with global_compiler_lock:
-        if key not in _addresses:
-            module = binding.parse_assembly(text, binding.create_context())
-            module.verify()
-            prefix = f"wardian{next(_serial)}."
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.name = prefix + function.name
-            engine = _engine(quickly)
-            engine.add_module(module)
-            engine.finalize_object()
-            _addresses[key] = engine.get_function_address(prefix + name)
-            engine.remove_module(module)
-            module.close()
-        return _addresses[key]
+    def __init__(self, text: str, name: str, quickly: bool) -> None:
+        with global_compiler_lock, binding.create_context() as context:
+            self._engine = _engine(quickly)
+            with binding.parse_assembly(text, context) as module:
+                module.verify()
+                self._engine.add_module(module)
+                self._engine.finalize_object()
+                self.address: int = self._engine.get_function_address(name)
+                self._engine.remove_module(module)
 
 
 def kernel_address(dispatcher: Any, numbers: int, pointers: int) -> int:
@@ -55,7 +41,6 @@ def address_for(dispatcher: Any, signature: tuple[Any, ...]) -> int:
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-@functools.cache
 def _engine(quickly: bool) -> Any:
     """For the CPU that numba compiles for, which `NUMBA_CPU_NAME` may choose."""
     triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()

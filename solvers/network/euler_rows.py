@@ -4,7 +4,8 @@ import functools
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES
-from wardian.solvers.compiler.kernels import machine_code
+from wardian.solvers.compiler.assembly import is_worth_compiling_in, numbers_parameter
+from wardian.solvers.compiler.kernels import MachineCode, machine_code
 from wardian.solvers.network.euler_shares import Key
 from wardian.solvers.network.euler_stencil import TIME, Form, Stencil
 from wardian.solvers.network.model import Model
@@ -24,8 +25,10 @@ _MOST_NODES_WITH_CARE = 1500
 
 
 class RowCode(NamedTuple):
-    address: int
+    function: MachineCode
     numbers: tuple[Key, ...]
+    constants: tuple[float, ...]
+    """The equations' own numbers, which the code reads after the others."""
     planes: tuple[Key, ...]
     leaks: tuple[tuple[str, int], ...]
     """The flow and the state of each sum that follows those of the rates."""
@@ -36,18 +39,26 @@ def row_code(model: Model, form: Form) -> RowCode:
     stencil = Stencil(model, form)
     numbers = TIME, *(key for key in stencil.numbers if key != TIME)
     is_long = len(stencil.graph) > _MOST_NODES_WITH_CARE
-    address = machine_code(_Loop(stencil, numbers).text(), "row", is_long)
-    return RowCode(address, numbers, tuple(stencil.planes), stencil.leaks)
+    loop = _Loop(stencil, numbers)
+    function = _compiled(loop.text(), "row", is_long)
+    return RowCode(function, numbers, tuple(loop.constants), tuple(stencil.planes), stencil.leaks)
+
+
+_compiled = functools.lru_cache(maxsize=16)(machine_code)
 
 
 class _Loop:
     def __init__(self, stencil: Stencil, numbers: tuple[Key, ...]) -> None:
         self._stencil, self._assembly = stencil, assembly_for(LANES)
         assembly = self._assembly
+        # This aligns the stack, so that no spilled vector straddles two cache lines.
+        assembly.line(f"store volatile i8 0, ptr {assembly.value('alloca i8, align 64')}")
         self._values = {
             stencil.numbers[key]: assembly.splat(self._scalar("double", "%numbers", slot))
             for slot, key in enumerate(numbers)
         }
+        self.constants: list[float] = []
+        self._first_constant = len(numbers)
         factors = [node for operands in stencil.fused.values() for node in operands]
         self._nodes = stencil.graph.needed_for([*stencil.new, *stencil.sums, *factors])
         self._width = self._scalar("i64", "%arguments", WIDTH)
@@ -92,7 +103,8 @@ class _Loop:
             total = self._sum_of_lanes(f"%then{2 * len(targets) + index}")
             assembly.line(f"store double {total}, ptr {place}")
         declared = f"declare {kind} {_MULTIPLY_ADD}({kind}, {kind}, {kind})"
-        return assembly.module(declared, assembly.function("row", "ptr %numbers, ptr %arguments"))
+        numbers = numbers_parameter(self._first_constant + len(self.constants))
+        return assembly.module(declared, assembly.function("row", f"{numbers}, ptr %arguments"))
 
     def _results(self) -> list[str]:
         """The new states, and then what is summed."""
@@ -107,11 +119,15 @@ class _Loop:
 
     def _work_out(self, node: Node) -> None:
         graph, assembly, values = self._stencil.graph, self._assembly, self._values
-        if (number := graph.value_of(node)) is not None:
-            values[node] = assembly.constant(number)
-        else:
+        if (number := graph.value_of(node)) is None:
             operands = [values[operand] for operand in graph.operands_of(node)]
             values[node] = assembly.apply(graph.operation_of(node), *operands)
+        elif is_worth_compiling_in(number):
+            values[node] = assembly.constant(number)
+        else:
+            slot = self._first_constant + len(self.constants)
+            self.constants.append(number)
+            values[node] = assembly.number("%numbers", slot)
 
     def _hoist(self) -> None:
         """Work out before the loop what is the same in every cell."""

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Floats, aligned_zeros
+from wardian.solvers.compiler.arrays import LANES, Floats, aligned_zeros, padded_zeros
 from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.network import euler_passes as passes
@@ -52,7 +52,9 @@ class Sweep:
         line_of = np.maximum(np.minimum(every, _DISTINCT_ROWS // 2), every - (nz - lines))
         self._distinct = np.unique(line_of, return_index=True)[1]
         self._planes = aligned_zeros((lines, len(self.code.planes), width))
-        self._numbers = aligned_zeros((threads, -(-len(self.code.numbers) // LANES) * LANES))
+        numbers = [0.0] * len(self.code.numbers) + list(self.code.constants)
+        self._numbers = padded_zeros(threads, len(numbers))
+        self._numbers[:, : len(numbers)] = numbers
         self._extremes = aligned_zeros((threads, states, 2, LANES))
         self._tallies = np.zeros((self.depth, nz + (threads > 1) * LANES * threads + 1, sums))
         self._beyond, self._pace, self._scales = np.zeros(4), np.ones(3), np.ones(sums)
@@ -76,7 +78,7 @@ class Sweep:
                 nz=nz,
                 radius=form.radius,
                 fronts=_FRONTS,
-                code=self.code.address,
+                code=self.code.function.address,
                 arguments=arguments,
                 numbers=self._numbers[band],
                 pace=self._pace,

@@ -12,7 +12,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Ints
 from wardian.solvers.compiler.assembly import Assembly
-from wardian.solvers.compiler.kernels import machine_code
+from wardian.solvers.compiler.kernels import MachineCode, machine_code
 from wardian.solvers.numerics.expressions.library import CALLED, address, assembly_for
 from wardian.solvers.numerics.expressions.listing import (
     CONSTANT,
@@ -79,8 +79,8 @@ def _depths(listing: Ints) -> Ints:
 
 
 @functools.cache
-def interpreter(width: int) -> int:
-    """The address of a function of a frame and code."""
+def interpreter(width: int) -> MachineCode:
+    """A function of a frame and code."""
     assembly = assembly_for(width)
     size = 8 * width
     cases = " ".join(f"i32 {number}, label %{kind}" for number, kind in enumerate(_WORDS))

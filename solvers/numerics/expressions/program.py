@@ -35,6 +35,7 @@ class Routine(NamedTuple):
 
     entry: int
     code: Array
+    """What is interpreted, or the numbers of machine code. `entry` is valid while this lives."""
     frame_size: int
     """The slots that a frame must have."""
     width: int
@@ -67,9 +68,9 @@ def as_machine_code(routine: Routine) -> Routine:
 def _routine(steps: bytes, frame_size: int, width: int, translate: bool) -> Routine:
     listing = np.frombuffer(steps, np.int64).reshape(-1, 5)
     if translate:
-        entry, code = translated(listing, width), np.zeros(1, np.int32)
+        entry, code = translated(listing, width)
     else:
-        entry, code = interpreter(width), encoded(listing, width)
+        entry, code = interpreter(width).address, encoded(listing, width)
     return Routine(entry, code, frame_size, width, listing, translate)
 
 

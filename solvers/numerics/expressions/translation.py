@@ -1,15 +1,21 @@
 """Expressions as straight machine code."""
 
+import functools
+import weakref
 from collections.abc import Mapping, Sequence
 
-from wardian.solvers.compiler.arrays import LANES, Ints
-from wardian.solvers.compiler.assembly import Assembly
-from wardian.solvers.compiler.kernels import machine_code
+import numpy as np
+
+from wardian.solvers.compiler.arrays import LANES, Array, Ints
+from wardian.solvers.compiler.assembly import Assembly, is_worth_compiling_in, numbers_parameter
+from wardian.solvers.compiler.kernels import MachineCode, machine_code
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.library import assembly_for as assembly_for
 from wardian.solvers.numerics.expressions.listing import (
     CONSTANT,
+    LITERAL,
     NONE,
+    OPERATION,
     OPERATIONS,
     READ,
     WRITE,
@@ -20,6 +26,10 @@ MOST_CAREFUL_STEPS = {1: 300, LANES: 2500}
 """Careful code takes up to five times as long to make. In lanes it runs up to twice as fast."""
 CAREFUL_PART_STEPS, QUICK_PART_STEPS = 300, 1000
 """LLVM's time grows faster than the length of a function."""
+MOST_KEPT = 64
+"""Pieces of machine code that outlive the routines which use them."""
+_NUMBER = -1
+"""In place of `CONSTANT`, a step that reads the number which its literal counts to."""
 
 
 def emit(
@@ -38,8 +48,24 @@ def emit(
     return [known[node] for node in wanted]
 
 
-def translated(listing: Ints, width: int) -> int:
-    """The address of a function that runs the listing on a frame."""
+def translated(listing: Ints, width: int) -> tuple[int, Array]:
+    """The address of a function that runs the listing on a frame, and its second argument.
+
+    That holds the listing's numbers, and keeps the function from being freed.
+    """
+    constants = np.flatnonzero(listing[:, OPERATION] == CONSTANT).tolist()
+    rows = [row for row in constants if not is_worth_compiling_in(number_of(listing[row, LITERAL]))]
+    numbers = np.array([*listing[rows, LITERAL], 0], np.int64)
+    structure = listing.copy()
+    structure[rows, OPERATION], structure[rows, LITERAL] = _NUMBER, np.arange(len(rows))
+    code = _compiled(structure.tobytes(), width)
+    weakref.finalize(numbers, lambda _: None, code).atexit = False
+    return code.address, numbers.view(np.int32)
+
+
+@functools.lru_cache(MOST_KEPT)
+def _compiled(structure: bytes, width: int) -> MachineCode:
+    listing = np.frombuffer(structure, np.int64).reshape(-1, 5)
     quickly = len(listing) > MOST_CAREFUL_STEPS[width]
     translation = _Translation(listing, width, QUICK_PART_STEPS if quickly else CAREFUL_PART_STEPS)
     return machine_code(translation.text(), "routine", quickly)
@@ -62,18 +88,19 @@ class _Translation:
         self._kept = self._crossing()
 
     def text(self) -> str:
-        assembly, parameters = self._assembly, "ptr noalias %frame, ptr noalias %kept"
+        numbers = numbers_parameter(sum(code == _NUMBER for code, _, _ in self._steps))
+        assembly, parameters = self._assembly, f"ptr noalias %frame, {numbers}"
         if len(self._parts) == 1:
             self._write(self._parts[0])
             return assembly.module(assembly.function("routine", parameters))
         functions = []
         for number, part in enumerate(self._parts):
             self._write(part)
-            functions.append(assembly.function(f"part{number}", parameters))
+            functions.append(assembly.function(f"part{number}", f"{parameters}, ptr noalias %kept"))
         kept = assembly.value(f"alloca [{len(self._kept)} x {assembly.kind}]")
         for number in range(len(self._parts)):
-            assembly.line(f"call void @part{number}(ptr %frame, ptr {kept})")
-        return assembly.module(*functions, assembly.function("routine", "ptr %frame, ptr %code"))
+            assembly.line(f"call void @part{number}(ptr %frame, ptr %numbers, ptr {kept})")
+        return assembly.module(*functions, assembly.function("routine", parameters))
 
     def _in_order(self) -> list[int]:
         """Each output is written once it is known, so that few values wait in registers.
@@ -129,6 +156,8 @@ class _Translation:
         code, literal, _ = self._steps[row]
         if row in self._kept:
             return self._assembly.load("%kept", self._kept[row])
+        if code == _NUMBER:
+            return self._assembly.number("%numbers", literal)
         if code == CONSTANT:
             return self._assembly.constant(number_of(literal))
         return self._assembly.load("%frame", self._written.get(row, literal) * self._width)

@@ -2,12 +2,14 @@ import itertools
 import math
 import pickle
 import random
+import weakref
 
 import numpy as np
 import pytest
 
 from wardian.solvers.compiler.arrays import LANES
-from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.compiler.kernels import kernel, machine_code, pack
+from wardian.solvers.numerics.expressions import program, translation
 from wardian.solvers.numerics.expressions.graph import Graph
 from wardian.solvers.numerics.expressions.primitives import PRIMITIVES
 from wardian.solvers.numerics.expressions.program import Program, evaluate, routine_of, run
@@ -100,3 +102,39 @@ def test_a_program_may_be_empty(lanes, translate):
     frame = np.ones(LANES)
     evaluate(routine_of(Program(Graph(), {}, []), lanes, translate), frame)
     assert frame.tolist() == [1.0] * LANES
+
+
+def scaling(factor, slot=1):
+    graph = Graph()
+    x = graph.input("x")
+    return Program(graph, {x: 0}, [(slot, graph.div(x, graph.constant(factor)))])
+
+
+@pytest.mark.parametrize("lanes", [False, True])
+def test_programs_that_differ_in_numbers_share_machine_code(lanes):
+    routines = {factor: routine_of(scaling(factor), lanes) for factor in (0.3, -7.0, 1e-320)}
+    assert len({routine.entry for routine in routines.values()}) == 1
+    for factor, routine in routines.items():
+        frame = np.full(2 * routine.width, 1e-17)
+        evaluate(routine, frame)
+        assert frame[routine.width :].tolist() == [1e-17 / factor] * routine.width
+
+
+def test_machine_code_lives_as_long_as_a_routine_and_no_longer(monkeypatch):
+    made = []
+
+    def watched(*arguments):
+        made.append(weakref.ref(code := machine_code(*arguments)))
+        return code
+
+    monkeypatch.setattr(translation, "machine_code", watched)
+    held = pack(routine_of(scaling(0.7, slot=777)))
+    routine_of(scaling(0.7, slot=778))
+    program._routine.cache_clear()
+    translation._compiled.cache_clear()
+    assert [code() is not None for code in made] == [True, False]
+    frame = np.ones(778)
+    run_thrice(held, frame)
+    assert frame[777] == 1 / 0.7
+    del held
+    assert made[0]() is None
