@@ -34,7 +34,7 @@ class Outline:
         if whole is None and get_origin(annotation) in (Annotated, Union, types.UnionType):
             whole = Outline.of(get_args(annotation)[0]).whole
         patches = next((item for item in metadata if isinstance(item, Patches)), None)
-        return Outline(forms, whole, to_jsonable_python(default, by_alias=True), patches)
+        return Outline(forms, whole, _as_data(default), patches)
 
     @functools.cached_property
     def models(self) -> list[type[BaseModel]]:
@@ -105,6 +105,15 @@ class Outline:
             if hasattr(model, "defaults_for"):
                 defaults |= {k: v for k, v in model.defaults_for(tree).items() if k in defaults}
         return {key: self.child(key).filled(value) for key, value in tree.items()} | defaults
+
+
+def _as_data(default: Any) -> Any:
+    """Before pydantic 2.14, only a model's own `model_dump` builds a deferred serializer."""
+    if isinstance(default, dict):
+        return {key: _as_data(value) for key, value in default.items()}
+    if isinstance(default, BaseModel):
+        return default.model_dump(mode="json", by_alias=True)
+    return to_jsonable_python(default, by_alias=True)
 
 
 @functools.cache

@@ -67,6 +67,7 @@ def test_labels_that_every_job_has_are_put_in_one_order(results, command):
     twin = Path("runs/a/result.nc")
     twin.write_bytes(results[1].read_bytes())
     with netCDF4.Dataset(twin, "a") as result:
+        result.set_auto_chartostring(False)
         result["resource"][:] = result["resource"][:][::-1]
     sweep, alone = command("merge", "runs").dataset, xr.load_dataset(results[1])
     xr.testing.assert_equal(
