@@ -54,10 +54,12 @@ def tell_sweep(summary: Summary, folder: Path) -> int:
 def _watching(manifest: Manifest) -> Iterator[None]:
     """Shows the jobs that have left a result, wherever they run."""
     jobs, over = manifest.jobs(), threading.Event()
+    # Asked now, since the bar puts a proxy in the stream's place.
+    is_terminal = sys.stderr.isatty()
 
     def watch() -> None:
         waiting, ended = jobs, False
-        while sys.stderr.isatty() and not ended:
+        while is_terminal and not ended:
             ended = over.wait(0.1 + len(waiting) / 5000)
             waiting = [job for job in waiting if not manifest.result(job).exists()]
             show(len(jobs) - len(waiting))

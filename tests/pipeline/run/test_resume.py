@@ -170,6 +170,12 @@ def test_verify_needs_only_the_file(command):
     assert command("resume", "moved.nc", "ticks=12").status == 0
 
 
+def rename_species(file):
+    file.set_auto_chartostring(False)
+    names = file["flora_stand_species"]
+    names[0] = np.frombuffer(b"fern".ljust(names.shape[1], b"\0"), "S1")
+
+
 @pytest.mark.parametrize(
     "alter, message",
     [
@@ -178,7 +184,7 @@ def test_verify_needs_only_the_file(command):
             "flora_water at tick = 2, z = 1.5, x = 3.5 is 3.9",
         ),
         (
-            lambda f: f["flora_stand_species"].__setitem__(0, np.array("fern")),
+            rename_species,
             "flora_stand_species at stand = herb is fern",
         ),
         (lambda f: f["restart/flora__stand_mass"].__setitem__(0, 1), "restart/flora__stand_mass"),
