@@ -240,6 +240,7 @@ PLAIN_RATES = {
     "pool.sinks.a.rate": pool("resources: {b: {}}, sinks: {a: {resource: b, rate: 1}}"),
     "transfer.rate": SOAKING.replace("decay: 0.1", "decay: 0.1 /h"),
     "network.species.a.change": BOX,
+    "network.species.file": GRID + "processes: [network]\nnetwork: {species: {file: rows.csv}}",
     "network:": "ticks: 1\nprocesses: [network]\nnetwork: {species: {a: {}}, define: {b: t}}",
 }
 
@@ -247,6 +248,7 @@ PLAIN_RATES = {
 @pytest.mark.parametrize(("key", "scenario"), PLAIN_RATES.items(), ids=PLAIN_RATES)
 def test_a_plain_rate_needs_the_unit_of_a_clock_that_ticks_in_another(key, scenario):
     Path("wind.csv").write_text("tick,speed\n1,1e-9\n")
+    Path("rows.csv").write_text("name,diffusion\na,0.1\n")
     np.save("decay.npy", np.ones((1, 2)))
     message = refusal(scenario, "clock.tick=1h")
     assert message.startswith(key) and "`clock.unit`" in message
@@ -331,6 +333,10 @@ def test_a_deposit_off_the_grid_is_refused():
 def test_an_override_may_not_add_a_parameter_that_nothing_uses(line):
     assert "Loss: is new, and no equation uses it; did you mean 'loss'?" in refusal(BOX, line)
     assert run(BOX, line, "network.define.twice='2 * Loss'").network_value[-1] == 2
+    referred = run(
+        BOX, "network.parameters.q=1", "network.species.a.initial=${network.parameters.q}"
+    )
+    assert referred.network_concentration[0] == 1
 
 
 def test_nor_may_the_values_of_a_model_or_a_sweep(command):

@@ -126,9 +126,9 @@ class Composer:
 
     def compose(self, overrides: Sequence[Override]) -> dict[str, Any]:
         """The tree with the overrides applied, and its references not yet resolved."""
-        return self._composed(overrides)[0]
+        return self.composed(overrides)[0]
 
-    def _composed(self, overrides: Sequence[Override]) -> tuple[dict[str, Any], Changes]:
+    def composed(self, overrides: Sequence[Override]) -> tuple[dict[str, Any], Changes]:
         tree, changes, problems = self._composed_in_part(overrides)
         if problems:
             raise InputError(*problems)
@@ -157,7 +157,7 @@ class Composer:
         return tree, changes, problems
 
     def resolve(self, overrides: Sequence[Override]) -> dict[str, Any]:
-        return resolved(*self._composed(overrides))
+        return resolved(*self.composed(overrides))
 
     def scenario(self, lines: Sequence[str] = ()) -> Scenario:
         """Composed and validated. Overrides of Hydra's own settings are passed over."""
@@ -167,8 +167,8 @@ class Composer:
         """The tree has its references as written."""
         overrides = task_overrides(parse_overrides(lines))
         tree, changes, problems = self._composed_in_part(overrides)
-        plain, broken = resolved_in_part(tree, changes)
-        return tree, validated(plain, [*problems, *broken], self._scenario_folder, changes.added)
+        plain, broken, added = resolved_in_part(tree, changes)
+        return tree, validated(plain, [*problems, *broken], self._scenario_folder, added)
 
     def _base(self, experiment: Override | None) -> _Document:
         if self._scenario is None:

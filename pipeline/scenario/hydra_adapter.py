@@ -244,11 +244,11 @@ class _Loader(ConfigLoaderImpl):
         in_sweep: bool = False,
     ) -> DictConfig:
         """The only way by which a scenario, or an override of one, enters a config."""
-        tree = self._composer.compose(task)
+        tree, changes = self._composer.composed(task)
         if "hydra" in tree:
             remedy = "a scenario is data and cannot set up Hydra; use the command line"
             raise bad_input("hydra", NO_VALUE, remedy)
-        plain = resolved(tree)
+        plain = resolved(tree, changes._replace(overridden=()))
         if self._display:
             shown = displayed(tree, plain, self._display)
         else:

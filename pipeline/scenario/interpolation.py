@@ -42,7 +42,7 @@ class _PastLimit(InputError):
 
 
 def resolved(tree: dict[str, Any], changes: Changes = UNCHANGED) -> dict[str, Any]:
-    result, problems = resolved_in_part(tree, changes)
+    result, problems, _ = resolved_in_part(tree, changes)
     if problems:
         raise InputError(*problems)
     return result
@@ -50,11 +50,13 @@ def resolved(tree: dict[str, Any], changes: Changes = UNCHANGED) -> dict[str, An
 
 def resolved_in_part(
     tree: dict[str, Any], changes: Changes = UNCHANGED
-) -> tuple[dict[str, Any], list[Problem]]:
+) -> tuple[dict[str, Any], list[Problem], frozenset[str]]:
+    """The tree, its problems, and those of the added keys to which nothing refers."""
     resolver = _Resolver(tree)
     result: dict[str, Any] = resolver.resolve(tree, (), ())
+    added = changes.added - set(map(".".join, resolver.targets))
     if resolver.problems:
-        return result, resolver.problems
+        return result, resolver.problems, added
     if isinstance(tree.get("vars"), dict) and ("vars",) not in resolver.targets:
         used = {target[1] for target in resolver.targets if target[:1] == ("vars",)}
         idle = {n: v for n, v in tree["vars"].items() if n not in used and v is not None}
@@ -63,10 +65,10 @@ def resolved_in_part(
             for name, value in idle.items()
             if (key := f"vars.{name}") in changes.added
         ]:
-            return result, problems
+            return result, problems, added
         # A stored config is resolved already, and keeps its `vars` only as a record.
         _warn_of_idle_vars([n for n in idle if used or f"vars.{n}" in changes.overridden], used)
-    return result, []
+    return result, [], added
 
 
 def resolved_at(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pydantic import ValidationError
 
 from wardian.pipeline.inputs.text import Text, existing_file
+from wardian.pipeline.scenario import format_2
 from wardian.pipeline.scenario.editing import added_keys, overridden_at
 from wardian.pipeline.scenario.interpolation import Changes, resolved_at, resolved_in_part
 from wardian.pipeline.scenario.placing import placed
@@ -46,6 +47,9 @@ class Variants:
                 tree = replaced(tree, place, value)
             else:
                 tree = overridden_at(tree, place, value)
+                # What an earlier study sets has the defaults of its day too.
+                if self.scenario.settings.from_format and not isinstance(value, int | float):
+                    tree = format_2.upgraded(tree)
         return tree
 
     def variant(self, values: Mapping[Place, Any]) -> Variant:
@@ -72,9 +76,8 @@ class Variants:
 
     def _in_full(self, tree: dict[str, Any], values: Mapping[Place, Any]) -> Scenario:
         changes = Changes({".".join(place) for place in values}, added_keys(self.tree, tree))
-        return validated(
-            *resolved_in_part(tree, changes), self.scenario.files.folder, changes.added
-        )
+        plain, problems, added = resolved_in_part(tree, changes)
+        return validated(plain, problems, self.scenario.files.folder, added)
 
     def _in_part(self, tree: dict[str, Any], reached: list[Place]) -> Scenario | None:
         """None if more than blocks and `vars` has changed, or if there is a problem to word."""

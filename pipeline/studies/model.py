@@ -57,7 +57,7 @@ class Model:
     def of_tree(cls, tree: dict[str, Any], folder: Path | None = None) -> Self:
         model = cls.__new__(cls)
         with all_problems():
-            model._adopt(tree, validated(*resolved_in_part(tree), folder), FileReader())
+            model._adopt(tree, validated(*resolved_in_part(tree)[:2], folder), FileReader())
         return model
 
     @property

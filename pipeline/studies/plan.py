@@ -25,6 +25,7 @@ from wardian.pipeline.studies.model import Model
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 
 ATTRIBUTE = "study_plan"
+_BLOCK = "the block "
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Plan:
             inputs |= dict(_files_named("study", section.model_dump() if section else {}))
         versions = {"wardian": __version__, "SciPy": scipy.__version__, "NumPy": np.__version__}
         for name, process in simulation.processes.items():
-            versions[f"the block {name}"] = f"revision {process.revision}"
+            versions[_BLOCK + name] = f"revision {process.revision}"
         folders = {model.scenario.files.folder: 0}
         scenario = _tagged(model.tree, folders)
         # Where nothing was read, such as in the installed package, is nobody's business.
@@ -89,6 +90,11 @@ class Plan:
             changed = [key for key in changed if key not in same]
         if changed:
             raise InputError(*(Problem(key, NO_VALUE, remedy) for key in changed))
+
+    def revised_since(self, earlier: "Plan") -> list[str]:
+        """The blocks whose solvers have another revision now."""
+        changed = (name for name, v in self.versions.items() if earlier.versions.get(name) != v)
+        return [name.removeprefix(_BLOCK) for name in changed if name.startswith(_BLOCK)]
 
     def changes_since(self, earlier: "Plan") -> list[str]:
         return [

@@ -17,6 +17,9 @@ from wardian.pipeline.studies.plan import ATTRIBUTE, Plan
 from wardian.pipeline.studies.running import Prepared
 
 _OF_THE_OCCASION = ("history", "wardian_version", "format_version", "config", ATTRIBUTE)
+# The rest is derived from these, or tells how a search went.
+_FINDINGS = {"fit": ("observed", "predicted", "estimate"), "refine": ("value",)}
+_SEARCH_TOLERANCE = 1e-4
 
 
 def verify_study(path: Path, progress: Progress) -> Verdict:
@@ -25,12 +28,38 @@ def verify_study(path: Path, progress: Progress) -> Verdict:
     prepared = Prepared.again(plan, path)
     with progress(plan.kind, prepared.study.count) as show:
         dataset = prepared.in_memory(show)
+    revised = prepared.plan.revised_since(plan)
+    processes = prepared.model.unchanged().processes
+    tolerance = max((processes[block].revision_tolerance for block in revised), default=0.0)
+    if revised and plan.kind == "fit":
+        tolerance = max(tolerance, _SEARCH_TOLERANCE)
     with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
         write_study(dataset, again := Path(folder, "again.nc"))
         with opened(path) as stored, netCDF4.Dataset(again) as fresh:
-            difference = next(_differences(stored, fresh), None)
-    changes = prepared.plan.changes_since(plan) if difference else []
-    return Verdict(difference, True, tuple(f"Since the study ran, {text}." for text in changes))
+            found = (
+                _findings_apart(plan.kind, stored, fresh, tolerance)
+                if revised
+                else _differences(stored, fresh)
+            )
+            difference = next(found, None)
+    changes = prepared.plan.changes_since(plan) if difference or revised else []
+    notes = [f"Since the study ran, {text}." for text in changes]
+    if revised:
+        notes.append(f"Its findings were compared within a relative {tolerance:g}.")
+    return Verdict(difference, not revised, tuple(notes))
+
+
+def _findings_apart(
+    kind: str, stored: netCDF4.Dataset, fresh: netCDF4.Dataset, tolerance: float
+) -> Iterator[str]:
+    of_samples = [
+        name
+        for name, variable in fresh.variables.items()
+        if "sample" in variable.dimensions and variable.dtype == np.float64
+        if name != "conservation_max_error"
+    ]
+    for name in _FINDINGS.get(kind, of_samples):
+        yield from differences_in(name, stored[name], fresh[name], tolerance)
 
 
 def _differences(stored: netCDF4.Dataset, fresh: netCDF4.Dataset) -> Iterator[str]:

@@ -60,6 +60,8 @@ def _models(
 ) -> dict[str, _Row]:
     models, key = {}, f"{group}.file"
     for name, line, row in _rows(group, file, columns, inputs):
+        for column in ("diffusion", "drift_x", "drift_z"):
+            inputs.require_time_unit(key, row.get(column, 0))
         if drift := {axis: row.pop(f"drift_{axis}") for axis in "xz" if f"drift_{axis}" in row}:
             row["drift"] = drift
         if text := row.pop("contains", "").strip("{} "):

@@ -29,6 +29,8 @@ TRANSITION = np.dtype(
 )
 _MOST_ITERATIONS = 100
 _PASSES_OVER_VAPOURS = 6
+# There a liquid's polynomial says nothing, and would let steam condense in a flame.
+_FAR_PAST_THE_FIT = 2.0
 
 
 class Matter(NamedTuple):
@@ -173,7 +175,8 @@ def _energy_at(
             room = gas_volume(substances, amounts, matter.volume)
             lacking = concentration * room - amounts[saturation.to, VALUE]
             swelling = concentration * condensed.molar_volume
-            lacking = lacking / (1.0 - swelling) if swelling < 1.0 else np.inf
+            can_condense = swelling < 1.0 and temperature < _FAR_PAST_THE_FIT * condensed.high
+            lacking = lacking / (1.0 - swelling) if can_condense else np.inf
             if lacking < amounts[index, VALUE]:
                 latent = (gas.u - condensed.u) / temperature
                 latent_capacity += concentration * room * latent * latent / GAS_CONSTANT

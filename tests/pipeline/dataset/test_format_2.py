@@ -28,8 +28,9 @@ def files():
     here = folder.as_posix()
     for plan in folder.rglob("plan.json"):
         plan.write_text(plan.read_text().replace(WRITTEN_IN, here))
-    with netCDF4.Dataset(folder / "fit/fit.nc", "a") as fit:
-        fit.study_plan = fit.study_plan.replace(WRITTEN_IN, here)
+    for path in folder.rglob("fit.nc"):
+        with netCDF4.Dataset(path, "a") as fit:
+            fit.study_plan = fit.study_plan.replace(WRITTEN_IN, here)
     return folder
 
 
@@ -40,7 +41,7 @@ def assert_same_numbers(path, released):
             np.testing.assert_allclose(ours[name], expected, rtol=1e-9, atol=1e-15, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", ["finished", "box", "sweep/1", *STUDIES])
+@pytest.mark.parametrize("kind", ["finished", "box", "sweep/1", "fit_with_set", *STUDIES])
 def test_it_verifies_and_is_shown(command, files, kind):
     for action in "verify", "report", "plot":
         done = command(action, files / kind)
@@ -85,3 +86,10 @@ def test_an_interrupted_study_ends_as_the_released_one_did(command, files, kind,
     assert resumed.status == 0, resumed.err
     assert_same_numbers(files / f"interrupted_{kind}" / name, files / kind / name)
     assert command("verify", files / f"interrupted_{kind}").status == 0
+
+
+def test_a_study_of_a_revised_solver_is_still_held_to_its_findings(command, files):
+    assert "compared within" in command("verify", files / "refine").out
+    with netCDF4.Dataset(files / "refine/refine.nc", "a") as study:
+        study["value"][0, 0, 0] *= 1.001
+    assert command("verify", files / "refine").status == 1

@@ -157,3 +157,12 @@ def test_refusals(clock, keys, message):
 def test_a_setting_that_another_overrules_draws_a_warning(keys):
     with pytest.warns(wardian.WardianWarning, match=f"{next(iter(keys))}: has no effect"):
         assert run(ARGON | keys, ticks=2).vessel_temperature[-1] == pytest.approx(400)
+
+
+def test_steam_does_not_condense_in_a_flame():
+    block = {"temperature": 950, "charge": {"H2": 0.012, "O2": 0.006}}
+    dry, wet = (
+        run(block, ticks=1, defaults=[{"catalogue": names}]).vessel_temperature[-1].item()
+        for names in (["hydrogen"], ["water", "hydrogen"])
+    )
+    assert wet == pytest.approx(dry, rel=1e-5) and dry > 3000
