@@ -10,15 +10,15 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
-from wardian.solvers.network.carriage import Carriage
 from wardian.solvers.network.cells_events import CellEvents
 from wardian.solvers.network.cells_faults import warn_of_negatives
 from wardian.solvers.network.cells_reactor import Reactor
 from wardian.solvers.network.cells_values import Surroundings
 from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.grid.carriage import Carriage
+from wardian.solvers.network.grid.splitting import Transport
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
-from wardian.solvers.network.splitting import Transport
 from wardian.solvers.network.tick_times import time_of
 
 # The share of a species that one tick may misplace, beyond what the tolerances allow.

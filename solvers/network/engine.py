@@ -7,7 +7,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import Refusal
 
 if TYPE_CHECKING:
-    from wardian.solvers.network.carriage import Carriage
+    from wardian.solvers.network.grid.carriage import Carriage
 
 
 class Engine(Protocol):

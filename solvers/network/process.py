@@ -228,7 +228,7 @@ class Network(Process[NetworkConfig]):
     def _engine_for(self, config: NetworkConfig, on_grid: bool) -> Engine:
         arguments = self._model, self._parameters, config, self.inputs, self.context.threads
         if config.integrator == "euler":
-            from wardian.solvers.network.euler import Euler
+            from wardian.solvers.network.grid.euler import Euler
 
             return Euler(*arguments)
         if on_grid:

@@ -7,16 +7,16 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
-from wardian.solvers.network import euler_trial as trial
-from wardian.solvers.network.carriage import Carriage
 from wardian.solvers.network.cells_events import CellEvents
 from wardian.solvers.network.cells_faults import not_finite, warn_of_negatives
 from wardian.solvers.network.cells_values import CellValues, Surroundings
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.euler_rows import LEAST
-from wardian.solvers.network.euler_shares import Moves, Shares, Z, moves_at
-from wardian.solvers.network.euler_stencil import Form
-from wardian.solvers.network.euler_sweep import Sweep
+from wardian.solvers.network.grid import euler_trial as trial
+from wardian.solvers.network.grid.carriage import Carriage
+from wardian.solvers.network.grid.euler_rows import LEAST
+from wardian.solvers.network.grid.euler_shares import Moves, Shares, Z, moves_at
+from wardian.solvers.network.grid.euler_stencil import Form
+from wardian.solvers.network.grid.euler_sweep import Sweep
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.parameters import Parameters
 from wardian.solvers.network.tick_times import time_of

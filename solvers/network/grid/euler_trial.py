@@ -7,9 +7,9 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.cells_values import CellValues, Surroundings
-from wardian.solvers.network.euler_shares import Shares
-from wardian.solvers.network.euler_stencil import Form
-from wardian.solvers.network.euler_sweep import Sweep
+from wardian.solvers.network.grid.euler_shares import Shares
+from wardian.solvers.network.grid.euler_stencil import Form
+from wardian.solvers.network.grid.euler_sweep import Sweep
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.transport import Walls
 

@@ -8,10 +8,10 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Floats, aligned_zeros, padded_zeros
 from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
-from wardian.solvers.network import euler_passes as passes
-from wardian.solvers.network import euler_rows as rows
-from wardian.solvers.network.euler_shares import HIGH, LOW, Shares, X, Z
-from wardian.solvers.network.euler_stencil import INSIDE, STEP, Form
+from wardian.solvers.network.grid import euler_passes as passes
+from wardian.solvers.network.grid import euler_rows as rows
+from wardian.solvers.network.grid.euler_shares import HIGH, LOW, Shares, X, Z
+from wardian.solvers.network.grid.euler_stencil import INSIDE, STEP, Form
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.tick_times import ratio_of
 from wardian.solvers.transport.layout import line_width

@@ -12,7 +12,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.carriage import Carriage, Carried
+from wardian.solvers.network.grid.carriage import Carriage, Carried
 from wardian.solvers.numerics.summation import VALUE, accumulate, total
 from wardian.solvers.surface.cautions import warn_of_upwinding
 from wardian.solvers.transport import Engine, Faces

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.network.carriage import Carriage
+from wardian.solvers.network.grid.carriage import Carriage
 from wardian.solvers.transport import Walls
 from wardian.solvers.transport.rates import STABILITY_MARGIN
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from wardian.solvers.network.euler_shares import HIGH, LOW, Key, Motion, X, Z, walls_along
+from wardian.solvers.network.grid.euler_shares import HIGH, LOW, Key, Motion, X, Z, walls_along
 from wardian.solvers.network.model import Model
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.transport import Walls

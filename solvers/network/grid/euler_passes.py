@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES, Floats, Ints
 from wardian.solvers.compiler.kernels import call, inlined, kernel, out_of_line
-from wardian.solvers.network.euler_rows import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
+from wardian.solvers.network.grid.euler_rows import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 
 FIXED, MIRROR, WRAP = range(3)

@@ -1,0 +1,1 @@
+"""A network on a grid: reactions in every cell, and transport between cells."""
