@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 from wardian.pipeline.cli.application import main
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 
 PAGE = Path(__file__).parent.parent / "docs/gallery.md"
 PICTURES = PAGE.with_suffix("")

@@ -1,9 +1,9 @@
 """The shipped configs, for tests that drive a solver without the pipeline."""
 
 from wardian.pipeline.cli.launch import prepare
-from wardian.pipeline.inputs.yaml_text import parse_yaml
-from wardian.pipeline.scenario.compose import Composer
-from wardian.pipeline.scenario.groups import SHIPPED
+from wardian.pipeline.inputs.text.yaml_text import parse_yaml
+from wardian.pipeline.scenario.compose.composer import Composer
+from wardian.pipeline.scenario.compose.groups import SHIPPED
 
 EXPERIMENTS = list(Composer().options("experiment"))
 # For slow checks of what a result holds: between them, these have every solver and kind of output.

@@ -53,7 +53,7 @@ def test_each_contract_catches_an_import_that_breaks_it(package, python):
 
 
 def test_one_file_uses_hydras_internals(package):
-    assert users_of_hydras_internals(package) == {"pipeline/scenario/hydra_adapter.py"}
+    assert users_of_hydras_internals(package) == {"pipeline/scenario/hydra/adapter.py"}
     (package / "planted.py").write_text("from hydra._internal.hydra import Hydra")
     assert "planted.py" in users_of_hydras_internals(package)
 

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import wardian
-from wardian.pipeline.scenario import groups, plugins, registry
+from wardian.pipeline.scenario import plugins, registry
+from wardian.pipeline.scenario.compose import groups
 from wardian.solvers import Context, Grid, Stock
 from wardian.solvers.pool import Pool, PoolConfig
 from wardian.testing import check_process

@@ -128,7 +128,7 @@ def plot(
     `title` its heading. No file is written unless `output` names a `.png`, `.svg`, `.pdf` or
     `.gif`. Raises `InputError` for a choice that the dataset does not offer.
     """
-    from wardian.pipeline.views.plot import plot as draw
+    from wardian.pipeline.views.figure.plot import plot as draw
 
     choices = {"tick": tick, "time": time, "log": log, "size": size, "title": title}
     return draw(dataset, output, "output", variable, label, dpi, over_time=over_time, **choices)

@@ -22,8 +22,8 @@ from wardian.pipeline.cli.terminal import (
 from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
 from wardian.pipeline.run.watchdog import ending_if_stuck
-from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
-from wardian.pipeline.scenario.hydra_adapter import Application, argument_parser, asks_to_see, show
+from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer, parse_overrides
+from wardian.pipeline.scenario.hydra.adapter import Application, argument_parser, asks_to_see, show
 from wardian.pipeline.sweep.running import new_sweep
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
 

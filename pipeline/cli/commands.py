@@ -20,7 +20,7 @@ from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
 from wardian.pipeline.dataset.stored import dataset_at, is_study, study_at
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.verify import verify
-from wardian.pipeline.scenario.compose import Composer, parse_overrides
+from wardian.pipeline.scenario.compose.composer import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.sweep.manifest import Manifest
 from wardian.pipeline.sweep.running import merged, resumed_sweep

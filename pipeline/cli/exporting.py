@@ -27,7 +27,7 @@ def add_export_arguments(parser: ArgumentParser) -> None:
 def write_export(given: Namespace) -> int:
     """Write one variable of a result, a sweep or a study as CSV or GeoTIFF."""
     # Running needs no xarray.
-    from wardian.pipeline.views.export import export
+    from wardian.pipeline.views.export.command import export
 
     choices = given.label, given.tick, given.time
     export(dataset_at(given.path), given.variable, given.output, *choices, given.overwrite)

@@ -14,8 +14,8 @@ from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Outcome, Run, claimed_anew
-from wardian.pipeline.scenario.compose import Composer
-from wardian.pipeline.scenario.hydra_adapter import Application
+from wardian.pipeline.scenario.compose.composer import Composer
+from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.solvers.values.errors import visible
 
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}

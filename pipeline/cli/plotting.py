@@ -26,7 +26,7 @@ def add_plot_flags(parser: ArgumentParser) -> None:
 def write_plot(path: Path, output: Path | None = None, **choices: Any) -> None:
     """Beside the file, unless `output` says where."""
     # Nothing else needs matplotlib.
-    from wardian.pipeline.views.plot import plot
+    from wardian.pipeline.views.figure.plot import plot
 
     output = output or path.with_suffix(".png")
     plot(path, output, "-o", **choices)

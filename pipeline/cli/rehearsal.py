@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.run.simulation import block_of
 from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, solver_of
-from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.pipeline.studies.worker import Worker, WorkerLost
 from wardian.solvers.compiler.kernels import announcing_compilation
 from wardian.solvers.compiler.threads import choose_threads

@@ -9,7 +9,7 @@ from hydra.types import RunMode
 from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import progress, say, show_report
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
-from wardian.pipeline.scenario.hydra_adapter import Application
+from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.studies.journal import Journal
 from wardian.pipeline.studies.launching import Launcher

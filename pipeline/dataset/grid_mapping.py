@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wardian.pipeline.dataset.contents import Contents
-from wardian.pipeline.inputs.projections import mapping_of_crs
+from wardian.pipeline.inputs.maps.projections import mapping_of_crs
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.grid import Grid
 

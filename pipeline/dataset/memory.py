@@ -12,7 +12,7 @@ from xarray.indexes import PandasIndex
 
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
 from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
-from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
+from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array
 
 # The user's own datasets are read under xarray's lock. A command that needs no xarray skips this.

@@ -19,7 +19,7 @@ from wardian.pipeline.dataset.folder import (
 )
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.files.io_errors import IN_USE, WriteError, check_name, why_unread
-from wardian.pipeline.inputs.yaml_text import MOST_STORED_NODES, parse_yaml
+from wardian.pipeline.inputs.text.yaml_text import MOST_STORED_NODES, parse_yaml
 from wardian.pipeline.scenario import format_2
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 

@@ -31,7 +31,7 @@ from wardian.pipeline.dataset.restart import write_restart
 from wardian.pipeline.files.atomic import check_replaceable, put_in_place
 from wardian.pipeline.files.io_errors import naming_netcdf_failures
 from wardian.pipeline.files.space import file_size_limit, free_disk
-from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
+from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.pipeline.scenario.settings import Output
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.threads import choose_threads

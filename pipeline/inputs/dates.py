@@ -41,7 +41,7 @@ def netcdf_times(
     """A coordinate, decoded or as it is stored, as something that `ticks_since_start` takes."""
     import cftime
 
-    from wardian.pipeline.inputs.netcdf_variables import numbers
+    from wardian.pipeline.inputs.netcdf.variables import numbers
 
     values, units = times.values, str(times.attrs.get("units", "")).strip()
     if values.dtype.kind in "US" or (values.size and isinstance(values.flat[0], str)):

@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from wardian.pipeline.inputs.field_files import read_field
-from wardian.pipeline.inputs.forcing import Forcing
-from wardian.pipeline.inputs.mechanisms import find_mechanism
+from wardian.pipeline.inputs.fields.forcing import Forcing
+from wardian.pipeline.inputs.fields.static import read_field
+from wardian.pipeline.inputs.fields.wind_axes import turning
 from wardian.pipeline.inputs.paths import followed, route
-from wardian.pipeline.inputs.sbml import read_sbml
+from wardian.pipeline.inputs.sbml.document import read_sbml
 from wardian.pipeline.inputs.series_files import read_series
-from wardian.pipeline.inputs.tables import read_table
-from wardian.pipeline.inputs.text import read_text
-from wardian.pipeline.inputs.wind_axes import turning
-from wardian.pipeline.inputs.yaml_text import check_size, parse_yaml
+from wardian.pipeline.inputs.text.mechanisms import find_mechanism
+from wardian.pipeline.inputs.text.reading import read_text
+from wardian.pipeline.inputs.text.tables import read_table
+from wardian.pipeline.inputs.text.yaml_text import check_size, parse_yaml
 from wardian.solvers.compiler.arrays import Array, Floats, digest
 from wardian.solvers.contract.reader import Column, Conversion
 from wardian.solvers.values.clock import Clock

@@ -14,7 +14,7 @@ from wardian.pipeline.inputs.dates import (
     ticks_since_start,
 )
 from wardian.pipeline.inputs.given_arrays import given_series
-from wardian.pipeline.inputs.tables import read_table
+from wardian.pipeline.inputs.text.tables import read_table
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.reader import Column
 from wardian.solvers.values.clock import Clock
@@ -98,7 +98,7 @@ def _from_table(key: str, source: SeriesFile) -> _Entries:
 
 def _from_netcdf(key: str, source: SeriesFile) -> _Entries:
     # xarray is slow to import.
-    from wardian.pipeline.inputs.netcdf_variables import numbers, numbers_with_gaps, open_netcdf
+    from wardian.pipeline.inputs.netcdf.variables import numbers, numbers_with_gaps, open_netcdf
 
     name = source.time or "tick"
     with open_netcdf(key, source.file) as file:

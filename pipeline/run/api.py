@@ -20,8 +20,8 @@ from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for, name_for_series
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Ending, Run
-from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer, parse_overrides
-from wardian.pipeline.scenario.extent import check_mapping
+from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer, parse_overrides
+from wardian.pipeline.scenario.tree.extent import check_mapping
 from wardian.solvers.values.clock import spelt_duration
 from wardian.solvers.values.errors import bad_input
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wardian.pipeline.run.loop import Run
-from wardian.pipeline.scenario.remainder import remainder_of
-from wardian.pipeline.scenario.validation import BadValues, Scenario
+from wardian.pipeline.scenario.validate.remainder import remainder_of
+from wardian.pipeline.scenario.validate.validation import BadValues, Scenario
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import MOST_PROBLEMS_SHOWN, InputError, Problem
 

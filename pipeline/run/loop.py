@@ -25,7 +25,7 @@ from wardian.pipeline.run.nan_watch import NanWatch
 from wardian.pipeline.run.revisions import changes_since
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import TICK_IN_HAND, stop_requests
-from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.values.errors import InputError
 
 # How long the processes may run before the loop shows progress and looks for a stop request.

@@ -12,7 +12,7 @@ from wardian.pipeline.dataset.stored import UnusableFile, config_tree, is_sweep,
 from wardian.pipeline.inputs.files import StoredReader, as_read_from
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.run.revisions import refuse_newer
-from wardian.pipeline.scenario.validation import Scenario, validated
+from wardian.pipeline.scenario.validate.validation import Scenario, validated
 from wardian.solvers.values.errors import bad_input
 
 

@@ -11,8 +11,8 @@ from wardian.pipeline.dataset.restart import digest_of
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.run.turns import Refused, Turns, advanced
 from wardian.pipeline.scenario.registry import process_class, solver_of
-from wardian.pipeline.scenario.timing import TICK, coupled, unequal_ticks
-from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.scenario.tree.timing import TICK, coupled, unequal_ticks
+from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
 from wardian.solvers.contract.state import CONFIG, digested

@@ -13,8 +13,8 @@ import yaml
 
 from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.files.io_errors import WriteError, naming_failures
-from wardian.pipeline.inputs.text import read_text
-from wardian.pipeline.scenario.compose import YAML_SUFFIXES, Composer
+from wardian.pipeline.inputs.text.reading import read_text
+from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer
 from wardian.pipeline.scenario.json_schema import scenario_schema
 from wardian.pipeline.scenario.meanings import meanings_of
 from wardian.pipeline.scenario.outline import SCENARIO, Outline

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, ValidationInfo, model_validator
 
-from wardian.pipeline.inputs.text import Text, anchored
-from wardian.pipeline.inputs.yaml_text import parse_yaml
+from wardian.pipeline.inputs.text.reading import Text, anchored
+from wardian.pipeline.inputs.text.yaml_text import parse_yaml
 from wardian.solvers.values.schema import (
     Config,
     Count,

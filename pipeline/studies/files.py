@@ -6,7 +6,7 @@ import xarray as xr
 
 from wardian.pipeline.dataset.netcdf import new_netcdf
 from wardian.pipeline.dataset.stored import opened
-from wardian.pipeline.inputs.netcdf_lock import NETCDF_LOCK
+from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 
 
 def write_study(dataset: xr.Dataset, path: Path) -> None:

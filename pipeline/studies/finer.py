@@ -10,7 +10,7 @@ from wardian.pipeline.inputs.given_arrays import giving_arrays
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.scenario.study import Measure, StudyConfig
-from wardian.pipeline.scenario.validation import Scenario
+from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.pipeline.studies.finer_inputs import (
     FinerReader,
     finer_series_file,

@@ -11,9 +11,9 @@ import numpy as np
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, read_write
 
-from wardian.pipeline.scenario.compose import parse_overrides, task_overrides
-from wardian.pipeline.scenario.hydra_adapter import Application
-from wardian.pipeline.scenario.inert import inert
+from wardian.pipeline.scenario.compose.composer import parse_overrides, task_overrides
+from wardian.pipeline.scenario.hydra.adapter import Application
+from wardian.pipeline.scenario.hydra.inert import inert
 from wardian.pipeline.studies.crew import Crew
 from wardian.pipeline.studies.journal import Journal
 from wardian.pipeline.studies.kinds import Study

@@ -12,17 +12,17 @@ import xarray as xr
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.inputs.given_arrays import GivenArrays, given_arrays, giving_arrays
-from wardian.pipeline.inputs.text import anchored
+from wardian.pipeline.inputs.text.reading import anchored
 from wardian.pipeline.run.api import COMPOSING, as_plain_data, composer_for, in_memory
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.simulation import Simulation
-from wardian.pipeline.scenario.compose import Composer
-from wardian.pipeline.scenario.extent import check_mapping
-from wardian.pipeline.scenario.interpolation import resolved_in_part
-from wardian.pipeline.scenario.portable import portable_yaml
-from wardian.pipeline.scenario.validation import Scenario, validated
-from wardian.pipeline.scenario.variants import Place, Variant, Variants
+from wardian.pipeline.scenario.compose.composer import Composer
+from wardian.pipeline.scenario.compose.portable import portable_yaml
+from wardian.pipeline.scenario.compose.variants import Place, Variant, Variants
+from wardian.pipeline.scenario.tree.extent import check_mapping
+from wardian.pipeline.scenario.tree.interpolation import resolved_in_part
+from wardian.pipeline.scenario.validate.validation import Scenario, validated
 from wardian.pipeline.studies.numbers import Numbers
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import bad_input

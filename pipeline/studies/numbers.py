@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from wardian.pipeline.scenario.validation import Scenario
-from wardian.pipeline.scenario.variants import Place, leaves
+from wardian.pipeline.scenario.compose.variants import Place, leaves
+from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 
 

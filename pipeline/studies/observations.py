@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from wardian.pipeline.inputs.dates import read_times, ticks_since_start
-from wardian.pipeline.inputs.tables import read_table
+from wardian.pipeline.inputs.text.tables import read_table
+from wardian.pipeline.scenario.compose.variants import leaves
 from wardian.pipeline.scenario.study import Data
-from wardian.pipeline.scenario.variants import leaves
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection, selection_of
 from wardian.solvers.compiler.arrays import Array, Floats, Ints

@@ -16,11 +16,11 @@ from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.dataset.stored import reading
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders
-from wardian.pipeline.inputs.text import Numeral, Text, spelt
+from wardian.pipeline.inputs.text.reading import Numeral, Text, spelt
 from wardian.pipeline.scenario import format_2
-from wardian.pipeline.scenario.extent import check_mapping
-from wardian.pipeline.scenario.interpolation import resolved_in_part
-from wardian.pipeline.scenario.variants import leaves
+from wardian.pipeline.scenario.compose.variants import leaves
+from wardian.pipeline.scenario.tree.extent import check_mapping
+from wardian.pipeline.scenario.tree.interpolation import resolved_in_part
 from wardian.pipeline.studies.model import Model
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 

@@ -11,9 +11,9 @@ from wardian.pipeline.dataset.stored import config_tree, reading
 from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.inputs.paths import followed, route
 from wardian.pipeline.run.simulation import Simulation
-from wardian.pipeline.scenario.named_files import NamedFiles, renamed
-from wardian.pipeline.scenario.validation import Scenario, validated
-from wardian.pipeline.scenario.yaml_forms import filled_in
+from wardian.pipeline.scenario.validate.named_files import NamedFiles, renamed
+from wardian.pipeline.scenario.validate.validation import Scenario, validated
+from wardian.pipeline.scenario.validate.yaml_forms import filled_in
 from wardian.solvers.values.errors import bad_input
 
 _RECORDS = ".sweep"

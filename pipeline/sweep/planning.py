@@ -13,9 +13,9 @@ from wardian.pipeline.dataset.folder import SWEEP_NAME
 from wardian.pipeline.inputs.paths import respelt, route, without_folders
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Run
-from wardian.pipeline.scenario.combinations import combinations, in_effect, key_of
-from wardian.pipeline.scenario.compose import Composer, parse_overrides
-from wardian.pipeline.scenario.hydra_adapter import SWEEP_RECORD, Application
+from wardian.pipeline.scenario.compose.composer import Composer, parse_overrides
+from wardian.pipeline.scenario.hydra.adapter import SWEEP_RECORD, Application
+from wardian.pipeline.scenario.hydra.combinations import combinations, in_effect, key_of
 from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
 from wardian.pipeline.sweep.manifest import Job, Manifest, Plan
 from wardian.solvers.values.errors import InputError, Problem, bad_input

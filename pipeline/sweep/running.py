@@ -13,7 +13,7 @@ from wardian.pipeline.dataset.folder import SWEEP_NAME, check_unused, checkpoint
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.files.locks import claimed, lock_of
-from wardian.pipeline.scenario.hydra_adapter import Application
+from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.sweep.jobs import Listener, Task, last_tick
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.pipeline.sweep.merge import merge

@@ -15,7 +15,7 @@ from wardian.pipeline.dataset.netcdf import read_array
 from wardian.pipeline.dataset.stored import UnusableFile, config_tree, has_probes, opened
 from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
 from wardian.pipeline.inputs.paths import without_folders
-from wardian.pipeline.scenario.timing import clock_of
+from wardian.pipeline.scenario.tree.timing import clock_of
 from wardian.pipeline.sweep.damage import read_through
 from wardian.pipeline.sweep.manifest import Job, Manifest
 from wardian.solvers.values.clock import Clock

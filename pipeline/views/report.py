@@ -9,10 +9,11 @@ import xarray as xr
 from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.dataset.stored import is_study, reading
 from wardian.pipeline.studies.files import read_study
-from wardian.pipeline.views import probes, studies
 from wardian.pipeline.views.block import Block, Table, loaded
-from wardian.pipeline.views.registry import view_of
-from wardian.pipeline.views.times import moment
+from wardian.pipeline.views.blocks import probes
+from wardian.pipeline.views.blocks.registry import view_of
+from wardian.pipeline.views.drawing.times import moment
+from wardian.pipeline.views.studies import registry as studies
 from wardian.solvers.values.errors import visible
 
 _JOB_COLUMNS = {

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.times import readable
+from wardian.pipeline.views.drawing.times import readable
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.schema import checked

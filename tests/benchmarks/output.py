@@ -8,7 +8,7 @@ import wardian
 from benchmarks.timing import Result, best_seconds
 from wardian.pipeline.cli.launch import prepare
 from wardian.pipeline.dataset import appending
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 
 
 def _filled(cells):

@@ -12,7 +12,7 @@ import xarray as xr
 from benchmarks import pool, surface
 from benchmarks.timing import Result, best_seconds
 from wardian.pipeline.cli.launch import prepare
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 
 THREADS = (1, 2)
 SURFACE_TARGETS = {256: "≥ 1", 1024: "≥ 1.5", 4096: "≥ 2.5"}

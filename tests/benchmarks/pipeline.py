@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.terrarium import LARGE_TERRARIUM
 from benchmarks.timing import Result, best_seconds, peak_megabytes
 from wardian.pipeline.cli.launch import prepare
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 
 EMPTY_APPLICATION = """
 import hydra

@@ -7,7 +7,7 @@ import pytest
 
 from wardian.pipeline.cli import rehearsal
 from wardian.pipeline.cli.rehearsal import Rehearsal, rehearsing, spare_workers
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.solvers.compiler import jit
 from wardian.solvers.compiler.kernels import announcing_compilation, kernel
 from wardian.solvers.vessel import process as vessels

@@ -10,7 +10,7 @@ from shipped import EXPERIMENTS, ONE_OF_EACH_KIND
 import wardian
 from wardian import RunFailed, WardianWarning
 from wardian.pipeline.cli.launch import prepare
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.solvers import Refusal
 from wardian.solvers.surface import Surface
 

@@ -10,7 +10,7 @@ import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.cli.launch import prepare
 from wardian.pipeline.dataset import room, writer
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 
 
 def test_snapshots_keep_their_order_from_batch_to_batch(monkeypatch):

@@ -9,7 +9,7 @@ import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.inputs.dates import read_times
 from wardian.pipeline.inputs.files import FileReader
-from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.solvers import Context
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.clock import Clock

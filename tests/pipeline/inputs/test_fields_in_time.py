@@ -11,7 +11,8 @@ import yaml
 from pydantic import TypeAdapter
 
 import wardian
-from wardian.pipeline.inputs import forcing, netcdf_frames
+from wardian.pipeline.inputs.fields import forcing
+from wardian.pipeline.inputs.fields import frames as netcdf_frames
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.run.loop import Run
 from wardian.solvers import Context, Grid

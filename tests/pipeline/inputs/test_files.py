@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.pipeline.inputs.tables import read_matrix, read_table
+from wardian.pipeline.inputs.text.tables import read_matrix, read_table
 from wardian.solvers.contract.reader import Column
 
 FIELD = np.array([[1.5, 2, 3], [4, 5, 6.25]])

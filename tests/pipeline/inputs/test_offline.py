@@ -12,7 +12,7 @@ import pytest
 import rasterio
 
 import wardian
-from wardian.pipeline.inputs.rasters import read_raster
+from wardian.pipeline.inputs.maps.rasters import read_raster
 
 # In a process of its own, since a library may connect while it holds the GIL.
 SERVER = """

@@ -10,7 +10,8 @@ import xarray as xr
 import yaml
 
 import wardian
-from wardian.pipeline.inputs import files, forcing
+from wardian.pipeline.inputs import files
+from wardian.pipeline.inputs.fields import forcing
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders, without_folders
 from wardian.pipeline.studies import plan
 from wardian.pipeline.studies.journal import Journal

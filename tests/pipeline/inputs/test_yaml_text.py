@@ -3,7 +3,7 @@ import yaml
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.inputs.yaml_text import parse_yaml
+from wardian.pipeline.inputs.text.yaml_text import parse_yaml
 
 
 def parsed(text):

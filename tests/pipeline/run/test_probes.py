@@ -11,10 +11,10 @@ from compliance_checker.runner import CheckSuite, ComplianceChecker
 
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
-from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.run import sampling
 from wardian.pipeline.run.loop import Run
-from wardian.pipeline.views import probes as view
+from wardian.pipeline.views.blocks import probes as view
 from wardian.solvers import Grid, Refusal
 from wardian.solvers.surface import Surface, SurfaceConfig
 from wardian.testing import check_process

@@ -11,9 +11,9 @@ from compliance_checker.runner import CheckSuite, ComplianceChecker
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.views.block import loaded
-from wardian.pipeline.views.figure import figure_of
+from wardian.pipeline.views.figure.layout import figure_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.units import DIFFUSIVITY, RATE, SPEED, converted
 

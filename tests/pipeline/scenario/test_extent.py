@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import wardian
-from wardian.pipeline.scenario.interpolation import resolved
+from wardian.pipeline.scenario.tree.interpolation import resolved
 
 PLAIN = "ticks: 1\ngrid: {nx: 1, nz: 1}\nprocesses: [surface]\n"
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from wardian.pipeline.scenario.inert import inert, restored
+from wardian.pipeline.scenario.hydra.inert import inert, restored
 
 SECRET = "swordfish"
 CALL = "{oc.env:WARDIAN_PLANTED}"

@@ -6,8 +6,8 @@ from jsonschema import Draft7Validator
 from shipped import EXPERIMENTS
 
 from wardian import InputError
-from wardian.pipeline.inputs.yaml_text import parse_yaml
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.inputs.text.yaml_text import parse_yaml
+from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.scenario.json_schema import scenario_schema
 
 ROOT = Path(__file__).parents[3]

@@ -15,9 +15,9 @@ from rasterio.transform import Affine
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.pipeline.inputs.projections import mapping_of_crs
-from wardian.pipeline.inputs.rasters import raster_of, read_raster
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.inputs.maps.projections import mapping_of_crs
+from wardian.pipeline.inputs.maps.rasters import raster_of, read_raster
+from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.solvers import Grid
 from wardian.solvers.contract.state import config_stamp
 

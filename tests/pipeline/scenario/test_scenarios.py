@@ -8,9 +8,9 @@ from omegaconf import OmegaConf
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.inputs.yaml_text import format_yaml, parse_yaml
-from wardian.pipeline.scenario.compose import Composer, parse_overrides
-from wardian.pipeline.scenario.interpolation import resolved
+from wardian.pipeline.inputs.text.yaml_text import format_yaml, parse_yaml
+from wardian.pipeline.scenario.compose.composer import Composer, parse_overrides
+from wardian.pipeline.scenario.tree.interpolation import resolved
 
 BASE = "ticks: 2\nprocesses: [surface]\ngrid: {nx: 2, nz: 1}\n"
 

@@ -6,7 +6,7 @@ from shipped import EXPERIMENTS
 
 import wardian
 from wardian.pipeline.scenario import starter
-from wardian.pipeline.scenario.compose import Composer
+from wardian.pipeline.scenario.compose.composer import Composer
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)

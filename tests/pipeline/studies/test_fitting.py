@@ -9,9 +9,9 @@ import wardian
 from wardian.pipeline.studies.descent import Descent, Slopes
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.pipeline.studies.uncertainty import uncertainty_of
-from wardian.pipeline.views import fit as view
-from wardian.pipeline.views.figure import figure_of
+from wardian.pipeline.views.figure.layout import figure_of
 from wardian.pipeline.views.report import report
+from wardian.pipeline.views.studies import fit as view
 
 TIMES = np.arange(1.0, 11)
 SCATTER = np.random.default_rng(1).normal(0, 0.05, len(TIMES))

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wardian
-from wardian.pipeline.inputs.yaml_text import format_yaml
-from wardian.pipeline.scenario.yaml_forms import filled_in
+from wardian.pipeline.inputs.text.yaml_text import format_yaml
+from wardian.pipeline.scenario.validate.yaml_forms import filled_in
 
 SCENARIO = """
 clock: {tick: 0.5, unit: d, end: 2}

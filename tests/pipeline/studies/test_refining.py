@@ -10,7 +10,7 @@ from wardian.pipeline.studies.convergence import convergence_of
 from wardian.pipeline.studies.finer import FinerModel
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.refining import Refine
-from wardian.pipeline.views import refine as view
+from wardian.pipeline.views.studies import refine as view
 from wardian.solvers.values.refinement import Refinement
 
 

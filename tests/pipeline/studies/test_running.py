@@ -15,8 +15,8 @@ from hydra.types import RunMode
 import wardian
 from wardian.pipeline.files.atomic import put_in_place
 from wardian.pipeline.files.locks import claimed
-from wardian.pipeline.scenario.compose import Composer
-from wardian.pipeline.scenario.hydra_adapter import Application
+from wardian.pipeline.scenario.compose.composer import Composer
+from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.studies import crew, journal
 from wardian.pipeline.studies.journal import Journal
 from wardian.pipeline.studies.launching import Launcher

@@ -9,8 +9,8 @@ import yaml
 import wardian
 from wardian.pipeline.studies.designs import Design
 from wardian.pipeline.studies.indices import indices_of
-from wardian.pipeline.views import sample as view
-from wardian.pipeline.views.figure import figure_of
+from wardian.pipeline.views.figure.layout import figure_of
+from wardian.pipeline.views.studies import sample as view
 from wardian.solvers.network import Network
 
 FIRST_ORDER, TOTAL_ORDER = [0.3139, 0.4424, 0], [0.5576, 0.4424, 0.2437]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import wardian
-from wardian.pipeline.views.scales import space_ticks
+from wardian.pipeline.views.drawing.scales import space_ticks
 
 LONG = "a resource whose name is a good deal longer than any panel is wide"
 SCENARIO = {

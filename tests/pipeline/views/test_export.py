@@ -11,7 +11,7 @@ import pytest
 import rasterio
 
 import wardian
-from wardian.pipeline.views import tidy_csv
+from wardian.pipeline.views.export import tidy_csv
 
 NORTHWARDS = [[1, 2, 3], [4, 5, 6]]
 STILL = {

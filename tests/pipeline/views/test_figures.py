@@ -8,7 +8,7 @@ from PIL import Image
 
 import wardian
 from wardian.pipeline.views.block import loaded
-from wardian.pipeline.views.figure import figure_of
+from wardian.pipeline.views.figure.layout import figure_of
 
 # Nothing at first, and then one spot, off every axis of symmetry.
 SPOT = {"x": 14.5, "z": -1.5}

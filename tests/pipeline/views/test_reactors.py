@@ -7,7 +7,7 @@ import xarray as xr
 from references.cantera_twin import DATA
 
 from wardian.pipeline.views.block import loaded
-from wardian.pipeline.views.figure import figure_of
+from wardian.pipeline.views.figure.layout import figure_of
 from wardian.pipeline.views.report import report
 
 TUBE = "experiment=shock_tube", "ticks=4", "vessel.tick_seconds=5e-5"

@@ -14,7 +14,7 @@ from vessels import advanced, from_mechanism, moles
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.inputs.yaml_text import format_yaml, parse_yaml
+from wardian.pipeline.inputs.text.yaml_text import format_yaml, parse_yaml
 from wardian.solvers.vessel.mechanism import convert_mechanism
 
 HYDROGEN, METHANE = {"H2": 2, "O2": 1, "N2": 3.76}, {"CH4": 1, "O2": 2, "N2": 7.52}

@@ -13,7 +13,7 @@ from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel, w
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.pipeline.inputs.yaml_text import format_yaml
+from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.solvers import Context
 from wardian.solvers.contract.state import digested
 from wardian.solvers.vessel import Vessel, VesselConfig

@@ -1,0 +1,1 @@
+"""Fields from files, static or in time, on the grid."""

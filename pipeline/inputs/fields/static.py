@@ -1,0 +1,56 @@
+"""A field from a file of any format, on the grid."""
+
+from pathlib import Path
+
+from wardian.pipeline.inputs.fields.npy import read_npy
+from wardian.pipeline.inputs.fields.regridding import Regridder
+from wardian.pipeline.inputs.fields.values import check_gaps, classified, finished, units_factor
+from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver
+from wardian.pipeline.inputs.maps.rasters import read_raster
+from wardian.pipeline.inputs.text.tables import read_matrix
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.inputs import wrong_shape
+from wardian.solvers.contract.reader import Conversion
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.fields import FieldFile
+from wardian.solvers.values.grid import Grid
+
+_PLAIN_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
+
+
+def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | None) -> Floats:
+    if gdal_driver(key, source.file):
+        raster = read_raster(key, source.file, source.variable, source.band, source.select)
+        factor = units_factor(key, source, raster.units, convert)
+        return Regridder(key, source, raster.placement, grid, factor)(raster.values)
+    if source.band is not None:
+        raise bad_input(f"{key}.band", source.band, "is for a GeoTIFF; remove it")
+    if Path(source.file).suffix.lower() in _PLAIN_SUFFIXES:
+        values = classified(key, source, _read_plain(key, source, grid))
+        return finished(key, source, values, units_factor(key, source, None, convert))
+    # xarray is slow to import.
+    from wardian.pipeline.inputs.fields.netcdf_fields import read_netcdf_field
+
+    return read_netcdf_field(key, source, grid, convert)
+
+
+def is_netcdf(key: str, source: FieldFile) -> bool:
+    is_plain = Path(source.file).suffix.lower() in _PLAIN_SUFFIXES
+    return not (is_plain or gdal_driver(key, source.file))
+
+
+def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
+    if source.variable is not None or source.select:
+        raise bad_input(key, source.file, "holds one array; remove `variable` and `select`")
+    if source.regrid is not None:
+        remedy = "does not say where its cells lie; for `regrid`, save it as GeoTIFF or NetCDF"
+        raise bad_input(key, source.file, remedy)
+    if Path(source.file).suffix.lower() == ".npy":
+        values = read_npy(key, source.file, grid)
+        check_gaps(key, source, "the array", values)
+        return values
+    values = read_matrix(key, Path(source.file))
+    if values.shape != grid.shape:
+        remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
+        raise bad_input(key, source.file, remedy)
+    return values

@@ -1,0 +1,1 @@
+"""Rasters: where their cells lie, and how they map onto the grid."""

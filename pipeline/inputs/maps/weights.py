@@ -1,0 +1,144 @@
+"""The ways of regridding, as linear maps from a raster's cells to the grid's.
+
+A cell of the grid has no weights if it lies outside the raster. Its weights need not add up to 1.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from wardian.pipeline.inputs.maps.overlaps import interval_overlaps, quadrilateral_overlaps
+from wardian.pipeline.inputs.maps.registration import Axis, Registration
+from wardian.solvers.compiler.arrays import Array, Floats
+
+
+class Torn(Exception):
+    """A cell of the grid is no quadrilateral in the raster's CRS."""
+
+
+class Scattered:
+    """Applies to `raster[cells]`, which has the given `shape` and holds only what is needed."""
+
+    def __init__(self, matrix: sparse.csr_array, width: int) -> None:
+        used = np.zeros(matrix.shape[1], bool)
+        used[matrix.indices] = True
+        needed = np.flatnonzero(used)
+        self.cells, self.shape = np.divmod(needed, width), needed.shape
+        parts = matrix.data, np.searchsorted(needed, matrix.indices), matrix.indptr
+        self._matrix = sparse.csr_array(parts, shape=(matrix.shape[0], len(needed)))
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.asarray(self._matrix @ values)
+
+
+class Separable:
+    """As `Scattered`, where rows and columns have weights of their own, which take no memory."""
+
+    def __init__(self, rows: sparse.csr_array, columns: sparse.csr_array) -> None:
+        self.cells = tuple(
+            slice(m.indices.min(), m.indices.max() + 1) if m.nnz else slice(0)
+            for m in (rows, columns)
+        )
+        self._rows, self._columns = rows[:, self.cells[0]], columns[:, self.cells[1]]
+        self.shape = self._rows.shape[1], self._columns.shape[1]
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.ravel((self._columns @ (self._rows @ values).T).T)
+
+
+def nearest(place: Registration) -> Scattered:
+    x, y, inside = _centres(place)
+    # A centre on an edge goes to the east and south, as in GDAL.
+    column = _cell(place.x, np.floor(place.x.in_cells(x)))
+    row = _cell(place.y, np.ceil(place.y.in_cells(y)) - 1)
+    return _matrix(place, inside, [row], [column], [np.ones(len(x))])
+
+
+def linear(place: Registration) -> Scattered:
+    x, y, inside = _centres(place)
+    u, v = place.x.among_centres(x), place.y.among_centres(y)
+    (west, east), (south, north) = np.divmod(u, 1), np.divmod(v, 1)
+    corners = (0, 0), (0, 1), (1, 0), (1, 1)
+    return _matrix(
+        place,
+        inside,
+        [_cell(place.y, south + j) for j, _ in corners],
+        [_cell(place.x, west + i) for _, i in corners],
+        [(north if j else 1 - north) * (east if i else 1 - east) for j, i in corners],
+    )
+
+
+def overlapping(place: Registration, by_area: bool) -> Scattered | Separable:
+    """The share of each of the raster's cells in each of the grid's, or the area of that share."""
+    x, z = place.edges()
+    heights, widths = np.ones(place.shape[0]), np.ones(place.shape[1])
+    if by_area:
+        y = place.y.edges
+        heights = np.diff(np.sin(np.radians(np.clip(y, -90, 90))) if place.in_degrees else y)
+        widths = np.diff(place.x.edges)
+    if place.is_parallel:
+        rows = interval_overlaps(place.y.in_cells(z), place.shape[0])
+        columns = interval_overlaps(place.x.in_cells(x), place.shape[1])
+        rows.data *= heights[rows.indices]
+        columns.data *= widths[columns.indices]
+        return Separable(rows, columns)
+    matrix = _projected_shares(place, *place.on_file(x, z))
+    matrix.data *= heights[matrix.indices // place.shape[1]]
+    matrix.data *= widths[matrix.indices % place.shape[1]]
+    return Scattered(matrix, place.shape[1])
+
+
+def _projected_shares(place: Registration, x: Floats, y: Floats) -> sparse.csr_array:
+    """`x` and `y` are the corners of the grid's cells in the raster's CRS."""
+    u, v = _corners(place.x.in_cells(x)), _corners(place.y.in_cells(y))
+    lost = np.isnan(u + v).any(0)
+    if place.in_degrees:
+        longitudes = _corners(x)
+        turns = np.round((longitudes - np.roll(longitudes, 1, 0)) / 360).sum(0)
+        if np.any(turns[~lost]):
+            raise Torn
+        turn = place.x.period or 360 / float(np.diff(place.x.edges).mean())
+        jumps = np.round((u - u[0]) / turn)
+        if place.x.period:
+            u -= turn * jumps
+        else:
+            # The meridian opposite a regional file's middle lies outside it.
+            lost |= jumps.any(0)
+    else:
+        # A cell that the edge of a world map cuts has its centre at one end of its corners.
+        middles = place.x.in_cells(place.on_file(place.grid.x, place.grid.z)[0]).ravel()
+        if np.any(np.abs(middles - u.mean(0)) > np.ptp(u, 0) / 5 + 1):
+            raise Torn
+    u[:, lost] = v[:, lost] = 0
+    return quadrilateral_overlaps(u, v, place.shape, place.x.period)
+
+
+def _centres(place: Registration) -> tuple[Floats, Floats, Array]:
+    """Those of the grid that lie on the raster, in its coordinates, and which they are."""
+    x, y = (part.ravel() for part in place.on_file(place.grid.x, place.grid.z))
+    u, v = place.x.in_cells(x), place.y.in_cells(y)
+    inside = (u >= 0) & (u <= place.x.size) & (v >= 0) & (v <= place.y.size)
+    return x[inside], y[inside], np.flatnonzero(inside)
+
+
+def _cell(axis: Axis, index: Floats) -> Array:
+    within = index % axis.period if axis.period else np.clip(index, 0, axis.size - 1)
+    return within.astype(np.int64)
+
+
+def _matrix(
+    place: Registration,
+    targets: Array,
+    rows: list[Array],
+    columns: list[Array],
+    weights: list[Floats],
+) -> Scattered:
+    height, width = place.shape
+    where = np.tile(targets, len(weights)), np.concatenate(rows) * width + np.concatenate(columns)
+    matrix = sparse.csr_array((np.concatenate(weights), where), (place.grid.cells, height * width))
+    matrix.eliminate_zeros()
+    return Scattered(matrix, width)
+
+
+def _corners(values: Floats) -> Floats:
+    around = values[:-1, :-1], values[:-1, 1:], values[1:, 1:], values[1:, :-1]
+    return np.stack(around).reshape(4, -1)

@@ -1,0 +1,1 @@
+"""NetCDF files, opened safely and read as CF says."""

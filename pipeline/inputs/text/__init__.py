@@ -1,0 +1,1 @@
+"""Text files: CSV tables and YAML."""

@@ -1,0 +1,1 @@
+"""From files, groups and overrides to a tree of plain data."""

@@ -1,0 +1,1 @@
+"""What Hydra does for us: sweep syntax, its own settings and launchers."""

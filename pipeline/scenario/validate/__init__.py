@@ -1,0 +1,1 @@
+"""From a tree of plain data to a validated scenario."""

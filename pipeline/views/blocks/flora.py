@@ -1,0 +1,119 @@
+"""The view of flora."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wardian.pipeline.views.block import MOST_ROWS, Block, Table
+from wardian.pipeline.views.blocks import plain
+from wardian.pipeline.views.drawing.panels import MOST_LINES, Lines, Panel
+from wardian.pipeline.views.drawing.texts import as_text
+from wardian.solvers.flora.config import FloraConfig
+from wardian.solvers.flora.drawing import draw
+from wardian.solvers.flora.grammar import stroke_counts, with_built_in
+from wardian.solvers.flora.species import TRAITS
+from wardian.solvers.flora.stands import LIMITS
+from wardian.solvers.values.schema import checked
+
+_FORM = "row_grammar", "row_part", "row_seg", "drawing_generation"
+
+
+def tables(block: Block) -> Iterator[Table]:
+    yield from block.table("species", "species", {trait: f"row_{trait}" for trait in TRAITS})
+    if block.has("row_seg_mass", "row_fan", "row_max_generation"):
+        rows = block.data.isel(species=slice(MOST_ROWS))
+        generations = range(min(int(rows.row_max_generation.max()), 12) + 1)
+        columns = (
+            rows[n].values.tolist()
+            for n in ("species", "row_seg_mass", "row_fan", "row_max_generation")
+        )
+        prices = [
+            (name, *(first * fan**n if n <= last else "" for n in generations))
+            for name, first, fan, last in zip(*columns, strict=True)
+        ]
+        yield Table(
+            "the price of each generation, in grams", ("species", *map(str, generations)), prices
+        )
+    yield from block.table(
+        "all stands", "species", {"stands": "species_count", "grams": "species_mass"}
+    )
+    yield from block.table("harvests", "harvest", {"grams": "harvested"})
+
+    if block.has("limit"):
+        limits = block.last("limit")
+        block = replace(
+            block, data=block.data.assign(limit=limits.copy(data=np.array(LIMITS)[limits.values]))
+        )
+    beside = {
+        "species": "stand_species",
+        "predicted ceiling": "predicted_ceiling",
+        "mass": "mass",
+        "predicted generation": "predicted_generation",
+        "generation": "generation",
+        "predicted height": "predicted_height",
+        "height": "height",
+        "lit": "lit",
+        "limit": "limit",
+    }
+    yield from block.table("predicted alone, and the outcome", "stand", beside)
+
+
+def panels(block: Block) -> Iterator[Panel]:
+    few = (
+        block.has("mass")
+        and block.data.sizes["stand"] <= MOST_LINES
+        and not block.config.get("life_cycle")
+    )
+    if few or block.has("species_mass"):
+        masses = block.data.mass if few else block.data.species_mass
+        yield Lines(masses, f"{block.name} growth", logarithmic=masses.shape[1] > 1 and few)
+    if block.has(*_FORM):
+        yield functools.partial(_draw_plants, block)
+    if block.has("cover"):
+        yield from plain.maps(block.data.cover, f"{block.name} cover", "Greens")
+    elif block.has("light"):
+        yield from plain.maps(block.data.light, f"{block.name} light", "cividis")
+    if block.has("nutrient"):
+        yield from plain.maps(block.data.nutrient, f"{block.name} nutrient")
+
+
+def outcomes(block: Block) -> list[str]:
+    few = block.has("mass") and block.data.sizes["stand"] <= MOST_LINES
+    return ["mass", "generation"] if few else ["species_mass"]
+
+
+def _draw_plants(block: Block, axes: Any) -> None:
+    """Each species as its largest stand ends up."""
+    from matplotlib.collections import LineCollection
+
+    grammars = with_built_in(
+        checked(FloraConfig, {"grammars": block.config.get("grammars")}, block.name).grammars
+    )
+    rows = block.data[list(_FORM)].load()
+    shown = dict(
+        zip(rows.species.values.tolist(), rows.drawing_generation.values.tolist(), strict=True)
+    )
+    if block.has("generation", "stand_species") and not block.config.get("life_cycle"):
+        kinds, generations = block.data.stand_species.values, block.last("generation").values
+        shown = {name: int(generations[kinds == name].max()) for name in shown if name in kinds}
+    left, places = 0.0, {}
+    for name, generation in list(shown.items())[:MOST_LINES]:
+        row = rows.sel(species=name)
+        grammar = grammars[row.row_grammar.item()]
+        generation = min(generation, len(stroke_counts(grammar)) - 1)
+        plant = draw(grammar, generation, row.row_part.item(), row.row_seg.item())
+        room = max(plant.width, 16.0) + 6
+        strokes = plant.strokes + np.array([left + room / 2, 0])
+        axes.add_collection(LineCollection(list(strokes), colors="#2b6a3a", linewidths=0.9))
+        places[left + room / 2] = f"{as_text(name)}\ngen. {generation}"
+        left += room
+    axes.set_xticks(
+        list(places), list(places.values()), size="small", rotation=90 * (len(places) > 5)
+    )
+    axes.autoscale_view()
+    axes.set_aspect("equal", "datalim")
+    axes.yaxis.set_major_formatter(lambda height, _: f"{height:g}" if height >= 0 else "")
+    axes.set(title=f"{block.name} forms at the end", ylabel="pixels")

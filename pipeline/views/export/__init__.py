@@ -1,0 +1,1 @@
+"""`wardian export`: a variable as a file for another program."""

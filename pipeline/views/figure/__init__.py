@@ -1,0 +1,1 @@
+"""`wardian plot`: a figure or an animation."""

@@ -1,0 +1,239 @@
+"""The view of a sweep: each block's outcomes against the swept keys, or over time."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.dataset.contents import STATISTIC, STEP
+from wardian.pipeline.views.block import Block
+from wardian.pipeline.views.blocks import plain, probes
+from wardian.pipeline.views.blocks.registry import view_of
+from wardian.pipeline.views.drawing.legends import add_legend, panel_width
+from wardian.pipeline.views.drawing.panels import MOST_LINES, Panel, choice_names
+from wardian.pipeline.views.drawing.texts import as_text, axis_label
+from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_with_dates, moment, readable
+from wardian.pipeline.views.sweeps import delays, replicates
+from wardian.solvers.compiler.arrays import Array, Ints
+from wardian.solvers.values.errors import bad_input
+
+_MOST_OUTCOMES = 8
+_MOST_SUMS = 299
+_MOST_TIMES = 4000
+_MOST_VALUES = 10_000_000
+
+
+def dimensions(dataset: xr.Dataset) -> list[str]:
+    """The swept ones, unless a selection has taken them away."""
+    swept = dataset.attrs.get("sweep_dimensions", "").split()
+    return [name for name in swept if name in dataset.dims]
+
+
+def drawable(dataset: xr.Dataset) -> Iterator[str]:
+    swept = set(dimensions(dataset))
+    for name, variable in dataset.data_vars.items():
+        if variable.size and variable.dtype.kind in "fiu" and swept <= set(variable.dims):
+            yield str(name)
+
+
+def panels(dataset: xr.Dataset, blocks: Sequence[Block], tick: int | None) -> Iterator[Panel]:
+    for variable in (*probes.series_in(dataset), *probes.statistics_in(dataset)):
+        yield panel_of(variable, str(variable.name), dataset, tick)
+    chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
+    for block, name in chosen[:_MOST_OUTCOMES]:
+        if name == "ignition_delay" and (panel := delays.against_temperature(block, dataset)):
+            yield panel
+        else:
+            yield panel_of(block.data[name], f"{block.name} {name}", dataset, tick)
+    if not chosen and "budget_stock" in dataset:
+        yield panel_of(dataset.budget_stock, "stocks", dataset, tick)
+    errors = dataset.conservation_max_error.clip(1e-17).assign_attrs(long_name="relative error")
+    yield functools.partial(_draw, errors, dataset, "worst budget error", scale="log")
+
+
+def courses(dataset: xr.Dataset, blocks: Sequence[Block], names: Sequence[str]) -> Iterator[Panel]:
+    """A line through time for each job: of the variables named, or else of the usual ones."""
+    usual = [f"{block.name}_{name}" for block in blocks for name in view_of(block).outcomes()]
+    usual = [str(series.name) for series in probes.series_in(dataset)] + usual[:_MOST_OUTCOMES]
+    usual = [name for name in usual if _changes(dataset[name])]
+    for name in names or usual or ["budget_stock"]:
+        if name not in dataset or not _changes(variable := dataset[name]):
+            raise bad_input("variable", name, "has no values over time; choose another")
+        if STEP in variable.dims:
+            renamed = {"step_time": CLOCK_TIME} if "step_time" in variable.coords else {}
+            variable = variable.assign_coords({STEP: range(variable.sizes[STEP])})
+            variable = variable.rename({STEP: "tick", **renamed})
+        elif CLOCK_TIME not in variable.coords:
+            for block in blocks:
+                if name.startswith(f"{block.name}_") and block.has("time"):
+                    variable = variable.assign_coords({CLOCK_TIME: block.data["time"].variable})
+        title = name + ", summed" * ("x" in variable.dims)
+        yield functools.partial(_draw, _course(variable, dataset), dataset, title)
+
+
+def _changes(variable: xr.DataArray) -> bool:
+    return "tick" in variable.dims or STEP in variable.dims
+
+
+def panel_of(variable: xr.DataArray, title: str, dataset: xr.Dataset, tick: int | None) -> Panel:
+    summed = ", summed" * ("x" in variable.dims)
+    if STEP in variable.dims:
+        outcome, title = _peaks(variable, dataset), f"{title}, peak"
+    elif STATISTIC in variable.attrs:
+        outcome = _highest_cell(variable, dataset)
+        title += ", highest cell" * ("x" in variable.dims)
+    elif "tick" not in variable.dims:
+        outcome, title = _final(variable, dataset, None), title + summed
+    elif tick is None and len(_seeds(dataset)) == len(dimensions(dataset)):
+        outcome, title = _course(variable, dataset), title + summed
+    else:
+        when = "the end" if tick is None else moment(dataset.sel(tick=[tick]), 0)
+        outcome, title = _final(variable, dataset, tick), f"{title} at {when}{summed}"
+    return functools.partial(_draw, outcome, dataset, title)
+
+
+def _seeds(dataset: xr.Dataset) -> list[str]:
+    return [name for name in dimensions(dataset) if replicates.is_seed(dataset[name])]
+
+
+def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.DataArray:
+    """At a tick or each job's own last, read job by job. A job that failed has no outcome."""
+    last_ticks, complete = dataset.last_tick.values, dataset["status"].values == "complete"
+    like = variable.isel(tick=0, z=0, x=0, drop=True, missing_dims="ignore")
+    values = np.full(like.shape, np.nan)
+    for place in map(tuple, np.argwhere(complete)):
+        own, at = variable[place], last_ticks[place] if tick is None else tick
+        if at <= last_ticks[place]:
+            final = (own.sel(tick=at) if "tick" in own.dims else own).values
+            values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
+    return like.copy(data=values)
+
+
+def _course(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    """Summed over cells. Snapshots are skipped where reading them all would take long."""
+    ticks = variable.sizes["tick"]
+    most = min(_MOST_TIMES, max(_MOST_SUMS, _MOST_VALUES * ticks // variable.size))
+    variable = variable.isel(tick=slice(None, None, 1 + ticks // most))
+    if "x" not in variable.dims:
+        return _by_job(variable, [], dataset, lambda of_job: of_job.values)
+    return _by_job(variable, ["z", "x"], dataset, lambda job: plain.summed_over_cells(job).values)
+
+
+def _peaks(series: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    return _by_job(series, [STEP], dataset, lambda of_job: probes.peaks(of_job)[0])
+
+
+def _highest_cell(statistic: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    cells = [name for name in ("z", "x") if name in statistic.dims]
+    return _by_job(statistic, cells, dataset, lambda of_job: of_job.max(cells).values)
+
+
+def _by_job(
+    variable: xr.DataArray,
+    over: Sequence[str],
+    dataset: xr.Dataset,
+    reduce: Callable[[xr.DataArray], Array],
+) -> xr.DataArray:
+    """Without the dimensions `over`, read job by job. A job that failed has no outcome."""
+    like = variable.isel(dict.fromkeys(over, 0), drop=True)
+    values = np.full(like.shape, np.nan)
+    for place in map(tuple, np.argwhere(dataset["status"].values == "complete")):
+        values[place] = reduce(variable[place]).reshape(values[place].shape)
+    return like.copy(data=values)
+
+
+def _draw(
+    outcome: xr.DataArray, dataset: xr.Dataset, title: str, axes: Any, scale: str = "linear"
+) -> None:
+    seeds = _seeds(dataset)
+    along = _along(outcome, [name for name in dimensions(dataset) if name not in seeds])
+    one = outcome.isel(dict.fromkeys(seeds, 0), drop=True)
+    ordered = outcome.transpose(*seeds, *([along] if along else []), ...).values
+    length = one.sizes[along] if along else 1
+    table = ordered.reshape(-1, length, one.size // length)
+    tops = np.where(np.isfinite(table), table, -np.inf).max(axis=(0, 1))
+    present = np.flatnonzero(np.isfinite(tops))
+    highest = np.sort(present[np.argsort(-tops[present], kind="stable")[:MOST_LINES]])
+    names = choice_names(one, along, highest) if one.ndim > bool(along) else []
+    notes = [f"highest {MOST_LINES} of {len(present)}"] * (len(present) > MOST_LINES)
+    if along:
+        if along == "tick":
+            lines = _draw_in_time(_times(outcome, seeds, highest), table[..., highest], axes)
+        else:
+            lines = _draw_along(one[along], table[..., highest], axes)
+        if names and lines:
+            add_legend(axes, lines, names)
+        notes += [f"median and range of {replicates.counted(table)}"] * bool(seeds)
+    else:
+        for place, column in enumerate(highest):
+            axes.plot(np.full(len(table), place), table[:, 0, column], "o", alpha=0.5)
+        _name_places(names or [""], axes)
+        notes.append(f"each of {replicates.counted(table)}")
+    axes.set_title(as_text(title) + f"\n({'; '.join(notes)})" * bool(notes))
+    axes.set(ylabel=axis_label(outcome), yscale=scale if len(highest) else "linear")
+
+
+def _along(outcome: xr.DataArray, keys: Sequence[str]) -> str:
+    """Time if there is any. Or else the key with most values, and numbers before text."""
+    if "tick" in outcome.dims:
+        return "tick"
+    return max(
+        keys, key=lambda name: (outcome.sizes[name], outcome[name].dtype.kind in "fiu"), default=""
+    )
+
+
+def _times(outcome: xr.DataArray, seeds: Sequence[str], columns: Ints) -> xr.DataArray:
+    """On (tick, line), since each job may have a clock of its own."""
+    time = outcome[CLOCK_TIME if CLOCK_TIME in outcome.coords else "tick"]
+    spread = time.variable.set_dims(outcome.sizes)  # type: ignore[no-untyped-call]
+    of_all = spread.max(seeds).transpose("tick", ...)
+    values = of_all.values.reshape(len(of_all), -1)[:, columns]
+    return readable(xr.DataArray(values, name=time.name, attrs=time.attrs))
+
+
+def _draw_in_time(times: xr.DataArray, table: Array, axes: Any) -> list[Any]:
+    """`table` is on (replicate, tick, line). A line passes over other jobs' snapshots."""
+    lines = []
+    for own, spread in zip(
+        times.values.T, replicates.spread(table).transpose(2, 0, 1), strict=True
+    ):
+        kept = np.isfinite(spread[1])
+        low, median, high = spread[:, kept]
+        lines += axes.plot(own[kept], median, "-" if len(median) > 1 else "o", alpha=0.85)
+        if len(table) > 1:
+            replicates.draw_range(axes, lines[-1], low, high)
+    axes.set_xlabel(axis_label(times))
+    if times.dtype.kind == "M":
+        label_with_dates(axes)
+    return lines
+
+
+def _draw_along(axis: xr.DataArray, table: Array, axes: Any) -> list[Any]:
+    """`table` is on (replicate, axis, line)."""
+    choices = axis.values
+    numeric = choices.dtype.kind in "fiu"
+    order = np.argsort(choices, kind="stable") if numeric else np.arange(len(choices))
+    positions = choices[order] if numeric else order
+    style = "o-" if numeric else "o"
+    lines = []
+    for low, median, high in replicates.spread(table[:, order]).transpose(2, 0, 1):
+        lines += axes.plot(positions, median, style, markersize=5, alpha=0.85)
+        if len(table) > 1:
+            replicates.draw_range(axes, lines[-1], low, high)
+    axes.set_xlabel(axis_label(axis))
+    if not numeric:
+        _name_places(choices.tolist(), axes)
+    elif choices.min() > 0 and choices.max() > 100 * choices.min():
+        axes.set_xscale("log")
+    return lines
+
+
+def _name_places(names: Sequence[str], axes: Any) -> None:
+    crowded = len(names) * (2 + max(map(len, names))) > 7 * panel_width(axes)
+    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(range(len(names)), list(map(as_text, names)), **slant)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    if crowded:
+        axes.tick_params(axis="x", labelsize="small")
