@@ -43,7 +43,7 @@ MEMBERS = {
     "Medium": "set_permeability",
     "Network": "set_parameter sample gradient",
     "Budget": "error",
-    "Context": "threads partners first_revision",
+    "Context": "threads partners",
     "Process": """advance read labels set_series budgets copy state restore rehearse
         config_model take_ticks may_refuse variables arrays attributes yields_dimensions
         most_budgets_itemised link link_stock stocks exchanges can_sample implied_numbers restarter

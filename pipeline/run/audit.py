@@ -49,6 +49,12 @@ class Audit:
         self._errors: dict[str, float] = {}
         self._faults: dict[str, _BrokenBudget | _BrokenExchange] = {}
         self._measure()
+        self.flows = {
+            f"{name}.{flow}": (name, flow)
+            for name, budget in self.budgets.items()
+            for flow in budget.flows
+        }
+        """By label, the budget and the name of each flow that is recorded."""
         self.max_errors = dict.fromkeys([*self.budgets, *self.exchanges], 0.0)
         self.violated: set[str] = set()
         self._last_audited = -1
@@ -59,14 +65,6 @@ class Audit:
             for name, value in self._rules.tolerance.items()
             if name not in self.budgets and (remedy := suggest(name, self.budgets))
         ]
-
-    @property
-    def flows(self) -> dict[str, float]:
-        return {
-            f"{name}.{flow}": amount
-            for name, budget in self.budgets.items()
-            for flow, amount in budget.flows.items()
-        }
 
     def stocks(self) -> list[float]:
         return [float(budget.stock) for budget in self.budgets.values()]
@@ -79,7 +77,7 @@ class Audit:
 
     def amounts(self) -> list[float]:
         """Of the `flows`, in their order."""
-        return [float(a) for budget in self.budgets.values() for a in budget.flows.values()]
+        return [float(self.budgets[name].flows[flow]) for name, flow in self.flows.values()]
 
     def terms(self, name: str) -> dict[str, float]:
         """A budget as the dataset's attributes give it."""

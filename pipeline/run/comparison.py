@@ -11,13 +11,13 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from wardian.pipeline.dataset.contents import Sections
 from wardian.pipeline.dataset.differences import both, differences_in, differing, mismatch
 from wardian.pipeline.dataset.naming import identifier, stored_name
 from wardian.pipeline.dataset.restart import EARLIER_REVISIONS, is_intact, read_restart
 from wardian.pipeline.run.layout import owners_of
 from wardian.pipeline.run.loop import Run
 from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.state import REVISION
 
 # The config is what was run, and the others say when and by what.
 _NOT_COMPARED = {"config", "history", "wardian_version", "format_version"}
@@ -110,7 +110,7 @@ class Comparison:
         audit = self._run.audit
         columns = {
             "budget": list(audit.budgets),
-            "flow": [budget for budget, books in audit.budgets.items() for _ in books.flows],
+            "flow": [budget for budget, _ in audit.flows.values()],
             "exchange": list(audit.exchanges),
         }.get(variable.dimensions[-1] if variable.ndim else "")
         if columns is None or not self._tolerances:
@@ -139,6 +139,8 @@ class Comparison:
         """Those of a revised block sum up its variables, which are compared."""
         audit, processes = self._run.audit, self._run.simulation.processes
         free = set(_OF_ALL_BITS) if self._tolerances else set()
+        if self._stored.format_version < 3:
+            free.add("state_digest")  # It was of the same arrays, packed otherwise.
         for block in self._tolerances:
             free |= {f"{block}_{name}" for name in ("revision", *processes[block].attributes())}
         for name in audit.budgets:
@@ -147,19 +149,14 @@ class Comparison:
         return free
 
     def _state_differences(self) -> Iterator[str]:
-        simulation, state = self._run.simulation, read_restart(self._stored)
-        # Format 1 stored the arrays that `state_digest` hashes.
-        expected: Sections = (
-            simulation.digested()
-            if self._stored.format_version == 1
-            else self._run.contents.read_state()
-        )
+        state, expected = read_restart(self._stored), self._run.contents.read_state()
         yield from self._missing("restart/", state, expected)
         for block in expected:
             if block.partition(".")[0] in self._tolerances:
                 continue
             ours, theirs = state.get(block, {}), expected[block]
-            for name in sorted({*ours, *theirs}):
+            # Format 1 has no such stamp, and the attributes have the revisions too.
+            for name in sorted({*ours, *theirs} - {REVISION}):
                 place = f"restart/{stored_name(block, name)}"
                 if name not in ours or name not in theirs:
                     yield f"{place} is {'only in' if name in ours else 'missing from'} the file"

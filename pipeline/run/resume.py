@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
 
 import netCDF4
@@ -22,9 +21,8 @@ from wardian.pipeline.dataset.stored import UnusableFile, opened, unusable
 from wardian.pipeline.dataset.writer import EarlierSnapshots, checksum
 from wardian.pipeline.files.atomic import followed
 from wardian.pipeline.files.locks import claimed
-from wardian.pipeline.run.layout import owners_of
 from wardian.pipeline.run.loop import Outcome, Past, Run, ShowTick
-from wardian.pipeline.run.rebuild import rebuilt
+from wardian.pipeline.run.rebuild import leave_out_what_is_newer, rebuilt
 from wardian.pipeline.run.revisions import changes_since
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
@@ -58,7 +56,7 @@ def resume(
         past = _go_back_to(run, path)
         if past is None:
             # A state that was then found unusable may have been restored, in whole or in part.
-            run = rebuilt(source, ticks, threads, anew=True)
+            run = rebuilt(source, ticks, threads)
         else:
             _tell_of_revisions(run, past, path)
         run.replaces_at = reached
@@ -124,7 +122,7 @@ def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
         if rows is None:
             fault = "the new total needs other snapshots, since `output.every` is not set"
             raise unusable(snapshots_file, fault)
-        _leave_out_newer_variables(run, earlier, first)
+        leave_out_what_is_newer(run, earlier, first)
         if not _has_history(earlier, run):
             raise unusable(snapshots_file, "it lacks variables that this version writes")
         run.audit.recall(_worst_errors(earlier, rows), int(ticks[rows[-1]]))
@@ -139,20 +137,6 @@ def _rows_to_keep(run: Run, ticks: Array) -> range | None:
     step = max(1, int(np.searchsorted(ticks, spacing))) if len(wanted) > 1 else 1
     rows = range(0, len(wanted) * step, step)
     return rows if np.array_equal(ticks[: rows.stop : step], wanted) else None
-
-
-def _leave_out_newer_variables(
-    run: Run, file: netCDF4.Dataset, revisions: Mapping[str, int]
-) -> None:
-    """What a block has come to write since the run began has no earlier snapshots to go on from."""
-    revised = {change.block for change in changes_since(revisions, run.simulation.processes)}
-    owners = owners_of(run.simulation)
-    history = {
-        name: variable
-        for name, variable in run.contents.history.items()
-        if name in file.variables or owners.get(name) not in revised
-    }
-    run.contents = replace(run.contents, history=history)
 
 
 def _has_history(file: netCDF4.Dataset, run: Run) -> bool:

@@ -15,7 +15,7 @@ from wardian.pipeline.scenario.tree.timing import TICK, coupled, unequal_ticks
 from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
-from wardian.solvers.contract.state import CONFIG, digested
+from wardian.solvers.contract.state import CONFIG, REVISION
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 
 
@@ -100,16 +100,16 @@ class Simulation:
 
     def stored_state(self) -> Sections:
         """Without the stamp of the config, which a file holds in full."""
+        return self._state_without(CONFIG)
+
+    def _state_without(self, *stamps: str) -> Sections:
         return {
-            block: {name: array for name, array in arrays.items() if name != CONFIG}
+            block: {name: array for name, array in arrays.items() if name not in stamps}
             for block, arrays in self.state().items()
         }
 
-    def digested(self) -> Sections:
-        return {name: digested(process) for name, process in self.processes.items()}
-
     def state_digest(self) -> str:
-        return digest_of(self.digested())
+        return digest_of(self._state_without(CONFIG, REVISION))
 
     def attributes(self) -> Attributes:
         """What the dataset says of the final state."""
@@ -212,7 +212,6 @@ class _Builder(Mapping[str, Process[Any]]):
             free_memory=self._free or free_memory(),
             clock=settings.clock,
             last_tick=settings.ticks,
-            first_revision=self._scenario.first_revisions.get(name),
             keeps_guesses=settings.from_format is not None,
             added=frozenset(
                 key.partition(".")[2] for key in self._scenario.added if key.startswith(f"{name}.")

@@ -11,7 +11,7 @@ from wardian.pipeline.dataset.restart import first_revisions
 from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.run.comparison import Comparison
 from wardian.pipeline.run.loop import Run
-from wardian.pipeline.run.rebuild import rebuilt
+from wardian.pipeline.run.rebuild import leave_out_what_is_newer, rebuilt
 from wardian.pipeline.run.resume import Progress
 from wardian.pipeline.run.revisions import Change, changes_since, tolerances_after
 from wardian.solvers.values.errors import bad_input
@@ -38,7 +38,9 @@ def verify(path: Path, progress: Progress) -> Verdict:
         if stored.status == "running":
             raise bad_input("path", str(path), "is unfinished; run `wardian resume` on it")
         until = int(stored["tick"][-1]) if stored.status == "interrupted" else run.settings.ticks
-        changes = changes_since(first_revisions(stored, processes), processes)
+        began = first_revisions(stored, processes)
+        changes = changes_since(began, processes)
+        leave_out_what_is_newer(run, stored, began)
     with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
         again = Path(folder) / RESULT_NAME
         _run_again(run, again, until, progress)

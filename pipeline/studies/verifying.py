@@ -19,7 +19,7 @@ from wardian.pipeline.studies.running import Prepared
 _OF_THE_OCCASION = ("history", "wardian_version", "format_version", "config", ATTRIBUTE)
 # The rest is derived from these, or tells how a search went.
 _FINDINGS = {"fit": ("observed", "predicted", "estimate"), "refine": ("value",)}
-_SEARCH_TOLERANCE = 1e-4
+_SEARCH_TOLERANCE, _ROUNDING = 1e-4, 1e-9
 
 
 def verify_study(path: Path, progress: Progress) -> Verdict:
@@ -28,25 +28,24 @@ def verify_study(path: Path, progress: Progress) -> Verdict:
     prepared = Prepared.again(plan, path)
     with progress(plan.kind, prepared.study.count) as show:
         dataset = prepared.in_memory(show)
-    revised = prepared.plan.revised_since(plan)
-    processes = prepared.model.unchanged().processes
-    tolerance = max((processes[block].revision_tolerance for block in revised), default=0.0)
-    if revised and plan.kind == "fit":
-        tolerance = max(tolerance, _SEARCH_TOLERANCE)
+    changes, is_exact = prepared.plan.changes_since(plan), True
+    notes = []
     with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
         write_study(dataset, again := Path(folder, "again.nc"))
         with opened(path) as stored, netCDF4.Dataset(again) as fresh:
-            found = (
-                _findings_apart(plan.kind, stored, fresh, tolerance)
-                if revised
-                else _differences(stored, fresh)
-            )
-            difference = next(found, None)
-    changes = prepared.plan.changes_since(plan) if difference or revised else []
-    notes = [f"Since the study ran, {text}." for text in changes]
-    if revised:
-        notes.append(f"Its findings were compared within a relative {tolerance:g}.")
-    return Verdict(difference, not revised, tuple(notes))
+            difference = next(_differences(stored, fresh), None)
+            if difference and changes:
+                tolerance, is_exact = _tolerance(prepared, plan), False
+                difference = next(_findings_apart(plan.kind, stored, fresh, tolerance), None)
+                notes = [f"Since the study ran, {text}." for text in changes]
+                notes.append(f"Its findings were compared within a relative {tolerance:g}.")
+    return Verdict(difference, is_exact, tuple(notes))
+
+
+def _tolerance(prepared: Prepared, earlier: Plan) -> float:
+    processes = prepared.model.unchanged().processes
+    revised = (processes[name].revision_tolerance for name in prepared.plan.revised_since(earlier))
+    return max([_SEARCH_TOLERANCE if earlier.kind == "fit" else _ROUNDING, *revised])
 
 
 def _findings_apart(

@@ -22,8 +22,6 @@ class Context:
     clock: Clock | None = None
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
-    first_revision: int | None = None
-    """The revision under which a stored run began, for a solver that can keep to its method."""
     keeps_guesses: bool = False
     """Whether the config is a stored one that an earlier release may have accepted."""
     added: frozenset[str] = frozenset()

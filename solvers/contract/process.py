@@ -17,7 +17,7 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.contract.samples import Samples
-from wardian.solvers.contract.state import CONFIG, REVISION, Bundle, State, config_stamp, unbundled
+from wardian.solvers.contract.state import CONFIG, REVISION, State, config_stamp
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
 from wardian.solvers.values.grid import Grid
@@ -342,10 +342,6 @@ class Process(ABC, Generic[_Config]):
     def prepare_for(self, state: State) -> None:
         """The last step before a state is copied in. To refuse it, raise before any change."""
 
-    def bundles(self) -> Sequence[Bundle]:
-        """How format 1 ran this solver's quantities together. A new solver has none."""
-        return ()
-
     def copy(self) -> Self:
         """A solver that goes on by itself to the same bits, with copies of its `partners`."""
         return deepcopy(self)
@@ -397,8 +393,7 @@ class Process(ABC, Generic[_Config]):
             remedy = f"has revision {revision}, and this solver {self.revision}; upgrade it"
             raise bad_input(key, NO_VALUE, remedy)
         try:
-            named = dict(state) if REVISION in state else unbundled(state, self.bundles())
-            return named if revision == self.revision else self.upgrade(named, revision)
+            return state if revision == self.revision else self.upgrade(dict(state), revision)
         except (KeyError, IndexError, ValueError) as error:
             remedy = f"is incomplete, or comes from another config ({error}); give all of `state()`"
             raise bad_input(key, NO_VALUE, remedy) from error

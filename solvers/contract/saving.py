@@ -80,7 +80,6 @@ def rebuilt(
             partners=parts["partners"],
             reader=reader_of(_with_text_as(object, parts["files"])) if parts["files"] else None,
             clock=config(Clock, parts["clock"]),
-            first_revision=parts["first_revision"],
             keeps_guesses=True,
         )
         settings = config(solver.config_model, parts["config"])
@@ -155,7 +154,6 @@ class _Description:
         return {
             "solver": solver,
             "revision": process.revision,
-            "first_revision": context.first_revision or process.revision,
             "name": process.name,
             "threads": context.threads,
             "partners": {n: p for n, p in context.partners.items() if p in process.partners},

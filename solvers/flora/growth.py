@@ -6,7 +6,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import inlined, out_of_line
-from wardian.solvers.contract.state import PAIR, Bundle
+from wardian.solvers.contract.state import PAIR
 from wardian.solvers.flora.bands import CATCHING, CLAIMING, DRAWING, GRANTING, SHADING
 from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.light import cast_light
@@ -21,10 +21,6 @@ _ENTRIES = (
     "harvested", "removed", "nutrient_harvested", "nutrient_removed",
 )  # fmt: skip
 LEDGER = np.dtype([(name, np.float64, PAIR) for name in _ENTRIES])
-# Format 1 had the first ten, in this order.
-FORMAT_1_LEDGER = Bundle("ledger", (20,), dict.fromkeys(_ENTRIES[:10], PAIR))
-# Where nothing is carried off the rest are 0, and must not change the digest of an older result.
-UNHARVESTED_LEDGER = Bundle("ledger", (20,), dict.fromkeys(_ENTRIES, PAIR), most_numbers=20)
 
 
 def booked(books: Array, entry: str) -> float:

@@ -24,14 +24,8 @@ def cut(stand: Any, share: float, books: Array, flow: str) -> float:
     return grams
 
 
-def carried_off(config: FloraConfig, books: Array, prefix: str = "") -> dict[str, float]:
-    """The flows that are in use. The others are left out, since older results lack them."""
-    in_use = {"harvested": bool(config.harvests), "removed": False}
-    return {
-        flow: booked(books, prefix + flow)
-        for flow, scheduled in in_use.items()
-        if scheduled or booked(books, flow)
-    }
+def carried_off(books: Array, prefix: str = "") -> dict[str, float]:
+    return {flow: booked(books, prefix + flow) for flow in ("harvested", "removed")}
 
 
 class Harvests:

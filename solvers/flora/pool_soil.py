@@ -62,7 +62,6 @@ class PoolSoil:
             )
         inputs.check()
         self._names, self._stands, self._books = names, stands, books
-        self._config = flora.config
         self._water, self._nutrient, litter = (
             flora.link_stock(f"soil.{key}", names.pool, name) for key, name in resources.items()
         )
@@ -122,7 +121,7 @@ class PoolSoil:
                     "germinated": booked(self._books, "nutrient_germinated"),
                     "withdrawn": withdrawn[names.nutrient],
                     "returned": 0.0 - returned,
-                    **carried_off(self._config, self._books, "nutrient_"),
+                    **carried_off(self._books, "nutrient_"),
                 },
                 tolerance=TOLERANCE,
                 scale=max(self._initial, tissue + nutrient + litter),

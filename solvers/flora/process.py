@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, digest
+from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
-from wardian.solvers.contract.state import Bundle, State
+from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, alarm
 from wardian.solvers.flora.bands import bands_of
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
 from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.drawing import Drawing, frame_digest
-from wardian.solvers.flora.growth import FORMAT_1_LEDGER, LEDGER, UNHARVESTED_LEDGER, booked
+from wardian.solvers.flora.growth import LEDGER, booked
 from wardian.solvers.flora.harvests import Harvests, carried_off, cut
 from wardian.solvers.flora.life_cycle import Seasons
 from wardian.solvers.flora.light import cast_light
@@ -42,10 +43,11 @@ class Flora(Process[FloraConfig], Stepping):
     """Stands that grow on light, water and nutrient. The series are `daylight`, `rain`, `feed`."""
 
     config_model = FloraConfig
-    revision = 2
+    revision = 3
     corrections = {
         2: "Rounding no longer moves a point or cuts the rim of a shape, a crown, a root disc or "
-        "the disc of dispersal"
+        "the disc of dispersal",
+        3: "The flows `harvested` and `removed` are always booked",
     }
     groups = {"species": Group("species", ("",))}
     of_any_length = frozenset(f"stand_{name}" for name in ("names", *(STAND.names or ())))
@@ -201,8 +203,7 @@ class Flora(Process[FloraConfig], Stepping):
         biomass = Budget(
             initial=self._initial_mass,
             stock=total(self._stands.records["mass"]),
-            flows={flow: booked(self._books, flow) for flow in flows}
-            | carried_off(self.config, self._books),
+            flows={flow: booked(self._books, flow) for flow in flows} | carried_off(self._books),
             tolerance=TOLERANCE,
         )
         return {"biomass": biomass, **self._soil.budgets()}
@@ -218,8 +219,8 @@ class Flora(Process[FloraConfig], Stepping):
             books | {"daylight": self._last_daylight} | self._stands.arrays() | self._soil.arrays()
         )
 
-    def bundles(self) -> Sequence[Bundle]:
-        return (FORMAT_1_LEDGER if self.config.harvests else UNHARVESTED_LEDGER,)
+    def upgrade(self, state: State, revision: int) -> State:
+        return format_1.flora_state(state)
 
     def prepare_for(self, state: State) -> None:
         self._stands.make_room_for(state, self._table)

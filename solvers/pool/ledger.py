@@ -16,8 +16,6 @@ ENTRY = np.dtype(
     [("potential", np.float64)]
     + [(name, np.float64, 2) for name in (*MASS_FLOWS, "made", "spent", "work", "heat")]
 )
-_FORMAT_1_TOTALS = "sourced sunk supplied withdrawn returned made spent work heat"
-FORMAT_1_ENTRY = {"potential": (-1,)} | dict.fromkeys(_FORMAT_1_TOTALS.split(), (-1, 2))
 
 
 @kernel

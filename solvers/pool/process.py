@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.contract.process import Group, Process, Variable, in_batches
-from wardian.solvers.contract.state import Bundle
+from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
 from wardian.solvers.medium.faces import Faces
@@ -24,7 +25,7 @@ from wardian.solvers.pool import outputs, storage
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
 from wardian.solvers.pool.diffusion import Diffusing, Diffusion, diffuse
 from wardian.solvers.pool.flows import Flows, FlowTable, apply_flows, deliver
-from wardian.solvers.pool.ledger import ENTRY, FORMAT_1_ENTRY, book_conversion
+from wardian.solvers.pool.ledger import ENTRY, book_conversion
 from wardian.solvers.pool.requests import Places
 from wardian.solvers.pool.resources import Holdings, Resources
 from wardian.solvers.pool.splitting import Splitting
@@ -214,13 +215,8 @@ class Pool(Process[PoolConfig], Stepping):
             "moved": self._flows.rows["moved"],
         }
 
-    def bundles(self) -> Sequence[Bundle]:
-        by_resource = (len(self.resources), 2)
-        accounts = [
-            Bundle(f"traded_{v}", (2, *by_resource), {f"{t}_by_{v}": by_resource for t in TRADES})
-            for v in self._accounts
-        ]
-        return [Bundle("ledger", (-1,), FORMAT_1_ENTRY), *accounts]
+    def upgrade(self, state: State, revision: int) -> State:
+        return format_1.pool_state(state)
 
     def _sensed(self, resource: str) -> Sensed:
         field = self._stock.fields[self._index("resource", resource)]

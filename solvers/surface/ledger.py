@@ -5,16 +5,13 @@ from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.summation import accumulate
 
 # `expected` is the stock that the ledger itself predicts.
-NAMES = ("initial", "expected", "deposited", "decayed", "escaped", "supplied", "transferred")
-INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(len(NAMES))
-# These are state only where the config has such a flow, so that released files keep their digests.
 # `crossed` adds up what has passed the held walls in either direction.
-ROWS = len(NAMES) + 5
-EMITTED, ENTERED, CROSSED, WITHDRAWN, BURIED = range(len(NAMES), ROWS)
-BY_SCRIPT = {"withdrawn": WITHDRAWN, "buried": BURIED}
-"""These are flows, and state, only once a script has made the call that books them."""
-# Format 1 had these rows, and of a closed box only the first four pairs.
-FORMAT_1_NAMES, FORMAT_1_CLOSED_BOX = NAMES, 8
+NAMES = (
+    "initial", "expected", "deposited", "decayed", "escaped", "supplied", "transferred",
+    "emitted", "entered", "crossed", "withdrawn", "buried",
+)  # fmt: skip
+INITIAL, EXPECTED, DEPOSITED, DECAYED, ESCAPED, SUPPLIED, TRANSFERRED = range(7)
+EMITTED, ENTERED, CROSSED, WITHDRAWN, BURIED = range(7, len(NAMES))
 
 
 @inlined

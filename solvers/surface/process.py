@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite
 from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
 from wardian.solvers.contract.samples import NOTHING_SAMPLED, Samples
-from wardian.solvers.contract.state import PAIR, Bundle, State
+from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import Step, Stepper, Stepping
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
@@ -50,11 +51,12 @@ class Surface(Process[SurfaceConfig], Stepping):
     """Transport, sources and deposits. `set_series` reaches every key that holds a series."""
 
     config_model = SurfaceConfig
-    revision = 2
+    revision = 3
     corrections = {
         2: "Rounding no longer decides the cell of a position on an edge, the rim of a shape or "
         "the end of a carrier's lap; on a periodic surface, shapes and deposits wrap round; "
-        "beyond the closed upwind box, sums are rounded in another order"
+        "beyond the closed upwind box, sums are rounded in another order",
+        3: "The flows `withdrawn` and `buried` are always booked",
     }
     diagnostics = ("numerical_diffusion_x", "numerical_diffusion_z")
 
@@ -81,13 +83,12 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._is_built_as_box, self._built_free = is_box, free
         self._free = free.copy()
         """The sources, the supply and the transport all look at this one array."""
-        self._used: set[str] = set()
-        """Which of `optional_arrays` are state."""
+        self._has_set_obstacles = False
         self._supply = Supply(config, inputs, self._free)
         self._planner = Planner(
             config, inputs, self._weather if is_box else None, self._supply.series
         )
-        self._ledger = np.zeros((ledger.ROWS, 2))
+        self._ledger = np.zeros((len(ledger.NAMES), 2))
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
         self._transport = self._transport_of(field, is_box)
         for key in self._walled_sources():
@@ -98,14 +99,12 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._overflow = Overflow(config, inputs)
 
         self._flows = {"deposited": ledger.DEPOSITED, "decayed": ledger.DECAYED}
-        self._kept = {name: row for row, name in enumerate(ledger.NAMES)}
         if "open" in walls or "outflow" in walls:
             self._flows["escaped"] = ledger.ESCAPED
         if "held" in walls:
             self._flows["entered"] = ledger.ENTERED
-            self._kept |= {"entered": ledger.ENTERED, "crossed": ledger.CROSSED}
         if config.sources:
-            self._flows["emitted"] = self._kept["emitted"] = ledger.EMITTED
+            self._flows["emitted"] = ledger.EMITTED
         if self._supply.series.values.any():
             self._flows["supplied"] = ledger.SUPPLIED
         self._substeps = np.zeros(1, np.int64)
@@ -178,14 +177,14 @@ class Surface(Process[SurfaceConfig], Stepping):
         if clamped.any():
             warn_of_clamping(self.inputs, "withdraw")
         withdraw_from(self._transport.field, rows, columns, amounts)
-        self._book_loss("withdrawn", total(amounts))
+        ledger.book(self._ledger, ledger.WITHDRAWN, -total(amounts))
         return amounts
 
     def set_obstacles(self, field: ArrayLike) -> None:
         """Make the cells that are not 0 the obstacles. What lay in a new one is `buried`."""
         cells = cells_to_flip(field, self._free, self._grid)
-        self._book_loss("buried", bury(self._transport.field, self._free, cells))
-        self._used.add("free")
+        ledger.book(self._ledger, ledger.BURIED, -bury(self._transport.field, self._free, cells))
+        self._has_set_obstacles = True
         self._flip(cells)
         for key in self._walled_sources():
             self.inputs.warn(key, _WALLED)
@@ -256,7 +255,7 @@ class Surface(Process[SurfaceConfig], Stepping):
         initial, stock = entries[ledger.INITIAL], total(self._transport.field)
         traded = sum(self._accounts.values(), np.zeros((len(TRADES), 1, 2)))
         withdrawn, returned = traded[:, 0, 0].tolist()
-        rows = self._flows | {n: row for n, row in ledger.BY_SCRIPT.items() if n in self._used}
+        rows = self._flows | {"withdrawn": ledger.WITHDRAWN, "buried": ledger.BURIED}
         mass = Budget(
             initial=initial,
             stock=stock,
@@ -270,39 +269,26 @@ class Surface(Process[SurfaceConfig], Stepping):
     def arrays(self) -> Mapping[str, Array]:
         return {
             "concentration": self._transport.field,
-            **{name: self._ledger[row] for name, row in self._kept.items()},
-            **({name: a for name, a in self.optional_arrays().items() if name in self._used}),
+            **dict(zip(ledger.NAMES, self._ledger, strict=True)),
+            **(self.optional_arrays() if self._has_set_obstacles else {}),
             "substeps": self._substeps,
             "last_substeps": self._last_substeps,
             "last_spreading": self._last_spreading,
         }
 
     def optional_arrays(self) -> Mapping[str, Array]:
-        totals = {name: self._ledger[row] for name, row in ledger.BY_SCRIPT.items()}
-        return {"free": self._free, **totals}
+        return {"free": self._free}
 
     def prepare_for(self, state: State) -> None:
-        was_set, self._used = "free" in self._used, self.optional_arrays().keys() & state.keys()
+        was_set, self._has_set_obstacles = self._has_set_obstacles, "free" in state
         if was_set or "free" in state:
             self._flip(np.flatnonzero((state.get("free", self._built_free) != 0) != self._free))
-        self._ledger[list(ledger.BY_SCRIPT.values())] = 0.0
         # A script may have switched the supply on, which its config does not show.
         if state["supplied"].any():
             self._flows["supplied"] = ledger.SUPPLIED
 
-    def bundles(self) -> Sequence[Bundle]:
-        accounts = [
-            Bundle(
-                f"traded_{visitor}",
-                (2, 2),
-                {f"{trade}_by_{visitor}": (1, 2) for trade in TRADES},
-                negated=(f"withdrawn_by_{visitor}",),
-            )
-            for visitor in self._accounts
-        ]
-        totals = dict.fromkeys(ledger.FORMAT_1_NAMES, PAIR)
-        most = ledger.FORMAT_1_CLOSED_BOX if len(self._flows) == 2 else None
-        return [Bundle("ledger", (-1, 2), totals, most_numbers=most), *accounts]
+    def upgrade(self, state: State, revision: int) -> State:
+        return {**dict.fromkeys(ledger.NAMES, np.zeros(2)), **format_1.surface_state(state)}
 
     def _transport_of(self, field: Floats, is_box: bool) -> Transport | FaceTransport:
         threads = self.context.threads
@@ -317,7 +303,7 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._free.reshape(-1)[cells] ^= True
         self._supply.holds = range(0)
         # The closed box knows no obstacles, and rounds in another order than the faces do.
-        is_box = self._is_built_as_box and "free" not in self._used
+        is_box = self._is_built_as_box and not self._has_set_obstacles
         if isinstance(self._transport, FaceTransport) and not is_box:
             self._transport.flip(cells)
         else:
@@ -327,10 +313,6 @@ class Surface(Process[SurfaceConfig], Stepping):
     def _walled_sources(self) -> list[str]:
         faces = self._transport
         return faces.walled_sources() if isinstance(faces, FaceTransport) else []
-
-    def _book_loss(self, flow: str, amount: float) -> None:
-        self._used.add(flow)
-        ledger.book(self._ledger, ledger.BY_SCRIPT[flow], -amount)
 
     def _sensed(self) -> Sensed:
         if isinstance(self._transport, FaceTransport):

@@ -119,9 +119,10 @@ class Outputs:
 
     def budgets(self) -> dict[str, Budget]:
         measures = self.measured()
-        flows = self._flows()
-        for flow, sign in SIGNS.items() if self.ledger else ():
-            for name, amount in self._moved(flow).items():
+        flows, stocks = self._flows(), self._stocks(measures)
+        for flow, sign in SIGNS.items():
+            moved = self._moved(flow) if self.ledger else dict.fromkeys(stocks, 0.0)
+            for name, amount in moved.items():
                 flows.setdefault(name, {})[flow] = 0.0 + sign * amount
         return {
             name: Budget(
@@ -131,7 +132,7 @@ class Outputs:
                 tolerance=TOLERANCE,
                 scale=measures.energy_scale if name == "energy" else None,
             )
-            for name, stock in self._stocks(measures).items()
+            for name, stock in stocks.items()
         }
 
     def _flows(self) -> dict[str, dict[str, float]]:

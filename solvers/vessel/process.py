@@ -7,11 +7,12 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import pack, specialised
+from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Refusal, Variable
 from wardian.solvers.contract.samples import NOTHING_SAMPLED
-from wardian.solvers.contract.state import PAIR, Bundle, State
+from wardian.solvers.contract.state import State
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
@@ -51,17 +52,6 @@ _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
 _FACTOR = "reactions", "factor"
 _EVENT_ARRAYS = {"event_tick": "tick", "event_kind": "kind", "event_subject": "subject"}
-_FORMAT_1 = (
-    Bundle("extents", (-1, 3), {"extents": (-1, *PAIR), "running": (-1,)}),
-    Bundle("events", (-1, 3), dict.fromkeys(("event_tick", "event_kind", "event_subject"), (-1,))),
-    Bundle(
-        "books",
-        (-1,),
-        dict.fromkeys(("energy", "heat", "reaction_heat"), PAIR)
-        | dict.fromkeys(("temperature", "substeps", "mass_drift", "next_step"), ())
-        | dict.fromkeys(("scaled_ticks", "implicit_ticks", "element_correction"), ()),
-    ),
-)
 
 
 class Vessel(Handled):
@@ -73,12 +63,13 @@ class Vessel(Handled):
 
     config_model = VesselConfig
     groups = {"catalogue": Group("", ("reactions", "transitions"))}
-    revision = 2
+    revision = 3
     corrections = {
         2: "A mechanism's rate multipliers, colliders' orders, elements and names in another "
         "letter case are read as Cantera reads them, and implicit steps use a sparse LU, "
         "which rounds differently. Under `auto`, an explicit tick with an estimated error above "
-        "0.1% is taken implicitly"
+        "0.1% is taken implicitly",
+        3: "The flows of adding, removing and pouring are always booked",
     }
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
@@ -278,11 +269,7 @@ class Vessel(Handled):
         }
 
     def variables(self) -> Mapping[str, Variable]:
-        variables = self._outputs.variables
-        if self.context.first_revision == 1:
-            # Its earlier steps went unwatched.
-            variables.pop("ignition_delay", None)
-        return variables
+        return self._outputs.variables
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
         numbers: dict[tuple[str, ...], float] = {}
@@ -334,17 +321,15 @@ class Vessel(Handled):
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
-    def bundles(self) -> Sequence[Bundle]:
-        return _FORMAT_1
-
     def upgrade(self, state: State, revision: int) -> State:
+        state = format_1.vessel_state(state)
         if self._reactor:
             return self._reactor.upgraded(state)
         # No gas has a smaller cv than 3R/2, so this is the most that reactions can have added.
         capacity = 1.5 * GAS_CONSTANT * total(state["amounts"][:, VALUE])
         rise = float(state["reaction_heat"][VALUE]) / capacity
         unwatched = joined_late(int(state["tick"]) * self.config.seconds, rise)
-        return {**state, "steepest": unwatched.view(np.float64)}
+        return {"steepest": unwatched.view(np.float64), **state}
 
     def prepare_for(self, state: State) -> None:
         count, *others = {len(state[name]) for name in _EVENT_ARRAYS}
@@ -357,16 +342,13 @@ class Vessel(Handled):
         if self._reactor:
             return self._reactor.arrays()
         can_ignite = self._tables.chemistry.steps and not self.config.isothermal
-        is_watched = can_ignite and self.context.first_revision != 1
-        return {"steepest": self._state.steepest.view(np.float64)} if is_watched else {}
+        return {"steepest": self._state.steepest.view(np.float64)} if can_ignite else {}
 
     def _new_reactor(self, model: Model, feed: Mapping[str, float]) -> Reactor | None:
         """None where the steps are to end with each tick."""
         config, tables, keys = self.config, self._tables, self.config.reactor_keys()
         runs_free = config.integrator == "implicit" and config.seconds > 0 and not tables.kinked
-        # Such a run keeps its own steps, so that it can be verified to the same tolerance.
-        began_without = self.context.first_revision == 1
-        if not (keys or (runs_free and suits(tables) and not began_without)):
+        if not (keys or (runs_free and suits(tables))):
             return None
         fractions = tables.amounts(feed)[:, VALUE]
         flow = config.flow

@@ -37,8 +37,6 @@ class Scenario:
     settings: Settings
     blocks: Mapping[str, Config]
     """The config of each block in `settings.processes`, in that order."""
-    first_revisions: Mapping[str, int] = field(default_factory=dict)
-    """Of each block, if this is a stored run's scenario."""
     files: NamedFiles = field(default_factory=NamedFiles, compare=False)
     added: frozenset[str] = frozenset()
     """The dotted keys of the rows that only an override brought."""

@@ -1,6 +1,5 @@
 """Files of format 1 stay usable. Never write them anew."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,23 +8,19 @@ import numpy as np
 import pytest
 import xarray as xr
 
-import wardian
 from wardian.pipeline.run.api import in_memory
 from wardian.pipeline.run.rebuild import rebuilt
-from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.values.geometry import Plane
 
 FORMATS = Path(__file__).parent / "formats"
-RELEASED_DIGESTS = json.loads((FORMATS / "1/digests.json").read_text())
-# Of those with an open surface or an implicit vessel, whose bits revision 2 changed.
-RELEASED_ENDINGS = json.loads((FORMATS / "1/endings.json").read_text())
 
 
 def assert_same_but_for_rounding(ours, theirs):
     """Of runs that changed revision at different ticks."""
     rounding = ["budget_error", "budget_residual", "vessel_ln_q_over_k"]
-    ours, theirs = (each.drop_vars("vessel_equation", errors="ignore") for each in (ours, theirs))
+    at_the_end = ["vessel_equation", "vessel_ignition_delay"]
+    ours, theirs = (each.drop_vars(at_the_end, errors="ignore") for each in (ours, theirs))
     assert set(ours) == set(theirs)
+    theirs = theirs.sel(flow=ours.flow)
     for name, expected in theirs.drop_vars(rounding).items():
         # A rate at equilibrium is what rounding leaves of its peak.
         peak = np.abs(expected.values).max(initial=0) if name == "vessel_rate" else 0
@@ -87,23 +82,3 @@ def test_an_interrupted_sweep_goes_on_and_merges_with_the_jobs_that_it_had(comma
         merged[:2], xr.load_dataset(files / "sweep/sweep.nc").surface_concentration.values
     )
     assert np.isfinite(merged[2]).all()
-
-
-@pytest.mark.parametrize("experiment", sorted(RELEASED_DIGESTS.keys() - RELEASED_ENDINGS.keys()))
-def test_a_shipped_experiment_keeps_its_released_digest(experiment, monkeypatch):
-    if experiment == "patches":
-        # The tail of its Gaussian spring has since come to wrap round the pool.
-        monkeypatch.setattr(Inputs, "plane", property(lambda self: Plane.of(self.grid, False)))
-    lines = ["output.variables=[]", "output.every=1000000"]
-    if experiment == "plume":
-        lines += [f"surface.{s}" for s in ("scheme=upwind", "boundary=closed")]
-        lines.append("surface.deposits.chimney.capacity=5")
-    result = wardian.run(experiment, lines)
-    assert result.state_digest == RELEASED_DIGESTS[experiment]
-
-
-@pytest.mark.parametrize("experiment", RELEASED_ENDINGS)
-def test_an_experiment_that_now_rounds_otherwise_ends_where_it_did(experiment):
-    result = wardian.run(experiment, ["output.every=1000000"]).isel(tick=-1)
-    for name, values in RELEASED_ENDINGS[experiment].items():
-        np.testing.assert_allclose(result[name], values, rtol=1e-7, atol=1e-15)

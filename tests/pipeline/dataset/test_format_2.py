@@ -89,7 +89,7 @@ def test_an_interrupted_study_ends_as_the_released_one_did(command, files, kind,
 
 
 def test_a_study_of_a_revised_solver_is_still_held_to_its_findings(command, files):
-    assert "compared within" in command("verify", files / "refine").out
     with netCDF4.Dataset(files / "refine/refine.nc", "a") as study:
         study["value"][0, 0, 0] *= 1.001
-    assert command("verify", files / "refine").status == 1
+    verified = command("verify", files / "refine")
+    assert verified.status == 1 and "compared within" in verified.err

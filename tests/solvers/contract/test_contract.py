@@ -53,7 +53,7 @@ class CopiesBadly(Surface):
 class SavesBadly(Surface):
     def restore(self, state):
         super().restore(state)
-        if self.context.first_revision:
+        if self.context.keeps_guesses:
             self.deposit([0, 0])
 
 

@@ -12,7 +12,7 @@ from wardian import InputError
 from wardian.solvers import Context, Grid
 from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.contract.exchange import exchanges_of
-from wardian.solvers.contract.state import CONFIG, REVISION, digested
+from wardian.solvers.contract.state import CONFIG, REVISION
 from wardian.solvers.pool import Pool, PoolConfig
 from wardian.solvers.surface import Surface, SurfaceConfig
 from wardian.solvers.vessel import Vessel, VesselConfig
@@ -113,12 +113,15 @@ def test_a_state_in_the_layout_of_format_1_is_read_by_its_rows():
     state |= {"ledger": np.array([[6, 0], [3, 0], [1, 0], [-4, 0.0]]), "substeps": np.array([2])}
     surface.restore(state | {"last_substeps": np.array(1), "last_spreading": np.zeros(2)})
     mass = surface.budgets()["mass"]
-    assert (mass.initial, mass.stock, mass.flows) == (6, 3, {"deposited": 1, "decayed": -4})
-    np.testing.assert_array_equal(digested(surface)["ledger"], state["ledger"])
+    assert (mass.initial, mass.stock, mass.flows) == (
+        6,
+        3,
+        {"deposited": 1, "decayed": -4, "withdrawn": 0, "buried": 0},
+    )
 
 
 class InGrams(Surface):
-    revision = 3
+    revision = Surface.revision + 1
 
     def upgrade(self, state, revision):
         return {**state, "concentration": state["concentration"] * 1000}
@@ -129,7 +132,7 @@ def test_an_earlier_revision_is_upgraded_and_a_later_one_refused():
     new.restore(old.state())
     new.restore(saved(new))
     assert new.read("concentration").max() == 1000
-    with pytest.raises(InputError, match="has revision 3, and this solver 2"):
+    with pytest.raises(InputError, match=f"has revision {InGrams.revision}, and this solver"):
         old.restore(new.state())
 
 

@@ -9,7 +9,6 @@ import wardian
 from wardian import InputError, RunFailed
 from wardian.solvers import Grid
 from wardian.solvers.compiler.arrays import digest
-from wardian.solvers.contract.state import digested
 from wardian.solvers.flora import Flora, FloraConfig
 
 GRID = Grid(nx=6, nz=4, terrain=["......", "..~...", ".....#", "......"])
@@ -113,7 +112,7 @@ def test_planting_between_ticks_equals_a_birth_in_config():
     planted.advance(23)
     restored = processes_of("solitary")["flora"]
     restored.restore(planted.state())
-    assert digest(digested(planned)) == digest(digested(planted)) == digest(digested(restored))
+    assert len({digest(each.arrays()) for each in (planned, planted, restored)}) == 1
     assert restored.labels()["stand"] == ["late", "plant"]
 
 

@@ -10,7 +10,6 @@ from shipped import VALLEY_SPECIES
 from wardian import InputError
 from wardian.solvers import Context, Grid
 from wardian.solvers.compiler.arrays import digest
-from wardian.solvers.contract.state import digested
 from wardian.solvers.flora import Flora, FloraConfig
 from wardian.solvers.pool import Pool, PoolConfig
 
@@ -53,17 +52,6 @@ def test_a_copy_goes_on_alone_to_the_same_bits(duplicate, in_pool):
     assert digests(twin) == digests(original) != before
     assert twin.labels() == original.labels()
     assert twin.budgets() == original.budgets()
-
-
-def test_the_ledger_of_format_1_is_taken_apart_by_entry():
-    original, restored = tended(), garden()
-    old = digested(original)
-    flows = original.budgets()["biomass"].flows
-    assert old["ledger"][:8:2].tolist() == [
-        flows[name] for name in ("germinated", "caught", "upkeep", "litter")
-    ]
-    restored.restore(old)
-    assert digests(restored) == digests(original)
 
 
 @pytest.mark.parametrize(

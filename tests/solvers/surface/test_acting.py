@@ -179,7 +179,7 @@ def test_random_calls_keep_the_budget_and_survive_copies_and_rewinding(case):
     surface, restored, untouched = (build(start, **config) for _ in range(3))
     at_first = copied(surface.state())
     play(surface, case, 30)
-    assert {"free", "buried", "withdrawn"} <= surface.state().keys() - at_first.keys()
+    assert surface.state().keys() - at_first.keys() == {"free"}
     restored.restore(copied(surface.state()))
     twins = restored, copy.deepcopy(surface), pickle.loads(pickle.dumps(surface))
     for each in surface, *twins:

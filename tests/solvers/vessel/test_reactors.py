@@ -14,9 +14,6 @@ from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel, w
 import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
-from wardian.solvers import Context
-from wardian.solvers.contract.state import digested
-from wardian.solvers.vessel import Vessel, VesselConfig
 from wardian.solvers.vessel.reactor import Reactor
 
 AIR = {"O2": 1, "N2": 3.76}
@@ -190,19 +187,6 @@ def test_there_is_no_delay_until_the_steepest_rise_has_passed(integrator):
     assert math.isnan(ours.read("ignition_delay"))
     twin = copy.deepcopy(advanced(ours, 5))
     assert twin.read("ignition_delay") == ours.read("ignition_delay") == pytest.approx(3e-4, 0.03)
-
-
-def test_a_run_that_began_under_revision_1_keeps_steps_that_end_with_its_ticks():
-    config = VesselConfig(
-        charge={"N2O4": 0.04},
-        reactions={"r": reaction("N2O4 => 2 NO2", 1e-6)},
-        integrator="implicit",
-    )
-    old, new = (advanced(Vessel(config, None, Context(first_revision=n)), 50) for n in (1, 2))
-    assert (old.read("substeps"), new.read("substeps")) == (1, 0)
-    assert "ignition_delay" not in old.variables()
-    new.restore(digested(old))
-    assert moles(advanced(new, 50)) == pytest.approx(moles(advanced(old, 50)), rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,7 @@ import pytest
 from vessels import WATER, advanced, events, reaction, vessel
 
 from wardian import InputError
-from wardian.solvers import Context
 from wardian.solvers.compiler.arrays import digest
-from wardian.solvers.contract.state import digested
-from wardian.solvers.vessel import Vessel
 
 
 def thawing():
@@ -42,15 +39,6 @@ def test_a_copy_goes_on_to_the_same_bits_by_itself(duplicate):
     assert original.read("implicit_ticks") == 3
     assert digest(twin.state()) == digest(advanced(original, 10).state())
     assert events(twin) == events(original)
-
-
-def test_a_state_in_bundles_is_restored():
-    as_released = thawing().config, None, Context(first_revision=1)
-    saved, restored = advanced(Vessel(*as_released), 5), Vessel(*as_released)
-    bundled = digested(saved)
-    assert set(bundled) == {"tick", "amounts", "extents", "books", "events"}
-    restored.restore(bundled)
-    assert digest(restored.state()) == digest(saved.state())
 
 
 @pytest.mark.parametrize("name", ["amounts", "event_kind"])

@@ -10,7 +10,6 @@ from vessels import advanced, events, isomer, moles, reaction, vessel, with_isom
 import wardian
 from wardian import RunFailed, WardianWarning
 from wardian.solvers.compiler.arrays import digest
-from wardian.solvers.contract.state import digested
 from wardian.solvers.vessel import Vessel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*estimated error")
@@ -117,7 +116,7 @@ def test_shuffling_and_renaming_changes_no_bit(network, random):
             substances=substances, reactions=reactions, charge={spelt["A"]: 0.04, spelt["C"]: 1e-9}
         )
         assert min(moles(advanced(mixed, 5)).values()) >= 0
-        return digest(digested(mixed))
+        return digest(mixed.arrays())
 
     shuffled = random.sample(network, len(network))
     assert final(shuffled, "zyxwvu", random.sample("PQRS", 4)) == final(network, "abcdef", "ABCD")

@@ -1,0 +1,30 @@
+"""Each shipped experiment ends where it did in the release that wrote format 2.
+
+`released_endings.json` has, for each final state, its sum, a sum with weights that tell the
+places apart, and its largest value. Never write it anew.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wardian
+
+ENDINGS = json.loads((Path(__file__).parent / "released_endings.json").read_text())
+AS_RELEASED = {"plume": ["surface={scheme:upwind,boundary:closed,deposits:{chimney:{capacity:5}}}"]}
+# Float32 and the integrators' default `rtol` both allow 1e-6. The rest may differ by rounding.
+LOOSE_BLOCKS = "pool", "vessel", "network"
+
+
+@pytest.mark.parametrize("experiment", ENDINGS)
+def test_it_ends_where_it_did(experiment):
+    result = wardian.run(experiment, ["output.every=1000000", *AS_RELEASED.get(experiment, [])])
+    tolerance = 1e-6 if any(block in result.processes for block in LOOSE_BLOCKS) else 1e-9
+    for name, released in ENDINGS[experiment].items():
+        values = result[name][-1].values.astype(float).ravel()
+        found = values.sum(), values @ np.cos(np.arange(values.size)), values.max()
+        np.testing.assert_allclose(
+            found, released, atol=tolerance * released[0], rtol=0, err_msg=name
+        )
