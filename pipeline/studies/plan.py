@@ -121,6 +121,8 @@ def _tagged(tree: Any, folders: dict[Path, int]) -> Any:
             return ["text", str(tree), folders.setdefault(tree.folder, len(folders))]
         case Numeral():
             return ["numeral", float(tree), tree.spelling]
+        case str():
+            return ["text", tree, 0]
     return tree
 
 
