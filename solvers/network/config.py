@@ -7,7 +7,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
 
 from wardian.solvers.network.loaded_sbml import LoadedSbml
-from wardian.solvers.surface.config import Boundary, Diffusivity, Scheme, Velocity
+from wardian.solvers.transport.boundaries import Boundary
+from wardian.solvers.transport.config import Diffusivity, Scheme, Velocity
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (

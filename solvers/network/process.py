@@ -22,7 +22,7 @@ from wardian.solvers.network.sampling import SAMPLED, take_sampled
 from wardian.solvers.network.setting import Settable, key_of
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.network.tables import with_tables
-from wardian.solvers.surface.sides import walls_of
+from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
@@ -59,7 +59,7 @@ class Network(Process[NetworkConfig]):
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
         grid = inputs.grid if on_grid else None
         if grid:
-            walls = walls_of(config)
+            walls = walls_of(config.boundary)
             inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
             inputs.periodic = all(inputs.periodic_axes)
             rows = _COPIES_OF_THE_STATES * len(config.species) + len(config.define)

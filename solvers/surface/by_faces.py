@@ -15,17 +15,17 @@ from wardian.solvers.surface.cautions import (
     Piling,
     warn_of_clamping,
     warn_of_open_sides,
-    warn_of_upwinding,
 )
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.ledger import book_moved
-from wardian.solvers.surface.sides import HeldValues, walls_of
 from wardian.solvers.surface.sources import Sources, Supply
 from wardian.solvers.surface.steady import steady_tick
 from wardian.solvers.surface.weather import Conditions, Weather
 from wardian.solvers.transport import Engine, Faces, Moved
+from wardian.solvers.transport.boundaries import WallValues, walls_of
 from wardian.solvers.transport.drops import NO_DROPS
 from wardian.solvers.transport.sensing import Sensed
+from wardian.solvers.transport.stability import warn_of_upwinding
 
 _SHORTEST_STEADY_SPELL = 5
 _LONGEST_FITFUL_SPELL = 256
@@ -45,8 +45,11 @@ class FaceTransport:
         threads: int | None,
     ) -> None:
         self._config, self._inputs, self._weather = config, inputs, weather
-        self._supply, walls = supply, walls_of(config)
-        self._held, self._sources = HeldValues(config, inputs), Sources(config, inputs, free)
+        self._supply, walls = supply, walls_of(config.boundary)
+        self._held, self._sources = (
+            WallValues(config.boundary, inputs),
+            Sources(config, inputs, free),
+        )
         self._piling = Piling(free, walls, inputs)
         self._engine = Engine(field, free, walls, config.scheme, inputs.grid.spacing, threads)
         self._conditions = Conditions(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
@@ -69,7 +72,9 @@ class FaceTransport:
 
     def sensed(self, tick: int) -> Sensed:
         engine, held = self._engine, self._held.at(max(tick, 1))
-        return Sensed(engine.field, self._inputs.grid, walls_of(self._config), engine.free, held)
+        return Sensed(
+            engine.field, self._inputs.grid, walls_of(self._config.boundary), engine.free, held
+        )
 
     def forget(self) -> None:
         """Call this when a series has been set."""

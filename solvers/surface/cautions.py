@@ -5,9 +5,10 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.surface.config import Sides, SurfaceConfig
+from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.weather import Conditions
 from wardian.solvers.transport import Walls
+from wardian.solvers.transport.boundaries import Sides
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
@@ -58,10 +59,6 @@ def _first_real_loss(drops: Array, watched: Array, offered: Floats, discarded: F
 
 def warn_of_clamping(inputs: Inputs, key: str = "deposits") -> None:
     inputs.warn(key, "positions outside the grid were moved to its nearest cell")
-
-
-def warn_of_upwinding(inputs: Inputs) -> None:
-    inputs.warn("scheme", "upwinding spreads more than diffusion does; set it to `limited`")
 
 
 def warn_of_open_sides(

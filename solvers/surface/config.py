@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import AfterValidator, Discriminator, Field, model_validator
+from pydantic import Discriminator, Field, model_validator
 
+from wardian.solvers.transport.boundaries import Boundary
+from wardian.solvers.transport.config import Coefficient, Diffusivity, Scheme, Velocity
 from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schedule import Schedule
@@ -17,30 +19,18 @@ from wardian.solvers.values.schema import (
     Position,
     PositiveCount,
     Rows,
-    Whole,
     form,
     keys_of,
 )
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.shapes import Box
-from wardian.solvers.values.units import DIFFUSIVITY, RATE, SPEED, in_units
+from wardian.solvers.values.units import RATE, SPEED, in_units
 from wardian.solvers.values.varying import VaryingSpec
 
 DEFAULT_AMOUNT = 0.25
 MOST_CARRIERS = 10**6
 LAWS = ("diffusion", "decay")
 """What `humidity` can give."""
-
-
-def _refuse_negative(value: object) -> object:
-    if isinstance(value, float) and value < 0:
-        raise ValueError("give a number of at least 0")
-    return value
-
-
-_Coefficient: TypeAlias = Annotated[VaryingSpec, AfterValidator(_refuse_negative)]
-Diffusivity: TypeAlias = Annotated[_Coefficient, in_units(DIFFUSIVITY)]
-Velocity: TypeAlias = Annotated[VaryingSpec, in_units(SPEED)]
 
 
 class Downhill(Config):
@@ -105,56 +95,6 @@ Source: TypeAlias = Annotated[
         custom_error_message="a source needs one of `at`, `lonlat` or `mask` (1 for everywhere)",
     ),
 ]
-
-
-class Held(Config):
-    value: SeriesSpec
-    """The concentration at the wall itself."""
-
-
-WallKind: TypeAlias = Literal["closed", "periodic", "open", "outflow"]
-Wall: TypeAlias = Annotated[
-    Annotated[WallKind, form("kind")] | Annotated[Held, form("held")],
-    Discriminator(lambda wall: "<held>" if keys_of(wall) else "<kind>"),
-    Whole("wall"),
-]
-
-
-_Side: TypeAlias = Annotated[Wall, FirstDefault("closed")]
-
-
-class Sides(Config):
-    west: _Side = "outflow"
-    """The wall at low x: `closed`, `periodic`, `open`, `outflow` or `{value: series}`."""
-    east: _Side = "outflow"
-    """The wall at high x."""
-    south: _Side = "outflow"
-    """The wall at low z."""
-    north: _Side = "outflow"
-    """The wall at high z."""
-
-    @model_validator(mode="after")
-    def _check_pairs(self) -> Self:
-        for low, high in ("west", "east"), ("south", "north"):
-            if (getattr(self, low) == "periodic") != (getattr(self, high) == "periodic"):
-                raise ValueError(f"periodic walls come in pairs; make both {low} and {high} so")
-        return self
-
-
-def _form_of_boundary(boundary: object) -> str:
-    if "value" in keys_of(boundary):
-        return "<held>"
-    return "<sides>" if isinstance(boundary, Mapping | Sides) else "<kind>"
-
-
-Boundary: TypeAlias = Annotated[
-    Annotated[WallKind, form("kind")]
-    | Annotated[Sides, form("sides")]
-    | Annotated[Held, form("held")],
-    Discriminator(_form_of_boundary),
-    FirstDefault("closed"),
-]
-Scheme: TypeAlias = Annotated[Literal["upwind", "limited"], FirstDefault("upwind")]
 
 
 class _Deposit(Config):
@@ -228,7 +168,7 @@ class SurfaceConfig(Config):
     """From 0 to 100. If it is stated, its law gives `diffusion` and `decay` where left out."""
     diffusion: Annotated[Diffusivity | None, FirstDefault(None)] = 0.0
     """D, in length² per unit time."""
-    decay: Annotated[Annotated[_Coefficient, in_units(RATE)] | None, FirstDefault(None)] = 0.0
+    decay: Annotated[Annotated[Coefficient, in_units(RATE)] | None, FirstDefault(None)] = 0.0
     """λ, per unit time."""
     wind: Wind = Wind()
     """What carries the field."""

@@ -21,7 +21,6 @@ from wardian.solvers.surface.by_faces import FaceTransport
 from wardian.solvers.surface.cautions import (
     Overflow,
     warn_of_clamping,
-    warn_of_upwinding,
 )
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, SurfaceConfig
 from wardian.solvers.surface.deposits import (
@@ -33,11 +32,12 @@ from wardian.solvers.surface.deposits import (
 from wardian.solvers.surface.obstacles import bury, cells_to_flip
 from wardian.solvers.surface.planning import Planner
 from wardian.solvers.surface.rates import STENCIL
-from wardian.solvers.surface.sides import walls_of
 from wardian.solvers.surface.sources import Supply
 from wardian.solvers.surface.transport import Schedule, Transport
 from wardian.solvers.surface.weather import Weather
+from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
+from wardian.solvers.transport.stability import warn_of_upwinding
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
@@ -64,7 +64,7 @@ class Surface(Process[SurfaceConfig], Stepping):
         self, config: SurfaceConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
-        inputs, walls = self.inputs, walls_of(config)
+        inputs, walls = self.inputs, walls_of(config.boundary)
         inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
         inputs.periodic = all(inputs.periodic_axes)
         self._grid, self._plane = inputs.grid, inputs.plane
@@ -101,7 +101,7 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._flows = {"deposited": ledger.DEPOSITED, "decayed": ledger.DECAYED}
         if "open" in walls or "outflow" in walls:
             self._flows["escaped"] = ledger.ESCAPED
-        if "held" in walls:
+        if "dirichlet" in walls:
             self._flows["entered"] = ledger.ENTERED
         if config.sources:
             self._flows["emitted"] = ledger.EMITTED
@@ -317,7 +317,7 @@ class Surface(Process[SurfaceConfig], Stepping):
     def _sensed(self) -> Sensed:
         if isinstance(self._transport, FaceTransport):
             return self._transport.sensed(self.tick)
-        return Sensed(self._transport.field, self._grid, walls_of(self.config))
+        return Sensed(self._transport.field, self._grid, walls_of(self.config.boundary))
 
     def _book_trade(self, trade: str, moved: float) -> None:
         ledger.book(self._ledger, ledger.TRANSFERRED, -moved if trade == "withdrawn" else moved)

@@ -8,10 +8,11 @@ from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, aligned_
 from wardian.solvers.compiler.kernels import pack, unchecked
 from wardian.solvers.compiler.threads import in_parallel
 from wardian.solvers.transport import patches, rates
-from wardian.solvers.transport.faces import Faces, Walls
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.layout import STEP, STRIP, Shares, line_width
 
-_CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "held": 2.0}
+_CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "dirichlet": 2.0}
 # In uniform weather, only the two rows next to each wall differ from the rest.
 _DISTINCT_ROWS = 5
 _MOST_PATCHED = 0.1  # If a larger share of the cells changes, it is quicker to begin again.

@@ -18,9 +18,10 @@ from wardian.solvers.compiler.kernels import kernel, pack, unchecked
 from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat, total
 from wardian.solvers.transport import passes, upwind
+from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.coefficients import Coefficients
 from wardian.solvers.transport.drops import NO_DROPS
-from wardian.solvers.transport.faces import Faces, Walls
+from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.layout import NO_SUPPLY, Shares, line_width, shared_if_alike
 from wardian.solvers.transport.passes import DECAYED, ENTERED, ESCAPED
 from wardian.solvers.transport.rates import fill_lasting
@@ -98,7 +99,7 @@ class Engine:
         ring = 1 << (2 * self._deepest + _FRONTS[scheme] - 1).bit_length()
         self._beyond = np.zeros(4)
         self._tallies = np.zeros((self._deepest, nz + LANES * threads, 3))
-        flows = np.array([ENTERED if wall == "held" else ESCAPED for wall in walls])
+        flows = np.array([ENTERED if wall == "dirichlet" else ESCAPED for wall in walls])
         gathered = min(nz, _DEEPEST + _FRONTS[scheme]) if scheme == "upwind" else 0
         self._bands = [
             pack(
@@ -259,7 +260,7 @@ class Engine:
         if (held := tuple(held)) != self._held:
             self._held = held
             self._beyond[:] = [
-                value if wall == "held" else 0.0
+                value if wall == "dirichlet" else 0.0
                 for wall, value in zip(self._walls, held, strict=True)
             ]
 

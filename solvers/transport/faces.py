@@ -1,19 +1,11 @@
-"""Walls, and values on the faces between cells."""
+"""Values on the faces between cells."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-
-
-class Walls(NamedTuple):
-    """Each is `closed`, `open`, `periodic` (in pairs), `outflow` or `held`."""
-
-    west: str = "closed"
-    east: str = "closed"
-    south: str = "closed"
-    north: str = "closed"
+from wardian.solvers.transport.boundaries import Walls
 
 
 class Faces(NamedTuple):

@@ -15,13 +15,13 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.contract.inputs import numbers
-from wardian.solvers.transport.faces import Walls
+from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.geometry import MOST_SLACK, ROUNDING
 from wardian.solvers.values.grid import Grid
 
 _SHUT, _WRAP, _OPEN, _HELD = range(4)
-_KINDS = {"closed": _SHUT, "outflow": _SHUT, "periodic": _WRAP, "open": _OPEN, "held": _HELD}
+_KINDS = {"closed": _SHUT, "outflow": _SHUT, "periodic": _WRAP, "open": _OPEN, "dirichlet": _HELD}
 _BEYOND, _NOTHING = -1, -2
 """In place of a neighbour's index: a value that the wall gives, or none."""
 _ALL_FREE = np.ones(0, bool)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-CONDUCTANCE = {"closed": 0, "outflow": 0, "open": 1, "periodic": 1, "held": 2}
+CONDUCTANCE = {"closed": 0, "outflow": 0, "open": 1, "periodic": 1, "dirichlet": 2}
 
 
 def _padded(cells, walls, values):
@@ -13,7 +13,7 @@ def _padded(cells, walls, values):
 
 def _fluxes(field, free, walls, held, drift, spread, is_limited):
     """Through the faces of the last axis."""
-    beyond = [value * (wall == "held") for wall, value in zip(walls, held, strict=True)]
+    beyond = [value * (wall == "dirichlet") for wall, value in zip(walls, held, strict=True)]
     cells, free = (
         _padded(field, walls, beyond),
         _padded(free, walls, [w != "closed" for w in walls]),

@@ -10,8 +10,8 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
 from wardian.solvers.network.model import Model
-from wardian.solvers.surface.sides import HeldValues, walls_of
 from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
+from wardian.solvers.transport.boundaries import WallValues, walls_of
 from wardian.solvers.transport.rates import STABILITY_MARGIN
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import NO_VALUE
@@ -44,8 +44,8 @@ class Carried(NamedTuple):
 
 class Carriage:
     def __init__(self, model: Model, config: NetworkConfig, inputs: Inputs) -> None:
-        self.walls = walls_of(config)
-        self.held = HeldValues(config, inputs)
+        self.walls = walls_of(config.boundary)
+        self.held = WallValues(config.boundary, inputs)
         """The values at held walls, which are the same for every state."""
         self.free: Array = inputs.field("obstacles", config.obstacles, low=-math.inf) == 0
         self._has_obstacles = not self.free.all()
@@ -65,7 +65,7 @@ class Carriage:
     def wall_flows(self) -> tuple[str, ...]:
         """The names of the flows through these walls, as the surface has them."""
         escapes = "open" in self.walls or "outflow" in self.walls
-        return ("escaped",) * escapes + ("entered",) * ("held" in self.walls)
+        return ("escaped",) * escapes + ("entered",) * ("dirichlet" in self.walls)
 
     def sensed(self, field: Floats, state: int | None, tick: int) -> Sensed:
         """To a species that does not move, open and held walls are closed."""

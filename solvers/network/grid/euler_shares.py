@@ -17,7 +17,7 @@ LOW, HIGH = range(2)
 Key = tuple[str | int, ...]
 Shares = dict[Key, Floats | float]
 
-_CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "held": 2.0}
+_CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "dirichlet": 2.0}
 
 
 class Motion(NamedTuple):

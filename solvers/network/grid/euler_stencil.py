@@ -9,7 +9,7 @@ from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.transport import Walls
 
 TIME, STEP, INSIDE = ("time",), ("step",), ("inside",)
-FLOW_OF = {"open": "escaped", "outflow": "escaped", "held": "entered"}
+FLOW_OF = {"open": "escaped", "outflow": "escaped", "dirichlet": "entered"}
 
 
 class Form(NamedTuple):

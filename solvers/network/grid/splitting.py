@@ -14,8 +14,8 @@ from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.grid.carriage import Carriage, Carried
 from wardian.solvers.numerics.summation import VALUE, accumulate, total
-from wardian.solvers.surface.cautions import warn_of_upwinding
 from wardian.solvers.transport import Engine, Faces
+from wardian.solvers.transport.stability import warn_of_upwinding
 
 _STILL = Faces(0.0, 0.0)
 # What one blend keeps of the start would stand out as a spike after a long tick.

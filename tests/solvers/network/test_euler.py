@@ -96,7 +96,7 @@ def test_without_reactions_it_is_the_surfaces_transport(boundary, varies):
         (11, 13),
         boundary if isinstance(boundary, dict) else dict.fromkeys(SIDES, boundary),
     )
-    walls = Walls(*("held" if isinstance(sides[s], dict) else sides[s] for s in SIDES))
+    walls = Walls(*("dirichlet" if isinstance(sides[s], dict) else sides[s] for s in SIDES))
     held = tuple(sides[s]["value"] if isinstance(sides[s], dict) else 0.0 for s in SIDES)
     network, (diffusion, x, z, obstacles) = (
         carried(shape, varies, boundary, tick_duration=0.1, scheme="upwind"),

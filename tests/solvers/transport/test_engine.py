@@ -15,7 +15,7 @@ def random_case(seed, scheme, any_wind):
     shape = rng.choice([1, 2, 3, 6, 17, 45]), rng.choice([1, 2, 7, 8, 24, 35])
 
     def pair():
-        kinds = ["closed", "open", "outflow", "held"]
+        kinds = ["closed", "open", "outflow", "dirichlet"]
         return ["periodic"] * 2 if rng.random() < 0.3 else rng.choice(kinds, 2).tolist()
 
     def value(low, high, may_vary=True):
@@ -117,7 +117,7 @@ def test_limited_is_second_order_in_a_turning_or_divergent_wind(wind):
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_layers_in_series_pass_their_exact_flux(scheme):
-    walls, layers = Walls("held", "held"), np.repeat([[1.0, 4.0]], 5, axis=1)
+    walls, layers = Walls("dirichlet", "dirichlet"), np.repeat([[1.0, 4.0]], 5, axis=1)
     engine = Engine(np.zeros((1, 10)), None, walls, scheme, 1.0, 1)
     engine.prepare(STILL, harmonic_faces(layers, walls), 0.0, 400.0)
     engine.run(1, held=(1, 0, 0, 0))
