@@ -236,7 +236,7 @@ def read_mechanism(file: str) -> dict[str, Any]:
 
 
 def sbml_for_config(file: str) -> dict[str, str]:
-    from wardian.solvers.network.loaded_sbml import sealed
+    from wardian.solvers.network.config import sealed
 
     return sealed(Path(file).name, read_sbml("sbml", Path(file)))
 

@@ -1,17 +1,108 @@
-"""Reaction equations as text."""
+"""Reaction equations as text, in two notations that differ in their arrows and their words.
+
+In a mechanism's, which is Cantera's, a name may hold anything but a space, as `H3O+` and `CH2(S)`
+do. In a network's, names are those of expressions, and a coefficient may be an expression.
+"""
 
 import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 ANY_GAS = "M"
-_ARROWS = re.compile(r"(<=>|=>|=(?<=\s=)(?=\s))")
-_PLUS = re.compile(r"\s\+\s")
+_LONGEST = 100_000
+_DECIMAL, _NAME = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)", r"[^\W\d]\w*"
+_IS_NAME = re.compile(_NAME)
+# Without a space, `2E1` is two of the species E1.
+_JOINED = re.compile(rf"({_DECIMAL})({_NAME})")
 _FALLOFF_PARTNER = re.compile(r"\(\+\s*(\S+)\)(?=\s|$)")
-_COUNT = r"(?:[0-9]{1,6}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE][-+]?[0-9]{1,3})?"
-_TERM = re.compile(rf"(?:(?P<count>{_COUNT})\s+)?(?P<name>\S+)")
+_COUNT = re.compile(r"(?:[0-9]{1,6}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE][-+]?[0-9]{1,3})?")
 _SMALLEST_COUNT, _LARGEST_COUNT = 1e-24, 1e6
+_ONE_WAY = "->", "-->", "=>", "→"
+
+
+class _Notation(NamedTuple):
+    arrow: re.Pattern[str]
+    word: re.Pattern[str]
+    arrow_remedy: str
+    term_remedy: str
+
+    def fault_in(self, term: str) -> ValueError:
+        fault = f"has the term '{term}'" if term else "has a + with nothing beside it"
+        return ValueError(f"{fault}; write terms such as {self.term_remedy}")
+
+
+_MECHANISM = _Notation(
+    arrow=re.compile(r"(<=>|=>|=(?<=\s=)(?=\s))"),
+    word=re.compile(r"\S+"),
+    arrow_remedy="needs one arrow: <=> if it is reversible, or else =>",
+    term_remedy="`2 NO2`, with spaces around each +",
+)
+_NETWORK = _Notation(
+    arrow=re.compile(r"(<->|<=>|<-->|-->|->|=>|→|⇌|↔)"),
+    word=re.compile(rf"{_NAME}|{_DECIMAL}(?:[eE][-+]?[0-9]+)?|\S"),
+    arrow_remedy="needs one arrow, as in `2 A + B -> C`, `-> A`, `A ->` or `A <-> B`",
+    term_remedy="`A`, `2 A` or `(1 - share) A`",
+)
+
+
+class Term(NamedTuple):
+    coefficient: str
+    """As written, and empty for 1."""
+    species: str
+    text: str
+
+
+def _sides(text: str, notation: _Notation) -> tuple[str, str, bool]:
+    """The left, the right, and whether it goes both ways."""
+    if len(text) > _LONGEST:
+        raise ValueError(f"passes the limit of {_LONGEST} characters; split it")
+    parts = notation.arrow.split(text)
+    if len(parts) != 3:
+        raise ValueError(notation.arrow_remedy)
+    return parts[0], parts[2], parts[1] not in _ONE_WAY
+
+
+def _terms(side: str, notation: _Notation) -> list[Term]:
+    """A + outside brackets parts them, and the last word of each is its species."""
+    terms, start, depth, last = [], 0, 0, ""
+    for word in (*notation.word.finditer(side), None):
+        if word and (word[0] != "+" or depth):
+            last = word[0]
+            depth += (last == "(") - (last == ")")
+            continue
+        text = side[start : word.start() if word else None].strip()
+        if not text:
+            raise notation.fault_in(text)
+        terms.append(Term(text.removesuffix(last).rstrip(), last, text))
+        start = word.end() if word else 0
+    return terms
+
+
+def is_name(text: str) -> bool:
+    return bool(_IS_NAME.fullmatch(text)) and text not in ("and", "or", "not")
+
+
+def parse_symbolic(text: str) -> tuple[list[Term], list[Term], bool]:
+    """A network's left, right, and whether it goes both ways. Raises `ValueError` with a remedy."""
+    before, after, reversible = _sides(text, _NETWORK)
+    left, right = (
+        [] if side.strip() in ("", "0", "∅") else list(map(_symbolic, _terms(side, _NETWORK)))
+        for side in (before, after)
+    )
+    if not left and not right:
+        raise ValueError("names no species; put one on either side of the arrow")
+    return left, right, reversible
+
+
+def _symbolic(term: Term) -> Term:
+    if joined := _JOINED.fullmatch(term.text):
+        return Term(joined[1], joined[2], term.text)
+    coefficient = term.coefficient.removesuffix("*").rstrip()
+    if not is_name(term.species) or coefficient.endswith(("-", "/", "^")):
+        raise _NETWORK.fault_in(term.text)
+    return Term(coefficient, term.species, term.text)
 
 
 @dataclass(frozen=True)
@@ -51,38 +142,29 @@ class Equation:
 
 
 def parse_equation(text: str) -> Equation:
-    """Raises `ValueError` with a remedy."""
-    parts = _ARROWS.split(text)
-    if len(parts) != 3:
-        raise ValueError("needs one arrow: <=> if it is reversible, or else =>")
-    (left, body), (right, other_body) = _side(parts[0]), _side(parts[2])
+    """A mechanism's. Raises `ValueError` with a remedy."""
+    before, after, reversible = _sides(text, _MECHANISM)
+    (left, body), (right, other_body) = _counted(before), _counted(after)
     if body != other_body:
         raise ValueError("names a third body on one side only; write it alike on both")
-    return Equation(left, right, parts[1] != "=>", *body)
-
-
-def _side(text: str) -> tuple[dict[str, float], tuple[str | None, bool]]:
-    """The terms; and the third body, with whether it is one of falloff."""
-    bodies: list[str] = []
-    if "(+" in text:
-        bodies, text = _FALLOFF_PARTNER.findall(text), _FALLOFF_PARTNER.sub(" ", text)
-    falloff = bool(bodies)
-    terms: dict[str, float] = {}
-    for part in _PLUS.split(text):
-        if (part := part.strip()) == ANY_GAS:
-            bodies.append(ANY_GAS)
-        else:
-            name, count = _term(part)
-            terms[name] = terms.get(name, 0.0) + count
-    if len(bodies) > 1 or not terms:
-        raise ValueError("needs a substance on each side, and at most one third body")
-    return terms, (bodies[0] if bodies else None, falloff)
+    return Equation(dict(left), dict(right), reversible, *body)
 
 
 @functools.lru_cache(maxsize=4096)
-def _term(text: str) -> tuple[str, float]:
-    term = _TERM.fullmatch(text)
-    if term is None or not _SMALLEST_COUNT <= float(term["count"] or 1) <= _LARGEST_COUNT:
-        remedy = "write terms such as `2 NO2`, with spaces around each +"
-        raise ValueError(f"has the term '{text}'; {remedy}")
-    return term["name"], float(term["count"] or 1)
+def _counted(side: str) -> tuple[dict[str, float], tuple[str | None, bool]]:
+    """The counts, to be copied; and the third body, with whether it is one of falloff."""
+    bodies: list[str] = []
+    if "(+" in side:
+        bodies, side = _FALLOFF_PARTNER.findall(side), _FALLOFF_PARTNER.sub(" ", side)
+    falloff, counts = bool(bodies), dict[str, float]()
+    for coefficient, name, text in _terms(side, _MECHANISM) if side.strip() else ():
+        if text == ANY_GAS:
+            bodies.append(ANY_GAS)
+            continue
+        is_number = not coefficient or _COUNT.fullmatch(coefficient)
+        if not (is_number and _SMALLEST_COUNT <= float(coefficient or 1) <= _LARGEST_COUNT):
+            raise _MECHANISM.fault_in(text)
+        counts[name] = counts.get(name, 0.0) + float(coefficient or 1)
+    if len(bodies) > 1 or not counts:
+        raise ValueError("needs a substance on each side, and at most one third body")
+    return counts, (bodies[0] if bodies else None, falloff)

@@ -8,12 +8,12 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.notes import Notes
-from wardian.solvers.network.building import Built
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import Engine
 from wardian.solvers.network.model import Model
+from wardian.solvers.network.model.building import Built
+from wardian.solvers.network.model.evaluation import Evaluator
 from wardian.solvers.network.outputs import Outputs, summed
-from wardian.solvers.network.readout import Readout
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.values.errors import NO_VALUE
@@ -21,7 +21,7 @@ from wardian.solvers.values.errors import NO_VALUE
 TOLERANCE = 1e-10
 _ROUNDING = 1e-12
 """The share of what a reaction moves by which it may miss balancing."""
-_closed_terms: WeakKeyDictionary[Model, tuple[Ints, Ints, Readout]] = WeakKeyDictionary()
+_closed_terms: WeakKeyDictionary[Model, tuple[Ints, Ints, Evaluator]] = WeakKeyDictionary()
 
 
 def contents_of(model: Model, config: NetworkConfig, notes: Notes) -> dict[str, Floats]:
@@ -54,10 +54,10 @@ def check_balance(
     if built.model not in _closed_terms:
         terms = [(r, s, c) for r, name in enumerate(names) for s, c in built.closed[name]]
         reactions, states, nodes = np.array(terms, np.int64).reshape(-1, 3).T
-        readout = Readout(outputs.readouts.slots, nodes.tolist())
-        _closed_terms[built.model] = reactions, states, readout
-    reactions, states, readout = _closed_terms[built.model]
-    coefficients = readout.at(outputs.frame(0))
+        evaluator = Evaluator(outputs.evaluators.slots, nodes.tolist())
+        _closed_terms[built.model] = reactions, states, evaluator
+    reactions, states, evaluator = _closed_terms[built.model]
+    coefficients = evaluator.at(outputs.frame(0))
     for thing, content in contents.items():
         made = _made(reactions, coefficients * content[states], len(names))
         for index in np.flatnonzero(made):
@@ -82,10 +82,10 @@ class Ledger:
         atol: float,
         stocks: Stocks,
     ) -> None:
-        readouts = outputs.readouts
+        evaluators = outputs.evaluators
         self._names = [state.name for state in model.states]
-        self._states, self._fluxes = readouts.term_states, readouts.term_fluxes
-        self._coefficients = readouts.coefficients.at(outputs.frame(0))
+        self._states, self._fluxes = evaluators.term_states, evaluators.term_fluxes
+        self._coefficients = evaluators.coefficients.at(outputs.frame(0))
         self._contents = contents
         self._made = {
             thing: _made(self._fluxes, self._coefficients * each[self._states], len(model.fluxes))

@@ -1,12 +1,12 @@
 """The settings of a network block."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
 
-from wardian.solvers.network.loaded_sbml import LoadedSbml
 from wardian.solvers.transport.boundaries import Boundary
 from wardian.solvers.transport.config import Diffusivity, Scheme, Velocity
 from wardian.solvers.values.fields import FieldSpec
@@ -23,6 +23,30 @@ from wardian.solvers.values.schema import (
     keys_of,
 )
 from wardian.solvers.values.varying import VaryingSpec
+
+
+def sealed(name: str, model: str) -> dict[str, str]:
+    """Only the reader of SBML checks a model, so a checksum shows that it is still as read."""
+    checksum = hashlib.sha256(model.encode(errors="replace")).hexdigest()
+    return {"name": name, "model": model, "checksum": checksum}
+
+
+class LoadedSbml(Config):
+    name: str
+    """The file's name, for messages."""
+    model: str = Field(repr=False)
+    """What `Reader.sbml` gives."""
+    checksum: str
+    """Of `model`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_edits(cls, given: object) -> object:
+        if isinstance(given, Mapping) and given != sealed(
+            str(given.get("name")), str(given.get("model"))
+        ):
+            raise ValueError("give a file's name, or what wardian.load_sbml returned, unchanged")
+        return given
 
 
 def number_or_text(value: object) -> float | str:

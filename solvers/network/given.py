@@ -1,21 +1,20 @@
-"""The numbers, series and fields that a network's config gives, checked."""
+"""The numbers, series and fields that a network's config gives, or reads from another block."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
-from wardian.solvers.network.box_equalities import inexact_equalities
-from wardian.solvers.network.building import Built, expressions_of
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model import Model
+from wardian.solvers.network.model.building import Built, expressions_of
+from wardian.solvers.network.model.conditions import inexact_equalities
 from wardian.solvers.network.outputs import Outputs
-from wardian.solvers.network.watching import watched
-from wardian.solvers.values.errors import NO_VALUE, suggest
+from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
 
@@ -42,7 +41,7 @@ def _source(
 ) -> float | Series | Varying:
     key, inputs = f"parameters.{name}", network.inputs
     if isinstance(spec, FromBlock):
-        return watched(network, f"{key}.from", spec.source, on_grid)
+        return _watched(network, f"{key}.from", spec.source, on_grid)
     if is_series(spec):
         return inputs.series(key, spec)  # type: ignore[arg-type]
     if on_grid:
@@ -104,14 +103,16 @@ def check_coefficients(
     model: Model, outputs: Outputs, given: Mapping[str, object], inputs: Inputs
 ) -> None:
     """Budgets multiply a reaction's whole extent by its coefficients, so these must not change."""
-    readouts = outputs.readouts
-    for name, slot in readouts.slots.of_parameter.items() if readouts.coefficients.reads else ():
-        if slot in readouts.coefficients.reads and not isinstance(given[name], float):
+    evaluators = outputs.evaluators
+    for name, slot in (
+        evaluators.slots.of_parameter.items() if evaluators.coefficients.reads else ()
+    ):
+        if slot in evaluators.coefficients.reads and not isinstance(given[name], float):
             remedy = "is a reaction's coefficient, and so cannot vary; give a number"
             inputs.problem(f"parameters.{name}", NO_VALUE, remedy)
             return
-    faulty = ~np.isfinite(readouts.coefficients.at(outputs.frame(0)))
-    for flux in readouts.term_fluxes[faulty]:
+    faulty = ~np.isfinite(evaluators.coefficients.at(outputs.frame(0)))
+    for flux in evaluators.term_fluxes[faulty]:
         remedy = "has a coefficient that is not finite; check the parameters in it"
         inputs.problem(f"reactions.{model.fluxes[flux].name}.equation", NO_VALUE, remedy)
 
@@ -154,7 +155,7 @@ def check_start(
                 "moments; compare with < or >=, as in `rem(t, period) < period / 2`",
             )
     if any(row.at_start is None for row in config.events.values()):
-        truths = outputs.evaluated(outputs.readouts.conditions, 0, initial)
+        truths = outputs.evaluated(outputs.evaluators.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):
             if (asked := config.events.get(event.name)) and asked.at_start is None and truth.any():
                 inputs.refuse_guess(
@@ -220,3 +221,73 @@ def _check_seeds(model: Model, config: NetworkConfig, initial: Floats, inputs: I
                     f"from there may be missed; set it to {size * config.rtol:.0e}",
                 )
                 return
+
+
+class _WatchedField(Varying):
+    def __init__(self, read: Callable[[], Array]) -> None:
+        self._read = read
+
+    def at(self, tick: int) -> Floats:
+        return np.asarray(self._read(), np.float64)
+
+    def steady_for(self, tick: int) -> int:
+        return 1
+
+    @property
+    def largest(self) -> float:
+        return np.inf
+
+
+class _WatchedNumber(Series):
+    def __init__(self, read: Callable[[], Array]) -> None:
+        super().__init__(np.zeros(1, np.int64), np.zeros(1))
+        self._read = read
+
+    def at(self, tick: int) -> float:
+        return float(self._read().item())
+
+    def steady_for(self, tick: int) -> int:
+        return 1
+
+
+def _watched(network: Process[Any], key: str, address: str, on_grid: bool) -> Series | Varying:
+    """`address` is `<block>_<variable>` or `<block>.<variable>`, and then any `.<label>`."""
+    full_key, blocks = network.inputs.full_key(key), network.context.partners
+    named = [b for b in blocks if address.startswith((f"{b}_", f"{b}.")) or address == b]
+    if not named:
+        remedy = f"does not begin with a block in `processes`; {suggest(address, blocks)}"
+        raise bad_input(full_key, address, remedy)
+    block = max(named, key=len)
+    partner: Process[Any] = network.link(key, block, Process)  # type: ignore[type-abstract]
+    readers = dict(_readers(partner))
+    name = address[len(block) + 1 :]
+    if not name and len(stocks := partner.stocks()) == 1:
+        [name] = stocks
+    if name not in readers:
+        known = [f"{block}_{name}" for name in readers]
+        raise bad_input(full_key, address, f"is no number or field; {suggest(address, known)}")
+    read = readers[name]
+    if read().size == 1:
+        return _WatchedNumber(read)
+    if not on_grid or read().shape != network.inputs.grid.shape:
+        raise bad_input(full_key, address, "is a field; run the network on the same grid")
+    return _WatchedField(read)
+
+
+def _readers(partner: Process[Any]) -> Iterator[tuple[str, Callable[[], Array]]]:
+    """Each stock, and each number or field among the variables and their labels."""
+    for name, stock in partner.stocks().items():
+        yield name, stock.read
+    for name, variable in partner.variables().items():
+        others = [d for d in variable.dimensions[1:] if d not in ("z", "x")]
+        if variable.dimensions[:1] != ("tick",):
+            continue
+        if not others:
+            yield name, _reader(variable.read, ...)
+        elif others == [variable.dimensions[1]]:
+            for index, label in enumerate(partner.labels().get(others[0], ())):
+                yield f"{name}.{label}", _reader(variable.read, index)
+
+
+def _reader(read: Callable[[], Any], index: Any) -> Callable[[], Array]:
+    return lambda: np.asarray(np.asarray(read())[index])

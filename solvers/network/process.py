@@ -13,15 +13,13 @@ from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variab
 from wardian.solvers.contract.state import State
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
-from wardian.solvers.network.building import Built, built
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import Engine, samples_itself
-from wardian.solvers.network.outputs import Outputs
-from wardian.solvers.network.parameters import HELD_FIELDS, Parameters
-from wardian.solvers.network.sampling import SAMPLED, take_sampled
-from wardian.solvers.network.setting import Settable, key_of
+from wardian.solvers.network.model.building import Built, built
+from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
+from wardian.solvers.network.model.tables import with_tables
+from wardian.solvers.network.outputs import SAMPLED, Outputs, take_sampled
 from wardian.solvers.network.stocks import Stocks
-from wardian.solvers.network.tables import with_tables
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
@@ -86,6 +84,7 @@ class Network(Process[NetworkConfig]):
             self._starts = starts | self._stocks.starts()
             self._start_from(self._starts)
             self._engine = self._engine_for(config, on_grid)
+            self._stocks.book_start(self._engine)
             given.check_time_unit(model, config, inputs)
         if on_grid and config.scheme == "limited" and config.integrator != "euler":
             self.revision_tolerance = _ERROR_OF_SPLITTING
@@ -108,9 +107,9 @@ class Network(Process[NetworkConfig]):
     def restarter(
         self, places: Sequence[tuple[str, ...]]
     ) -> Callable[[Sequence[float]], None] | None:
-        from wardian.solvers.network.box import Box
+        from wardian.solvers.network.box.engine import Box
 
-        box, parameters, readouts = self._engine, self._parameters, self._outputs.readouts
+        box, parameters, evaluators = self._engine, self._parameters, self._outputs.evaluators
         if not isinstance(box, Box) or self.config.sbml:
             return None
         keys = [".".join(place).removeprefix("parameters.") for place in places]
@@ -118,8 +117,8 @@ class Network(Process[NetworkConfig]):
         others = {at: key for at, key in enumerate(keys) if at not in starts}
         # A coefficient has checks of its own. A bare name is a parameter only under `parameters`.
         for at, key in others.items():
-            slot = readouts.slots.of_parameter.get(key)
-            if slot is None or slot in readouts.coefficients.reads or len(places[at]) < 2:
+            slot = evaluators.slots.of_parameter.get(key)
+            if slot is None or slot in evaluators.coefficients.reads or len(places[at]) < 2:
                 return None
         indices = [parameters.names.index(key) for key in others.values()]
 
@@ -163,7 +162,7 @@ class Network(Process[NetworkConfig]):
         return given.numbers_in_use(self._with_tables, self._of_the_file)
 
     def labels(self) -> Mapping[str, Sequence[str]]:
-        return {name: list(row) for name, row in self._outputs.readouts.labels.items() if row}
+        return {name: list(row) for name, row in self._outputs.evaluators.labels.items() if row}
 
     def is_obstacle(self, row: int, column: int) -> bool:
         carriage = self._engine.carriage
@@ -198,7 +197,7 @@ class Network(Process[NetworkConfig]):
         return Settable(self._model, self._with_tables, fields, self.inputs)
 
     def _sensed(self, name: str) -> Sensed:
-        carriage, names = self._engine.carriage, self._outputs.readouts.labels["species"]
+        carriage, names = self._engine.carriage, self._outputs.evaluators.labels["species"]
         if carriage is None:
             raise bad_input("species", name, "is in a box, which has no positions; use `read`")
         if not (isinstance(name, str) and name in names):
@@ -219,7 +218,7 @@ class Network(Process[NetworkConfig]):
         """The model, and the values that its file gives to parameters."""
         if config.sbml is None:
             return built(config, on_grid, self.inputs), {}
-        from wardian.solvers.network.imported import imported
+        from wardian.solvers.network.sbml.importing import imported
 
         model, defaults, ruled = imported(config, self.inputs)
         self._of_the_file = {key: value for key, value in defaults.items() if key not in ruled}
@@ -232,9 +231,9 @@ class Network(Process[NetworkConfig]):
 
             return Euler(*arguments)
         if on_grid:
-            from wardian.solvers.network.cells import Cells
+            from wardian.solvers.network.grid.cells import Cells
 
             return Cells(*arguments)
-        from wardian.solvers.network.box import Box
+        from wardian.solvers.network.box.engine import Box
 
         return Box(*arguments)

@@ -31,7 +31,8 @@ class _Borrowed:
         flat += self.tab.credits[0]
         return self._lent
 
-    def settle(self, after: Floats) -> None:
+    def book(self, after: Floats) -> None:
+        """Put what has changed since the lending on the tab."""
         change = (after - self._lent).reshape(-1)
         gains = np.maximum(change, 0.0)
         losses = gains - change
@@ -39,7 +40,6 @@ class _Borrowed:
         accumulate(self.given, total(gains))
         self.tab.debts += losses
         self.tab.credits += gains
-        self.tab.settle()
 
 
 class Stocks:
@@ -59,6 +59,11 @@ class Stocks:
     def starts(self) -> dict[str, Floats]:
         return {f"species.{each.name}.initial": each.lend() for each in self._species}
 
+    def book_start(self, engine: Engine) -> None:
+        """What events did at the start is settled with the first tick."""
+        for each in self._species:
+            each.book(engine.states[each.state])
+
     def take_ticks(self, engine: Engine, first: int, count: int) -> Refusal | None:
         """One at a time, and each afresh, since stocks and watched variables change between."""
         indices = [each.state for each in self._species]
@@ -71,7 +76,8 @@ class Stocks:
                 engine.states[indices] = before
                 return refusal
             for each in self._species:
-                each.settle(engine.states[each.state])
+                each.book(engine.states[each.state])
+                each.tab.settle()
         return None
 
     def on_the_tab(self) -> dict[int, float]:

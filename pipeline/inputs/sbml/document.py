@@ -1,4 +1,4 @@
-"""An SBML file as plain data, which `solvers/network/imported.py` gives its meaning."""
+"""An SBML file as plain data, which `solvers/network/sbml` gives its meaning."""
 
 import functools
 import importlib

@@ -7,9 +7,6 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
-from wardian.solvers.network.cells_events import CellEvents
-from wardian.solvers.network.cells_faults import not_finite, warn_of_negatives
-from wardian.solvers.network.cells_values import CellValues, Surroundings
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid import euler_trial as trial
 from wardian.solvers.network.grid.carriage import Carriage
@@ -18,7 +15,10 @@ from wardian.solvers.network.grid.euler_shares import Moves, Shares, Z, moves_at
 from wardian.solvers.network.grid.euler_stencil import Form
 from wardian.solvers.network.grid.euler_sweep import Sweep
 from wardian.solvers.network.model import Model
-from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
+from wardian.solvers.network.model.events import CellEvents
+from wardian.solvers.network.model.faults import not_finite, warn_of_negatives
+from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import time_of
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.transport import Walls
@@ -151,8 +151,10 @@ class Euler:
 
     def _fault(self, old: Floats, new: Floats, time: float) -> str:
         surroundings, old = self._surroundings, old.reshape(len(old), -1)
-        rates = CellValues(surroundings, [flux.rate for flux in self._model.fluxes])
-        for cell in np.flatnonzero(~np.isfinite(rates.everywhere(old, time)).all(axis=0))[:1]:
+        rates = Evaluator(surroundings.slots, [flux.rate for flux in self._model.fluxes])
+        for cell in np.flatnonzero(
+            ~np.isfinite(surroundings.everywhere(rates, old, time)).all(axis=0)
+        )[:1]:
             if reason := not_finite(surroundings, int(cell), old[:, cell], time):
                 return reason
         state, cell = divmod(int(np.abs(new).argmax()), old.shape[1])

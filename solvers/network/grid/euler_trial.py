@@ -6,10 +6,10 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.cells_values import CellValues, Surroundings
 from wardian.solvers.network.grid.euler_shares import Shares
 from wardian.solvers.network.grid.euler_stencil import Form
 from wardian.solvers.network.grid.euler_sweep import Sweep
+from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.transport import Walls
 
@@ -97,11 +97,11 @@ class Trial:
         events = self._surroundings.model.events
         if not events:
             return np.array(True)
-        conditions = CellValues(self._surroundings, [event.condition for event in events])
+        conditions = Evaluator(self._surroundings.slots, [event.condition for event in events])
         are_true = np.array(
             [
                 [
-                    conditions.in_cell(int(c), states[:, i], time) != 0
+                    self._surroundings.in_cell(conditions, int(c), states[:, i], time) != 0
                     for i, c in enumerate(self._cells)
                 ]
                 for states, time in zip(path, times, strict=False)

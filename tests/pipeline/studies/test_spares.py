@@ -7,7 +7,7 @@ from wardian.pipeline.studies import spares
 from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.trial import trial
-from wardian.solvers.network.box import Box
+from wardian.solvers.network.box.engine import Box
 
 K, N = "network.reactions.join.k", "network.parameters.n"
 KEYS = K, "network.parameters.feed", "network.species.A.initial"

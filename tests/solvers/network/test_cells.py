@@ -10,7 +10,8 @@ from scipy.special import ive
 
 from wardian import InputError, WardianWarning
 from wardian.solvers import Context, Grid
-from wardian.solvers.network import Network, NetworkConfig, cells_programs, cells_reactor
+from wardian.solvers.network import Network, NetworkConfig
+from wardian.solvers.network.grid import programs, reactor
 
 ROBERTSON = {
     "slow": {"equation": "A -> B", "k": 0.04},
@@ -56,10 +57,10 @@ def test_a_cell_has_the_same_bits_alone_and_among_others_on_any_threads():
 
 def test_a_long_step_keeps_its_bits_when_it_becomes_machine_code(monkeypatch):
     expected = after(robertson(300, "x / 512", 4), 3)
-    monkeypatch.setattr(cells_reactor, "_methods", {})
-    monkeypatch.setattr(cells_reactor, "_ROUNDS_BEFORE_TRANSLATING", 1000)
-    monkeypatch.setattr(cells_programs, "_MOST_NODES_TO_DOUBLE", 0)
-    monkeypatch.setattr(cells_programs, "_MOST_NODES_TO_TRANSLATE", 0)
+    monkeypatch.setattr(reactor, "_methods", {})
+    monkeypatch.setattr(reactor, "_ROUNDS_BEFORE_TRANSLATING", 1000)
+    monkeypatch.setattr(programs, "_MOST_NODES_TO_DOUBLE", 0)
+    monkeypatch.setattr(programs, "_MOST_NODES_TO_TRANSLATE", 0)
     np.testing.assert_array_equal(after(robertson(300, "x / 512", 4), 3), expected)
 
 

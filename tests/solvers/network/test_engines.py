@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
+import wardian
 from wardian.solvers import Grid
 from wardian.solvers.network import Network, NetworkConfig
 
@@ -80,6 +81,8 @@ MODELS = {
         np.expm1(np.clip(TIMES - 1, 0, 1))[:, None],
     ),
     "one dose": (dosed("t >= 1"), doses([1])),
+    "a dose at the start": (dosed("t <= 0", at_start=True), doses([0])),
+    "repeated doses from the start": (dosed("rem(t, 2) < 1", at_start=True), doses([0, 2])),
     "repeated doses": (dosed("rem(t, 1) < 0.5", at_start=False), doses([1, 2, 3])),
 }
 
@@ -134,6 +137,15 @@ CASCADES = {
         at_one(rise={"a": 4}) | {"follow": {"when": "a > 3", "set": {"b": "a * b"}}},
         [4, 8],
     ),
+    "even if the next one undoes it": (
+        at_one(one={"a": 4}, two={"a": 0}) | {"seen": {"when": "a > 3", "set": {"b": "a * b"}}},
+        [0, 8],
+    ),
+    "each time that it does": (
+        at_one(e1={"a": 4}, e2={"a": 0}, e3={"a": 5})
+        | {"seen": {"when": "a > 3", "set": {"b": "a"}}},
+        [5, 5],
+    ),
 }
 
 
@@ -145,3 +157,63 @@ def test_events_at_one_moment_follow_one_rule(name, place, integrator):
     model = {"species": {"a": {"initial": 1}, "b": {"initial": 2}}, "events": events}
     expected = np.where(TIMES[:, None] >= 1, after, [1, 2])
     np.testing.assert_allclose(path(model, place, integrator), expected, rtol=1e-14)
+
+
+FAULTS = {
+    "events.bad.set.a is inf at t = 1": (at_one(bad={"a": "1 / (a - 1)"}), 4),
+    "events.bad.set.a is inf at t = 0": (
+        {"bad": {"when": "t <= 0", "at_start": True, "set": {"a": "1 / t"}}},
+        1,
+    ),
+    "and others set each other off without end at t = 1": (
+        {
+            "down": {"when": "t >= 1 and a > 0", "set": {"a": -1}},
+            "up": {"when": "a < 0", "set": {"a": 1}},
+        },
+        4,
+    ),
+}
+
+
+@pytest.mark.parametrize("integrator", ["auto", "euler"])
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("reason", FAULTS)
+def test_events_that_fail_are_named_and_undone(reason, place, integrator):
+    events, tick = FAULTS[reason]
+    config = {"species": {"a": {"initial": 1}}, "events": events, "tick_duration": TICK}
+    network = Network(NetworkConfig(**config, integrator=integrator), PLACES[place])
+    for _ in range(2):
+        refusal = network.advance(TICKS)
+        assert (refusal.tick, reason in refusal.reason) == (tick, True)
+        assert (network.read("concentration") == 1).all()
+        assert network.budgets()["a"].flows["events"] == 0
+
+
+@pytest.mark.parametrize("integrator", ["auto", "euler"])
+def test_each_cells_events_read_its_own_place_and_fields(integrator):
+    gains = np.arange(15.0).reshape(3, 5)
+    config = NetworkConfig(
+        species={"a": {}},
+        parameters={"gain": gains.tolist(), "base": 100},
+        events={"reached": {"when": "t > x", "set": {"a": "base * z + gain + t"}}},
+        integrator=integrator,
+    )
+    network, (z, x) = Network(config, PLACES["grid"]), np.indices(gains.shape)
+    assert network.advance(3) is None
+    expected = np.where(x < 3, 100 * (z + 0.5) + gains + x + 1, 0)
+    np.testing.assert_array_equal(network.read("concentration")[0], expected)
+
+
+def test_an_event_at_the_start_reaches_the_block_in_which_its_species_lives():
+    dose = {"when": "t <= 0", "at_start": True, "set": {"salt": "salt + 3"}}
+    result = wardian.run(
+        {
+            "ticks": 2,
+            "grid": {"nx": 2, "nz": 1},
+            "processes": ["pool", "network"],
+            "pool": {"resources": {"salt": {"initial": 2}}},
+            "network": {"species": {"salt": {"stock": "pool.salt"}}, "events": {"dose": dose}},
+        }
+    )
+    assert (result.network_concentration == 5).all()
+    assert (result.pool_concentration[-1] == 5).all()

@@ -9,8 +9,8 @@ from typing import Any
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model import Event, Flux, Model, Species, State
-from wardian.solvers.network.sbml_patches import Patches, patch, patches_of
-from wardian.solvers.network.sbml_symbols import Meaningless, Symbols
+from wardian.solvers.network.sbml.patches import Patches, patch, patches_of
+from wardian.solvers.network.sbml.symbols import Meaningless, Symbols
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 

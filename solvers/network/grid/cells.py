@@ -10,15 +10,15 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
-from wardian.solvers.network.cells_events import CellEvents
-from wardian.solvers.network.cells_faults import warn_of_negatives
-from wardian.solvers.network.cells_reactor import Reactor
-from wardian.solvers.network.cells_values import Surroundings
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid.carriage import Carriage
+from wardian.solvers.network.grid.reactor import Reactor
 from wardian.solvers.network.grid.splitting import Transport
 from wardian.solvers.network.model import Model
-from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.model.evaluation import Surroundings
+from wardian.solvers.network.model.events import CellEvents
+from wardian.solvers.network.model.faults import warn_of_negatives
+from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import time_of
 
 # The share of a species that one tick may misplace, beyond what the tolerances allow.
@@ -44,9 +44,9 @@ class Cells:
         self.states: Floats = np.array(parameters.initial, np.float64, order="C")
         self._surroundings = around = Surroundings(model, parameters, inputs.grid)
         around.move_to(1)
+        self._events = CellEvents(around, self.states) if model.events else None
         self._reactor = Reactor(around, self.states, config, threads)
         self._transport = Transport(carriage, self.states, config.scheme, inputs, threads)
-        self._events = CellEvents(around, self.states) if model.events else None
         self.peaks = self._reactor.peaks
         self._saved = {name: np.empty_like(array) for name, array in self._continuous().items()}
 

@@ -11,17 +11,28 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.moulds import Mould, Moulded
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
-from wardian.solvers.network.box_code import code_of
-from wardian.solvers.network.box_faults import reason_for
-from wardian.solvers.network.box_ticks import CLOCK, DONE, NEGATIVE, PAUSED, Course, advance
-from wardian.solvers.network.cells_faults import warn_of_negatives
-from wardian.solvers.network.cells_values import Surroundings
+from wardian.solvers.network.box.code import code_of
+from wardian.solvers.network.box.stepping import (
+    CLOCK,
+    CROWDED,
+    DONE,
+    MOST_STEPS_IN_A_TICK,
+    NEGATIVE,
+    PAUSED,
+    STUCK,
+    Course,
+    advance,
+)
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model import Model
-from wardian.solvers.network.parameters import Parameters
+from wardian.solvers.network.model.evaluation import TIME, Surroundings
+from wardian.solvers.network.model.events import event_fault
+from wardian.solvers.network.model.faults import gains, not_finite, warn_of_negatives
+from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import ratio_of, time_of
 from wardian.solvers.numerics.integration.stepper import (
     AUTO,
+    END,
     EXPLICIT,
     IMPLICIT,
     new_stepper,
@@ -126,7 +137,7 @@ class Box:
         if ending == DONE:
             return None
         tick = int(self._clock["tick"]) + 1
-        reason = reason_for(ending, self._course, self._surroundings(tick), self._config)
+        reason = _reason_for(ending, self._course, self._surroundings(tick), self._config)
         self._put_back(saved)
         self._run(first, tick - 1, _NO_HISTORY)
         return Refusal(tick, reason)
@@ -201,7 +212,7 @@ def _blank_course(
         problem=code.problem(frame),
         stepper=new_stepper(code.system(), 0.0, method=_METHODS[integrator], rtol=rtol, atol=atol),
         switches=code.switches(frame),
-        events=code.events(model, frame),
+        events=code.events.within(frame),
         watched=watched,
         as_last_seen=np.zeros(len(watched.results)),
         peaks=np.zeros(len(model.states)),
@@ -213,3 +224,42 @@ def _blank_course(
         denominator=denominator,
         steps_in_a_call=_WORK_IN_A_CALL // code.frame_size,
     )
+
+
+def _reason_for(
+    ending: int, course: Course, surroundings: Surroundings, config: NetworkConfig
+) -> str:
+    """The course must be as `advance` left it."""
+    problem, time = course.problem, float(course.clock["time"])
+    if ending < 0:
+        return event_fault(ending, course.events, surroundings.model, time)
+    if ending == CROWDED:
+        return (
+            f"events.{surroundings.model.events[course.events.latest[0]].name} happens ever more "
+            f"often, without end, as t nears {time:g}; give it a condition under which it stops"
+        )
+    # The frame holds the last states that were tried.
+    if ending == STUCK and np.isfinite(problem.states).all():
+        tried = float(problem.frame[TIME]) if problem.follows_time else time
+        if reason := not_finite(surroundings, 0, problem.states, tried):
+            return reason
+    states = problem.states.copy()
+    states[problem.moving] = course.stepper.path[END, : len(problem.moving)]
+    fastest = _fastest(surroundings, states, time, config)
+    if ending == STUCK:
+        return f"no step is short enough at t = {time:g}{fastest}; look for a rate without bound"
+    remedy = "look for a rate or an event that flips back and forth, or shorten `tick_duration`"
+    if config.integrator == "explicit":
+        remedy = f"set `integrator: auto` if the equations are stiff, or else {remedy}"
+    return f"{MOST_STEPS_IN_A_TICK:,} steps in one tick reach only t = {time:g}{fastest}; {remedy}"
+
+
+def _fastest(surroundings: Surroundings, states: Floats, time: float, config: NetworkConfig) -> str:
+    """Which state changes fastest for its tolerance, as a clause."""
+    if not surroundings.model.fluxes:
+        return ""
+    with np.errstate(all="ignore"):
+        speeds = np.abs(gains(surroundings, 0, states, time).sum(axis=1))
+        index = int(np.argmax(speeds / (config.atol + config.rtol * np.abs(states))))
+    name = surroundings.model.states[index].name
+    return f", where {name} changes fastest and is {states[index]:.3g}"

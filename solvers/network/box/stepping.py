@@ -1,7 +1,8 @@
 """Takes a box from tick to tick: by steps of the integrator's own, and stopping where it must.
 
-The integrator's last step may reach beyond the present. Every tick is visited whether or not
-anyone looks, so nothing depends on how ticks are batched.
+The unknowns are the states that some flux moves, and then the time if any rate follows it. The
+integrator's last step may reach beyond the present. Every tick is visited whether or not anyone
+looks, so nothing depends on how ticks are batched.
 """
 
 from typing import Any, NamedTuple
@@ -10,20 +11,18 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
-from wardian.solvers.network.box_equations import (
-    EQUATIONS,
-    Problem,
-    move_frame_to,
-    restart_from_frame,
-)
-from wardian.solvers.network.box_events import Events, run_events
-from wardian.solvers.network.box_frame import TIME, UNTIL, Call, call, copy, differ
-from wardian.solvers.network.box_switches import ULP, Switches, can_halve, next_switch
+from wardian.solvers.network.box.switches import ULP, Switches, can_halve, next_switch
+from wardian.solvers.network.model.evaluation import STATES, TIME, UNTIL, Call, call, copy, differ
+from wardian.solvers.network.model.events import Events, run_events
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
+    END,
     REACHED,
+    Equations,
     Stepper,
+    interpolate,
     interpolate_integrals,
+    restart,
     take_step,
 )
 
@@ -55,6 +54,61 @@ CLOCK = np.dtype(
         ("disturbed", np.int64),
     ]
 )
+
+
+class Problem(NamedTuple):
+    frame: Floats
+    states: Floats
+    """A part of the frame."""
+    moving: Ints
+    """For each unknown but the time, its state."""
+    follows_time: bool
+    rates: Call
+    slopes: Call
+    unknowns: Floats
+    """Room for those that are states."""
+
+
+@inlined
+def _evaluate(problem: Problem, code: Call, point: Floats, out: Floats) -> None:
+    frame, moving = problem.frame, problem.moving
+    for unknown in range(len(moving)):
+        frame[STATES + moving[unknown]] = point[unknown]
+    if problem.follows_time:
+        frame[TIME] = min(point[len(moving)], frame[UNTIL])
+    call(code, frame)
+    copy(code.results, out)
+
+
+@inlined
+def _rates(problem: Problem, point: Floats, out: Floats) -> None:
+    _evaluate(problem, problem.rates, point, out)
+
+
+@inlined
+def _slopes(problem: Problem, point: Floats, out: Floats) -> None:
+    _evaluate(problem, problem.slopes, point, out)
+
+
+_EQUATIONS = Equations(rates=_rates, slopes=_slopes)
+
+
+@out_of_line
+def _move_frame_to(problem: Problem, stepper: Stepper, time: float) -> None:
+    """The time must lie within the latest step."""
+    interpolate(stepper, time, problem.unknowns)
+    for unknown in range(len(problem.moving)):
+        problem.states[problem.moving[unknown]] = problem.unknowns[unknown]
+    problem.frame[TIME] = time
+
+
+@out_of_line
+def _restart_from_frame(problem: Problem, stepper: Stepper) -> None:
+    restart(stepper, problem.frame[TIME])
+    for unknown in range(len(problem.moving)):
+        stepper.path[END, unknown] = problem.states[problem.moving[unknown]]
+    if problem.follows_time:
+        stepper.path[END, len(problem.moving)] = problem.frame[TIME]
 
 
 class Course(NamedTuple):
@@ -108,7 +162,7 @@ def advance(course: Course, last: int, history: Floats) -> int:
             if followed != DONE:
                 return followed
         clock.tick, clock.steps_in_tick = clock.tick + 1, 0
-        move_frame_to(problem, stepper, end)
+        _move_frame_to(problem, stepper, end)
         copy(problem.states, course.latest)
         if len(history):
             copy(problem.states, history[len(history) - 1 - (last - clock.tick)])
@@ -143,7 +197,7 @@ def _step(course: Course) -> bool:
     clock.steps_in_tick += 1
     # A condition may change at any time, and otherwise nothing is read before the tick's end.
     next_read = clock.time if len(course.as_last_seen) else _time_of(course, clock.tick + 1)
-    return take_step(EQUATIONS, problem, course.stepper, limit, next_read)
+    return take_step(_EQUATIONS, problem, course.stepper, limit, next_read)
 
 
 @kernel
@@ -163,7 +217,7 @@ def _follow(course: Course, until: float) -> int:
     switched = clock.stop_is_switch != 0 and until == clock.next_stop
     if not (seen or switched or until == reached):
         return DONE
-    move_frame_to(course.problem, course.stepper, until)
+    _move_frame_to(course.problem, course.stepper, until)
     _note_extremes(course)
     return _settle(course, switched) if seen or switched else DONE
 
@@ -182,7 +236,7 @@ def _first_change(course: Course, before: float, after: float) -> float:
 
 @kernel
 def _changed_at(course: Course, time: float) -> bool:
-    move_frame_to(course.problem, course.stepper, time)
+    _move_frame_to(course.problem, course.stepper, time)
     return differ(course.watched, course.problem.frame, course.as_last_seen)
 
 
@@ -205,7 +259,7 @@ def _settle(course: Course, equations_jump: bool) -> int:
     copy(course.watched.results, course.as_last_seen)
     if ran or equations_jump:
         _note_extremes(course)
-        restart_from_frame(course.problem, course.stepper)
+        _restart_from_frame(course.problem, course.stepper)
         clock.next_stop = clock.time
         clock.stop_is_switch = 0
         clock.steps_in_tick += _STEPS_FOR_A_STOP

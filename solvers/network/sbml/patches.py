@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.sbml_symbols import Meaningless
+from wardian.solvers.network.sbml.symbols import Meaningless
 from wardian.solvers.values.errors import suggest
 
 

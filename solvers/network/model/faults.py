@@ -4,7 +4,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.cells_values import CellValues, Surroundings
+from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 
 # A state that nothing drains may stray this many times `atol` below 0 by the steps' error alone.
 _STRAYING = 100
@@ -14,13 +14,14 @@ def not_finite(surroundings: Surroundings, cell: int, states: Floats, time: floa
     """The first expression that is not finite with these states of one cell, if there is one."""
     model = surroundings.model
     named = {**model.named, **{f"the rate of {flux.name}": flux.rate for flux in model.fluxes}}
-    values = CellValues(surroundings, list(named.values())).in_cell(cell, states, time)
+    nodes = list(named.values())
+    values = surroundings.in_cell(Evaluator(surroundings.slots, nodes), cell, states, time)
     # An expression may be infinite in a branch that is not taken.
     if np.isfinite(values[len(model.named) :]).all():
         return None
     failing = np.flatnonzero(~np.isfinite(values)).tolist()
     rates = [model.fluxes[i - len(model.named)].rate for i in failing if i >= len(model.named)]
-    causes, nodes = set(model.graph.needed_for(rates)), list(named.values())
+    causes = set(model.graph.needed_for(rates))
     first = next(index for index in failing if nodes[index] in causes)
     return f"{list(named)[first]} is {values[first]} at t = {time:g}{surroundings.place_of(cell)}"
 
@@ -30,7 +31,7 @@ def gains(surroundings: Surroundings, cell: int, states: Floats, time: float) ->
     model = surroundings.model
     terms = [(s, f, node) for f, flux in enumerate(model.fluxes) for s, node in flux.terms]
     nodes = [*(flux.rate for flux in model.fluxes), *(node for _, _, node in terms)]
-    values = CellValues(surroundings, nodes).in_cell(cell, states, time).tolist()
+    values = surroundings.in_cell(Evaluator(surroundings.slots, nodes), cell, states, time).tolist()
     table = np.zeros((len(model.states), len(model.fluxes)))
     for (state, flux, _), coefficient in zip(terms, values[len(model.fluxes) :], strict=True):
         table[state, flux] += coefficient * values[flux]

@@ -8,8 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import LANES
-from wardian.solvers.network.cells_equations import CellEquations
-from wardian.solvers.network.cells_methods import Attempt, explicit_attempt, implicit_attempt
+from wardian.solvers.network.grid.methods import (
+    Attempt,
+    CellEquations,
+    explicit_attempt,
+    implicit_attempt,
+)
 from wardian.solvers.network.model import Model
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, routine_of

@@ -3,17 +3,80 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from wardian.solvers.chemistry.equation import Term, is_name, parse_symbolic
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
-from wardian.solvers.network.equation import Term, is_name, parse_equation
-from wardian.solvers.network.model import Event, Flux, Model, Species, State
-from wardian.solvers.network.scope import Scope
+from wardian.solvers.network.model.equations import Event, Flux, Model, Species, State
 from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
 from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.schema import by_name
 
 _MOST_KEPT = 16
 _HIGHEST_PRODUCT = 8
+
+
+class _Scope:
+    """Parses expressions into one graph. A faulty one is noted, and has a stand-in."""
+
+    def __init__(self, graph: Graph, names: Mapping[str, Node], notes: Notes) -> None:
+        self.graph, self.names, self._notes = graph, dict(names), notes
+        self.numbers: dict[str, Node] = {}
+        """By key, the inputs that stand for plain numbers."""
+        self.named: dict[str, Node] = {}
+        self.used: set[str] = set()
+        self.faulty = graph.input("<faulty>")
+
+    def expression(self, key: str, given: float | str) -> Node:
+        if isinstance(given, str):
+            node = self.parsed(key, given)
+        else:
+            node = self.numbers[key] = self.graph.input(key)
+        self.named[key] = node
+        return node
+
+    def parsed(self, key: str, text: str) -> Node:
+        try:
+            return parse(self.graph, text, self._node_of, self.names)
+        except ExpressionError as error:
+            self._notes.problem(key, text, str(error))
+            return self.faulty
+
+    def define(self, definitions: Mapping[str, float | str]) -> dict[str, Node]:
+        """Add these names, whatever order they use each other in."""
+        self.names |= dict.fromkeys(definitions, self.faulty)
+        for name in self._in_order(definitions):
+            self.names[name] = self.expression(f"define.{name}", definitions[name])
+        return {name: self.names[name] for name in sorted(definitions)}
+
+    def _node_of(self, name: str) -> Node | None:
+        self.used.add(name)
+        return self.names.get(name)
+
+    def _in_order(self, definitions: Mapping[str, float | str]) -> Iterator[str]:
+        def used_by(name: str) -> Iterator[str]:
+            text = definitions[name]
+            used = names_in(text) if isinstance(text, str) else []
+            return iter(sorted(other for other in used if other in definitions))
+
+        done: set[str] = set()
+        for root in sorted(definitions):
+            path = {} if root in done else {root: used_by(root)}
+            while path:
+                name = next(reversed(path))
+                used = next(path[name], None)
+                if used is None:
+                    path.popitem()
+                    done.add(name)
+                    yield name
+                elif used in path:
+                    cycle = [*list(path)[list(path).index(used) :], used]
+                    shown = cycle if len(cycle) <= 12 else [*cycle[:6], "…", *cycle[-5:]]
+                    remedy = f"depends on itself ({' → '.join(shown)}); break the cycle"
+                    self._notes.problem(f"define.{used}", definitions[used], remedy)
+                    path[name] = iter(())
+                elif used not in done:
+                    path[used] = used_by(used)
 
 
 class Built(NamedTuple):
@@ -82,7 +145,7 @@ class _Builder:
         self._parameters = {name: graph.input(name) for name in sorted(config.parameters)}
         given = {"<time>": self._time, "t": self._time}
         given |= {"x": self._x, "z": self._z} if on_grid else {}
-        self._scope = Scope(graph, given | self._parameters | self._species, notes)
+        self._scope = _Scope(graph, given | self._parameters | self._species, notes)
         self._states = frozenset(self._species.values())
         self._changing = self._states | {self._time, self._x, self._z}
         self._coefficients = {"": graph.one}
@@ -144,19 +207,19 @@ class _Builder:
         try:
             if row.equation is None:
                 raise ValueError("is missing; add one such as `A + B -> C`")
-            equation = parse_equation(row.equation)
+            reactants, products, reversible = parse_symbolic(row.equation)
         except ValueError as error:
             self._notes.problem(f"{key}.equation", row.equation or NO_VALUE, str(error))
             return Flux(name, scope.faulty, [])
-        left, right = (self._side(f"{key}.equation", row, side) for side in equation[:2])
-        if fault := _fault_in_law(set(law), equation.reversible):
+        left, right = (self._side(f"{key}.equation", row, side) for side in (reactants, products))
+        if fault := _fault_in_law(set(law), reversible):
             self._notes.problem(key, NO_VALUE, fault)
             rate = scope.faulty
         elif "rate" in law:
             rate = law["rate"]
         else:
             rate = self._mass_action(law["k"], left)
-            if equation.reversible:
+            if reversible:
                 rate = graph.sub(rate, self._mass_action(law["k_reverse"], right))
             scope.named[key] = rate
         net = {
@@ -164,14 +227,14 @@ class _Builder:
             for species in sorted(left | right)
             if left.get(species) != right.get(species)
         }
-        if equation.left and equation.right and not row.open:
+        if reactants and products and not row.open:
             self._closed[name] = [(self._index[species], node) for species, node in net.items()]
         rows = self._config.species
         return Flux(name, rate, [(self._index[s], c) for s, c in net.items() if not rows[s].fixed])
 
     def _side(self, key: str, row: ReactionRow, terms: Sequence[Term]) -> dict[str, Node]:
         side: dict[str, Node] = {}
-        for text, species in terms:
+        for text, species, _ in terms:
             if species not in self._species:
                 remedy = f"'{species}' is no species; {suggest(species, self._species)}"
                 self._notes.problem(key, row.equation, remedy)

@@ -1,0 +1,5 @@
+"""A network's equations, numbers and events, apart from any engine that steps them."""
+
+from wardian.solvers.network.model.equations import Event, Flux, Model, Species, State
+
+__all__ = ["Event", "Flux", "Model", "Species", "State"]

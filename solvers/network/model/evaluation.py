@@ -1,0 +1,271 @@
+"""Evaluates a model's expressions: from a kernel, at one point, or in every cell.
+
+Routines read a frame of two times, the place, the states and the parameters. They leave their
+results behind those.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line, pack
+from wardian.solvers.network.model.equations import Model
+from wardian.solvers.network.model.parameters import Parameters
+from wardian.solvers.numerics.expressions.graph import Node
+from wardian.solvers.numerics.expressions.program import Program, Routine, evaluate, routine_of, run
+from wardian.solvers.values.grid import Grid
+
+TIME, UNTIL, X, Z, STATES = range(5)
+"""Places in a frame. `UNTIL` ends a span over which a box bounds its conditions."""
+_POINTS_AT_ONCE = 16_384
+
+
+class Slots:
+    """Where a frame holds a model's inputs. The starting values that are given come last."""
+
+    def __init__(self, model: Model) -> None:
+        self.graph = graph = model.graph
+        self.states = slice(STATES, STATES + len(model.states))
+        self.parameters = slice(self.states.stop, self.states.stop + len(model.parameters))
+        self.until = graph.input("<until>")
+        nodes = [model.time, self.until, model.x, model.z, *(state.node for state in model.states)]
+        nodes += model.parameters.values()
+        self.of_node = {node: slot for slot, node in enumerate(nodes)}
+        self.of_parameter = {name: self.of_node[node] for name, node in model.parameters.items()}
+        self.of_start: dict[str, int] = {}
+        """By config key, the slots of the starting values that are given as numbers or fields."""
+        for node in graph.needed_for(state.initial for state in model.states):
+            if graph.operation_of(node) == "input" and node not in self.of_node:
+                self.of_node[node] = self.of_start[graph.name_of(node)] = len(self.of_node)
+
+    def frame(self, time: float, numbers: Floats) -> Floats:
+        frame = np.zeros(len(self.of_node))
+        frame[TIME], frame[self.parameters] = time, numbers
+        return frame
+
+
+_slots: WeakKeyDictionary[Model, Slots] = WeakKeyDictionary()
+
+
+def slots_of(model: Model) -> Slots:
+    if model not in _slots:
+        _slots[model] = Slots(model)
+    return _slots[model]
+
+
+class Call(NamedTuple):
+    """A routine as a kernel calls it."""
+
+    routine: Routine
+    results: Floats
+    """A part of the frame."""
+
+
+class Placed(NamedTuple):
+    """A routine, and where in any frame it leaves its results."""
+
+    routine: Routine
+    results: slice
+
+    def within(self, frame: Floats) -> Call:
+        return Call(self.routine, frame[self.results])
+
+
+class SharedFrame:
+    """Lays out routines that kernels call on one frame."""
+
+    def __init__(self, slots: Slots, more_inputs: Sequence[Node] = ()) -> None:
+        inputs = [*slots.of_node, *more_inputs]
+        self._graph, self._inputs = slots.graph, {node: slot for slot, node in enumerate(inputs)}
+        self.size = len(inputs)
+
+    def place(self, nodes: Sequence[Node], often: bool = False) -> Placed:
+        first, self.size = self.size, self.size + len(nodes)
+        program = Program(self._graph, self._inputs, list(enumerate(nodes, first)))
+        return Placed(
+            routine_of(program, translate=None if often else False), slice(first, self.size)
+        )
+
+
+@inlined
+def call(code: Call, frame: Floats) -> None:
+    run(code.routine, frame)
+
+
+@out_of_line
+def differ(code: Call, frame: Floats, before: Floats) -> bool:
+    """Whether the results are not as before. A NaN does not differ from another."""
+    call(code, frame)
+    for index in range(len(before)):
+        a, b = code.results[index], before[index]
+        if a != b and not (np.isnan(a) and np.isnan(b)):
+            return True
+    return False
+
+
+@kernel
+def copy(source: Floats, target: Floats) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+class Evaluator:
+    """Some expressions, for Python to evaluate. It holds no state, and adds nothing to the graph.
+
+    What runs `often` becomes machine code over lanes, which gives the same bits.
+    """
+
+    def __init__(self, slots: Slots, nodes: Sequence[Node], often: bool = False) -> None:
+        graph, first = slots.graph, len(slots.of_node)
+        self.reads = frozenset(
+            slots.of_node[node] for node in graph.needed_for(nodes) if node in slots.of_node
+        )
+        """The slots that it depends on."""
+        # Inputs and constants are most of what is asked for, and need no routine.
+        others = [node for node in dict.fromkeys(nodes) if node not in slots.of_node]
+        places = {node: first + index for index, node in enumerate(others)}
+        self._rest = np.array([graph.value_of(node) or 0.0 for node in others], np.float64)
+        self._places = np.array([places.get(n) or slots.of_node[n] for n in nodes], np.int64)
+        outputs = [(slot, node) for node, slot in places.items() if graph.value_of(node) is None]
+        program = Program(graph, slots.of_node, outputs)
+        self._routine = routine_of(program, often, None if often else False) if outputs else None
+
+    def at(self, frame: Floats) -> Floats:
+        frame, width = np.concatenate((frame, self._rest)), 1
+        if self._routine:
+            width = self._routine.width
+            evaluate(self._routine, frame := frame.repeat(width))
+        return frame[::width][self._places]
+
+    def over(self, frame: Floats, varying: Mapping[int, Floats], shape: tuple[int, ...]) -> Floats:
+        """On (expression, *shape), where the slots in `varying` differ from point to point."""
+        result = np.empty((len(self._places), *shape))
+        varying = {slot: values for slot, values in varying.items() if slot in self.reads}
+        if not (self._routine and varying):
+            for row, place, value in zip(result, self._places, self.at(frame), strict=True):
+                row[...] = varying.get(int(place), value)
+            return result
+        columns = np.empty((len(varying), *shape))
+        for row, values in zip(columns, varying.values(), strict=True):
+            row[...] = values
+        lanes = np.concatenate((frame, self._rest)).repeat(self._routine.width)
+        slots, columns = np.array(list(varying), np.int64), columns.reshape(len(columns), -1)
+        flat = result.reshape(len(result), -1)
+        for start in range(0, flat.shape[1], _POINTS_AT_ONCE):
+            stop = min(start + _POINTS_AT_ONCE, flat.shape[1])
+            _evaluate_points(self._packed, lanes, slots, columns, self._places, flat, start, stop)
+        return result
+
+    @functools.cached_property
+    def _packed(self) -> Routine:
+        assert self._routine
+        return pack(self._routine)
+
+
+@kernel
+def _evaluate_points(
+    routine: Routine,
+    frame: Floats,
+    slots: Ints,
+    columns: Floats,
+    places: Ints,
+    result: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    width = routine.width
+    for first in range(start, stop, width):
+        lanes = min(width, stop - first)
+        for row in range(len(slots)):
+            for lane in range(lanes):
+                frame[np.uint64(slots[row] * width + lane)] = columns[row, np.uint64(first + lane)]
+        run(routine, frame)
+        for row in range(len(places)):
+            for lane in range(lanes):
+                result[row, np.uint64(first + lane)] = frame[np.uint64(places[row] * width + lane)]
+
+
+class Surroundings:
+    """All that an expression reads in a cell, beside the states and the time.
+
+    Without a grid there is one cell.
+    """
+
+    def __init__(self, model: Model, parameters: Parameters, grid: Grid | None) -> None:
+        self.model, self.grid, self._parameters = model, grid, parameters
+        self._names = [name for name in parameters.names if name in parameters.varies_in_space]
+        self._even = np.array([name not in self._names for name in parameters.names], bool)
+        read = set(model.graph.needed_for(_expressions(model)))
+        places: dict[Node, Floats] = {}
+        if grid is not None:
+            places = {model.x: grid.x[None, :], model.z: grid.z[:, None]}
+            places = {node: values for node, values in places.items() if node in read}
+        self._shape = (1, 1) if grid is None else grid.shape
+        self.fields = np.zeros((len(self._names) + len(places), self._shape[0] * self._shape[1]))
+        """On (field, cell)."""
+        for row, values in enumerate(places.values(), len(self._names)):
+            self.fields[row].reshape(self._shape)[:] = values
+        self.numbers = np.zeros(np.count_nonzero(self._even))
+        self.nodes: tuple[Node, ...] = (
+            *(state.node for state in model.states),
+            *(model.parameters[name] for name in self._names),
+            *places,
+            *(model.parameters[name] for name in parameters.names if name not in self._names),
+            model.time,
+        )
+        """What an engine's steps read: the states, then `fields`, `numbers` and the time."""
+        self.slots = slots_of(model)
+        places_in_frame = np.array([self.slots.of_node[node] for node in self.nodes], np.int64)
+        self.field_slots, self._number_slots = np.split(
+            places_in_frame[len(model.states) : -1], [len(self.fields)]
+        )
+        self._field_rows = dict(zip(self.field_slots.tolist(), self.fields, strict=True))
+        self._holds = range(0)
+
+    def move_to(self, tick: int) -> None:
+        if tick not in self._holds:
+            self.numbers[:] = self._parameters.numbers(tick)[self._even]
+            for row, name in enumerate(self._names):
+                self.fields[row].reshape(self._shape)[:] = self._parameters.field(name, tick)
+            self._holds = range(tick, tick + self._parameters.steady_for(tick))
+
+    def forget(self) -> None:
+        """Call this when a parameter has been set."""
+        self._holds = range(0)
+
+    def frame(self, time: float) -> Floats:
+        """With all that is the same in every cell."""
+        frame = np.zeros(len(self.slots.of_node))
+        frame[TIME], frame[self._number_slots] = time, self.numbers
+        return frame
+
+    def in_cell(self, evaluator: Evaluator, cell: int, states: Floats, time: float) -> Floats:
+        """`states` are this cell's."""
+        frame = self.frame(time)
+        frame[self.slots.states], frame[self.field_slots] = states, self.fields[:, cell]
+        return evaluator.at(frame)
+
+    def everywhere(self, evaluator: Evaluator, states: Floats, time: float) -> Floats:
+        """A new array on (expression, cell), from states on (state, cell)."""
+        varying = dict(enumerate(states, STATES)) | self._field_rows
+        return evaluator.over(self.frame(time), varying, states.shape[1:])
+
+    def place_of(self, cell: int) -> str:
+        """For a message, with a space before it."""
+        if self.grid is None:
+            return ""
+        return f" in cell x = {cell % self.grid.nx}, z = {cell // self.grid.nx}"
+
+
+def _expressions(model: Model) -> list[Node]:
+    return [
+        *model.named.values(),
+        *(flux.rate for flux in model.fluxes),
+        *(coefficient for flux in model.fluxes for _, coefficient in flux.terms),
+        *(node for event in model.events for node in (event.condition, *event.factors)),
+        *(value for event in model.events for _, value in event.assignments),
+    ]

@@ -1,0 +1,1 @@
+"""The meaning of an SBML model, which the pipeline has read as plain data."""
