@@ -238,7 +238,7 @@ def _try_explicit(bound: Any, stepper: Stepper, step: float) -> float:
                 return np.inf
         _find_flows(system, stage)
     combine(system.stages, EXPLICIT_ERROR, EXPLICIT_STAGES, step, system.scratch)
-    _set_tolerances(stepper)
+    set_tolerances(stepper)
     error = largest_share(system.scratch, stepper.tolerances)
     if error <= 1:
         fit_explicit(system, step, stepper.path, stepper.integral_path)
@@ -250,7 +250,7 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float, next_read: float) -
     system = stepper.system
     if not try_step(_evaluate, bound, system, RODAS5P, step):
         return np.inf
-    _set_tolerances(stepper)
+    set_tolerances(stepper)
     error = largest_share(system.stages[MOST_STAGES - 1], stepper.tolerances)
     if error > 1:
         return error
@@ -277,7 +277,7 @@ def _find_flows(system: System, stage: int) -> None:
 
 
 @kernel
-def _set_tolerances(stepper: Stepper) -> None:
+def set_tolerances(stepper: Stepper) -> None:
     for i in range(len(stepper.tolerances)):
         before = stepper.path[END, i]
         size = max(abs(before), abs(before + stepper.system.change[i]))
@@ -288,7 +288,7 @@ def _set_tolerances(stepper: Stepper) -> None:
 def _first_step(stepper: Stepper) -> float:
     """A hundredth of the time in which the unknowns would change by their own size."""
     _find_flows(stepper.system, 0)
-    _set_tolerances(stepper)
+    set_tolerances(stepper)
     size = largest_share(stepper.path[END], stepper.tolerances)
     speed = largest_share(stepper.system.stages[0], stepper.tolerances)
     if size < 1 or speed == 0:
