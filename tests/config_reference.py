@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import get_args, get_origin
 
-from wardian.pipeline.scenario.meanings import meanings_of
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, process_class
 from wardian.solvers import Config, FieldSpec, SeriesSpec
@@ -64,10 +63,9 @@ def _rows(outline, prefix):
     owners, fields = {}, {}
     for form in forms:
         for model in Outline.of(form).models:
-            meanings = meanings_of(model)
             for name, field in model.model_fields.items():
                 key = field.alias or name
-                entry = key, meanings.get(key, "Picks the form.")
+                entry = key, " ".join((field.description or "Picks the form.").split())
                 owners.setdefault(entry, []).append(form)
                 fields.setdefault(entry, field)
     choice = _Choice(forms, is_closed=len(forms) == len(outline.forms))

@@ -11,7 +11,7 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.deflation import deflated
-from wardian.pipeline.dataset.hdf5_chunks import door_into
+from wardian.pipeline.dataset.hdf5_chunks import direct_chunk_writer
 from wardian.solvers.compiler.arrays import Array
 
 # Below this, the library is done before a thread has started.
@@ -41,10 +41,10 @@ class Appender:
     def __init__(self, file: netCDF4.Dataset, threads: int) -> None:
         """The file's variables are all defined."""
         file.sync()
-        self._file, self._door = file, door_into(file)
+        self._file, self._direct = file, direct_chunk_writer(file)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="wardian-compressing")
         self._layouts: dict[str, _Layout] = {}
-        for name, variable in file.variables.items() if self._door else ():
+        for name, variable in file.variables.items() if self._direct else ():
             # NetCDF gives HDF5 another name for a variable that is named like a dimension.
             plain = name.isascii() and name not in file.dimensions and variable.dtype.kind != "S"
             if plain and (level := variable.filters()["complevel"]):
@@ -75,12 +75,12 @@ class Appender:
         ]
 
         def write() -> None:
-            assert self._door is not None
+            assert self._direct is not None
             through_library(leading)
             if chunks:
                 # Each is let go of once it is written.
                 taken = (chunks.pop(0) for _ in range(len(chunks)))
-                self._door.write(name, extent, ((at, data.result()) for at, data in taken))
+                self._direct.write(name, extent, ((at, data.result()) for at, data in taken))
 
         return write
 

@@ -1,6 +1,7 @@
 """Writes chunks that are already compressed, which HDF5 can do and netCDF4 does not offer.
 
-The calls go to the very library that netCDF4 has loaded, for a file that it holds open.
+The calls go to the very library that netCDF4 has loaded, for a file that it holds open. h5py
+brings its own copy of HDF5, which cannot open a file while netCDF4 is writing to it.
 """
 
 import ctypes
@@ -39,8 +40,8 @@ def _library() -> ctypes.CDLL | None:
     return library
 
 
-class ChunkDoor:
-    """The way into one file. Its user holds `NETCDF_LOCK`, and keeps the file open."""
+class DirectChunkWriter:
+    """For one file. Its user holds `NETCDF_LOCK`, and keeps the file open."""
 
     def __init__(self, library: ctypes.CDLL, file_id: int) -> None:
         self._library, self._file_id = library, file_id
@@ -62,7 +63,7 @@ class ChunkDoor:
             hdf5.H5Dclose(dataset)
 
 
-def door_into(file: netCDF4.Dataset) -> ChunkDoor | None:
+def direct_chunk_writer(file: netCDF4.Dataset) -> DirectChunkWriter | None:
     """None unless HDF5 can be reached, and has exactly one open file of that name."""
     if (hdf5 := _library()) is None:
         return None
@@ -73,7 +74,7 @@ def door_into(file: netCDF4.Dataset) -> ChunkDoor | None:
         name = ctypes.create_string_buffer(len(wanted) + 1)
         if hdf5.H5Fget_name(file_id, name, len(name)) == len(wanted) and name.value == wanted:
             found.append(file_id)
-    return ChunkDoor(hdf5, found[0]) if len(found) == 1 else None
+    return DirectChunkWriter(hdf5, found[0]) if len(found) == 1 else None
 
 
 def _sizes(numbers: Sequence[int]) -> "ctypes.Array[ctypes.c_uint64]":

@@ -25,6 +25,10 @@ _REMEDIES: dict[int | None, str] = {
     errno.EROFS: "allow writing",
     errno.ENOENT: "make its folder",
     errno.EIO: "check the disk",
+    errno.EEXIST: "choose another name",
+    errno.EISDIR: "choose another name",
+    errno.ENOTDIR: "choose another name",
+    errno.ENAMETOOLONG: "choose another name",
 }
 
 
@@ -43,7 +47,7 @@ def naming_failures(path: Path, key: str | None = None) -> Iterator[None]:
     except WriteError:
         raise
     except OSError as error:
-        remedy = _REMEDIES.get(error.errno, "choose another name")
+        remedy = _REMEDIES.get(error.errno, "remove that cause, or write elsewhere")
         fault = f"cannot be written ({error.strerror or error}); {remedy}"
         if key is not None:
             raise bad_input(key, str(path), fault) from error

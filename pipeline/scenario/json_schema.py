@@ -13,7 +13,6 @@ from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_orig
 from pydantic import BaseModel, BeforeValidator
 from pydantic_core import PydanticUndefined
 
-from wardian.pipeline.scenario.meanings import meanings_of
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import process_class, solver_names
 from wardian.solvers.values.errors import InputError
@@ -135,7 +134,7 @@ def _properties(outline: Outline, definitions: dict[str, Schema]) -> dict[str, S
             schema = _of(field.rebuild_annotation(), definitions)
             # Draft 7 ignores whatever stands beside a `$ref`.
             keys[key] = {"allOf": [schema]} if "$ref" in schema else schema
-            meaning = meanings_of(model).get(key, "")
+            meaning = " ".join((field.description or "").split())
             # An editor would paste every `default` into a block that it completes.
             if isinstance(field.default, bool | int | float | str):
                 meaning += f" Default: {json.dumps(field.default, ensure_ascii=False)}."

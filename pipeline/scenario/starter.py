@@ -16,7 +16,6 @@ from wardian.pipeline.files.io_errors import WriteError, naming_failures
 from wardian.pipeline.inputs.text.reading import read_text
 from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer
 from wardian.pipeline.scenario.json_schema import scenario_schema
-from wardian.pipeline.scenario.meanings import meanings_of
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.solvers.values.errors import WardianWarning, bad_input, suggest
 
@@ -85,7 +84,12 @@ def _keys(node: yaml.Node | None, outline: Outline) -> Iterator[tuple[yaml.Node,
     """Each key in order, with its meaning if it has just one."""
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         child = outline.child(key.value)
-        meanings = {meanings_of(model).get(key.value) for model in outline.models} - {None}
+        meanings: set[str | None] = {
+            field.description
+            for model in outline.models
+            for name, field in model.model_fields.items()
+            if field.description and (field.alias or name) == key.value
+        }
         if outline is SCENARIO and not meanings:
             meanings = {model.__doc__ for model in child.models} or {_GROUPS}
         yield key, " ".join((meanings.pop() or "").split()) if len(meanings) == 1 else ""

@@ -10,10 +10,10 @@ from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.dataset.stored import config_tree, reading
 from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.inputs.paths import followed, route
+from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.validate.named_files import NamedFiles, renamed
 from wardian.pipeline.scenario.validate.validation import Scenario, validated
-from wardian.pipeline.scenario.validate.yaml_forms import filled_in
 from wardian.solvers.values.errors import bad_input
 
 _RECORDS = ".sweep"
@@ -46,7 +46,7 @@ class Plan:
         labels = scenario.files.labels
         # Two files may have one label.
         names = {path: f"<file {number}>" for number, path in enumerate(labels, 1)}
-        config = filled_in(replace(scenario.files, labels=names).labelled(scenario.as_tree()))
+        config = format_yaml(replace(scenario.files, labels=names).labelled(scenario.as_tree()))
         files = {name: (route(Path(path), folder), labels[path]) for path, name in names.items()}
         return cls(config, simulation.reader.digests(), files)
 

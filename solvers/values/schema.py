@@ -57,6 +57,7 @@ class Config(BaseModel):
         coerce_numbers_to_str=True,
         serialize_by_alias=True,
         defer_build=True,
+        use_attribute_docstrings=True,
     )
 
 

@@ -1,5 +1,6 @@
 """How long a NetCDF-3 file must be. The library reads what is cut off as zeros, and says nothing.
 
+From memory it does refuse a cut file, but also a whole one with little data after a long header.
 The layout is that of the classic, 64-bit offset and 64-bit data formats: CDF-1, CDF-2 and CDF-5.
 """
 

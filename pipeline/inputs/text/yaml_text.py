@@ -1,19 +1,20 @@
 """YAML 1.2 as plain data: keys are always text, and nothing in a file can build an object.
 
-libyaml only cuts the text into events. What a scalar means is decided here, since PyYAML's own
-loader follows YAML 1.1, where `NO` is false and `1e-3` is text.
+libyaml only turns text into events and back. What a scalar means is decided here, since PyYAML's
+own loader follows YAML 1.1, where `NO` is false and `1e-3` is text.
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml.representer import SafeRepresenter
 
 from wardian.pipeline.inputs.text.reading import spelt
-from wardian.pipeline.inputs.text.yaml_tabs import events_with_tabs, is_tab_in_block
 from wardian.solvers.values.errors import InputError, bad_input
 from wardian.solvers.values.schema import LARGEST_INTEGER
 
@@ -38,6 +39,7 @@ _WORDS = {
     for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
     for spelling in (word, word.title(), word.upper())
 }
+_REPRESENTER = SafeRepresenter()
 _SAFE_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -50,19 +52,16 @@ def check_size(key: str, path: Path) -> None:
 def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -> Any:
     """`key` and `source` say in errors where the text came from."""
     try:
-        try:
-            events = iter(yaml.CSafeLoader(text).get_event, None)
-            return _Builder(events, key, source, most_nodes).document()
-        except yaml.MarkedYAMLError as error:
-            if not is_tab_in_block(error, text):
-                raise
-            return _Builder(events_with_tabs(text), key, source, most_nodes).document()
+        events = iter(yaml.CSafeLoader(text).get_event, None)
+        return _Builder(events, key, source, most_nodes).document()
     except yaml.MarkedYAMLError as error:
         mark, fault = error.problem_mark, str(error.problem)
         assert mark is not None
         line = [*text.split("\n"), ""][min(mark.line, text.count("\n") + 1)]
         if line[mark.column :].startswith("\t") or "tab" in fault.split():
             fault = "found a tab; indent with spaces"
+            if "block scalar" in str(error.context):
+                fault += ", and state the indent, as in `|2`, if the text starts with a tab"
         elif "nesting depth" in fault:
             fault = f"it nests past the limit of {MOST_DEPTH} levels"
         elif "\xa0" in text:
@@ -183,28 +182,31 @@ def _scalar(text: str) -> Any:
     return _WORDS.get(text, text)
 
 
-class _Dumper(yaml.CSafeDumper):
-    """Writes what YAML 1.1 and 1.2 readers agree on."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def text(self, value: str) -> Any:
-        style = None if _SAFE_WORD.fullmatch(value) else '"'
-        return self.represent_scalar(f"{_CORE}str", str(value), style=style)
-
-
-_Dumper.add_representer(str, _Dumper.text)
-_Dumper.add_multi_representer(str, _Dumper.text)
-_Dumper.add_multi_representer(float, lambda dumper, value: dumper.represent_float(float(value)))
-
-
 def format_yaml(tree: Any) -> str:
-    return yaml.dump(
-        tree,
-        Dumper=_Dumper,
-        sort_keys=False,
-        default_flow_style=None,
-        allow_unicode=True,
-        width=10**9,
-    )
+    """Writes what YAML 1.1 and 1.2 readers agree on.
+
+    `yaml.dump` takes over twice as long, which would show in each run of a small `Model`.
+    """
+    start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
+    events = *start, *_events(tree), yaml.DocumentEndEvent(), yaml.StreamEndEvent()
+    return str(yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=10**9))
+
+
+def _events(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [_scalar_event(str(value), None if _SAFE_WORD.fullmatch(value) else '"')]
+    if isinstance(value, float):
+        return [_scalar_event(_REPRESENTER.represent_float(float(value)).value)]
+    if not isinstance(value, dict | list | tuple):
+        return [_scalar_event(_REPRESENTER.represent_data(value).value)]
+    is_mapping = isinstance(value, dict)
+    items = itertools.chain(*value.items()) if isinstance(value, dict) else value
+    inner = [event for item in items for event in _events(item)]
+    on_one_line = all(type(event) is yaml.ScalarEvent and not event.style for event in inner)
+    start = yaml.MappingStartEvent if is_mapping else yaml.SequenceStartEvent
+    end = yaml.MappingEndEvent if is_mapping else yaml.SequenceEndEvent
+    return [start(None, None, True, flow_style=on_one_line), *inner, end()]
+
+
+def _scalar_event(text: str, style: str | None = None) -> yaml.ScalarEvent:
+    return yaml.ScalarEvent(None, None, (True, True), text, style=style)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
@@ -23,7 +24,6 @@ from wardian.pipeline.scenario.tree.timing import (
 )
 from wardian.pipeline.scenario.validate.named_files import NamedFiles
 from wardian.pipeline.scenario.validate.placing import placed
-from wardian.pipeline.scenario.validate.yaml_forms import filled_in
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, suggest
 from wardian.solvers.values.schema import Config, remedy_for
@@ -43,7 +43,7 @@ class Scenario:
 
     def as_yaml(self) -> str:
         """As it is stored, with no absolute path."""
-        return filled_in(self.files.labelled(self.as_tree()))
+        return format_yaml(self.files.labelled(self.as_tree()))
 
     def as_tree(self) -> dict[str, Any]:
         tree = self.settings.model_dump(mode="json")

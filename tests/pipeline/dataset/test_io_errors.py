@@ -62,7 +62,10 @@ def test_a_read_only_folder_is_named(command, monkeypatch):
     assert "is read-only" in command("ticks=1").err
 
 
-@pytest.mark.parametrize("number, remedy", [(errno.EROFS, "allow"), (errno.EDQUOT, "make room")])
+@pytest.mark.parametrize(
+    "number, remedy",
+    [(errno.EROFS, "allow"), (errno.EDQUOT, "make room"), (errno.ESTALE, "that cause")],
+)
 def test_a_failure_to_write_names_the_file_and_the_remedy(monkeypatch, number, remedy):
     monkeypatch.setattr(os, "fsync", failing_with(number))
     with pytest.raises(wardian.RunFailed, match=rf"^r\.nc.*{os.strerror(number)}.*{remedy}"):

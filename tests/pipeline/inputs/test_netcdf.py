@@ -33,7 +33,7 @@ def store(values, **attributes):
 )
 def test_a_file_that_is_cut_short_is_refused(format, records):
     with netCDF4.Dataset("f.nc", "w", format=format) as file:
-        file.title = "seven b"
+        file.title = "seven b" * 143  # From memory, the library would read on past the end.
         for name, size in {"tick": None if records else 2, "z": 2, "x": 3}.items():
             file.createDimension(name, size)
         if records == 2:

@@ -1,9 +1,11 @@
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.inputs.text.yaml_text import parse_yaml
+from wardian.pipeline.inputs.text.yaml_text import format_yaml, parse_yaml
 
 
 def parsed(text):
@@ -24,15 +26,25 @@ def test_a_hexadecimal_is_a_number_or_a_name_as_its_key_needs(tmp_path):
     assert (result.tick[-1], parsed(result.config)["name"]) == (16, "0x1F")
 
 
-@pytest.mark.parametrize("style", ["|", "|-", ">", ">+ # why"])
-@pytest.mark.parametrize(
-    "lines",
-    [["\ta"], ["", "\ta", "b", "c"], ["\ta", "", "b"], ["\ta", " b"], ["\t", "b |", "\tc"]],
+_DATA = st.recursive(
+    st.floats(allow_nan=False) | st.integers() | st.text() | st.booleans() | st.none(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=8,
 )
-def test_a_block_of_text_may_start_with_a_tab(style, lines):
-    block = "".join(f"    {line}\n" for line in lines)
-    text = f"- note: {style}\n{block}  next: 1\n" * 2
-    assert parsed(text) == yaml.load(text, yaml.SafeLoader)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(_DATA)
+def test_what_is_written_means_the_same_in_yaml_1_1_and_1_2(data):
+    tree = {"numbers": [1e22, 1e-7, 1.5e300], "NO": ["on", "1e3", "~", ""], "data": data}
+    text = format_yaml(tree)
+    assert parsed(text) == yaml.safe_load(text) == tree
+
+
+def test_a_block_of_text_that_starts_with_a_tab_needs_its_indent_stated():
+    with pytest.raises(InputError, match=r"line 2, column 3: found a tab.*`\|2`"):
+        parsed("note: |\n  \ta\n")
+    assert parsed("note: |2\n  \ta\n") == {"note": "\ta\n"}
 
 
 @pytest.mark.parametrize("text", ["a: |\n\tb", "a:\n  b: |\n  \tc: 1"])

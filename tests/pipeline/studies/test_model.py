@@ -9,12 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import wardian
-from wardian.pipeline.inputs.text.yaml_text import format_yaml
-from wardian.pipeline.scenario.validate.yaml_forms import filled_in
 
 SCENARIO = """
 clock: {tick: 0.5, unit: d, end: 2}
@@ -122,20 +118,6 @@ def test_its_yaml_runs_elsewhere_and_keeps_its_references(path, tmp_path_factory
         for each in (there, model.run(values | {"vars.loss": 0.5}))
     )
     assert_same(there, here)
-
-
-_DATA = st.recursive(
-    st.floats() | st.integers() | st.text() | st.booleans() | st.none(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
-    max_leaves=8,
-)
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(_DATA)
-def test_filling_in_numbers_gives_the_yaml_of_the_whole(data):
-    tree = {"numbers": [1e22, 1e-7, -0.0, 1.5e300], "data": data}
-    assert filled_in(tree) == format_yaml(tree)
 
 
 def test_a_reaction_has_a_factor_without_spelling_it():
