@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import wardian
-from wardian.pipeline.scenario import plugins, registry
+from wardian.pipeline.scenario import registry
 from wardian.pipeline.scenario.compose import groups
 from wardian.solvers import Context, Grid, Stock
 from wardian.solvers.pool import Pool, PoolConfig
@@ -39,7 +39,7 @@ def site(tmp_path_factory):
 
 def forget_what_is_installed():
     for cached in (
-        plugins._all_entry_points,
+        registry._all_entry_points,
         registry._entry_points,
         registry.process_class,
         groups.libraries,

@@ -10,8 +10,8 @@ import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 from xarray.indexes import PandasIndex
 
+from wardian.pipeline.dataset.cf import GRID_MAPPING
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
-from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array
 

@@ -10,8 +10,8 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.cf import stored_name
 from wardian.pipeline.dataset.machine import free_memory
-from wardian.pipeline.dataset.naming import stored_name
 from wardian.pipeline.files.atomic import atomic_write
 from wardian.pipeline.files.io_errors import WriteError, naming_netcdf_failures, why_unread
 from wardian.solvers.compiler.arrays import Array

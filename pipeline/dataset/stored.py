@@ -8,6 +8,7 @@ from typing import Any
 
 import netCDF4
 
+from wardian.pipeline.dataset.cf import FORMAT_VERSION
 from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import (
     JOURNAL_SUFFIX,
@@ -17,7 +18,6 @@ from wardian.pipeline.dataset.folder import (
     journal_of,
     result_of,
 )
-from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.files.io_errors import IN_USE, WriteError, check_name, why_unread
 from wardian.pipeline.inputs.text.yaml_text import MOST_STORED_NODES, parse_yaml
 from wardian.pipeline.scenario import format_2

@@ -14,8 +14,7 @@ from wardian.pipeline.inputs.fields.wind_axes import turning
 from wardian.pipeline.inputs.paths import followed, route
 from wardian.pipeline.inputs.sbml.document import read_sbml
 from wardian.pipeline.inputs.series_files import read_series
-from wardian.pipeline.inputs.text.mechanisms import find_mechanism
-from wardian.pipeline.inputs.text.reading import read_text
+from wardian.pipeline.inputs.text.reading import find_mechanism, read_text
 from wardian.pipeline.inputs.text.tables import read_table
 from wardian.pipeline.inputs.text.yaml_text import check_size, parse_yaml
 from wardian.solvers.compiler.arrays import Array, Floats, digest
@@ -23,10 +22,9 @@ from wardian.solvers.contract.reader import Column, Conversion
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
 from wardian.solvers.values.fields import FieldFile
-from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
-from wardian.solvers.values.varying import VaryingFile
+from wardian.solvers.values.varying import Frames, VaryingFile
 
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.run.simulation import Simulation
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, Exchange, exchanges_of

@@ -11,8 +11,8 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.cf import identifier, stored_name
 from wardian.pipeline.dataset.differences import both, differences_in, differing, mismatch
-from wardian.pipeline.dataset.naming import identifier, stored_name
 from wardian.pipeline.dataset.restart import EARLIER_REVISIONS, is_intact, read_restart
 from wardian.pipeline.run.layout import owners_of
 from wardian.pipeline.run.loop import Run

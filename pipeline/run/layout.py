@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from wardian.pipeline.dataset.cf import time_attributes, times_at, with_grid_mapping
 from wardian.pipeline.dataset.contents import Contents, Coordinate
-from wardian.pipeline.dataset.grid_mapping import with_grid_mapping
-from wardian.pipeline.dataset.time_axis import time_attributes, times_at
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.probes import Probes
 from wardian.pipeline.run.shapes import with_fixed_shape

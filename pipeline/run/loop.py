@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from wardian.pipeline.dataset.cf import provenance
 from wardian.pipeline.dataset.contents import Attributes, Recorder
 from wardian.pipeline.dataset.folder import check_unused, checkpoint_of, part_of
-from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.dataset.restart import revision_attributes
 from wardian.pipeline.dataset.room import check_destination
 from wardian.pipeline.dataset.writer import EarlierSnapshots, Writer

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from wardian.pipeline.dataset.cf import time_attributes, times_at
 from wardian.pipeline.dataset.contents import STEP, Coordinate, Recorder
-from wardian.pipeline.dataset.time_axis import time_attributes, times_at
 from wardian.pipeline.run.sampling import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.settings import Probe

@@ -10,9 +10,8 @@ from pydantic import BaseModel, Tag
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from wardian.pipeline.scenario.map_keys import GridLike, LonLat
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
-from wardian.pipeline.scenario.settings import Settings
+from wardian.pipeline.scenario.settings import GridLike, LonLat, Settings
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Patches, Position, Whole
 

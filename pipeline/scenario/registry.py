@@ -1,11 +1,13 @@
-"""The solvers by name: the shipped ones, and those of installed packages."""
+"""The solvers by name, and what else installed packages declare.
+
+Only their entry points ever say what is imported.
+"""
 
 import functools
 from contextlib import suppress
-from importlib.metadata import EntryPoint
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any
 
-from wardian.pipeline.scenario.plugins import declared, load
 from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers.contract.process import Process
 from wardian.solvers.values.errors import InputError, bad_input
@@ -68,3 +70,25 @@ def registered_name(solver: type[Process[Any]]) -> str:
                 return name
     remedy = f"is no installed solver; declare it under the entry points `{ENTRY_POINT_GROUP}`"
     raise bad_input("solver", solver.__name__, remedy)
+
+
+@functools.cache
+def _all_entry_points() -> EntryPoints:
+    installed = entry_points()
+    # Python 3.11 gives a mapping by group here, but selects from it as later versions do.
+    groups = sorted(group for group in installed.groups if group.startswith("wardian."))
+    return EntryPoints(point for group in groups for point in installed.select(group=group))
+
+
+def declared(group: str) -> dict[str, EntryPoint]:
+    """A group's entry points, in order of name. Nothing is imported."""
+    points = _all_entry_points().select(group=group)
+    return {name: points[name] for name in sorted(points.names)}
+
+
+def load(point: EntryPoint) -> Any:
+    try:
+        return point.load()
+    except Exception as error:
+        remedy = f"cannot be imported ({type(error).__name__}: {error}); reinstall its package"
+        raise bad_input(point.name, point.value, remedy) from error

@@ -11,11 +11,13 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import (
     Config,
     Count,
+    FileName,
     Name,
     NonNegative,
     Position,
     PositiveCount,
     Rows,
+    Whole,
 )
 from wardian.solvers.values.units import clock_in, is_quantity
 
@@ -110,3 +112,24 @@ class Settings(Config):
     @property
     def snapshots(self) -> int:
         return 1 + -(-self.ticks // self.snapshot_spacing)
+
+
+class MapFile(Config):
+    file: FileName
+    variable: str | None = None
+
+
+def _as_mapping(value: object) -> object:
+    return {"file": value} if isinstance(value, str) else value
+
+
+class GridLike(Config):
+    like: Annotated[
+        MapFile | None, BeforeValidator(_as_mapping, json_schema_input_type=str), Whole("map")
+    ] = None
+    """A GeoTIFF, ESRI ASCII or NetCDF file, or `{file, variable}`, that gives the other keys."""
+
+
+class LonLat(Config):
+    lonlat: Position | None = None
+    """Degrees east and north (WGS 84), in place of `at`. The grid needs a CRS."""

@@ -11,11 +11,10 @@ from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.contract.series_inputs import series_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
-from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import Refinement
 from wardian.solvers.values.series import Series, SeriesFile, Steps
-from wardian.solvers.values.varying import VaryingFile
+from wardian.solvers.values.varying import Frames, VaryingFile
 
 _ON_ANY_GRID = "nearest", "linear", "mean"
 

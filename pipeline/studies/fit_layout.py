@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.time_axis import time_attributes, times_at
+from wardian.pipeline.dataset.cf import time_attributes, times_at
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.studies.observations import Observed
 from wardian.solvers.compiler.arrays import Array, Floats

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardian.pipeline.dataset.time_axis import time_units, times_at
+from wardian.pipeline.dataset.cf import time_units, times_at
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection, selection_of
 from wardian.pipeline.studies.trial import Trial

@@ -12,8 +12,8 @@ import numpy as np
 import scipy
 
 from wardian import __version__
+from wardian.pipeline.dataset.cf import FORMAT_VERSION
 from wardian.pipeline.dataset.folder import STUDY_FILES
-from wardian.pipeline.dataset.provenance import FORMAT_VERSION
 from wardian.pipeline.dataset.stored import reading
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders
 from wardian.pipeline.inputs.text.reading import Numeral, Text, spelt

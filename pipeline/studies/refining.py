@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.time_axis import times_at
+from wardian.pipeline.dataset.cf import times_at
 from wardian.pipeline.scenario.study import Measure
 from wardian.pipeline.studies.convergence import Convergence, convergence_of
 from wardian.pipeline.studies.finer import FinerModel

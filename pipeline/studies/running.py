@@ -10,8 +10,8 @@ from typing import Self, TypeAlias
 
 import xarray as xr
 
+from wardian.pipeline.dataset.cf import provenance
 from wardian.pipeline.dataset.folder import check_unused, files_of
-from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.files.atomic import followed, remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import WriteError, check_writable, naming_failures
 from wardian.pipeline.files.locks import claimed

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.naming import identifier
-from wardian.pipeline.dataset.time_axis import time_attributes, times_at
+from wardian.pipeline.dataset.cf import identifier, time_attributes, times_at
 from wardian.pipeline.scenario.study import StudyConfig
 from wardian.pipeline.studies.designs import Design
 from wardian.pipeline.studies.elasticities import Differences, differences_of

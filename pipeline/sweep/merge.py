@@ -13,10 +13,9 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.appending import Appender
+from wardian.pipeline.dataset.cf import GRID_MAPPING, TIME_COORDINATES, identifier, provenance
 from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import SWEEP_NAME
-from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
-from wardian.pipeline.dataset.naming import identifier
 from wardian.pipeline.dataset.netcdf import (
     CHUNK_BYTES,
     SLAB_BYTES,
@@ -28,9 +27,7 @@ from wardian.pipeline.dataset.netcdf import (
     read_array,
     write_array,
 )
-from wardian.pipeline.dataset.provenance import provenance
 from wardian.pipeline.dataset.stored import UnusableFile, has_probes, is_sweep, opened
-from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import naming_netcdf_failures
 from wardian.pipeline.sweep.manifest import Job, Manifest

@@ -8,12 +8,11 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.cf import GRID_MAPPING, TIME_COORDINATES
 from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import checkpoint_of
-from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.netcdf import read_array
 from wardian.pipeline.dataset.stored import UnusableFile, config_tree, has_probes, opened
-from wardian.pipeline.dataset.time_axis import TIME_COORDINATES
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.scenario.tree.timing import clock_of
 from wardian.pipeline.sweep.damage import read_through

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.cf import TIME_COORDINATES, time_attributes, times_at
 from wardian.pipeline.dataset.netcdf import create_variable, in_slabs
-from wardian.pipeline.dataset.time_axis import TIME_COORDINATES, time_attributes, times_at
 from wardian.solvers.values.clock import Clock
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import xarray as xr
 
+from wardian.pipeline.dataset.cf import GRID_MAPPING
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
 from wardian.pipeline.dataset.stored import config_tree, has_probes, opened
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.pipeline.views.drawing.times import CLOCK_TIME

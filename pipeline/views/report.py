@@ -6,7 +6,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.dataset.stored import is_study, reading
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import Block, Table, loaded

@@ -20,7 +20,6 @@ from wardian.solvers.values.errors import (
     suggest,
 )
 from wardian.solvers.values.fields import FieldFile, FieldSpec, ShapesField, TerrainField
-from wardian.solvers.values.frames import Frames, InTime
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
@@ -28,6 +27,8 @@ from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps,
 from wardian.solvers.values.timeline import Timeline, moment
 from wardian.solvers.values.units import SPEED, UNIT_IS_OPEN, Dimension, factor
 from wardian.solvers.values.varying import (
+    Frames,
+    InTime,
     Static,
     Turned,
     Uniform,

@@ -7,10 +7,9 @@ from typing import Any, Literal, Protocol, TypeAlias
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
-from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
-from wardian.solvers.values.varying import VaryingFile
+from wardian.solvers.values.varying import Frames, VaryingFile
 
 Conversion: TypeAlias = Callable[[str], float]
 """The factor from the units that it is given to the solver's own, or else `ValueError`."""

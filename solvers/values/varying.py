@@ -1,16 +1,19 @@
 """Values that may differ from cell to cell, from tick to tick, or both."""
 
+import functools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Discriminator
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Floats, read_only
 from wardian.solvers.values.fields import FieldFile, FieldSpec
 from wardian.solvers.values.schema import Number, Whole, form, keys_of
 from wardian.solvers.values.series import Filler, Series, SeriesSpec
-from wardian.solvers.values.timeline import FOR_EVER, Dated
+from wardian.solvers.values.timeline import FOR_EVER, Dated, Timeline
 
 
 class VaryingFile(Dated, FieldFile):
@@ -118,7 +121,39 @@ class Turned(Varying):
         return float((first * self._given[0].largest + second * self._given[1].largest).max())
 
 
-def read_only(values: Floats) -> Floats:
-    view = values.view()
-    view.flags.writeable = False
-    return view
+@dataclass(frozen=True)
+class Frames:
+    times: Floats
+    """In ticks since the start."""
+    least: Floats
+    """The least value of each frame."""
+    most: Floats
+    read: Callable[[int], Floats]
+    """One frame, which the caller must not change."""
+
+
+class InTime(Varying):
+    def __init__(self, frames: Frames, timeline: Timeline, least: float, most: float) -> None:
+        """A mean is kept from `least` to `most`, which the rounding of its weights could pass."""
+        self._timeline, self._least, self._most = timeline, least, most
+        self._frame = functools.lru_cache(maxsize=3)(frames.read)
+        self._terms: list[tuple[int, float]] = []
+
+    def at(self, tick: int) -> Floats:
+        _, entries, weights = self._timeline.pieces(tick, 1)
+        terms = list(zip(entries.tolist(), weights.tolist(), strict=True))
+        if terms != self._terms:
+            (entry, weight), *others = terms
+            mean = weight * self._frame(entry)
+            for entry, weight in others:
+                mean += weight * self._frame(entry)
+            self._mean = read_only(np.clip(mean, self._least, self._most, out=mean))
+            self._terms = terms
+        return self._mean
+
+    def steady_for(self, tick: int) -> int:
+        return self._timeline.steady_for(tick)
+
+    @property
+    def largest(self) -> float:
+        return max(abs(self._least), abs(self._most))

@@ -16,9 +16,8 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import bad_input
-from wardian.solvers.values.frames import Frames
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.varying import VaryingFile
+from wardian.solvers.values.varying import Frames, VaryingFile
 
 if TYPE_CHECKING:
     from wardian.pipeline.inputs.fields.frames import NetcdfFrames

@@ -7,8 +7,12 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.inputs.dates import in_order, netcdf_times, ticks_since_start
-from wardian.pipeline.inputs.fields.netcdf_fields import variable_name
-from wardian.pipeline.inputs.fields.on_grid import OffGrid, grid_dimensions, on_grid
+from wardian.pipeline.inputs.fields.netcdf_fields import (
+    OffGrid,
+    grid_dimensions,
+    on_grid,
+    variable_name,
+)
 from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import classified, finished, units_factor
 from wardian.pipeline.inputs.maps.netcdf_rasters import is_placed, map_variable, oriented

@@ -3,8 +3,7 @@
 import numpy as np
 
 from wardian.pipeline.inputs.fields.values import classified, finished
-from wardian.pipeline.inputs.maps.placement import Placement
-from wardian.pipeline.inputs.maps.registration import Registration
+from wardian.pipeline.inputs.maps.placement import Placement, Registration
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.fields import FieldFile

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from wardian.pipeline.inputs.fields.npy import read_npy
+import numpy as np
+
 from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import check_gaps, classified, finished, units_factor
 from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver
@@ -46,7 +47,7 @@ def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
         remedy = "does not say where its cells lie; for `regrid`, save it as GeoTIFF or NetCDF"
         raise bad_input(key, source.file, remedy)
     if Path(source.file).suffix.lower() == ".npy":
-        values = read_npy(key, source.file, grid)
+        values = _read_npy(key, source.file, grid)
         check_gaps(key, source, "the array", values)
         return values
     values = read_matrix(key, Path(source.file))
@@ -54,3 +55,15 @@ def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
         remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
         raise bad_input(key, source.file, remedy)
     return values
+
+
+def _read_npy(key: str, file: str, grid: Grid) -> Floats:
+    try:
+        array = np.lib.format.open_memmap(file, mode="r")
+    except (OSError, ValueError) as error:
+        raise bad_input(key, file, f"is no .npy file of numbers ({error}); use np.save") from None
+    if array.shape != grid.shape:
+        raise bad_input(key, file, wrong_shape(array.shape, grid))
+    if array.dtype.kind not in "biuf":
+        raise bad_input(key, file, f"the array holds {array.dtype}; give real numbers")
+    return np.array(array, np.float64, order="C")

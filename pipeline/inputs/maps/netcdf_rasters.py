@@ -28,7 +28,7 @@ _FEET = {"ft", "foot", "feet", "us_survey_foot", "us_survey_feet", "us survey fo
 _MAPPING_MARKS = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
 
 
-class _Axis(NamedTuple):
+class _MapDimension(NamedTuple):
     dimension: Hashable
     centres: Floats
     direction: int
@@ -174,7 +174,7 @@ def _crs(key: str, array: xr.DataArray, x: xr.DataArray) -> tuple[str | None, fl
     return None, 1.0
 
 
-def _axis(key: str, coordinate: xr.DataArray, crs: str | None, metres: float) -> _Axis:
+def _axis(key: str, coordinate: xr.DataArray, crs: str | None, metres: float) -> _MapDimension:
     centres = _numbers(key, coordinate)
     kind = np.float32 if coordinate.dtype == np.float32 else np.float64
     precision = float(np.spacing(kind(np.abs(centres).max(initial=0))))
@@ -189,7 +189,7 @@ def _axis(key: str, coordinate: xr.DataArray, crs: str | None, metres: float) ->
     if not (len(centres) and np.isfinite(centres).all() and np.all(np.diff(centres) > 0)):
         remedy = "is a coordinate that neither rises nor falls throughout; sort it, without gaps"
         raise bad_input(key, coordinate.name, remedy)
-    return _Axis(coordinate.dims[0], centres, direction, precision)
+    return _MapDimension(coordinate.dims[0], centres, direction, precision)
 
 
 def _metres_in_unit(key: str, coordinate: xr.DataArray, crs: str | None, metres: float) -> float:

@@ -1,11 +1,14 @@
 """Text that users wrote, and the files that hold it."""
 
+import contextlib
+import importlib.util
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from wardian.pipeline.inputs.given_arrays import is_given
 from wardian.pipeline.inputs.paths import meant
-from wardian.pipeline.inputs.text.mechanisms import find_mechanism
 from wardian.solvers.values.errors import bad_input
 
 
@@ -81,3 +84,20 @@ def read_text(key: str, path: Path) -> str:
         raise bad_input(key, str(path), remedy) from None
     except OSError as error:
         raise bad_input(key, str(path), f"cannot be read: {error.strerror}") from None
+
+
+def find_mechanism(name: str, folder: Path) -> Path:
+    """The first of that name in `folder` or Cantera's folders. Without one, where it is missed."""
+    for place in _mechanism_folders(folder):
+        with contextlib.suppress(OSError):
+            if (place / name).exists():
+                return place / name
+    return folder / name
+
+
+def _mechanism_folders(first: Path) -> Iterator[Path]:
+    yield first
+    yield from (Path(f) for f in os.environ.get("CANTERA_DATA", "").split(os.pathsep) if f)
+    # Cantera is not imported.
+    if (cantera := importlib.util.find_spec("cantera")) and cantera.origin:
+        yield Path(cantera.origin).parent / "data"

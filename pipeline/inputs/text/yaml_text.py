@@ -53,7 +53,7 @@ def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -
     """`key` and `source` say in errors where the text came from."""
     try:
         events = iter(yaml.CSafeLoader(text).get_event, None)
-        return _Builder(events, key, source, most_nodes).document()
+        return _TreeBuilder(events, key, source, most_nodes).document()
     except yaml.MarkedYAMLError as error:
         mark, fault = error.problem_mark, str(error.problem)
         assert mark is not None
@@ -74,7 +74,7 @@ def parse_yaml(text: str, key: str, source: str, most_nodes: int = MOST_NODES) -
         raise bad_input(key, source, f"is not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-class _Builder:
+class _TreeBuilder:
     def __init__(self, events: Iterator[Any], key: str, source: str, most_nodes: int) -> None:
         self._most_nodes = most_nodes
         self._events, self._key, self._source = events, key, source

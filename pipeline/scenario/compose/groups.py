@@ -7,9 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import wardian.conf
-from wardian.pipeline.scenario.plugins import declared
 from wardian.pipeline.scenario.registry import (
     SHIPPED_SOLVERS,
+    declared,
     process_class,
     solver_names,
     solver_of,

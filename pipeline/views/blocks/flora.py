@@ -9,8 +9,8 @@ import numpy as np
 
 from wardian.pipeline.views.block import MOST_ROWS, Block, Table
 from wardian.pipeline.views.blocks import plain
+from wardian.pipeline.views.drawing.labels import as_text
 from wardian.pipeline.views.drawing.panels import MOST_LINES, Lines, Panel
-from wardian.pipeline.views.drawing.texts import as_text
 from wardian.solvers.flora.config import FloraConfig
 from wardian.solvers.flora.drawing import draw
 from wardian.solvers.flora.grammar import stroke_counts, with_built_in

@@ -13,9 +13,8 @@ from wardian.pipeline.dataset.contents import STATISTIC, STEP
 from wardian.pipeline.dataset.netcdf import SLAB_BYTES
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.blocks import plain
-from wardian.pipeline.views.drawing.legends import add_legend
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import MOST_LINES, FieldMap, Panel
-from wardian.pipeline.views.drawing.texts import as_text, axis_label
 from wardian.pipeline.views.drawing.times import label_with_dates, readable
 from wardian.solvers.compiler.arrays import Array
 

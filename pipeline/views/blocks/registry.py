@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import EntryPoint
 from typing import Any
 
-from wardian.pipeline.scenario.plugins import declared, load
-from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, solver_of
+from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, declared, load, solver_of
 from wardian.pipeline.views.block import Block, Table
 from wardian.pipeline.views.blocks import plain
 from wardian.pipeline.views.drawing.panels import FieldMap, Lines, Panel

@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.drawing.legends import add_legend
-from wardian.pipeline.views.drawing.texts import NOTHING_POSITIVE, as_text, axis_label
+from wardian.pipeline.views.drawing.labels import NOTHING_POSITIVE, add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.times import label_with_dates, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import AutoLocator, MaxNLocator
 
-from wardian.pipeline.views.drawing.texts import NOTHING_POSITIVE
+from wardian.pipeline.views.drawing.labels import NOTHING_POSITIVE
 
 _DIGIT_EMS = 0.64
 _GAP_EMS = 1.2

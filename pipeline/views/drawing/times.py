@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.drawing.legends import panel_width
+from wardian.pipeline.views.drawing.labels import panel_width
 
 CLOCK_TIME = "clock_time"
 """What views call the coordinate `time`, since a block may have a `time` of its own."""

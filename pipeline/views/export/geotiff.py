@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.grid_mapping import GRID_MAPPING
+from wardian.pipeline.dataset.cf import GRID_MAPPING
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.stored import config_tree
 from wardian.pipeline.inputs.maps.projections import geo_library

@@ -3,7 +3,7 @@
 import functools
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +11,18 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.dataset.cf import identifier
+from wardian.pipeline.views import sweep
 from wardian.pipeline.views.block import Block, blocks_of
-from wardian.pipeline.views.blocks import probes
+from wardian.pipeline.views.blocks import plain, probes
 from wardian.pipeline.views.blocks.registry import view_of
-from wardian.pipeline.views.drawing.legends import height_below
+from wardian.pipeline.views.drawing.labels import as_text, height_below
 from wardian.pipeline.views.drawing.panels import FieldMap, Lines, Panel
 from wardian.pipeline.views.drawing.scales import make_logarithmic, space_ticks
-from wardian.pipeline.views.drawing.texts import as_text
-from wardian.pipeline.views.figure import chosen
+from wardian.pipeline.views.drawing.times import CLOCK_TIME
 from wardian.pipeline.views.figure.choices import Choices, check_variables
 from wardian.pipeline.views.selection import refuse_labels
 from wardian.pipeline.views.studies import registry as studies
-from wardian.pipeline.views.sweeps import outcomes as sweep
 from wardian.solvers.values.errors import bad_input, visible
 
 MOST_PANELS = 19
@@ -75,7 +74,7 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
         return _of_study(dataset, choices)
     of_sweep = bool(sweep.dimensions(dataset))
     refuse_labels(choices.variables, dataset, "variable")
-    check_variables(choices.variables, (sweep if of_sweep else chosen).drawable(dataset))
+    check_variables(choices.variables, (sweep.drawable if of_sweep else _drawable)(dataset))
     if choices.labels:
         dataset = choices.labelled(dataset)
         blocks = blocks_of(dataset, {block.name: block.config for block in blocks})
@@ -88,7 +87,7 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
             choices.refuse_moment("the variable has no snapshots; leave it out")
         named = [sweep.panel_of(dataset[name], name, dataset, tick) for name in choices.variables]
         return named or list(sweep.panels(dataset, blocks, tick))
-    panels = [panel for name in choices.variables for panel in chosen.panels(dataset, blocks, name)]
+    panels = [panel for name in choices.variables for panel in _named_panels(dataset, blocks, name)]
     if not choices.variables:
         # What the scenario asked for by name comes first, and so is never cut off.
         panels = [*probes.panels(dataset), *(p for b in blocks for p in view_of(b).panels())]
@@ -147,3 +146,35 @@ def _draw_errors(dataset: xr.Dataset, axes: Any) -> None:
     axes.set(yscale="log", ylabel="error over tolerance")
     axes.axhline(1, color="0.5", linestyle="--", linewidth=0.8)
     axes.set_ylim(_ERROR_FLOOR / 3, 10 * max(1.0, float(errors.max())))
+
+
+def _drawable(dataset: xr.Dataset) -> Iterator[str]:
+    series = [variable.name for variable in probes.series_in(dataset)]
+    for name, variable in dataset.data_vars.items():
+        labels = set(variable.dims) - {"tick", "z", "x"}
+        spread = "tick" in variable.dims or plain.is_map(variable)
+        numeric = variable.size and variable.dtype.kind in "fiu"
+        if name in series or (numeric and spread and len(labels) <= 1):
+            yield str(name)
+
+
+def _named_panels(dataset: xr.Dataset, blocks: Sequence[Block], name: str) -> Iterator[Panel]:
+    """In the colours and along the axis that the block's own view gives the variable."""
+    if asked := list(probes.panels(dataset, name, most_maps=None)):
+        yield from asked
+        return
+    variable, usual, along = dataset[name], [], None
+    for block in blocks:
+        if (own := name.removeprefix(f"{block.name}_")) != name and block.has(own):
+            usual = view_of(block).panels_of(own)
+            if block.has("time") and CLOCK_TIME not in dataset.coords:
+                along = block.data["time"]
+    if plain.is_map(variable):
+        like = next((panel for panel in usual if isinstance(panel, FieldMap)), None)
+        for drawn in plain.maps(variable, name, most=None):
+            yield replace(drawn, colours=like.colours, gamma=like.gamma) if like else drawn
+    elif "x" in variable.dims:
+        yield Lines(variable.isel(z=0, x=0, drop=True), name, along)
+    else:
+        lines = (panel for panel in usual if isinstance(panel, Lines))
+        yield next(lines, Lines(variable, name, along))

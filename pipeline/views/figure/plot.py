@@ -20,8 +20,8 @@ from wardian.pipeline.files.io_errors import naming_failures
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import Block, as_loaded, loaded
+from wardian.pipeline.views.drawing.labels import as_text
 from wardian.pipeline.views.drawing.scales import space_ticks
-from wardian.pipeline.views.drawing.texts import as_text
 from wardian.pipeline.views.drawing.times import moment
 from wardian.pipeline.views.figure.choices import Choices, as_names
 from wardian.pipeline.views.figure.layout import (

@@ -9,9 +9,8 @@ import xarray as xr
 
 from wardian.pipeline.studies.fit_layout import of_data, rough_interpolation
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.legends import add_legend
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import Panel
-from wardian.pipeline.views.drawing.texts import as_text, axis_label
 from wardian.pipeline.views.drawing.times import label_with_dates
 
 _STRONG_CORRELATION = 0.95

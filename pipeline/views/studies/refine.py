@@ -9,9 +9,8 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.legends import add_legend
+from wardian.pipeline.views.drawing.labels import add_legend, as_text
 from wardian.pipeline.views.drawing.panels import Panel
-from wardian.pipeline.views.drawing.texts import as_text
 from wardian.solvers.compiler.arrays import Floats
 
 _MOST_NAMED = 6

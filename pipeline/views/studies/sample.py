@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.naming import identifier
+from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.studies.messages import kinds_of
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.legends import add_legend
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import Panel
-from wardian.pipeline.views.drawing.texts import as_text, axis_label
 from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_with_dates, readable
 from wardian.solvers.compiler.arrays import Array, Ints
 

@@ -1,15 +1,29 @@
-"""Legends, which stand outside the axes so that they can hide no data."""
+"""Names, units and legends. A legend stands outside the axes, so that it can hide no data."""
 
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from wardian.pipeline.views.drawing.texts import as_text
+import xarray as xr
+
+from wardian.solvers.values.errors import visible
+
+NOTHING_POSITIVE = "linear: no value above zero"
 
 _LETTER_INCHES = 0.068
 _HANDLE_INCHES = 0.45
 _WIDEST_BESIDE_INCHES = 1.6
 _BELOW_THE_LABEL_INCHES = 0.48
+
+
+def as_text(text: object) -> str:
+    """Users' text, which matplotlib must not read as mathematics, nor write raw into an SVG."""
+    return visible(text).replace("$", r"\$")
+
+
+def axis_label(variable: xr.DataArray) -> str:
+    name, units = variable.attrs.get("long_name", variable.name), variable.attrs.get("units", "1")
+    return as_text(name if units == "1" else f"{name} ({units.replace('Julian_year', 'year')})")
 
 
 def panel_width(axes: Any) -> float:

@@ -1,6 +1,7 @@
 """The view of a sweep: each block's outcomes against the swept keys, or over time."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,11 +12,9 @@ from wardian.pipeline.dataset.contents import STATISTIC, STEP
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.blocks import plain, probes
 from wardian.pipeline.views.blocks.registry import view_of
-from wardian.pipeline.views.drawing.legends import add_legend, panel_width
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label, panel_width
 from wardian.pipeline.views.drawing.panels import MOST_LINES, Panel, choice_names
-from wardian.pipeline.views.drawing.texts import as_text, axis_label
 from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_with_dates, moment, readable
-from wardian.pipeline.views.sweeps import delays, replicates
 from wardian.solvers.compiler.arrays import Array, Ints
 from wardian.solvers.values.errors import bad_input
 
@@ -43,7 +42,7 @@ def panels(dataset: xr.Dataset, blocks: Sequence[Block], tick: int | None) -> It
         yield panel_of(variable, str(variable.name), dataset, tick)
     chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
     for block, name in chosen[:_MOST_OUTCOMES]:
-        if name == "ignition_delay" and (panel := delays.against_temperature(block, dataset)):
+        if name == "ignition_delay" and (panel := _delays_against_temperature(block, dataset)):
             yield panel
         else:
             yield panel_of(block.data[name], f"{block.name} {name}", dataset, tick)
@@ -95,7 +94,7 @@ def panel_of(variable: xr.DataArray, title: str, dataset: xr.Dataset, tick: int 
 
 
 def _seeds(dataset: xr.Dataset) -> list[str]:
-    return [name for name in dimensions(dataset) if replicates.is_seed(dataset[name])]
+    return [name for name in dimensions(dataset) if _is_seed(dataset[name])]
 
 
 def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.DataArray:
@@ -165,12 +164,12 @@ def _draw(
             lines = _draw_along(one[along], table[..., highest], axes)
         if names and lines:
             add_legend(axes, lines, names)
-        notes += [f"median and range of {replicates.counted(table)}"] * bool(seeds)
+        notes += [f"median and range of {_count_of_seeds(table)}"] * bool(seeds)
     else:
         for place, column in enumerate(highest):
             axes.plot(np.full(len(table), place), table[:, 0, column], "o", alpha=0.5)
         _name_places(names or [""], axes)
-        notes.append(f"each of {replicates.counted(table)}")
+        notes.append(f"each of {_count_of_seeds(table)}")
     axes.set_title(as_text(title) + f"\n({'; '.join(notes)})" * bool(notes))
     axes.set(ylabel=axis_label(outcome), yscale=scale if len(highest) else "linear")
 
@@ -197,13 +196,13 @@ def _draw_in_time(times: xr.DataArray, table: Array, axes: Any) -> list[Any]:
     """`table` is on (replicate, tick, line). A line passes over other jobs' snapshots."""
     lines = []
     for own, spread in zip(
-        times.values.T, replicates.spread(table).transpose(2, 0, 1), strict=True
+        times.values.T, _range_and_median(table).transpose(2, 0, 1), strict=True
     ):
         kept = np.isfinite(spread[1])
         low, median, high = spread[:, kept]
         lines += axes.plot(own[kept], median, "-" if len(median) > 1 else "o", alpha=0.85)
         if len(table) > 1:
-            replicates.draw_range(axes, lines[-1], low, high)
+            _draw_range(axes, lines[-1], low, high)
     axes.set_xlabel(axis_label(times))
     if times.dtype.kind == "M":
         label_with_dates(axes)
@@ -218,10 +217,10 @@ def _draw_along(axis: xr.DataArray, table: Array, axes: Any) -> list[Any]:
     positions = choices[order] if numeric else order
     style = "o-" if numeric else "o"
     lines = []
-    for low, median, high in replicates.spread(table[:, order]).transpose(2, 0, 1):
+    for low, median, high in _range_and_median(table[:, order]).transpose(2, 0, 1):
         lines += axes.plot(positions, median, style, markersize=5, alpha=0.85)
         if len(table) > 1:
-            replicates.draw_range(axes, lines[-1], low, high)
+            _draw_range(axes, lines[-1], low, high)
     axes.set_xlabel(axis_label(axis))
     if not numeric:
         _name_places(choices.tolist(), axes)
@@ -237,3 +236,97 @@ def _name_places(names: Sequence[str], axes: Any) -> None:
     axes.set_xlim(-0.5, len(names) - 0.5)
     if crowded:
         axes.tick_params(axis="x", labelsize="small")
+
+
+def _is_seed(swept: xr.DataArray) -> bool:
+    """Replicates differ only in a random seed. A species' `seed` is a mass, and so is not one."""
+    key = str(swept.attrs.get("long_name", ""))
+    return swept.dtype.kind in "iu" and (key.endswith("random_seed") or key == "vars.seed")
+
+
+def _count_of_seeds(table: Array) -> str:
+    """Of a table on (replicate, place, line). A job that failed or has ended does not count."""
+    counts = np.isfinite(table).any(axis=2).sum(axis=0)
+    return "up to " * int(counts.min() < counts.max()) + f"{counts.max()} seeds"
+
+
+def _range_and_median(table: Array) -> Array:
+    """The lowest, the median and the highest along the first axis, of those that are there."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN", RuntimeWarning)
+        return np.array([of(table, axis=0) for of in (np.nanmin, np.nanmedian, np.nanmax)])
+
+
+def _draw_range(axes: Any, line: Any, low: Array, high: Array) -> None:
+    """A band about a line, or bars through points that no line joins."""
+    places, colour = line.get_xdata(), line.get_color()
+    if line.get_linestyle() == "None" or len(places) == 1:
+        axes.vlines(places, low, high, color=colour, alpha=0.4, linewidth=4)
+    else:
+        axes.fill_between(places, low, high, color=colour, alpha=0.25, linewidth=0)
+
+
+def _delays_against_temperature(block: Block, dataset: xr.Dataset) -> Panel | None:
+    """An Arrhenius plot, if the jobs start at different temperatures and one of them ignites."""
+    complete = dataset["status"] == "complete"
+    delays = block.data.ignition_delay.where(complete)
+    starts = _first_temperatures(block, dataset)
+    if starts is None or not (delays > 0).any():
+        return None
+    names = map(str, starts.dims)
+    spans = {name: float((starts.max(name) - starts.min(name)).max()) for name in names}
+    along = max(spans, key=spans.__getitem__)
+    if not spans[along] > 0:
+        return None
+    unlit = int((complete & delays.isnull()).sum())
+    title = f"{block.name} ignition delay"
+    title += f" ({unlit} of {delays.size} did not ignite)" * (unlit > 0)
+    return functools.partial(_draw_delays, delays, starts.broadcast_like(delays), along, title)
+
+
+def _first_temperatures(block: Block, dataset: xr.Dataset) -> xr.DataArray | None:
+    """The result's own come first, since the swept key may be one that they refer to."""
+    if block.has("temperature"):
+        return block.data["temperature"].isel(tick=0, drop=True).load()
+    swept = dataset.get(f"{block.name}__temperature")
+    return swept if swept is not None and swept.dtype.kind in "fiu" else None
+
+
+def _draw_delays(
+    delays: xr.DataArray, starts: xr.DataArray, along: str, title: str, axes: Any
+) -> None:
+    seconds, kelvins = (
+        each.transpose(along, *(name for name in delays.dims if name != along)).values.reshape(
+            delays.sizes[along], -1
+        )
+        for each in (delays, starts)
+    )
+    lit = np.flatnonzero((seconds > 0).any(axis=0))
+    shown, lines = lit[:MOST_LINES], []
+    for column in shown:
+        order = np.argsort(kelvins[:, column], kind="stable")
+        # Jobs that lie on no grid may differ in any key, so no line joins them.
+        style = "o" if along == "job" else "o-"
+        lines += axes.plot(1000 / kelvins[order, column], seconds[order, column], style, ms=4)
+    if delays.ndim > 1:
+        add_legend(axes, lines, choice_names(delays, along, shown))
+    title += f" (first {MOST_LINES} of {len(lit)})" * (len(lit) > MOST_LINES)
+    axes.set(
+        title=as_text(title),
+        xlabel="1000 K / initial temperature",
+        ylabel="ignition delay (s)",
+        yscale="log",
+    )
+    axes.grid(which="both", color="0.92")
+    _label_in_kelvin(axes)
+
+
+def _label_in_kelvin(axes: Any) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    left, right = axes.get_xlim()
+    left = max(left, right / 5)  # Hotter labels would overprint.
+    kelvins = np.asarray(MaxNLocator(5).tick_values(1000 / right, 1000 / left))
+    kelvins = kelvins[(kelvins >= 1000 / right) & (kelvins <= 1000 / left)]
+    top = axes.secondary_xaxis("top")
+    top.set_xticks(1000 / kelvins, [f"{kelvin:g} K" for kelvin in kelvins], size="small")
