@@ -4,7 +4,7 @@ from typing import Annotated, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from wardian.solvers.flora.grammar import MOST_GENERATIONS, Grammar
+from wardian.solvers.flora.lsystem import MOST_GENERATIONS, LSystem
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schedule import Schedule
@@ -34,11 +34,11 @@ _PositiveShare: TypeAlias = Annotated[Share, Field(gt=0)]
 _Radius: TypeAlias = Annotated[NonNegative, Field(le=WIDEST)]
 
 
-class Species(Config):
+class SpeciesRow(Config):
     """A row needs every trait, from here or from the same name's row in `species_file`."""
 
     grammar: Name | None = None
-    """The rule set: `fan`, `sprig`, or one of `grammars`."""
+    """The L-system: `fan`, `sprig`, or one of `grammars`."""
     part: Annotated[Number, Field(ge=1, le=LARGEST)] | None = None
     """A branch turns 1/part of a circle."""
     seg: _PositiveSize | None = None
@@ -146,12 +146,12 @@ class FloraConfig(Config):
     """Nutrient put back, likewise."""
     capacity: Capacity = Capacity()
     """Per soil cell, which starts full."""
-    species: Annotated[PatchRows[Species], Patches("species_file")] = {}
+    species: Annotated[PatchRows[SpeciesRow], Patches("species_file")] = {}
     """Rows by name. The group `species` fills this."""
     species_file: FileName | None = None
     """More rows: a CSV with `name` and a column per trait. `species` patches it."""
-    grammars: Rows[Grammar] = {}
-    """More rule sets by name."""
+    grammars: Rows[LSystem] = {}
+    """More L-systems by name."""
     stands: Rows[Stand] = {}
     """Stands by name."""
     stands_file: FileName | None = None

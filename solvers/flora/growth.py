@@ -1,18 +1,31 @@
-"""One tick of the stands, and their ledger."""
+"""One tick of the stands, and their ledger.
 
+It is taken in stages, and in each a thread writes only to its own rows and to the stands in them.
+It adds what every stand near them brings, in the stands' order, so the bands change no bit.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.kernels import inlined, out_of_line
+from wardian.solvers.compiler.threads import choose_threads, in_parallel
 from wardian.solvers.contract.state import PAIR
-from wardian.solvers.flora.bands import CATCHING, CLAIMING, DRAWING, GRANTING, SHADING
 from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.light import cast_light
 from wardian.solvers.flora.roots import Bed, catch, claim, grant, sum_shares
-from wardian.solvers.flora.stands import Plot, stands_near
+from wardian.solvers.flora.stands import Plot, Stands, stands_near
 from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.values.grid import Grid
+
+SHADING, CLAIMING, GRANTING, CATCHING, DRAWING, BOOKING = range(6)
+"""The stages, in order. The last is for one thread."""
+WHOLE_TICK = SHADING, BOOKING + 1
+_STANDS_PER_THREAD = 8000
 
 # Running totals. Each comes from the stands' own rates, so that the soil can contradict it.
 _ENTRIES = (
@@ -21,6 +34,28 @@ _ENTRIES = (
     "harvested", "removed", "nutrient_harvested", "nutrient_removed",
 )  # fmt: skip
 LEDGER = np.dtype([(name, np.float64, PAIR) for name in _ENTRIES])
+
+
+def bands_of(stands: Stands, grid: Grid, threads: int | None) -> list[Rows]:
+    """A band for each thread, with about as many stands in each."""
+    records = stands.records
+    parts = min(choose_threads(threads, len(records), _STANDS_PER_THREAD), len(records))
+    cuts = {int(records[len(records) * part // parts]["z"]) for part in range(1, parts)}
+    return list(pairwise(sorted({0, *cuts, grid.nz})))
+
+
+def in_stages(take: Callable[[tuple[int, int], Rows], object], bands: Sequence[Rows]) -> None:
+    """One tick, by a kernel that takes a range of stages in a band."""
+
+    def take_in_band(stage: int, band: int) -> None:
+        take((stage, stage + 1), bands[band])
+
+    if len(bands) == 1:
+        take(WHOLE_TICK, bands[0])
+        return
+    for stage in range(BOOKING):
+        in_parallel(partial(take_in_band, stage), len(bands))
+    take_in_band(BOOKING, 0)
 
 
 def booked(books: Array, entry: str) -> float:

@@ -8,9 +8,8 @@ from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.flora.config import LifeCycle
 from wardian.solvers.flora.discs import disc_limit
-from wardian.solvers.flora.ordering import UNNAMED
 from wardian.solvers.flora.species import SpeciesTable, generation_at
-from wardian.solvers.flora.stands import LEDGER_LINE, Stands, sown
+from wardian.solvers.flora.stands import LEDGER_LINE, UNNAMED, Stands, sown
 from wardian.solvers.numerics.randomness import branch, uniform
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.values.grid import Grid, ground_mask

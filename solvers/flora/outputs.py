@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Variable
-from wardian.solvers.flora.drawing import Drawing, frame
 from wardian.solvers.flora.harvests import Harvests
 from wardian.solvers.flora.light import shade_ground
+from wardian.solvers.flora.lsystem import Drawing, frame
 from wardian.solvers.flora.pool_soil import PoolSoil
-from wardian.solvers.flora.predictions import DESCRIPTIONS, predict
 from wardian.solvers.flora.roots import count_in_root_discs
 from wardian.solvers.flora.soil import OwnSoil
 from wardian.solvers.flora.species import TRAITS, SpeciesTable, generation_at
@@ -24,9 +23,20 @@ from wardian.solvers.values.grid import Grid, ground_mask
 
 _Reader = Callable[[], ArrayLike]
 
+_DESCRIPTIONS = {
+    "soil_cells": ("1", "soil cells in the root disc"),
+    "predicted_income": ("g", "energy caught per tick, alone"),
+    "predicted_ceiling": ("g", "mass at which upkeep takes all the income"),
+    "predicted_generation": ("1", "generation at the predicted ceiling"),
+    "predicted_height": ("1", "height in cells at the predicted ceiling"),
+    "predicted_pass": ("1", "share of light let through at the predicted ceiling"),
+    "alive_at": ("1", "light that holds the seed's mass"),
+    "branches_at": ("1", "light that holds generation 1"),
+}
+
 
 @dataclass
-class Outputs:
+class FloraOutputs:
     grid: Grid
     table: SpeciesTable
     stands: Stands
@@ -52,7 +62,7 @@ class Outputs:
     def row_generations(self) -> Ints:
         """Each row's generation at its ceiling in the open, where only light limits."""
         rows = self.table.rows
-        predictions = predict(rows, np.zeros(len(rows), np.int64), self.first_daylight, None)
+        predictions = _predict(rows, np.zeros(len(rows), np.int64), self.first_daylight, None)
         return predictions["predicted_generation"]
 
     @functools.cached_property
@@ -107,7 +117,7 @@ class Outputs:
             "stand_z": ("1", "row of the stand's cell", lambda: of("z")),
             "born": ("1", "tick of birth", lambda: of("born")),
         }
-        for name, description in DESCRIPTIONS.items():
+        for name, description in _DESCRIPTIONS.items():
             readers[name] = (*description, functools.partial(self._prediction, name))
         return {name: Variable(("stand",), *entry) for name, entry in readers.items()}
 
@@ -164,12 +174,41 @@ class Outputs:
 
     def _trait(self, trait: str) -> Array:
         values = self.table.rows[trait]
-        return np.array(self.table.grammar_names, object)[values] if trait == "grammar" else values
+        return np.array(self.table.lsystem_names, object)[values] if trait == "grammar" else values
 
     def _prediction(self, name: str) -> Array:
         records = self.stands.records
         soil_cells = np.zeros(len(records), np.int64)
         is_soil = ground_mask(self.grid, "soil").ravel()
         count_in_root_discs(self.stands.plot, is_soil, soil_cells)
-        predictions = predict(records, soil_cells, self.first_daylight, self.soil.first_refill)
+        predictions = _predict(records, soil_cells, self.first_daylight, self.soil.first_refill)
         return np.asarray(predictions[name][self.stands.places])
+
+
+def _predict(
+    rows: Array, soil_cells: Ints, daylight: float, refill: tuple[float, float] | None
+) -> dict[str, Array]:
+    """What each row predicts for a stand that grows alone, from the weather of tick 1.
+
+    `refill` is what a cell regains of water and nutrient; None if only light limits.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        income = daylight * rows["catch"]
+        for regained, need in zip(refill or (), ("thirst", "hunger"), strict=False):
+            income = np.minimum(income, _allowed(soil_cells * regained, rows[need]))
+        ceiling = income / rows["upkeep"]
+        light_per_gram = rows["upkeep"] / rows["catch"]
+        return {
+            "soil_cells": soil_cells,
+            "predicted_income": income,
+            "predicted_ceiling": ceiling,
+            "predicted_generation": generation_at(rows, ceiling),
+            "predicted_height": ceiling * rows["tall"],
+            "predicted_pass": np.maximum(0.0, 1 - ceiling * rows["leafy"] / rows["crown_cells"]),
+            "alive_at": rows["seed"] * light_per_gram,
+            "branches_at": rows["seg_mass"] * rows["fan"] * light_per_gram,
+        }
+
+
+def _allowed(supply: Array, need: Floats) -> Floats:
+    return np.asarray(np.divide(supply, need, out=np.full(len(need), np.inf), where=need > 0))

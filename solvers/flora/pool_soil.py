@@ -13,10 +13,17 @@ from wardian.solvers.contract.potentials import require_no_potential, require_re
 from wardian.solvers.contract.process import Exchanges, Process
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, compiled
 from wardian.solvers.contract.tab import Tab, available
-from wardian.solvers.flora.bands import BOOKING, DRAWING, SHADING, WHOLE_TICK, in_stages
 from wardian.solvers.flora.config import Soil
 from wardian.solvers.flora.discs import Rows
-from wardian.solvers.flora.growth import booked, grow
+from wardian.solvers.flora.growth import (
+    BOOKING,
+    DRAWING,
+    SHADING,
+    WHOLE_TICK,
+    booked,
+    grow,
+    in_stages,
+)
 from wardian.solvers.flora.harvests import carried_off
 from wardian.solvers.flora.roots import Bed, cells_in, drawn, empty_bed
 from wardian.solvers.flora.soil import TOLERANCE
@@ -26,7 +33,7 @@ from wardian.solvers.pool.process import Pool
 from wardian.solvers.values.grid import ground_mask
 
 
-class _Ground(NamedTuple):
+class _PoolGround(NamedTuple):
     """All on flat cells. The debts and the litter are lines of the tab."""
 
     bed: Bed
@@ -39,7 +46,7 @@ class _Ground(NamedTuple):
 
 class _Growing(NamedTuple):
     plot: Plot
-    ground: _Ground
+    ground: _PoolGround
     water: Array
     nutrient: Array
     daylight: Floats
@@ -68,7 +75,7 @@ class PoolSoil:
         self._tab = Tab(inputs, takes=[self._water, self._nutrient], gives=[litter])
         debts = dict(zip(self._tab.takes, self._tab.debts, strict=True))
         (self.litter,) = self._tab.credits
-        ground = _Ground(
+        ground = _PoolGround(
             bed=empty_bed(inputs.grid.cells),
             is_soil=ground_mask(inputs.grid, "soil").ravel(),
             water_debts=debts[names.water],
@@ -159,7 +166,7 @@ def _grow(growing: _Growing, first: int, offset: int) -> bool:
 @kernel
 def _take_stages(
     plot: Plot,
-    ground: _Ground,
+    ground: _PoolGround,
     shown: tuple[Array, Array],
     daylight: float,
     tick: int,
@@ -181,7 +188,7 @@ def _take_stages(
 
 
 @inlined
-def _fill_bed(plot: Plot, ground: _Ground, shown: tuple[Array, Array], rows: Rows) -> None:
+def _fill_bed(plot: Plot, ground: _PoolGround, shown: tuple[Array, Array], rows: Rows) -> None:
     water, nutrient = shown
     for z in range(*rows):
         for x in range(plot.nx):
@@ -192,7 +199,7 @@ def _fill_bed(plot: Plot, ground: _Ground, shown: tuple[Array, Array], rows: Row
 
 
 @inlined
-def _put_on_tab(plot: Plot, ground: _Ground, rows: Rows) -> None:
+def _put_on_tab(plot: Plot, ground: _PoolGround, rows: Rows) -> None:
     for cell in cells_in(plot, rows):
         water, nutrient = drawn(ground.bed, cell)
         ground.water_debts[cell] += water

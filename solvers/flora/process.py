@@ -15,19 +15,17 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, alarm
-from wardian.solvers.flora.bands import bands_of
-from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Species
+from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, SpeciesRow
 from wardian.solvers.flora.discs import Rows
-from wardian.solvers.flora.drawing import Drawing, frame_digest
-from wardian.solvers.flora.growth import LEDGER, booked
+from wardian.solvers.flora.growth import LEDGER, bands_of, booked
 from wardian.solvers.flora.harvests import Harvests, carried_off, cut
 from wardian.solvers.flora.life_cycle import Seasons
 from wardian.solvers.flora.light import cast_light
-from wardian.solvers.flora.outputs import Outputs
-from wardian.solvers.flora.planting import plant_all
+from wardian.solvers.flora.lsystem import Drawing, frame_digest
+from wardian.solvers.flora.outputs import FloraOutputs
+from wardian.solvers.flora.planting import Sower, plant_all
 from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
-from wardian.solvers.flora.sowing import Sower
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND, Plot
 from wardian.solvers.medium.spreading import passes_per_call
@@ -83,7 +81,7 @@ class Flora(Process[FloraConfig], Stepping):
             self._most_ticks = min(MOST_TICKS, passes_per_call(self._grid.shape) // _PASSES + 1)
         self._last_daylight = np.array(self._daylight.at(0))
         cast_light(self._stands.plot, self._daylight.at(0), (0, self._grid.nz))
-        self._outputs = Outputs(
+        self._outputs = FloraOutputs(
             grid=self._grid,
             table=self._table,
             stands=self._stands,
@@ -154,7 +152,9 @@ class Flora(Process[FloraConfig], Stepping):
     def change_stand(self, name: str, **traits: float | str) -> None:
         """Change traits in one stand's own copy of its row."""
         stand, key = self._find("name", name), f"stands.{name}"
-        changed = checked(Species, traits, self.inputs.full_key(key)).model_dump(exclude_none=True)
+        changed = checked(SpeciesRow, traits, self.inputs.full_key(key)).model_dump(
+            exclude_none=True
+        )
         if "hunger" in changed and self.config.soil is not None:
             self.inputs.problem(
                 f"{key}.hunger",

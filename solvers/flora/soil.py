@@ -9,10 +9,9 @@ from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Exchanges
-from wardian.solvers.flora.bands import BOOKING, WHOLE_TICK, in_stages
 from wardian.solvers.flora.config import LARGEST, FloraConfig
 from wardian.solvers.flora.discs import Rows
-from wardian.solvers.flora.growth import booked, grow
+from wardian.solvers.flora.growth import BOOKING, WHOLE_TICK, booked, grow, in_stages
 from wardian.solvers.flora.roots import Bed, drawn, empty_bed
 from wardian.solvers.flora.stands import Plot
 from wardian.solvers.numerics.summation import accumulate, total
@@ -22,7 +21,7 @@ TOLERANCE = 1e-10
 _BLOCK = 1024  # Summing by blocks keeps the rounding small on a large grid.
 
 
-class _Ground(NamedTuple):
+class _OwnGround(NamedTuple):
     bed: Bed
     is_soil: Array
     most_water: float
@@ -42,7 +41,7 @@ class OwnSoil:
         bed = empty_bed(inputs.grid.cells)
         self._cells = bed.held
         self._cells["water"][is_soil], self._cells["nutrient"][is_soil] = most.water, most.nutrient
-        self._ground = pack(_Ground(bed, is_soil, most.water, most.nutrient, books))
+        self._ground = pack(_OwnGround(bed, is_soil, most.water, most.nutrient, books))
         self._initial = {resource: total(self.field(resource)) for resource in self.resources}
         self.first_refill = min(self._rain.at(1), most.water), min(self._feed.at(1), most.nutrient)
 
@@ -79,7 +78,7 @@ class OwnSoil:
 @kernel
 def _take_ticks(
     plot: Plot,
-    ground: _Ground,
+    ground: _OwnGround,
     first: int,
     weather: tuple[Floats, ...],
     stages: tuple[int, int],
@@ -94,7 +93,7 @@ def _take_ticks(
 
 
 @inlined
-def _refill(ground: _Ground, rain: float, feed: float) -> None:
+def _refill(ground: _OwnGround, rain: float, feed: float) -> None:
     """Take out what the roots used, and put back rain and feed up to the capacity."""
     for start in range(0, len(ground.is_soil), _BLOCK):
         rained, fed = 0.0, 0.0

@@ -9,14 +9,19 @@ from pydantic import ValidationError
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.reader import Column
-from wardian.solvers.flora.config import FloraConfig, Species
+from wardian.solvers.flora.config import FloraConfig, SpeciesRow
 from wardian.solvers.flora.discs import disc_cells
-from wardian.solvers.flora.drawing import Drawing, draw
-from wardian.solvers.flora.grammar import MOST_GENERATIONS, stroke_counts, with_built_in
+from wardian.solvers.flora.lsystem import (
+    MOST_GENERATIONS,
+    Drawing,
+    draw,
+    stroke_counts,
+    with_built_in,
+)
 from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.schema import by_name, remedy_for
 
-TRAITS = tuple(Species.model_fields)
+TRAITS = tuple(SpeciesRow.model_fields)
 # `grammar` is an index, and `crown_cells` counts the crown's whole disc.
 ROW = np.dtype(
     [(name, np.int64 if name in ("grammar", "max_generation") else np.float64) for name in TRAITS]
@@ -34,10 +39,10 @@ class SpeciesTable:
 
     def __init__(self, config: FloraConfig, inputs: Inputs) -> None:
         self._inputs = inputs
-        self._grammars = with_built_in(config.grammars)
-        self.grammar_names = list(self._grammars)
-        self._counts = {name: stroke_counts(grammar) for name, grammar in self._grammars.items()}
-        self._strokes = np.zeros((len(self._grammars), MOST_GENERATIONS + 1), np.int64)
+        self._lsystems = with_built_in(config.grammars)
+        self.lsystem_names = list(self._lsystems)
+        self._counts = {name: stroke_counts(lsystem) for name, lsystem in self._lsystems.items()}
+        self._strokes = np.zeros((len(self._lsystems), MOST_GENERATIONS + 1), np.int64)
         for strokes, counts in zip(self._strokes, self._counts.values(), strict=True):
             strokes[: len(counts)] = counts
 
@@ -69,8 +74,8 @@ class SpeciesTable:
         """A whole row as a record. What is wrong with its grammar is noted under `key`."""
         row = np.zeros((), ROW)
         grammar, last = traits["grammar"], traits["max_generation"]
-        if grammar not in self._grammars:
-            remedy = f"no such grammar; {suggest(grammar, self._grammars)}"
+        if grammar not in self._lsystems:
+            remedy = f"no such grammar; {suggest(grammar, self._lsystems)}"
             self._inputs.problem(f"{key}.grammar", grammar, remedy)
             return row
         if last >= len(self._counts[grammar]):
@@ -80,21 +85,21 @@ class SpeciesTable:
             )
             self._inputs.problem(f"{key}.max_generation", last, remedy)
         for trait in TRAITS:
-            row[trait] = self.grammar_names.index(grammar) if trait == "grammar" else traits[trait]
+            row[trait] = self.lsystem_names.index(grammar) if trait == "grammar" else traits[trait]
         row["crown_cells"] = disc_cells(traits["reach"])
         return row
 
     def traits(self, row: Any) -> dict[str, Any]:
         """The inverse of `record`."""
         traits = {trait: row[trait].item() for trait in TRAITS}
-        return traits | {"grammar": self.grammar_names[row["grammar"]]}
+        return traits | {"grammar": self.lsystem_names[row["grammar"]]}
 
     def strokes(self, rows: Array, generations: Ints) -> Ints:
         return np.asarray(self._strokes[rows["grammar"], generations])
 
     def drawing(self, row: Any, generation: int) -> Drawing:
-        grammar = self._grammars[self.grammar_names[row["grammar"]]]
-        return draw(grammar, generation, row["part"], row["seg"])
+        lsystem = self._lsystems[self.lsystem_names[row["grammar"]]]
+        return draw(lsystem, generation, row["part"], row["seg"])
 
 
 def generation_at(rows: Array, mass: Floats) -> Ints:
@@ -124,7 +129,7 @@ def _read_rows(
         cells = {trait: table[trait][index] for trait in TRAITS}
         given = {trait: cell for trait, cell in cells.items() if cell != "" and cell == cell}
         try:
-            rows[name] = Species(**given).model_dump(exclude_none=True)
+            rows[name] = SpeciesRow(**given).model_dump(exclude_none=True)
         except ValidationError as error:
             for details in error.errors():
                 fault = f"holds {details['input']}; {remedy_for(details)}"

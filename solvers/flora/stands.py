@@ -1,4 +1,4 @@
-"""The stands on the grid."""
+"""The stands on the grid, kept in order of cell and then of label without sorting them anew."""
 
 import bisect
 import functools
@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, pack
+from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.state import State
 from wardian.solvers.flora.config import WIDEST
 from wardian.solvers.flora.discs import Rows, Walks, walks_on
-from wardian.solvers.flora.grammar import MOST_GENERATIONS
-from wardian.solvers.flora.ordering import GONE, UNNAMED, merge, survey, with_room
+from wardian.solvers.flora.lsystem import MOST_GENERATIONS
 from wardian.solvers.flora.species import ROW, SpeciesTable
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
@@ -41,6 +40,10 @@ _TERMS = np.dtype(
     [(name, np.float64) for name in ("caught", "upkeep", "water", "nutrient", "littered")]
     + [("is_born", np.int64)]
 )
+
+UNNAMED = -1
+"""The label of a stand that grew from another's seed."""
+_GONE = -2
 
 
 class Plot(NamedTuple):
@@ -131,7 +134,7 @@ class Stands:
 
     def add(self, names: Sequence[str], records: Array) -> None:
         start, end = self._in_nursery, self._in_nursery + len(names)
-        self._nursery, self._in_nursery = with_room(self._nursery, start, end), end
+        self._nursery, self._in_nursery = _with_room(self._nursery, start, end), end
         self._nursery.view(_BYTES)[start:end] = records.view(_BYTES)
         self._arrivals.update(zip(names, range(start, end), strict=True))
 
@@ -168,7 +171,7 @@ class Stands:
             "root": WIDEST,
             "reach": WIDEST,
             "species": len(table.names) - 1,
-            "grammar": len(table.grammar_names) - 1,
+            "grammar": len(table.lsystem_names) - 1,
             "max_generation": MOST_GENERATIONS,
         }
         for name, bound in bounds.items():
@@ -234,13 +237,13 @@ class Stands:
         vars(self).pop("_encoded_names", None)
         is_old = np.ones(len(self._names), bool)
         is_old[labels] = False
-        new_labels = np.full(len(stays), GONE, np.int64)
+        new_labels = np.full(len(stays), _GONE, np.int64)
         new_labels[stays] = np.flatnonzero(is_old)
         arrivals = self._nursery.take(np.array([self._arrivals[name] for name in new], np.int64))
         arrivals["label"] = labels
         used = len(self._records)
-        room = with_room(self._room, used, used + len(new))
-        self._index(room, merge(room, used, new_labels, self._in_order(arrivals)))
+        room = _with_room(self._room, used, used + len(new))
+        self._index(room, _merge(room, used, new_labels, self._in_order(arrivals)))
 
     def _index(self, room: Array, used: int) -> None:
         self._room, self._records = room, room[:used]
@@ -249,7 +252,7 @@ class Stands:
         self._departures: set[int] = set()
         self._in_nursery = 0
         self._places = np.zeros(len(self._names), np.int64)
-        self._widest = survey(self._records, self._grid.nx, self._places, self._first_in_cell)
+        self._widest = _survey(self._records, self._grid.nx, self._places, self._first_in_cell)
         vars(self).pop("_plot", None)
 
     def _in_order(self, records: Array) -> Array:
@@ -281,3 +284,60 @@ def _interleaved(old: list[str], new: list[str]) -> tuple[list[str], list[int]]:
 
 def _damaged(field: str, remedy: str) -> Exception:
     return bad_input(f"state 'stand_{field}'", NO_VALUE, remedy)
+
+
+def _with_room(records: Array, used: int, needed: int) -> Array:
+    """`records`, or a longer array that starts alike. The spare room makes growing rare."""
+    if needed <= len(records):
+        return records
+    longer = np.zeros(needed + needed // 4 + 16, records.dtype)
+    longer[:used] = records[:used]
+    return longer
+
+
+@kernel
+def _merge(records: Array, used: int, new_labels: Ints, arrivals: Array) -> int:
+    """Relabel the first `used`, drop those that are `GONE`, and merge ordered arrivals in.
+
+    There must be room for them. Returns how many records are then in use.
+    """
+    kept = 0
+    for index in range(used):
+        stand = records[index]
+        if stand.label != UNNAMED:
+            stand.label = new_labels[stand.label]
+        if stand.label != _GONE:
+            if kept < index:
+                records[kept] = stand
+            kept += 1
+    unmoved = kept
+    for index in range(len(arrivals) - 1, -1, -1):
+        while unmoved > 0 and _precedes(arrivals[index], records[unmoved - 1]):
+            records[unmoved + index] = records[unmoved - 1]
+            unmoved -= 1
+        records[unmoved + index] = arrivals[index]
+    return kept + len(arrivals)
+
+
+@kernel
+def _survey(records: Array, nx: int, places: Ints, first_in_cell: Array) -> float:
+    """Fill in where each label is and where each flat cell begins. Returns the widest disc."""
+    widest, cell = 0.0, 0
+    for index in range(len(records)):
+        stand = records[index]
+        if stand.label != UNNAMED:
+            places[stand.label] = index
+        widest = max(widest, stand.root, stand.reach)
+        while cell <= stand.z * nx + stand.x:
+            first_in_cell[cell] = index
+            cell += 1
+    for empty in range(cell, len(first_in_cell)):
+        first_in_cell[empty] = len(records)
+    return widest
+
+
+@inlined
+def _precedes(one: Any, other: Any) -> bool:
+    if one.z != other.z:
+        return bool(one.z < other.z)
+    return bool(one.x < other.x if one.x != other.x else one.label < other.label)

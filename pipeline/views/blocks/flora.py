@@ -12,8 +12,7 @@ from wardian.pipeline.views.blocks import plain
 from wardian.pipeline.views.drawing.labels import as_text
 from wardian.pipeline.views.drawing.panels import MOST_LINES, Lines, Panel
 from wardian.solvers.flora.config import FloraConfig
-from wardian.solvers.flora.drawing import draw
-from wardian.solvers.flora.grammar import stroke_counts, with_built_in
+from wardian.solvers.flora.lsystem import draw, stroke_counts, with_built_in
 from wardian.solvers.flora.species import TRAITS
 from wardian.solvers.flora.stands import LIMITS
 from wardian.solvers.values.schema import checked
@@ -89,7 +88,7 @@ def _draw_plants(block: Block, axes: Any) -> None:
     """Each species as its largest stand ends up."""
     from matplotlib.collections import LineCollection
 
-    grammars = with_built_in(
+    lsystems = with_built_in(
         checked(FloraConfig, {"grammars": block.config.get("grammars")}, block.name).grammars
     )
     rows = block.data[list(_FORM)].load()
@@ -102,9 +101,9 @@ def _draw_plants(block: Block, axes: Any) -> None:
     left, places = 0.0, {}
     for name, generation in list(shown.items())[:MOST_LINES]:
         row = rows.sel(species=name)
-        grammar = grammars[row.row_grammar.item()]
-        generation = min(generation, len(stroke_counts(grammar)) - 1)
-        plant = draw(grammar, generation, row.row_part.item(), row.row_seg.item())
+        lsystem = lsystems[row.row_grammar.item()]
+        generation = min(generation, len(stroke_counts(lsystem)) - 1)
+        plant = draw(lsystem, generation, row.row_part.item(), row.row_seg.item())
         room = max(plant.width, 16.0) + 6
         strokes = plant.strokes + np.array([left + room / 2, 0])
         axes.add_collection(LineCollection(list(strokes), colors="#2b6a3a", linewidths=0.9))

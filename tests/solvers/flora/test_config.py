@@ -9,8 +9,7 @@ from shipped import VALLEY_SPECIES
 
 import wardian
 from wardian import InputError
-from wardian.solvers.flora.drawing import draw
-from wardian.solvers.flora.grammar import Grammar, stroke_counts
+from wardian.solvers.flora.lsystem import LSystem, draw, stroke_counts
 from wardian.solvers.values.schema import checked
 
 FERN = {"name": "fern", **VALLEY_SPECIES["herb"], "catch": 0.2}
@@ -137,7 +136,7 @@ words = st.text("FFX+-[[]] f", max_size=8)
 )
 def test_any_grammar_draws_the_strokes_that_it_counts_or_is_refused(axiom, rules, generation):
     try:
-        grammar = checked(Grammar, {"axiom": axiom, "rules": rules}, "grammar")
+        grammar = checked(LSystem, {"axiom": axiom, "rules": rules}, "grammar")
     except InputError as error:
         assert str(error).startswith("grammar")
     else:
