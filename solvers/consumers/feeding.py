@@ -1,9 +1,12 @@
-"""A tick of the consumers: eating, dying and moving."""
+"""A tick of the consumers: eating and dying."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel, out_of_line
+from wardian.solvers.consumers.tick_length import Signs, needs_judging
 from wardian.solvers.numerics.summation import accumulate
 
 NOWHERE = -1
@@ -27,8 +30,27 @@ _MOST_ITERATIONS = 200
 _CONVERGED = 1 - 1e-13
 
 
+class Feeding(NamedTuple):
+    biomass: Floats
+    rows: Array
+    uptakes: Array
+    available: Floats
+    debts: Floats
+    credits: Floats
+    signs: Signs
+
+
 @kernel
-def feed(
+def feed(feeding: Feeding, first: int, offset: int) -> bool:
+    uptakes, debts, credits = feeding.uptakes, feeding.debts, feeding.credits
+    growth, emptied = _eat_and_die(
+        feeding.biomass, feeding.rows, uptakes, feeding.available, debts, credits
+    )
+    return needs_judging(feeding.signs, uptakes, growth, emptied)
+
+
+@kernel
+def _eat_and_die(
     biomass: Floats, rows: Array, uptakes: Array, available: Floats, debts: Floats, credits: Floats
 ) -> tuple[float, bool]:
     """Each row asks for B·μ·S/(K + S)·T/yield, grows, excretes, and dies in part.
@@ -110,26 +132,3 @@ def _ration(biomass: Floats, cell: int, rivals: Array, there: float, asked: floa
     for uptake in rivals:
         uptake.eaten_bare += uptake.asked_here / asked * there
     return asked
-
-
-@kernel
-def move(
-    field: Floats, faces: tuple[Array, Array], share: float, substeps: int, old: Floats
-) -> None:
-    """The pool's periodic diffusion, in Float64 so that the rarest population keeps its digits."""
-    east, north = faces
-    nz, nx = field.shape
-    for _ in range(substeps):
-        for z in range(nz):
-            for x in range(nx):
-                old[z, x] = field[z, x]
-        for z in range(nz):
-            below, above = (z + nz - 1) % nz, (z + 1) % nz
-            level, south = east[min(z, len(east) - 1)], north[min(below, len(north) - 1)]
-            up = north[min(z, len(north) - 1)]
-            for x in range(nx):
-                left, right = x - 1 if x else nx - 1, x + 1 if x + 1 < nx else 0
-                here = old[z, x]
-                along = level[x] * (old[z, right] - here) + level[left] * (old[z, left] - here)
-                across = up[x] * (old[above, x] - here) + south[x] * (old[below, x] - here)
-                field[z, x] = max(0.0, here + share * (along + across))

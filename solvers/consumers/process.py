@@ -1,15 +1,13 @@
 """The consumers as a process."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.consumers.config import Consumer, ConsumersConfig
-from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE
-from wardian.solvers.consumers.steps import Feeding, Moving, feed_rows, move_row
+from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, Feeding, feed
 from wardian.solvers.consumers.tick_length import TickLength
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
@@ -21,12 +19,12 @@ from wardian.solvers.contract.potentials import (
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.contract.steps import Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.tab import Tab
-from wardian.solvers.medium.faces import Faces
-from wardian.solvers.medium.spreading import Spreading, passes_per_call
+from wardian.solvers.medium.spreading import Spreading
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
+from wardian.solvers.transport.diffusion import Diffusion
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import by_name
@@ -39,12 +37,15 @@ class Consumers(Process[ConsumersConfig], Stepping):
     """Biomass fields. A script gives it its pool as `Context(partners={"pool": pool})`."""
 
     config_model = ConsumersConfig
-    revision = 2
+    revision = 3
     corrections = {
         2: "Rows that empty a cell share it by their growth at the concentration that they hold "
         "it down to, so that affinity and not the highest max_growth picks the winner; "
-        "rounding no longer moves a point or cuts the rim of a shape, and shapes wrap round"
+        "rounding no longer moves a point or cuts the rim of a shape, and shapes wrap round",
+        3: "Motility is rounded in another order",
     }
+    # That can move the last digit of a Float32 cell of the pool.
+    revision_tolerance = Pool.revision_tolerance
 
     def __init__(
         self, config: ConsumersConfig, grid: Grid | None = None, context: Context | None = None
@@ -61,8 +62,9 @@ class Consumers(Process[ConsumersConfig], Stepping):
             biomass[:] = inputs.field(f"rows.{name}.initial", row.initial, high=LARGEST_FLOAT32)
             self._check_resources(f"rows.{name}", row)
         motilities = {f"rows.{name}.motility": row.motility for name, row in by_name(config.rows)}
+        diffusion = Diffusion(self._biomass, None, self.context.threads)
         self._spreading = Spreading(
-            motilities, self._pool.medium, self._pool.config.tick_duration, inputs
+            motilities, diffusion, self._pool.medium, self._pool.config.tick_duration, inputs
         )
         inputs.check()
 
@@ -75,20 +77,17 @@ class Consumers(Process[ConsumersConfig], Stepping):
         self._initial = total(self._biomass)
         inputs.reserve(self._tab.debts.nbytes)
         self._available = np.zeros_like(self._tab.debts)
-        self._before_moving = np.zeros(inputs.grid.shape)
-        self._substeps_per_call = passes_per_call(inputs.grid.shape)
         self._tick_length = TickLength(self, self._pool, self._tab.takes, self._uptakes)
         self._stepper = Stepper()
-        self._planned: tuple[Faces, list[Step], int] | None = None
 
     def take_ticks(self, first: int, count: int) -> None:
         self._stepper.take_ticks(self, first, count)
 
     def steady_for(self, first: int) -> int:
-        return self._plan()[2]
+        return self._spreading.ticks_per_call(1 + _PASSES_PER_UPTAKE * len(self._uptakes))
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
-        return self._plan()[1]
+        return [*self._feeding, *self._spreading.steps()]
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "consumer", "z", "x")
@@ -150,23 +149,11 @@ class Consumers(Process[ConsumersConfig], Stepping):
         ledgers = {"eaten": self._uptakes["eaten"], "dead": self._rows["dead"]}
         return {"biomass": self._biomass, **ledgers, **self._tab.arrays()}
 
-    def _plan(self) -> tuple[Faces, list[Step], int]:
-        """The faces as they stand, the steps for them, and the most ticks for one call."""
-        faces, substeps, shares = self._spreading.plan()
-        if self._planned is None or self._planned[0] is not faces:
-            steps, passes = [*self._feeding], 1 + _PASSES_PER_UPTAKE * len(self._uptakes)
-            for row in np.flatnonzero(shares):
-                count = int(substeps[row])
-                steps.append(self._moving(self._biomass[row], faces, float(shares[row]), count))
-                passes += count
-            self._planned = faces, steps, self._substeps_per_call // passes
-        return self._planned
-
     @cached_property
     def _feeding(self) -> list[Step]:
         tab, judge = self._tab, self._tick_length
         feeding = Feeding(
-            biomass=self._biomass.reshape(len(self._rows), self._before_moving.size),
+            biomass=self._biomass.reshape(len(self._rows), self.inputs.grid.cells),
             rows=self._rows,
             uptakes=self._uptakes,
             available=self._available,
@@ -174,19 +161,8 @@ class Consumers(Process[ConsumersConfig], Stepping):
             credits=tab.credits,
             signs=judge.signs,
         )
-        eating = compiled(feed_rows, feeding, lambda _: judge.judge(self._available))
+        eating = compiled(feed, feeding, lambda _: judge.judge(self._available))
         return [*tab.looking(self._available), eating, *tab.settling]
-
-    def _moving(self, field: Floats, faces: Faces, share: float, substeps: int) -> Step:
-        moving = Moving(field, faces.east, faces.north, share, substeps, self._before_moving)
-        if substeps <= self._substeps_per_call:
-            return compiled(move_row, moving)
-        return Step(partial(self._move_in_parts, moving))
-
-    def _move_in_parts(self, moving: Moving, tick: int) -> None:
-        for done in range(0, moving.substeps, self._substeps_per_call):
-            substeps = min(self._substeps_per_call, moving.substeps - done)
-            move_row(pack(moving._replace(substeps=substeps)), tick, 0)
 
     def _traded(self) -> tuple[dict[str, float], dict[str, float]]:
         """By resource, what the rows' own rates say that they ate and gave back."""

@@ -28,8 +28,8 @@ from wardian.solvers.flora.pool_soil import PoolSoil
 from wardian.solvers.flora.soil import TOLERANCE, OwnSoil
 from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND, Plot
-from wardian.solvers.medium.spreading import passes_per_call
 from wardian.solvers.numerics.summation import total
+from wardian.solvers.transport.diffusion import passes_per_call
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked

@@ -3,20 +3,48 @@
 import bisect
 import functools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, aligned_zeros
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.contract.steps import Step, Stepping
 from wardian.solvers.medium.config import MediumConfig
-from wardian.solvers.medium.faces import Faces
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.faces import harmonic_faces
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import LARGEST_INTEGER, by_name
+
+
+class Conductances(NamedTuple):
+    """The face east and north of each cell, as Float32 fractions of the `highest` permeability.
+
+    The grid is periodic. In a uniform medium one row stands for all.
+    """
+
+    east: Array
+    north: Array
+    highest: float
+
+    @staticmethod
+    def of(permeability: Floats) -> "Conductances":
+        highest = float(permeability.max())
+        is_uniform = permeability.min() == highest
+        cells = np.ones_like(permeability[:1]) if is_uniform else permeability / highest
+        x, z = map(np.asarray, harmonic_faces(cells, Walls(*4 * ["periodic"])))
+        east, north = aligned_float32(x[:, 1:], cells.shape), aligned_float32(z[1:], cells.shape)
+        return Conductances(east, north, highest)
+
+
+def aligned_float32(values: Array, shape: tuple[int, ...]) -> Array:
+    copy = aligned_zeros(shape, np.float32)
+    copy[:] = values
+    return copy
 
 
 class Medium(Process[MediumConfig], Stepping):
@@ -47,8 +75,8 @@ class Medium(Process[MediumConfig], Stepping):
             self._become(self._first)
 
     @functools.cached_property
-    def faces(self) -> Faces:
-        return Faces.of(self._permeability)
+    def faces(self) -> Conductances:
+        return Conductances.of(self._permeability)
 
     @functools.cached_property
     def _free(self) -> Array | None:

@@ -1,4 +1,4 @@
-"""How many substeps diffusion takes through a medium."""
+"""Diffusion of a block's fields through a medium, as the medium stands."""
 
 from collections.abc import Mapping
 
@@ -7,19 +7,10 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
-from wardian.solvers.medium.faces import Faces
-from wardian.solvers.medium.process import Medium
-
-_STABILITY_MARGIN = 0.85
-# A kernel hears no signal, so one call updates at most this many cells: under 0.1 s of work.
-_UPDATES_PER_CALL = 20_000_000
-_UPDATES_TO_START_A_ROW = 32
-
-
-def passes_per_call(shape: tuple[int, ...]) -> int:
-    """How many passes over a grid a kernel may make before it returns to Python."""
-    nz, nx = shape
-    return max(1, _UPDATES_PER_CALL // (nz * (nx + _UPDATES_TO_START_A_ROW)))
+from wardian.solvers.contract.steps import Step
+from wardian.solvers.medium.process import Conductances, Medium, aligned_float32
+from wardian.solvers.transport.diffusion import Diffusion
+from wardian.solvers.transport.stability import stable_substeps
 
 
 class Spreading:
@@ -28,43 +19,59 @@ class Spreading:
     def __init__(
         self,
         diffusions: Mapping[str, float],
+        kernel: Diffusion,
         medium: Medium | None,
         duration: float,
         inputs: Inputs,
     ) -> None:
-        self._diffusions, self._medium = diffusions, medium
+        self._diffusions, self._kernel, self._medium = diffusions, kernel, medium
         self._duration, self._inputs = duration, inputs
-        self._uniform = Faces.uniform(inputs.grid.nx)
-        self._unwalled = self._faces = self._uniform
-        self._wall_in(self._uniform)
+        self._uniform = Conductances.of(np.ones((1, inputs.grid.nx)))
         self._highest = 1.0 if medium is None else medium.highest_ever
-        self._substeps, self._shares = self._divide(self._highest)
+        self._spreads, self._substeps = self._divide(self._highest)
+        self._prepared_for: Conductances | None = None
+        self._steps: list[Step] | None = None
 
-    def plan(self) -> tuple[Faces, Ints, Floats]:
-        """The faces as they stand, and each coefficient's substeps and share per face."""
+    def run(self, ticks: int) -> None:
+        self._prepare()
+        self._kernel.run(ticks)
+
+    def steps(self) -> list[Step]:
+        self._prepare()
+        if self._steps is None:
+            self._steps = self._kernel.steps()
+        return self._steps
+
+    def ticks_per_call(self, other_passes: int) -> int:
+        """For a block that makes so many more passes over the grid in a tick. It may be 0."""
+        self._prepare()
+        return self._kernel.passes_per_call // max(1, other_passes + self._passes)
+
+    def _prepare(self) -> None:
         faces = self._uniform if self._medium is None else self._medium.faces
+        if faces is self._prepared_for:
+            return
         if faces.highest != self._highest:
             divided = self._divide(faces.highest)
             self._inputs.check()
-            self._highest, (self._substeps, self._shares) = faces.highest, divided
-        if faces is not self._unwalled:
-            self._wall_in(faces)
-        return self._faces, self._substeps, self._shares
-
-    def _wall_in(self, faces: Faces) -> None:
-        self._unwalled = faces
-        self._faces = faces if self._inputs.periodic else faces.walled(self._inputs.grid.shape)
-
-    def _divide(self, highest: float) -> tuple[Ints, Floats]:
-        """N = max(1, ceil(4·D·max(p)·T/h²/0.85)), and the share D·max(p)·(T/N)/h²."""
-        duration, h = self._duration, self._inputs.grid.spacing
-        with np.errstate(over="ignore", invalid="ignore"):
-            fastest = np.array([*self._diffusions.values()]) * highest
-            substeps = np.maximum(
-                1.0, np.ceil(4 * fastest * duration / (h * h) / _STABILITY_MARGIN)
+            self._highest, (self._spreads, self._substeps) = faces.highest, divided
+        east, north = faces.east, faces.north
+        if not self._inputs.periodic:
+            east, north = (
+                aligned_float32(east, east.shape),
+                aligned_float32(north, self._inputs.grid.shape),
             )
-            shares = fastest * (duration / substeps) / (h * h)
-        for (key, diffusion), count in zip(self._diffusions.items(), substeps, strict=True):
+            east[:, -1] = north[-1] = 0
+        self._kernel.prepare(east, north, self._spreads, self._substeps)
+        self._prepared_for, self._steps = faces, None
+        self._passes = int(self._substeps[self._spreads > 0].sum())
+
+    def _divide(self, highest: float) -> tuple[Floats, Ints]:
+        """Each field's a = D·max(p)·δ/h², and its substeps, for the leaving rate 4·D·max(p)/h²."""
+        duration, h = self._duration, self._inputs.grid.spacing
+        spreads, substeps = [], []
+        for key, diffusion in self._diffusions.items():
+            count = stable_substeps(4 * (diffusion * highest) * duration / (h * h))
             if not count <= MOST_SUBSTEPS:
                 remedy = (
                     f"with permeability {highest:g} and tick_duration {duration:g} needs "
@@ -72,4 +79,7 @@ class Spreading:
                     "lower one, or widen grid.spacing"
                 )
                 self._inputs.problem(key, diffusion, remedy)
-        return np.fmin(substeps, MOST_SUBSTEPS).astype(np.int64), shares
+                count = MOST_SUBSTEPS
+            spreads.append(diffusion * highest * (duration / count) / (h * h))
+            substeps.append(count)
+        return np.array(spreads, np.float64), np.array(substeps, np.int64)

@@ -7,7 +7,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import Refusal
 
 if TYPE_CHECKING:
-    from wardian.solvers.network.grid.carriage import Carriage
+    from wardian.solvers.network.grid.species_transport import SpeciesTransport
 
 
 class Engine(Protocol):
@@ -17,7 +17,7 @@ class Engine(Protocol):
     """
 
     @property
-    def carriage(self) -> "Carriage | None":
+    def transport(self) -> "SpeciesTransport | None":
         """None in a box."""
 
     @property

@@ -89,8 +89,8 @@ class Network(Process[NetworkConfig]):
         if on_grid and config.scheme == "limited" and config.integrator != "euler":
             self.revision_tolerance = _ERROR_OF_SPLITTING
         given.check_unused(self.config.parameters, made, self.context.added, inputs)
-        if self._engine.carriage:
-            self._engine.carriage.check_trapped(parameters.initial)
+        if self._engine.transport:
+            self._engine.transport.check_trapped(parameters.initial)
         inputs.check()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
@@ -165,8 +165,8 @@ class Network(Process[NetworkConfig]):
         return {name: list(row) for name, row in self._outputs.evaluators.labels.items() if row}
 
     def is_obstacle(self, row: int, column: int) -> bool:
-        carriage = self._engine.carriage
-        return carriage is not None and not carriage.free[row, column]
+        transport = self._engine.transport
+        return transport is not None and not transport.free[row, column]
 
     def sums_over_cells(self) -> Collection[str]:
         is_box = self.inputs.given_grid is None or self.config.space == "box"
@@ -197,8 +197,8 @@ class Network(Process[NetworkConfig]):
         return Settable(self._model, self._with_tables, fields, self.inputs)
 
     def _sensed(self, name: str) -> Sensed:
-        carriage, names = self._engine.carriage, self._outputs.evaluators.labels["species"]
-        if carriage is None:
+        transport, names = self._engine.transport, self._outputs.evaluators.labels["species"]
+        if transport is None:
             raise bad_input("species", name, "is in a box, which has no positions; use `read`")
         if not (isinstance(name, str) and name in names):
             raise bad_input("species", name, f"is no species; {suggest(str(name), names)}")
@@ -206,7 +206,7 @@ class Network(Process[NetworkConfig]):
             raise bad_input("species", name, f"lives in {row.stock}; sample it there")
         index = names.index(name)
         field = self._outputs.read("concentration", self.tick, self._engine.states)[index]
-        return carriage.sensed(field, self._model.species[index].state, self.tick)
+        return transport.sensed(field, self._model.species[index].state, self.tick)
 
     def _start_from(self, starts: Mapping[str, float | Floats]) -> None:
         model, outputs, config = self._model, self._outputs, self._with_tables

@@ -9,8 +9,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.flows import Flows
-from wardian.solvers.pool.ledger import MASS_FLOWS
-from wardian.solvers.pool.resources import Resources
+from wardian.solvers.pool.resources import MASS_FLOWS, Resources
 from wardian.solvers.values.grid import Grid
 
 TOLERANCE = 1e-6

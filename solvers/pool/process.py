@@ -13,23 +13,21 @@ from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
-from wardian.solvers.contract.process import Group, Process, Variable, in_batches
+from wardian.solvers.contract.process import Group, Process, Variable
 from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
-from wardian.solvers.medium.faces import Faces
 from wardian.solvers.medium.process import Medium
 from wardian.solvers.medium.spreading import Spreading
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool import outputs, storage
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
-from wardian.solvers.pool.diffusion import Diffusing, Diffusion, diffuse
 from wardian.solvers.pool.flows import Flows, FlowTable, apply_flows, deliver
-from wardian.solvers.pool.ledger import ENTRY, book_conversion
 from wardian.solvers.pool.requests import Places
-from wardian.solvers.pool.resources import Holdings, Resources
+from wardian.solvers.pool.resources import ENTRY, Holdings, Resources, book_conversion
 from wardian.solvers.pool.splitting import Splitting
-from wardian.solvers.transport import Walls
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.diffusion import Diffusion
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
@@ -45,10 +43,11 @@ class Pool(Process[PoolConfig], Stepping):
     """
 
     config_model = PoolConfig
-    revision = 2
+    revision = 3
     corrections = {
         2: "Rounding no longer moves a point or cuts the rim of a shape, and "
-        "shapes wrap round as the block does"
+        "shapes wrap round as the block does",
+        3: "The harmonic mean of two permeabilities is rounded in another order",
     }
     # A partner that rounds otherwise moves the last digit of a Float32 cell, which is 1.2e-7.
     revision_tolerance = 1e-6
@@ -74,12 +73,12 @@ class Pool(Process[PoolConfig], Stepping):
         diffusions = {
             f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
         }
-        self._spreading = Spreading(diffusions, self.medium, config.tick_duration, self.inputs)
+        stock, duration = self._stock, config.tick_duration
+        diffusion = Diffusion(stock.fields, stock.field_remainders, self.context.threads)
+        self._spreading = Spreading(diffusions, diffusion, self.medium, duration, self.inputs)
         self.inputs.check()
         self._splitting = Splitting(config, self._flows, self.resources, self.inputs)
-        self._diffusion = Diffusion(self._grid, self.context.threads)
         self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), Stepper()
-        self._planned: tuple[Faces, list[Step], int] | None = None
         self._initial = self._stock.masses()
         self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
 
@@ -92,17 +91,16 @@ class Pool(Process[PoolConfig], Stepping):
         if len(self._flows.rows):
             self._stepper.take_ticks(self, first, count)
         else:
-            faces, substeps, shares = self._spreading.plan()
-            for _, ticks in in_batches(first, count):
-                self._diffuse(faces, substeps * ticks, shares)
+            self._spreading.run(count)
 
     def steady_for(self, first: int) -> int:
-        return min(self._plan()[2], self._flows.steady_for(first))
+        most = self._spreading.ticks_per_call(_PASSES_PER_FLOW * len(self._flows.rows))
+        return min(MOST_TICKS, most, self._flows.steady_for(first))
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
         self._flows.masks_at(first)
         self._flows.fill_rates(self._rates, first, count)
-        return self._plan()[1]
+        return [*self._flowing, *self._spreading.steps()]
 
     def allocate(self, cells: ArrayLike, requests: ArrayLike | Mapping[str, ArrayLike]) -> Floats:
         """Take what consumers ask for from their cells, and return what each is granted.
@@ -254,56 +252,15 @@ class Pool(Process[PoolConfig], Stepping):
             accumulate(self._accounts[self.visitor][TRADES.index(flow), index], total(moved))
         return places.shared(moved, amounts)
 
-    def _plan(self) -> tuple[Faces, list[Step], int]:
-        """The faces as they stand, the steps for them, and the most ticks for one call."""
-        faces, substeps, shares = self._spreading.plan()
-        if self._planned is None or self._planned[0] is not faces:
-            stock, flows, diffusion = self._stock, self._flows, self._diffusion
-            passes = _PASSES_PER_FLOW * len(flows.rows) + sum(substeps.tolist())
-            ticks, steps = min(MOST_TICKS, diffusion.passes_per_call // max(1, passes)), []
-            if len(flows.rows):
-                flowing = _Flowing(stock.holdings, flows.table, self._rates)
-                steps.append(compiled(_flow, flowing, self._warn_of_overflow))
-            if diffusion.threads > 1 or not ticks:
-                steps.append(Step(lambda _: self._diffuse(faces, substeps, shares)))
-            elif shares.any():
-                fields = stock.fields, stock.field_remainders, faces.east, faces.north
-                plan = _Plan(*fields, shares, substeps, diffusion.fluxes[0])
-                steps.append(compiled(_diffuse_all, plan))
-            self._planned = faces, steps, ticks
-        return self._planned
+    @functools.cached_property
+    def _flowing(self) -> list[Step]:
+        if not len(self._flows.rows):
+            return []
+        flowing = _Flowing(self._stock.holdings, self._flows.table, self._rates)
+        return [compiled(_flow, flowing, self._warn_of_overflow)]
 
     def _warn_of_overflow(self, tick: int) -> None:
         self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
-
-    def _diffuse(self, faces: Faces, substeps: Array, shares: Floats) -> None:
-        values, remainders = self._stock.fields, self._stock.field_remainders
-        for index in np.flatnonzero(shares):
-            self._diffusion.run(
-                values[index], remainders[index], faces, shares[index], int(substeps[index])
-            )
-
-
-class _Plan(NamedTuple):
-    """How every resource diffuses in a tick, on one thread."""
-
-    fields: Array
-    remainders: Array
-    east: Array
-    north: Array
-    shares: Floats
-    substeps: Array
-    fluxes: Array
-
-
-@kernel
-def _diffuse_all(plan: _Plan, first: int, offset: int) -> bool:
-    for index, share in enumerate(plan.shares):
-        if share > 0:
-            values, remainders = plan.fields[index], plan.remainders[index]
-            field = Diffusing(values, remainders, plan.east, plan.north, np.float32(share))
-            diffuse(field, plan.substeps[index], plan.fluxes)
-    return False
 
 
 class _Flowing(NamedTuple):

@@ -1,22 +1,30 @@
 """The resources' fields and ledger, and the checks on names and potentials."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, aligned_zeros
-from wardian.solvers.compiler.kernels import pack
+from wardian.solvers.compiler.kernels import kernel, pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.potentials import (
     require_downhill,
     require_resource,
 )
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
-from wardian.solvers.numerics.summation import total
+from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.config import PoolConfig
-from wardian.solvers.pool.ledger import ENTRY, MASS_FLOWS
 
 _SMALLEST_FLOAT32 = 1.2e-38
+# Each flow's sign, inward positive.
+MASS_FLOWS = {"sourced": 1, "sunk": -1, "supplied": 1, "withdrawn": -1, "returned": 1}
+# One entry per resource, whose totals are pairs: the value and its rounding remainder.
+# Conversions have `made` and `spent` its mass.
+# `work` and `heat` are booked with the resource that released them.
+ENTRY = np.dtype(
+    [("potential", np.float64)]
+    + [(name, np.float64, 2) for name in (*MASS_FLOWS, "made", "spent", "work", "heat")]
+)
 
 
 class Holdings(NamedTuple):
@@ -64,3 +72,19 @@ class Resources:
 
     def require_downhill(self, inputs: Inputs, key: str, origin: str, to: str) -> None:
         require_downhill(inputs, key, origin, to, self.potential)
+
+
+@kernel
+def book_conversion(
+    ledger: Array, origin: int, to: int, moved: tuple[float, float], efficiency: float
+) -> tuple[float, float]:
+    """Enter the masses that were taken and given, and return the work and the heat."""
+    source: Any = ledger[origin]
+    taken, given = moved
+    released = source.potential * taken - ledger[to].potential * given
+    work = efficiency * released
+    accumulate(source.spent, taken)
+    accumulate(ledger[to].made, given)
+    accumulate(source.work, work)
+    accumulate(source.heat, released - work)
+    return work, released - work

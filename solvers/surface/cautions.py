@@ -7,8 +7,7 @@ from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.weather import Conditions
-from wardian.solvers.transport import Walls
-from wardian.solvers.transport.boundaries import Sides
+from wardian.solvers.transport.boundaries import Sides, Walls
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
@@ -72,7 +71,7 @@ def warn_of_open_sides(
         return
     across, ends = ("z", ("west", "east")) if grid.nz == 1 else ("x", ("south", "north"))
     kind = boundary if isinstance(boundary, str) else "{value: …}"
-    # A held wall is half as far from a cell's centre as the clean air beyond an open one.
+    # A Dirichlet wall is half as far from a cell's centre as the clean air beyond an open one.
     spreads = 2 if kind == "open" else 4
     speed, diffusion = (np.abs(getattr(faces, across)).max() for faces in conditions[:2])
     rate = (spreads * diffusion / grid.spacing + speed) / grid.spacing
@@ -100,7 +99,7 @@ class Piling:
 
     def _find_fronts(self) -> None:
         free, walls, self._is_stale = self._free, self._walls, False
-        for axis, wall in enumerate((walls.south, walls.west)):
+        for axis, wall in enumerate(() if free.all() else (walls.south, walls.west)):
             for ahead in -1, 1:
                 is_front = free & ~np.roll(free, -ahead, axis) & np.roll(free, ahead, axis)
                 if wall != "periodic":

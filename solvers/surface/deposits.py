@@ -18,7 +18,7 @@ from wardian.solvers.surface.config import (
     SurfaceConfig,
 )
 from wardian.solvers.surface.sources import off_the_grid
-from wardian.solvers.transport.drops import DROP, after_drop
+from wardian.solvers.transport.ledger import DROP, after_drop
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name

@@ -5,23 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite
-from wardian.solvers.contract.process import MOST_SUBSTEPS, Process, Variable
-from wardian.solvers.contract.samples import NOTHING_SAMPLED, Samples
+from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import Step, Stepper, Stepping
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
-from wardian.solvers.surface import ledger
-from wardian.solvers.surface.by_faces import FaceTransport
-from wardian.solvers.surface.cautions import (
-    Overflow,
-    warn_of_clamping,
-)
+from wardian.solvers.surface.cautions import warn_of_clamping
 from wardian.solvers.surface.config import DEFAULT_AMOUNT, SurfaceConfig
 from wardian.solvers.surface.deposits import (
     apply_drops,
@@ -30,21 +24,16 @@ from wardian.solvers.surface.deposits import (
     withdraw_from,
 )
 from wardian.solvers.surface.obstacles import bury, cells_to_flip
-from wardian.solvers.surface.planning import Planner
-from wardian.solvers.surface.rates import STENCIL
-from wardian.solvers.surface.sources import Supply
-from wardian.solvers.surface.transport import Schedule, Transport
+from wardian.solvers.surface.stepping import SurfaceStepping
 from wardian.solvers.surface.weather import Weather
+from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import walls_of
-from wardian.solvers.transport.sensing import Sensed
-from wardian.solvers.transport.stability import warn_of_upwinding
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 
 _LARGEST = 1e290
 _WALLED = "lies in an obstacle, which nothing that it emits can leave"
-_NO_TRANSPORT = np.zeros(1, STENCIL), np.zeros(1)
 
 
 class Surface(Process[SurfaceConfig], Stepping):
@@ -56,7 +45,8 @@ class Surface(Process[SurfaceConfig], Stepping):
         2: "Rounding no longer decides the cell of a position on an edge, the rim of a shape or "
         "the end of a carrier's lap; on a periodic surface, shapes and deposits wrap round; "
         "beyond the closed upwind box, sums are rounded in another order",
-        3: "The flows `withdrawn` and `buried` are always booked",
+        3: "The flows `withdrawn` and `buried` are always booked; the closed upwind box and the "
+        "ledger round in another order",
     }
     diagnostics = ("numerical_diffusion_x", "numerical_diffusion_z")
 
@@ -69,47 +59,27 @@ class Surface(Process[SurfaceConfig], Stepping):
         inputs.periodic = all(inputs.periodic_axes)
         self._grid, self._plane = inputs.grid, inputs.plane
         is_clear = _is(config.obstacles, 0)
-        is_box = set(walls) == {"closed"} and config.scheme == "upwind"
-        is_box = is_box and is_clear and not config.sources
         inputs.reserve(3 * 8 * self._grid.cells)
-        self._weather = Weather(config, inputs, walls)
-        is_box = is_box and self._weather.is_even
-        if not is_box:
-            inputs.reserve((7 if self._weather.is_even else 20) * 8 * self._grid.cells)
+        self._weather = weather = Weather(config, inputs, walls)
+        if not (weather.is_even and is_clear and not config.sources):
+            inputs.reserve((7 if weather.is_even else 20) * 8 * self._grid.cells)
         field = inputs.field("initial", config.initial, high=_LARGEST)
-        free = np.broadcast_to(
+        self._built_free = np.broadcast_to(
             is_clear or inputs.field("obstacles", config.obstacles, low=-np.inf) == 0, field.shape
         )
-        self._is_built_as_box, self._built_free = is_box, free
-        self._free = free.copy()
-        """The sources, the supply and the transport all look at this one array."""
-        self._has_set_obstacles = False
-        self._supply = Supply(config, inputs, self._free)
-        self._planner = Planner(
-            config, inputs, self._weather if is_box else None, self._supply.series
+        self._free, self._has_set_obstacles = self._built_free.copy(), False
+        self._stepping = stepping = SurfaceStepping(
+            config, inputs, weather, field, self._free, self.context.threads
         )
-        self._ledger = np.zeros((len(ledger.NAMES), 2))
-        self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(field)
-        self._transport = self._transport_of(field, is_box)
-        for key in self._walled_sources():
+        self._transport, self._ledger = stepping.transport, stepping.transport.ledger
+        for key in self._stepping.sources.walled_points():
             inputs.refuse_guess(key, NO_VALUE, f"{_WALLED}; move it to a free cell")
         inputs.check()
-        if not _is(config.supply_mask, 1) and not self._supply.series.values.any():
+        is_supplied = stepping.supply.series.values.any()
+        if not (is_supplied or _is(config.supply_mask, 1)):
             inputs.warn("supply_mask", "has no effect while `supply` is 0")
-        self._overflow = Overflow(config, inputs)
-
-        self._flows = {"deposited": ledger.DEPOSITED, "decayed": ledger.DECAYED}
-        if "open" in walls or "outflow" in walls:
-            self._flows["escaped"] = ledger.ESCAPED
-        if "dirichlet" in walls:
-            self._flows["entered"] = ledger.ENTERED
-        if config.sources:
-            self._flows["emitted"] = ledger.EMITTED
-        if self._supply.series.values.any():
-            self._flows["supplied"] = ledger.SUPPLIED
-        self._substeps = np.zeros(1, np.int64)
-        self._last_substeps = np.zeros((), np.int64)
-        self._last_spreading = np.zeros(2)
+        self._flows = ["deposited", "decayed", *walls.flows]
+        self._flows += ["emitted"] * bool(config.sources) + ["supplied"] * bool(is_supplied)
         self._stepper = Stepper()
 
     def take_ticks(self, first: int, count: int) -> None:
@@ -119,35 +89,13 @@ class Surface(Process[SurfaceConfig], Stepping):
             return
         end, samples = first + count, self.samples.get("concentration")
         while first < end:
-            schedule = self._planner.schedule(first, end - first)
-            scheduled, transport = self._planner.scheduled, self._transport
-            offset, ticks = first - scheduled.start, min(end, scheduled.stop) - first
-            if "supplied" in self._flows:
-                ticks = self._supply.prepare(first, ticks)
-            if isinstance(transport, Transport):
-                ticks = self._in_the_box(transport, schedule, range(first, first + ticks), samples)
-            else:
-                ticks = self._by_faces(transport, schedule, range(first, first + ticks), samples)
-            if len(schedule.drops):
-                self._overflow.check(schedule.drops_of(offset, ticks))
-            first += ticks
+            first += self._stepping.take(first, end - first, "supplied" in self._flows, samples)
 
     def steady_for(self, first: int) -> int:
-        faces = self._transport
-        if self.config.deposits or self.samples or not self._stays_put():
-            return 0
-        assert isinstance(faces, FaceTransport)
-        self._supply.prepare(first, 1)
-        self._planner.schedule(first, 1)
-        return min(faces.steady_for(first, self._ledger), self._planner.scheduled.stop - first)
+        return 0 if self.samples else self._stepping.steady_for(first)
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
-        faces = self._transport
-        assert isinstance(faces, FaceTransport)
-        self._note_substeps(faces, count * faces.substeps)
-        supply = self._planner.schedule(first, 1).supply
-        offset = first - self._planner.scheduled.start
-        return faces.steps(supply[offset : offset + count])
+        return self._stepping.steps(first, count)
 
     def can_sample(self, name: str) -> bool:
         return name == "concentration"
@@ -167,7 +115,9 @@ class Surface(Process[SurfaceConfig], Stepping):
         cap = np.inf if capacity is None else capacity
         drops = make_drops(self._plane.locate(*places.T), self.tick, amounts, cap)
         apply_drops(self._transport.field, drops)
-        self._book(*_NO_TRANSPORT, drops, self.tick)
+        ledger.book_drops(self._ledger, drops)
+        if drops["clamped"].any():
+            warn_of_clamping(self.inputs)
         return drops["added"].copy()
 
     def withdraw(self, positions: ArrayLike, amount: ArrayLike) -> Floats:
@@ -185,17 +135,17 @@ class Surface(Process[SurfaceConfig], Stepping):
         cells = cells_to_flip(field, self._free, self._grid)
         ledger.book(self._ledger, ledger.BURIED, -bury(self._transport.field, self._free, cells))
         self._has_set_obstacles = True
-        self._flip(cells)
-        for key in self._walled_sources():
+        self._stepping.flip(cells)
+        for key in self._stepping.sources.walled_points():
             self.inputs.warn(key, _WALLED)
 
     def sample(self, positions: ArrayLike) -> Floats:
         """The concentration at each [x, z]. Nothing is sensed through a wall."""
-        return self._sensed().sample(positions)
+        return self._stepping.sensed(self.tick).sample(positions)
 
     def gradient(self, positions: ArrayLike) -> Floats:
         """The slope of `sample` along x and z, at each [x, z]."""
-        return self._sensed().gradient(positions)
+        return self._stepping.sensed(self.tick).gradient(positions)
 
     def set_series(self, key: str, value: float) -> None:
         if key == "humidity" and self.config.humidity is None:
@@ -205,26 +155,26 @@ class Surface(Process[SurfaceConfig], Stepping):
             self._weather.check_substeps({key: value})
         self.inputs.check()
         super().set_series(key, value)
-        self._planner.scheduled = range(0)
-        if isinstance(self._transport, FaceTransport):
-            self._transport.forget()
+        self._stepping.forget()
         if key == "supply_mask":
-            self._supply.holds = range(0)
+            self._stepping.supply.holds = range(0)
         if key == "supply":
-            self._flows["supplied"] = ledger.SUPPLIED
+            self._show_flow("supplied")
 
     def open_account(self, visitor: str) -> None:
-        self._flows["transferred"] = ledger.TRANSFERRED
+        self._show_flow("transferred")
 
     def stocks(self) -> Mapping[str, Stock]:
         rows = self._ledger[ledger.EXPECTED], self._ledger[ledger.TRANSFERRED]
-        signs = zip(TRADES, (-1.0, 1.0), strict=True) if self._stays_put() else ()
+        # Steps can hold the address only of a field that stays in one array.
+        signs = zip(TRADES, (-1.0, 1.0), strict=True) if self._transport.is_in_place else ()
         totals = {trade: [(row, sign) for row in rows] for trade, sign in signs}
         stock = Stock(lambda: self._transport.field, self._book_trade, totals=totals)
         return {"concentration": stock}
 
     def variables(self) -> Mapping[str, Variable]:
-        area = self._grid.spacing * self._grid.spacing
+        area, record = self._grid.spacing * self._grid.spacing, self._stepping.record
+        substeps, spreading = record["last_substeps"], record["last_spreading"]
         amount = Variable(
             ("tick",), "1", "surface amount", lambda: total(self._transport.field) * area
         )
@@ -233,14 +183,12 @@ class Surface(Process[SurfaceConfig], Stepping):
                 ("tick", "z", "x"), "1", "surface concentration", lambda: self._transport.field
             ),
             "amount": amount,
-            "substeps": Variable(
-                ("tick",), "1", "substeps in the tick", lambda: self._last_substeps
-            ),
+            "substeps": Variable(("tick",), "1", "substeps in the tick", lambda: substeps),
             "numerical_diffusion_x": Variable(
-                ("tick",), "1", "diffusion added along x", lambda: self._last_spreading[0]
+                ("tick",), "1", "diffusion added along x", lambda: spreading[0]
             ),
             "numerical_diffusion_z": Variable(
-                ("tick",), "1", "diffusion added along z", lambda: self._last_spreading[1]
+                ("tick",), "1", "diffusion added along z", lambda: spreading[1]
             ),
         }
 
@@ -255,12 +203,12 @@ class Surface(Process[SurfaceConfig], Stepping):
         initial, stock = entries[ledger.INITIAL], total(self._transport.field)
         traded = sum(self._accounts.values(), np.zeros((len(TRADES), 1, 2)))
         withdrawn, returned = traded[:, 0, 0].tolist()
-        rows = self._flows | {"withdrawn": ledger.WITHDRAWN, "buried": ledger.BURIED}
+        flows = *self._flows, "withdrawn", "buried"
         mass = Budget(
             initial=initial,
             stock=stock,
-            flows={name: entries[row] for name, row in rows.items()},
-            tolerance=1e-10 + 2e-16 * int(self._substeps[0]),
+            flows={name: entries[ledger.NAMES.index(name)] for name in flows},
+            tolerance=1e-10 + 2e-16 * int(self._stepping.record["substeps"][0]),
             # What passed through cancels in `transferred` and `entered`, but its rounding stays.
             scale=max(initial, stock) + 2 * min(withdrawn, returned) + entries[ledger.CROSSED],
         )
@@ -271,9 +219,7 @@ class Surface(Process[SurfaceConfig], Stepping):
             "concentration": self._transport.field,
             **dict(zip(ledger.NAMES, self._ledger, strict=True)),
             **(self.optional_arrays() if self._has_set_obstacles else {}),
-            "substeps": self._substeps,
-            "last_substeps": self._last_substeps,
-            "last_spreading": self._last_spreading,
+            **self._stepping.record,
         }
 
     def optional_arrays(self) -> Mapping[str, Array]:
@@ -282,94 +228,22 @@ class Surface(Process[SurfaceConfig], Stepping):
     def prepare_for(self, state: State) -> None:
         was_set, self._has_set_obstacles = self._has_set_obstacles, "free" in state
         if was_set or "free" in state:
-            self._flip(np.flatnonzero((state.get("free", self._built_free) != 0) != self._free))
+            self._stepping.flip(
+                np.flatnonzero((state.get("free", self._built_free) != 0) != self._free)
+            )
         # A script may have switched the supply on, which its config does not show.
         if state["supplied"].any():
-            self._flows["supplied"] = ledger.SUPPLIED
+            self._show_flow("supplied")
 
     def upgrade(self, state: State, revision: int) -> State:
         return {**dict.fromkeys(ledger.NAMES, np.zeros(2)), **format_1.surface_state(state)}
 
-    def _transport_of(self, field: Floats, is_box: bool) -> Transport | FaceTransport:
-        threads = self.context.threads
-        if is_box:
-            return Transport(field, threads)
-        return FaceTransport(
-            self.config, self.inputs, self._weather, self._supply, field, self._free, threads
-        )
-
-    def _flip(self, cells: Ints) -> None:
-        """Turn these cells from free to obstacles, or back."""
-        self._free.reshape(-1)[cells] ^= True
-        self._supply.holds = range(0)
-        # The closed box knows no obstacles, and rounds in another order than the faces do.
-        is_box = self._is_built_as_box and not self._has_set_obstacles
-        if isinstance(self._transport, FaceTransport) and not is_box:
-            self._transport.flip(cells)
-        else:
-            self._transport = self._transport_of(self._transport.field, is_box)
-            self._planner.plan_for(self._weather if is_box else None)
-
-    def _walled_sources(self) -> list[str]:
-        faces = self._transport
-        return faces.walled_sources() if isinstance(faces, FaceTransport) else []
-
-    def _sensed(self) -> Sensed:
-        if isinstance(self._transport, FaceTransport):
-            return self._transport.sensed(self.tick)
-        return Sensed(self._transport.field, self._grid, walls_of(self.config.boundary))
+    def _show_flow(self, name: str) -> None:
+        if name not in self._flows:
+            self._flows.append(name)
 
     def _book_trade(self, trade: str, moved: float) -> None:
         ledger.book(self._ledger, ledger.TRANSFERRED, -moved if trade == "withdrawn" else moved)
-
-    def _in_the_box(
-        self, box: Transport, schedule: Schedule, wanted: range, samples: Samples | None
-    ) -> int:
-        """Take the first of the ticks wanted, and say how many."""
-        first, ticks = wanted.start, len(wanted)
-        offset, substeps = first - self._planner.scheduled.start, schedule.first_substep
-        # The ledger books a batch in one call, during which no signal is handled.
-        if substeps[offset + ticks] - substeps[offset] > MOST_SUBSTEPS:
-            beyond = np.searchsorted(substeps, substeps[offset] + MOST_SUBSTEPS, "right")
-            ticks = int(beyond) - 1 - offset
-        stencils = schedule.stencils[offset : offset + ticks]
-        sampled = samples.of_ticks(first, ticks) if samples else NOTHING_SAMPLED
-        box.run(schedule, offset, ticks, sampled, self._supply.lines)
-        self._book(stencils, schedule.supply[offset:], schedule.drops_of(offset, ticks), first)
-        self._substeps += substeps[offset + ticks] - substeps[offset]
-        last = stencils[-1]
-        self._last_substeps[()] = last["substeps"]
-        self._last_spreading[:] = last["smear_x"], last["smear_z"]
-        if stencils["smears"].any():
-            warn_of_upwinding(self.inputs)
-        return ticks
-
-    def _by_faces(
-        self, faces: FaceTransport, schedule: Schedule, wanted: range, samples: Samples | None
-    ) -> int:
-        """Take the first of the ticks wanted, and say how many."""
-        first, before = wanted.start, faces.substeps_taken
-        offset = first - self._planner.scheduled.start
-        drops = (schedule.first_drop[offset:], schedule.drops) if len(schedule.drops) else None
-        ticks = faces.take(
-            first, len(wanted), self._ledger, samples, schedule.supply[offset:], drops
-        )
-        self._note_substeps(faces, faces.substeps_taken - before)
-        return ticks
-
-    def _note_substeps(self, faces: FaceTransport, taken: int) -> None:
-        self._substeps[0] += taken
-        self._last_substeps[()] = faces.substeps
-        self._last_spreading[0], self._last_spreading[1] = faces.spreading
-
-    def _stays_put(self) -> bool:
-        """Whether the field is the same array for good, so that steps can hold its address."""
-        faces = self._transport
-        return not self._is_built_as_box and isinstance(faces, FaceTransport) and faces.is_in_place
-
-    def _book(self, stencils: Array, supply: Floats, drops: Array, first: int) -> None:
-        if ledger.book_ticks(self._ledger, stencils, (supply, self._supply.total), drops, first):
-            warn_of_clamping(self.inputs)
 
 
 def _is(field: object, number: float) -> bool:

@@ -8,7 +8,7 @@ from wardian.solvers.compiler.arrays import Array, Floats, Ints, padded_zeros
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface.config import PointSource, SurfaceConfig
-from wardian.solvers.transport.layout import shared_if_alike
+from wardian.solvers.transport.engine import shared_if_alike
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.schema import Position, by_name
 from wardian.solvers.values.series import Series

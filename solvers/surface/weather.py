@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
-from wardian.solvers.surface import rates
 from wardian.solvers.surface.config import LAWS, Downhill, SurfaceConfig
-from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
+from wardian.solvers.transport.stability import leaving_rate, stable_substeps
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import DIFFUSIVITY, RATE
 from wardian.solvers.values.varying import Varying
 
 _HIGHEST = 1e100
+_Humidity = TypeVar("_Humidity", float, Floats)
+
+
+def _by_law(key: str, humidity: _Humidity) -> _Humidity:
+    """With u = humidity/100, `diffusion` is 0.008 + 0.008u and `decay` 0.012 + 0.012(1 − u)."""
+    if key == "diffusion":
+        return 0.008 + 0.008 * (humidity / 100)
+    return 0.012 + 0.012 * (1 - humidity / 100)
 
 
 class Conditions(NamedTuple):
@@ -54,7 +63,7 @@ class Weather:
         """D, λ, vx and vz of an even weather, at `count` ticks from `first` on."""
         humidity = self._humidity.over(first, count)
         diffusion, decay, vx, vz = (
-            self._even[key].over(first, count) if key in self._even else rates.by_law(key, humidity)
+            self._even[key].over(first, count) if key in self._even else _by_law(key, humidity)
             for key in ("diffusion", "decay", "wind.x", "wind.z")
         )
         return diffusion, decay, vx, vz
@@ -75,14 +84,15 @@ class Weather:
         largest = {key: given.largest for key, given in self._given.items()}
         largest["humidity"] = float(self._humidity.values.max())
         largest |= {key: abs(value) for key, value in proposed.items()}
-        by_law = rates.by_law("diffusion", largest["humidity"])
+        by_law = _by_law("diffusion", largest["humidity"])
         diffusion, wind = largest.get("diffusion", by_law), [largest["wind.x"], largest["wind.z"]]
         if self._downhill is not None:
             wind = [v + float(np.abs(f).max()) for v, f in zip(wind, self._downhill, strict=True)]
         # An uneven wind may leave a cell by both faces of an axis.
-        vx, vz = np.array(wind)[:, None] * (1 if self.is_even else 2)
-        spacing = self._inputs.grid.spacing
-        substeps = rates.substeps_for(self._config, np.array([diffusion]), vx, vz, spacing)[0]
+        vx, vz = (float(speed) * (1 if self.is_even else 2) for speed in wind)
+        config, spacing = self._config, self._inputs.grid.spacing
+        leaving = leaving_rate(4 * float(diffusion), vx, vz, spacing, config.scheme == "limited")
+        substeps = stable_substeps(leaving * config.tick_duration)
         if not substeps <= MOST_SUBSTEPS:
             self._inputs.problem(
                 "",
@@ -97,7 +107,7 @@ class Weather:
             return self._even[key].at(tick)
         if key in self._given:
             return self._given[key].at(tick)
-        return rates.by_law(key, self._humidity.at(tick))
+        return _by_law(key, self._humidity.at(tick))
 
     def _velocity(self, tick: int) -> Faces:
         x, z = self._even.get("wind.x"), self._even.get("wind.z")

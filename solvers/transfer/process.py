@@ -15,12 +15,12 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.masks import read_mask
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
-from wardian.solvers.medium.spreading import passes_per_call
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.splitting import NOTABLE
 from wardian.solvers.transfer.ends import end_at
+from wardian.solvers.transport.diffusion import passes_per_call
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import Config, Name, NonNegative

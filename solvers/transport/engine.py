@@ -1,12 +1,11 @@
-"""∂C/∂t = −∇·(vC) + ∇·(D∇C) − λC + S on a grid of square cells."""
+"""∂C/∂t = −∇·(vC) + ∇·(D∇C) − λC + S for one field, on a grid of square cells."""
 
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import (
-    LANES,
     Array,
     Floats,
     Ints,
@@ -14,66 +13,66 @@ from wardian.solvers.compiler.arrays import (
     padded_zeros,
     read_only,
 )
-from wardian.solvers.compiler.kernels import kernel, pack, unchecked
-from wardian.solvers.compiler.threads import choose_threads, in_parallel
-from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat, total
-from wardian.solvers.transport import passes, upwind
+from wardian.solvers.compiler.kernels import kernel, pack
+from wardian.solvers.compiler.threads import choose_threads
+from wardian.solvers.contract.steps import Step, compiled
+from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.summation import VALUE, total
+from wardian.solvers.transport import ledger, upwind
+from wardian.solvers.transport.blocking import Blocking, line_width, passes
 from wardian.solvers.transport.boundaries import Walls
-from wardian.solvers.transport.coefficients import Coefficients
-from wardian.solvers.transport.drops import NO_DROPS
 from wardian.solvers.transport.faces import Faces
-from wardian.solvers.transport.layout import NO_SUPPLY, Shares, line_width, shared_if_alike
-from wardian.solvers.transport.passes import DECAYED, ENTERED, ESCAPED
-from wardian.solvers.transport.rates import fill_lasting
+from wardian.solvers.transport.spells import KERNELS, Room, Spell, SteadyTick, book_pass
+from wardian.solvers.transport.stability import stable_substeps
+from wardian.solvers.transport.weights import FaceWeights
 
 _CELLS_PER_THREAD = 30_000
-_DEEPEST = 24
+_DEEPEST = 28
 """The most rows by which a pass's last stage lags its first."""
 _FRONTS = {"upwind": 8, "limited": 32}
 _WIDE = 2048  # Of longer rows, only half as many stay in a level-2 cache between stages.
+_LIMITED_LAGS = 24, 48
 _TALL_BAND = 256
 """A limited substep lags by 4 rows, so its passes go twice as deep where the halo costs little."""
-_EMITTED = 3
+_NO_NUMBERS, _NO_INDICES, _NO_LINES = np.zeros(0), np.zeros(0, np.int64), np.zeros((0, 0))
 
 
-class Moved(NamedTuple):
-    """Sums of cell values, with one entry for each tick."""
+class Feed(NamedTuple):
+    """What acts in every substep. Rates that have changed must come in a new `Feed`."""
 
-    decayed: Floats
-    escaped: Floats
-    """Out through open and outflow walls."""
-    entered: Floats
-    """In through held walls, less what left through them."""
-    emitted: Floats
-
-
-class _Sources(NamedTuple):
-    """What a substep adds."""
-
-    parts: tuple[Ints, Ints, Floats, Floats]
-    emitted: float
-    decayed: float
-    """The part of it that decays before the substep ends."""
+    beyond: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+    """A value for each wall, which only Dirichlet walls use."""
+    points: tuple[Ints, Ints, Floats] | None = None
+    """Rows, columns and rates, in the field's unit per unit time."""
+    areal: Floats | None = None
+    """Such a rate for each cell. It is read again after a `flip`."""
 
 
-class OnePass(NamedTuple):
-    """What a kernel needs to take a whole tick in place, and to `collect` its flows."""
+class AfterTicks(NamedTuple):
+    """What follows each tick's last substep, in this order."""
 
-    shares: Shares
-    band: passes.Band
-    field: Floats
-    substeps: int
-    radius: int
-    first_points: Ints
-    point_columns: Ints
-    point_amounts: Floats
-    areal: Floats
-    emitted: float
-    decayed: float
+    supply_lines: Floats = _NO_LINES
+    """Padded lines, one for each row or one for all."""
+    supply_total: float = 0.0
+    """Their sum over the grid."""
+    supply_rates: Floats = _NO_NUMBERS
+    """Each tick's factor on them."""
+    first_drop: Ints = _NO_INDICES
+    """Where each tick's drops begin, with one more entry for the end."""
+    drops: Array = np.zeros(0, ledger.DROP)
+    """In order of tick and row."""
+    probes: tuple[Ints, Floats] | None = None
+    """Ascending flat indices, and a table for their values after each tick."""
 
 
-class Engine:
-    """Owns a field. `field` may be written between runs, and may be another array after one."""
+_NO_FEED, _NOTHING_AFTER = Feed(), AfterTicks()
+
+
+class FieldTransport:
+    """Owns a field and its ledger.
+
+    `field` may be written between runs, and may be another array after one.
+    """
 
     def __init__(
         self,
@@ -86,258 +85,193 @@ class Engine:
     ) -> None:
         nz, nx = field.shape
         self.field = np.require(field, np.float64, ["C", "W"])
+        self.ledger = np.zeros((len(ledger.NAMES), 2))
+        self.ledger[[ledger.INITIAL, ledger.EXPECTED], VALUE] = total(self.field)
         self._walls, self._scheme, self._spacing = walls, scheme, float(spacing)
         threads = min(nz, choose_threads(threads, field.size, _CELLS_PER_THREAD))
         free = np.broadcast_to(True if free is None else free, field.shape).astype(bool, order="C")
-        self._coefficients = Coefficients(free, walls, scheme == "limited", threads)
-        # A lone band writes each row after it was last read, unless the rows wrap round.
-        in_place = threads == 1 and walls.south != "periodic"
-        self._spare = self.field if in_place else np.empty_like(self.field)
-        is_deep = scheme == "limited" and nz >= threads * _TALL_BAND
-        self._deepest = 2 * _DEEPEST if is_deep else _DEEPEST
-        self._fronts = _FRONTS[scheme] // (2 if scheme == "upwind" and nx > _WIDE else 1)
-        ring = 1 << (2 * self._deepest + _FRONTS[scheme] - 1).bit_length()
-        self._beyond = np.zeros(4)
-        self._tallies = np.zeros((self._deepest, nz + LANES * threads, 3))
-        flows = np.array([ENTERED if wall == "dirichlet" else ESCAPED for wall in walls])
-        gathered = min(nz, _DEEPEST + _FRONTS[scheme]) if scheme == "upwind" else 0
-        self._bands = [
-            pack(
-                passes.Band(
-                    south=nz * band // threads,
-                    north=nz * (band + 1) // threads,
-                    ring=aligned_zeros((passes.SPARE_LINES + ring, line_width(nx))),
-                    plans=np.zeros(gathered, upwind.PLAN),
-                    weights=aligned_zeros((gathered, upwind.WEIGHTS * line_width(nx))),
-                    beyond=self._beyond,
-                    wall_flows=flows,
-                    tallies=self._tallies,
-                    discarded=nz + LANES * band + LANES // 2,
-                )
-            )
-            for band in range(threads)
-        ]
-        self._no_cells = np.zeros(nz + 1, np.int64), np.zeros(0, np.int64)
-        self._no_probes = *self._no_cells, np.zeros((0, 0))
-        self._no_sources = self._sources = _Sources(
-            (*self._no_cells, np.zeros(0), np.zeros((0, 0))), 0.0, 0.0
+        is_limited = scheme == "limited"
+        self._faces = FaceWeights(free, walls, is_limited, self._spacing, threads)
+        self._is_closed_upwind = not is_limited and walls == Walls()
+        self.is_in_place = threads == 1 and walls.south != "periodic"
+        """Whether `field` is always the same array."""
+        self._spare = self.field if self.is_in_place else np.empty_like(self.field)
+        self._lag = lag = _LIMITED_LAGS[nz >= threads * _TALL_BAND] if is_limited else _DEEPEST
+        fronts = _FRONTS[scheme] // (2 if not is_limited and nx > _WIDE else 1)
+        self._blocking = Blocking(
+            (1, nz, nx), walls, threads, depth=lag, lag=lag, fronts=fronts, sums=len(ledger.TALLIED)
         )
-        self._held: tuple[float, ...] = ()
-        self._fed_by: tuple[object, object] = None, None
+        under_way = 0 if is_limited else min(nz, lag + fronts)
+        flows = [ledger.ENTERED if wall == "dirichlet" else ledger.ESCAPED for wall in walls]
+        self._room = pack(
+            Room(
+                ticks=np.zeros((threads, lag), np.int64),
+                wall_tallies=np.array([ledger.TALLIED.index(flow) for flow in flows]),
+                plans=np.zeros((threads, under_way), upwind.PLAN),
+                gathered=aligned_zeros((threads, under_way, upwind.GATHERED * line_width(nx))),
+                ledger=self.ledger,
+                entering=np.zeros(1),
+            )
+        )
+        self._no_cells = np.zeros(nz + 1, np.int64), _NO_INDICES
+        self._conditions: tuple[Faces, Faces, Floats | float, float] | None = None
+        self._beyond: tuple[float, ...] = ()
+        self._fed_by: Feed | None = None
 
     @property
     def free(self) -> Array | None:
-        """False in obstacles; None if there have never been any."""
-        return self._coefficients.free
+        """False in obstacles; None if there are none."""
+        return self._faces.free
+
+    @property
+    def is_box(self) -> bool:
+        """Whether an even weather gets the closed box's row kernel."""
+        return self._is_closed_upwind and self._faces.free is None
 
     def prepare(
         self, velocity: Faces, diffusion: Faces, decay: Floats | float, duration: float
     ) -> int:
         """Set the weather of the coming ticks, and return the substeps that each will take."""
-        self._substeps = self._coefficients.prepare(
-            velocity, diffusion, decay, duration, self._spacing
-        )
-        self._substep, self._decay = duration / self._substeps, np.array(decay, np.float64)
-        self._sources, self._fed_by = self._no_sources, (None, None)
+        self._conditions, self._fed_by = (velocity, diffusion, decay, duration), None
+        rates = *velocity, *diffusion, decay
+        if self.is_box and not any(isinstance(r, np.ndarray) and r.ndim for r in rates):
+            self._substeps = int(self._use_box(np.array([rates], np.float64), duration)[0])
+        else:
+            self._use_faces(self._faces.set_rates(rates), duration)
         return self._substeps
 
     def flip(self, cells: Ints) -> None:
         """Make these cells obstacles if they are free, and else free. Give each flat index once."""
-        self._coefficients.flip(cells)
-        if self._fed_by[1] is not None:
-            self._fed_by = None, self._sources  # Matches no rates, so they are read again.
+        was_box, self._fed_by = self.is_box, None
+        self._faces.flip(cells)
+        if self._conditions is not None and was_box != self.is_box:
+            self.prepare(*self._conditions)
 
-    def run(
-        self,
-        ticks: int,
-        held: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0),
-        points: tuple[Ints, Ints, Floats] | None = None,
-        areal: Floats | None = None,
-        probes: tuple[Ints, Floats] | None = None,
-        drops: tuple[Ints, Array] | None = None,
-        supply: tuple[Floats, Floats] = NO_SUPPLY,
-    ) -> Moved:
-        """Take some ticks.
+    def run(self, ticks: int, feed: Feed = _NO_FEED, after: AfterTicks = _NOTHING_AFTER) -> None:
+        self._take(self._spell(self._even_ends(ticks), feed, after), 0, ticks * self._substeps, 0)
 
-        `held` has a value for each wall, which only held walls use. `points` are rows, columns
-        and rates, and `areal` is a rate for each cell; both are in the field's unit per unit time.
-        Rates that have changed must come in new arrays, except for `areal` after a `flip`.
-        `probes` are ascending flat indices, and a table for their values after each tick.
-        `drops` are where each tick's begin, with one more entry for the end, and `DROP`s in order
-        of tick and row. `supply` is added after each tick and before its drops: it has padded
-        lines, one for each row or one for all, and each tick's factor on them.
+    def run_through(self, rates: Floats, duration: float, feed: Feed, after: AfterTicks) -> Ints:
+        """`prepare` and `run` for each tick in turn, without sources. Returns their substeps.
+
+        `rates` has a row for each tick: u, w, D along x and z, and λ, alike in all cells.
         """
-        self._feed(held, points, areal)
-        totals = np.zeros((4, 2, ticks))
-        self._take(0, ticks, totals, supply, drops or NO_DROPS, self._watched(probes, ticks))
-        return _moved(totals)
+        self._conditions = None
+        if self.is_box:
+            counts = self._use_box(rates, duration)
+            ends = np.cumsum(counts)
+            self._take(self._spell(ends, feed, after), 0, int(ends[-1]), 0)
+            return counts
+        self._survivals, counts = _NO_NUMBERS, np.zeros(len(rates), np.int64)
+        spell = self._spell(counts, feed, after)
+        for tick, numbers in enumerate(rates.tolist()):
+            self._use_faces(self._faces.set_even_rates(numbers), duration)
+            counts[tick] = self._substeps  # Each tick counts its substeps from 0.
+            self._take(spell, 0, self._substeps, tick)
+        return counts
+
+    def steady_step(self, feed: Feed, after: AfterTicks) -> Step | None:
+        """The prepared tick, if it is one pass in place. It holds until anything is changed."""
+        if not self.is_in_place or self._substeps * self._radius > self._lag:
+            return None
+        spell = self._spell(self._even_ends(len(after.supply_rates)), feed, after)
+        band, radius = self._blocking.bands[0], self._radius
+        tick = SteadyTick(band, self._room, self._weights, self.field[None], Spell(*spell), radius)
+        return compiled(KERNELS[self._row_kernel].take_tick, tick)
 
     @property
-    def is_in_place(self) -> bool:
-        """Whether `field` is always the same array."""
-        return self._spare is self.field
+    def _weights(self) -> object:
+        return self._box if self._row_kernel == "box" else self._faces.packed
 
-    def one_pass(
-        self,
-        held: tuple[float, ...],
-        points: tuple[Ints, Ints, Floats] | None,
-        areal: Floats | None,
-    ) -> OnePass | None:
-        """The prepared tick, if it is one pass in place. It holds until anything is changed."""
-        coefficients, substeps = self._coefficients, int(self._substeps)
-        if not self.is_in_place or substeps * coefficients.radius > _DEEPEST:
-            return None
-        self._feed(held, points, areal)
-        parts, emitted, decayed = self._sources
-        shape = coefficients.packed, self._bands[0], self.field, substeps, int(coefficients.radius)
-        return OnePass(*shape, *parts, float(emitted), float(decayed))
+    def _use_box(self, rates: Floats, duration: float) -> Ints:
+        self._box, self._survivals = np.empty_like(rates), np.empty(len(rates))
+        counts = np.empty(len(rates), np.int64)
+        upwind.fill_box(self._box, self._survivals, counts, rates, self._spacing, float(duration))
+        self._row_kernel, self._radius = "box", 1
+        return counts
 
-    def run_through(
-        self,
-        weather: tuple[Floats, Floats, Floats, Floats],
-        duration: float,
-        held: tuple[float, ...],
-        probes: tuple[Ints, Floats] | None,
-        drops: tuple[Ints, Array] | None,
-        supply: tuple[Floats, Floats],
-    ) -> tuple[Moved, list[int]]:
-        """`prepare` and `run` for each tick in turn, without sources; also gives their substeps.
+    def _use_faces(self, leaving: float, duration: float) -> None:
+        self._substeps = int(stable_substeps(leaving * duration))
+        self._radius = self._faces.fill(duration / self._substeps)
+        self._row_kernel, self._survivals = self._scheme, _NO_NUMBERS
 
-        `weather` is D, λ, vx and vz for each tick, alike in all cells.
-        """
-        ticks, counts = len(weather[0]), []
-        totals, watched = np.zeros((4, 2, ticks)), self._watched(probes, ticks)
-        self._hold(held)
-        self._sources, self._fed_by = self._no_sources, (None, None)
-        for tick, (diffusion, decay, x, z) in enumerate(np.transpose(weather).tolist()):
-            self._substeps = self._coefficients.prepare_even(
-                (x, z, diffusion, diffusion, decay), duration, self._spacing
-            )
-            counts.append(self._substeps)
-            self._take(tick, 1, totals, supply, drops or NO_DROPS, watched)
-        self._substep, self._decay = duration / self._substeps, np.array(decay)
-        return _moved(totals), counts
+    def _even_ends(self, ticks: int) -> Ints:
+        return np.arange(self._substeps, (ticks + 1) * self._substeps, self._substeps)
 
-    def _take(
-        self,
-        first: int,
-        ticks: int,
-        totals: Floats,
-        supply: tuple[Floats, Floats],
-        drops: tuple[Ints, Array],
-        probes: tuple[Ints, Ints, Floats],
-    ) -> None:
-        coefficients, sources, bands = self._coefficients, self._sources, self._bands
-        radius, per_tick = coefficients.radius, self._substeps
-        substeps = ticks * per_tick
-        count = -(-substeps // (self._deepest // radius))
-        for done in range(count):
-            begin, end = substeps * done // count, substeps * (done + 1) // count
-            timing = first * per_tick + begin, end - begin, per_tick, radius, self._fronts
-            work = (self.field, self._spare), timing, sources.parts, supply, drops, probes
-            if len(bands) == 1:
-                self._pass(work, 0)
-            else:
-                in_parallel(partial(self._pass, work), len(bands))
-            nz = len(self.field)
-            _collect(totals, self._tallies, nz, timing, sources.emitted, sources.decayed)
+    def _take(self, spell: tuple[object, ...], begin: int, end: int, tick: int) -> None:
+        blocking, room, weights, radius = self._blocking, self._room, self._weights, self._radius
+        take_pass = KERNELS[self._row_kernel].take_pass
+        for first, depth in passes(begin, end, self._lag // radius):
+            old, timing = self.field[None], (first, depth, tick, radius)
+            fields = old, old if self.is_in_place else self._spare[None]
+            blocking.in_each_band(take_pass, room, weights, fields, timing, spell)
+            tick = book_pass(blocking.bands[0], room, timing, spell)
             self.field, self._spare = self._spare, self.field
 
-    def _pass(self, work: tuple[object, ...], band: int) -> None:
-        _TAKE_PASS[self._scheme](self._coefficients.packed, self._bands[band], *work)
+    def _spell(self, ends: Ints, feed: Feed, after: AfterTicks) -> tuple[Any, ...]:
+        """The parts of a `Spell`. A plain tuple crosses from Python far faster than a named one."""
+        if feed is not self._fed_by:
+            self._sources, self._fed_by = self._sources_of(feed), feed
+        if feed.beyond != self._beyond:
+            self._beyond, walls = feed.beyond, zip(self._walls, feed.beyond, strict=True)
+            self._blocking.set_beyond([v if wall == "dirichlet" else 0.0 for wall, v in walls])
+        probes = *self._no_cells, _NO_LINES
+        if after.probes is not None and len(after.probes[0]):
+            cells, table = after.probes
+            assert table.flags.c_contiguous and table.dtype == np.float64
+            probes = *self._by_row(cells), table.reshape(len(ends), len(cells))
+        return ends, self._survivals, *self._sources, *after[:-1], *probes
 
-    def _feed(
-        self,
-        held: tuple[float, ...],
-        points: tuple[Ints, Ints, Floats] | None,
-        areal: Floats | None,
-    ) -> None:
-        self._hold(held)
-        if points is not self._fed_by[0] or areal is not self._fed_by[1]:
-            self._sources, self._fed_by = self._sources_of(points, areal), (points, areal)
-
-    def _hold(self, held: tuple[float, ...]) -> None:
-        if (held := tuple(held)) != self._held:
-            self._held = held
-            self._beyond[:] = [
-                value if wall == "dirichlet" else 0.0
-                for wall, value in zip(self._walls, held, strict=True)
-            ]
-
-    def _watched(self, probes: tuple[Ints, Floats] | None, ticks: int) -> tuple[Ints, Ints, Floats]:
-        if probes is None or not len(probes[0]):
-            return self._no_probes
-        cells, table = probes
-        assert table.flags.c_contiguous and table.dtype == np.float64
-        return *self._by_row(cells), table.reshape(ticks, len(cells))
-
-    def _sources_of(
-        self, points: tuple[Ints, Ints, Floats] | None, areal: Floats | None
-    ) -> _Sources:
-        cells, amounts, lines = self._no_cells, np.zeros(0), np.zeros((0, 0))
+    def _sources_of(self, feed: Feed) -> tuple[Ints, Ints, Floats, Floats, float, float]:
+        (_, points, areal), cells, amounts, lines = feed, self._no_cells, _NO_NUMBERS, _NO_LINES
         emitted = lasted = 0.0
         if points is not None and len(points[0]):
             # Sorted in full, so that their order changes no bit.
             order = np.lexsort(points[::-1])
             cells = self._by_row(np.ravel_multi_index(points[:2], self.field.shape)[order])
-            amounts = np.asarray(points[2], np.float64)[order] * self._substep
-            decay = np.broadcast_to(self._decay, self.field.shape)[points[0], points[1]]
+            substep, decay = self._substep_and_decay()
+            amounts = np.asarray(points[2], np.float64)[order] * substep
             emitted += total(amounts)
-            amounts *= self._lasting(decay[order])
+            decay = np.broadcast_to(decay, self.field.shape)[points[0], points[1]]
+            amounts *= _lasting(decay[order], substep)
             lasted += total(amounts)
         if areal is not None:
-            lines = self._areal_lines
-            added = np.multiply(areal, self._substep, out=lines[:, : self.field.shape[1]])
+            lines, (substep, decay) = self._areal_lines, self._substep_and_decay()
+            added = np.multiply(areal, substep, out=lines[:, : self.field.shape[1]])
             emitted += total(lines)
-            added *= self._lasting(self._decay)
+            added *= _lasting(decay, substep)
             lasted += total(lines)
             lines = shared_if_alike(lines)
-        return _Sources((*cells, amounts, lines), emitted, emitted - lasted)
+        return *cells, amounts, lines, emitted, emitted - lasted
+
+    def _substep_and_decay(self) -> tuple[float, Floats]:
+        assert self._conditions is not None
+        *_, decay, duration = self._conditions
+        return duration / self._substeps, np.asarray(decay, np.float64)
 
     @cached_property
     def _areal_lines(self) -> Floats:
         return padded_zeros(*self.field.shape)
-
-    def _lasting(self, decay: Floats) -> Floats:
-        lasting = np.empty(decay.size)
-        fill_lasting(lasting, read_only(decay.ravel()), self._substep)
-        return lasting.reshape(decay.shape)
 
     def _by_row(self, cells: Ints) -> tuple[Ints, Ints]:
         nz, nx = self.field.shape
         return np.searchsorted(cells // nx, np.arange(nz + 1)), (cells % nx).astype(np.int64)
 
 
-def _moved(totals: Floats) -> Moved:
-    values = totals[:, VALUE]
-    return Moved(values[DECAYED], values[ESCAPED], values[ENTERED], values[_EMITTED])
+def shared_if_alike(lines: Floats) -> Floats:
+    """One line for all if they are the same, since that stays in cache."""
+    is_alike = all(np.array_equal(lines[row], lines[0]) for row in (-1, len(lines) // 2))
+    return lines[:1] if is_alike and (lines == lines[0]).all() else lines
+
+
+def _lasting(decay: Floats, substep: float) -> Floats:
+    lasting = np.empty(decay.size)
+    _fill_lasting(lasting, read_only(decay.ravel()), substep)
+    return lasting.reshape(decay.shape)
 
 
 @kernel
-def collect(
-    totals: Floats,
-    tallies: Floats,
-    nz: int,
-    timing: tuple[int, ...],
-    emitted: float,
-    decayed: float,
-) -> None:
-    """Add a pass's substeps to their ticks' running totals, and clear the tallies.
-
-    `totals` is by flow, part of the pair, and tick. `emitted` and `decayed` are the sources'.
-    """
-    begin, depth, per_tick = timing[:3]
-    for substep in range(depth):
-        tick = (begin + substep) // per_tick
-        for flow in range(3):
-            rows = tallies[substep, :nz, flow]
-            accumulate(totals[flow, :, tick], sum_flat(rows))
-            rows[:] = 0.0
-        if (begin + substep + 1) % per_tick == 0:
-            totals[DECAYED, VALUE, tick] += decayed * per_tick
-            totals[ESCAPED, VALUE, tick] = 0.0 - totals[ESCAPED, VALUE, tick]
-            totals[_EMITTED, VALUE, tick] = emitted * per_tick
-
-
-_collect = unchecked(collect)
-_TAKE_PASS = {scheme: unchecked(take_pass) for scheme, take_pass in passes.TAKE_PASS.items()}
+def _fill_lasting(lasting: Floats, decay: Floats, substep: float) -> None:
+    """(1 − f)/λδ: how much of what is emitted during a substep is left at its end."""
+    for index in range(len(decay)):
+        exponent = decay[index] * substep
+        lasting[index] = first_order_share(exponent) / exponent if exponent > 0 else 1.0

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.kernels import inlined
 from wardian.solvers.transport.boundaries import Walls
 
 
@@ -26,6 +27,12 @@ def mean_faces(x_cells: Floats | float, z_cells: Floats | float, walls: Walls) -
 def harmonic_faces(cells: Floats | float, walls: Walls) -> Faces:
     """The harmonic mean, which gives layers in series their exact flux."""
     return Faces(_harmonic(cells, 1, walls.west), _harmonic(cells, 0, walls.south))
+
+
+@inlined
+def row_in(values: Array, row: int) -> int:
+    """Where all rows are alike, one stands for them."""
+    return min(row, len(values) - 1)
 
 
 def _mean(cells: Floats | float, axis: int, wall: str) -> Floats | float:

@@ -20,8 +20,14 @@ from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.geometry import MOST_SLACK, ROUNDING
 from wardian.solvers.values.grid import Grid
 
-_SHUT, _WRAP, _OPEN, _HELD = range(4)
-_KINDS = {"closed": _SHUT, "outflow": _SHUT, "periodic": _WRAP, "open": _OPEN, "dirichlet": _HELD}
+_SHUT, _WRAP, _OPEN, _DIRICHLET = range(4)
+_KINDS = {
+    "closed": _SHUT,
+    "outflow": _SHUT,
+    "periodic": _WRAP,
+    "open": _OPEN,
+    "dirichlet": _DIRICHLET,
+}
 _BEYOND, _NOTHING = -1, -2
 """In place of a neighbour's index: a value that the wall gives, or none."""
 _ALL_FREE = np.ones(0, bool)
@@ -36,8 +42,8 @@ class Sensed(NamedTuple):
     walls: Walls
     free: Array | None = None
     """False in the cells that are walls."""
-    held: Sequence[float] = (0.0, 0.0, 0.0, 0.0)
-    """The value at each held wall, and 0 for the others."""
+    beyond: Sequence[float] = (0.0, 0.0, 0.0, 0.0)
+    """The value at each Dirichlet wall, and 0 for the others."""
 
     def sample(self, positions: ArrayLike) -> Floats:
         return self._at(positions, 1)[..., 0]
@@ -51,8 +57,8 @@ class Sensed(NamedTuple):
         if places.shape[-1:] != (2,):
             raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
         grid, kinds = self.grid, [_KINDS[wall] for wall in self.walls]
-        x = grid.origin.x, grid.spacing, grid.nx, *kinds[:2], *map(float, self.held[:2])
-        z = grid.origin.z, grid.spacing, grid.nz, *kinds[2:], *map(float, self.held[2:])
+        x = grid.origin.x, grid.spacing, grid.nx, *kinds[:2], *map(float, self.beyond[:2])
+        z = grid.origin.z, grid.spacing, grid.nz, *kinds[2:], *map(float, self.beyond[2:])
         free = _ALL_FREE if self.free is None else self.free.ravel()
         pairs = np.ascontiguousarray(places).reshape(-1, 2)
         found = np.empty((len(pairs), width))
@@ -208,13 +214,13 @@ def _locate(axis: _Axis, position: float) -> tuple[int, float]:
 
 @inlined
 def _neighbour(axis: _Axis, cell: int, side: int) -> _Neighbour:
-    """Clean air lies a whole cell away, and a held value at the wall itself."""
+    """Clean air lies a whole cell away, and a Dirichlet value at the wall itself."""
     if 0 <= cell + side < axis.cells:
         return _Neighbour(cell + side, float(side), 0.0)
     wall = axis.low_wall if side < 0 else axis.high_wall
     if wall == _WRAP:
         return _Neighbour(axis.cells - 1 - cell, float(side), 0.0)
-    if wall == _HELD:
+    if wall == _DIRICHLET:
         return _Neighbour(_BEYOND, 2.0 * side, axis.low_value if side < 0 else axis.high_value)
     return _Neighbour(_BEYOND if wall == _OPEN else _NOTHING, float(side), 0.0)
 

@@ -9,7 +9,8 @@ from benchmarks import peers, surface
 from benchmarks.timing import best_seconds
 from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
-from wardian.solvers.transport import Walls, mean_faces
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.faces import mean_faces
 
 
 def _eddies(size):

@@ -6,7 +6,9 @@ import numpy as np
 
 from benchmarks import peers, surface
 from benchmarks.timing import best_seconds
-from wardian.solvers.transport import Engine, Faces, Walls, mean_faces
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.engine import FieldTransport
+from wardian.solvers.transport.faces import Faces, mean_faces
 
 DIFFUSION = Faces(surface.DIFFUSION, surface.DIFFUSION)
 OPEN = Walls(*4 * ["open"])
@@ -27,7 +29,7 @@ def a_new_wind_every_substep(size=1024, ticks=96):
 
     runs = {
         scheme: functools.partial(
-            anew, Engine(surface.start_field(size), None, OPEN, scheme, 1.0, 1)
+            anew, FieldTransport(surface.start_field(size), None, OPEN, scheme, 1.0, 1)
         )
         for scheme in ("upwind", "limited")
     }

@@ -49,7 +49,7 @@ _latest_mould: WeakKeyDictionary[Model, tuple[object, Mould[Course]]] = WeakKeyD
 
 
 class Box:
-    carriage = None
+    transport = None
 
     def __init__(
         self,

@@ -11,9 +11,9 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.grid.carriage import Carriage
 from wardian.solvers.network.grid.reactor import Reactor
-from wardian.solvers.network.grid.splitting import Transport
+from wardian.solvers.network.grid.species_transport import SpeciesTransport
+from wardian.solvers.network.grid.splitting import SplitTransport
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.events import CellEvents
@@ -38,15 +38,15 @@ class Cells:
         threads: int | None,
     ) -> None:
         self._config, self._inputs = config, inputs
-        self.carriage = carriage = Carriage(model, config, inputs)
-        fields = 3 * (len(model.states) + len(carriage.carried)) + len(model.events) + 6
+        self.transport = transport = SpeciesTransport(model, config, inputs)
+        fields = 3 * (len(model.states) + len(transport.moving)) + len(model.events) + 6
         inputs.reserve(8 * fields * inputs.grid.cells)
         self.states: Floats = np.array(parameters.initial, np.float64, order="C")
         self._surroundings = around = Surroundings(model, parameters, inputs.grid)
         around.move_to(1)
         self._events = CellEvents(around, self.states) if model.events else None
         self._reactor = Reactor(around, self.states, config, threads)
-        self._transport = Transport(carriage, self.states, config.scheme, inputs, threads)
+        self._splitting = SplitTransport(transport, self.states, config.scheme, inputs, threads)
         self.peaks = self._reactor.peaks
         self._saved = {name: np.empty_like(array) for name, array in self._continuous().items()}
 
@@ -56,7 +56,7 @@ class Cells:
 
     @property
     def flows(self) -> Mapping[str, Floats]:
-        return {**self._transport.flows, **({"events": self._events.added} if self._events else {})}
+        return {**self._splitting.flows, **({"events": self._events.added} if self._events else {})}
 
     def arrays(self) -> Mapping[str, Array]:
         events = self._events.arrays() if self._events else {}
@@ -64,8 +64,8 @@ class Cells:
 
     def changed(self) -> None:
         self._surroundings.forget()
-        self._transport.forget()
-        self.carriage.check_substeps()
+        self._splitting.forget()
+        self.transport.check_substeps()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         around, config = self._surroundings, self._config
@@ -95,14 +95,14 @@ class Cells:
         return None
 
     def _continuous(self) -> Mapping[str, Array]:
-        return {"states": self.states, **self._reactor.arrays(), **self._transport.arrays()}
+        return {"states": self.states, **self._reactor.arrays(), **self._splitting.arrays()}
 
     def _put_back(self) -> None:
         for name, array in self._continuous().items():
             array[...] = self._saved[name]
 
     def _take_tick(self, tick: int) -> str | None:
-        if self.carriage.carried:
+        if self.transport.moving:
             return self._split(tick, (0.5, 0.5), (1.0,))
         return self._split(tick, (1.0,), ())
 
@@ -117,12 +117,12 @@ class Cells:
                 return reason
             now += share * duration
             if turn < len(moving):
-                self._transport.move(tick, moving[turn] * duration)
+                self._splitting.move(tick, moving[turn] * duration)
         return None
 
     def _is_time_to_look(self, tick: int) -> bool:
         """At ticks 4, 16, 64 and so on, or at the last of a shorter run."""
-        if not (self.carriage.carried and len(self.extents)):
+        if not (self.transport.moving and len(self.extents)):
             return False
         is_power_of_4 = tick.bit_count() == 1 and tick.bit_length() % 2 == 1
         is_due = is_power_of_4 if tick >= _FIRST_LOOK else tick == self._inputs.last_tick

@@ -8,12 +8,11 @@ from wardian.solvers.compiler.arrays import LANES, Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.grid import euler_trial as trial
-from wardian.solvers.network.grid.carriage import Carriage
-from wardian.solvers.network.grid.euler_rows import LEAST
-from wardian.solvers.network.grid.euler_shares import Moves, Shares, Z, moves_at
-from wardian.solvers.network.grid.euler_stencil import Form
-from wardian.solvers.network.grid.euler_sweep import Sweep
+from wardian.solvers.network.grid import step_trial as trial
+from wardian.solvers.network.grid.row_code import LEAST
+from wardian.solvers.network.grid.species_transport import SpeciesTransport
+from wardian.solvers.network.grid.stencil import Form, Moves, Values, moves_at
+from wardian.solvers.network.grid.sweep import Sweep
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.network.model.events import CellEvents
@@ -21,7 +20,8 @@ from wardian.solvers.network.model.faults import not_finite, warn_of_negatives
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import time_of
 from wardian.solvers.numerics.summation import VALUE
-from wardian.solvers.transport import Walls
+from wardian.solvers.transport.boundaries import Walls, Z
+from wardian.solvers.transport.weights import FaceWeights
 from wardian.solvers.values.timeline import FOR_EVER
 
 _PASSES_AT_ONCE = 8
@@ -44,11 +44,11 @@ class Euler:
         grid = inputs.grid if parameters.initial.ndim > 1 else None
         self._shape = (1, 1) if grid is None else grid.shape
         self._cells = np.array(parameters.initial, order="C").reshape(-1, *self._shape)
-        self.carriage = None if grid is None else Carriage(model, config, inputs)
+        self.transport = None if grid is None else SpeciesTransport(model, config, inputs)
         self._surroundings = Surroundings(model, parameters, grid)
         self._surroundings.move_to(1)
         self._events = CellEvents(self._surroundings, self._cells) if model.events else None
-        count, names = len(model.states), self.carriage.wall_flows if self.carriage else ()
+        count, names = len(model.states), self.transport.walls.flows if self.transport else ()
         self._first_total = {name: len(model.fluxes) + count * i for i, name in enumerate(names)}
         self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
         """Each flux's extent, and then what has come in to each state by each flow."""
@@ -57,6 +57,7 @@ class Euler:
         self._spares = [np.empty_like(self._cells) for _ in range(3)]
         """Passes go to and fro between two, and leave the state at the tick's start untouched."""
         self._sweep: Sweep | None = None
+        self._faces: dict[int, FaceWeights] = {}
         self._moves = Moves(1, (), {}, False)
         self._moved = self._prepared = range(0)
 
@@ -66,7 +67,7 @@ class Euler:
 
     @property
     def states(self) -> Floats:
-        return self._cells if self.carriage else self._cells.reshape(-1)
+        return self._cells if self.transport else self._cells.reshape(-1)
 
     @property
     def extents(self) -> Floats:
@@ -167,29 +168,33 @@ class Euler:
         """Set the numbers that hold from this tick on."""
         if self._sweep is not None and tick in self._prepared:
             return self._sweep
-        config, carriage, values = self._config, self.carriage, self._values_at(tick)
+        config, transport, values = self._config, self.transport, self._values_at(tick)
         if tick not in self._moved:
             steady = FOR_EVER
-            if carriage is not None:
+            if transport is not None:
                 spacing, is_limited = self._inputs.grid.spacing, config.scheme == "limited"
-                self._moves = moves_at(tick, carriage, is_limited, config.tick_duration, spacing)
+                self._faces = self._faces or {
+                    state: FaceWeights(transport.free, transport.walls, is_limited, spacing, 1)
+                    for state in transport.moving
+                }
+                self._moves = moves_at(tick, transport, self._faces, config.tick_duration)
                 steady = min(
-                    (c.steady_for(tick) for c in carriage.carried.values()), default=steady
+                    (c.steady_for(tick) for c in transport.moving.values()), default=steady
                 )
             self._moved = range(tick, tick + steady)
             self._lay_out()
         assert self._sweep is not None
         self._sweep.set(values)
         steady = min(self._moved.stop - tick, self._parameters.steady_for(tick))
-        if carriage is not None:
-            self._sweep.hold(carriage.held.at(tick))
-            steady = min(steady, carriage.held.steady_for(tick))
+        if transport is not None:
+            self._sweep.set_beyond(transport.wall_values.at(tick))
+            steady = min(steady, transport.wall_values.steady_for(tick))
         self._prepared = range(tick, tick + steady)
         return self._sweep
 
     def _lay_out(self) -> None:
-        carriage, (_, motions, shares, _), fields = self.carriage, self._moves, self._fields()
-        walls = carriage.walls if carriage and motions else Walls()
+        transport, (_, motions, weights, _), fields = self.transport, self._moves, self._fields()
+        walls = transport.walls if transport and motions else Walls()
         if not any(motion.axis == Z for motion in motions):
             walls = Walls(walls.west, walls.east)
         is_limited, has_tail = self._config.scheme == "limited", self._shape[1] % LANES > 0
@@ -200,13 +205,13 @@ class Euler:
             sweep = self._sweep = Sweep(self._model, form, self._shape, rows_differ, self._threads)
             leaks = [self._first_total[flow] + state for flow, state in sweep.code.leaks]
             self._summed = np.array([*range(len(self._model.fluxes)), *leaks], np.int64)
-        sweep.set(shares)
+        sweep.set(weights)
         sweep.set_pace(self._config.tick_duration, self._moves.substeps)
 
     def _fields(self) -> tuple[int, ...]:
         return self._surroundings.nodes[len(self._cells) :][: len(self._surroundings.fields)]
 
-    def _values_at(self, tick: int) -> Shares:
+    def _values_at(self, tick: int) -> Values:
         surroundings = self._surroundings
         surroundings.move_to(tick)
         values = *surroundings.fields.reshape(-1, *self._shape), *surroundings.numbers.tolist()

@@ -12,9 +12,11 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.grid.carriage import Carriage, Carried
-from wardian.solvers.numerics.summation import VALUE, accumulate, total
-from wardian.solvers.transport import Engine, Faces
+from wardian.solvers.network.grid.species_transport import MovingSpecies, SpeciesTransport
+from wardian.solvers.numerics.summation import VALUE, accumulate
+from wardian.solvers.transport import ledger
+from wardian.solvers.transport.engine import Feed, FieldTransport
+from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.stability import warn_of_upwinding
 
 _STILL = Faces(0.0, 0.0)
@@ -22,17 +24,22 @@ _STILL = Faces(0.0, 0.0)
 _MOST_BLENDS = 4
 
 
-class Transport:
+class SplitTransport:
     def __init__(
-        self, carriage: Carriage, states: Floats, scheme: str, inputs: Inputs, threads: int | None
+        self,
+        transport: SpeciesTransport,
+        states: Floats,
+        scheme: str,
+        inputs: Inputs,
+        threads: int | None,
     ) -> None:
         """It changes `states` in place."""
-        self._carriage, self._states = carriage, states
+        self._transport, self._states = transport, states
         self._movers = {
-            index: _Mover(carried, carriage, scheme, inputs, threads)
-            for index, carried in carriage.carried.items()
+            index: _Mover(species, transport, scheme, inputs, threads)
+            for index, species in transport.moving.items()
         }
-        self._flows = {name: np.zeros((len(states), 2)) for name in carriage.wall_flows}
+        self._flows = {name: np.zeros((len(states), 2)) for name in transport.walls.flows}
 
     @property
     def flows(self) -> Mapping[str, Floats]:
@@ -47,26 +54,29 @@ class Transport:
             mover.prepared = range(0)
 
     def move(self, tick: int, duration: float) -> None:
-        held = self._carriage.held.at(tick)
+        feed = Feed(self._transport.wall_values.at(tick))
         for index, mover in self._movers.items():
-            moved = mover.move(self._states[index], tick, duration, held)
+            moved = mover.move(self._states[index], tick, duration, feed)
             for name, totals in self._flows.items():
                 accumulate(totals[index], moved[name])
 
 
 class _Mover:
     def __init__(
-        self, carried: Carried, carriage: Carriage, scheme: str, inputs: Inputs, threads: int | None
+        self,
+        species: MovingSpecies,
+        transport: SpeciesTransport,
+        scheme: str,
+        inputs: Inputs,
+        threads: int | None,
     ) -> None:
-        self._carried, self._inputs, self._is_limited = carried, inputs, scheme == "limited"
-        self._settings = carriage.free, carriage.walls, inputs.grid.spacing, threads
-        self._engines: dict[str, Engine] = {}
+        self._species, self._inputs, self._is_limited = species, inputs, scheme == "limited"
+        self._settings = transport.free, transport.walls, inputs.grid.spacing, threads
+        self._engines: dict[str, FieldTransport] = {}
         self.prepared, self._duration = range(0), 0.0
         self._drifts_apart, self._blends, self._substeps = False, 0, 0
 
-    def move(
-        self, field: Floats, tick: int, duration: float, held: tuple[float, ...]
-    ) -> dict[str, float]:
+    def move(self, field: Floats, tick: int, duration: float, feed: Feed) -> dict[str, float]:
         """Returns what crossed the walls, inward positive."""
         if tick not in self.prepared or duration != self._duration:
             self._prepare(tick, duration)
@@ -74,11 +84,11 @@ class _Mover:
 
         def run(name: str, ticks: int, share: float) -> None:
             engine = self._engines[name]
-            engine.field[:] = field
-            result = engine.run(ticks, held)
+            engine.field[:], engine.ledger[:] = field, 0.0
+            engine.run(ticks, feed)
             _blend(field.reshape(-1), engine.field.reshape(-1), share)
-            moved["escaped"] -= share * total(result.escaped)
-            moved["entered"] += share * total(result.entered)
+            moved["escaped"] += share * engine.ledger[ledger.ESCAPED, VALUE]
+            moved["entered"] += share * engine.ledger[ledger.ENTERED, VALUE]
 
         if self._drifts_apart:
             run("drift", 1, 1.0)
@@ -89,8 +99,8 @@ class _Mover:
         return moved
 
     def _prepare(self, tick: int, duration: float) -> None:
-        carried = self._carried
-        velocity, diffusion = carried.velocity_at(tick), carried.diffusion_at(tick)
+        species = self._species
+        velocity, diffusion = species.velocity_at(tick), species.diffusion_at(tick)
         self._drifts_apart = self._is_limited and any(map(np.any, velocity))
         blended = _STILL if self._is_limited else velocity
         self._blends = 0
@@ -109,15 +119,15 @@ class _Mover:
         half_cell = self._inputs.grid.spacing / 2
         if any(np.any(np.abs(v) * half_cell > d) for v, d in zip(blended, diffusion, strict=True)):
             warn_of_upwinding(self._inputs)
-        self.prepared, self._duration = range(tick, tick + carried.steady_for(tick)), duration
+        self.prepared, self._duration = range(tick, tick + species.steady_for(tick)), duration
 
-    def _engine(self, name: str) -> Engine:
+    def _engine(self, name: str) -> FieldTransport:
         if name not in self._engines:
             # Blending cancels the error of first-order substeps, and would add one to Heun's.
             scheme = "limited" if name == "drift" else "upwind"
             free, walls, spacing, threads = self._settings
             field = np.zeros(self._inputs.grid.shape)
-            self._engines[name] = Engine(field, free, walls, scheme, spacing, threads)
+            self._engines[name] = FieldTransport(field, free, walls, scheme, spacing, threads)
         return self._engines[name]
 
 

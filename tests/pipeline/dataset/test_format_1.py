@@ -78,7 +78,8 @@ def test_an_interrupted_sweep_goes_on_and_merges_with_the_jobs_that_it_had(comma
     assert resumed.status == 0
     assert "starts again" not in resumed.err
     merged = xr.load_dataset(sweep / "sweep.nc").surface_concentration.values
-    np.testing.assert_equal(
-        merged[:2], xr.load_dataset(files / "sweep/sweep.nc").surface_concentration.values
-    )
+    released = xr.load_dataset(files / "sweep/sweep.nc").surface_concentration.values
+    np.testing.assert_equal(merged[0], released[0])
+    # This job has gone on under a revision that rounds in another order.
+    np.testing.assert_allclose(merged[1], released[1], rtol=1e-13)
     assert np.isfinite(merged[2]).all()

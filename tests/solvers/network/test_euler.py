@@ -8,7 +8,10 @@ import pytest
 from wardian import WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig
-from wardian.solvers.transport import Engine, Faces, Walls, harmonic_faces, mean_faces
+from wardian.solvers.transport import ledger
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.engine import Feed, FieldTransport
+from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 
 SIDES = "west", "east", "south", "north"
 MIXED = {"west": {"value": 0.7}, "east": "outflow", "south": "open", "north": "closed"}
@@ -102,14 +105,16 @@ def test_without_reactions_it_is_the_surfaces_transport(boundary, varies):
         carried(shape, varies, boundary, tick_duration=0.1, scheme="upwind"),
         weather(shape, varies),
     )
-    peer = Engine(np.array(network.read("concentration")[0]), obstacles == 0, walls, "upwind", 1, 1)
+    peer = FieldTransport(
+        np.array(network.read("concentration")[0]), obstacles == 0, walls, "upwind", 1, 1
+    )
     assert peer.prepare(mean_faces(x, z, walls), harmonic_faces(diffusion, walls), 0.0, 0.1) == 1
-    moved = peer.run(40, held)
+    peer.run(40, Feed(held))
     network.advance(40)
     np.testing.assert_allclose(network.read("concentration")[0], peer.field, rtol=0, atol=1e-13)
     flows = network.budgets()["dye"].flows
-    assert flows.get("entered", 0) == pytest.approx(moved.entered.sum(), abs=1e-12)
-    assert flows.get("escaped", 0) == pytest.approx(-moved.escaped.sum(), abs=1e-12)
+    assert flows.get("entered", 0) == pytest.approx(peer.ledger[ledger.ENTERED, 0], abs=1e-12)
+    assert flows.get("escaped", 0) == pytest.approx(peer.ledger[ledger.ESCAPED, 0], abs=1e-12)
 
 
 @pytest.mark.parametrize("walls", [("periodic", "periodic"), ("open", "closed")])
@@ -123,7 +128,7 @@ def test_along_one_axis_the_limited_scheme_is_the_surfaces(drift, walls):
         scheme="limited",
         tick_duration=0.4,
     )
-    peer = Engine(initial, None, Walls(*2 * walls), "limited", 1, 1)
+    peer = FieldTransport(initial, None, Walls(*2 * walls), "limited", 1, 1)
     assert peer.prepare(drift, Faces(0.0, 0.0), 0.0, 0.4) == 1
     peer.run(20)
     network.advance(20)

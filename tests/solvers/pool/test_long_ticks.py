@@ -9,10 +9,10 @@ import wardian
 from wardian import WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.consumers import Consumers, ConsumersConfig
-from wardian.solvers.consumers import process as consumers_process
 from wardian.solvers.contract import steps
-from wardian.solvers.medium import spreading
-from wardian.solvers.pool import Pool, PoolConfig, diffusion
+from wardian.solvers.pool import Pool, PoolConfig
+from wardian.solvers.transport import diffusion
+from wardian.solvers.transport.blocking import Blocking
 
 
 def drained(duration, feed=1.0):
@@ -85,14 +85,10 @@ def test_work_is_cut_into_bounded_calls_with_the_same_bits(monkeypatch, duration
         return reached
 
     whole, take_until_asked = fields(), steps._take_until_asked
-    monkeypatch.setattr(spreading, "_UPDATES_PER_CALL", 20 * 8 * 40)
+    monkeypatch.setattr(diffusion, "_UPDATES_PER_CALL", 20 * 8 * 40)
     monkeypatch.setattr(steps, "_take_until_asked", in_the_loop)
-    monkeypatch.setattr(
-        diffusion, "_diffuse_parts", counted(diffusion._diffuse_parts, lambda *a: a[1])
-    )
-    if duration > 1:
-        moves = counted(consumers_process.move_row, lambda packed, *_: packed._parts.substeps)
-        monkeypatch.setattr(consumers_process, "move_row", moves)
+    in_each_band = counted(Blocking.in_each_band, lambda *given: given[-1])
+    monkeypatch.setattr(Blocking, "in_each_band", in_each_band)
     for cut, uncut in zip(fields(), whole, strict=True):
         np.testing.assert_array_equal(cut, uncut)
     assert max(passes) <= 20 < sum(passes)

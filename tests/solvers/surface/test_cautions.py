@@ -5,7 +5,7 @@ import pytest
 
 from wardian import WardianWarning
 from wardian.solvers import Grid
-from wardian.solvers.surface import Surface, SurfaceConfig, process
+from wardian.solvers.surface import Surface, SurfaceConfig
 
 STILL = {"diffusion": 0, "decay": 0}
 
@@ -53,13 +53,3 @@ def test_an_open_strip_says_what_its_sides_lose(nx, nz, key):
     with pytest.warns(WardianWarning, match=rf"surface\.boundary: with grid\.{key} = 1.* 10% "):
         surface = advanced(1, nx, nz, initial=start, boundary="open", diffusion=0.05, decay=0)
     assert surface.read("concentration").sum() == pytest.approx(0.9)
-
-
-def test_long_ticks_return_to_python_often_and_keep_their_bits(monkeypatch):
-    config = {"diffusion": 9, "decay": 0.1, **spill()}
-    whole = advanced(3, **config).state()
-    calls, kernel = [], process.ledger.book_ticks
-    monkeypatch.setattr(process.ledger, "book_ticks", lambda *a: calls.append(1) or kernel(*a))
-    monkeypatch.setattr(process, "MOST_SUBSTEPS", 50)
-    np.testing.assert_equal(advanced(3, **config).state(), whole)
-    assert len(calls) == 3

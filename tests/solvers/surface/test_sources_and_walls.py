@@ -6,7 +6,7 @@ import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
-from wardian.solvers.transport import Engine
+from wardian.solvers.transport.engine import FieldTransport
 from wardian.testing import check_process
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*upwinding")
@@ -105,14 +105,13 @@ def test_a_leak_of_what_is_emitted_or_enters_fails_the_run(monkeypatch, config, 
         "surface": {"diffusion": 0, "decay": 0.1} | config,
     }
     assert wardian.run(scenario).surface_amount[-1] > 0
-    run = Engine.run
+    run = FieldTransport.run
 
     def leaking(engine, *given, **named):
-        moved = run(engine, *given, **named)
+        run(engine, *given, **named)
         leak(engine.field)[...] *= 1 - 1e-7
-        return moved
 
-    monkeypatch.setattr(Engine, "run", leaking)
+    monkeypatch.setattr(FieldTransport, "run", leaking)
     with pytest.raises(RunFailed, match="surface_mass"):
         wardian.run(scenario)
 

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from references.transport import substep
 
-from wardian.solvers.transport import Engine, Faces, Walls, harmonic_faces, mean_faces
+from wardian.solvers.transport import ledger
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.engine import AfterTicks, Feed, FieldTransport
+from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 
 SCHEMES = ("upwind", "limited")
 STILL = Faces(0.0, 0.0)
@@ -28,11 +31,11 @@ def random_case(seed, scheme, any_wind):
     start = rng.random(shape) * (rng.random(shape) > 0.3)
 
     def make(threads):
-        engine = Engine(start.copy(), free, walls, scheme, 0.5, threads)
+        engine = FieldTransport(start.copy(), free, walls, scheme, 0.5, threads)
         return engine, engine.prepare(*weather)
 
     points = rng.integers(shape[0], size=4), rng.integers(shape[1], size=4), rng.random(4)
-    given = {"held": tuple(rng.random(4)), "points": points, "areal": rng.random(shape)}
+    given = Feed(tuple(rng.random(4)), points, rng.random(shape))
     return make, weather, free, walls, given
 
 
@@ -48,9 +51,9 @@ def test_it_agrees_with_plain_numpy(scheme):
         for _ in range(2 * substeps):
             survival = np.exp(-decay * step)
             expected = substep(
-                expected, free, walls, given["held"], drifts, spreads, survival, scheme
+                expected, free, walls, given.beyond, drifts, spreads, survival, scheme
             )
-        engine.run(2, given["held"])
+        engine.run(2, Feed(given.beyond))
         np.testing.assert_allclose(engine.field, expected, atol=1e-13, rtol=0, err_msg=str(seed))
 
 
@@ -61,15 +64,31 @@ def test_any_wind_balances_and_gives_the_same_bits_however_the_work_is_cut(schem
         (whole, _), (cut, _) = make(1), make(3)
         before, watched = whole.field.sum(), np.arange(0, whole.field.size, 13)
         samples = np.zeros((5, len(watched)))
-        moved = whole.run(5, **given, probes=(watched, samples))
-        given["points"] = tuple(part[::-1] for part in given["points"])
+        whole.run(5, given, AfterTicks(probes=(watched, samples)))
+        given = given._replace(points=tuple(part[::-1] for part in given.points))
         for tick in range(5):
-            assert np.array_equal(np.ravel(cut.run(1, **given)), np.array(moved)[:, tick]), seed
+            cut.run(1, given)
             assert np.array_equal(cut.field.ravel()[watched], samples[tick])
         assert np.array_equal(whole.field, cut.field)
-        gained = np.sum(moved.entered + moved.emitted - moved.decayed - moved.escaped)
+        assert np.array_equal(whole.ledger, cut.ledger), seed
+        gained = whole.ledger[[ledger.EMITTED, *ledger.TALLIED], 0].sum()
         assert whole.field.sum() == pytest.approx(before + gained, rel=1e-13, abs=1e-13), seed
         assert whole.field.min() >= 0
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_closed_box_agrees_with_the_general_row_kernel(threads):
+    """A decay that is given by cell keeps the same problem out of the closed box."""
+    rng = np.random.default_rng(0)
+    for shape in (1, 1), (1, 9), (9, 1), (70, 19):
+        start, points = rng.random(shape), ([0], [0], [0.3])
+        feed, ends = Feed(points=points, areal=rng.random(shape)), []
+        for decay in 0.2, np.full(shape, 0.2):
+            engine = FieldTransport(start.copy(), None, Walls(), "upwind", 0.5, threads)
+            engine.prepare(Faces(0.7, -0.4), Faces(0.1, 0.3), decay, 1.5)
+            engine.run(7, feed)
+            ends.append([*engine.field.ravel(), *engine.ledger[:, 0]])
+        np.testing.assert_allclose(*ends, rtol=1e-13)
 
 
 def test_limited_gives_the_same_bits_wherever_the_wind_turns():
@@ -80,7 +99,7 @@ def test_limited_gives_the_same_bits_wherever_the_wind_turns():
 
     def ending(shift, threads):
         field, u, w = np.roll(given, shift, axis=2)
-        engine = Engine(field, None, PERIODIC, "limited", 1.0, threads)
+        engine = FieldTransport(field, None, PERIODIC, "limited", 1.0, threads)
         engine.prepare(mean_faces(u, w, PERIODIC), Faces(0.01, 0.02), 0.0, 1.0)
         engine.run(25)
         return np.roll(engine.field, -shift, axis=1)
@@ -103,7 +122,7 @@ def spiral_error(size, turning, widening, duration):
         return np.exp(-(abs(x + 1j * z - centre) ** 2) / (0.03 * scale**2)) / scale**2
 
     walls = Walls(*4 * ["outflow"])
-    engine = Engine(exact(0), None, walls, "limited", 2 / size, 1)
+    engine = FieldTransport(exact(0), None, walls, "limited", 2 / size, 1)
     wind = mean_faces(widening * x - turning * z, widening * z + turning * x, walls)
     engine.prepare(wind, STILL, 0.0, duration)
     engine.run(1)
@@ -118,33 +137,33 @@ def test_limited_is_second_order_in_a_turning_or_divergent_wind(wind):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_layers_in_series_pass_their_exact_flux(scheme):
     walls, layers = Walls("dirichlet", "dirichlet"), np.repeat([[1.0, 4.0]], 5, axis=1)
-    engine = Engine(np.zeros((1, 10)), None, walls, scheme, 1.0, 1)
+    engine = FieldTransport(np.zeros((1, 10)), None, walls, scheme, 1.0, 1)
     engine.prepare(STILL, harmonic_faces(layers, walls), 0.0, 400.0)
-    engine.run(1, held=(1, 0, 0, 0))
+    engine.run(1, Feed((1, 0, 0, 0)))
     assert 2 * (1 - engine.field[0, 0]) == pytest.approx(1.6 / 10, rel=1e-12)
 
 
 @pytest.mark.parametrize("tick", [0.01, 10.0])
 def test_sources_and_decay_give_the_exact_amount_at_any_tick(tick):
     decay, areal = np.array([[0.0, 0.5, 3.0]]), np.full((1, 3), 2.0)
-    engine = Engine(np.zeros((1, 3)), None, PERIODIC, "upwind", 1.0, 1)
+    engine = FieldTransport(np.zeros((1, 3)), None, PERIODIC, "upwind", 1.0, 1)
     engine.prepare(STILL, STILL, decay, tick)
-    moved = engine.run(round(10 / tick), points=([0], [1], [5.0]), areal=areal)
+    engine.run(round(10 / tick), Feed(points=([0], [1], [5.0]), areal=areal))
     np.testing.assert_allclose(engine.field[0], [20, -14 * np.expm1(-5), 2 / 3], rtol=1e-12)
-    assert moved.emitted.sum() == pytest.approx(110, rel=1e-12)
+    assert engine.ledger[ledger.EMITTED, 0] == pytest.approx(110, rel=1e-12)
 
 
 def test_a_leak_shows_in_the_balance():
     """The two ends of a periodic axis are one face, so two values for it lose matter."""
-    engine = Engine(np.ones((1, 2)), None, PERIODIC, "upwind", 1.0, 1)
+    engine = FieldTransport(np.ones((1, 2)), None, PERIODIC, "upwind", 1.0, 1)
     engine.prepare(Faces(np.array([[0.0, 0.0, 0.5]]), 0.0), STILL, 0.1, 1.0)
-    moved = engine.run(1)
-    assert 2 - np.sum(moved) - engine.field.sum() == pytest.approx(0.5)
+    engine.run(1)
+    assert engine.ledger[ledger.EXPECTED, 0] - engine.field.sum() == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("walls", [Walls(), PERIODIC])
 def test_slow_diffusion_gains_nothing_from_the_rounding_of_its_weights(walls):
-    engine = Engine(np.random.default_rng(0).random((1, 16)), None, walls, "upwind", 1.0, 1)
+    engine = FieldTransport(np.random.default_rng(0).random((1, 16)), None, walls, "upwind", 1.0, 1)
     before = engine.field.sum()
     engine.prepare(Faces(1e-4 / 3, 0.0), Faces(1e-4, 1e-4), 0.0, 1.0)
     engine.run(50_000)

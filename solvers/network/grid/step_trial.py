@@ -6,12 +6,11 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.grid.euler_shares import Shares
-from wardian.solvers.network.grid.euler_stencil import Form
-from wardian.solvers.network.grid.euler_sweep import Sweep
+from wardian.solvers.network.grid.stencil import Form, Values
+from wardian.solvers.network.grid.sweep import Sweep
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.numerics.expressions.graph import Node
-from wardian.solvers.transport import Walls
+from wardian.solvers.transport.boundaries import Walls
 
 KEY = "tick_duration"
 _SAMPLE = 256
@@ -35,7 +34,7 @@ class Trial:
         self,
         surroundings: Surroundings,
         fields: tuple[Node, ...],
-        values: Shares,
+        values: Values,
         pace: tuple[float, int],
     ) -> None:
         """`pace` is a tick's duration and its substeps."""

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from wardian.solvers.compiler.arrays import LANES
 from wardian.solvers.compiler.assembly import is_worth_compiling_in, numbers_parameter
 from wardian.solvers.compiler.kernels import MachineCode, machine_code
-from wardian.solvers.network.grid.euler_shares import Key
-from wardian.solvers.network.grid.euler_stencil import TIME, Form, Stencil
+from wardian.solvers.network.grid.stencil import TIME, Form, Key, Stencil
 from wardian.solvers.network.model import Model
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.library import assembly_for

@@ -1,25 +1,23 @@
-"""What carries each state across the grid: walls, obstacles, diffusion and drift."""
+"""What moves each state across the grid: walls, obstacles, diffusion and drift."""
 
 import math
 from typing import NamedTuple
-
-import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
 from wardian.solvers.network.model import Model
-from wardian.solvers.transport import Faces, Walls, harmonic_faces, mean_faces
-from wardian.solvers.transport.boundaries import WallValues, walls_of
-from wardian.solvers.transport.rates import STABILITY_MARGIN
+from wardian.solvers.transport.boundaries import Walls, WallValues, walls_of
+from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.sensing import Sensed
+from wardian.solvers.transport.stability import leaving_rate, stable_substeps
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.units import DIFFUSIVITY
 from wardian.solvers.values.varying import Varying
 
 
-class Carried(NamedTuple):
+class MovingSpecies(NamedTuple):
     """One state's diffusion and drift, as given."""
 
     name: str
@@ -42,14 +40,14 @@ class Carried(NamedTuple):
         return min(given.steady_for(tick) for given in (self.diffusion, self.x, self.z))
 
 
-class Carriage:
+class SpeciesTransport:
     def __init__(self, model: Model, config: NetworkConfig, inputs: Inputs) -> None:
         self.walls = walls_of(config.boundary)
-        self.held = WallValues(config.boundary, inputs)
-        """The values at held walls, which are the same for every state."""
+        self.wall_values = WallValues(config.boundary, inputs)
+        """They are the same for every state."""
         self.free: Array = inputs.field("obstacles", config.obstacles, low=-math.inf) == 0
         self._has_obstacles = not self.free.all()
-        self.carried: dict[int, Carried] = {}
+        self.moving: dict[int, MovingSpecies] = {}
         """By index, the states that diffuse or drift."""
         still = SpeciesRow()
         for index, state in enumerate(model.states):
@@ -57,43 +55,36 @@ class Carriage:
             if row.stock is None and (row.diffusion, row.drift) != (still.diffusion, still.drift):
                 spread = inputs.varying(f"{key}.diffusion", row.diffusion, 0, math.inf, DIFFUSIVITY)
                 x, z = inputs.varying_wind(f"{key}.drift", row.drift.x, row.drift.z)
-                self.carried[index] = Carried(state.name, spread, x, z, self.walls)
+                self.moving[index] = MovingSpecies(state.name, spread, x, z, self.walls)
         self._duration, self._inputs = config.tick_duration, inputs
         self.check_substeps()
 
-    @property
-    def wall_flows(self) -> tuple[str, ...]:
-        """The names of the flows through these walls, as the surface has them."""
-        escapes = "open" in self.walls or "outflow" in self.walls
-        return ("escaped",) * escapes + ("entered",) * ("dirichlet" in self.walls)
-
     def sensed(self, field: Floats, state: int | None, tick: int) -> Sensed:
-        """To a species that does not move, open and held walls are closed."""
+        """To a species that does not move, open and Dirichlet walls are closed."""
         grid, free = self._inputs.grid, self.free if self._has_obstacles else None
-        if state in self.carried:
-            return Sensed(field, grid, self.walls, free, self.held.at(max(tick, 1)))
+        if state in self.moving:
+            return Sensed(field, grid, self.walls, free, self.wall_values.at(max(tick, 1)))
         walls = Walls(*(wall if wall == "periodic" else "closed" for wall in self.walls))
         return Sensed(field, grid, walls, free)
 
     def check_trapped(self, initial: Floats) -> None:
         """A place on a map is easily put in a lake, and the run would then show nothing."""
-        for index, carried in self.carried.items() if self._has_obstacles else ():
+        for index, species in self.moving.items() if self._has_obstacles else ():
             if initial[index].any() and not initial[index].any(where=self.free):
                 remedy = "lies wholly inside `obstacles`, which it cannot leave; move it out"
-                self._inputs.refuse_guess(f"species.{carried.name}.initial", NO_VALUE, remedy)
+                self._inputs.refuse_guess(f"species.{species.name}.initial", NO_VALUE, remedy)
 
     def check_substeps(self) -> None:
         """Refuse a state whose strongest diffusion and drift need too many substeps."""
         spacing = self._inputs.grid.spacing
-        for carried in self.carried.values():
-            speed = carried.x.largest + carried.z.largest
-            with np.errstate(over="ignore"):
-                leaving = (4 * carried.diffusion.largest / spacing + speed) / spacing
-            substeps = leaving * self._duration / STABILITY_MARGIN
+        for species in self.moving.values():
+            speed = species.x.largest + species.z.largest
+            leaving = leaving_rate(4 * species.diffusion.largest, speed, 0.0, spacing, False)
+            substeps = stable_substeps(leaving * self._duration)
             if not substeps <= MOST_SUBSTEPS:
                 self._inputs.problem(
-                    f"species.{carried.name}.diffusion",
-                    carried.diffusion.largest,
+                    f"species.{species.name}.diffusion",
+                    species.diffusion.largest,
                     f"with a drift of {speed:g} and tick_duration {self._duration:g} this needs "
                     f"{substeps:.3g} substeps a tick, past the limit of 10^7; lower one of them, "
                     "or widen grid.spacing",

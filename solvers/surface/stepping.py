@@ -1,0 +1,211 @@
+"""Takes a surface through its ticks: looks up what acts in them, and gives it to the transport."""
+
+import operator
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.samples import Samples
+from wardian.solvers.contract.steps import MOST_TICKS, Step
+from wardian.solvers.surface.cautions import (
+    TICKS_BETWEEN_LOOKS,
+    Overflow,
+    Piling,
+    warn_of_clamping,
+    warn_of_open_sides,
+)
+from wardian.solvers.surface.config import SurfaceConfig
+from wardian.solvers.surface.deposits import build_depositors, gather_drops
+from wardian.solvers.surface.sources import Sources, Supply
+from wardian.solvers.surface.weather import Conditions, Weather
+from wardian.solvers.transport.boundaries import WallValues, walls_of
+from wardian.solvers.transport.engine import AfterTicks, Feed, FieldTransport
+from wardian.solvers.transport.faces import Faces
+from wardian.solvers.transport.sensing import Sensed
+from wardian.solvers.transport.stability import numerical_diffusion, warn_of_upwinding
+
+_SHORTEST_STEADY_SPELL = 5
+_LONGEST_FITFUL_SPELL = 256
+_UPDATES_PER_SPELL = 20_000_000
+_MOST_TICKS_AHEAD = 4096
+_MOST_DROPS = 2**18
+
+
+class _Timetable(NamedTuple):
+    """The coming ticks' supply and drops. `first_drop` has one more entry, for the end."""
+
+    ticks: range
+    supply: Floats
+    first_drop: Ints
+    drops: Array
+
+
+class SurfaceStepping:
+    def __init__(
+        self,
+        config: SurfaceConfig,
+        inputs: Inputs,
+        weather: Weather,
+        field: Floats,
+        free: Array,
+        threads: int | None,
+    ) -> None:
+        """The sources and the supply look at `free`, which `flip` changes."""
+        self._config, self._inputs, self._weather, self._free = config, inputs, weather, free
+        self._walls = walls = walls_of(config.boundary)
+        self.supply = Supply(config, inputs, free)
+        self._depositors = build_depositors(config, inputs)
+        self._wall_values = WallValues(config.boundary, inputs)
+        self.sources = Sources(config, inputs, free)
+        self._piling, self._overflow = Piling(free, walls, inputs), Overflow(config, inputs)
+        spacing = inputs.grid.spacing
+        self.transport = FieldTransport(field, free, walls, config.scheme, spacing, threads)
+        self._conditions = Conditions(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
+        self._prepared = self._fed = range(0)
+        self._feed, self._timetable = Feed(), self._plan(1, 0)
+        self._substeps, self._spreading = 0, [0.0, 0.0]
+        """Of the prepared tick; the spreading is what upwinding adds along x and z."""
+        self.record = {
+            "substeps": np.zeros(1, np.int64),
+            "last_substeps": np.zeros((), np.int64),
+            "last_spreading": np.zeros(2),
+        }
+        """The state: the substeps so far, and the same two of the last tick taken."""
+        self._supply_rates, self._steps = np.zeros(MOST_TICKS), list[Step]()
+        self._steps_need: tuple[object, ...] = (None, None, None)
+        """The very objects for which the steps were made."""
+
+    def sensed(self, tick: int) -> Sensed:
+        transport, beyond = self.transport, self._wall_values.at(max(tick, 1))
+        return Sensed(transport.field, self._inputs.grid, self._walls, transport.free, beyond)
+
+    def forget(self) -> None:
+        """Call this when a series has been set."""
+        self._prepared = self._fed = range(0)
+        self._timetable = self._timetable._replace(ticks=range(0))
+
+    def flip(self, cells: Ints) -> None:
+        """Turn these cells from free to obstacles, or back."""
+        self._free.reshape(-1)[cells] ^= True
+        self.transport.flip(cells)
+        self._piling.forget()
+        self.supply.holds, self._steps_need = range(0), (None, None, None)
+        if self._fed and (areal := self._feed.areal) is not None:
+            places = np.divmod(cells, areal.shape[1])
+            areal[places] = self.sources.areal_in(places, self._fed.start)
+
+    def take(self, first: int, most: int, is_supplied: bool, samples: Samples | None) -> int:
+        """Take some of these ticks, and say how many."""
+        table, supply, transport = self._look_up(first, most), self.supply, self.transport
+        ticks = min(most, table.ticks.stop - first, self._fed.stop - first)
+        if is_supplied:
+            ticks = supply.prepare(first, ticks)
+        if is_watching := self._piling.is_watching:
+            ticks = min(ticks, -first % TICKS_BETWEEN_LOOKS + 1)
+        # The closed box takes a changing weather as fast as a steady one.
+        shortest = ticks if transport.is_box else min(ticks, _SHORTEST_STEADY_SPELL)
+        is_fitful = len(self._prepared) < shortest
+        if is_fitful := is_fitful and self._weather.is_even and not self._config.sources:
+            ticks = ticks if transport.is_box else min(ticks, _LONGEST_FITFUL_SPELL)
+        else:
+            ticks = min(ticks, self._prepared.stop - first)
+        offset = first - table.ticks.start
+        probes = samples.of_ticks(first, ticks) if samples else None
+        coming = table.supply[offset:], table.first_drop[offset:], table.drops
+        after = AfterTicks(supply.lines, supply.total, *coming, probes)
+        if is_fitful:
+            self._run_through(first, ticks, after)
+        else:
+            transport.run(ticks, self._feed, after)
+            self._note(ticks * self._substeps)
+        if len(table.drops):
+            drops = table.drops[table.first_drop[offset] : table.first_drop[offset + ticks]]
+            if np.count_nonzero(drops["clamped"]):
+                warn_of_clamping(self._inputs)
+            self._overflow.check(drops)
+        if is_watching:
+            self._piling.check(transport.field, self._conditions, first + ticks - 1)
+        return ticks
+
+    def steady_for(self, first: int) -> int:
+        """How many ticks can be taken by `steps`."""
+        if self._depositors or self._piling.is_watching or not self.transport.is_in_place:
+            return 0
+        table, supply = self._look_up(first, 1), self.supply
+        supply.prepare(first, 1)
+        need = self._prepared, self._fed, supply.holds
+        if min(map(len, need)) < _SHORTEST_STEADY_SPELL:
+            return 0
+        if any(map(operator.is_not, need, self._steps_need)):
+            after = AfterTicks(supply.lines, supply.total, self._supply_rates)
+            step = self.transport.steady_step(self._feed, after)
+            self._steps_need, self._steps = need, [] if step is None else [step]
+        most = min(MOST_TICKS, _UPDATES_PER_SPELL // (self._free.size * self._substeps))
+        return min(most, *(t.stop - first for t in (*need, table.ticks))) if self._steps else 0
+
+    def steps(self, first: int, count: int) -> list[Step]:
+        table = self._timetable
+        self._supply_rates[:count] = table.supply[first - table.ticks.start :][:count]
+        self._note(count * self._substeps)
+        return self._steps
+
+    def _look_up(self, tick: int, wanted: int) -> _Timetable:
+        """Prepare what acts in this tick, and look ever further ahead while no series is set."""
+        if tick not in self._fed:
+            walls, sources = self._wall_values, self.sources
+            self._feed = Feed(walls.at(tick), sources.points(tick), sources.areal(tick))
+            self._fed = range(tick, tick + min(walls.steady_for(tick), sources.steady_for(tick)))
+        if tick not in self._prepared:
+            self._prepare(tick)
+        if tick not in self._timetable.ticks:
+            self._timetable = self._plan(tick, max(wanted, 4 * len(self._timetable.ticks)))
+        return self._timetable
+
+    def _plan(self, first: int, wanted: int) -> _Timetable:
+        drops_per_tick = 1 + sum(depositor.most_per_tick for depositor in self._depositors)
+        count = min(wanted, _MOST_TICKS_AHEAD, max(1, _MOST_DROPS // drops_per_tick))
+        drops = gather_drops(self._depositors if count else (), first, count)
+        first_drop = np.searchsorted(drops["tick"], np.arange(first, first + count + 1))
+        supply = self.supply.series.over(first, count) if count else np.zeros(0)
+        return _Timetable(range(first, first + count), supply, first_drop, drops)
+
+    def _run_through(self, first: int, ticks: int, after: AfterTicks) -> None:
+        """An even weather that keeps changing is looked up, and checked, for many ticks at once."""
+        config, inputs, duration = self._config, self._inputs, self._config.tick_duration
+        diffusion, decay, x, z = self._weather.over(first, ticks)
+        rates = np.column_stack((x, z, diffusion, diffusion, decay))
+        counts = self.transport.run_through(rates, duration, self._feed, after)
+        self._substeps, self._prepared = int(counts[-1]), range(0)
+        if config.scheme == "upwind":
+            added = numerical_diffusion(np.array([x, z]), inputs.grid.spacing, duration / counts)
+            self._spreading = added[:, -1].tolist()
+            if (added > diffusion).any():
+                warn_of_upwinding(inputs)
+        self._note(int(counts.sum()))
+        is_open_strip = 1 in self._free.shape and self._walls.flows
+        for tick in range(0 if is_open_strip else ticks - 1, ticks):
+            spread = Faces(diffusion[tick], diffusion[tick])
+            self._conditions = Conditions(Faces(x[tick], z[tick]), spread, decay[tick])
+            warn_of_open_sides(config, self._conditions, int(counts[tick]), inputs)
+
+    def _prepare(self, tick: int) -> None:
+        config, inputs = self._config, self._inputs
+        velocity, diffusion, _ = self._conditions = self._weather.at(tick)
+        self._substeps = self.transport.prepare(*self._conditions, config.tick_duration)
+        self._prepared = range(tick, tick + self._weather.steady_for(tick))
+        if config.scheme == "upwind":
+            substep = config.tick_duration / self._substeps
+            for axis in range(2):
+                added = numerical_diffusion(velocity[axis], inputs.grid.spacing, substep)
+                self._spreading[axis] = added if isinstance(added, float) else float(added.max())
+                if "scheme" not in inputs.warned and np.count_nonzero(added > diffusion[axis]):
+                    warn_of_upwinding(inputs)
+        warn_of_open_sides(config, self._conditions, self._substeps, inputs)
+
+    def _note(self, substeps: int) -> None:
+        record = self.record
+        record["substeps"][0] += substeps
+        record["last_substeps"][()] = self._substeps
+        record["last_spreading"][0], record["last_spreading"][1] = self._spreading
