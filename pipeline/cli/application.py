@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
@@ -20,6 +21,7 @@ from wardian.pipeline.cli.terminal import (
     tell_of_being_stuck,
 )
 from wardian.pipeline.dataset.folder import STUDY_FILES
+from wardian.pipeline.jobs.workers import SAFE_PATH
 from wardian.pipeline.run.stopping import sigterm_as_interrupt
 from wardian.pipeline.run.watchdog import ending_if_stuck
 from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer, parse_overrides
@@ -32,7 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with notices(), ending_if_stuck(tell_of_being_stuck), sigterm_as_interrupt():
+        with (
+            notices(),
+            ending_if_stuck(tell_of_being_stuck),
+            sigterm_as_interrupt(),
+            env_override(SAFE_PATH),
+        ):
             if words and words[0] in COMMANDS:
                 return run_command(words)
             if "--version" in words:

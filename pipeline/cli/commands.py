@@ -22,7 +22,7 @@ from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.verify import verify
 from wardian.pipeline.scenario.compose.composer import Composer, parse_overrides
 from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.sweep.manifest import Manifest
+from wardian.pipeline.sweep.manifest import Manifest, journal_in
 from wardian.pipeline.sweep.running import merged, resumed_sweep
 from wardian.solvers.values.errors import bad_input, visible
 from wardian.solvers.values.schema import checked
@@ -120,7 +120,7 @@ def _resume(given: Namespace) -> int:
             raise bad_input("override", override.input_line, remedy)
         ticks = checked(Settings, {"ticks": override.value(), "processes": [""]}, "").ticks
     folder = given.path.parent if given.path.name == SWEEP_NAME else given.path
-    if Manifest(folder).exists:
+    if journal_in(folder).exists:
         return run_sweep(resumed_sweep(folder, ticks, listener()))
     if study := study_at(given.path):
         if ticks is not None:
@@ -139,7 +139,7 @@ def _merge(given: Namespace) -> int:
     """Write a sweep's sweep.nc from the jobs that have finished."""
     if not given.path.is_dir():
         raise bad_input("path", str(given.path), "is no folder; give the sweep's")
-    return tell_sweep(merged(Manifest(given.path)), given.path)
+    return tell_sweep(merged(Manifest.read(given.path)), given.path)
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {

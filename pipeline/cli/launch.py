@@ -8,7 +8,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from wardian.pipeline.cli.plotting import write_plot
-from wardian.pipeline.cli.rehearsal import rehearsing
+from wardian.pipeline.cli.precompile import precompiling
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
@@ -21,18 +21,18 @@ from wardian.solvers.values.errors import visible
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
 
 
-def prepare(composer: Composer, lines: Sequence[str], rehearsal: ExitStack | None = None) -> Run:
-    """Until `rehearsal` is closed, spare cores help with any compiling."""
+def prepare(composer: Composer, lines: Sequence[str], compiling: ExitStack | None = None) -> Run:
+    """Until `compiling` is closed, spare cores help with any compiling."""
     with all_problems():
         scenario = composer.scenario(lines)
-        if rehearsal is not None:
-            rehearsal.enter_context(rehearsing(scenario))
+        if compiling is not None:
+            compiling.enter_context(precompiling(scenario))
         return Run(scenario)
 
 
 def run_once(application: Application, lines: list[str], plot: bool) -> int:
-    with ExitStack() as rehearsal:
-        return _execute(prepare(application.composer, lines, rehearsal), application, lines, plot)
+    with ExitStack() as compiling:
+        return _execute(prepare(application.composer, lines, compiling), application, lines, plot)
 
 
 def _execute(run: Run, application: Application, lines: list[str], plot: bool) -> int:

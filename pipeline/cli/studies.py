@@ -1,6 +1,5 @@
 """A study as the terminal sees it. Nothing is created until all the input has been checked."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
@@ -8,12 +7,15 @@ from hydra.types import RunMode
 
 from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import progress, say, show_report
+from wardian.pipeline.dataset.folder import journal_of
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
+from wardian.pipeline.jobs.executor import Executor, WorkerPool
+from wardian.pipeline.jobs.journal import Journal
+from wardian.pipeline.jobs.launcher import JOBLIB, SERIAL, Launcher, launcher_name
 from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.studies.files import read_study
-from wardian.pipeline.studies.journal import Journal
-from wardian.pipeline.studies.launching import Launcher
 from wardian.pipeline.studies.model import Model
+from wardian.pipeline.studies.plan import Plan
 from wardian.pipeline.studies.running import Prepared
 from wardian.pipeline.views.report import report_of_study
 from wardian.solvers.values.errors import bad_input
@@ -22,20 +24,23 @@ from wardian.solvers.values.errors import bad_input
 def run_study(kind: str, application: Application, lines: list[str], plot: bool) -> int:
     prepared = Prepared.of(kind, Model.of(application.composer, lines))
     config = application.configure(lines, RunMode.RUN)
-    path, launch = Path(config.hydra.run.dir) / prepared.study.file_name, None
+    path = Path(config.hydra.run.dir) / prepared.study.file_name
+    executor: Executor = prepared.pool
     settings = config.hydra.launcher
-    if (launcher := settings._target_.split(".")[-1]) == "JoblibLauncher":
+    if launcher_name(config) == JOBLIB:
         import joblib
 
-        # Its jobs would run on this machine, where the study's own workers start sooner.
-        workers = joblib.effective_n_jobs(_count("n_jobs", settings.n_jobs, -joblib.cpu_count()))
-        prepared = replace(prepared, workers=workers)
-    elif launcher != "BasicLauncher":
-        most = _count("array_parallelism", settings.get("array_parallelism", prepared.workers), 1)
-        sweep = application.configure([*lines, "hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
-        launch = Launcher(application, sweep, lines, most)
+        # Its jobs would run on this machine, where the pool's workers start sooner.
+        jobs = _count("n_jobs", settings.n_jobs, -joblib.cpu_count())
+        executor = WorkerPool(joblib.effective_n_jobs(jobs))
+    elif launcher_name(config) != SERIAL:
+        most = settings.get("array_parallelism", prepared.pool.processes)
+        logs = path.absolute().with_name(f"{path.name}.jobs")
+        executor = Launcher.in_shares(
+            application, lines, prepared.study, _count("array_parallelism", most, 1), logs
+        )
     with progress(kind, prepared.study.count) as show:
-        dataset = prepared.into(path, show, launch)
+        dataset = prepared.into(path, show, executor)
     status = _tell(dataset, path)
     if plot:
         write_plot(path)
@@ -43,14 +48,14 @@ def run_study(kind: str, application: Application, lines: list[str], plot: bool)
 
 
 def resume_study(path: Path) -> int:
-    journal = Journal(path.absolute())
+    journal = Journal(journal_of(path.absolute()))
     if not journal.folder.exists():
         remove_abandoned_drafts(path.parent)
         say("Nothing to do")
         return _tell(read_study(path), path)
-    prepared = Prepared.again(journal.plan(), journal.folder)
+    prepared = Prepared.again(journal.read(Plan.of), journal.folder)
     with progress(prepared.plan.kind, prepared.study.count) as show:
-        dataset = prepared.resume(journal, show)
+        dataset = prepared.resume(path.absolute(), show)
     return _tell(dataset, path)
 
 

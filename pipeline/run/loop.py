@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from wardian.pipeline.dataset.cf import provenance
 from wardian.pipeline.dataset.contents import Attributes, Recorder
@@ -23,6 +23,7 @@ from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import contents_of, watchers_of
 from wardian.pipeline.run.nan_watch import NanWatch
 from wardian.pipeline.run.revisions import changes_since
+from wardian.pipeline.run.sampling import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import TICK_IN_HAND, stop_requests
 from wardian.pipeline.scenario.validate.validation import Scenario
@@ -74,6 +75,74 @@ def claimed_anew(path: Path) -> Iterator[Path]:
         yield path
 
 
+class LoopRecorder(Protocol):
+    """The part of a `Recorder` that the loop calls."""
+
+    def take_snapshot(self) -> None: ...
+
+    def take_steps(self) -> None: ...
+
+    def checkpoint_due(self) -> bool: ...
+
+    def checkpoint(self, state_digest: str) -> None: ...
+
+
+@dataclass
+class Loop:
+    """The one loop over ticks, for a result and for a study's run alike."""
+
+    simulation: Simulation
+    audit: Audit
+    sampler: Sampler | None
+    """Holds what the recorder keeps of every tick."""
+    nans: NanWatch
+    stride: int = 1
+    """The ticks between two looks for a stop request. It follows their pace."""
+
+    def run(
+        self,
+        recorder: LoopRecorder,
+        spacing: int,
+        last_recorded: int,
+        end: int,
+        stop: threading.Event,
+        show_tick: ShowTick = lambda _: None,
+    ) -> str:
+        """Returns the reason why the run failed, or nothing."""
+        simulation, sampler = self.simulation, self.sampler
+        failure = None
+        while True:
+            tick = simulation.tick
+            ending = bool(failure) or tick >= end or stop.is_set()
+            if tick > last_recorded and (ending or tick % spacing == 0):
+                violation = self.audit.check()
+                self.nans.found.clear()
+                recorder.take_snapshot()
+                if violation or self.nans.found:
+                    failure = _joined(failure, violation, self.nans.failure(tick))
+                last_recorded = tick
+            ending = ending or bool(failure)
+            is_due = not ending and tick > 0 and recorder.checkpoint_due()
+            if sampler and (ending or is_due or not sampler.room):
+                recorder.take_steps()
+                sampler.clear()
+            if ending:
+                return failure or ""
+            if is_due:
+                recorder.checkpoint(simulation.state_digest())
+            most = min((tick // spacing + 1) * spacing, end) - tick
+            with TICK_IN_HAND:
+                failure = self._take_stride(min(most, sampler.room) if sampler else most)
+            show_tick(simulation.tick)
+
+    def _take_stride(self, most: int) -> str | None:
+        ticks, started = min(self.stride, most), time.perf_counter()
+        refusal = self.simulation.advance(ticks)
+        affordable = ticks * _STRIDE_SECONDS / max(time.perf_counter() - started, 1e-9)
+        self.stride = max(1, int(min(affordable, 16 * ticks)))
+        return refusal
+
+
 class Run:
     """A scenario that is built and checked, and ready to be executed once."""
 
@@ -102,7 +171,6 @@ class Run:
         """The tick of an earlier result, which an interruption before that tick leaves in place."""
         self.final_folder: Path | None = None
         """Where the result will lie, if it is written elsewhere and then moved."""
-        self._stride = 1
 
     def check_destination(self, path: Path) -> None:
         """Raise `InputError` unless the result can be written to `path`."""
@@ -150,8 +218,10 @@ class Run:
             self.probes.start(resumed=past is not None)
             recorder.open(self._header(past))
             end = settings.ticks if until is None else until
-            failure = self._loop(recorder, last_recorded, end, stop, show_tick)
-            self.probes.hand_over(recorder)
+            loop = Loop(simulation, self.audit, self.probes.sampler, self._nans)
+            failure = loop.run(
+                recorder, settings.snapshot_spacing, last_recorded, end, stop, show_tick
+            )
             finished = simulation.tick == settings.ticks
             if not (failure or finished) and simulation.tick < self.replaces_at:
                 recorder.checkpoint(simulation.state_digest())
@@ -179,44 +249,6 @@ class Run:
             "processes": " ".join(processes),
             **revision_attributes(revisions, earlier),
         }
-
-    def _loop(
-        self,
-        recorder: Recorder,
-        last_recorded: int,
-        end: int,
-        stop: threading.Event,
-        show_tick: ShowTick,
-    ) -> str:
-        """Returns the reason why the run failed, or nothing."""
-        simulation, spacing = self.simulation, self.settings.snapshot_spacing
-        failure = None
-        while True:
-            tick = simulation.tick
-            ending = bool(failure) or tick >= end or stop.is_set()
-            if tick > last_recorded and (ending or tick % spacing == 0):
-                violation = self.audit.check()
-                self._nans.found.clear()
-                recorder.take_snapshot()
-                if violation or self._nans.found:
-                    failure = _joined(failure, violation, self._nans.failure(tick))
-                last_recorded = tick
-            if ending or failure:
-                return failure or ""
-            if tick and recorder.checkpoint_due():
-                self.probes.hand_over(recorder)
-                recorder.checkpoint(simulation.state_digest())
-            most = self.probes.make_room(recorder, min((tick // spacing + 1) * spacing, end) - tick)
-            with TICK_IN_HAND:
-                failure = self._take_stride(most)
-            show_tick(simulation.tick)
-
-    def _take_stride(self, most: int) -> str | None:
-        ticks, started = min(self._stride, most), time.perf_counter()
-        refusal = self.simulation.advance(ticks)
-        affordable = ticks * _STRIDE_SECONDS / max(time.perf_counter() - started, 1e-9)
-        self._stride = max(1, int(min(affordable, 16 * ticks)))
-        return refusal
 
 
 def _joined(*reasons: str | None) -> str:

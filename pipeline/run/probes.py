@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from wardian.pipeline.dataset.cf import time_attributes, times_at
-from wardian.pipeline.dataset.contents import STEP, Coordinate, Recorder
+from wardian.pipeline.dataset.contents import STEP, Coordinate
 from wardian.pipeline.run.sampling import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.settings import Probe
@@ -34,7 +34,7 @@ class Probes:
         self.places: dict[str, Variable] = {}
         self.sources: dict[str, str] = {}
         """The variable that each of `steps` is taken from."""
-        self._sampler: Sampler | None = None
+        self.sampler: Sampler | None = None
         probes, grid = dict(by_name(settings.output.probes)), settings.grid
         if not probes:
             return
@@ -56,7 +56,7 @@ class Probes:
 
         cells = rows * grid.nx + columns
         elements = {name: _elements(variable, cells) for name, variable in gridded.items()}
-        sampler = self._sampler = Sampler(simulation, elements)
+        sampler = self.sampler = Sampler(simulation, elements)
         labels = np.array(list(probes), object)
         self.coordinates["probe"] = Coordinate(labels, {"long_name": "probe"})
         for axis, centres in ("x", grid.x[columns]), ("z", grid.z[rows]):
@@ -78,27 +78,14 @@ class Probes:
 
     @property
     def batch(self) -> int:
-        return self._sampler.batch if self._sampler else 0
+        return self.sampler.batch if self.sampler else 0
 
     def start(self, resumed: bool) -> None:
         """A resumed run has the row of the present tick in its file already."""
-        if self._sampler and resumed:
-            self._sampler.clear()
-        elif self._sampler:
-            self._sampler.start()
-
-    def make_room(self, recorder: Recorder, ticks: int) -> int:
-        """How many of the next `ticks` can be taken before this is called again."""
-        if self._sampler is None:
-            return ticks
-        if not self._sampler.room:
-            self.hand_over(recorder)
-        return min(ticks, self._sampler.room)
-
-    def hand_over(self, recorder: Recorder) -> None:
-        if self._sampler:
-            recorder.take_steps()
-            self._sampler.clear()
+        if self.sampler and resumed:
+            self.sampler.clear()
+        elif self.sampler:
+            self.sampler.start()
 
 
 def _step_time(sampler: Sampler, clock: Clock) -> Variable:

@@ -31,6 +31,7 @@ class _TickInHand:
 
 TICK_IN_HAND = _TickInHand()
 _shared_request: ContextVar[threading.Event] = ContextVar("shared_request")
+_NO_REQUEST = threading.Event()
 
 
 @contextmanager
@@ -44,8 +45,8 @@ def sharing_stop_requests(requested: threading.Event) -> Iterator[None]:
 
 
 def shared_stop_request() -> threading.Event:
-    """Within `sharing_stop_requests`, its event."""
-    return _shared_request.get()
+    """Within `sharing_stop_requests`, its event. Elsewhere, one that is never set."""
+    return _shared_request.get(_NO_REQUEST)
 
 
 @contextmanager

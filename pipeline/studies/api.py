@@ -9,8 +9,9 @@ import xarray as xr
 
 from wardian import RunFailed
 from wardian.pipeline.files.io_errors import WriteError
+from wardian.pipeline.jobs.executor import Unfinished
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.running import Prepared, Unfinished
+from wardian.pipeline.studies.running import Prepared
 
 
 def study_to_dataset(

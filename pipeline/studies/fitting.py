@@ -11,9 +11,9 @@ import xarray as xr
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.files.atomic import write_text
+from wardian.pipeline.jobs.journal import Rows
 from wardian.pipeline.studies.descent import GATHERED_NOISE, Descent, Point, value_per_unit
 from wardian.pipeline.studies.fit_layout import fit_dataset, observed_rows, rough_interpolation
-from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.measures import noise_of
 from wardian.pipeline.studies.misfit import Misfit
 from wardian.pipeline.studies.model import Model

@@ -55,8 +55,10 @@ def indices_of(values: Floats, parameters: int, noise: float, seed: int) -> dict
 def _estimates(runs: Floats, groups: Ints) -> Array:
     from scipy.stats import sobol_indices
 
-    chosen = runs[..., groups]
+    chosen, count = runs[..., groups], (len(runs) - 2) * runs.shape[1]
+    if count == 1:
+        chosen = chosen.repeat(2, axis=1)  # SciPy fails where there is a single index.
     result = sobol_indices(
         func={"f_A": chosen[0], "f_B": chosen[1], "f_AB": chosen[2:]}, n=len(groups)
     )
-    return np.concatenate([result.first_order.ravel(), result.total_order.ravel()])
+    return np.concatenate([result.first_order.ravel()[:count], result.total_order.ravel()[:count]])

@@ -1,7 +1,6 @@
 """All that is needed to run a study again, and to tell whether that would be the same study."""
 
 import hashlib
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -66,10 +65,10 @@ class Plan:
         folders, number = list(fields["folders"]), int(fields.get("format", 2))
         return cls(kind, fields["scenario"], folders, inputs, versions, number)
 
-    def as_json(self, folder: Path) -> str:
+    def as_data(self, folder: Path) -> dict[str, Any]:
         """For a study's file in that folder, or for its journal."""
         routes = [name and route(Path(name), folder) for name in self.folders]
-        return json.dumps(asdict(replace(self, folders=routes)))
+        return asdict(replace(self, folders=routes))
 
     def model(self, source: Path) -> Model:
         """`source` is the study's file or its journal."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import times_at
+from wardian.pipeline.jobs.journal import Rows
 from wardian.pipeline.scenario.study import Measure
 from wardian.pipeline.studies.convergence import Convergence, convergence_of
 from wardian.pipeline.studies.finer import FinerModel
-from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.measures import Measures, noise_of
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.refined_measures import (
@@ -25,7 +26,7 @@ from wardian.pipeline.studies.refined_measures import (
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.notes import unwarned
-from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 from wardian.solvers.values.refinement import Refinement
 
 _REFINED = "tick", "spacing"
@@ -134,7 +135,9 @@ class Refine:
         by, nothing = self._refinement(refined, level), [math.nan] * len(self._measures)
         selections = zip(self._reducer.names, self._reducer.selections, strict=True)
         parts = {name: parts_of(selection, by) for name, selection in selections}
-        model = FinerModel(self._model, by)
+        # Its warnings were given when the study was checked.
+        with warnings.catch_warnings(action="ignore", category=WardianWarning):
+            model = FinerModel(self._model, by)
         outcome = trial(model, {}, list(itertools.chain(*parts.values())))
         if outcome.status != "complete":
             return nothing, nothing, outcome.conservation_max_error, outcome.failure

@@ -1,38 +1,30 @@
 """Takes a study through its tasks, and into its file. It prints nothing."""
 
+import json
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import provenance
-from wardian.pipeline.dataset.folder import check_unused, files_of
-from wardian.pipeline.files.atomic import followed, remove_abandoned_drafts
+from wardian.pipeline.dataset.folder import check_unused, files_of, journal_of
+from wardian.pipeline.files.atomic import followed
 from wardian.pipeline.files.io_errors import WriteError, check_writable, naming_failures
 from wardian.pipeline.files.locks import claimed
-from wardian.pipeline.studies.crew import Crew
-from wardian.pipeline.studies.files import write_study
-from wardian.pipeline.studies.journal import Journal
-from wardian.pipeline.studies.kinds import FILES_BESIDE, Rows, Study, study_of
+from wardian.pipeline.jobs.executor import Executor, Show, Unfinished, WorkerPool, execute
+from wardian.pipeline.jobs.journal import Journal, Rows, remove_folder
+from wardian.pipeline.jobs.migration import upgrade_study
+from wardian.pipeline.studies.files import Outbox, write_study
+from wardian.pipeline.studies.kinds import FILES_BESIDE, Study, study_of
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.plan import ATTRIBUTE, Plan
-from wardian.pipeline.studies.rows import Collected
 from wardian.solvers.compiler.threads import MOST_THREADS, choose_threads
 from wardian.solvers.values.errors import WardianWarning, bad_input
-
-Show: TypeAlias = Callable[[int], None]
-"""Is told how many tasks are done."""
-Launch: TypeAlias = Callable[[Study, Journal, Show], None]
-"""Has all the tasks done elsewhere, into the journal."""
-
-
-class Unfinished(OSError):
-    """The study could not go on, and its journal stays."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +34,15 @@ class Prepared:
     study: Study
     model: Model
     plan: Plan
-    workers: int
-    """The most processes that it uses, this one included."""
+    pool: WorkerPool
+    """What does the tasks, unless another executor is given."""
 
     @classmethod
     def of(cls, kind: str, model: Model) -> Self:
         study = study_of(kind, model)
         cores = choose_threads(None, MOST_THREADS, 1)
         workers = max(1, cores // (model.scenario.settings.threads or 1))
-        return cls(study, model, Plan.for_study(kind, model), workers)
+        return cls(study, model, Plan.for_study(kind, model), WorkerPool(workers))
 
     @classmethod
     def again(cls, plan: Plan, source: Path) -> Self:
@@ -59,30 +51,28 @@ class Prepared:
         return prepared
 
     def in_memory(self, show: Show = lambda _: None) -> xr.Dataset:
-        collected = Collected(self.study.count)
-        self._work(collected, None, show)
-        return self._dataset(collected.rows, Path())
+        return self._dataset(execute(self.study, self.pool, None, show), Path())
 
     def into(
-        self, path: Path, show: Show = lambda _: None, launch: Launch | None = None
+        self, path: Path, show: Show = lambda _: None, executor: Executor | None = None
     ) -> xr.Dataset:
         self.check_destination(path := followed(path))
         with self._claimed(path):
             # Another may have come and gone since the first look.
             self.check_destination(path)
-            journal = Journal(path.absolute())
-            journal.begin(self.plan)
-            return self._complete(journal, show, launch)
+            self._begin(path := path.absolute())
+            return self._complete(path, show, executor or self.pool)
 
-    def resume(self, journal: Journal, show: Show = lambda _: None) -> xr.Dataset:
-        with self._claimed(journal.result):
-            remove_abandoned_drafts(journal.folder)
-            if changes := self.plan.changes_since(journal.plan()):
-                message = f"{journal.result}: {', and '.join(changes)}, so the study starts again"
+    def resume(self, path: Path, show: Show = lambda _: None) -> xr.Dataset:
+        journal = Journal(journal_of(path))
+        with self._claimed(path):
+            if changes := self.plan.changes_since(earlier := journal.read(Plan.of)):
+                message = f"{path}: {', and '.join(changes)}, so the study starts again"
                 warnings.warn(message, WardianWarning, stacklevel=2)
-                journal.begin(self.plan)
-            self._check_nothing_in_the_way(journal)
-            return self._complete(journal, show, None)
+                self._begin(path)
+            upgrade_study(journal, earlier.format, self.study.count)
+            self._check_nothing_in_the_way(path)
+            return self._complete(path, show, self.pool)
 
     def check_destination(self, path: Path) -> None:
         check_writable("output", path)
@@ -102,62 +92,47 @@ class Prepared:
                 claims.enter_context(claimed(own))
             yield
 
-    def _check_nothing_in_the_way(self, journal: Journal) -> None:
-        for own in journal.result, *self._beside(journal.result):
-            for taken in () if journal.has_delivered(own) else files_of(own):
-                if taken != journal.folder and os.path.lexists(taken):
+    def _check_nothing_in_the_way(self, path: Path) -> None:
+        for own in path, *self._beside(path):
+            for taken in () if Outbox(path).has_delivered(own) else files_of(own):
+                if taken != journal_of(path) and os.path.lexists(taken):
                     remedy = (
                         "is in the study's way, and is never overwritten; move it, and `resume`"
                     )
                     raise bad_input("output", str(taken), remedy)
 
-    def _complete(self, journal: Journal, show: Show, launch: Launch | None) -> xr.Dataset:
-        path, collected = journal.result, Collected(self.study.count)
+    def _begin(self, path: Path) -> None:
+        with naming_failures(path):
+            remove_folder(Outbox(path).folder)
+            Journal(journal_of(path)).begin(self.plan.as_data(path.parent))
+
+    def _complete(self, path: Path, show: Show, executor: Executor) -> xr.Dataset:
         advice = f"`wardian resume {path}` goes on from the last batch"
         try:
-            if launch is not None:
-                launch(self.study, journal, show)
-            for batch, rows in journal.batches(range(self.study.count)):
-                collected.add(batch, rows)
-            if launch is not None and (missing := self.study.count - collected.count):
-                raise Unfinished(f"{missing} of {self.study.count} tasks did not come back")
-            self._work(collected, journal, show)
-            dataset = self._dataset(collected.rows, path.parent)
-            self._publish(dataset, journal)
+            rows = execute(self.study, executor, Journal(journal_of(path)), show)
+            dataset = self._dataset(rows, path.parent)
+            self._publish(dataset, path)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"{advice}.")
             raise
-        except Unfinished as error:
-            raise Unfinished(f"{error}; {advice}") from error
         except WriteError as error:
             raise Unfinished(f"{error}, and then {advice}") from error
         except OSError as error:
             raise Unfinished(f"{error}; {advice}") from error
         return dataset
 
-    def _work(self, collected: Collected, journal: Journal | None, show: Show) -> None:
-        def keep(batch: range, rows: Rows) -> None:
-            collected.add(batch, rows)
-            if journal is not None:
-                journal.add(batch, rows)
-            show(collected.count)
-
-        show(collected.count)
-        Crew(self.study, collected.done, keep).work_through(self.workers)
-
     def _dataset(self, rows: Rows, folder: Path) -> xr.Dataset:
         """The study's own `status` and `failure` stand."""
         dataset, scenario = self.study.dataset(rows), self.model.scenario
         header = provenance(scenario.settings.name, self.plan.kind) | {"status": "complete"}
-        origin = {"config": scenario.as_yaml(), ATTRIBUTE: self.plan.as_json(folder)}
+        origin = {"config": scenario.as_yaml(), ATTRIBUTE: json.dumps(self.plan.as_data(folder))}
         return dataset.assign_attrs(header | dataset.attrs | origin, study=self.plan.kind)
 
-    def _publish(self, dataset: xr.Dataset, journal: Journal) -> None:
+    def _publish(self, dataset: xr.Dataset, path: Path) -> None:
         def write(folder: Path) -> None:
-            self.study.finish(dataset, folder, journal.result.parent)
-            write_study(dataset, folder / journal.result.name)
+            self.study.finish(dataset, folder, path.parent)
+            write_study(dataset, folder / path.name)
 
-        with naming_failures(journal.result):
-            journal.fill_outbox(write)
-        self._check_nothing_in_the_way(journal)
-        journal.deliver()
+        Outbox(path).fill(write)
+        self._check_nothing_in_the_way(path)
+        Outbox(path).deliver()

@@ -11,11 +11,11 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import identifier, time_attributes, times_at
+from wardian.pipeline.jobs.journal import Rows
 from wardian.pipeline.scenario.study import StudyConfig
 from wardian.pipeline.studies.designs import Design
 from wardian.pipeline.studies.elasticities import Differences, differences_of
 from wardian.pipeline.studies.indices import DESCRIPTIONS, indices_of
-from wardian.pipeline.studies.kinds import Rows
 from wardian.pipeline.studies.measures import Measures, noise_of
 from wardian.pipeline.studies.messages import kinds_of
 from wardian.pipeline.studies.model import Model

@@ -1,27 +1,34 @@
 """One audited run of a study, which keeps a few series and makes no dataset."""
 
 import math
+import threading
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import own_variables
+from wardian.pipeline.run.loop import Loop
 from wardian.pipeline.run.nan_watch import NanWatch
 from wardian.pipeline.run.sampling import Sampler
 from wardian.pipeline.run.simulation import Simulation
+from wardian.pipeline.run.stopping import shared_stop_request
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection
 from wardian.pipeline.studies.spares import keep, rig_for
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.errors import InputError, WardianWarning
+
+_strides: WeakKeyDictionary[Model, int] = WeakKeyDictionary()
+"""Each run goes on with the stride of the last, and so a short one takes a single stride."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +42,17 @@ class Trial:
 
 
 def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selection]) -> Trial:
-    """Budgets are cumulative, so one audit at the end answers for the whole run."""
+    """A run that is asked to stop raises `KeyboardInterrupt`, and is never taken for a failure."""
     earlier: tuple[str, ...] = ()
+    stop = shared_stop_request()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WardianWarning)
         try:
             rig = rig_for(model, values)
             earlier = rig.told or tuple(str(warning.message) for warning in caught)
-            failure, error, series = _run(rig.simulation, rig.audit, selections)
+            recorder = _SeriesRecorder(rig.simulation, rig.audit, selections)
+            failure = _run(model, recorder, stop)
+            error, series = _worst_error(rig.audit), recorder.series
             if not failure:
                 keep(model, rig, earlier, has_warned=bool(caught))
         except InputError as refusal:
@@ -50,6 +60,9 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
         except (MemoryError, OSError, Warning):
             raise  # These come from the machine or the caller's filters, not from the values.
         except Exception as fault:
+            if stop.is_set():
+                # A library may turn the interrupt into an error of its own.
+                raise KeyboardInterrupt from fault
             failure, error, series = _described(fault), math.nan, []
     told = tuple(dict.fromkeys([*earlier, *(str(warning.message) for warning in caught)]))
     failure, told = without_folders(failure), without_folders(told)
@@ -65,75 +78,87 @@ def _described(fault: Exception) -> str:
     return f"{type(fault).__name__} in {place}: {fault}"
 
 
-def _run(
-    simulation: Simulation, audit: Audit, selections: Sequence[Selection]
-) -> tuple[str, float, list[Floats]]:
+def _run(model: Model, recorder: "_SeriesRecorder", stop: threading.Event) -> str:
+    """Budgets are cumulative, so one audit at the end answers for the whole run."""
+    simulation, audit, nans = recorder.simulation, recorder.audit, NanWatch()
     last = simulation.scenario.settings.ticks
-    variables = {
-        f"{block}_{name}": variable
-        for block, process in simulation.processes.items()
-        for name, variable in process.variables().items()
-    }
-    series = [np.empty(last + 1) for _ in selections]
-    failure = _advance(simulation, audit, variables, selections, series)
-    failure = failure or audit.check()
-    if audit.violated and not failure:
-        failure = f"the audit failed for {', '.join(sorted(audit.violated))}"
-    nans = NanWatch()
-    if not failure:
-        nans.look_at(variables)
-        failure = nans.failure(simulation.tick)
-    for selection, row in zip(selections, series, strict=True):
-        if not (failure or selection.has_ticks):
-            row[:] = _present(selection, variables[selection.variable], simulation)
-        if not (failure or np.isfinite(row).all()):
-            tick = int(np.argmin(np.isfinite(row)))
-            failure = f"{selection.variable} is not finite at tick {tick}"
+    spacing, last_recorded = (1, -1) if recorder.audited or not last else (last, 0)
+    loop = Loop(simulation, audit, recorder.sampler, nans, _strides.get(model, 1))
+    failure = loop.run(recorder, spacing, last_recorded, last, stop)
+    _strides[model] = loop.stride
+    if failure:
+        return failure
+    if simulation.tick < last:
+        raise KeyboardInterrupt
+    if audit.violated:
+        return f"the audit failed for {', '.join(sorted(audit.violated))}"
+    nans.look_at(recorder.variables)
+    return nans.failure(last) or recorder.finish()
+
+
+def _worst_error(audit: Audit) -> float:
+    judged = (e for n, e in audit.max_errors.items() if n in audit.budgets or n in audit.violated)
+    return max(judged, default=0.0)
+
+
+class _SeriesRecorder:
+    """Keeps the sum of each selection at every tick, in memory."""
+
+    def __init__(
+        self, simulation: Simulation, audit: Audit, selections: Sequence[Selection]
+    ) -> None:
+        settings = simulation.scenario.settings
+        self.simulation, self.audit, self._selections = simulation, audit, selections
+        self.variables = {
+            f"{block}_{name}": variable
+            for block, process in simulation.processes.items()
+            for name, variable in process.variables().items()
+        }
+        self.series = [np.empty(settings.ticks + 1) for _ in selections]
+        self.audited: list[tuple[Selection, Variable, Floats]] = []
+        """Those of the audit's own variables, which need a snapshot at every tick."""
+        self._sampled: list[tuple[str, slice, Floats]] = []
+        self._elements: dict[str, Ints] = {}
+        self._first = 0
+        for selection, row in zip(selections, self.series, strict=True):
+            name = selection.variable
+            if name not in self.variables:
+                self.audited.append((selection, dict(own_variables(simulation, audit))[name], row))
+            elif selection.has_ticks:
+                own = selection.elements(np.shape(self.variables[name].read()), settings.grid)
+                earlier = self._elements.get(name, own[:0])
+                self._elements[name] = np.concatenate([earlier, own])
+                self._sampled.append((name, slice(len(earlier), len(earlier) + len(own)), row))
+        self.sampler = Sampler(simulation, self._elements)
+        self.sampler.start()
+
+    def take_snapshot(self) -> None:
+        for selection, variable, row in self.audited:
+            row[self.simulation.tick] = _present(selection, variable, self.simulation)
+
+    def take_steps(self) -> None:
+        rows, end = {name: self.sampler.rows(name) for name in self._elements}, self.simulation.tick
+        for name, columns, row in self._sampled:
+            row[self._first : end + 1] = _summed(rows[name][:, columns])
+        self._first = end + 1
+
+    def checkpoint_due(self) -> bool:
+        return False
+
+    def checkpoint(self, state_digest: str) -> None:
+        """A study saves whole runs, in its journal."""
+
+    def finish(self) -> str:
+        """Fills the series that have no ticks, and names one that is not finite."""
+        for selection, row in zip(self._selections, self.series, strict=True):
+            name = selection.variable
             if not selection.has_ticks:
-                failure = f"{selection.variable} has no finite value when the run ends"
-    judged = [e for n, e in audit.max_errors.items() if n in audit.budgets or n in audit.violated]
-    return failure or "", max(judged, default=0.0), series
-
-
-def _advance(
-    simulation: Simulation,
-    audit: Audit,
-    variables: Mapping[str, Variable],
-    selections: Sequence[Selection],
-    series: Sequence[Floats],
-) -> str | None:
-    """Fills the series of variables that have ticks, and returns the reason for a stop."""
-    settings = simulation.scenario.settings
-    elements: dict[str, Ints] = {}
-    sampled, audited = [], []
-    for selection, row in zip(selections, series, strict=True):
-        name = selection.variable
-        if name not in variables:
-            audited.append((selection, dict(own_variables(simulation, audit))[name], row))
-        elif selection.has_ticks:
-            own = selection.elements(np.shape(variables[name].read()), settings.grid)
-            earlier = elements.get(name, own[:0])
-            elements[name] = np.concatenate([earlier, own])
-            sampled.append((name, slice(len(earlier), len(elements[name])), row))
-    sampler = Sampler(simulation, elements)
-    sampler.start()
-    first = 0
-    while True:
-        if audited and (violation := audit.check()):
-            return violation
-        for selection, variable, row in audited:
-            row[simulation.tick] = _present(selection, variable, simulation)
-        if simulation.tick == settings.ticks or not sampler.room:
-            rows = {name: sampler.rows(name) for name in elements}
-            for name, columns, row in sampled:
-                row[first : simulation.tick + 1] = _summed(rows[name][:, columns])
-            if simulation.tick == settings.ticks:
-                return None
-            first = simulation.tick + 1
-            sampler.clear()
-        ticks = 1 if audited else min(sampler.room, settings.ticks - simulation.tick)
-        if refusal := simulation.advance(ticks):
-            return refusal
+                row[:] = _present(selection, self.variables[name], self.simulation)
+            if not np.isfinite(row).all():
+                if not selection.has_ticks:
+                    return f"{name} has no finite value when the run ends"
+                return f"{name} is not finite at tick {int(np.argmin(np.isfinite(row)))}"
+        return ""
 
 
 def _present(selection: Selection, variable: Variable, simulation: Simulation) -> float:

@@ -3,29 +3,27 @@
 import contextlib
 import functools
 import os
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+import numpy as np
 
 from wardian.pipeline.dataset.folder import RESULT_NAME, checkpoint_of
 from wardian.pipeline.dataset.stored import UnusableFile, opened
-from wardian.pipeline.files.atomic import remove_abandoned_drafts, write_text
+from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.inputs.paths import without_folders
+from wardian.pipeline.jobs.journal import Rows
 from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.rebuild import rebuilt, with_ticks
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.stopping import shared_stop_request
 from wardian.pipeline.sweep.damage import fault_of, set_aside
 from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
-from wardian.pipeline.sweep.manifest import Manifest
-from wardian.pipeline.sweep.signals import Leader, following
+from wardian.pipeline.sweep.manifest import plan_of
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
 
 
@@ -40,33 +38,29 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class Task:
-    """What a launcher sends to its workers. It raises `KeyboardInterrupt` to stop the sweep."""
+class SweepJobs:
+    """A sweep's work. A task is a job, and its row says why the job left no result, if so."""
 
-    manifest: Manifest
+    folder: Path
+    job_folders: Sequence[str]
+    ticks: int | None
     listener: Listener
     parallel: bool
-    leader: Leader | None
-    """There is none on a cluster, whose jobs outlive the command."""
     warned: frozenset[str] = frozenset()
     """The warnings that were given when the jobs were checked."""
+    pid: int = field(default_factory=os.getpid)
+    batch_size = 1
 
-    def __call__(self, _: DictConfig) -> None:
-        job = HydraConfig.get()
-        self.attempt(job.job.num, Path(job.runtime.output_dir) / RESULT_NAME)
+    @property
+    def count(self) -> int:
+        return len(self.job_folders)
 
-    def attempt(self, number: int, path: Path) -> None:
-        if self.leader is not None and self.leader.pid == os.getpid():
-            self._attempt(number, path, shared_stop_request())
-            return
-        with self.listener.around_worker(), following(self.leader) as stop:
-            self._attempt(number, path, stop)
+    def work(self, indices: range) -> Rows:
+        with nullcontext() if self.pid == os.getpid() else self.listener.around_worker():
+            return {"failure": np.array(list(map(self._attempt, indices)), object)}
 
-    def _attempt(self, number: int, path: Path, stop: threading.Event) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        note = self.manifest.failure_file(number)
-        note.unlink(missing_ok=True)
+    def _attempt(self, number: int) -> str:
+        path = self.folder / self.job_folders[number] / RESULT_NAME
         # A job that is resumed does not write Hydra's records again.
         for records in path.parent.glob("*/"):
             remove_abandoned_drafts(records)
@@ -76,25 +70,23 @@ class Task:
             # A result says for itself why it failed.
             status, reason = outcome.status, outcome.failure if outcome.write_failed else ""
         except Exception as error:
-            if stop.is_set():
+            if shared_stop_request().is_set():
                 # A library may turn the interrupt into an error of its own.
                 raise KeyboardInterrupt from error
             is_worded = isinstance(error, InputError | WriteError)
             status, reason = "failed", str(error) if is_worded else repr(error)
-        if reason := without_folders(reason, self.manifest.folder):
-            with contextlib.suppress(OSError):
-                write_text(note, reason, internal=True)
         if self.listener.job_ended:
             self.listener.job_ended(number, status)
         if status == "interrupted":
             raise KeyboardInterrupt
+        return str(without_folders(reason, self.folder))
 
     def _warn(self, number: int, text: str) -> None:
         if text not in self.warned:
             warn_of_jobs(text, [number])
 
     def _finish(self, number: int, path: Path) -> Outcome:
-        ticks, threads = self.manifest.ticks(), 1 if self.parallel else None
+        ticks, threads = self.ticks, 1 if self.parallel else None
         left = {file: fault_of(file) for file in (path, checkpoint_of(path)) if file.exists()}
         reached = last_tick(path)
         if ticks is not None and reached > ticks:
@@ -111,14 +103,14 @@ class Task:
         return outcome
 
     def _from_start(self, number: int, path: Path, ticks: int | None, threads: int | None) -> Run:
-        plan = self.manifest.plan(number)
+        plan = plan_of(self.folder, number)
         # A damaged result may still hold the inputs, whose files may be gone.
         with contextlib.suppress(InputError):
             if path.exists():
                 run = rebuilt(path, ticks, threads)
                 if not run.simulation.reader.changed_since(plan.inputs):
                     return run
-        scenario = with_ticks(plan.scenario(self.manifest.folder), ticks)
+        scenario = with_ticks(plan.scenario(self.folder), ticks)
         run = Run(scenario, threads=threads)
         if changed := run.simulation.reader.changed_since(plan.inputs):
             remedy = "its file has changed since the sweep began; put it back, or sweep anew"

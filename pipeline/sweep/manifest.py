@@ -1,22 +1,22 @@
 """A sweep's record of its jobs, from which it can be resumed and merged."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from wardian.pipeline.dataset.folder import RESULT_NAME
-from wardian.pipeline.dataset.stored import config_tree, reading
-from wardian.pipeline.files.atomic import write_text
+from wardian.pipeline.dataset.stored import config_tree
 from wardian.pipeline.inputs.paths import followed, route
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
+from wardian.pipeline.jobs.journal import Journal
+from wardian.pipeline.jobs.migration import upgrade_sweep
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.validate.named_files import NamedFiles, renamed
 from wardian.pipeline.scenario.validate.validation import Scenario, validated
 from wardian.solvers.values.errors import bad_input
 
-_RECORDS = ".sweep"
+JOURNAL_NAME = ".sweep"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobPlan:
     config: str
     """The job's scenario, as YAML."""
     inputs: dict[str, str]
@@ -57,86 +57,70 @@ class Plan:
         return replace(scenario, files=NamedFiles(folder, scenario.files.labels | labels))
 
 
+def journal_in(folder: Path) -> Journal:
+    """It exists only if a sweep made the folder."""
+    upgrade_sweep(journal := Journal(folder / JOURNAL_NAME))
+    return journal
+
+
+def plan_of(folder: Path, number: int) -> JobPlan:
+    return Journal(folder / JOURNAL_NAME).read(lambda own: JobPlan(**own), f"{number}.json")
+
+
+def check_inside(folder: Path, job_folder: str) -> None:
+    if not (folder / job_folder).resolve().is_relative_to(folder.resolve()):
+        remedy = "leads out of the sweep's folder; mend it"
+        raise bad_input("hydra.sweep.subdir", job_folder, remedy)
+
+
 @dataclass(frozen=True)
 class Manifest:
+    """The plan in a sweep's journal, whose tasks are the jobs."""
+
     folder: Path
+    jobs: Sequence[Job]
+    workers: int = 1
+    """How many jobs ran at once on the sweep's machine, counted as joblib's `n_jobs` is."""
+    ticks: int | None = None
+    """The total that a resume has asked of every job."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        """In a folder that no sweep made, every result below it is a job."""
+
+        def parse(plan: Mapping[str, Any]) -> Manifest:
+            jobs = [
+                Job(number, str(job["folder"]), dict(job["choices"]))
+                for number, job in enumerate(plan["jobs"])
+            ]
+            for job in jobs:
+                check_inside(folder, job.folder)
+            ticks = None if plan["ticks"] is None else int(plan["ticks"])
+            return cls(folder, jobs, int(plan["workers"]), ticks)
+
+        if (journal := journal_in(folder)).exists:
+            return journal.read(parse)
+        found = sorted(path.parent.relative_to(folder) for path in folder.rglob(RESULT_NAME))
+        if not found:
+            raise bad_input("path", str(folder), "holds no sweep and no result.nc; mend the path")
+        return cls(folder, [Job(number, own.as_posix(), {}) for number, own in enumerate(found)])
 
     @property
-    def exists(self) -> bool:
-        return self._index.is_file()
+    def journal(self) -> Journal:
+        return Journal(self.folder / JOURNAL_NAME)
 
-    def write(self, jobs: Sequence[Job], plans: Sequence[Plan]) -> None:
-        self._index.parent.mkdir(parents=True, exist_ok=True)
-        for job, plan in zip(jobs, plans, strict=True):
-            _record(self._plan_file(job.number), asdict(plan))
-        _record(self._index, [asdict(job) for job in jobs])
-
-    def jobs(self) -> list[Job]:
-        """In a folder that no sweep made, every result below it is a job."""
-        if not self.exists:
-            found = sorted(
-                path.parent.relative_to(self.folder) for path in self.folder.rglob(RESULT_NAME)
-            )
-            if not found:
-                raise bad_input(
-                    "path", str(self.folder), "holds no sweep and no result.nc; mend the path"
-                )
-            return [Job(number, folder.as_posix(), {}) for number, folder in enumerate(found)]
-        with reading(self._index):
-            entries = json.loads(self._index.read_text("utf-8"))
-            jobs = [Job(int(e["number"]), str(e["folder"]), dict(e["choices"])) for e in entries]
-        for job in jobs:
-            self.check_inside(job.folder)
-        return jobs
-
-    def check_inside(self, job_folder: str) -> None:
-        if not (self.folder / job_folder).resolve().is_relative_to(self.folder.resolve()):
-            raise bad_input(
-                "hydra.sweep.subdir", job_folder, "leads out of the sweep's folder; mend it"
-            )
+    def begin(self, plans: Sequence[JobPlan] = ()) -> None:
+        """Every job counts as not yet tried. Those of a sweep that is resumed have their plans."""
+        jobs = list(map(asdict, self.jobs))
+        self.journal.begin(
+            {"jobs": jobs, "workers": self.workers, "ticks": self.ticks},
+            {f"{number}.json": asdict(plan) for number, plan in enumerate(plans)},
+        )
 
     def result(self, job: Job) -> Path:
         return self.folder / job.folder / RESULT_NAME
 
-    def plan(self, number: int) -> Plan:
-        with reading(self._plan_file(number)):
-            return Plan(**json.loads(self._plan_file(number).read_text("utf-8")))
-
-    def failure_file(self, number: int) -> Path:
-        """Says why a job left no result."""
-        return self._index.with_name(f"{number}.failure")
-
-    @property
-    def launch_flag(self) -> Path:
-        """Exists while a command wants the jobs to go on."""
-        return self._index.with_name("launched")
-
-    def ticks(self) -> int | None:
-        """The total that a resume has asked of every job."""
-        return self._number("ticks")
-
-    def set_ticks(self, ticks: int) -> None:
-        _record(self._index.with_name("ticks"), ticks)
-
-    def workers(self) -> int:
-        """How many jobs ran at once on the sweep's machine, counted as joblib's `n_jobs` is."""
-        return self._number("workers") or 1
-
-    def set_workers(self, workers: int) -> None:
-        _record(self._index.with_name("workers"), workers)
-
-    def _number(self, name: str) -> int | None:
-        file = self._index.with_name(name)
-        with reading(file):
-            return int(file.read_text("utf-8")) if file.exists() else None
-
-    def _plan_file(self, number: int) -> Path:
-        return self._index.with_name(f"{number}.json")
-
-    @property
-    def _index(self) -> Path:
-        return self.folder / _RECORDS / "jobs.json"
-
-
-def _record(file: Path, value: object) -> None:
-    write_text(file, json.dumps(value), internal=True)
+    def failures(self) -> dict[int, str]:
+        """By job, why it left no result."""
+        batches = self.journal.batches(range(len(self.jobs))) if self.journal.exists else ()
+        return {batch.start: str(rows["failure"][0]) for batch, rows in batches}

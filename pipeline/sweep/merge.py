@@ -43,9 +43,9 @@ _COMPRESSION = 1
 
 def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
     """Write `sweep.nc`, and say how each job ended."""
-    jobs, survey = manifest.jobs(), Survey()
+    jobs, failures, survey = manifest.jobs, manifest.failures(), Survey()
     for job in jobs:
-        survey.add(manifest, job)
+        survey.add(manifest, job, failures.get(job.number, ""))
     columns = survey.kept()
     if dropped := sorted(survey.columns.keys() - columns.keys()):
         reason = "grids" if survey.left_out >= set(GRID) else "dimensions"

@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
-from wardian.pipeline.dataset.folder import SWEEP_NAME
+from wardian.pipeline.dataset.folder import RESULT_NAME, SWEEP_NAME
 from wardian.pipeline.inputs.paths import respelt, route, without_folders
 from wardian.pipeline.run.checking import all_problems
 from wardian.pipeline.run.loop import Run
@@ -17,16 +17,16 @@ from wardian.pipeline.scenario.compose.composer import Composer, parse_overrides
 from wardian.pipeline.scenario.hydra.adapter import SWEEP_RECORD, Application
 from wardian.pipeline.scenario.hydra.combinations import combinations, in_effect, key_of
 from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
-from wardian.pipeline.sweep.manifest import Job, Manifest, Plan
+from wardian.pipeline.sweep.manifest import JOURNAL_NAME, Job, JobPlan, check_inside
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 
-_NAMES_IN_USE = (".sweep", SWEEP_NAME, SWEEP_RECORD)
+_NAMES_IN_USE = (JOURNAL_NAME, SWEEP_NAME, SWEEP_RECORD)
 _MOST_PROBLEMS = 30
 
 
 def checked_jobs(
-    application: Application, config: DictConfig, command: Sequence[str], manifest: Manifest
-) -> tuple[list[Job], list[Plan], list[tuple[Sequence[str], str]], frozenset[str]]:
+    application: Application, config: DictConfig, command: Sequence[str], sweep: Path
+) -> tuple[list[Job], list[JobPlan], list[tuple[Sequence[str], str]], frozenset[str]]:
     """The jobs, their plans, what to launch, and the warnings that have been given.
 
     Raises `InputError` with the problems of all.
@@ -44,11 +44,11 @@ def checked_jobs(
                 run = Run(application.composer.scenario(lines))
             folder = _checked_folder(application.job_folder(config, lines, number))
             job = Job(number, folder, _choices(application.composer, lines, swept))
-            manifest.check_inside(job.folder)
-            run.check_destination(manifest.result(job))
+            check_inside(sweep, job.folder)
+            run.check_destination(sweep / job.folder / RESULT_NAME)
             jobs.append(job)
             launches.append((lines, folder))
-            plans.append(Plan.of(run.simulation, manifest.folder))
+            plans.append(JobPlan.of(run.simulation, sweep))
         except InputError as error:
             problems |= {str(problem): problem for problem in error.problems}
             if len(problems) > _MOST_PROBLEMS:
@@ -62,7 +62,7 @@ def checked_jobs(
     if len({job.folder for job in jobs}) < len(jobs):
         remedy = "is the same for two jobs; add ${hydra.job.num}"
         raise bad_input("hydra.sweep.subdir", jobs[0].folder, remedy)
-    return _with_stored_choices(jobs, manifest.folder), plans, launches, frozenset(warned)
+    return _with_stored_choices(jobs, sweep), plans, launches, frozenset(warned)
 
 
 def _with_stored_choices(jobs: Sequence[Job], folder: Path) -> list[Job]:

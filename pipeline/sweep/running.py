@@ -1,24 +1,21 @@
 """Runs a sweep's jobs, of which none stops another, and merges them. It prints nothing."""
 
-import functools
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hydra.types import RunMode
 
 from wardian.pipeline.dataset.folder import SWEEP_NAME, check_unused, checkpoint_of
-from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import WriteError
-from wardian.pipeline.files.locks import claimed, lock_of
+from wardian.pipeline.files.locks import claimed
+from wardian.pipeline.jobs.executor import Executor, Show, WorkerPool, execute
+from wardian.pipeline.jobs.launcher import JOBLIB, SERIAL, SUBMITIT_LOCAL, Launcher, launcher_name
 from wardian.pipeline.scenario.hydra.adapter import Application
-from wardian.pipeline.sweep.jobs import Listener, Task, last_tick
-from wardian.pipeline.sweep.manifest import Job, Manifest
+from wardian.pipeline.sweep.jobs import Listener, SweepJobs, last_tick
+from wardian.pipeline.sweep.manifest import Job, JobPlan, Manifest, journal_in
 from wardian.pipeline.sweep.merge import merge
 from wardian.pipeline.sweep.planning import checked_jobs
-from wardian.pipeline.sweep.signals import Leader, leading, tie_joblib_workers_to
 from wardian.pipeline.sweep.survey import Ending
 from wardian.solvers.values.errors import bad_input
 
@@ -40,40 +37,33 @@ class Summary:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Checked, recorded and ready to launch."""
+    """Checked and ready to launch."""
 
     folder: Path
     """As the user gave it."""
-    task: Task
-    launch: Callable[[], None]
+    manifest: Manifest
+    jobs: SweepJobs
+    executor: Executor
+    plans: Sequence[JobPlan] = ()
+    """Of a new sweep's jobs."""
 
-    @property
-    def manifest(self) -> Manifest:
-        return self.task.manifest
-
-    def see_through(self, around_jobs: AbstractContextManager[object]) -> Summary:
+    def see_through(self, show: Show) -> Summary:
         """Run the jobs, and merge whatever they leave."""
-        faults, stop = [], threading.Event()
-        leader = self.task.leader or Leader(self.manifest.launch_flag)
+        faults: list[str] = []
+        interrupted = False
         with claimed(self.manifest.folder / SWEEP_NAME):
-            remove_abandoned_drafts(self.manifest.launch_flag.parent)
+            if self.plans:
+                # Another may have come and gone since the first look.
+                _check_new(self.folder)
+            self.manifest.begin(self.plans)
             try:
-                with around_jobs, leading(leader, stop, self._workers_busy):
-                    self.launch()
-            except KeyboardInterrupt:
-                stop.set()
-            except Exception as error:
-                if not stop.is_set():
-                    cause = str(error) if isinstance(error, WriteError) else repr(error)
-                    faults = [
-                        f"the launcher stopped ({cause}); `wardian resume` runs what is missing"
-                    ]
+                execute(self.jobs, self.executor, self.manifest.journal, show)
+            except KeyboardInterrupt as interrupt:
+                faults, interrupted = getattr(interrupt, "__notes__", []), True
+            except OSError as error:
+                faults = [f"{error}; `wardian resume` runs what is missing"]
             summary = merged(self.manifest)
-        return Summary(summary.endings, [*faults, *summary.faults], stop.is_set())
-
-    def _workers_busy(self) -> bool:
-        jobs = self.manifest.jobs() if self.manifest.workers() != 1 else ()
-        return any(lock_of(self.manifest.result(job)).exists() for job in jobs)
+        return Summary(summary.endings, [*faults, *summary.faults], interrupted)
 
 
 def merged(manifest: Manifest) -> Summary:
@@ -89,26 +79,18 @@ def new_sweep(application: Application, lines: Sequence[str], listener: Listener
     if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
         raise bad_input("hydra/sweeper", config.hydra.sweeper._target_, "only `basic` is supported")
     folder = Path(config.hydra.sweep.dir)
-    manifest = Manifest(folder.absolute())
-    _check_new(manifest, folder)
-    jobs, plans, launches, warned = checked_jobs(application, config, lines, manifest)
-    with claimed(manifest.folder / SWEEP_NAME):
-        _check_new(manifest, folder)
-        manifest.write(jobs, plans)
-    launcher, leader = config.hydra.launcher._target_.split(".")[-1], Leader(manifest.launch_flag)
-    if launcher == "JoblibLauncher":
-        manifest.set_workers(config.hydra.launcher.n_jobs or 1)
-        tie_joblib_workers_to(leader)
-    elif launcher == "LocalLauncher":
-        manifest.set_workers(_EVERY_CORE)
-    is_local = launcher in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
-    parallel = launcher != "BasicLauncher"
-    task = Task(manifest, listener, parallel, leader if is_local else None, warned)
-    return Sweep(folder, task, functools.partial(application.launch, task, config, launches))
+    _check_new(folder)
+    jobs, plans, launches, warned = checked_jobs(application, config, lines, folder.absolute())
+    launcher, workers = launcher_name(config), 1
+    if launcher in (JOBLIB, SUBMITIT_LOCAL):
+        workers = config.hydra.launcher.get("n_jobs", _EVERY_CORE) or 1
+    manifest = Manifest(folder.absolute(), jobs, workers)
+    work = _work_of(manifest, listener, launcher != SERIAL, warned)
+    return Sweep(folder, manifest, work, Launcher(application, config, launches), plans)
 
 
-def _check_new(manifest: Manifest, folder: Path) -> None:
-    if manifest.exists:
+def _check_new(folder: Path) -> None:
+    if journal_in(folder).exists:
         remedy = "holds another sweep; choose a new folder, or `resume`"
         raise bad_input("hydra.sweep.dir", str(folder), remedy)
     check_unused(folder / SWEEP_NAME)
@@ -116,36 +98,33 @@ def _check_new(manifest: Manifest, folder: Path) -> None:
 
 def resumed_sweep(folder: Path, ticks: int | None, listener: Listener) -> Sweep:
     """What is missing, unfinished or damaged, on as many of this machine's cores as before."""
-    manifest = Manifest(folder.absolute())
-    jobs, workers, leader = manifest.jobs(), manifest.workers(), Leader(manifest.launch_flag)
-    for key in "ticks", "clock.end", "clock.tick":
-        if ticks is not None and key in jobs[0].choices:
-            fault = "is swept here" if key == "ticks" else f"would undo the sweep of {key}"
-            raise bad_input("ticks", ticks, f"{fault}; resume the jobs' folders one by one")
-    task = Task(manifest, listener, workers != 1 and len(jobs) > 1, leader)
-
-    def finish_all() -> None:
-        if ticks is not None:
-            manifest.set_ticks(ticks)
-        if not task.parallel:
-            for job in jobs:
-                task.attempt(job.number, manifest.result(job))
-            return
+    manifest, workers = Manifest.read(folder.absolute()), 1
+    _check_resumable(manifest, ticks)
+    if ticks is not None:
+        manifest = replace(manifest, ticks=ticks)
+    if manifest.workers != 1:
         import joblib
 
-        tie_joblib_workers_to(leader)
-        count = min(joblib.effective_n_jobs(workers), joblib.cpu_count(), len(jobs))
-        joblib.Parallel(count, backend="loky")(
-            joblib.delayed(task.attempt)(job.number, manifest.result(job)) for job in jobs
-        )
-
-    _check_resumable(manifest, jobs, ticks)
-    return Sweep(folder, task, finish_all)
+        wanted = joblib.effective_n_jobs(manifest.workers)
+        workers = min(wanted, joblib.cpu_count(), len(manifest.jobs))
+    work = _work_of(manifest, listener, workers > 1, frozenset())
+    return Sweep(folder, manifest, work, WorkerPool(workers, start_seconds=0))
 
 
-def _check_resumable(manifest: Manifest, jobs: Sequence[Job], ticks: int | None) -> None:
+def _work_of(
+    manifest: Manifest, listener: Listener, parallel: bool, warned: frozenset[str]
+) -> SweepJobs:
+    folders = [job.folder for job in manifest.jobs]
+    return SweepJobs(manifest.folder, folders, manifest.ticks, listener, parallel, warned)
+
+
+def _check_resumable(manifest: Manifest, ticks: int | None) -> None:
     """No job may be running elsewhere, or be past the new total."""
-    for path in (manifest.result(job) for job in jobs):
+    for key in "ticks", "clock.end", "clock.tick":
+        if ticks is not None and key in manifest.jobs[0].choices:
+            fault = "is swept here" if key == "ticks" else f"would undo the sweep of {key}"
+            raise bad_input("ticks", ticks, f"{fault}; resume the jobs' folders one by one")
+    for path in map(manifest.result, manifest.jobs):
         if checkpoint_of(path).exists():
             with claimed(path):
                 pass

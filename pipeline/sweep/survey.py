@@ -63,15 +63,16 @@ class Survey:
     titles: dict[str, None] = field(default_factory=dict)
     blocks: dict[str, None] = field(default_factory=dict)
 
-    def add(self, manifest: Manifest, job: Job) -> None:
-        path, note = manifest.result(job), manifest.failure_file(job.number)
+    def add(self, manifest: Manifest, job: Job, note: str) -> None:
+        """`note` says why the job left no result, if its journal knows."""
+        path = manifest.result(job)
         ending = self._add_result(manifest, path) if path.is_file() else Ending("missing")
-        short = ending.last_tick < (manifest.ticks() or 0)
+        short = ending.last_tick < (manifest.ticks or 0)
         if ending.status in ("complete", "missing") and (short or checkpoint_of(path).exists()):
             ending = replace(ending, status="interrupted")
         # A job that was since finished on its own has outlived its note.
-        if ending.status != "complete" and note.is_file():
-            ending = replace(ending, status="failed", failure=note.read_text("utf-8", "replace"))
+        if ending.status != "complete" and note:
+            ending = replace(ending, status="failed", failure=note)
         failure = without_folders(ending.failure, manifest.folder)
         self.endings.append(replace(ending, failure=failure))
 
@@ -84,7 +85,7 @@ class Survey:
                 self.clocks[path] = clock_of(config_tree(result.config, path)) if timed else None
                 self._add_contents(result, TIME_COORDINATES if self.clocks[path] else ())
         except UnusableFile as error:
-            remedy = "`wardian resume` runs it again" if manifest.exists else "run it again"
+            remedy = "`wardian resume` runs it again" if manifest.journal.exists else "run it again"
             return Ending("failed", f"{path.name} {error.fault}; {remedy}")
         except InputError as error:
             return Ending("failed", str(error))

@@ -38,7 +38,7 @@ def compared(work, against, target, ours, theirs, rounds):
 
 
 def sweep_of_small_jobs():
-    ours = wardian("-m", "ticks=10", "vars.job=range(200)")
+    ours = wardian("-m", "ticks=10", "name=range(200)")
     theirs = in_new_folder("empty.py", "-m", "+job=range(200)")
     yield compared("time for 200 small jobs", "Hydra's empty jobs", "≤ 2", ours, theirs, 1)
 

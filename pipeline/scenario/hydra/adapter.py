@@ -10,8 +10,8 @@ import os
 import re
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -20,7 +20,6 @@ import yaml
 from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
@@ -94,7 +93,7 @@ class Application:
         return cast(_Loader, self._hydra.config_loader).records_folder
 
     def configure(self, lines: list[str], mode: RunMode) -> DictConfig:
-        """The config that `run` or `launch` will have. Nothing is created yet."""
+        """The config that `run` or `launching` will have. Nothing is created yet."""
         config = self._hydra.compose_config(_CONFIG_NAME, lines, mode)
         HydraConfig.instance().set_config(config)
         return config
@@ -104,13 +103,14 @@ class Application:
         result: _Result = self._hydra.run(_CONFIG_NAME, recorded, lines).return_value
         return result
 
-    def launch(
+    @contextmanager
+    def launching(
         self,
         task: Callable[[DictConfig], None],
         config: DictConfig,
         jobs: Sequence[tuple[Sequence[str], str]],
-    ) -> None:
-        """Call `task` for each job's overrides and folder, wherever `hydra/launcher` says.
+    ) -> Iterator[tuple[Any, list[list[str]]]]:
+        """The launcher that calls `task`, and what to give it for each job's overrides and folder.
 
         Hydra's sweeper is passed over: it would work the jobs out anew, and perhaps differently.
         """
@@ -127,13 +127,10 @@ class Application:
         settings["output_subdir"] = self._records_folder
         record = {"hydra": settings} | restored_as_scenario(record)
         text = format_yaml(without_folders(record, self._working_folder))
-        write_text(Path(config.hydra.sweep.dir, SWEEP_RECORD), text, internal=True)
-        waiting = [[*lines, _PLANNED_FOLDER + folder] for lines, folder in jobs]
-        started, size = 0, config.hydra.sweeper.max_batch_size
-        for batch in BasicSweeper.split_overrides_to_chunks(waiting, size):
-            for job in launcher.launch(batch, initial_job_idx=started):
-                _ = job.return_value  # Raises what the job raised.
-            started += len(batch)
+        with naming_failures(folder := Path(config.hydra.sweep.dir)):
+            folder.mkdir(exist_ok=True)
+        write_text(folder / SWEEP_RECORD, text, internal=True)
+        yield launcher, [[*lines, _PLANNED_FOLDER + subdir] for lines, subdir in jobs]
         callbacks.on_multirun_end(config=config, config_name=_CONFIG_NAME)
 
     def sweep_overrides(self, config: DictConfig, lines: Sequence[str]) -> list[Override]:

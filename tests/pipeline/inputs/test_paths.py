@@ -13,8 +13,8 @@ import wardian
 from wardian.pipeline.inputs import files
 from wardian.pipeline.inputs.fields import forcing
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders, without_folders
+from wardian.pipeline.jobs.journal import Journal
 from wardian.pipeline.studies import plan
-from wardian.pipeline.studies.journal import Journal
 from wardian.solvers.compiler.arrays import digest
 
 USER = "ada lovelace"

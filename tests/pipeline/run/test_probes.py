@@ -13,7 +13,7 @@ import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.run import sampling
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.loop import Loop
 from wardian.pipeline.views.blocks import probes as view
 from wardian.solvers import Grid, Refusal
 from wardian.solvers.surface import Surface, SurfaceConfig
@@ -161,7 +161,7 @@ def test_a_resumed_run_gives_the_same_file(command, case, monkeypatch, how, stat
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "_take_stride", stop_at_17)
+        patch.setattr(Loop, "_take_stride", stop_at_17)
         if how == "kill":
             with pytest.raises(Killed):
                 command(*words, "hydra.run.dir=broken")

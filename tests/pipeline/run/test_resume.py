@@ -14,7 +14,7 @@ import xarray as xr
 from shipped import EXPERIMENTS
 
 from wardian.pipeline.dataset import writer
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.loop import Loop
 
 WARDIAN = [sys.executable, "-m", "wardian"]
 
@@ -35,7 +35,7 @@ def stop_at(patch, tick, stop):
             stop()
         return refusal
 
-    patch.setattr(Run, "_take_stride", one_tick)
+    patch.setattr(Loop, "_take_stride", one_tick)
 
 
 class Killed(BaseException):

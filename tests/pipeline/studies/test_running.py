@@ -1,29 +1,27 @@
+import json
 import shutil
-import threading
-from dataclasses import replace
+import signal
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 import xarray as xr
 from filelock import FileLock
-from hydra.types import RunMode
+from submitit.core.utils import UncompletedJobError
 
 import wardian
 from wardian.pipeline.files.atomic import put_in_place
 from wardian.pipeline.files.locks import claimed
+from wardian.pipeline.jobs.journal import Journal
+from wardian.pipeline.jobs.launcher import Launcher, Share
+from wardian.pipeline.jobs.workers import Leader
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.scenario.hydra.adapter import Application
-from wardian.pipeline.studies import crew, journal
-from wardian.pipeline.studies.journal import Journal
-from wardian.pipeline.studies.launching import Launcher
-from wardian.pipeline.studies.rows import Backlog, Collected
-from wardian.pipeline.studies.running import Prepared, Unfinished
+from wardian.pipeline.studies import files
+from wardian.pipeline.studies.running import Prepared
 from wardian.pipeline.studies.sampling import Sample
-from wardian.pipeline.studies.worker import Worker, WorkerLost
 from wardian.solvers.network import Network
 
 DECAY = """
@@ -171,66 +169,60 @@ def test_bad_input_creates_nothing(command):
     assert not Path("out").exists()
 
 
-def test_a_short_study_starts_no_worker(monkeypatch):
-    started = []
-    monkeypatch.setattr(crew, "Worker", lambda: started.append(1))
-    monkeypatch.setattr(crew, "START_SECONDS", 600)
-    replace(prepared(), workers=8).in_memory()
-    assert not started
-
-
-def test_a_worker_gives_the_same_rows_and_its_loss_costs_none(monkeypatch):
-    alone, ask, work = replace(prepared(), workers=1), Worker.ask, Sample.work
-    expected, answers, lost = alone.in_memory(), [], threading.Event()
-    children = set(psutil.Process().children())
-
-    def dying(worker, request):
-        if len(answers) == 3:
-            worker.kill()
-        try:
-            answers.append(ask(worker, request))
-        except WorkerLost:
-            lost.set()
-            raise
-        return answers[-1]
-
-    def held_up(study, batch):
-        assert lost.wait(300)
-        return work(study, batch)
-
-    monkeypatch.setattr(crew, "START_SECONDS", 0)
-    monkeypatch.setattr(Backlog, "_size", lambda _: 3)
-    monkeypatch.setattr(Worker, "ask", dying)
-    monkeypatch.setattr(Sample, "work", held_up)
-    assert_same(replace(alone, workers=2).in_memory(), expected)
-    assert len(answers) == 3
-    assert set(psutil.Process().children()) == children
-
-
 def test_a_launcher_does_each_task_once(tasks):
     application, study = Application(Composer(Path("decay.yaml"))), prepared()
     expected = study.in_memory()
     study.study.batch_size = 3
-    config = application.configure(["hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
+    launcher = Launcher.in_shares(application, [], study.study, 4, Path("out/logs"))
     tasks.clear()
-    launched = study.into(Path("out/ensemble.nc"), launch=Launcher(application, config, [], 4))
+    launched = study.into(Path("out/ensemble.nc"), executor=launcher)
     assert tasks == list(range(16))
-    assert len(list(Path("out/ensemble.nc.jobs").glob("[0-9]"))) == 4
+    assert len(list(Path("out/logs").glob("[0-9]"))) == 4
     # A plan's paths start from its file's folder.
-    assert_same(launched, expected.assign_attrs(study_plan=study.plan.as_json(Path("out"))))
+    plan = json.dumps(study.plan.as_data(Path("out")))
+    assert_same(launched, expected.assign_attrs(study_plan=plan))
 
 
-def test_jobs_that_bring_nothing_back_give_no_file(command):
-    with pytest.raises(Unfinished, match="16 of 16 tasks did not come back"):
-        prepared().into(Path("out/ensemble.nc"), launch=lambda *_: None)
-    assert not Path("out/ensemble.nc").exists()
-    assert command("resume", "out").status == 0
+def test_a_job_that_runs_out_of_time_is_no_failed_run_and_is_resumed(command, monkeypatch):
+    words = "sample", "decay.yaml", "study.design=saltelli", "study.samples=64"
+    whole, take_ticks, calls = command(*words).dataset, Network.take_ticks, []
+
+    def signalling(self, first, count):
+        calls.append(first)
+        if len(calls) == 10:
+            signal.raise_signal(signal.SIGUSR2)
+        return take_ticks(self, first, count)
+
+    def out_of_time(*_):
+        raise UncompletedJobError("Job not requeued because: timed-out too many times.")
+
+    def as_a_clusters_job(_, work, results, leader):
+        Share(work, results.journal, Leader(leader.folder, is_local=False), 1).do(0)
+
+    # Submitit's handler does this.
+    previous = signal.signal(signal.SIGUSR2, out_of_time)
+    with monkeypatch.context() as patch:
+        patch.setattr(Network, "take_ticks", signalling)
+        patch.setattr(Launcher, "run", as_a_clusters_job)
+        try:
+            with pytest.raises(UncompletedJobError):
+                command(*words, "hydra.run.dir=out", "hydra/launcher=submitit_slurm")
+        finally:
+            signal.signal(signal.SIGUSR2, previous)
+    resumed = command("resume", "out").dataset
+    assert resumed.failed_runs == 0
+    # A lone parameter causes all the variance.
+    assert resumed.total_order.item() == pytest.approx(1, abs=0.2)
+    xr.testing.assert_equal(resumed, whole)
 
 
-def test_rows_past_the_memory_are_refused_at_the_first_batch():
-    series = np.broadcast_to(0.0, (1, 10**9))
-    with pytest.raises(wardian.InputError, match="limit of free memory"):
-        Collected(10**6).add(range(1), {"series": series})
+def test_a_time_out_that_a_released_journal_took_for_a_failure_is_done_again(killed, command):
+    whole, journal = killed("sample"), Journal(Path("cut/ensemble.nc.journal"))
+    journal.write_plan({k: v for k, v in journal.read(dict).items() if k != "format"})
+    ((batch, rows),) = journal.batches(range(1))
+    failure = "UncompletedJobError in job_environment.py, line 228: Job not requeued"
+    journal.add(batch, rows | {"status": np.array(["failed"]), "failure": np.array([failure])})
+    xr.testing.assert_equal(command("resume", "cut").dataset, whole.dataset)
 
 
 def test_a_stopped_fit_keeps_its_folder_and_replaces_nothing(killed, command):
@@ -255,7 +247,7 @@ def test_an_edit_to_what_a_stopped_fit_had_delivered_stays(command, monkeypatch)
         put_in_place(file, path, **how)
 
     with monkeypatch.context() as patch:
-        patch.setattr(journal, "put_in_place", all_but_the_last)
+        patch.setattr(files, "put_in_place", all_but_the_last)
         assert command("fit", "decay.yaml", "hydra.run.dir=out").status == 130
     Path("out/fitted.yaml").write_text("edited")
     assert command("resume", "out").status == 0

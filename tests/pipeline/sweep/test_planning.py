@@ -51,7 +51,7 @@ def test_shuffled_jobs_are_where_they_say_and_in_the_same_order_each_time(sweep)
         assert recorded(folder) == [folder.name]
         assert final(xr.load_dataset(folder / "result.nc")) == value
     first, second = (
-        json.loads((d.path.parent / ".sweep/jobs.json").read_text()) for d in (done, again)
+        json.loads((d.path.parent / ".sweep/plan.json").read_text())["jobs"] for d in (done, again)
     )
     assert first == second != sorted(first, key=lambda job: job["folder"])
 

@@ -12,8 +12,11 @@ import psutil
 import pytest
 import xarray as xr
 
-from wardian.pipeline.sweep.jobs import Listener, Task
+from wardian.pipeline.jobs.launcher import Share
+from wardian.pipeline.jobs.workers import Leader
+from wardian.pipeline.sweep.jobs import Listener
 from wardian.pipeline.sweep.manifest import Manifest
+from wardian.pipeline.sweep.running import resumed_sweep
 from wardian.solvers.surface import Surface
 
 SWEEP = "-m", "surface.decay=0.1,0.2,0.3", "output.every=5"
@@ -96,20 +99,32 @@ def test_a_job_that_failed_to_go_further_keeps_its_data_until_it_is_mended(comma
     assert command("merge", "s").status == 0
 
 
+def test_a_released_sweep_keeps_its_failures_its_total_and_its_workers(command):
+    shutil.copytree(Path(__file__).parents[1] / "dataset/formats/2/interrupted_sweep", "s")
+    for name, text in ("2.failure", "a bug"), ("ticks", "12"), ("workers", "3"):
+        Path("s/.sweep", name).write_text(text)
+    merged = command("merge", "s")
+    assert statuses(merged) == ["interrupted", "interrupted", "failed"]
+    assert merged.dataset["failure"].values[2] == "a bug"
+    assert Manifest.read(Path("s")).workers == 3
+
+
 def test_a_requeued_job_saves_its_state_and_goes_on_from_it(command, signal_once):
     whole = command(*SWEEP, "ticks=30", "hydra.sweep.dir=s").dataset
     shutil.rmtree("s/1")
-    task = Task(Manifest(Path("s").absolute()), Listener(), parallel=True, leader=None)
-    result, strides = Path("s/1/result.nc").absolute(), signal_once(signal.SIGUSR2, tick=15)
+    sweep = resumed_sweep(Path("s"), None, Listener())
+    sweep.manifest.begin()
+    share = Share(sweep.jobs, sweep.manifest.journal, Leader(is_local=False), 3)
+    strides = signal_once(signal.SIGUSR2, tick=15)
     # As submitit's does, the handler ends the process.
     previous = signal.signal(signal.SIGUSR2, lambda *_: sys.exit("requeued"))
     try:
         with pytest.raises(SystemExit, match="requeued"):
-            task.attempt(1, result)
+            share.do(1)
     finally:
         signal.signal(signal.SIGUSR2, previous)
     strides.clear()
-    task.attempt(1, result)
+    share.do(1)
     assert strides[0] == 16
     xr.testing.assert_equal(command("merge", "s").dataset, whole)
 

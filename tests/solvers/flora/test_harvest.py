@@ -12,7 +12,7 @@ from shipped import VALLEY_SPECIES
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.loop import Loop
 from wardian.solvers import Context, Grid
 from wardian.solvers.compiler.arrays import digest
 from wardian.solvers.flora import Flora, FloraConfig, harvests
@@ -285,7 +285,7 @@ def test_a_run_with_harvests_verifies_and_resumes(command, monkeypatch):
     scenario = "experiment=terrarium", HAY, "ticks=60", "output.every=20"
     assert command(*scenario, "hydra.run.dir=whole").status == 0
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "_take_stride", stopping)
+        patch.setattr(Loop, "_take_stride", stopping)
         assert command(*scenario, "hydra.run.dir=broken").status == 130
     assert [command(verb, "broken").status for verb in ("resume", "verify")] == [0, 0]
     whole, resumed = (xr.load_dataset(f"{name}/result.nc") for name in ("whole", "broken"))

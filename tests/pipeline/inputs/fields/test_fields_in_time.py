@@ -14,7 +14,7 @@ import wardian
 from wardian.pipeline.inputs.fields import forcing
 from wardian.pipeline.inputs.fields import frames as netcdf_frames
 from wardian.pipeline.inputs.files import FileReader
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.loop import Loop
 from wardian.solvers import Context, Grid
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.clock import Clock
@@ -239,7 +239,7 @@ def stopped_at_13(monkeypatch, stop):
             stop()
         return refusal
 
-    monkeypatch.setattr(Run, "_take_stride", one_tick)
+    monkeypatch.setattr(Loop, "_take_stride", one_tick)
 
 
 def kill():

@@ -7,34 +7,27 @@ it, and throw it away.
 import contextlib
 import gc
 import math
-import pickle
-import threading
 import warnings
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.jobs.workers import Leader, new_processes
 from wardian.pipeline.run.simulation import block_of
 from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, solver_of
 from wardian.pipeline.scenario.validate.validation import Scenario
-from wardian.pipeline.studies.worker import Worker, WorkerLost
 from wardian.solvers.compiler.kernels import announcing_compilation
 from wardian.solvers.compiler.threads import choose_threads
 
 _MOST_CELLS = 512 * 512
 _BYTES_PER_WORKER = 2**30
+_IDLE_SECONDS = 2.0
 
 
-@dataclass(frozen=True)
-class Rehearsal:
-    scenario: Scenario
-
-    def work(self, block: str) -> None:
-        """What is wrong with a block is for the run itself to say."""
-        gc.disable()
-        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-            block_of(self.scenario, block).rehearse()
+def precompile(scenario: Scenario, block: str) -> None:
+    """In a worker. What is wrong with a block is for the run itself to say."""
+    gc.disable()
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        block_of(scenario, block).rehearse()
 
 
 def spare_workers(scenario: Scenario) -> int:
@@ -50,7 +43,7 @@ def spare_workers(scenario: Scenario) -> int:
     return max(0, min(cores, settings.threads or cores, free_memory() // _BYTES_PER_WORKER) - 1)
 
 
-def _worth_rehearsing(scenario: Scenario, workers: int) -> list[str]:
+def _worth_compiling(scenario: Scenario, workers: int) -> list[str]:
     """A vessel takes longest, and a lone worker that came to it late would hold the run up."""
     vessels = [block for block in scenario.blocks if solver_of(block) == "vessel"]
     others = [block for block in scenario.blocks if block not in vessels]
@@ -58,27 +51,16 @@ def _worth_rehearsing(scenario: Scenario, workers: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def rehearsing(scenario: Scenario) -> Iterator[None]:
+def precompiling(scenario: Scenario) -> Iterator[None]:
     """The workers start if a kernel has to be compiled, and end with this context at the latest."""
-    blocks: deque[str] = deque()
-
-    def direct(worker: Worker) -> None:
-        with contextlib.suppress(WorkerLost, IndexError):
-            worker.ask(pickle.dumps(Rehearsal(scenario)))
-            while True:
-                worker.ask(pickle.dumps(blocks.popleft()))
-        worker.close()
 
     def start() -> None:
-        count = spare_workers(scenario)
-        blocks.extend(_worth_rehearsing(scenario, count))
-        with contextlib.suppress(OSError):
-            for _ in range(count):
-                worker = Worker()
-                director = threading.Thread(target=direct, args=[worker], daemon=True)
-                director.start()
-                ending.callback(director.join)
-                ending.callback(worker.kill)
+        if count := spare_workers(scenario):
+            with contextlib.suppress(OSError):
+                workers = new_processes(count, Leader(), idle_seconds=_IDLE_SECONDS)
+                ending.callback(workers.shutdown, kill_workers=True)
+                for block in _worth_compiling(scenario, count):
+                    workers.submit(precompile, scenario, block)
 
     with contextlib.ExitStack() as ending, announcing_compilation(start):
         yield

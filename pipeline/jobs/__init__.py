@@ -1,0 +1,1 @@
+"""Running many tasks, for sweeps and studies: one executor, and one journal."""

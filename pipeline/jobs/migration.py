@@ -1,0 +1,37 @@
+"""Brings the journals of released versions up to date, in place."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wardian.pipeline.dataset.stored import reading
+from wardian.pipeline.jobs.journal import Journal
+
+_SWEEP_INDEX = "jobs.json"
+_TIMED_OUT = "UncompletedJobError in "
+
+
+def upgrade_sweep(journal: Journal) -> None:
+    """Formats 1 and 2 have a file for the jobs, for each setting and for each failure."""
+    if journal.exists or not (journal.folder / _SWEEP_INDEX).is_file():
+        return
+    jobs = journal.read(list, _SWEEP_INDEX)
+    for number in range(len(jobs)):
+        if (note := journal.folder / f"{number}.failure").is_file():
+            failure = note.read_text("utf-8", "replace")
+            journal.add(range(number, number + 1), {"failure": np.array([failure], object)})
+    ticks, workers = (_number(journal.folder / name) for name in ("ticks", "workers"))
+    plan = {"jobs": jobs, "ticks": ticks, "workers": workers or 1}
+    journal.write_plan(plan)
+
+
+def upgrade_study(journal: Journal, format_version: int, tasks: int) -> None:
+    """Format 2 books the time-out of a cluster's job as a run that failed."""
+    for batch, rows in journal.batches(range(tasks)) if format_version <= 2 else ():
+        if any(_TIMED_OUT in failure for failure in rows["failure"].flat):
+            journal.drop(batch)
+
+
+def _number(file: Path) -> int | None:
+    with reading(file):
+        return int(file.read_text("utf-8")) if file.exists() else None
