@@ -22,8 +22,7 @@ from wardian.pipeline.cli.terminal import (
 )
 from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.jobs.workers import SAFE_PATH
-from wardian.pipeline.run.stopping import sigterm_as_interrupt
-from wardian.pipeline.run.watchdog import ending_if_stuck
+from wardian.pipeline.run.stopping import ending_if_stuck, sigterm_as_interrupt
 from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.scenario.hydra.adapter import Application, argument_parser, asks_to_see, show
 from wardian.pipeline.sweep.running import new_sweep

@@ -4,9 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from wardian.pipeline.cli.exporting import add_export_arguments, write_export
 from wardian.pipeline.cli.launch import tell
-from wardian.pipeline.cli.plotting import add_plot_flags, write_plot
 from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
 from wardian.pipeline.cli.terminal import (
     complain,
@@ -15,6 +13,12 @@ from wardian.pipeline.cli.terminal import (
     say,
     show_report,
     show_table,
+)
+from wardian.pipeline.cli.views import (
+    add_export_arguments,
+    add_plot_flags,
+    write_export,
+    write_plot,
 )
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
 from wardian.pipeline.dataset.stored import dataset_at, is_study, study_at

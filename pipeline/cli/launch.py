@@ -7,13 +7,12 @@ from pathlib import Path
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.precompile import precompiling
 from wardian.pipeline.cli.terminal import complain, progress, say, show_table
+from wardian.pipeline.cli.views import write_plot
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.run.audit import Audit
-from wardian.pipeline.run.checking import all_problems
-from wardian.pipeline.run.loop import Outcome, Run, claimed_anew
+from wardian.pipeline.run.loop import Outcome, Run, all_problems, claimed_anew
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.solvers.values.errors import visible

@@ -5,8 +5,8 @@ from pathlib import Path
 import xarray as xr
 from hydra.types import RunMode
 
-from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import progress, say, show_report
+from wardian.pipeline.cli.views import write_plot
 from wardian.pipeline.dataset.folder import journal_of
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.jobs.executor import Executor, WorkerPool
@@ -15,14 +15,14 @@ from wardian.pipeline.jobs.launcher import JOBLIB, SERIAL, Launcher, launcher_na
 from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.plan import Plan
-from wardian.pipeline.studies.running import Prepared
+from wardian.pipeline.studies.plan import StudyPlan
+from wardian.pipeline.studies.running import PreparedStudy
 from wardian.pipeline.views.report import report_of_study
 from wardian.solvers.values.errors import bad_input
 
 
 def run_study(kind: str, application: Application, lines: list[str], plot: bool) -> int:
-    prepared = Prepared.of(kind, Model.of(application.composer, lines))
+    prepared = PreparedStudy.of(kind, Model.of(application.composer, lines))
     config = application.configure(lines, RunMode.RUN)
     path = Path(config.hydra.run.dir) / prepared.study.file_name
     executor: Executor = prepared.pool
@@ -53,7 +53,7 @@ def resume_study(path: Path) -> int:
         remove_abandoned_drafts(path.parent)
         say("Nothing to do")
         return _tell(read_study(path), path)
-    prepared = Prepared.again(journal.read(Plan.of), journal.folder)
+    prepared = PreparedStudy.again(journal.read(StudyPlan.of), journal.folder)
     with progress(prepared.plan.kind, prepared.study.count) as show:
         dataset = prepared.resume(path.absolute(), show)
     return _tell(dataset, path)

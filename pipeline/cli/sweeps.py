@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from wardian.pipeline.cli.plotting import write_plot
 from wardian.pipeline.cli.terminal import complain, notices, progress, say, show_table
+from wardian.pipeline.cli.views import write_plot
 from wardian.pipeline.dataset.folder import SWEEP_NAME
 from wardian.pipeline.sweep.jobs import Listener
-from wardian.pipeline.sweep.running import Summary, Sweep
+from wardian.pipeline.sweep.running import Sweep, SweepSummary
 
 
 def listener() -> Listener:
@@ -30,7 +30,7 @@ def run_sweep(sweep: Sweep, plot: bool = False) -> int:
     return status
 
 
-def tell_sweep(summary: Summary, folder: Path) -> int:
+def tell_sweep(summary: SweepSummary, folder: Path) -> int:
     """Show how a sweep ended, and give the exit status."""
     if summary.endings:
         unfinished = [

@@ -38,7 +38,7 @@ _SHARE_OF_WORK = 0.005
 _POLL_SECONDS = 0.05
 
 
-class Work(Protocol):
+class Workload(Protocol):
     """Numbered tasks. It pickles, so that workers can have it."""
 
     @property
@@ -57,7 +57,7 @@ class Executor(Protocol):
     def is_local(self) -> bool:
         """Whether its workers run on this machine, and end with this process."""
 
-    def run(self, work: Work, results: "Results", leader: Leader) -> None:
+    def run(self, work: Workload, results: "Results", leader: Leader) -> None:
         """Have the tasks done that `results` lacks."""
 
 
@@ -66,7 +66,7 @@ class Unfinished(OSError):
 
 
 def execute(
-    work: Work, executor: Executor, journal: Journal | None = None, show: Show = lambda _: None
+    work: Workload, executor: Executor, journal: Journal | None = None, show: Show = lambda _: None
 ) -> Rows:
     """The rows of all tasks, in order. Those that the journal has are not done again."""
     results = Results(work.count, journal, show)
@@ -140,7 +140,7 @@ class Backlog:
         self._warm = False
         self._changed = threading.Condition()
 
-    def work_through(self, work: Work, keep: Keep) -> None:
+    def work_through(self, work: Workload, keep: Keep) -> None:
         """In this thread, until no batch is left or in another's hands."""
         stop = shared_stop_request()
         while True:
@@ -213,7 +213,7 @@ class WorkerPool:
     """About what a worker needs to import the libraries and load the kernels."""
     is_local = True
 
-    def run(self, work: Work, results: Results, leader: Leader) -> None:
+    def run(self, work: Workload, results: Results, leader: Leader) -> None:
         backlog, keeping = Backlog(results.done, work.batch_size), threading.Lock()
 
         def keep(batch: range, rows: Rows) -> None:
@@ -305,6 +305,6 @@ def _do_batch(batch: range, leader: Leader) -> Rows:
 
 
 @functools.cache
-def _loaded_work() -> Work:
-    work: Work = pickle.loads(worker_payload())
+def _loaded_work() -> Workload:
+    work: Workload = pickle.loads(worker_payload())
     return work

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, read_write
 
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.jobs import slurm
-from wardian.pipeline.jobs.executor import Backlog, Results, Show, Unfinished, Work
+from wardian.pipeline.jobs.executor import Backlog, Results, Show, Unfinished, Workload
 from wardian.pipeline.jobs.journal import Journal
 from wardian.pipeline.jobs.workers import Leader, following, tie_joblib_workers_to
 from wardian.pipeline.scenario.compose.composer import parse_overrides, task_overrides
@@ -34,7 +34,7 @@ def launcher_name(config: DictConfig) -> str:
 class Share:
     """What a launcher calls in each job. One that is requeued passes over what it has done."""
 
-    work: Work
+    work: Workload
     journal: Journal
     leader: Leader
     jobs: int
@@ -66,7 +66,12 @@ class Launcher:
 
     @classmethod
     def in_shares(
-        cls, application: Application, lines: Sequence[str], work: Work, most_jobs: int, logs: Path
+        cls,
+        application: Application,
+        lines: Sequence[str],
+        work: Workload,
+        most_jobs: int,
+        logs: Path,
     ) -> Self:
         """For tasks that have no folders of their own. All jobs have the command's overrides."""
         config = application.configure([*lines, "hydra.mode=MULTIRUN"], RunMode.MULTIRUN)
@@ -80,7 +85,7 @@ class Launcher:
     def is_local(self) -> bool:
         return launcher_name(self.config) in (SERIAL, JOBLIB, SUBMITIT_LOCAL)
 
-    def run(self, work: Work, results: Results, leader: Leader) -> None:
+    def run(self, work: Workload, results: Results, leader: Leader) -> None:
         assert results.journal is not None
         share = Share(work, results.journal, leader, len(self.jobs))
         try:

@@ -18,8 +18,7 @@ from wardian.pipeline.dataset.memory import MemoryRecorder, open_lazily
 from wardian.pipeline.dataset.room import check_memory
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for, name_for_series
-from wardian.pipeline.run.checking import all_problems
-from wardian.pipeline.run.loop import Ending, Run
+from wardian.pipeline.run.loop import Ending, Run, all_problems
 from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer, parse_overrides
 from wardian.pipeline.scenario.tree.extent import check_mapping
 from wardian.solvers.values.clock import spelt_duration

@@ -9,8 +9,8 @@ import numpy as np
 from wardian.pipeline.dataset.cf import time_attributes, times_at, with_grid_mapping
 from wardian.pipeline.dataset.contents import Contents, Coordinate
 from wardian.pipeline.run.audit import Audit
+from wardian.pipeline.run.output_checks import with_fixed_shape
 from wardian.pipeline.run.probes import Probes
-from wardian.pipeline.run.shapes import with_fixed_shape
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.statistics import Statistics
 from wardian.pipeline.scenario.registry import solver_of

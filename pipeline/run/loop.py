@@ -21,13 +21,15 @@ from wardian.pipeline.inputs.files import FileReader, as_stored_in
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import contents_of, watchers_of
-from wardian.pipeline.run.nan_watch import NanWatch
+from wardian.pipeline.run.output_checks import NanWatch
 from wardian.pipeline.run.revisions import changes_since
-from wardian.pipeline.run.sampling import Sampler
+from wardian.pipeline.run.sampler import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import TICK_IN_HAND, stop_requests
-from wardian.pipeline.scenario.validate.validation import Scenario
-from wardian.solvers.values.errors import InputError
+from wardian.pipeline.scenario.validate.remainder import remainder_of
+from wardian.pipeline.scenario.validate.validation import BadValues, Scenario
+from wardian.solvers.contract.notes import unwarned
+from wardian.solvers.values.errors import MOST_PROBLEMS_SHOWN, InputError, Problem
 
 # How long the processes may run before the loop shows progress and looks for a stop request.
 _STRIDE_SECONDS = 0.5
@@ -253,3 +255,24 @@ class Run:
 
 def _joined(*reasons: str | None) -> str:
     return "; ".join(filter(None, reasons))
+
+
+@contextmanager
+def all_problems() -> Iterator[None]:
+    """Around composing a scenario that is to be run."""
+    try:
+        yield
+    except BadValues as error:
+        raise InputError(*error.problems, *_found_by_building(error)) from None
+
+
+def _found_by_building(error: BadValues) -> list[Problem]:
+    if len(error.problems) >= MOST_PROBLEMS_SHOWN:
+        return []
+    if rest := remainder_of(error.tree, error.problems):
+        try:
+            with unwarned():
+                Run(Scenario(rest.settings, rest.blocks))
+        except InputError as later:
+            return list(filter(rest.stands, later.problems[:MOST_PROBLEMS_SHOWN]))
+    return []

@@ -9,7 +9,7 @@ import numpy as np
 
 from wardian.pipeline.dataset.cf import time_attributes, times_at
 from wardian.pipeline.dataset.contents import STEP, Coordinate
-from wardian.pipeline.run.sampling import Sampler
+from wardian.pipeline.run.sampler import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.settings import Probe
 from wardian.solvers.compiler.arrays import Ints

@@ -9,7 +9,7 @@ from wardian.pipeline.dataset.contents import Attributes, Sections
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.restart import digest_of
 from wardian.pipeline.inputs.files import FileReader
-from wardian.pipeline.run.turns import Refused, Turns, advanced
+from wardian.pipeline.run.coupler import Coupler, Refused, advanced
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.tree.timing import TICK, coupled, unequal_ticks
 from wardian.pipeline.scenario.validate.validation import Scenario
@@ -42,7 +42,7 @@ class Simulation:
         ).build_all()
         partners = {partner for p in self.processes.values() for partner in p.partners}
         linked = {name for name, p in self.processes.items() if p.partners or p in partners}
-        self._turns = Turns([p for name, p in self.processes.items() if name in linked])
+        self._coupler = Coupler([p for name, p in self.processes.items() if name in linked])
         self._alone = [p for name, p in self.processes.items() if name not in linked]
         self._may_fall_out_of_step = len(self.processes) > 1 and any(
             process.may_refuse for process in self.processes.values()
@@ -124,7 +124,7 @@ class Simulation:
         for process in self._alone:
             if (refused := advanced(process, ticks)) is not None:
                 return refused
-        return self._turns.advance(self.tick + 1, ticks)
+        return self._coupler.advance(self.tick + 1, ticks)
 
 
 def block_of(scenario: Scenario, name: str) -> Process[Any]:

@@ -11,7 +11,7 @@ from wardian import RunFailed
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.jobs.executor import Unfinished
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.running import Prepared
+from wardian.pipeline.studies.running import PreparedStudy
 
 
 def study_to_dataset(
@@ -20,7 +20,7 @@ def study_to_dataset(
     overrides: Sequence[str],
     output: str | os.PathLike[str] | None,
 ) -> xr.Dataset:
-    prepared = Prepared.of(kind, Model(scenario, overrides))
+    prepared = PreparedStudy.of(kind, Model(scenario, overrides))
     if output is None:
         dataset = prepared.in_memory()
     else:

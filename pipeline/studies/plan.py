@@ -28,7 +28,7 @@ _BLOCK = "the block "
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     kind: str
     scenario: Any
     """As composed, since a parameter may act through a reference, and then `_tagged`."""
@@ -80,7 +80,7 @@ class Plan:
             tree = format_2.upgraded(tree)
         return Model.of_tree(tree, folders[0] if folders else None)
 
-    def require_inputs_of(self, earlier: "Plan", model: Model) -> None:
+    def require_inputs_of(self, earlier: "StudyPlan", model: Model) -> None:
         remedy = "its file has changed since the study began; put it back, or start the study anew"
         changed = [key for key, digest in earlier.inputs.items() if self.inputs.get(key) != digest]
         if changed:
@@ -90,12 +90,12 @@ class Plan:
         if changed:
             raise InputError(*(Problem(key, NO_VALUE, remedy) for key in changed))
 
-    def revised_since(self, earlier: "Plan") -> list[str]:
+    def revised_since(self, earlier: "StudyPlan") -> list[str]:
         """The blocks whose solvers have another revision now."""
         changed = (name for name, v in self.versions.items() if earlier.versions.get(name) != v)
         return [name.removeprefix(_BLOCK) for name in changed if name.startswith(_BLOCK)]
 
-    def changes_since(self, earlier: "Plan") -> list[str]:
+    def changes_since(self, earlier: "StudyPlan") -> list[str]:
         return [
             f"{name} has gone from {earlier.versions.get(name)} to {version}"
             for name, version in self.versions.items()

@@ -1,5 +1,6 @@
 """Takes a study through its tasks, and into its file. It prints nothing."""
 
+import importlib
 import json
 import os
 import warnings
@@ -7,33 +8,58 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import provenance
-from wardian.pipeline.dataset.folder import check_unused, files_of, journal_of
+from wardian.pipeline.dataset.folder import RESULT_NAME, check_unused, files_of, journal_of
 from wardian.pipeline.files.atomic import followed
 from wardian.pipeline.files.io_errors import WriteError, check_writable, naming_failures
 from wardian.pipeline.files.locks import claimed
-from wardian.pipeline.jobs.executor import Executor, Show, Unfinished, WorkerPool, execute
+from wardian.pipeline.jobs.executor import Executor, Show, Unfinished, WorkerPool, Workload, execute
 from wardian.pipeline.jobs.journal import Journal, Rows, remove_folder
 from wardian.pipeline.jobs.migration import upgrade_study
 from wardian.pipeline.studies.files import Outbox, write_study
-from wardian.pipeline.studies.kinds import FILES_BESIDE, Study, study_of
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.plan import ATTRIBUTE, Plan
+from wardian.pipeline.studies.plan import ATTRIBUTE, StudyPlan
 from wardian.solvers.compiler.threads import MOST_THREADS, choose_threads
 from wardian.solvers.values.errors import WardianWarning, bad_input
 
+FILES_BESIDE = {"fit": ("fitted.yaml", RESULT_NAME)}
+_KINDS = {
+    "fit": "fit.fitting.Fit",
+    "sample": "sample.sampling.Sample",
+    "refine": "refine.refining.Refine",
+}
+
+
+class Study(Workload, Protocol):
+    """Built from a model alone, with all its checks."""
+
+    @property
+    def file_name(self) -> str: ...
+
+    def dataset(self, rows: Rows) -> xr.Dataset:
+        """From the rows of all tasks, in order."""
+
+    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
+        """Write what lies beside the study's file into an empty folder, to be moved from there."""
+
+
+def study_of(kind: str, model: Model) -> Study:
+    module, name = _KINDS[kind].rsplit(".", 1)
+    study: Study = getattr(importlib.import_module(f"{__package__}.{module}"), name)(model)
+    return study
+
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedStudy:
     """A study that has passed its checks."""
 
     study: Study
     model: Model
-    plan: Plan
+    plan: StudyPlan
     pool: WorkerPool
     """What does the tasks, unless another executor is given."""
 
@@ -42,10 +68,10 @@ class Prepared:
         study = study_of(kind, model)
         cores = choose_threads(None, MOST_THREADS, 1)
         workers = max(1, cores // (model.scenario.settings.threads or 1))
-        return cls(study, model, Plan.for_study(kind, model), WorkerPool(workers))
+        return cls(study, model, StudyPlan.for_study(kind, model), WorkerPool(workers))
 
     @classmethod
-    def again(cls, plan: Plan, source: Path) -> Self:
+    def again(cls, plan: StudyPlan, source: Path) -> Self:
         prepared = cls.of(plan.kind, plan.model(source))
         prepared.plan.require_inputs_of(plan, prepared.model)
         return prepared
@@ -66,7 +92,7 @@ class Prepared:
     def resume(self, path: Path, show: Show = lambda _: None) -> xr.Dataset:
         journal = Journal(journal_of(path))
         with self._claimed(path):
-            if changes := self.plan.changes_since(earlier := journal.read(Plan.of)):
+            if changes := self.plan.changes_since(earlier := journal.read(StudyPlan.of)):
                 message = f"{path}: {', and '.join(changes)}, so the study starts again"
                 warnings.warn(message, WardianWarning, stacklevel=2)
                 self._begin(path)

@@ -16,13 +16,13 @@ from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.layout import own_variables
 from wardian.pipeline.run.loop import Loop
-from wardian.pipeline.run.nan_watch import NanWatch
-from wardian.pipeline.run.sampling import Sampler
+from wardian.pipeline.run.output_checks import NanWatch
+from wardian.pipeline.run.sampler import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import shared_stop_request
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection
-from wardian.pipeline.studies.spares import keep, rig_for
+from wardian.pipeline.studies.simulation_cache import keep, simulation_for
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.errors import InputError, WardianWarning
@@ -48,13 +48,13 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WardianWarning)
         try:
-            rig = rig_for(model, values)
-            earlier = rig.told or tuple(str(warning.message) for warning in caught)
-            recorder = _SeriesRecorder(rig.simulation, rig.audit, selections)
+            cached = simulation_for(model, values)
+            earlier = cached.told or tuple(str(warning.message) for warning in caught)
+            recorder = _SeriesRecorder(cached.simulation, cached.audit, selections)
             failure = _run(model, recorder, stop)
-            error, series = _worst_error(rig.audit), recorder.series
+            error, series = _worst_error(cached.audit), recorder.series
             if not failure:
-                keep(model, rig, earlier, has_warned=bool(caught))
+                keep(model, cached, earlier, has_warned=bool(caught))
         except InputError as refusal:
             failure, error, series = "; ".join(map(str, refusal.problems)), math.nan, []
         except (MemoryError, OSError, Warning):

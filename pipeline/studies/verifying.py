@@ -13,8 +13,8 @@ from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.run.resume import Progress
 from wardian.pipeline.run.verify import Verdict
 from wardian.pipeline.studies.files import write_study
-from wardian.pipeline.studies.plan import ATTRIBUTE, Plan
-from wardian.pipeline.studies.running import Prepared
+from wardian.pipeline.studies.plan import ATTRIBUTE, StudyPlan
+from wardian.pipeline.studies.running import PreparedStudy
 
 _OF_THE_OCCASION = ("history", "wardian_version", "format_version", "config", ATTRIBUTE)
 # The rest is derived from these, or tells how a search went.
@@ -24,8 +24,8 @@ _SEARCH_TOLERANCE, _ROUNDING = 1e-4, 1e-9
 
 def verify_study(path: Path, progress: Progress) -> Verdict:
     with opened(path) as stored:
-        plan = Plan.of(json.loads(stored.getncattr(ATTRIBUTE)))
-    prepared = Prepared.again(plan, path)
+        plan = StudyPlan.of(json.loads(stored.getncattr(ATTRIBUTE)))
+    prepared = PreparedStudy.again(plan, path)
     with progress(plan.kind, prepared.study.count) as show:
         dataset = prepared.in_memory(show)
     changes, is_exact = prepared.plan.changes_since(plan), True
@@ -42,7 +42,7 @@ def verify_study(path: Path, progress: Progress) -> Verdict:
     return Verdict(difference, is_exact, tuple(notes))
 
 
-def _tolerance(prepared: Prepared, earlier: Plan) -> float:
+def _tolerance(prepared: PreparedStudy, earlier: StudyPlan) -> float:
     processes = prepared.model.unchanged().processes
     revised = (processes[name].revision_tolerance for name in prepared.plan.revised_since(earlier))
     return max([_SEARCH_TOLERANCE if earlier.kind == "fit" else _ROUNDING, *revised])

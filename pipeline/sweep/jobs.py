@@ -2,16 +2,22 @@
 
 import contextlib
 import functools
+import itertools
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.folder import RESULT_NAME, checkpoint_of
-from wardian.pipeline.dataset.stored import UnusableFile, opened
+from wardian.pipeline.dataset.netcdf import in_slabs, read_array, read_sections
+from wardian.pipeline.dataset.restart import is_intact, read_restart
+from wardian.pipeline.dataset.stored import UnusableFile, opened, unusable
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.files.locks import claimed
@@ -21,10 +27,10 @@ from wardian.pipeline.run.loop import Outcome, Run
 from wardian.pipeline.run.rebuild import rebuilt, with_ticks
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.stopping import shared_stop_request
-from wardian.pipeline.sweep.damage import fault_of, set_aside
-from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
 from wardian.pipeline.sweep.manifest import plan_of
-from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
+from wardian.solvers.values.errors import NO_VALUE, InputError, WardianWarning, bad_input
+
+_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -131,3 +137,58 @@ def _set_damaged_aside(result: Path, faults: dict[Path, str]) -> None:
         if fault:
             with claimed(result):
                 set_aside(file, fault)
+
+
+def read_through(file: netCDF4.Dataset, path: Path) -> None:
+    """Within `opened`, this raises `UnusableFile` if any part of the file is damaged."""
+    for variable in file.variables.values():
+        if variable.dimensions[:1] in (("tick",), (STEP,)):
+            for _ in in_slabs(variable, range(len(variable))):
+                pass
+        else:
+            read_array(variable)
+    read_sections(file.groups.get("inputs"))
+    if "restart" in file.groups and not is_intact(read_restart(file), file):
+        raise unusable(path, "is damaged (its state does not match its digest)")
+
+
+def fault_of(path: Path) -> str:
+    """Nothing if the file is whole, or absent."""
+    if path.exists():
+        try:
+            with opened(path) as file:
+                read_through(file, path)
+        except UnusableFile as error:
+            return error.fault
+    return ""
+
+
+def set_aside(path: Path, fault: str) -> None:
+    names = (f"{path.name}.damaged{count or ''}" for count in itertools.count())
+    aside = next(free for free in map(path.with_name, names) if not free.exists())
+    path.rename(aside)
+    message = f"{path}: {fault}, so its job runs again; the file is kept as {aside.name}"
+    warnings.warn(message, WardianWarning, stacklevel=2)
+
+
+@contextmanager
+def gathered(take: Callable[[str], None]) -> Iterator[None]:
+    """Hand over the text of each of Wardian's warnings at the end, in place of showing it."""
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", WardianWarning)
+            yield
+    finally:
+        for each in {str(each.message): each for each in caught}.values():
+            if issubclass(each.category, WardianWarning):
+                take(str(each.message))
+            else:
+                warnings.showwarning(each.message, each.category, each.filename, each.lineno)
+
+
+def warn_of_jobs(text: str, numbers: Sequence[int]) -> None:
+    named = ", ".join(map(str, numbers[:_MOST_NAMED]))
+    more = f" and {len(numbers) - _MOST_NAMED} more" * (len(numbers) > _MOST_NAMED)
+    jobs = "job" if len(numbers) == 1 else "jobs"
+    warnings.warn(f"{jobs} {named}{more}: {text}", WardianWarning, stacklevel=2)

@@ -1,10 +1,14 @@
-"""Joins a sweep's results into `sweep.nc`, holding a slab of one job at a time."""
+"""Joins a sweep's results into `sweep.nc`.
+
+A first pass finds how each job ended, and what all of them hold together. The second copies them,
+holding a slab of one job at a time.
+"""
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +17,16 @@ import netCDF4
 import numpy as np
 
 from wardian.pipeline.dataset.appending import Appender
-from wardian.pipeline.dataset.cf import GRID_MAPPING, TIME_COORDINATES, identifier, provenance
+from wardian.pipeline.dataset.cf import (
+    GRID_MAPPING,
+    TIME_COORDINATES,
+    identifier,
+    provenance,
+    time_attributes,
+    times_at,
+)
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.folder import SWEEP_NAME
+from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of
 from wardian.pipeline.dataset.netcdf import (
     CHUNK_BYTES,
     SLAB_BYTES,
@@ -27,23 +38,150 @@ from wardian.pipeline.dataset.netcdf import (
     read_array,
     write_array,
 )
-from wardian.pipeline.dataset.stored import UnusableFile, has_probes, is_sweep, opened
+from wardian.pipeline.dataset.stored import UnusableFile, config_tree, has_probes, is_sweep, opened
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import naming_netcdf_failures
+from wardian.pipeline.inputs.paths import without_folders
+from wardian.pipeline.scenario.tree.timing import clock_of
+from wardian.pipeline.sweep.jobs import read_through
 from wardian.pipeline.sweep.manifest import Job, Manifest
-from wardian.pipeline.sweep.survey import GRID, Column, Ending, Survey
-from wardian.pipeline.sweep.times import share_an_axis, write_times
 from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.compiler.threads import choose_threads
-from wardian.solvers.values.errors import WardianWarning, bad_input
+from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.errors import InputError, WardianWarning, bad_input
 
+GRID = ("z", "x")
 _WORST_FIRST = ("failed", "interrupted", "missing", "running", "complete")
 _COMPRESSION = 1
 
 
-def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
+@dataclass(frozen=True)
+class JobEnding:
+    status: str
+    failure: str = ""
+    conservation_status: str = ""
+    conservation_max_error: float = np.nan
+    last_tick: float = np.nan
+    state_digest: str = ""
+
+
+@dataclass
+class MergedVariable:
+    """One variable, over all the jobs that have it."""
+
+    dimensions: tuple[str, ...]
+    dtype: np.dtype[Any]
+    attributes: dict[str, Any]
+    cells: int = 0
+    """How many values the jobs have for it."""
+    width: int = 1
+    """The bytes of its longest text."""
+
+
+@dataclass
+class SweepSurvey:
+    endings: list[JobEnding] = field(default_factory=list)
+    columns: dict[str, MergedVariable] = field(default_factory=dict)
+    labels: dict[str, dict[Any, None]] = field(default_factory=dict)
+    """The values along each dimension that has a coordinate."""
+    label_attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The largest size of each other dimension."""
+    left_out: set[str] = field(default_factory=set)
+    clocks: dict[Path, Clock | None] = field(default_factory=dict)
+    """By result."""
+    mappings: dict[str | None, dict[str, Any]] = field(default_factory=dict)
+    """The attributes of each grid mapping, by its WKT."""
+    titles: dict[str, None] = field(default_factory=dict)
+    blocks: dict[str, None] = field(default_factory=dict)
+
+    def add(self, manifest: Manifest, job: Job, note: str) -> None:
+        """`note` says why the job left no result, if its journal knows."""
+        path = manifest.result(job)
+        ending = self._add_result(manifest, path) if path.is_file() else JobEnding("missing")
+        short = ending.last_tick < (manifest.ticks or 0)
+        if ending.status in ("complete", "missing") and (short or checkpoint_of(path).exists()):
+            ending = replace(ending, status="interrupted")
+        # A job that was since finished on its own has outlived its note.
+        if ending.status != "complete" and note:
+            ending = replace(ending, status="failed", failure=note)
+        failure = without_folders(ending.failure, manifest.folder)
+        self.endings.append(replace(ending, failure=failure))
+
+    def _add_result(self, manifest: Manifest, path: Path) -> JobEnding:
+        try:
+            with opened(path) as result:
+                read_through(result, path)
+                ending = _ending_of(result)
+                timed = "time" in result.variables
+                self.clocks[path] = clock_of(config_tree(result.config, path)) if timed else None
+                self._add_contents(result, TIME_COORDINATES if self.clocks[path] else ())
+        except UnusableFile as error:
+            remedy = "`wardian resume` runs it again" if manifest.journal.exists else "run it again"
+            return JobEnding("failed", f"{path.name} {error.fault}; {remedy}")
+        except InputError as error:
+            return JobEnding("failed", str(error))
+        return ending
+
+    def kept(self) -> Mapping[str, MergedVariable]:
+        return {n: c for n, c in self.columns.items() if not self.left_out & {n, *c.dimensions}}
+
+    def _add_contents(self, result: netCDF4.Dataset, apart: Container[str]) -> None:
+        self.titles[str(result.title)] = None
+        self.blocks |= dict.fromkeys(str(result.processes).split())
+        variables = {name: v for name, v in result.variables.items() if name not in apart}
+        if "x" in variables:
+            mapping = _attributes(variables.pop(GRID_MAPPING)) if GRID_MAPPING in variables else {}
+            self.mappings[mapping.get("crs_wkt")] = mapping
+            if len(self.mappings) > 1:
+                self.left_out.update(GRID)
+        for name, variable in variables.items():
+            is_text = variable.dtype.kind == "S"
+            dimensions = variable.dimensions[: variable.ndim - is_text]
+            if name == STEP and has_probes(result):
+                self.sizes[STEP] = max(self.sizes.get(STEP, 0), len(variable))
+                self.label_attributes.setdefault(STEP, _attributes(variable))
+                continue
+            if dimensions == (name,):
+                values = dict.fromkeys(read_array(variable).tolist())
+                if name in GRID and list(self.labels.get(name, values)) != list(values):
+                    self.left_out.update(GRID)
+                elif name not in self.left_out:
+                    self.labels.setdefault(name, {}).update(values)
+                    self.label_attributes.setdefault(name, _attributes(variable))
+                continue
+            column = self.columns.get(name) or MergedVariable(
+                dimensions, variable.dtype, _attributes(variable)
+            )
+            self.columns[name] = column
+            if (column.dimensions, column.dtype) != (dimensions, variable.dtype):
+                self.left_out.add(name)
+            column.cells += int(np.prod(variable.shape[: len(dimensions)]))
+            column.width = max(column.width, variable.shape[-1] if is_text else 1)
+            for dimension, size in zip(dimensions, variable.shape, strict=False):
+                self.sizes[dimension] = max(self.sizes.get(dimension, 0), size)
+
+
+def _ending_of(result: netCDF4.Dataset) -> JobEnding:
+    return JobEnding(
+        str(result.status),
+        str(result.failure),
+        str(result.conservation_status),
+        float(result.conservation_max_error),
+        float(result["tick"][-1]),
+        str(result.state_digest),
+    )
+
+
+def _attributes(variable: Any) -> dict[str, Any]:
+    return {
+        name: variable.getncattr(name) for name in variable.ncattrs() if not name.startswith("_")
+    }
+
+
+def merge(manifest: Manifest) -> list[tuple[Job, JobEnding]]:
     """Write `sweep.nc`, and say how each job ended."""
-    jobs, failures, survey = manifest.jobs, manifest.failures(), Survey()
+    jobs, failures, survey = manifest.jobs, manifest.failures(), SweepSurvey()
     for job in jobs:
         survey.add(manifest, job, failures.get(job.number, ""))
     columns = survey.kept()
@@ -71,7 +209,7 @@ def merge(manifest: Manifest) -> list[tuple[Job, Ending]]:
             *(TIME_COORDINATES if any(clocks) else ()),
             "job",
             GRID_MAPPING,
-            *(f.name for f in fields(Ending)),
+            *(f.name for f in fields(JobEnding)),
         }
         dimensions, places = _write_choices(file, jobs, taken)
         _write_endings(file, dimensions, places, survey)
@@ -146,10 +284,10 @@ def _axis(values: Array) -> Array:
 
 
 def _write_endings(
-    file: netCDF4.Dataset, dimensions: list[str], places: list[tuple[int, ...]], survey: Survey
+    file: netCDF4.Dataset, dimensions: list[str], places: list[tuple[int, ...]], survey: SweepSurvey
 ) -> None:
     shape, endings = [len(file.dimensions[name]) for name in dimensions], survey.endings
-    for entry in fields(Ending):
+    for entry in fields(JobEnding):
         values = np.empty(shape, object if entry.type is str else np.float64)
         for place, ending in zip(places, endings, strict=True):
             values[place] = getattr(ending, entry.name)
@@ -180,7 +318,7 @@ def _write_endings(
 
 
 def _write_labels(
-    file: netCDF4.Dataset, survey: Survey, columns: Mapping[str, Column]
+    file: netCDF4.Dataset, survey: SweepSurvey, columns: Mapping[str, MergedVariable]
 ) -> dict[str, dict[Any, int]]:
     """Join the jobs' labels, and return the position of each."""
     positions = {}
@@ -199,7 +337,7 @@ def _write_labels(
     return positions
 
 
-def _write_steps(file: netCDF4.Dataset, survey: Survey) -> None:
+def _write_steps(file: netCDF4.Dataset, survey: SweepSurvey) -> None:
     steps, count = survey.sizes[STEP], SLAB_BYTES // 8
     stored = create_variable(file, STEP, [STEP], np.broadcast_to(np.int64(0), steps), _COMPRESSION)
     stored.setncatts(survey.label_attributes[STEP])
@@ -207,7 +345,9 @@ def _write_steps(file: netCDF4.Dataset, survey: Survey) -> None:
         stored[start : start + count] = np.arange(start, min(start + count, steps))
 
 
-def _create(file: netCDF4.Dataset, name: str, swept: list[str], column: Column, jobs: int) -> None:
+def _create(
+    file: netCDF4.Dataset, name: str, swept: list[str], column: MergedVariable, jobs: int
+) -> None:
     shape = [len(file.dimensions[dimension]) for dimension in column.dimensions]
     dimensions, dtype, attributes = (
         [*swept, *column.dimensions],
@@ -234,7 +374,7 @@ def _copies(
     file: netCDF4.Dataset,
     appender: Appender,
     place: tuple[int, ...],
-    columns: Mapping[str, Column],
+    columns: Mapping[str, MergedVariable],
     positions: Mapping[str, Mapping[Any, int]],
 ) -> Iterator[Callable[[], None]]:
     """Reads a job slab by slab. The caller writes each, so that neither file takes the blame
@@ -282,3 +422,31 @@ def _spread(values: Array, indices: list[Array], shape: tuple[int, ...], stored:
     return (
         characters(values, stored.shape[-1]) if is_text else values.astype(stored.dtype, copy=False)
     )
+
+
+def share_an_axis(clocks: Sequence[Clock | None]) -> bool:
+    """Dates and elapsed times do not."""
+    return len({clock.start is None for clock in clocks if clock is not None}) == 1
+
+
+def write_times(
+    file: netCDF4.Dataset,
+    swept: Sequence[str],
+    places: Sequence[tuple[int, ...]],
+    clocks: Sequence[Clock | None],
+    shared: bool,
+) -> None:
+    """In the first job's units. Unless the clock is `shared`, each job has a row of its own."""
+    first = next(clock for clock in clocks if clock is not None)
+    for name, dimension in TIME_COORDINATES.items():
+        if dimension not in file.variables:
+            continue
+        ticks, by_job = file[dimension], [] if shared else swept
+        one_job = np.broadcast_to(0.0, [1] * len(by_job) + [len(ticks)])
+        fill = None if shared else np.nan
+        stored = create_variable(file, name, [*by_job, dimension], one_job, 1, fill)
+        for place, clock in [((), first)] if shared else zip(places, clocks, strict=True):
+            if clock is not None:
+                for rows, values in in_slabs(ticks, range(len(ticks))):
+                    stored[(*place, slice(rows.start, rows.stop))] = times_at(values, clock, first)
+        stored.setncatts(time_attributes(first))

@@ -11,12 +11,11 @@ from omegaconf import DictConfig
 
 from wardian.pipeline.dataset.folder import RESULT_NAME, SWEEP_NAME
 from wardian.pipeline.inputs.paths import respelt, route, without_folders
-from wardian.pipeline.run.checking import all_problems
-from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.loop import Run, all_problems
 from wardian.pipeline.scenario.compose.composer import Composer, parse_overrides
 from wardian.pipeline.scenario.hydra.adapter import SWEEP_RECORD, Application
 from wardian.pipeline.scenario.hydra.combinations import combinations, in_effect, key_of
-from wardian.pipeline.sweep.job_warnings import gathered, warn_of_jobs
+from wardian.pipeline.sweep.jobs import gathered, warn_of_jobs
 from wardian.pipeline.sweep.manifest import JOURNAL_NAME, Job, JobPlan, check_inside
 from wardian.solvers.values.errors import InputError, Problem, bad_input
 

@@ -14,17 +14,16 @@ from wardian.pipeline.jobs.launcher import JOBLIB, SERIAL, SUBMITIT_LOCAL, Launc
 from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.sweep.jobs import Listener, SweepJobs, last_tick
 from wardian.pipeline.sweep.manifest import Job, JobPlan, Manifest, journal_in
-from wardian.pipeline.sweep.merge import merge
+from wardian.pipeline.sweep.merge import JobEnding, merge
 from wardian.pipeline.sweep.planning import checked_jobs
-from wardian.pipeline.sweep.survey import Ending
 from wardian.solvers.values.errors import bad_input
 
 _EVERY_CORE = -1
 
 
 @dataclass(frozen=True)
-class Summary:
-    endings: Sequence[tuple[Job, Ending]] = ()
+class SweepSummary:
+    endings: Sequence[tuple[Job, JobEnding]] = ()
     """Empty if `sweep.nc` could not be written."""
     faults: Sequence[str] = ()
     """What went wrong outside the jobs."""
@@ -47,7 +46,7 @@ class Sweep:
     plans: Sequence[JobPlan] = ()
     """Of a new sweep's jobs."""
 
-    def see_through(self, show: Show) -> Summary:
+    def see_through(self, show: Show) -> SweepSummary:
         """Run the jobs, and merge whatever they leave."""
         faults: list[str] = []
         interrupted = False
@@ -63,14 +62,14 @@ class Sweep:
             except OSError as error:
                 faults = [f"{error}; `wardian resume` runs what is missing"]
             summary = merged(self.manifest)
-        return Summary(summary.endings, [*faults, *summary.faults], interrupted)
+        return SweepSummary(summary.endings, [*faults, *summary.faults], interrupted)
 
 
-def merged(manifest: Manifest) -> Summary:
+def merged(manifest: Manifest) -> SweepSummary:
     try:
-        return Summary(merge(manifest))
+        return SweepSummary(merge(manifest))
     except WriteError as error:
-        return Summary(faults=[f"{error}, and then `wardian merge`"])
+        return SweepSummary(faults=[f"{error}, and then `wardian merge`"])
 
 
 def new_sweep(application: Application, lines: Sequence[str], listener: Listener) -> Sweep:

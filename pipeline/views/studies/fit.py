@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.studies.fit_layout import of_data, rough_interpolation
+from wardian.pipeline.studies.fit.layout import of_data, rough_interpolation
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import Panel

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import identifier
-from wardian.pipeline.studies.messages import kinds_of
+from wardian.pipeline.studies.sample.sampling import kinds_of
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import Panel

@@ -12,7 +12,7 @@ from compliance_checker.runner import CheckSuite, ComplianceChecker
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
-from wardian.pipeline.run import sampling
+from wardian.pipeline.run import sampler
 from wardian.pipeline.run.loop import Loop
 from wardian.pipeline.views.blocks import probes as view
 from wardian.solvers import Grid, Refusal
@@ -54,7 +54,7 @@ def at_every_tick(tree):
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(sampling, "_BATCH_TICKS", 8)
+    monkeypatch.setattr(sampler, "_BATCH_TICKS", 8)
 
 
 @pytest.fixture

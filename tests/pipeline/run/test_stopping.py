@@ -10,7 +10,7 @@ import xarray as xr
 
 import wardian
 from wardian.pipeline.run import stopping
-from wardian.pipeline.run.watchdog import _Watchdog
+from wardian.pipeline.run.stopping import _Watchdog
 from wardian.solvers import Variable
 from wardian.solvers.surface import Surface
 

@@ -20,8 +20,8 @@ from wardian.pipeline.jobs.workers import Leader
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.scenario.hydra.adapter import Application
 from wardian.pipeline.studies import files
-from wardian.pipeline.studies.running import Prepared
-from wardian.pipeline.studies.sampling import Sample
+from wardian.pipeline.studies.running import PreparedStudy
+from wardian.pipeline.studies.sample.sampling import Sample
 from wardian.solvers.network import Network
 
 DECAY = """
@@ -82,7 +82,7 @@ def tasks(monkeypatch):
 
 
 def prepared():
-    return Prepared.of("sample", wardian.Model("decay.yaml"))
+    return PreparedStudy.of("sample", wardian.Model("decay.yaml"))
 
 
 def assert_same(one, other):

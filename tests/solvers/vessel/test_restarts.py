@@ -6,7 +6,7 @@ import pytest
 from references.cantera_twin import DATA
 
 import wardian
-from wardian.pipeline.studies import spares
+from wardian.pipeline.studies import simulation_cache
 from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.trial import trial
@@ -61,7 +61,7 @@ def test_a_restart_gives_the_bits_warnings_and_refusals_of_a_new_build(more, war
     found = []
     for row in rows:
         values = dict(zip(KEYS, map(float, row), strict=True))
-        spares._spares.pop(other, None)
+        simulation_cache._cache.pop(other, None)
         found.append(outcome(model, selections, values))
         assert found[-1] == outcome(other, selections, values), values
     assert len(restarts) == 3

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from wardian.pipeline.studies import spares
+from wardian.pipeline.studies import simulation_cache
 from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.trial import trial
@@ -54,7 +54,7 @@ def test_a_restart_gives_the_bits_warnings_and_refusals_of_a_new_build(integrato
     found = []
     for row in rows:
         values = dict(zip(KEYS, row, strict=True))
-        spares._spares.pop(other, None)
+        simulation_cache._cache.pop(other, None)
         found.append(outcome(model, values, selections))
         assert found[-1] == outcome(other, values, selections), values
     assert len(restarts) >= 12
@@ -62,7 +62,7 @@ def test_a_restart_gives_the_bits_warnings_and_refusals_of_a_new_build(integrato
     assert "starts at -1" in found[8][2][0]
     assert all(found[index][0] for index in (12, 20))
     fresh = model.run(values).attrs["state_digest"]
-    assert spares._spares[model].simulation.state_digest() == fresh
+    assert simulation_cache._cache[model].simulation.state_digest() == fresh
 
 
 @pytest.mark.parametrize("key", [N, "network.rtol", "network.tick_duration"])

@@ -6,9 +6,9 @@ import xarray as xr
 from scipy.optimize import curve_fit
 
 import wardian
-from wardian.pipeline.studies.descent import Descent, Slopes
+from wardian.pipeline.studies.fit.least_squares import Jacobian, LeastSquares
+from wardian.pipeline.studies.fit.uncertainty import uncertainty_of
 from wardian.pipeline.studies.parameters import Parameter
-from wardian.pipeline.studies.uncertainty import uncertainty_of
 from wardian.pipeline.views.figure.layout import figure_of
 from wardian.pipeline.views.report import report
 from wardian.pipeline.views.studies import fit as view
@@ -183,10 +183,10 @@ def test_differences_step_above_float32_from_a_start_at_zero(units):
         return values - (units * (2000 * unit[0] + 10 * unit[1] * times)).astype(np.float32)
 
     parameters = [Parameter(n, n, 0, high, "linear", 0) for n, high in (("c", 2000), ("m", 10))]
-    descent = Descent(residuals, parameters, 2.0**-23, np.full(50, values.max()))
-    point, slopes = descent.polish(descent.descend(descent.point(np.zeros(2))))
+    search = LeastSquares(residuals, parameters, 2.0**-23, np.full(50, values.max()))
+    point, jacobian = search.polish(search.minimise(search.point(np.zeros(2))))
     line, covariance = np.polyfit(times, values / units, 1, cov=True)
-    errors = uncertainty_of(slopes, point.residuals, np.zeros(50, bool)).standard_error
+    errors = uncertainty_of(jacobian, point.residuals, np.zeros(50, bool)).standard_error
     np.testing.assert_allclose(point.unit * [2000, 10], line[::-1], rtol=1e-4)
     np.testing.assert_allclose(errors * [2000, 10], np.sqrt(np.diag(covariance))[::-1], rtol=5e-3)
 
@@ -194,5 +194,5 @@ def test_differences_step_above_float32_from_a_start_at_zero(units):
 def test_observations_with_and_without_sigma_each_keep_their_scatter():
     jacobian = np.kron(np.eye(2), np.ones((4, 1)))
     residuals = np.array([3.0, -3, 3, -3] * 2)
-    found = uncertainty_of(Slopes(jacobian, 0 * jacobian), residuals, np.arange(8) < 4)
+    found = uncertainty_of(Jacobian(jacobian, 0 * jacobian), residuals, np.arange(8) < 4)
     np.testing.assert_allclose(found.standard_error, [1 / 2, residuals[4:].std(ddof=1) / 2])

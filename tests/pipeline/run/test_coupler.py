@@ -6,7 +6,7 @@ import pytest
 
 import wardian
 from wardian import InputError
-from wardian.pipeline.run.turns import Turns
+from wardian.pipeline.run.coupler import Coupler
 from wardian.solvers import Context, Grid, Process, Refusal
 from wardian.solvers.consumers import Consumers
 from wardian.solvers.pool import Pool
@@ -100,7 +100,7 @@ def test_a_subclass_takes_its_own_ticks():
         def take_ticks(self, first, count):
             seen.append((first, count, self.partners[0].tick))
 
-    Turns(pair(transfer=Watched)).advance(1, 3)
+    Coupler(pair(transfer=Watched)).advance(1, 3)
     assert seen == [(1, 1, 1), (2, 1, 2), (3, 1, 3)]
 
 
@@ -110,6 +110,6 @@ def test_a_refusal_stops_the_compiled_loop_before_the_next_block():
             return Refusal(first, "cracked") if first == 6 else None
 
     a, _, transfer = processes = pair(Brittle)
-    assert Turns(processes).advance(1, 50) == (a, Refusal(6, "cracked"))
+    assert Coupler(processes).advance(1, 50) == (a, Refusal(6, "cracked"))
     assert (a.tick, transfer.tick) == (5, 5)
     np.testing.assert_allclose(a.read("concentration"), np.exp(-0.5))

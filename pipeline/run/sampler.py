@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.dataset.netcdf import SLAB_BYTES
-from wardian.pipeline.run.shapes import with_fixed_shape
+from wardian.pipeline.run.output_checks import with_fixed_shape
 from wardian.pipeline.run.simulation import Simulation
 from wardian.solvers.compiler.arrays import Array, Ints
 from wardian.solvers.contract.process import Process, Variable

@@ -15,7 +15,7 @@ _Restart = tuple[Callable[[Sequence[float]], None], list[str]]
 """A block's restarter, and the keys of the numbers that it takes."""
 
 
-class Rig(NamedTuple):
+class CachedSimulation(NamedTuple):
     simulation: Simulation
     audit: Audit
     keys: tuple[str, ...]
@@ -26,61 +26,65 @@ class Rig(NamedTuple):
     """The warnings of building, once it has been kept. A restart does not give them again."""
 
 
-_spares: WeakKeyDictionary[Model, Rig] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Model, CachedSimulation] = WeakKeyDictionary()
 
 
-def rig_for(model: Model, values: Mapping[str, Any]) -> Rig:
+def simulation_for(model: Model, values: Mapping[str, Any]) -> CachedSimulation:
     """At tick 0, and the caller's alone until it is given to `keep`."""
-    return _rig(model, values, _spares.pop(model, None))
+    return _restarted_or_built(model, values, _cache.pop(model, None))
 
 
 def checker(model: Model) -> Callable[[Mapping[str, Any]], bool]:
     """What tells, with no warning, whether the model can be built with some values."""
-    spare: list[Rig] = []
+    held: list[CachedSimulation] = []
 
     def is_allowed(values: Mapping[str, Any]) -> bool:
         try:
             with unwarned():
-                rig = _rig(model, values, spare.pop() if spare else None)
+                cached = _restarted_or_built(model, values, held.pop() if held else None)
         except InputError:
             return False
-        if rig.restarts is not None:
-            spare.append(rig)
+        if cached.restarts is not None:
+            held.append(cached)
         return True
 
     return is_allowed
 
 
-def _rig(model: Model, values: Mapping[str, Any], rig: Rig | None) -> Rig:
+def _restarted_or_built(
+    model: Model, values: Mapping[str, Any], cached: CachedSimulation | None
+) -> CachedSimulation:
     are_floats = all(issubclass(kind, float) for kind in set(map(type, values.values())))
     are_plain = are_floats and all(map(math.isfinite, values.values()))
-    if rig and are_plain and rig.keys == tuple(values) and _restarted(rig, values):
-        return rig
+    if cached and are_plain and cached.keys == tuple(values) and _restarted(cached, values):
+        return cached
     simulation = model.simulation_with(values, 1)
     restarts = _restarts(model, simulation, list(values)) if are_plain else None
     warned = [frozenset(process.inputs.warned) for process in simulation.processes.values()]
-    return Rig(simulation, Audit(simulation), tuple(values), restarts, warned)
+    return CachedSimulation(simulation, Audit(simulation), tuple(values), restarts, warned)
 
 
-def keep(model: Model, rig: Rig, told: Sequence[str], has_warned: bool) -> None:
+def keep(model: Model, cached: CachedSimulation, told: Sequence[str], has_warned: bool) -> None:
     """After a complete run, whose building warned of `told`."""
-    processes = rig.simulation.processes.values()
+    processes = cached.simulation.processes.values()
     if has_warned and not all(process.restarts_after_warnings for process in processes):
         return
-    if rig.restarts is not None:
-        _spares[model] = rig._replace(told=tuple(told))
+    if cached.restarts is not None:
+        _cache[model] = cached._replace(told=tuple(told))
 
 
-def _restarted(rig: Rig, values: Mapping[str, Any]) -> bool:
+def _restarted(cached: CachedSimulation, values: Mapping[str, Any]) -> bool:
     try:
-        for restart, keys in rig.restarts or ():
+        for restart, keys in cached.restarts or ():
             restart([float(values[key]) for key in keys])
     except InputError:
         return False  # Building anew words the refusal, with that of every other block.
-    for process, keys_warned in zip(rig.simulation.processes.values(), rig.warned, strict=True):
+    for process, keys_warned in zip(
+        cached.simulation.processes.values(), cached.warned, strict=True
+    ):
         process.inputs.warned = set(keys_warned)
-    rig.simulation.rewind()
-    rig.audit.rewind()
+    cached.simulation.rewind()
+    cached.audit.rewind()
     return True
 
 

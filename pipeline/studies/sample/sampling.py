@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import re
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,16 @@ import xarray as xr
 from wardian.pipeline.dataset.cf import identifier, time_attributes, times_at
 from wardian.pipeline.jobs.journal import Rows
 from wardian.pipeline.scenario.study import StudyConfig
-from wardian.pipeline.studies.designs import Design
-from wardian.pipeline.studies.elasticities import Differences, differences_of
-from wardian.pipeline.studies.indices import DESCRIPTIONS, indices_of
 from wardian.pipeline.studies.measures import Measures, noise_of
-from wardian.pipeline.studies.messages import kinds_of
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter, parameters_of
+from wardian.pipeline.studies.sample.designs import Design
+from wardian.pipeline.studies.sample.sensitivity import (
+    DESCRIPTIONS,
+    LocalDesign,
+    indices_of,
+    local_design_of,
+)
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning
@@ -31,6 +36,7 @@ _RESERVED = {
 }
 _MOST_BYTES = 2e9
 _MOST_WARNINGS = 5
+_NUMBER = re.compile(r"(?<![\w.])[-+]?\d+\.?\d*(e[-+]?\d+)?")
 
 
 class Sample:
@@ -59,8 +65,8 @@ class Sample:
             for name in self._measures.names
         }
         self._scalars = [name for name, shape in self._shapes.items() if not shape]
-        self._design: Design | Differences = (
-            differences_of(model, self._parameters, self._noise)
+        self._design: Design | LocalDesign = (
+            local_design_of(model, self._parameters, self._noise)
             if config.design == "local"
             else Design(config.design, config.samples, len(self._parameters), config.random_seed)
         )
@@ -154,7 +160,7 @@ class Sample:
         return False
 
     def _values(self, index: int) -> list[float]:
-        if isinstance(self._design, Differences):
+        if isinstance(self._design, LocalDesign):
             return list(self._design.values(index).tolist())
         point = self._design.point(index).tolist()
         return [p.from_unit(unit) for p, unit in zip(self._parameters, point, strict=True)]
@@ -224,7 +230,7 @@ class Sample:
     def _sensitivities(self, measures: Floats) -> tuple[dict[str, Any], list[str]]:
         """Variables on (measure, parameter), and the reasons to doubt or to miss some."""
         names = [parameter.name for parameter in self._parameters]
-        if isinstance(self._design, Differences):
+        if isinstance(self._design, LocalDesign):
             found = {"elasticity": self._design.elasticities(measures)}
             doubts = list(self._design.doubts(measures, self._scalars, names, self._noise))
         else:
@@ -241,3 +247,15 @@ class Sample:
             name: (("measure", "parameter"), values, {"long_name": texts[name], "units": "1"})
             for name, values in found.items()
         }, doubts
+
+
+def kinds_of(texts: Iterable[object]) -> list[tuple[int, int, str]]:
+    """Of lines that differ only in their numbers: how many runs, the first, and its line."""
+    counts: Counter[str] = Counter()
+    first: dict[str, tuple[int, str]] = {}
+    for run, text in enumerate(texts):
+        lines = {_NUMBER.sub("#", line): line for line in str(text).splitlines()}
+        for kind, line in lines.items():
+            counts[kind] += 1
+            first.setdefault(kind, (run, line))
+    return [(count, *first[kind]) for kind, count in counts.most_common()]

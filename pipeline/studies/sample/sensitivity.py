@@ -1,4 +1,4 @@
-"""d ln measure / d ln parameter at the scenario's own values, by differences of second order."""
+"""Which parameters matter: Sobol's indices with bootstrap bounds, and local elasticities."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,75 @@ import numpy as np
 
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter
-from wardian.pipeline.studies.spares import checker
-from wardian.solvers.compiler.arrays import Floats
+from wardian.pipeline.studies.simulation_cache import checker
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.values.errors import bad_input
 
+CONFIDENCE = 0.95
+_RESAMPLES = 499
+_ORDERS = {
+    "first_order": "share of the variance due to the parameter alone",
+    "total_order": "share of the variance due to the parameter with its interactions",
+}
+_BOUNDS = {"": "", "_low": ", lower 95% bound", "_high": ", upper 95% bound"}
+DESCRIPTIONS = {
+    order + suffix: text + bound
+    for order, text in _ORDERS.items()
+    for suffix, bound in _BOUNDS.items()
+}
 _LEAST_STEP, _GREATEST_STEP = 1e-4, 0.02
 _ROUGH = 0.2
 _MOST_NAMED = 5
 
 
+def indices_of(values: Floats, parameters: int, noise: float, seed: int) -> dict[str, Floats]:
+    """Of `values` on (measure, sample), each on (measure, parameter).
+
+    A measure gets NaN if it has a hole, or if it varies no more than the solvers' noise.
+    """
+    from scipy.stats import bootstrap
+
+    found = np.full((len(_ORDERS), len(_BOUNDS), len(values), parameters), np.nan)
+    usable = [
+        place
+        for place, row in enumerate(values)
+        if np.isfinite(row).all() and np.ptp(row) > noise * np.abs(row).max()
+    ]
+    if usable:
+        # Scaled, so that the squares of very small or very large measures stay in range.
+        scaled = values[usable] / np.abs(values[usable]).max(axis=1, keepdims=True)
+        runs = scaled.reshape(len(usable), -1, parameters + 2).transpose(2, 0, 1)
+        groups = np.arange(runs.shape[-1])
+        # SciPy's own `SobolResult.bootstrap` takes no seed.
+        bounds = bootstrap(
+            [groups],
+            lambda chosen: _estimates(runs, chosen),
+            n_resamples=_RESAMPLES,
+            batch=16,
+            vectorized=False,
+            confidence_level=CONFIDENCE,
+            method="percentile",
+            rng=np.random.default_rng(seed),
+        ).confidence_interval
+        estimates = np.stack([_estimates(runs, groups), bounds.low, bounds.high])
+        found[:, :, usable] = estimates.reshape(3, 2, len(usable), parameters).swapaxes(0, 1)
+    return dict(zip(DESCRIPTIONS, found.reshape(-1, len(values), parameters), strict=True))
+
+
+def _estimates(runs: Floats, groups: Ints) -> Array:
+    from scipy.stats import sobol_indices
+
+    chosen, count = runs[..., groups], (len(runs) - 2) * runs.shape[1]
+    if count == 1:
+        chosen = chosen.repeat(2, axis=1)  # SciPy fails where there is a single index.
+    result = sobol_indices(
+        func={"f_A": chosen[0], "f_B": chosen[1], "f_AB": chosen[2:]}, n=len(groups)
+    )
+    return np.concatenate([result.first_order.ravel()[:count], result.total_order.ravel()[:count]])
+
+
 @dataclass(frozen=True)
-class Differences:
+class LocalDesign:
     """The first run is the scenario's own. Two more follow for each parameter."""
 
     own: Floats
@@ -63,12 +121,12 @@ class Differences:
         return np.where(self.own[:, None] == 0, np.nan, changes / self.steps)
 
 
-def differences_of(model: Model, parameters: Sequence[Parameter], noise: float) -> Differences:
+def local_design_of(model: Model, parameters: Sequence[Parameter], noise: float) -> LocalDesign:
     # The cube root balances the solver's noise against the error of the difference.
     step = float(np.clip(float(f"{noise ** (1 / 3):.1g}"), _LEAST_STEP, _GREATEST_STEP))
     own, allows = {p.key: float(model.value_of(p.key)) for p in parameters}, checker(model)
     steps = [_steps(allows, own, parameter, step) for parameter in parameters]
-    return Differences(np.array(list(own.values())), np.array(steps))
+    return LocalDesign(np.array(list(own.values())), np.array(steps))
 
 
 def _steps(

@@ -1,10 +1,10 @@
-"""What the slopes at a fit say of its errors, and of what the data cannot determine."""
+"""What the Jacobian at a fit says of its errors, and of what the data cannot determine."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from wardian.pipeline.studies.descent import Slopes
+from wardian.pipeline.studies.fit.least_squares import Jacobian
 from wardian.solvers.compiler.arrays import Array, Floats
 
 # A slope counts if it is this many times its own estimated error.
@@ -23,13 +23,13 @@ class Uncertainty:
     degrees_of_freedom: int
 
 
-def uncertainty_of(slopes: Slopes, residuals: Floats, has_sigma: Array) -> Uncertainty:
+def uncertainty_of(jacobian: Jacobian, residuals: Floats, has_sigma: Array) -> Uncertainty:
     """s²(JᵀJ)⁻¹, over the directions in which J is larger than its own error."""
-    lengths = np.linalg.norm(slopes.jacobian, axis=0)
-    has_effect = lengths > _SURE * np.linalg.norm(slopes.error, axis=0)
+    lengths = np.linalg.norm(jacobian.values, axis=0)
+    has_effect = lengths > _SURE * np.linalg.norm(jacobian.error, axis=0)
     weights = np.divide(1, lengths, out=np.zeros_like(lengths), where=has_effect)
-    left, singular, right = np.linalg.svd(slopes.jacobian * weights, full_matrices=False)
-    doubt = _SURE * np.linalg.norm((slopes.error * weights) @ right.T, axis=0)
+    left, singular, right = np.linalg.svd(jacobian.values * weights, full_matrices=False)
+    doubt = _SURE * np.linalg.norm((jacobian.error * weights) @ right.T, axis=0)
     doubt = np.maximum(doubt, _LEAST_SINGULAR_VALUE)
     seen = singular > doubt
 
@@ -70,9 +70,9 @@ def interval_of(
     return low, high
 
 
-def within_reach(slopes: Slopes, residuals: Floats, free: Array) -> float:
+def within_reach(jacobian: Jacobian, residuals: Floats, free: Array) -> float:
     """How much one more Gauss-Newton step in the free parameters would lower the sum of squares."""
-    columns = slopes.jacobian[:, free] / np.linalg.norm(slopes.jacobian[:, free], axis=0)
+    columns = jacobian.values[:, free] / np.linalg.norm(jacobian.values[:, free], axis=0)
     step = np.linalg.lstsq(columns, residuals)[0]
     return float(((columns @ step) ** 2).sum())
 

@@ -7,8 +7,8 @@ import xarray as xr
 import yaml
 
 import wardian
-from wardian.pipeline.studies.designs import Design
-from wardian.pipeline.studies.indices import indices_of
+from wardian.pipeline.studies.sample.designs import Design
+from wardian.pipeline.studies.sample.sensitivity import indices_of
 from wardian.pipeline.views.figure.layout import figure_of
 from wardian.pipeline.views.studies import sample as view
 from wardian.solvers.network import Network

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,81 @@ import xarray as xr
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.jobs.journal import Rows
-from wardian.pipeline.studies.descent import GATHERED_NOISE, Descent, Point, value_per_unit
-from wardian.pipeline.studies.fit_layout import fit_dataset, observed_rows, rough_interpolation
+from wardian.pipeline.studies.fit.layout import fit_dataset, observed_rows, rough_interpolation
+from wardian.pipeline.studies.fit.least_squares import (
+    GATHERED_NOISE,
+    Iterate,
+    LeastSquares,
+    value_per_unit,
+)
+from wardian.pipeline.studies.fit.observations import Observed, observations_of
+from wardian.pipeline.studies.fit.uncertainty import interval_of, uncertainty_of, within_reach
 from wardian.pipeline.studies.measures import noise_of
-from wardian.pipeline.studies.misfit import Misfit
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.observations import Observed, observations_of
 from wardian.pipeline.studies.parameters import Parameter, parameters_of
-from wardian.pipeline.studies.uncertainty import interval_of, uncertainty_of, within_reach
+from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 
 FITTED_NAME = "fitted.yaml"
 _PRECISION_OF_SEARCH = 1e-8
+
+
+@dataclass
+class Misfit:
+    parameters: Sequence[Parameter]
+    observations: Sequence[Observed]
+    runs: int = 0
+    failed_runs: int = 0
+    first_failure: str = ""
+    conservation_max_error: float = 0.0
+    latest_warnings: list[str] = field(default_factory=list)
+
+    def values_at(self, unit: Floats) -> dict[str, float]:
+        return {p.key: float(p.from_unit(u)) for p, u in zip(self.parameters, unit, strict=True)}
+
+    def series(self, values: Mapping[str, float]) -> list[Floats] | None:
+        """One for each set of observations, or None if a run fails."""
+        found: dict[str, Floats] = {}
+        self.latest_warnings = []
+        for first in self.observations:
+            if first.name in found:
+                continue
+            together = [data for data in self.observations if data.model is first.model]
+            free = {key: value for key, value in values.items() if key not in first.fixed}
+            outcome = trial(first.model, free, [data.selection for data in together])
+            self.runs += 1
+            if outcome.status != "complete":
+                self._fail(values, outcome.failure)
+                return None
+            worst = max(self.conservation_max_error, outcome.conservation_max_error)
+            self.conservation_max_error = worst
+            self.latest_warnings += outcome.warnings
+            found.update(zip((data.name for data in together), outcome.series, strict=True))
+        return [found[data.name] for data in self.observations]
+
+    def residuals_at(self, unit: Floats) -> Floats:
+        """Of all observations; NaN if a run fails."""
+        values = self.values_at(unit)
+        parts = []
+        for data, series in zip(self.observations, self.series(values) or (), strict=False):
+            part = data.residuals(data.predicted(series))
+            if not (np.abs(part) < 1e150).all():
+                fault = "is not finite, or is beyond all measure"
+                if data.errors == "log":
+                    fault = "is not above 0, as `errors: log` needs"
+                self._fail(values, f"a prediction for {data.name} {fault}")
+                break
+            parts.append(part)
+        if len(parts) < len(self.observations):
+            return np.full(sum(len(data.values) for data in self.observations), np.nan)
+        return np.concatenate(parts)
+
+    def _fail(self, values: Mapping[str, float], reason: str) -> None:
+        self.failed_runs += 1
+        if not self.first_failure:
+            place = ", ".join(f"{p.name} = {values[p.key]:.6g}" for p in self.parameters)
+            self.first_failure = f"with {place}: {reason}"
 
 
 class Fit:
@@ -112,18 +175,18 @@ class Fit:
             text = f"The run of {FITTED_NAME}, in which no `set` applies, failed: {outcome.failure}"
             warnings.warn(text, WardianWarning, stacklevel=2)
 
-    def _descent(self, misfit: Misfit) -> Descent:
-        return Descent(misfit.residuals_at, self._parameters, self._noise, self._sizes)
+    def _search(self, misfit: Misfit) -> LeastSquares:
+        return LeastSquares(misfit.residuals_at, self._parameters, self._noise, self._sizes)
 
     def _values(self, unit: Floats) -> Floats:
         return np.array([p.from_unit(u) for p, u in zip(self._parameters, unit, strict=True)])
 
     def _from_start(self, unit: Floats) -> dict[str, object]:
         misfit = Misfit(self._parameters, self._observations)
-        descent = self._descent(misfit)
-        point = descent.point(unit)
+        search = self._search(misfit)
+        point = search.point(unit)
         if not misfit.failed_runs:
-            point = descent.descend(point)
+            point = search.minimise(point)
         return {
             "end": point.unit,
             "sum_of_squares": point.sum_of_squares,
@@ -133,18 +196,18 @@ class Fit:
             "error": misfit.conservation_max_error,
         }
 
-    def _conclude(self, misfit: Misfit, unit: Floats) -> tuple[Point, dict[str, Any]]:
-        descent = self._descent(misfit)
-        point, slopes = descent.polish(descent.point(unit))
+    def _conclude(self, misfit: Misfit, unit: Floats) -> tuple[Iterate, dict[str, Any]]:
+        search = self._search(misfit)
+        point, jacobian = search.polish(search.point(unit))
         has_sigma = np.concatenate(
             [np.full(len(data.values), data.sigma is not None) for data in self._observations]
         )
-        uncertainty = uncertainty_of(slopes, point.residuals, has_sigma)
+        uncertainty = uncertainty_of(jacobian, point.residuals, has_sigma)
         estimate = self._values(point.unit)
         per_unit = [value_per_unit(*pair) for pair in zip(self._parameters, estimate, strict=True)]
-        bounds = np.where(uncertainty.has_effect, _bounds(point, slopes.jacobian), "")
+        bounds = np.where(uncertainty.has_effect, _bounds(point, jacobian.values), "")
         free = np.isfinite(uncertainty.standard_error) & (bounds == "")
-        gain = within_reach(slopes, point.residuals, free)
+        gain = within_reach(jacobian, point.residuals, free)
         error = uncertainty.standard_error * per_unit
         is_log = np.array([p.scale == "log" for p in self._parameters])
         freedom = math.inf if has_sigma.all() else uncertainty.degrees_of_freedom
@@ -183,7 +246,7 @@ class Fit:
         return "elsewhere" if (np.abs(values - best["estimate"]) > allowed).any() else "best"
 
 
-def _bounds(point: Point, jacobian: Floats) -> Array:
+def _bounds(point: Iterate, jacobian: Floats) -> Array:
     """The bound that holds each parameter: left to itself, it would go at least that far."""
     with np.errstate(all="ignore"):
         wanted = -(point.residuals @ jacobian) / (jacobian**2).sum(axis=0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wardian import InputError, Model
-from wardian.pipeline.studies.observations import observations_of
+from wardian.pipeline.studies.fit.observations import observations_of
 
 PLAIN = "day,cells\n0.5,1.25\n2,3.5\n2,4.5\n3,\n"
 CLOCK = {"tick": 0.5, "unit": "d", "start": "2020-03-01", "end": 4}

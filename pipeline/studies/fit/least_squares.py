@@ -19,7 +19,7 @@ _POLISHING_STEPS = 12
 
 
 @dataclass(frozen=True)
-class Point:
+class Iterate:
     unit: Floats
     residuals: Floats
 
@@ -29,15 +29,15 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Slopes:
+class Jacobian:
     """d residual / d unit coordinate, and an estimate of its error. Both are 0 if runs fail."""
 
-    jacobian: Floats
+    values: Floats
     error: Floats
 
 
 @dataclass(frozen=True)
-class Descent:
+class LeastSquares:
     residuals_at: Callable[[Floats], Floats]
     """NaN where a run fails."""
     parameters: Sequence[Parameter]
@@ -45,30 +45,30 @@ class Descent:
     sizes: Floats
     """What each residual's noise is relative to."""
 
-    def point(self, unit: Floats) -> Point:
-        return Point(unit, self.residuals_at(unit))
+    def point(self, unit: Floats) -> Iterate:
+        return Iterate(unit, self.residuals_at(unit))
 
-    def descend(self, start: Point) -> Point:
+    def minimise(self, start: Iterate) -> Iterate:
         steps = _STEPS_PER_PARAMETER * len(self.parameters)
         return self._minimise(start, self._forward_jacobian, max(self.noise, 1e-8), steps)
 
-    def polish(self, start: Point) -> tuple[Point, Slopes]:
+    def polish(self, start: Iterate) -> tuple[Iterate, Jacobian]:
         """Forward differences leave a bias, which a few steps with better ones remove."""
-        known = start, self.slopes(start)
+        known = start, self.jacobian(start)
 
-        def slopes(point: Point) -> Slopes:
+        def jacobian(point: Iterate) -> Jacobian:
             nonlocal known
             place, found = known
-            # A move that the predictions cannot show does not change the slopes either.
-            effects = np.abs(found.jacobian * (point.unit - place.unit)).T
+            # A move that the predictions cannot show does not change the Jacobian either.
+            effects = np.abs(found.values * (point.unit - place.unit)).T
             if (effects > GATHERED_NOISE * self.noise * self.sizes).any():
-                known = point, self.slopes(point)
+                known = point, self.jacobian(point)
             return known[1]
 
-        end = self._minimise(start, lambda point: slopes(point).jacobian, 1e-8, _POLISHING_STEPS)
-        return end, slopes(end)
+        end = self._minimise(start, lambda point: jacobian(point).values, 1e-8, _POLISHING_STEPS)
+        return end, jacobian(end)
 
-    def slopes(self, point: Point) -> Slopes:
+    def jacobian(self, point: Iterate) -> Jacobian:
         """Second-order differences over one step and over two, extrapolated."""
         jacobian, error = np.zeros((2, len(self.sizes), len(self.parameters)))
         for index in range(len(self.parameters)):
@@ -84,13 +84,13 @@ class Descent:
                 coarse = (4 * far - self._change(point, index, 4 * step)) / (4 * step)
             if np.isfinite(fine + coarse).all():
                 jacobian[:, index], error[:, index] = (4 * fine - coarse) / 3, fine - coarse
-        return Slopes(jacobian, error)
+        return Jacobian(jacobian, error)
 
-    def _forward_jacobian(self, point: Point) -> Floats:
+    def _forward_jacobian(self, point: Iterate) -> Floats:
         probes = (self._probe(point, i, math.sqrt(self.noise)) for i in range(len(point.unit)))
         return np.nan_to_num(np.column_stack([change / step for step, change in probes]))
 
-    def _probe(self, point: Point, index: int, relative: float) -> tuple[float, Floats]:
+    def _probe(self, point: Iterate, index: int, relative: float) -> tuple[float, Floats]:
         """A step, to either side, whose effect can be seen, and that effect."""
         parameter = self.parameters[index]
         value = parameter.from_unit(point.unit[index])
@@ -110,7 +110,7 @@ class Descent:
                 return step, change
             step = math.copysign(min(20 * abs(step), longest), step)
 
-    def _change(self, point: Point, index: int, step: float) -> Floats:
+    def _change(self, point: Iterate, index: int, step: float) -> Floats:
         unit = point.unit.copy()
         unit[index] += step
         if not 0 <= unit[index] <= 1:
@@ -118,8 +118,8 @@ class Descent:
         return self.residuals_at(unit) - point.residuals
 
     def _minimise(
-        self, start: Point, jacobian: Callable[[Point], Floats], tolerance: float, steps: int
-    ) -> Point:
+        self, start: Iterate, jacobian: Callable[[Iterate], Floats], tolerance: float, steps: int
+    ) -> Iterate:
         from scipy.optimize import least_squares
 
         # SciPy's first trust region is as wide as the start is far from 0, so the cube is moved
@@ -127,7 +127,7 @@ class Descent:
         size = float(np.linalg.norm(self.sizes)) or float(np.linalg.norm(start.residuals)) or 1.0
         latest = start
 
-        def visit(moved: Floats) -> Point:
+        def visit(moved: Floats) -> Iterate:
             nonlocal latest
             if not np.array_equal(moved, latest.unit + 1):
                 latest = self.point(moved - 1)

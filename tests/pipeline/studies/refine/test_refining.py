@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import wardian
-from wardian.pipeline.studies.convergence import convergence_of
-from wardian.pipeline.studies.finer import FinerModel
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.refining import Refine
+from wardian.pipeline.studies.refine.finer import FinerModel
+from wardian.pipeline.studies.refine.refining import Refine, convergence_of
 from wardian.pipeline.views.studies import refine as view
 from wardian.solvers.values.refinement import Refinement
 

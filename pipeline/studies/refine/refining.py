@@ -1,40 +1,139 @@
 """`wardian refine`: the same span with shorter ticks, and the same extent with smaller cells."""
 
+import enum
 import itertools
 import math
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import times_at
 from wardian.pipeline.jobs.journal import Rows
+from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.study import Measure
-from wardian.pipeline.studies.convergence import Convergence, convergence_of
-from wardian.pipeline.studies.finer import FinerModel
 from wardian.pipeline.studies.measures import Measures, noise_of
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.refined_measures import (
-    Growth,
-    final_stocks,
-    growths,
-    parts_of,
-    rounding_of_trades,
-)
+from wardian.pipeline.studies.refine.finer import FinerModel
+from wardian.pipeline.studies.selection import Selection
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
-from wardian.solvers.values.refinement import Refinement
+from wardian.solvers.values.geometry import Plane
+from wardian.solvers.values.refinement import BUDGETS, Refinement
 
+# LocalDesign that shrink more slowly than this have no limit worth naming.
+_LEAST_RATIO = 1.25
+# No scheme here passes order 5, so differences that shrink faster do so by chance.
+_MOST_RATIO = 32.0
 _REFINED = "tick", "spacing"
 _PARTS = 1, 2, 4
 # Rounding and an integrator's errors add up over a run.
 _NOISE_MARGIN = 10
 # What has fallen below this share of its peak keeps the noise that it had there.
 _FADED = 1e-3
+
+
+class Convergence(NamedTuple):
+    verdict: str
+    order: float = math.nan
+    error: float = math.nan
+    """The first value minus the limit."""
+
+
+def convergence_of(values: Sequence[float], noise: float) -> Convergence:
+    """Richardson's extrapolation. A difference of up to `noise` means nothing."""
+    coarse, middle, fine = values
+    first, second = coarse - middle, middle - fine
+    if not (math.isfinite(first) and math.isfinite(second)):
+        return Convergence("not finite")
+    if abs(second) <= noise:
+        if abs(first) > _MOST_RATIO * noise:
+            return Convergence("erratic")
+        return Convergence("noise", error=coarse - fine)
+    ratio = first / second
+    if not 0 < ratio <= _MOST_RATIO:
+        return Convergence("erratic")
+    if ratio < _LEAST_RATIO:
+        return Convergence("diverges")
+    return Convergence("converges", math.log2(ratio), first * ratio / (ratio - 1))
+
+
+class CellScaling(enum.Enum):
+    """Whether a selected number grows with the number of cells."""
+
+    WITH_CELLS = enum.auto()
+    NONE = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+def final_stocks(simulation: Simulation) -> dict[str, Measure]:
+    budgets = (f"{b}_{name}" for b, p in simulation.processes.items() for name in p.budgets())
+    return {name: Measure(variable="budget_stock", select={"budget": name}) for name in budgets}
+
+
+def growths(
+    simulation: Simulation, measures: Mapping[str, Measure]
+) -> tuple[dict[str, CellScaling], frozenset[str]]:
+    """That of each measure, and the outputs off the grid that are sums over cells."""
+    outputs, budgets, sums = {}, {}, set()
+    for block, process in simulation.processes.items():
+        declared = process.sums_over_cells()
+        other = CellScaling.UNKNOWN if declared is None else CellScaling.NONE
+        sums |= {f"{block}_{name}" for name in declared or ()}
+        for name, variable in process.variables().items():
+            grows = {"x", "z"} <= set(variable.dimensions) or name in (declared or ())
+            outputs[f"{block}_{name}"] = CellScaling.WITH_CELLS if grows else other
+        for name in process.budgets():
+            budgets[f"{block}_{name}"] = (
+                CellScaling.WITH_CELLS if BUDGETS in (declared or ()) else other
+            )
+
+    def growth(measure: Measure) -> CellScaling:
+        for name in measure.variable, measure.variable.removesuffix("_probe"):
+            if name in outputs:
+                return outputs[name]
+        given = measure.select.get("budget", measure.select.get("flow", tuple(budgets)))
+        labels = given if isinstance(given, tuple) else [str(given)]
+        kinds = {budgets.get(n) or budgets.get(n.rpartition(".")[0]) for n in labels}
+        return (kinds.pop() if len(kinds) == 1 else None) or CellScaling.UNKNOWN
+
+    return {name: growth(measure) for name, measure in measures.items()}, frozenset(sums)
+
+
+def rounding_of_trades(simulation: Simulation) -> dict[str, float]:
+    """By budget, the most that it may hold only because a Float32 partner cannot yet show it."""
+    roundings: dict[str, float] = {}
+    for block, process in simulation.processes.items():
+        sizes = (
+            abs(term)
+            for partner in process.partners
+            for budget in partner.budgets().values()
+            for term in (budget.initial, budget.stock, *budget.flows.values())
+        )
+        rounding = float(np.finfo(np.float32).eps) * max(sizes, default=0.0)
+        roundings |= {
+            f"{block}_{n}": rounding for n, b in process.budgets().items() if not b.initial
+        }
+    return roundings
+
+
+def parts_of(selection: Selection, by: Refinement) -> list[Selection]:
+    """The selection in each part of the cell, row or column that it names."""
+    if by.cells == 1 or by.grid is None:
+        return [selection]
+    centres = {}
+    for name, place in selection.place.items():
+        axis = getattr(Plane.of(by.grid, False), name)
+        parts = axis.cell_of(np.array([place]), 0.0) + (np.arange(by.cells) + 0.5) / by.cells
+        centres[name] = (axis.origin + parts * axis.spacing).tolist()
+    places = itertools.product(*centres.values())
+    return [replace(selection, place=dict(zip(centres, at, strict=True))) for at in places]
 
 
 class Refine:
@@ -89,7 +188,7 @@ class Refine:
             status[place] = "failed" if rows["failure"][index] else "complete"
         found = []
         for row, (name, floor) in enumerate(zip(self._measures, rows["floor"][0], strict=True)):
-            if self._growths[name] is Growth.UNKNOWN and _grows_with_cells(values[row, 1]):
+            if self._growths[name] is CellScaling.UNKNOWN and _grows_with_cells(values[row, 1]):
                 values[row, 1] /= np.square(_PARTS)
             found.append(
                 [
@@ -143,7 +242,7 @@ class Refine:
             return nothing, nothing, outcome.conservation_max_error, outcome.failure
         of_parts, series = iter(outcome.series), {}
         for name, own in parts.items():
-            cells = by.cells**2 if self._growths[name] is Growth.WITH_CELLS else 1
+            cells = by.cells**2 if self._growths[name] is CellScaling.WITH_CELLS else 1
             series[name] = sum((next(of_parts) for _ in own), np.zeros(1)) / cells
         reduced = self._reducer.reduced(replace(outcome, series=list(series.values())))
         values = [_number(reduced[name], measure, by) for name, measure in self._measures.items()]

@@ -1,4 +1,4 @@
-"""Linked processes take each tick in turn."""
+"""Operator splitting: linked processes take each tick one after another."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -15,7 +15,7 @@ def advanced(process: Process[Any], ticks: int) -> Refused | None:
     return None if refusal is None else (process, refusal)
 
 
-class Turns:
+class Coupler:
     """One compiled loop takes the steps of all, for as long as each is steady.
 
     A process that offers no steps goes by `advance` meanwhile. If it is more than traded with, it

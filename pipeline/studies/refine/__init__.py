@@ -1,0 +1,1 @@
+"""Convergence in the tick and in the cells' size."""

@@ -1,0 +1,1 @@
+"""Ensembles, and the sensitivity of their measures."""
