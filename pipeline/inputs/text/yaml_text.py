@@ -7,7 +7,7 @@ own loader follows YAML 1.1, where `NO` is false and `1e-3` is text.
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ _WORDS = {
     for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
     for spelling in (word, word.title(), word.upper())
 }
-_REPRESENTER = SafeRepresenter()
+_COLLECTIONS = dict, list, tuple
 _SAFE_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -185,28 +185,39 @@ def _scalar(text: str) -> Any:
 def format_yaml(tree: Any) -> str:
     """Writes what YAML 1.1 and 1.2 readers agree on.
 
-    `yaml.dump` takes over twice as long, which would show in each run of a small `Model`.
+    `yaml.dump` takes several times as long, which would show in each run of a small `Model`.
     """
-    start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
-    events = *start, *_events(tree), yaml.DocumentEndEvent(), yaml.StreamEndEvent()
+    events = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
+    _add_events([tree], events)
+    events += yaml.DocumentEndEvent(), yaml.StreamEndEvent()
     return str(yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=10**9))
 
 
-def _events(value: Any) -> list[Any]:
+def _add_events(values: Iterable[Any], events: list[Any]) -> bool:
+    """Returns whether all are scalars without quotes, which then share a line."""
+    are_plain = True
+    for value in values:
+        if isinstance(value, _COLLECTIONS):
+            is_mapping, are_plain = isinstance(value, dict), False
+            start = (yaml.MappingStartEvent if is_mapping else yaml.SequenceStartEvent)(
+                None, None, True
+            )
+            events.append(start)
+            items = itertools.chain(*value.items()) if isinstance(value, dict) else value
+            start.flow_style = _add_events(items, events)
+            events.append(yaml.MappingEndEvent() if is_mapping else yaml.SequenceEndEvent())
+        else:
+            events.append(event := _scalar_event(value, value == 0 and repr(value)))
+            are_plain = are_plain and not event.style
+    return are_plain
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _scalar_event(value: Any, _zero: object) -> yaml.ScalarEvent:
+    """`_zero` keeps 0.0 and -0.0 apart in the cache."""
     if isinstance(value, str):
-        return [_scalar_event(str(value), None if _SAFE_WORD.fullmatch(value) else '"')]
-    if isinstance(value, float):
-        return [_scalar_event(_REPRESENTER.represent_float(float(value)).value)]
-    if not isinstance(value, dict | list | tuple):
-        return [_scalar_event(_REPRESENTER.represent_data(value).value)]
-    is_mapping = isinstance(value, dict)
-    items = itertools.chain(*value.items()) if isinstance(value, dict) else value
-    inner = [event for item in items for event in _events(item)]
-    on_one_line = all(type(event) is yaml.ScalarEvent and not event.style for event in inner)
-    start = yaml.MappingStartEvent if is_mapping else yaml.SequenceStartEvent
-    end = yaml.MappingEndEvent if is_mapping else yaml.SequenceEndEvent
-    return [start(None, None, True, flow_style=on_one_line), *inner, end()]
-
-
-def _scalar_event(text: str, style: str | None = None) -> yaml.ScalarEvent:
+        text, style = str(value), None if _SAFE_WORD.fullmatch(value) else '"'
+    else:
+        number = float(value) if isinstance(value, float) else value
+        text, style = SafeRepresenter().represent_data(number).value, None
     return yaml.ScalarEvent(None, None, (True, True), text, style=style)

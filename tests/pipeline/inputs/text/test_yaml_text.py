@@ -41,6 +41,12 @@ def test_what_is_written_means_the_same_in_yaml_1_1_and_1_2(data):
     assert parsed(text) == yaml.safe_load(text) == tree
 
 
+def test_equal_values_keep_their_own_spelling():
+    assert (
+        format_yaml([0.0, -0.0, 0, False, 1, 1.0, True]) == "[0.0, -0.0, 0, false, 1, 1.0, true]\n"
+    )
+
+
 def test_a_block_of_text_that_starts_with_a_tab_needs_its_indent_stated():
     with pytest.raises(InputError, match=r"line 2, column 3: found a tab.*`\|2`"):
         parsed("note: |\n  \ta\n")
