@@ -19,12 +19,12 @@ from wardian.solvers.contract.potentials import (
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.contract.steps import Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.tab import Tab
-from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.medium.diffusion import MediumDiffusion
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
-from wardian.solvers.transport.diffusion import Diffusion
+from wardian.solvers.transport.diffusion import InPlaceDiffusion
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import by_name
@@ -62,9 +62,9 @@ class Consumers(Process[ConsumersConfig], Stepping):
             biomass[:] = inputs.field(f"rows.{name}.initial", row.initial, high=LARGEST_FLOAT32)
             self._check_resources(f"rows.{name}", row)
         motilities = {f"rows.{name}.motility": row.motility for name, row in by_name(config.rows)}
-        diffusion = Diffusion(self._biomass, None, self.context.threads)
-        self._spreading = Spreading(
-            motilities, diffusion, self._pool.medium, self._pool.config.tick_duration, inputs
+        in_place = InPlaceDiffusion(self._biomass, None, self.context.threads)
+        self._diffusion = MediumDiffusion(
+            motilities, in_place, self._pool.medium, self._pool.config.tick_duration, inputs
         )
         inputs.check()
 
@@ -84,10 +84,10 @@ class Consumers(Process[ConsumersConfig], Stepping):
         self._stepper.take_ticks(self, first, count)
 
     def steady_for(self, first: int) -> int:
-        return self._spreading.ticks_per_call(1 + _PASSES_PER_UPTAKE * len(self._uptakes))
+        return self._diffusion.ticks_per_call(1 + _PASSES_PER_UPTAKE * len(self._uptakes))
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
-        return [*self._feeding, *self._spreading.steps()]
+        return [*self._feeding, *self._diffusion.steps()]
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "consumer", "z", "x")

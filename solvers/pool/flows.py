@@ -13,8 +13,7 @@ from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
-from wardian.solvers.pool.resources import Holdings, Resources, book_conversion
-from wardian.solvers.pool.storage import give, held, take
+from wardian.solvers.pool.resources import Holdings, Resources, book_conversion, give, held, take
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.timeline import FOR_EVER
 from wardian.solvers.values.units import RATE

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
@@ -17,17 +18,17 @@ from wardian.solvers.contract.process import Group, Process, Variable
 from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
 from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
+from wardian.solvers.medium.diffusion import MediumDiffusion
 from wardian.solvers.medium.process import Medium
-from wardian.solvers.medium.spreading import Spreading
+from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, total
-from wardian.solvers.pool import outputs, storage
+from wardian.solvers.pool import outputs
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
 from wardian.solvers.pool.flows import Flows, FlowTable, apply_flows, deliver
-from wardian.solvers.pool.requests import Places
-from wardian.solvers.pool.resources import ENTRY, Holdings, Resources, book_conversion
+from wardian.solvers.pool.resources import ENTRY, Holdings, Resources, book_conversion, take
 from wardian.solvers.pool.splitting import Splitting
 from wardian.solvers.transport.boundaries import Walls
-from wardian.solvers.transport.diffusion import Diffusion
+from wardian.solvers.transport.diffusion import InPlaceDiffusion
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
@@ -74,8 +75,8 @@ class Pool(Process[PoolConfig], Stepping):
             f"resources.{n}.diffusion": config.resources[n].diffusion for n in self.resources
         }
         stock, duration = self._stock, config.tick_duration
-        diffusion = Diffusion(stock.fields, stock.field_remainders, self.context.threads)
-        self._spreading = Spreading(diffusions, diffusion, self.medium, duration, self.inputs)
+        in_place = InPlaceDiffusion(stock.fields, stock.field_remainders, self.context.threads)
+        self._diffusion = MediumDiffusion(diffusions, in_place, self.medium, duration, self.inputs)
         self.inputs.check()
         self._splitting = Splitting(config, self._flows, self.resources, self.inputs)
         self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), Stepper()
@@ -91,16 +92,16 @@ class Pool(Process[PoolConfig], Stepping):
         if len(self._flows.rows):
             self._stepper.take_ticks(self, first, count)
         else:
-            self._spreading.run(count)
+            self._diffusion.run(count)
 
     def steady_for(self, first: int) -> int:
-        most = self._spreading.ticks_per_call(_PASSES_PER_FLOW * len(self._flows.rows))
+        most = self._diffusion.ticks_per_call(_PASSES_PER_FLOW * len(self._flows.rows))
         return min(MOST_TICKS, most, self._flows.steady_for(first))
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
         self._flows.masks_at(first)
         self._flows.fill_rates(self._rates, first, count)
-        return [*self._flowing, *self._spreading.steps()]
+        return [*self._flowing, *self._diffusion.steps()]
 
     def allocate(self, cells: ArrayLike, requests: ArrayLike | Mapping[str, ArrayLike]) -> Floats:
         """Take what consumers ask for from their cells, and return what each is granted.
@@ -109,7 +110,7 @@ class Pool(Process[PoolConfig], Stepping):
         come in the same order. Each consumer stands on one of `cells`. A cell gives what is asked
         or all that it shows, and its consumers share that in proportion.
         """
-        places = Places.of(cells, self._grid)
+        places = _Places.of(cells, self._grid)
         if not isinstance(requests, Mapping):
             matrix = numbers("requests", requests)
             if matrix.shape != (len(self.resources), len(places.at)):
@@ -128,7 +129,7 @@ class Pool(Process[PoolConfig], Stepping):
         self, resource: str, cells: ArrayLike, amounts: ArrayLike, external: bool = False
     ) -> Floats:
         """Return mass to cells, or supply it from outside. The caller keeps what is not added."""
-        index, places = self._index("resource", resource), Places.of(cells, self._grid)
+        index, places = self._index("resource", resource), _Places.of(cells, self._grid)
         offered = places.amounts("amounts", amounts)
         return self._move(index, places, offered, "supplied" if external else "returned")
 
@@ -146,12 +147,12 @@ class Pool(Process[PoolConfig], Stepping):
         self.inputs.check()
         if not 0 <= efficiency <= 1:
             raise bad_input("efficiency", efficiency, "give a number from 0 to 1")
-        places = Places.of(cells, self._grid)
+        places = _Places.of(cells, self._grid)
         moved = places.gathered(places.amounts("amounts", amounts))
         values, remainders, ledger = self._stock.values, self._stock.remainders, self._stock.ledger
         both = np.array([[source], [target]]), places.cells
         value, remainder = values[both], remainders[both]
-        storage.take(value[0], remainder[0], moved)
+        take(value[0], remainder[0], moved)
         (taken, given), _ = deliver(value, remainder, (0, 1), moved, np.empty_like(moved))
         values[both], remainders[both] = value, remainder
         return taken, *book_conversion(ledger, source, target, (taken, given), float(efficiency))
@@ -243,7 +244,7 @@ class Pool(Process[PoolConfig], Stepping):
         self.inputs.check()
         return index
 
-    def _move(self, index: int, places: Places, amounts: Floats, flow: str) -> Floats:
+    def _move(self, index: int, places: "_Places", amounts: Floats, flow: str) -> Floats:
         values, moved = self._stock.values[index, places.cells], places.gathered(amounts)
         move_shown(values, moved, WITHDRAWN if flow == "withdrawn" else RETURNED)
         self._stock.values[index, places.cells] = values
@@ -261,6 +262,47 @@ class Pool(Process[PoolConfig], Stepping):
 
     def _warn_of_overflow(self, tick: int) -> None:
         self.inputs.warn("resources", "a cell overflows Float32 (3.4e38) and accepts no more")
+
+
+@dataclass(frozen=True)
+class _Places:
+    """The distinct flat `cells` of a request, and for each entry the one that it is `at`."""
+
+    cells: Ints
+    at: Ints
+
+    @staticmethod
+    def of(cells: ArrayLike, grid: Grid) -> "_Places":
+        pairs = np.asarray(cells)
+        pairs = pairs.reshape(-1, 2) if pairs.shape in ((0,), (2,)) else pairs
+        if pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
+            raise bad_input("cells", pairs.tolist(), "give [x, z] pairs of whole numbers")
+        x, z = pairs.astype(np.int64).T
+        if (outside := (x < 0) | (x >= grid.nx) | (z < 0) | (z >= grid.nz)).any():
+            remedy = f"is off the grid; give x below {grid.nx} and z below {grid.nz}, from 0"
+            raise bad_input("cells", pairs[outside][0].tolist(), remedy)
+        return _Places(*np.unique(z * grid.nx + x, return_inverse=True))
+
+    def amounts(self, key: str, given: ArrayLike) -> Floats:
+        """One checked amount for each entry."""
+        amounts = numbers(key, given)
+        if amounts.shape not in ((), self.at.shape):
+            remedy = f"give one number, or one for each of the {len(self.at)} cells"
+            raise bad_input(key, amounts.tolist(), remedy)
+        if (faulty := ~((amounts >= 0) & (amounts <= LARGEST_FLOAT32))).any():
+            remedy = "give a number of at least 0 that does not overflow Float32 (3.4e38)"
+            raise bad_input(key, amounts[faulty][0], remedy)
+        return np.broadcast_to(amounts, self.at.shape)
+
+    def gathered(self, amounts: Floats) -> Floats:
+        """The amounts summed by cell."""
+        return np.bincount(self.at, amounts, len(self.cells)).astype(np.float64)
+
+    def shared(self, moved: Floats, amounts: Floats) -> Floats:
+        """What moved in each cell, split among its entries in proportion to their amounts."""
+        asked = self.gathered(amounts)[self.at]
+        shares = np.divide(amounts, asked, out=np.zeros(len(asked)), where=asked > 0)
+        return np.minimum(shares * moved[self.at], amounts)
 
 
 class _Flowing(NamedTuple):

@@ -6,7 +6,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.surface.config import SurfaceConfig
-from wardian.solvers.surface.weather import Conditions
+from wardian.solvers.surface.weather import TickRates
 from wardian.solvers.transport.boundaries import Sides, Walls
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
@@ -61,7 +61,7 @@ def warn_of_clamping(inputs: Inputs, key: str = "deposits") -> None:
 
 
 def warn_of_open_sides(
-    config: SurfaceConfig, conditions: Conditions, substeps: int, inputs: Inputs
+    config: SurfaceConfig, conditions: TickRates, substeps: int, inputs: Inputs
 ) -> None:
     """A strip is usually meant as a line, which loses nothing but through its ends."""
     grid, boundary = inputs.grid, config.boundary
@@ -115,7 +115,7 @@ class Piling:
     def is_watching(self) -> bool:
         return self._is_stale or bool(self._fronts)
 
-    def check(self, field: Floats, conditions: Conditions, tick: int) -> None:
+    def check(self, field: Floats, conditions: TickRates, tick: int) -> None:
         """Warn of a real amount that lies higher than upwind, in a wind that can have raised it."""
         grid = self._inputs.grid
         if self._is_stale and tick % TICKS_BETWEEN_LOOKS == 0:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints, read_only
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.inputs import is_finite
+from wardian.solvers.contract.inputs import is_finite, numbers, wrong_shape
 from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import Step, Stepper, Stepping
@@ -23,7 +24,6 @@ from wardian.solvers.surface.deposits import (
     places_and_amounts,
     withdraw_from,
 )
-from wardian.solvers.surface.obstacles import bury, cells_to_flip
 from wardian.solvers.surface.stepping import SurfaceStepping
 from wardian.solvers.surface.weather import Weather
 from wardian.solvers.transport import ledger
@@ -132,8 +132,8 @@ class Surface(Process[SurfaceConfig], Stepping):
 
     def set_obstacles(self, field: ArrayLike) -> None:
         """Make the cells that are not 0 the obstacles. What lay in a new one is `buried`."""
-        cells = cells_to_flip(field, self._free, self._grid)
-        ledger.book(self._ledger, ledger.BURIED, -bury(self._transport.field, self._free, cells))
+        cells = _cells_to_flip(field, self._free, self._grid)
+        ledger.book(self._ledger, ledger.BURIED, -_bury(self._transport.field, self._free, cells))
         self._has_set_obstacles = True
         self._stepping.flip(cells)
         for key in self._stepping.sources.walled_points():
@@ -248,3 +248,38 @@ class Surface(Process[SurfaceConfig], Stepping):
 
 def _is(field: object, number: float) -> bool:
     return isinstance(field, int | float) and field == number
+
+
+def _cells_to_flip(obstacles: ArrayLike, free: Array, grid: Grid) -> Ints:
+    """The flat indices at which a script's array, or its one number, disagrees with `free`."""
+    if type(obstacles) is np.ndarray and obstacles.dtype.kind in "biu":
+        values = obstacles  # Converting it to Float64 would cost more than all the rest.
+    else:
+        values = numbers("obstacles", obstacles)
+    if values.shape not in ((), grid.shape):
+        raise bad_input("obstacles", NO_VALUE, wrong_shape(values.shape, grid))
+    if values.dtype.kind != "f":
+        return np.flatnonzero(values.astype(np.bool_, copy=False) == free)
+    flat, disagrees = np.broadcast_to(values, grid.shape).ravel(), np.empty(free.size, np.bool_)
+    if _compare(read_only(flat), free.reshape(-1), disagrees):
+        remedy = "give finite numbers, with 0 in the free cells"
+        raise bad_input("obstacles", flat[~np.isfinite(flat)][0].item(), remedy)
+    return np.flatnonzero(disagrees)
+
+
+@kernel
+def _compare(obstacles: Floats, free: Array, disagrees: Array) -> int:
+    """Returns how many are not finite, which spares a second pass over memory."""
+    faults = 0
+    for cell in range(len(obstacles)):
+        disagrees[cell] = (obstacles[cell] != 0) == free[cell]
+        faults += not abs(obstacles[cell]) < np.inf
+    return faults
+
+
+def _bury(field: Floats, free: Array, cells: Ints) -> float:
+    """Empty those of the cells that are free, and return the sum that they held."""
+    values, covered = field.reshape(-1), cells[free.reshape(-1)[cells]]
+    buried = total(values[covered])
+    values[covered] = 0.0
+    return buried

@@ -19,9 +19,9 @@ from wardian.solvers.surface.cautions import (
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.deposits import build_depositors, gather_drops
 from wardian.solvers.surface.sources import Sources, Supply
-from wardian.solvers.surface.weather import Conditions, Weather
+from wardian.solvers.surface.weather import TickRates, Weather
 from wardian.solvers.transport.boundaries import WallValues, walls_of
-from wardian.solvers.transport.engine import AfterTicks, Feed, FieldTransport
+from wardian.solvers.transport.engine import AfterTicks, FieldForcing, FieldTransport
 from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.transport.stability import numerical_diffusion, warn_of_upwinding
@@ -62,9 +62,9 @@ class SurfaceStepping:
         self._piling, self._overflow = Piling(free, walls, inputs), Overflow(config, inputs)
         spacing = inputs.grid.spacing
         self.transport = FieldTransport(field, free, walls, config.scheme, spacing, threads)
-        self._conditions = Conditions(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
-        self._prepared = self._fed = range(0)
-        self._feed, self._timetable = Feed(), self._plan(1, 0)
+        self._conditions = TickRates(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
+        self._prepared = self._forced = range(0)
+        self._forcing, self._timetable = FieldForcing(), self._plan(1, 0)
         self._substeps, self._spreading = 0, [0.0, 0.0]
         """Of the prepared tick; the spreading is what upwinding adds along x and z."""
         self.record = {
@@ -83,7 +83,7 @@ class SurfaceStepping:
 
     def forget(self) -> None:
         """Call this when a series has been set."""
-        self._prepared = self._fed = range(0)
+        self._prepared = self._forced = range(0)
         self._timetable = self._timetable._replace(ticks=range(0))
 
     def flip(self, cells: Ints) -> None:
@@ -92,14 +92,14 @@ class SurfaceStepping:
         self.transport.flip(cells)
         self._piling.forget()
         self.supply.holds, self._steps_need = range(0), (None, None, None)
-        if self._fed and (areal := self._feed.areal) is not None:
+        if self._forced and (areal := self._forcing.areal) is not None:
             places = np.divmod(cells, areal.shape[1])
-            areal[places] = self.sources.areal_in(places, self._fed.start)
+            areal[places] = self.sources.areal_in(places, self._forced.start)
 
     def take(self, first: int, most: int, is_supplied: bool, samples: Samples | None) -> int:
         """Take some of these ticks, and say how many."""
         table, supply, transport = self._look_up(first, most), self.supply, self.transport
-        ticks = min(most, table.ticks.stop - first, self._fed.stop - first)
+        ticks = min(most, table.ticks.stop - first, self._forced.stop - first)
         if is_supplied:
             ticks = supply.prepare(first, ticks)
         if is_watching := self._piling.is_watching:
@@ -118,7 +118,7 @@ class SurfaceStepping:
         if is_fitful:
             self._run_through(first, ticks, after)
         else:
-            transport.run(ticks, self._feed, after)
+            transport.run(ticks, self._forcing, after)
             self._note(ticks * self._substeps)
         if len(table.drops):
             drops = table.drops[table.first_drop[offset] : table.first_drop[offset + ticks]]
@@ -135,12 +135,12 @@ class SurfaceStepping:
             return 0
         table, supply = self._look_up(first, 1), self.supply
         supply.prepare(first, 1)
-        need = self._prepared, self._fed, supply.holds
+        need = self._prepared, self._forced, supply.holds
         if min(map(len, need)) < _SHORTEST_STEADY_SPELL:
             return 0
         if any(map(operator.is_not, need, self._steps_need)):
             after = AfterTicks(supply.lines, supply.total, self._supply_rates)
-            step = self.transport.steady_step(self._feed, after)
+            step = self.transport.steady_step(self._forcing, after)
             self._steps_need, self._steps = need, [] if step is None else [step]
         most = min(MOST_TICKS, _UPDATES_PER_SPELL // (self._free.size * self._substeps))
         return min(most, *(t.stop - first for t in (*need, table.ticks))) if self._steps else 0
@@ -153,10 +153,10 @@ class SurfaceStepping:
 
     def _look_up(self, tick: int, wanted: int) -> _Timetable:
         """Prepare what acts in this tick, and look ever further ahead while no series is set."""
-        if tick not in self._fed:
+        if tick not in self._forced:
             walls, sources = self._wall_values, self.sources
-            self._feed = Feed(walls.at(tick), sources.points(tick), sources.areal(tick))
-            self._fed = range(tick, tick + min(walls.steady_for(tick), sources.steady_for(tick)))
+            self._forcing = FieldForcing(walls.at(tick), sources.points(tick), sources.areal(tick))
+            self._forced = range(tick, tick + min(walls.steady_for(tick), sources.steady_for(tick)))
         if tick not in self._prepared:
             self._prepare(tick)
         if tick not in self._timetable.ticks:
@@ -176,7 +176,7 @@ class SurfaceStepping:
         config, inputs, duration = self._config, self._inputs, self._config.tick_duration
         diffusion, decay, x, z = self._weather.over(first, ticks)
         rates = np.column_stack((x, z, diffusion, diffusion, decay))
-        counts = self.transport.run_through(rates, duration, self._feed, after)
+        counts = self.transport.run_through(rates, duration, self._forcing, after)
         self._substeps, self._prepared = int(counts[-1]), range(0)
         if config.scheme == "upwind":
             added = numerical_diffusion(np.array([x, z]), inputs.grid.spacing, duration / counts)
@@ -187,7 +187,7 @@ class SurfaceStepping:
         is_open_strip = 1 in self._free.shape and self._walls.flows
         for tick in range(0 if is_open_strip else ticks - 1, ticks):
             spread = Faces(diffusion[tick], diffusion[tick])
-            self._conditions = Conditions(Faces(x[tick], z[tick]), spread, decay[tick])
+            self._conditions = TickRates(Faces(x[tick], z[tick]), spread, decay[tick])
             warn_of_open_sides(config, self._conditions, int(counts[tick]), inputs)
 
     def _prepare(self, tick: int) -> None:

@@ -29,7 +29,7 @@ def _by_law(key: str, humidity: _Humidity) -> _Humidity:
     return 0.012 + 0.012 * (1 - humidity / 100)
 
 
-class Conditions(NamedTuple):
+class TickRates(NamedTuple):
     velocity: Faces
     diffusion: Faces
     decay: Floats | float
@@ -68,10 +68,8 @@ class Weather:
         )
         return diffusion, decay, vx, vz
 
-    def at(self, tick: int) -> Conditions:
-        return Conditions(
-            self._velocity(tick), self._diffusion_at(tick), self._value("decay", tick)
-        )
+    def at(self, tick: int) -> TickRates:
+        return TickRates(self._velocity(tick), self._diffusion_at(tick), self._value("decay", tick))
 
     def steady_for(self, tick: int) -> int:
         following: list[Series | Varying] = [*self._given.values()]

@@ -73,7 +73,7 @@ class _Work(NamedTuple):
     field: int
 
 
-class Diffusion:
+class InPlaceDiffusion:
     """Diffuses `values` in place. Float32 values come with `remainders`, and lose no mass."""
 
     def __init__(self, values: Array, remainders: Array | None, threads: int | None) -> None:
@@ -128,11 +128,8 @@ def _kernels_of(add: Callable[[Array, Array, int, Any], None]) -> _Kernels:
         """The southward `flux` comes in as the south face's, and leaves as the north face's."""
         (value, remainder), own = _row(band, fields, field, row), wrapped(band, row)
         above, spread = _row(band, fields, field, row + 1)[0], fields.spreads[field]
-        east, north, last = (
-            fields.east[row_in(fields.east, own)],
-            fields.north[row_in(fields.north, own)],
-            band.nx - 1,
-        )
+        east, north = fields.east[row_in(fields.east, own)], fields.north[row_in(fields.north, own)]
+        last = band.nx - 1
         flux, along = fields.fluxes[band.number, substep + 1], fields.fluxes[band.number, 0]
         for x in range(last):
             along[x + 1] = diffusive_flux(spread * east[x], value[x + 1], value[x])
@@ -199,17 +196,12 @@ def _row(band: Band, fields: _Fields, field: int, row: int) -> tuple[Array, Arra
 
 @out_of_line
 def _first_fluxes(band: Band, fields: _Fields, field: int, stage: Stage) -> None:
-    below, above = (
-        _row(band, fields, field, stage.start - 1),
-        _row(band, fields, field, stage.start),
-    )
-    north, spread = (
-        fields.north[row_in(fields.north, wrapped(band, stage.start - 1))],
-        fields.spreads[field],
-    )
-    flux = fields.fluxes[band.number, stage.substep + 1]
+    below = _row(band, fields, field, stage.start - 1)[0]
+    above = _row(band, fields, field, stage.start)[0]
+    north = fields.north[row_in(fields.north, wrapped(band, stage.start - 1))]
+    flux, spread = fields.fluxes[band.number, stage.substep + 1], fields.spreads[field]
     for x in range(band.nx):
-        flux[x] = diffusive_flux(spread * north[x], above[0][x], below[0][x])
+        flux[x] = diffusive_flux(spread * north[x], above[x], below[x])
 
 
 @inlined

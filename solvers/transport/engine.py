@@ -37,8 +37,8 @@ _TALL_BAND = 256
 _NO_NUMBERS, _NO_INDICES, _NO_LINES = np.zeros(0), np.zeros(0, np.int64), np.zeros((0, 0))
 
 
-class Feed(NamedTuple):
-    """What acts in every substep. Rates that have changed must come in a new `Feed`."""
+class FieldForcing(NamedTuple):
+    """What acts in every substep. Rates that have changed must come in a new `FieldForcing`."""
 
     beyond: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
     """A value for each wall, which only Dirichlet walls use."""
@@ -65,7 +65,7 @@ class AfterTicks(NamedTuple):
     """Ascending flat indices, and a table for their values after each tick."""
 
 
-_NO_FEED, _NOTHING_AFTER = Feed(), AfterTicks()
+_NO_FORCING, _NOTHING_AFTER = FieldForcing(), AfterTicks()
 
 
 class FieldTransport:
@@ -116,7 +116,7 @@ class FieldTransport:
         self._no_cells = np.zeros(nz + 1, np.int64), _NO_INDICES
         self._conditions: tuple[Faces, Faces, Floats | float, float] | None = None
         self._beyond: tuple[float, ...] = ()
-        self._fed_by: Feed | None = None
+        self._sources_for: FieldForcing | None = None
 
     @property
     def free(self) -> Array | None:
@@ -132,7 +132,7 @@ class FieldTransport:
         self, velocity: Faces, diffusion: Faces, decay: Floats | float, duration: float
     ) -> int:
         """Set the weather of the coming ticks, and return the substeps that each will take."""
-        self._conditions, self._fed_by = (velocity, diffusion, decay, duration), None
+        self._conditions, self._sources_for = (velocity, diffusion, decay, duration), None
         rates = *velocity, *diffusion, decay
         if self.is_box and not any(isinstance(r, np.ndarray) and r.ndim for r in rates):
             self._substeps = int(self._use_box(np.array([rates], np.float64), duration)[0])
@@ -142,15 +142,21 @@ class FieldTransport:
 
     def flip(self, cells: Ints) -> None:
         """Make these cells obstacles if they are free, and else free. Give each flat index once."""
-        was_box, self._fed_by = self.is_box, None
+        was_box, self._sources_for = self.is_box, None
         self._faces.flip(cells)
         if self._conditions is not None and was_box != self.is_box:
             self.prepare(*self._conditions)
 
-    def run(self, ticks: int, feed: Feed = _NO_FEED, after: AfterTicks = _NOTHING_AFTER) -> None:
-        self._take(self._spell(self._even_ends(ticks), feed, after), 0, ticks * self._substeps, 0)
+    def run(
+        self, ticks: int, forcing: FieldForcing = _NO_FORCING, after: AfterTicks = _NOTHING_AFTER
+    ) -> None:
+        self._take(
+            self._spell(self._even_ends(ticks), forcing, after), 0, ticks * self._substeps, 0
+        )
 
-    def run_through(self, rates: Floats, duration: float, feed: Feed, after: AfterTicks) -> Ints:
+    def run_through(
+        self, rates: Floats, duration: float, forcing: FieldForcing, after: AfterTicks
+    ) -> Ints:
         """`prepare` and `run` for each tick in turn, without sources. Returns their substeps.
 
         `rates` has a row for each tick: u, w, D along x and z, and λ, alike in all cells.
@@ -159,21 +165,21 @@ class FieldTransport:
         if self.is_box:
             counts = self._use_box(rates, duration)
             ends = np.cumsum(counts)
-            self._take(self._spell(ends, feed, after), 0, int(ends[-1]), 0)
+            self._take(self._spell(ends, forcing, after), 0, int(ends[-1]), 0)
             return counts
         self._survivals, counts = _NO_NUMBERS, np.zeros(len(rates), np.int64)
-        spell = self._spell(counts, feed, after)
+        spell = self._spell(counts, forcing, after)
         for tick, numbers in enumerate(rates.tolist()):
             self._use_faces(self._faces.set_even_rates(numbers), duration)
             counts[tick] = self._substeps  # Each tick counts its substeps from 0.
             self._take(spell, 0, self._substeps, tick)
         return counts
 
-    def steady_step(self, feed: Feed, after: AfterTicks) -> Step | None:
+    def steady_step(self, forcing: FieldForcing, after: AfterTicks) -> Step | None:
         """The prepared tick, if it is one pass in place. It holds until anything is changed."""
         if not self.is_in_place or self._substeps * self._radius > self._lag:
             return None
-        spell = self._spell(self._even_ends(len(after.supply_rates)), feed, after)
+        spell = self._spell(self._even_ends(len(after.supply_rates)), forcing, after)
         band, radius = self._blocking.bands[0], self._radius
         tick = SteadyTick(band, self._room, self._weights, self.field[None], Spell(*spell), radius)
         return compiled(KERNELS[self._row_kernel].take_tick, tick)
@@ -207,12 +213,12 @@ class FieldTransport:
             tick = book_pass(blocking.bands[0], room, timing, spell)
             self.field, self._spare = self._spare, self.field
 
-    def _spell(self, ends: Ints, feed: Feed, after: AfterTicks) -> tuple[Any, ...]:
+    def _spell(self, ends: Ints, forcing: FieldForcing, after: AfterTicks) -> tuple[Any, ...]:
         """The parts of a `Spell`. A plain tuple crosses from Python far faster than a named one."""
-        if feed is not self._fed_by:
-            self._sources, self._fed_by = self._sources_of(feed), feed
-        if feed.beyond != self._beyond:
-            self._beyond, walls = feed.beyond, zip(self._walls, feed.beyond, strict=True)
+        if forcing is not self._sources_for:
+            self._sources, self._sources_for = self._sources_of(forcing), forcing
+        if forcing.beyond != self._beyond:
+            self._beyond, walls = forcing.beyond, zip(self._walls, forcing.beyond, strict=True)
             self._blocking.set_beyond([v if wall == "dirichlet" else 0.0 for wall, v in walls])
         probes = *self._no_cells, _NO_LINES
         if after.probes is not None and len(after.probes[0]):
@@ -221,8 +227,8 @@ class FieldTransport:
             probes = *self._by_row(cells), table.reshape(len(ends), len(cells))
         return ends, self._survivals, *self._sources, *after[:-1], *probes
 
-    def _sources_of(self, feed: Feed) -> tuple[Ints, Ints, Floats, Floats, float, float]:
-        (_, points, areal), cells, amounts, lines = feed, self._no_cells, _NO_NUMBERS, _NO_LINES
+    def _sources_of(self, forcing: FieldForcing) -> tuple[Ints, Ints, Floats, Floats, float, float]:
+        (_, points, areal), cells, amounts, lines = forcing, self._no_cells, _NO_NUMBERS, _NO_LINES
         emitted = lasted = 0.0
         if points is not None and len(points[0]):
             # Sorted in full, so that their order changes no bit.

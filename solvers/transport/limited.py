@@ -34,13 +34,7 @@ from wardian.solvers.transport.blocking import (
 )
 from wardian.solvers.transport.boundaries import EAST, NORTH, SOUTH, WEST, X, Z
 from wardian.solvers.transport.faces import row_in
-from wardian.solvers.transport.fluxes import (
-    DRIFT,
-    REACH,
-    SPREAD,
-    diffusive_flux,
-    limited_flux,
-)
+from wardian.solvers.transport.fluxes import DRIFT, REACH, SPREAD, diffusive_flux, limited_flux
 from wardian.solvers.transport.ledger import DECAY_TALLY
 from wardian.solvers.transport.weights import BACKWARDS, FORWARDS, MIXED, STRIP, Weights
 
@@ -67,12 +61,12 @@ def move_rows(
 ) -> None:
     """`when` is the substep, its lag and its tick."""
     (substep, lag, _), walls = when, room.wall_tallies
-    if weights.step.carries_x:
-        _carry_rows_along(weights, band, walls, stage_of(band, front, substep, lag, 0))
-    if weights.step.carries_z:
-        _carry_rows_across(weights, band, walls, stage_of(band, front, substep, lag, 2))
+    if weights.step.advects_x:
+        _advect_rows_along(weights, band, walls, stage_of(band, front, substep, lag, 0))
+    if weights.step.advects_z:
+        _advect_rows_across(weights, band, walls, stage_of(band, front, substep, lag, 2))
         lag += 2
-    if weights.step.diffuses_apart:
+    if weights.step.diffuses:
         _diffuse_rows(weights, band, walls, stage_of(band, front, substep, lag, 2))
         lag += 2
     else:
@@ -87,10 +81,8 @@ def add_rows(band: Band, stage: Stage, added: tuple[Floats, float]) -> None:
     """`added` has a line for each row or one for all, and the factor on them."""
     lines, rate = added
     for row in range(stage.start, stage.stop):
-        line, amounts = (
-            band.ring[slot(band, stage.lag, row)],
-            lines[row_in(lines, wrapped(band, row))],
-        )
+        line = band.ring[slot(band, stage.lag, row)]
+        amounts = lines[row_in(lines, wrapped(band, row))]
         for x in range(0, band.nx, LANES):
             store(line, LANES + x, load(line, LANES + x) + rate * load(amounts, x))
         fill_margins(line, band)
@@ -141,13 +133,13 @@ def _decay_rows(weights: Weights, band: Band, stage: Stage) -> None:
 
 
 @out_of_line
-def _carry_rows_along(weights: Weights, band: Band, walls: Ints, stage: Stage) -> None:
+def _advect_rows_along(weights: Weights, band: Band, walls: Ints, stage: Stage) -> None:
     if stage.start >= stage.stop:
         return
     ring, fluxes, behind = band.ring, band.ring[_FLUXES], band.ring[_UNUSED]
     for row in range(stage.start, stage.stop):
         here = ring[slot(band, stage.lag, row)]
-        _carry_along(behind, here, fluxes, weights, weights.line_of[wrapped(band, row)])
+        _advect_along(behind, here, fluxes, weights, weights.line_of[wrapped(band, row)])
         fill_margins(behind, band)
         if not weights.wraps_x:
             tally = band.tallies[stage.substep, tally_row(band, row)]
@@ -159,10 +151,10 @@ def _carry_rows_along(weights: Weights, band: Band, walls: Ints, stage: Stage) -
 
 
 @out_of_line
-def _carry_rows_across(weights: Weights, band: Band, walls: Ints, stage: Stage) -> None:
+def _advect_rows_across(weights: Weights, band: Band, walls: Ints, stage: Stage) -> None:
     if stage.start >= stage.stop:
         return
-    ring, fluxes = band.ring, band.ring[_FLUXES]
+    ring, fluxes, tallies = band.ring, band.ring[_FLUXES], band.tallies[stage.substep]
     # The row before the first is taken only for the fluxes between the two.
     for row in range(stage.start - 1, stage.stop):
         is_kept = row >= stage.start
@@ -170,16 +162,12 @@ def _carry_rows_across(weights: Weights, band: Band, walls: Ints, stage: Stage) 
         south, here, north = _around(band, stage.lag, row)
         around = south, here, north, ring[line_of(band, stage.lag, row + 2)]
         line = weights.line_of[wrapped(band, row if is_kept else row + 1)] + is_kept
-        _carry_across(new, around, fluxes, weights, line)
+        _advect_across(new, around, fluxes, weights, line)
         fill_margins(new, band)
         if not weights.wraps_z and row == -1:
-            band.tallies[stage.substep, tally_row(band, 0), walls[SOUTH]] += _sum_line(
-                fluxes, weights.nx
-            )
+            tallies[tally_row(band, 0), walls[SOUTH]] += _sum_line(fluxes, band.nx)
         if not weights.wraps_z and row == weights.nz - 1 and is_kept:
-            band.tallies[stage.substep, tally_row(band, row), walls[NORTH]] -= _sum_line(
-                fluxes, weights.nx
-            )
+            tallies[tally_row(band, row), walls[NORTH]] -= _sum_line(fluxes, band.nx)
 
 
 @inlined
@@ -223,8 +211,10 @@ def _sum_line(values: Floats, nx: int) -> float:
 
 
 @inlined
-def _carry_along(behind: Floats, here: Floats, fluxes: Floats, weights: Weights, line: int) -> None:
-    """Carry `behind` along x by its `fluxes`, in place, and replace them with those of `here`.
+def _advect_along(
+    behind: Floats, here: Floats, fluxes: Floats, weights: Weights, line: int
+) -> None:
+    """Advect `behind` along x by its `fluxes`, in place, and replace them with those of `here`.
 
     In one loop, the additions of the first job fill the gaps in the second.
     """
@@ -238,14 +228,14 @@ def _finish_along(behind: Floats, fluxes: Floats, nx: int) -> None:
 
 
 @inlined
-def _carry_across(
+def _advect_across(
     new: Floats,
     around: tuple[Floats, Floats, Floats, Floats],
     fluxes: Floats,
     weights: Weights,
     line: int,
 ) -> None:
-    """Carry the second line of `around` along z. `fluxes` pass from its south to its north."""
+    """Advect the second line of `around` along z. `fluxes` pass from its south to its north."""
     _by_heading(_across, (new, around, fluxes), weights, Z, line)
 
 

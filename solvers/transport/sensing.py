@@ -97,7 +97,7 @@ def _sense(
     pairs: Floats,
     found: Floats,
     corners: Array,
-    shares: Floats,
+    offsets: Floats,
 ) -> int:
     """Find a value for each pair, or two slopes. Returns a pair that is not finite, or −1.
 
@@ -110,9 +110,9 @@ def _sense(
         end = min(first + _BATCH, agents)
         places, results = pairs[2 * first : 2 * end], found[width * first : width * end]
         cells = corners[: end - first]
-        _find_corners(x, z, places, cells, shares)
+        _find_corners(x, z, places, cells, offsets)
         if x.cells > 1 and z.cells > 1:
-            _interpolate(field, free, x, cells, shares, results)
+            _interpolate(field, free, x, cells, offsets, results)
         for agent in range(len(cells)):
             if cells[agent] < 0:
                 at = places[2 * agent], places[2 * agent + 1]
@@ -134,7 +134,7 @@ def _note(
 
 
 @out_of_line
-def _find_corners(x: _Axis, z: _Axis, pairs: Floats, corners: Array, shares: Floats) -> None:
+def _find_corners(x: _Axis, z: _Axis, pairs: Floats, corners: Array, offsets: Floats) -> None:
     """The centre south-west of each agent, or `_NOTHING`, and the offsets from it in cells."""
     per_length = 1 / x.spacing
     within = 0.5 - 2 * max(_slack(x, abs(x.origin)), _slack(z, abs(z.origin)))
@@ -146,19 +146,19 @@ def _find_corners(x: _Axis, z: _Axis, pairs: Floats, corners: Array, shares: Flo
         is_plain &= (abs(s - 0.5) < within) & (abs(t - 0.5) < within)
         corner = np.floor(w) * x.cells + np.floor(u)
         corners[agent] = np.int32(corner if is_plain else _NOTHING)
-        shares[2 * agent], shares[2 * agent + 1] = s, t
+        offsets[2 * agent], offsets[2 * agent + 1] = s, t
 
 
 @out_of_line
 def _interpolate(
-    field: Array, free: Array, x: _Axis, corners: Array, shares: Floats, found: Floats
+    field: Array, free: Array, x: _Axis, corners: Array, offsets: Floats, found: Floats
 ) -> None:
     """Between four free centres. Where one is not free, the corner becomes `_NOTHING`."""
     # Unsigned indices spare the test for negative ones.
     east, north, per_length = np.uint64(1), np.uint64(x.cells), 1 / x.spacing
     width = 2 if len(found) > len(corners) else 1
     for agent in range(len(corners)):
-        at, s, t = np.uint64(max(corners[agent], 0)), shares[2 * agent], shares[2 * agent + 1]
+        at, s, t = np.uint64(max(corners[agent], 0)), offsets[2 * agent], offsets[2 * agent + 1]
         a, b = np.float64(field[at]), np.float64(field[at + east])
         c, d = np.float64(field[at + north]), np.float64(field[at + north + east])
         _note(found, agent, width, _bilinear(a, (b, c, d), s, t), per_length)

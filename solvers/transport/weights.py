@@ -42,7 +42,7 @@ _LARGEST_CORRECTION = (1 - CFL_MARGIN) / 2
 # Comparing with `zero` takes one instruction, where LLVM spends two on a constant 0.
 STEP = np.dtype(
     [("sent", np.float64, 4), ("survival", np.float64), ("zero", np.float64)]
-    + [(name, np.bool_) for name in ("carries_x", "carries_z", "diffuses_apart")],
+    + [(name, np.bool_) for name in ("advects_x", "advects_z", "diffuses")],
     align=True,
 )
 
@@ -480,10 +480,10 @@ def _fill_step(
         spread = scales[1] * (along_x if side < SOUTH else along_z)
         step.sent[side] = upwind_weights(spread, drift)[0]
     step.survival = weights.survival[0, LANES]
-    step.carries_x = is_limited and (varies[0] or u != 0)
-    step.carries_z = is_limited and (varies[0] or w != 0)
-    step.diffuses_apart = is_limited and (varies[1] or along_x != 0 or along_z != 0)
-    return 1 + int(step.diffuses_apart) + 2 * int(step.carries_z)
+    step.advects_x = is_limited and (varies[0] or u != 0)
+    step.advects_z = is_limited and (varies[0] or w != 0)
+    step.diffuses = is_limited and (varies[1] or along_x != 0 or along_z != 0)
+    return 1 + int(step.diffuses) + 2 * int(step.advects_z)
 
 
 @inlined

@@ -11,8 +11,8 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid import step_trial as trial
 from wardian.solvers.network.grid.row_code import LEAST
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
-from wardian.solvers.network.grid.stencil import Form, Moves, Values, moves_at
-from wardian.solvers.network.grid.sweep import Sweep
+from wardian.solvers.network.grid.stencil import Moves, StencilForm, Values, moves_at
+from wardian.solvers.network.grid.sweep import EulerSweep
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.network.model.events import CellEvents
@@ -56,7 +56,7 @@ class Euler:
         self._floors = np.array([-np.inf if s.signed else -config.atol for s in model.states])
         self._spares = [np.empty_like(self._cells) for _ in range(3)]
         """Passes go to and fro between two, and leave the state at the tick's start untouched."""
-        self._sweep: Sweep | None = None
+        self._sweep: EulerSweep | None = None
         self._faces: dict[int, FaceWeights] = {}
         self._moves = Moves(1, (), {}, False)
         self._moved = self._prepared = range(0)
@@ -117,7 +117,7 @@ class Euler:
             self._cells[:] = self._latest
         return refusal
 
-    def _take(self, sweep: Sweep, first: int, ticks: int, is_careful: bool) -> str | None:
+    def _take(self, sweep: EulerSweep, first: int, ticks: int, is_careful: bool) -> str | None:
         """Take all the ticks, or else none and say why.
 
         With care, it goes by single substeps, so as to name what goes wrong.
@@ -164,7 +164,7 @@ class Euler:
             f"{surroundings.place_of(cell)}; if it should not, lower tick_duration"
         )
 
-    def _prepare(self, tick: int) -> Sweep:
+    def _prepare(self, tick: int) -> EulerSweep:
         """Set the numbers that hold from this tick on."""
         if self._sweep is not None and tick in self._prepared:
             return self._sweep
@@ -198,11 +198,13 @@ class Euler:
         if not any(motion.axis == Z for motion in motions):
             walls = Walls(walls.west, walls.east)
         is_limited, has_tail = self._config.scheme == "limited", self._shape[1] % LANES > 0
-        form = Form(fields, motions, walls, is_limited, has_tail)
+        form = StencilForm(fields, motions, walls, is_limited, has_tail)
         rows_differ = bool(fields) or self._moves.rows_differ
         sweep = self._sweep
         if sweep is None or (sweep.form, sweep.rows_differ) != (form, rows_differ):
-            sweep = self._sweep = Sweep(self._model, form, self._shape, rows_differ, self._threads)
+            sweep = self._sweep = EulerSweep(
+                self._model, form, self._shape, rows_differ, self._threads
+            )
             leaks = [self._first_total[flow] + state for flow, state in sweep.code.leaks]
             self._summed = np.array([*range(len(self._model.fluxes)), *leaks], np.int64)
         sweep.set(weights)
@@ -221,5 +223,7 @@ class Euler:
     def _try_step(self, tick: int, end: int) -> None:
         if self._model.fluxes and trial.KEY not in self._inputs.warned:
             pace = self._config.tick_duration, self._moves.substeps
-            attempt = trial.Trial(self._surroundings, self._fields(), self._values_at(tick), pace)
+            attempt = trial.StepTrial(
+                self._surroundings, self._fields(), self._values_at(tick), pace
+            )
             attempt.warn_of_long_steps(self._latest, range(tick, end), self._inputs)

@@ -49,10 +49,10 @@ class SpeciesTransport:
         self._has_obstacles = not self.free.all()
         self.moving: dict[int, MovingSpecies] = {}
         """By index, the states that diffuse or drift."""
-        still = SpeciesRow()
         for index, state in enumerate(model.states):
-            row, key = config.species.get(state.name) or still, f"species.{state.name}"
-            if row.stock is None and (row.diffusion, row.drift) != (still.diffusion, still.drift):
+            row, key = config.species.get(state.name) or SpeciesRow(), f"species.{state.name}"
+            given = row.diffusion, row.drift.x, row.drift.z
+            if row.stock is None and any(not isinstance(g, int | float) or g for g in given):
                 spread = inputs.varying(f"{key}.diffusion", row.diffusion, 0, math.inf, DIFFUSIVITY)
                 x, z = inputs.varying_wind(f"{key}.drift", row.drift.x, row.drift.z)
                 self.moving[index] = MovingSpecies(state.name, spread, x, z, self.walls)

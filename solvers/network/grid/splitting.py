@@ -15,7 +15,7 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.grid.species_transport import MovingSpecies, SpeciesTransport
 from wardian.solvers.numerics.summation import VALUE, accumulate
 from wardian.solvers.transport import ledger
-from wardian.solvers.transport.engine import Feed, FieldTransport
+from wardian.solvers.transport.engine import FieldForcing, FieldTransport
 from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.stability import warn_of_upwinding
 
@@ -54,9 +54,9 @@ class SplitTransport:
             mover.prepared = range(0)
 
     def move(self, tick: int, duration: float) -> None:
-        feed = Feed(self._transport.wall_values.at(tick))
+        forcing = FieldForcing(self._transport.wall_values.at(tick))
         for index, mover in self._movers.items():
-            moved = mover.move(self._states[index], tick, duration, feed)
+            moved = mover.move(self._states[index], tick, duration, forcing)
             for name, totals in self._flows.items():
                 accumulate(totals[index], moved[name])
 
@@ -76,7 +76,9 @@ class _Mover:
         self.prepared, self._duration = range(0), 0.0
         self._drifts_apart, self._blends, self._substeps = False, 0, 0
 
-    def move(self, field: Floats, tick: int, duration: float, feed: Feed) -> dict[str, float]:
+    def move(
+        self, field: Floats, tick: int, duration: float, forcing: FieldForcing
+    ) -> dict[str, float]:
         """Returns what crossed the walls, inward positive."""
         if tick not in self.prepared or duration != self._duration:
             self._prepare(tick, duration)
@@ -85,7 +87,7 @@ class _Mover:
         def run(name: str, ticks: int, share: float) -> None:
             engine = self._engines[name]
             engine.field[:], engine.ledger[:] = field, 0.0
-            engine.run(ticks, feed)
+            engine.run(ticks, forcing)
             _blend(field.reshape(-1), engine.field.reshape(-1), share)
             moved["escaped"] += share * engine.ledger[ledger.ESCAPED, VALUE]
             moved["entered"] += share * engine.ledger[ledger.ENTERED, VALUE]

@@ -109,7 +109,7 @@ _limited_flux: Callable[..., _Term] = fluxes.limited_flux_by(
 )
 
 
-class Form(NamedTuple):
+class StencilForm(NamedTuple):
     """All that decides the code, beside the model."""
 
     fields: tuple[Node, ...]
@@ -130,7 +130,7 @@ class Form(NamedTuple):
 class Stencil:
     """Its inputs are cells nearby, numbers, and planes, which have a value for each cell."""
 
-    def __init__(self, model: Model, form: Form) -> None:
+    def __init__(self, model: Model, form: StencilForm) -> None:
         self.graph, self._form = Graph(), form
         self.cells: dict[Node, tuple[int, int, int]] = {}
         """The state, and the distance along z and x."""

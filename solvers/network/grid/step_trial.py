@@ -6,8 +6,8 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.grid.stencil import Form, Values
-from wardian.solvers.network.grid.sweep import Sweep
+from wardian.solvers.network.grid.stencil import StencilForm, Values
+from wardian.solvers.network.grid.sweep import EulerSweep
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.transport.boundaries import Walls
@@ -27,7 +27,7 @@ def next_trial(tick: int) -> int:
     return 1 << ((tick - 1).bit_length() + 1) // 2 * 2
 
 
-class Trial:
+class StepTrial:
     """Runs some cells' reactions ahead with the step and with half of it, and compares the two."""
 
     def __init__(
@@ -44,8 +44,8 @@ class Trial:
         # Spread evenly, but in step with no pattern.
         spread = (np.arange(most) * _GOLDEN % 1 * count).astype(np.int64)
         cells = self._cells = spread if count > most else np.arange(count)
-        form = Form(fields, (), Walls(), False, len(cells) % LANES > 0)
-        self._sweep = Sweep(model, form, (1, len(cells)), False, 1)
+        form = StencilForm(fields, (), Walls(), False, len(cells) % LANES > 0)
+        self._sweep = EulerSweep(model, form, (1, len(cells)), False, 1)
         self._sweep.set({key: np.ravel(v)[cells] if np.ndim(v) else v for key, v in values.items()})
 
     def warn_of_long_steps(self, states: Floats, ticks: range, inputs: Inputs) -> None:

@@ -12,7 +12,7 @@ from wardian.solvers.compiler.kernels import call, inlined, kernel, out_of_line,
 from wardian.solvers.compiler.threads import choose_threads
 from wardian.solvers.network.grid import row_code as rows
 from wardian.solvers.network.grid.row_code import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
-from wardian.solvers.network.grid.stencil import HIGH, INSIDE, LOW, STEP, Form, Values
+from wardian.solvers.network.grid.stencil import HIGH, INSIDE, LOW, STEP, StencilForm, Values
 from wardian.solvers.network.model import Model
 from wardian.solvers.network.tick_times import ratio_of
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
@@ -73,11 +73,11 @@ class _Work(NamedTuple):
     room: _Room
 
 
-class Sweep:
+class EulerSweep:
     def __init__(
         self,
         model: Model,
-        form: Form,
+        form: StencilForm,
         shape: tuple[int, int],
         rows_differ: bool,
         threads: int | None,

@@ -10,7 +10,7 @@ from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig
 from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import Walls
-from wardian.solvers.transport.engine import Feed, FieldTransport
+from wardian.solvers.transport.engine import FieldForcing, FieldTransport
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 
 SIDES = "west", "east", "south", "north"
@@ -85,7 +85,7 @@ def weather(shape, varies):
 
 
 def carried(shape, varies, boundary, **block):
-    diffusion, x, z, obstacles = (np.asarray(part).tolist() for part in weather(shape, varies))
+    diffusion, x, z, obstacles = weather(shape, varies)
     initial = np.random.default_rng(3).random(shape).tolist()
     species = {"dye": {"initial": initial, "diffusion": diffusion, "drift": {"x": x, "z": z}}}
     species |= block.pop("species", {})
@@ -109,7 +109,7 @@ def test_without_reactions_it_is_the_surfaces_transport(boundary, varies):
         np.array(network.read("concentration")[0]), obstacles == 0, walls, "upwind", 1, 1
     )
     assert peer.prepare(mean_faces(x, z, walls), harmonic_faces(diffusion, walls), 0.0, 0.1) == 1
-    peer.run(40, Feed(held))
+    peer.run(40, FieldForcing(held))
     network.advance(40)
     np.testing.assert_allclose(network.read("concentration")[0], peer.field, rtol=0, atol=1e-13)
     flows = network.budgets()["dye"].flows

@@ -140,7 +140,7 @@ def test_a_state_with_obstacles_of_another_shape_is_refused():
     assert digest(surface.state()) == digest(before)
 
 
-@pytest.mark.parametrize("name", ["bury", "withdraw_from"])
+@pytest.mark.parametrize("name", ["_bury", "withdraw_from"])
 def test_a_planted_leak_breaks_the_budget(name, monkeypatch):
     honest = getattr(process, name)
 

@@ -4,7 +4,7 @@ from references.transport import substep
 
 from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import Walls
-from wardian.solvers.transport.engine import AfterTicks, Feed, FieldTransport
+from wardian.solvers.transport.engine import AfterTicks, FieldForcing, FieldTransport
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 
 SCHEMES = ("upwind", "limited")
@@ -35,7 +35,7 @@ def random_case(seed, scheme, any_wind):
         return engine, engine.prepare(*weather)
 
     points = rng.integers(shape[0], size=4), rng.integers(shape[1], size=4), rng.random(4)
-    given = Feed(tuple(rng.random(4)), points, rng.random(shape))
+    given = FieldForcing(tuple(rng.random(4)), points, rng.random(shape))
     return make, weather, free, walls, given
 
 
@@ -53,7 +53,7 @@ def test_it_agrees_with_plain_numpy(scheme):
             expected = substep(
                 expected, free, walls, given.beyond, drifts, spreads, survival, scheme
             )
-        engine.run(2, Feed(given.beyond))
+        engine.run(2, FieldForcing(given.beyond))
         np.testing.assert_allclose(engine.field, expected, atol=1e-13, rtol=0, err_msg=str(seed))
 
 
@@ -82,7 +82,7 @@ def test_the_closed_box_agrees_with_the_general_row_kernel(threads):
     rng = np.random.default_rng(0)
     for shape in (1, 1), (1, 9), (9, 1), (70, 19):
         start, points = rng.random(shape), ([0], [0], [0.3])
-        feed, ends = Feed(points=points, areal=rng.random(shape)), []
+        feed, ends = FieldForcing(points=points, areal=rng.random(shape)), []
         for decay in 0.2, np.full(shape, 0.2):
             engine = FieldTransport(start.copy(), None, Walls(), "upwind", 0.5, threads)
             engine.prepare(Faces(0.7, -0.4), Faces(0.1, 0.3), decay, 1.5)
@@ -139,7 +139,7 @@ def test_layers_in_series_pass_their_exact_flux(scheme):
     walls, layers = Walls("dirichlet", "dirichlet"), np.repeat([[1.0, 4.0]], 5, axis=1)
     engine = FieldTransport(np.zeros((1, 10)), None, walls, scheme, 1.0, 1)
     engine.prepare(STILL, harmonic_faces(layers, walls), 0.0, 400.0)
-    engine.run(1, Feed((1, 0, 0, 0)))
+    engine.run(1, FieldForcing((1, 0, 0, 0)))
     assert 2 * (1 - engine.field[0, 0]) == pytest.approx(1.6 / 10, rel=1e-12)
 
 
@@ -148,7 +148,7 @@ def test_sources_and_decay_give_the_exact_amount_at_any_tick(tick):
     decay, areal = np.array([[0.0, 0.5, 3.0]]), np.full((1, 3), 2.0)
     engine = FieldTransport(np.zeros((1, 3)), None, PERIODIC, "upwind", 1.0, 1)
     engine.prepare(STILL, STILL, decay, tick)
-    engine.run(round(10 / tick), Feed(points=([0], [1], [5.0]), areal=areal))
+    engine.run(round(10 / tick), FieldForcing(points=([0], [1], [5.0]), areal=areal))
     np.testing.assert_allclose(engine.field[0], [20, -14 * np.expm1(-5), 2 / 3], rtol=1e-12)
     assert engine.ledger[ledger.EMITTED, 0] == pytest.approx(110, rel=1e-12)
 
@@ -168,3 +168,20 @@ def test_slow_diffusion_gains_nothing_from_the_rounding_of_its_weights(walls):
     engine.prepare(Faces(1e-4 / 3, 0.0), Faces(1e-4, 1e-4), 0.0, 1.0)
     engine.run(50_000)
     assert abs(engine.field.sum() / before - 1) < 1e-13
+
+
+def test_the_row_kernel_depends_on_the_obstacles_that_stand_and_not_on_those_that_stood():
+    start, cells = np.random.default_rng(0).random((9, 20)), np.array([3, 50])
+    free = ~np.isin(np.arange(start.size), cells).reshape(start.shape)
+
+    def ending(built_free, flips):
+        engine = FieldTransport(start.copy(), built_free, Walls(), "upwind", 1.0, 1)
+        engine.prepare(Faces(0.3, -0.2), Faces(0.1, 0.1), 0.05, 2.0)
+        for _ in range(flips):
+            engine.flip(cells)
+        engine.run(5)
+        return engine.field, engine.ledger
+
+    np.testing.assert_equal(ending(None, 1), ending(free, 0))
+    np.testing.assert_equal(ending(None, 2), ending(None, 0))
+    np.testing.assert_equal(ending(free, 1), ending(None, 0))

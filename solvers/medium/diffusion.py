@@ -9,17 +9,17 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.contract.steps import Step
 from wardian.solvers.medium.process import Conductances, Medium, aligned_float32
-from wardian.solvers.transport.diffusion import Diffusion
+from wardian.solvers.transport.diffusion import InPlaceDiffusion
 from wardian.solvers.transport.stability import stable_substeps
 
 
-class Spreading:
+class MediumDiffusion:
     """For diffusion coefficients by config key. With no medium the permeability is 1."""
 
     def __init__(
         self,
         diffusions: Mapping[str, float],
-        kernel: Diffusion,
+        kernel: InPlaceDiffusion,
         medium: Medium | None,
         duration: float,
         inputs: Inputs,
