@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array
-from wardian.solvers.contract.state import State
+from wardian.solvers.contract.state import REVISION, State
 
 _Parts = Mapping[str, tuple[int, ...]]
 """Shapes, in order. If they start with −1, an array has the first of each, then the second, …"""
@@ -20,7 +20,7 @@ def _each(names: str, *shape: int) -> dict[str, tuple[int, ...]]:
 
 
 def surface_state(state: State) -> State:
-    if "ledger" not in state:
+    if REVISION in state:
         return state
     totals = _each("initial expected deposited decayed escaped supplied transferred", 2)
     # A closed box had only the first four.
@@ -31,14 +31,14 @@ def surface_state(state: State) -> State:
 
 
 def pool_state(state: State) -> State:
-    if "ledger" not in state:
+    if REVISION in state:
         return state
     totals = _each("sourced sunk supplied withdrawn returned made spent work heat", -1, 2)
     return _with_accounts(_split(state, "ledger", {"potential": (-1,)} | totals))
 
 
 def flora_state(state: State) -> State:
-    if "ledger" not in state:
+    if REVISION in state:
         return state
     totals = _each("germinated caught upkeep litter nutrient_germinated nutrient_littered", 2)
     totals |= _each("water_drawn water_refilled nutrient_drawn nutrient_refilled", 2)
@@ -47,6 +47,7 @@ def flora_state(state: State) -> State:
 
 
 def vessel_state(state: State) -> State:
+    # A rack's rows have no stamps.
     if "books" not in state:
         return state
     books = _each("energy heat reaction_heat", 2)

@@ -236,7 +236,8 @@ class Surface(Process[SurfaceConfig], Stepping):
             self._show_flow("supplied")
 
     def upgrade(self, state: State, revision: int) -> State:
-        return {**dict.fromkeys(ledger.NAMES, np.zeros(2)), **format_1.surface_state(state)}
+        once_optional = "emitted", "entered", "crossed", "withdrawn", "buried"
+        return {**dict.fromkeys(once_optional, np.zeros(2)), **format_1.surface_state(state)}
 
     def _show_flow(self, name: str) -> None:
         if name not in self._flows:
