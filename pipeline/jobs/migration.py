@@ -1,9 +1,11 @@
-"""Brings the journals of released versions up to date, in place."""
+"""Brings the journals of released versions up to date, in place, and allows for their studies."""
 
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 
+from wardian.pipeline.dataset.netcdf import read_array
 from wardian.pipeline.dataset.stored import reading
 from wardian.pipeline.jobs.journal import Journal
 
@@ -30,6 +32,14 @@ def upgrade_study(journal: Journal, format_version: int, tasks: int) -> None:
     for batch, rows in journal.batches(range(tasks)) if format_version <= 2 else ():
         if any(_TIMED_OUT in failure for failure in rows["failure"].flat):
             journal.drop(batch)
+
+
+def incomparable(study: netCDF4.Dataset) -> set[str]:
+    """What `verify` passes over. Format 2 left a run unaudited if one of its ticks was refused."""
+    is_old = int(study.format_version) <= 2 and "failure" in study.variables
+    return (
+        {"conservation_max_error"} if is_old and any(read_array(study["failure"]).flat) else set()
+    )
 
 
 def _number(file: Path) -> int | None:

@@ -1,7 +1,7 @@
 """Chosen elements of a run's variables at every tick, held a batch at a time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,9 +37,7 @@ class Sampler:
         fitting = SLAB_BYTES // max(1, 8 * sum(chosen.size for chosen in elements.values()))
         self.batch = max(1, min(fitting, _BATCH_TICKS, simulation.scenario.settings.ticks + 1))
         self._requests = {
-            name: self._request(
-                process, output, with_fixed_shape(name, variable, {}), elements[name]
-            )
+            name: self._request(process, output, name, variable, elements[name])
             for block, process in simulation.processes.items()
             for output, variable in process.variables().items()
             if (name := f"{block}_{output}") in elements
@@ -72,20 +70,22 @@ class Sampler:
         self._begin_at(self._simulation.tick + 1)
 
     def _request(
-        self, process: Process[Any], output: str, variable: Variable, elements: Ints
+        self, process: Process[Any], output: str, name: str, variable: Variable, elements: Ints
     ) -> _Request:
         distinct = np.unique(elements)
         columns = distinct.searchsorted(elements)
         samples = Samples(distinct, np.zeros((self.batch, len(distinct))), 0)
         # A partner may change the output later in the same tick.
         by_solver = process.can_sample(output) and self._simulation.runs_alone(process)
+        if not by_solver:
+            variable = with_fixed_shape(name, variable, {})
         dtype = np.asarray(variable.read()).dtype
         return _Request(process, output, variable, dtype, samples, columns, by_solver)
 
     def _begin_at(self, tick: int) -> None:
         self._first = tick
         for request in self._requests.values():
-            request.samples = replace(request.samples, first=tick)
+            request.samples = Samples(request.samples.elements, request.samples.values, tick)
             if request.by_solver:
                 process = request.process
                 process.samples = {**process.samples, request.output: request.samples}

@@ -1,5 +1,6 @@
 """`variable` and `select`: the elements of an output whose sum a study looks at."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,10 +35,15 @@ class Selection:
         chosen = dict(self.labelled)
         for axis, metres in self.place.items():
             chosen[axis] = (_cell(self.key, axis, metres, grid),)
-        flat = np.zeros(1, np.int64)
-        for name, size in zip(self.dimensions, shape, strict=True):
-            flat = np.add.outer(flat * size, chosen.get(name) or np.arange(size)).ravel()
-        return flat
+        return _flat_indices(shape, tuple(map(chosen.get, self.dimensions)))
+
+
+@functools.lru_cache(maxsize=64)
+def _flat_indices(shape: tuple[int, ...], chosen: tuple[tuple[int, ...] | None, ...]) -> Ints:
+    flat = np.zeros(1, np.int64)
+    for size, indices in zip(shape, chosen, strict=True):
+        flat = np.add.outer(flat * size, indices or np.arange(size)).ravel()
+    return flat
 
 
 def selection_of(model: Model, key: str, variable: str, select: Mapping[str, object]) -> Selection:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wardian.pipeline.dataset.differences import both, differences_in
 from wardian.pipeline.dataset.stored import opened
+from wardian.pipeline.jobs.migration import incomparable
 from wardian.pipeline.run.resume import Progress
 from wardian.pipeline.run.verify import Verdict
 from wardian.pipeline.studies.files import write_study
@@ -62,7 +63,10 @@ def _findings_apart(
 
 
 def _differences(stored: netCDF4.Dataset, fresh: netCDF4.Dataset) -> Iterator[str]:
+    passed_over = incomparable(stored)
     for name, variable in fresh.variables.items():
+        if name in passed_over:
+            continue
         if name in stored.variables:
             yield from differences_in(name, stored[name], variable)
         else:

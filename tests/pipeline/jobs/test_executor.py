@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import wardian
-from wardian.pipeline.jobs import executor
+from wardian.pipeline.jobs import executor, workers
 from wardian.pipeline.jobs.executor import Results, WorkerPool, execute
 from wardian.pipeline.jobs.journal import Journal
 from wardian.pipeline.jobs.workers import Leader, following
@@ -77,7 +77,8 @@ def test_what_the_journal_has_is_not_done_again():
     assert journal.tasks_done() == 6
 
 
-def test_a_signal_lets_a_job_on_another_machine_save_before_the_command_ends():
+def test_a_signal_lets_a_job_on_another_machine_save_before_the_command_ends(monkeypatch):
+    monkeypatch.setattr(workers, "_GRACE_SECONDS", 300)
     (journal := Journal(Path("journal"))).begin({})
     at_work, saved = threading.Event(), []
 

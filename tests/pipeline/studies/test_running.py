@@ -141,6 +141,16 @@ def test_verify_finds_an_edited_value(command):
     assert "left at sample = 3" in verdict.err
 
 
+@pytest.mark.parametrize("version, status", [(2, 0), (3, 1)])
+def test_only_a_released_study_may_have_left_a_refused_run_unaudited(command, version, status):
+    exploding = "network.species.A.change='k*A^2/5'"
+    assert 0 < wardian.sample("decay.yaml", [exploding], output="out").failed_runs < 16
+    with netCDF4.Dataset("out/ensemble.nc", "a") as file:
+        file.format_version = version
+        file["conservation_max_error"][:] = -1
+    assert command("verify", "out").status == status
+
+
 def test_an_interrupted_study_says_how_to_go_on(command, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
