@@ -161,10 +161,10 @@ def _with_records(
         own: Any = HydraConfig.instance().cfg
         with read_write(own.hydra):
             own.hydra.output_subdir = subdir
-        cwd = Path(own.hydra.runtime.cwd)
+        cwd, settings = Path(own.hydra.runtime.cwd), OmegaConf.to_container(own, enum_to_str=True)
         records = {
             "config.yaml": _record(config, restored_as_scenario, cwd),
-            "hydra.yaml": _record(own, lambda tree: tree, cwd),
+            "hydra.yaml": format_yaml(without_folders(settings, cwd)),
             "overrides.yaml": _record(own.hydra.overrides.task, restored, cwd),
         }
         folder = Path(own.hydra.runtime.output_dir, own.hydra.output_subdir)
@@ -177,7 +177,7 @@ def _with_records(
 
 
 def _record(config: Any, restore: Callable[[Any], Any], cwd: Path) -> str:
-    """Absolute paths, Hydra's own among them, become labels."""
+    """Absolute paths become labels."""
     if was_changed(text := OmegaConf.to_yaml(config)) or os.sep in text:
         return format_yaml(without_folders(restore(yaml.load(text, yaml.CSafeLoader)), cwd))
     return text
