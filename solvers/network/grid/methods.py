@@ -95,6 +95,9 @@ class Attempt(NamedTuple):
     extents: list[Node]
     fastest: Node
     """The size of the Jacobian's largest eigenvalue: estimated if explicit, or else a bound."""
+    order: int
+    gaps: Sequence[Node] = ()
+    """If explicit, how far each state's last two stages lie apart."""
 
 
 def explicit_attempt(equations: CellEquations, time: Node, step: Node) -> Attempt:
@@ -118,12 +121,13 @@ def explicit_attempt(equations: CellEquations, time: Node, step: Node) -> Attemp
         slopes.append(equations.net(rates[-1]))
 
     # The last two stages are at one time, and differ most along the fastest mode.
-    rise, run = (
-        graph.total(graph.apply("abs", graph.sub(a, b)) for a, b in zip(*rows[-2:], strict=True))
+    rises, gaps = (
+        [graph.apply("abs", graph.sub(a, b)) for a, b in zip(*rows[-2:], strict=True)]
         for rows in (slopes, offsets)
     )
+    fastest = graph.div(graph.total(rises), graph.total(gaps))
     errors = over_step(tableaux.EXPLICIT_ERROR.tolist(), slopes)
-    return Attempt(offsets[-1], errors, extents, graph.div(rise, run))
+    return Attempt(offsets[-1], errors, extents, fastest, order=5, gaps=gaps)
 
 
 def implicit_attempt(equations: CellEquations, time: Node, step: Node) -> Attempt:
@@ -170,7 +174,7 @@ def implicit_attempt(equations: CellEquations, time: Node, step: Node) -> Attemp
     ]
     norms = [graph.total(graph.apply("abs", entry) for entry in row.values()) for row in rows]
     fastest = reduce(lambda a, b: graph.apply("max", a, b), norms, graph.zero)
-    return Attempt(changes, errors, extents, fastest)
+    return Attempt(changes, errors, extents, fastest, order=4)
 
 
 def _gradients(equations: CellEquations, time: Node) -> list[dict[int, Node]]:

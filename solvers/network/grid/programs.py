@@ -4,6 +4,7 @@ A frame holds what `Surroundings` gives, then the slots named here, each flux's 
 largest size that each state has had. Its slot for the time has the start of the span.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,23 +18,27 @@ from wardian.solvers.network.grid.methods import (
 from wardian.solvers.network.model import Model
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, routine_of
+from wardian.solvers.numerics.expressions.tracing import traced
+from wardian.solvers.numerics.integration import controller
 
 RTOL, ATOL, SPAN = range(3)
 ELAPSED, LIMIT, WANTED, GROWTH, ATTEMPTS, STIFF_STEPS = range(3, 9)
 """A lane steps from `ELAPSED` to `LIMIT`, trying `WANTED`, which may next grow by `GROWTH`."""
-HANDS_OVER, STUCK, STOPS = range(9, 12)
+BEFORE, MEMORY = range(9, 11)
+"""The length of the last step that was kept, and the controller's memory of its error."""
+HANDS_OVER, STUCK, STOPS = range(11, 14)
 """Whether the other method suits the cell better, it cannot go on, or the lane needs tending."""
-SINCE, UNTIL, HOLDS = range(12, 15)
+SINCE, UNTIL, HOLDS = range(14, 17)
 """Whether the conditions on the time are sure to hold between two elapsed times."""
-EXTENTS = 15
+EXTENTS = 17
 
-_MOST_NODES_TO_DOUBLE = 1200
+_MOST_NODES_TO_DOUBLE = 400
 """A longer step has enough to do at once without a second vector."""
 _MOST_NODES_TO_TRANSLATE = 3000
 """A longer step starts out interpreted."""
 MOST_ATTEMPTS = 200_000
-MOST_GROWTH = 6.0
-_SAFETY, _MOST_SHRINKING, _STRETCH, _SHORTEST = 0.9, 0.2, 1.05, 1e-200
+_STRETCH = 1.05
+"""How far a step may be stretched to reach the end of its span."""
 # A step times the fastest rate. The explicit pair is stable up to about 3.3.
 _STIFF, _NOT_STIFF = 2.0, 1.5
 _STIFF_STEPS, _STEPS_WORTH_SAVING, _EXPLICIT_PATIENCE = 3, 8, 5000
@@ -58,7 +63,8 @@ def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: 
     step = _Step(equations, slots, is_implicit)
     outputs = [(first + slot, node) for slot, node in step.slots(is_auto).items()]
     program = Program(graph, inputs, [*step.states(), *outputs])
-    vectors = 2 if len(graph) <= _MOST_NODES_TO_DOUBLE else 1
+    size = len(graph.needed_for(node for _, node in program.outputs))
+    vectors = 2 if size <= _MOST_NODES_TO_DOUBLE else 1
     routine = watch = _side_by_side(program, vectors)
     if equations.switches:
         ends = (graph.add(equations.start, slots[end]) for end in (SINCE, UNTIL))
@@ -108,10 +114,8 @@ class _Step:
         self._attempt: Attempt = attempt(equations, now, self._step)
         self._old = [equations.states[state] for state in equations.changing]
         self._new = list(map(graph.add, self._old, self._attempt.changes))
-        self._squares = self._mean_square_error()
-        self._is_kept = graph.apply(
-            "and", self._is_busy, graph.apply("le", self._squares, graph.one)
-        )
+        self._error = self._error_norm()
+        self._is_kept = graph.apply("and", self._is_busy, graph.apply("le", self._error, graph.one))
 
     def states(self) -> list[tuple[int, Node]]:
         return [
@@ -125,13 +129,17 @@ class _Step:
         new = {
             ELAPSED: graph.where(is_kept, reached, slots[ELAPSED]),
             WANTED: self._next_step(),
-            GROWTH: graph.where(is_kept, graph.constant(MOST_GROWTH), graph.one),
+            GROWTH: graph.where(is_kept, graph.constant(controller.MOST_GROWTH), graph.one),
+            BEFORE: graph.where(is_kept, self._step, slots[BEFORE]),
+            MEMORY: graph.where(
+                is_kept, traced(controller.memory_of, graph, self._error), slots[MEMORY]
+            ),
             ATTEMPTS: graph.add(slots[ATTEMPTS], graph.one),
             HANDS_OVER: graph.zero,
         }
         new[STUCK] = graph.apply(
             "or",
-            graph.apply("lt", new[WANTED], self._times(_SHORTEST, slots[SPAN])),
+            graph.apply("lt", new[WANTED], graph.constant(controller.SHORTEST_STEP)),
             self._above(new[ATTEMPTS], MOST_ATTEMPTS),
         )
         stops = graph.apply("or", new[STUCK], graph.apply("le", slots[LIMIT], new[ELAPSED]))
@@ -146,32 +154,35 @@ class _Step:
             new[slot] = graph.where(is_kept, graph.add(slots[slot], extent), slots[slot])
         for state, value in zip(self._equations.changing, self._new, strict=True):
             slot = EXTENTS + len(self._attempt.extents) + state
-            peak = graph.apply("max", slots[slot], graph.apply("abs", value))
+            peak = graph.larger(slots[slot], graph.apply("abs", value))
             new[slot] = graph.where(is_kept, peak, slots[slot])
         return new
 
-    def _mean_square_error(self) -> Node:
-        """Over the tolerance. It is NaN if any result is not finite."""
-        graph, slots, squares = self._graph, self._slots, []
-        for old, new, error in zip(self._old, self._new, self._attempt.errors, strict=True):
-            size = graph.apply("max", graph.apply("abs", old), graph.apply("abs", new))
-            ratio = graph.div(error, graph.add(slots[ATOL], graph.mul(slots[RTOL], size)))
-            squares.append(graph.mul(ratio, ratio))
-        results = graph.total([*self._attempt.extents, *self._new])
-        mean = self._times(1 / max(1, len(squares)), graph.total(squares))
-        return graph.add(mean, graph.sub(results, results))
+    def _error_norm(self) -> Node:
+        graph, slots, attempt = self._graph, self._slots, self._attempt
+        pairs = list(zip(self._old, self._new, strict=True))
+        allowed = [traced(controller.tolerance, graph, slots[ATOL], slots[RTOL], *p) for p in pairs]
+        # A sum is finite only if all its terms are.
+        results = graph.apply("abs", graph.total([*attempt.extents, *self._new, *attempt.errors]))
+        are_sound = [graph.apply("lt", results, graph.constant(math.inf))]
+        # An unstable step's estimate of its error may be small by chance, in one of many cells.
+        for pair, gap in zip(pairs, attempt.gaps, strict=False):
+            size = traced(controller.tolerance, graph, slots[ATOL], graph.one, *pair)
+            are_sound.append(graph.apply("le", gap, size))
+        error = controller.error_norm_in_lanes(graph, attempt.errors, allowed)
+        for is_sound in are_sound:
+            error = graph.where(is_sound, error, graph.constant(math.inf))
+        return error
 
     def _next_step(self) -> Node:
-        """It follows the error to the power −1/4, or −3/16 if explicit, by square roots alone."""
-        graph, wanted, roots = self._graph, self._slots[WANTED], [self._squares]
-        for _ in range(5):
-            roots.append(graph.apply("sqrt", roots[-1]))
-        root = roots[3] if self._is_implicit else graph.mul(roots[4], roots[5])
-        factor, least = graph.div(graph.constant(_SAFETY), root), graph.constant(_MOST_SHRINKING)
-        factor = graph.where(graph.apply("lt", least, factor), factor, least)
-        proposed = graph.mul(self._step, graph.apply("min", factor, self._slots[GROWTH]))
-        # An easy step that was cut short is no reason to shorten the next.
-        return graph.where(self._above(factor, 1), graph.apply("max", proposed, wanted), proposed)
+        graph, tried = self._graph, (self._step, self._error)
+        history = (self._slots[slot] for slot in (WANTED, BEFORE, MEMORY, GROWTH))
+        method = {"is_implicit": self._is_implicit, "order": self._attempt.order}
+        return graph.where(
+            self._is_kept,
+            traced(controller.step_after_success, graph, *tried, *history, **method),
+            traced(controller.step_after_rejection, graph, *tried),
+        )
 
     def _stiffness(self) -> dict[int, Node]:
         graph, slots = self._graph, self._slots

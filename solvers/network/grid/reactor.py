@@ -17,13 +17,14 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid.programs import (
     ATOL,
     ATTEMPTS,
+    BEFORE,
     ELAPSED,
     EXTENTS,
     GROWTH,
     HANDS_OVER,
     HOLDS,
     LIMIT,
-    MOST_GROWTH,
+    MEMORY,
     RTOL,
     SINCE,
     SPAN,
@@ -39,6 +40,7 @@ from wardian.solvers.network.model import Model
 from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.faults import gains, not_finite
 from wardian.solvers.numerics.expressions.program import as_machine_code, run_lanes
+from wardian.solvers.numerics.integration.controller import MOST_GROWTH, NO_MEMORY
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 
 GROUP = 256
@@ -166,7 +168,7 @@ def _take_up(arrays: CellArrays, lanes: Lanes, lane: int, cell: int) -> None:
     step, span = arrays.steps[cell], slots[SPAN, lane]
     slots[ELAPSED, lane], slots[LIMIT, lane] = arrays.elapsed[cell], span
     slots[WANTED, lane] = step if step > 0 else _FIRST_STEP * span
-    slots[GROWTH, lane] = MOST_GROWTH
+    slots[GROWTH, lane], slots[BEFORE, lane], slots[MEMORY, lane] = MOST_GROWTH, 0.0, NO_MEMORY
     slots[ATTEMPTS, lane] = slots[STIFF_STEPS, lane] = lanes.blur[lane] = 0.0
     lanes.cells[lane] = cell
 

@@ -73,6 +73,13 @@ class Graph:
     def where(self, condition: Node, a: Node, b: Node) -> Node:
         return a if a == b else self.apply("where", condition, a, b)
 
+    def larger(self, a: Node, b: Node) -> Node:
+        """One instruction, where `max` takes several: it passes on a NaN in b only."""
+        return self.where(self.apply("lt", b, a), a, b)
+
+    def smaller(self, a: Node, b: Node) -> Node:
+        return self.where(self.apply("lt", a, b), a, b)
+
     def total(self, nodes: Iterable[Node]) -> Node:
         """The sum from left to right; 0 if there are no nodes."""
         result = self.zero

@@ -1,9 +1,10 @@
-"""The size of a step's error, and how stiff the equations are."""
+"""How stiff the equations are."""
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.compiler.kernels import inlined, kernel
+from wardian.solvers.compiler.kernels import inlined
+from wardian.solvers.numerics.integration.controller import error_norm
 from wardian.solvers.numerics.integration.system import (
     System,
     add_flows,
@@ -18,25 +19,15 @@ _LAST_GAP = EXPLICIT_A[_LAST] - EXPLICIT_A[_LAST - 1]
 _POWERS, _GOLDEN = 5, 0.6180339887498949
 
 
-@kernel
-def largest_share(errors: Floats, tolerances: Floats) -> float:
-    """Unlike a mean, it holds each unknown to its tolerance however many others there are."""
-    largest = 0.0
-    for i in range(len(tolerances)):
-        share = abs(errors[i]) / tolerances[i]
-        largest = max(largest, share if share < np.inf else np.inf)
-    return largest
-
-
 @inlined
 def explicit_stiffness(system: System, tolerances: Floats) -> float:
     """h·|λ|, from the last two stages, which are at the same time."""
     stages, gaps = system.stages, system.scratch
     combine(stages, _LAST_GAP, _LAST, 1.0, gaps)
-    apart = largest_share(gaps, tolerances)
+    apart = error_norm(gaps, tolerances)
     for i in range(len(gaps)):
         gaps[i] = stages[_LAST, i] - stages[_LAST - 1, i]
-    return largest_share(gaps, tolerances) / apart
+    return error_norm(gaps, tolerances) / apart
 
 
 @inlined
@@ -51,7 +42,7 @@ def fastest_rate(system: System, tolerances: Floats) -> float:
         add_responses(system, vector, 1.0, rates)
         clear(vector)
         add_flows(system, rates, vector)
-        size = largest_share(vector, tolerances)
+        size = error_norm(vector, tolerances)
         if size == 0:
             return 0.0
         for i in range(len(vector)):

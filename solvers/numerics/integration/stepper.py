@@ -20,6 +20,17 @@ from wardian.solvers.compiler.kernels import (
     store,
     sum_lanes,
 )
+from wardian.solvers.numerics.integration.controller import (
+    LONGEST_STEP,
+    MOST_GROWTH,
+    NO_MEMORY,
+    SHORTEST_STEP,
+    error_norm,
+    memory_of,
+    step_after_rejection,
+    step_after_success,
+    tolerance,
+)
 from wardian.solvers.numerics.integration.curves import (
     DROPPED,
     ROWS,
@@ -32,7 +43,6 @@ from wardian.solvers.numerics.integration.curves import END as END
 from wardian.solvers.numerics.integration.measures import (
     explicit_stiffness,
     fastest_rate,
-    largest_share,
 )
 from wardian.solvers.numerics.integration.rosenbrock import solve_with_flows, try_step
 from wardian.solvers.numerics.integration.system import System, add_flows, clear, combine
@@ -51,12 +61,9 @@ AUTO, EXPLICIT, IMPLICIT = range(3)
 BEGAN, REACHED, STEPS, IMPLICIT_STEPS, NEXT_STEP = range(5)
 _DROPPED_TIME, _IS_STIFF, _EVIDENCE, _RATES_ARE_KNOWN, _MEMORY, _STALLED, _PLACES = range(5, 12)
 
-# Factors on a step's length: the bounds of one change, and the cut with no error to go by.
-_MOST_SHRINKING, _MOST_GROWTH, _BLIND_CUT = 0.1, 6.0, 0.25
-_SAFETY = 0.9
-_LEAST_TELLING = 0.75
-"""The 16th root of an error, 0.01, below which its size says little of the next one's."""
-_SHORTEST_STEP, _LONGEST_STEP, _BLIND_FIRST_STEP = 1e-200, 1e200, 1e-6
+_ORDER = 5
+"""Of both methods."""
+_BLIND_FIRST_STEP = 1e-6
 _MOST_STALLED = 5000
 """Steps in a row that are too short to change the time."""
 # Values of h·|λ|. The explicit pair is stable up to 3.3, but is held back well before that.
@@ -106,7 +113,7 @@ def new_stepper(
     width = len(system.change)
     clock, path = np.zeros(_PLACES), padded_zeros(ROWS, width)
     clock[BEGAN] = clock[REACHED] = time
-    clock[_IS_STIFF], clock[_MEMORY] = method == IMPLICIT, 1.0
+    clock[_IS_STIFF], clock[_MEMORY] = method == IMPLICIT, NO_MEMORY
     path[END, : system.unknowns] = values
     return Stepper(
         system=system,
@@ -177,7 +184,7 @@ def take_step(
     system, clock, here = stepper.system, stepper.clock, stepper.path[END]
     bound = (equations, problem, stepper)
     left = (limit - clock[REACHED]) - clock[_DROPPED_TIME]
-    if left < _SHORTEST_STEP:
+    if left < SHORTEST_STEP:
         clock[BEGAN] = clock[REACHED] = max(limit, clock[REACHED])
         return True
     if clock[_STALLED] > _MOST_STALLED:
@@ -189,7 +196,7 @@ def take_step(
     wanted = clock[NEXT_STEP] if clock[NEXT_STEP] > 0 else _first_step(stepper)
 
     linearised, rejections = False, 0
-    while wanted >= _SHORTEST_STEP:
+    while wanted >= SHORTEST_STEP:
         step = min(wanted, left)
         if clock[_IS_STIFF]:
             if not linearised:
@@ -205,8 +212,7 @@ def take_step(
             _accept(stepper, step, limit if step == left else np.inf)
             _plan_next_step(stepper, step, wanted, before, error, rejections)
             return True
-        factor = _SAFETY / np.sqrt(np.sqrt(error))
-        wanted = step * (max(factor, _MOST_SHRINKING) if error < np.inf else _BLIND_CUT)
+        wanted = step_after_rejection(step, error)
         rejections += 1
         if stepper.method == AUTO and rejections == _REJECTIONS_TO_SWITCH:
             clock[_IS_STIFF], clock[_EVIDENCE] = 1.0, 0.0
@@ -239,7 +245,7 @@ def _try_explicit(bound: Any, stepper: Stepper, step: float) -> float:
         _find_flows(system, stage)
     combine(system.stages, EXPLICIT_ERROR, EXPLICIT_STAGES, step, system.scratch)
     set_tolerances(stepper)
-    error = largest_share(system.scratch, stepper.tolerances)
+    error = error_norm(system.scratch, stepper.tolerances)
     if error <= 1:
         fit_explicit(system, step, stepper.path, stepper.integral_path)
     return error
@@ -251,7 +257,7 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float, next_read: float) -
     if not try_step(_evaluate, bound, system, RODAS5P, step):
         return np.inf
     set_tolerances(stepper)
-    error = largest_share(system.stages[MOST_STAGES - 1], stepper.tolerances)
+    error = error_norm(system.stages[MOST_STAGES - 1], stepper.tolerances)
     if error > 1:
         return error
     # A fast unknown is right at the end of any step, however long, so that says nothing of the
@@ -261,7 +267,7 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float, next_read: float) -
         return np.inf
     combine(system.stages, _HALFWAY_SLOPE, MOST_STAGES, -1.0 / step, system.scratch)
     solve_with_flows(system, system.rates[MOST_STAGES], system.scratch)
-    error = max(error, largest_share(system.scratch, stepper.tolerances))
+    error = max(error, error_norm(system.scratch, stepper.tolerances))
     if error > 1:
         return error
     within = stepper.clock[REACHED] + (step + stepper.clock[_DROPPED_TIME]) >= next_read
@@ -280,8 +286,10 @@ def _find_flows(system: System, stage: int) -> None:
 def set_tolerances(stepper: Stepper) -> None:
     for i in range(len(stepper.tolerances)):
         before = stepper.path[END, i]
-        size = max(abs(before), abs(before + stepper.system.change[i]))
-        stepper.tolerances[i] = stepper.atol[i] + stepper.rtol * size if size < np.inf else np.nan
+        allowed = tolerance(
+            stepper.atol[i], stepper.rtol, before, before + stepper.system.change[i]
+        )
+        stepper.tolerances[i] = allowed if allowed < np.inf else np.nan
 
 
 @kernel
@@ -289,11 +297,11 @@ def _first_step(stepper: Stepper) -> float:
     """A hundredth of the time in which the unknowns would change by their own size."""
     _find_flows(stepper.system, 0)
     set_tolerances(stepper)
-    size = largest_share(stepper.path[END], stepper.tolerances)
-    speed = largest_share(stepper.system.stages[0], stepper.tolerances)
+    size = error_norm(stepper.path[END], stepper.tolerances)
+    speed = error_norm(stepper.system.stages[0], stepper.tolerances)
     if size < 1 or speed == 0:
         return _BLIND_FIRST_STEP
-    return min(max(0.01 * size / speed, 1e-100), _LONGEST_STEP)
+    return min(max(0.01 * size / speed, 1e-100), LONGEST_STEP)
 
 
 @out_of_line
@@ -319,21 +327,11 @@ def _plan_next_step(
     stepper: Stepper, step: float, wanted: float, before: float, error: float, rejections: int
 ) -> None:
     """`before` is the length of the step before this, or 0 after a restart."""
-    clock, root = stepper.clock, np.sqrt(np.sqrt(max(error, 1e-10)))
-    memory = np.sqrt(np.sqrt(root))
-    factor = _SAFETY * memory / root
-    if not clock[_IS_STIFF]:
-        # error^(−3/16)·last^(1/32), which damps the swings of steps at the edge of stability.
-        factor *= np.sqrt(clock[_MEMORY])
-    elif before > 0:
-        # Gustafsson's prediction: where steps have been shortening, as before an ignition, go on.
-        easing = max(clock[_MEMORY], _LEAST_TELLING) / memory
-        trend = step / before * easing * easing * easing
-        factor = max(factor * min(trend, 1.0), _BLIND_CUT)
-    clock[_MEMORY] = max(memory, 0.5)
-    proposed = step * min(factor, 1.0 if rejections else _MOST_GROWTH)
-    # A step that was cut short by the limit is no reason to shorten the next.
-    clock[NEXT_STEP] = min(max(proposed, wanted) if step < wanted else proposed, _LONGEST_STEP)
+    clock, most_growth = stepper.clock, 1.0 if rejections else MOST_GROWTH
+    clock[NEXT_STEP] = step_after_success(
+        step, error, wanted, before, clock[_MEMORY], most_growth, clock[_IS_STIFF] != 0, _ORDER
+    )
+    clock[_MEMORY] = memory_of(error)
     if stepper.method != AUTO:
         return
     if clock[_IS_STIFF]:
