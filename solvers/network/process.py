@@ -32,6 +32,8 @@ _BUILDING = threading.RLock()
 _COPIES_OF_THE_STATES = 4
 _ERROR_OF_SPLITTING = 0.02
 """What a tick on a grid may misplace without a warning."""
+_ERROR_IN_RTOLS = 100
+"""What the errors of other steps may add up to."""
 
 
 class Network(Process[NetworkConfig]):
@@ -40,7 +42,9 @@ class Network(Process[NetworkConfig]):
     config_model = NetworkConfig
     revision = 2
     corrections = {
-        2: "On a grid, diffusion under the limited scheme is of second order in the tick"
+        2: "On a grid, diffusion under the limited scheme is of second order in the tick, and "
+        "`rtol` holds for each species. There and under `euler`, events run one at a time as in "
+        "a box, and those of the start run at t = 0"
     }
     may_refuse = True
     yields_dimensions = True
@@ -86,8 +90,9 @@ class Network(Process[NetworkConfig]):
             self._engine = self._engine_for(config, on_grid)
             self._stocks.book_start(self._engine)
             given.check_time_unit(model, config, inputs)
-        if on_grid and config.scheme == "limited" and config.integrator != "euler":
-            self.revision_tolerance = _ERROR_OF_SPLITTING
+        if on_grid and config.integrator != "euler":
+            splitting = _ERROR_OF_SPLITTING if config.scheme == "limited" else 0.0
+            self.revision_tolerance = max(_ERROR_IN_RTOLS * config.rtol, splitting)
         given.check_unused(self.config.parameters, made, self.context.added, inputs)
         if self._engine.transport:
             self._engine.transport.check_trapped(parameters.initial)

@@ -1,14 +1,12 @@
 """The engine of a network with no grid."""
 
-import functools
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.moulds import Mould, Moulded
+from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.box.code import code_of
@@ -45,7 +43,44 @@ _NO_HISTORY = np.zeros((0, 0))
 # A call returns after about so many slots' worth of steps, so that signals are seen.
 _WORK_IN_A_CALL = 2_000_000
 _LAST_TICK = 2**62
-_latest_mould: WeakKeyDictionary[Model, tuple[object, Mould[Course]]] = WeakKeyDictionary()
+_UNSAVED = "clock", "floors", "coefficients"
+"""Of a box's arrays, those that `arrays` gives in another form or not at all."""
+_idle: WeakKeyDictionary[Model, tuple[object, list["_Workspace"]]] = WeakKeyDictionary()
+"""For each model, the latest settings and the workspaces with them that no box is using."""
+
+
+class _Workspace:
+    """What the kernels work in. It takes longer to make than a small model takes to solve.
+
+    So boxes that differ only in numbers share it: each copies its state in for a call, and out.
+    """
+
+    def __init__(self, model: Model, config: NetworkConfig) -> None:
+        course = self.course = _blank_course(model, config)
+        self.packed = pack(course)
+        self.numbers = course.problem.frame[code_of(model).parameters]
+        self.arrays: dict[str, Array] = {
+            "clock": course.clock,
+            "floors": course.floors,
+            "coefficients": course.stepper.system.terms["coefficient"],
+            "states": course.latest,
+            "extents": course.extents,
+            "peaks": course.peaks,
+            "parameters": self.numbers,
+            "switches": course.switches.modes,
+            "comparisons": course.as_last_seen,
+            "event_conditions": course.events.were_true,
+            "added_by_events": course.events.added,
+            **{f"step_{name}": array for name, array in state_of(course.stepper).items()},
+        }
+        self.blank = {name: array.copy() for name, array in self.arrays.items()}
+        self.stamp: object = None
+        """Shared with the box whose state it holds, so that the copy in can be spared."""
+
+
+def _copy(source: Mapping[str, Array], target: Mapping[str, Array]) -> None:
+    for name, array in target.items():
+        array[...] = source[name]
 
 
 class Box:
@@ -61,66 +96,30 @@ class Box:
     ) -> None:
         self._model, self._parameters = model, parameters
         self._config, self._inputs = config, inputs
-        code = code_of(model)
-        mould = self._mould = _mould_of(model, config)
-        self._plan, self._copy = mould.plan, Moulded(mould)
-        self._packed, plan, own = self._copy.packed, mould.plan, self._copy.own
-        frame = own(plan.problem.frame)
-        self._numbers, self._framed_states = frame[code.parameters], frame[code.states]
-        self._frame, self._terms = frame, own(plan.stepper.system.terms)
-        self.states: Floats = own(plan.latest)
-        self.extents: Floats = own(plan.extents)
-        self.peaks: Floats = own(plan.peaks)
-        self._clock: Any = own(plan.clock)
-        self.flows = {"events": own(plan.events.added)[:, VALUE]}
-        self._start()
+        settings = config.integrator, config.rtol, config.atol, config.tick_duration
+        if model not in _idle or _idle[model][0] != settings:
+            _idle[model] = settings, []
+        self._idle = _idle[model][1]
+        work = self._workspace()
+        own = self._own = {name: array.copy() for name, array in work.blank.items()}
+        self.states: Floats = own["states"]
+        self.extents: Floats = own["extents"]
+        self.peaks: Floats = own["peaks"]
+        self.flows = {"events": own["added_by_events"][:, VALUE]}
+        self._start(work)
 
     def restart(self) -> None:
         """As if built anew, from the parameters as they are now."""
-        for array, blank in self._blanks:
-            array[...] = blank
-        self._start()
-
-    def _start(self) -> None:
-        self._numbers[:] = self._parameters.numbers(0)
-        self._terms["coefficient"] = code_of(self._model).coefficients(self._frame)
-        self.states[:] = self._parameters.initial
-        np.abs(self.states, out=self.peaks)
-        if self._model.events:
-            # What fails at the start is undone here, and fails again as the first tick.
-            saved = self._saved()
-            if advance(self._packed, 0, _NO_HISTORY) != DONE:
-                self._put_back(saved)
-
-    @functools.cached_property
-    def _course(self) -> Course:
-        return self._copy.own(self._plan)
-
-    @functools.cached_property
-    def _blanks(self) -> list[tuple[Array, Array]]:
-        """Each array of its own, scratch too, and what a new copy holds there."""
-        return list(_differing(self._course, Moulded(self._mould).own(self._plan)))
-
-    @functools.cached_property
-    def _kept(self) -> dict[str, Array]:
-        plan, own = self._plan, self._copy.own
-        return {
-            "states": self.states,
-            "extents": self.extents,
-            "peaks": self.peaks,
-            "parameters": self._numbers,
-            "switches": own(plan.switches.modes),
-            "comparisons": own(plan.as_last_seen),
-            "event_conditions": own(plan.events.were_true),
-            "added_by_events": own(plan.events.added),
-            **{f"step_{name}": array for name, array in state_of(plan.stepper, own).items()},
-        }
+        work = self._workspace()
+        _copy(work.blank, self._own)
+        self._start(work)
 
     def arrays(self) -> Mapping[str, Array]:
-        return self._kept | {f"course_{name}": self._clock[name] for name in CLOCK.names or ()}
+        saved = {name: array for name, array in self._own.items() if name not in _UNSAVED}
+        return saved | {f"course_{name}": self._own["clock"][name] for name in CLOCK.names or ()}
 
     def changed(self) -> None:
-        self._clock["disturbed"] = 1
+        self._own["clock"]["disturbed"], self._stamp = 1, object()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         return self._take(first, count, _NO_HISTORY)
@@ -131,86 +130,87 @@ class Box:
         refusal = self._take(first, count, history)
         return refusal, history[: refusal.tick - first] if refusal else history
 
-    def _take(self, first: int, count: int, history: Floats) -> Refusal | None:
-        saved = self._saved()
-        ending = self._run(first, first + count - 1, history)
-        if ending == DONE:
-            return None
-        tick = int(self._clock["tick"]) + 1
-        reason = _reason_for(ending, self._course, self._surroundings(tick), self._config)
-        self._put_back(saved)
-        self._run(first, tick - 1, _NO_HISTORY)
-        return Refusal(tick, reason)
+    def _workspace(self) -> _Workspace:
+        """This box's alone, even among threads, until it is put among the idle ones again."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Workspace(self._model, self._config)
 
-    def _run(self, first: int, last: int, history: Floats) -> int:
-        clock, tick = self._clock, first
+    def _start(self, work: _Workspace) -> None:
+        own, self._stamp, work.stamp = self._own, object(), None
+        own["parameters"][:] = work.numbers[:] = self._parameters.numbers(0)
+        own["coefficients"][:] = code_of(self._model).coefficients(work.course.problem.frame)
+        self.states[:] = self._parameters.initial
+        np.abs(self.states, out=self.peaks)
+        if self._model.events:
+            _copy(own, work.arrays)
+            # What fails at the start is not kept, and fails again as the first tick.
+            if advance(work.packed, 0, _NO_HISTORY) == DONE:
+                _copy(work.arrays, own)
+        self._idle.append(work)
+
+    def _take(self, first: int, count: int, history: Floats) -> Refusal | None:
+        work, refusal = self._workspace(), None
+        if work.stamp is not self._stamp:
+            _copy(self._own, work.arrays)
+        ending = self._run(work, first, first + count - 1, history)
+        if ending != DONE:
+            tick = int(work.course.clock["tick"]) + 1
+            reason = _reason_for(ending, work.course, self._surroundings(tick), self._config)
+            refusal = Refusal(tick, reason)
+            _copy(self._own, work.arrays)
+            self._run(work, first, tick - 1, _NO_HISTORY)
+        _copy(work.arrays, self._own)
+        work.stamp = self._stamp = object()
+        self._idle.append(work)
+        return refusal
+
+    def _run(self, work: _Workspace, first: int, last: int, history: Floats) -> int:
+        course, clock, tick = work.course, work.course.clock, first
         while tick <= last:
             numbers = self._parameters.numbers(tick)
-            if numbers.tobytes() != self._numbers.tobytes():
-                self._numbers[:], clock["disturbed"] = numbers, 1
+            if numbers.tobytes() != work.numbers.tobytes():
+                work.numbers[:], clock["disturbed"] = numbers, 1
             steady = int(clock["last_steady_tick"])
             if tick > steady or clock["disturbed"].item():
                 steady = min(tick - 1 + self._parameters.steady_for(tick), _LAST_TICK)
                 clock["last_steady_tick"] = steady
             end = min(last, steady)
-            self._framed_states[:] = self.states
+            course.problem.states[:] = course.latest
             rows = history[tick - first : end + 1 - first]
-            while (ending := advance(self._packed, end, rows)) != DONE:
+            while (ending := advance(work.packed, end, rows)) != DONE:
                 if ending == NEGATIVE:
-                    self._warn_of_negatives()
+                    self._warn_of_negatives(course)
                 elif ending != PAUSED:
                     return ending
             tick = end + 1
         return DONE
 
-    def _warn_of_negatives(self) -> None:
-        tick, floors = int(self._clock["tick"]), self._course.floors
+    def _warn_of_negatives(self, course: Course) -> None:
+        tick, states, floors = int(course.clock["tick"]), course.latest, course.floors
         time, atol = time_of(tick, self._config.tick_duration), self._config.atol
-        warn_of_negatives(self._surroundings(tick), self.states, time, atol, self._inputs)
-        for index in np.flatnonzero(self.states < floors).tolist():
+        warn_of_negatives(self._surroundings(tick), states, time, atol, self._inputs)
+        for index in np.flatnonzero(states < floors).tolist():
             warned = f"species.{self._model.states[index].name}" in self._inputs.warned
-            floors[index] = -np.inf if warned else 2 * self.states[index]
+            floors[index] = -np.inf if warned else 2 * states[index]
 
     def _surroundings(self, tick: int) -> Surroundings:
         surroundings = Surroundings(self._model, self._parameters, None)
         surroundings.move_to(tick)
         return surroundings
 
-    def _saved(self) -> list[Array]:
-        return [array.copy() for array in (self._clock, *self._kept.values())]
 
-    def _put_back(self, saved: list[Array]) -> None:
-        for array, values in zip((self._clock, *self._kept.values()), saved, strict=True):
-            array[...] = values
-
-
-def _differing(part: Any, twin: Any) -> Iterator[tuple[Array, Array]]:
-    if isinstance(part, tuple):
-        for pair in zip(part, twin, strict=True):
-            yield from _differing(*pair)
-    elif isinstance(part, np.ndarray) and part is not twin:
-        yield part, twin
-
-
-def _mould_of(model: Model, config: NetworkConfig) -> Mould[Course]:
-    settings = config.integrator, config.rtol, config.atol, config.tick_duration
-    if model not in _latest_mould or _latest_mould[model][0] != settings:
-        _latest_mould[model] = settings, Mould(lambda: _blank_course(model, *settings))
-    return _latest_mould[model][1]
-
-
-def _blank_course(
-    model: Model, integrator: str, rtol: float, atol: float, tick_duration: float
-) -> Course:
+def _blank_course(model: Model, config: NetworkConfig) -> Course:
     """Without parameters, coefficients or starting values."""
-    code = code_of(model)
+    code, method, rtol, atol = code_of(model), _METHODS[config.integrator], config.rtol, config.atol
     frame, clock = np.zeros(code.frame_size), np.zeros((), CLOCK)
     clock["disturbed"], clock["last_event"] = 1, -np.inf
-    watched, (numerator, denominator) = code.watched(frame), ratio_of(tick_duration)
+    watched, (numerator, denominator) = code.watched(frame), ratio_of(config.tick_duration)
     return Course(
         clock=clock,
         problem=code.problem(frame),
-        stepper=new_stepper(code.system(), 0.0, method=_METHODS[integrator], rtol=rtol, atol=atol),
+        stepper=new_stepper(code.system(), 0.0, method=method, rtol=rtol, atol=atol),
         switches=code.switches(frame),
         events=code.events.within(frame),
         watched=watched,

@@ -54,7 +54,7 @@ class Events(NamedTuple):
     queued_values: Floats
     """On (place in the queue, assignment)."""
     latest: Ints
-    """Its one element is the event that ran last."""
+    """The event that ran last, and its place in the queue."""
 
 
 def conditions_of(model: Model) -> list[Node]:
@@ -101,7 +101,7 @@ class EventCode:
             added=np.zeros((self._states, 2)),
             queue=np.zeros(waiting, np.int64),
             queued_values=np.zeros((waiting, widest)),
-            latest=np.zeros(1, np.int64),
+            latest=np.zeros(2, np.int64),
         )
 
 
@@ -137,6 +137,7 @@ def run_events(events: Events, frame: Floats) -> int:
         if ran == LONGEST_CASCADE + len(conditions):
             return ENDLESS
         events.latest[0] = event = queue[head % size]
+        events.latest[1] = head % size
         if rules.is_fault[event]:
             return FORBIDDEN
         call(events.assignments, frame)
@@ -173,15 +174,15 @@ def _assign(events: Events, place: int, frame: Floats) -> bool:
 
 def event_fault(ending: int, events: Events, model: Model, time: float, place: str = "") -> str:
     """Why `run_events` has just failed."""
-    index, when = int(events.latest[0]), f"at t = {time:g}{place}"
+    (index, row), when = events.latest.tolist(), f"at t = {time:g}{place}"
     event = model.events[index]
     if ending == FORBIDDEN:
         return f"{event.name} does not hold {when}"
     if ending == NOT_FINITE:
-        values = events.queued_values[events.queue == index, : len(event.assignments)]
-        row, column = np.argwhere(~np.isfinite(values))[0]
+        values = events.queued_values[row]
+        column = int(np.isfinite(values).argmin())
         state = model.states[event.assignments[column][0]].name
-        return f"events.{event.name}.set.{state} is {values[row, column]} {when}"
+        return f"events.{event.name}.set.{state} is {values[column]} {when}"
     return (
         f"events.{event.name} and others set each other off without end {when}; "
         "change a condition, so that they come to rest"

@@ -18,7 +18,10 @@ _PRIMITIVES: dict[np.ufunc, str] = {
     np.less: "lt",
     np.equal: "eq",
 }
-_CHOICES: dict[np.ufunc, Callable[..., Node]] = {np.minimum: Graph.smaller, np.maximum: Graph.larger}
+_CHOICES: dict[np.ufunc, Callable[..., Node]] = {
+    np.minimum: Graph.smaller,
+    np.maximum: Graph.larger,
+}
 
 
 class _Tracer(NDArrayOperatorsMixin):

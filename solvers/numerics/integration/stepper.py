@@ -128,16 +128,13 @@ def new_stepper(
     )
 
 
-def state_of(stepper: Stepper, own: Callable[[Floats], Floats] = np.asarray) -> dict[str, Floats]:
-    """The live arrays on which later steps depend. Copy into them to resume.
-
-    `own` finds them, if the stepper is a mould's plan.
-    """
+def state_of(stepper: Stepper) -> dict[str, Floats]:
+    """The live arrays on which later steps depend. Copy into them to resume."""
     return {
-        "clock": own(stepper.clock),
-        "path": own(stepper.path),
-        "integral_path": own(stepper.integral_path),
-        "rates": own(stepper.system.rates)[0],
+        "clock": stepper.clock,
+        "path": stepper.path,
+        "integral_path": stepper.integral_path,
+        "rates": stepper.system.rates[0],
     }
 
 

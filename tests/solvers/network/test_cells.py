@@ -45,6 +45,14 @@ def test_robertson_reaches_its_published_values(integrator):
     np.testing.assert_allclose(found, [[0.7158271, 9.185535e-6, 0.2841637]] * 11, rtol=2e-6)
 
 
+@pytest.mark.parametrize("atol", [1e-6, 1e-5])
+def test_no_cell_of_many_keeps_an_unstable_step_whose_error_is_small_by_chance(atol):
+    """It would take B, which peaks at 4e-5, below 0, from where it falls without bound."""
+    found = after(robertson(4000, "0.5 + x / 4000", rtol=1e-4, atol=atol), 1)[:, 0]
+    assert found.min() > 0
+    np.testing.assert_allclose(found[[0, 2], 1999:2001].mean(axis=1), [0.71583, 0.28416], 2e-4)
+
+
 def test_a_cell_has_the_same_bits_alone_and_among_others_on_any_threads():
     runs = [robertson(700, "x / 512", 4, threads=threads) for threads in (1, 3)]
     crowd = after(runs[0], 3)

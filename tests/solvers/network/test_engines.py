@@ -217,3 +217,37 @@ def test_an_event_at_the_start_reaches_the_block_in_which_its_species_lives():
     )
     assert (result.network_concentration == 5).all()
     assert (result.pool_concentration[-1] == 5).all()
+
+
+@pytest.mark.parametrize("integrator", ["explicit", "implicit"])
+@pytest.mark.parametrize("place", ["box", "cell"])
+def test_rtol_holds_for_one_species_however_many_lie_still(place, integrator):
+    def last(bystanders):
+        species = {f"b{n}": {"initial": 1, "change": "0 * a"} for n in range(bystanders)}
+        species["a"] = {"initial": 0.1, "change": "a * (1 - a)"}
+        config = NetworkConfig(species=species, tick_duration=3, rtol=1e-5, integrator=integrator)
+        network = Network(config, PLACES[place])
+        assert network.advance(1) is None
+        return network.read("concentration").flat[0]
+
+    assert last(0) == pytest.approx(1 / (1 + 9 * np.exp(-3)), rel=2e-5)
+    assert last(8) == pytest.approx(last(0), rel=1e-13)
+
+
+def test_boxes_with_the_same_equations_do_not_disturb_each_other():
+    def box(rate):
+        model = dosed("drug < 0.5", at_start=True) | {"parameters": {"rate": rate}}
+        model["species"] = {"drug": {"change": "-rate * drug"}}
+        return Network(NetworkConfig(**model, integrator="implicit"))
+
+    alone = {rate: box(rate) for rate in (1, 2)}
+    for network in alone.values():
+        network.advance(6)
+    in_turns = {rate: box(rate) for rate in alone}
+    for _ in range(3):
+        for network in in_turns.values():
+            network.advance(1)
+            network.advance(1)
+        assert box(-1e300).advance(1) is not None
+    for rate, network in in_turns.items():
+        np.testing.assert_equal(network.state(), alone[rate].state())
