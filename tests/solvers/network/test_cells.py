@@ -45,6 +45,23 @@ def test_robertson_reaches_its_published_values(integrator):
     np.testing.assert_allclose(found, [[0.7158271, 9.185535e-6, 0.2841637]] * 11, rtol=2e-6)
 
 
+@pytest.mark.parametrize(("integrator", "order"), [("explicit", 5), ("implicit", 4)])
+def test_a_state_and_an_extent_converge_at_the_methods_order(integrator, order):
+    def errors(ticks):
+        """The loose tolerance makes each tick one step, once a step of that length is wanted."""
+        config = {"tick_duration": 3 / ticks, "rtol": 0.1, "integrator": integrator}
+        reactions = {
+            "birth": {"equation": "u -> 2 u", "k": 1},
+            "death": {"equation": "2 u -> u", "k": 1},
+        }
+        process = network(1, species={"u": {"initial": 0.1}}, reactions=reactions, **config)
+        process.arrays()["next_step"][:] = 3 / ticks
+        found = after(process, ticks).item(), process.read("extent")[0]
+        return np.abs(np.subtract(found, [1 / (1 + 9 * np.exp(-3)), np.log(0.9 + 0.1 * np.exp(3))]))
+
+    assert np.log2(errors(64) / errors(128)) == pytest.approx(order, abs=0.15)
+
+
 @pytest.mark.parametrize("atol", [1e-6, 1e-5])
 def test_no_cell_of_many_keeps_an_unstable_step_whose_error_is_small_by_chance(atol):
     """It would take B, which peaks at 4e-5, below 0, from where it falls without bound."""

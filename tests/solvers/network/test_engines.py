@@ -223,7 +223,7 @@ def test_an_event_at_the_start_reaches_the_block_in_which_its_species_lives():
 @pytest.mark.parametrize("place", ["box", "cell"])
 def test_rtol_holds_for_one_species_however_many_lie_still(place, integrator):
     def last(bystanders):
-        species = {f"b{n}": {"initial": 1, "change": "0 * a"} for n in range(bystanders)}
+        species = {f"b{n}": {"change": "0 * a"} for n in range(bystanders)}
         species["a"] = {"initial": 0.1, "change": "a * (1 - a)"}
         config = NetworkConfig(species=species, tick_duration=3, rtol=1e-5, integrator=integrator)
         network = Network(config, PLACES[place])
