@@ -222,7 +222,7 @@ def _damaged(key: str) -> InputError:
 
 def read_mechanism(file: str) -> dict[str, Any]:
     """The parsed file, with the others that it draws on."""
-    from wardian.solvers.vessel.mechanism import with_linked_files
+    from wardian.solvers.vessel.mechanism.convert import with_linked_files
 
     key, path = "mechanism", find_mechanism(file, Path())
     try:

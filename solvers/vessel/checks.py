@@ -13,13 +13,23 @@ from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.schema import Config
 from wardian.solvers.values.series import SeriesFile
-from wardian.solvers.vessel import state
-from wardian.solvers.vessel.chemistry import Chemistry
 from wardian.solvers.vessel.config import TimeScale, VesselConfig
-from wardian.solvers.vessel.evaluator import evaluate
-from wardian.solvers.vessel.substances import Species
-from wardian.solvers.vessel.tables import RANGE_MARGIN, Tables
-from wardian.solvers.vessel.thermo import update_energies
+from wardian.solvers.vessel.mechanism.chemistry import Chemistry
+from wardian.solvers.vessel.mechanism.evaluation import evaluate
+from wardian.solvers.vessel.mechanism.tables import RANGE_MARGIN, Tables
+from wardian.solvers.vessel.stepping.state import (
+    DRIFT,
+    EVENTS,
+    NO_ROOM,
+    NO_TEMPERATURE,
+    NOBODY,
+    NOT_FINITE,
+    OUT_OF_RANGE,
+    OVERDRAWN,
+    STUCK,
+)
+from wardian.solvers.vessel.thermo.polynomials import update_energies
+from wardian.solvers.vessel.thermo.substances import Species
 
 _LARGEST_JUMP = 0.01
 _NO_UNIT = "has no unit, which it needs under a clock; add one"
@@ -174,7 +184,7 @@ def check_fits(tables: Tables, inputs: Inputs) -> None:
         elif not _covers(change.origin, temperature) or not _covers(change.to, temperature):
             outside = change.to if _covers(change.origin, temperature) else change.origin
             inputs.problem(
-                f"{key}.temperature", temperature, f"{outside_fit(outside)}; mend one of them"
+                f"{key}.temperature", temperature, f"{outside_fit(outside)}; fix one of them"
             )
             continue
         update_energies(matter.substances, matter.pieces, temperature)
@@ -183,7 +193,7 @@ def check_fits(tables: Tables, inputs: Inputs) -> None:
         )
         if not to > origin:
             remedy = (
-                f"has a latent heat of {to - origin:.4g} J/mol; mend the fits to make it positive"
+                f"has a latent heat of {to - origin:.4g} J/mol; fix the fits to make it positive"
             )
             inputs.problem(key, NO_VALUE, remedy)
 
@@ -223,23 +233,23 @@ def outside_fit(species: Species) -> str:
 def reason_for(report: Any, tables: Tables, backward: tuple[str, str] | None) -> str:
     """`backward` is what `backward_rate` finds where the tick began, or ended overdrawn."""
     ending, subject, value = int(report["ending"]), int(report["subject"]), float(report["value"])
-    if backward and ending in (state.STUCK, state.OVERDRAWN):
+    if backward and ending in (STUCK, OVERDRAWN):
         return "reaction {} {}".format(*backward)
-    if ending == state.OUT_OF_RANGE:
+    if ending == OUT_OF_RANGE:
         species = tables.chemistry.species[subject]
         return f"{value:.6g} K {outside_fit(species)}; {_remedy(species)}"
-    if ending == state.DRIFT:
-        what = "mass" if subject == state.NOBODY else f"the element {tables.elements[subject]}"
+    if ending == DRIFT:
+        what = "mass" if subject == NOBODY else f"the element {tables.elements[subject]}"
         return f"{what} would drift by {value:.3g}, more than 1e-13"
     return {
-        state.NO_TEMPERATURE: "no temperature from 1 to 100000 K has this energy; apply less heat",
-        state.NO_ROOM: "liquids and solids would fill the vessel; raise `volume`",
-        state.NOT_FINITE: "a rate is not finite; check A, b and Ea, and that each fit is "
+        NO_TEMPERATURE: "no temperature from 1 to 100000 K has this energy; apply less heat",
+        NO_ROOM: "liquids and solids would fill the vessel; raise `volume`",
+        NOT_FINITE: "a rate is not finite; check A, b and Ea, and that each fit is "
         "positive at this temperature",
-        state.EVENTS: f"its {value:g} events exceed `event_capacity`; raise that",
-        state.OVERDRAWN: "an amount would fall below 0; check that each negative A is outweighed "
+        EVENTS: f"its {value:g} events exceed `event_capacity`; raise that",
+        OVERDRAWN: "an amount would fall below 0; check that each negative A is outweighed "
         "at every temperature that is passed, or tighten `rtol`",
-        state.STUCK: f"the implicit integrator did not converge, {value:.3g} s into the tick; "
+        STUCK: f"the implicit integrator did not converge, {value:.3g} s into the tick; "
         "shorten the tick, or loosen `rtol` and `atol`",
     }[ending]
 

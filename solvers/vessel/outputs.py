@@ -12,46 +12,60 @@ from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import VALUE, total
-from wardian.solvers.vessel import events
 from wardian.solvers.vessel.config import VesselConfig
-from wardian.solvers.vessel.evaluator import Measures, evaluate, measure
-from wardian.solvers.vessel.ledger import ADDED, REMOVED, SIGNS, Ledger
-from wardian.solvers.vessel.reactor import Reactor
-from wardian.solvers.vessel.state import State, books_of, temperature_place
-from wardian.solvers.vessel.steepest import ignition_delay
-from wardian.solvers.vessel.tables import Tables
+from wardian.solvers.vessel.mechanism.evaluation import Measures, evaluate, measure
+from wardian.solvers.vessel.mechanism.tables import Tables
+from wardian.solvers.vessel.stepping.events import EVENT, EVENT_KINDS, TRANSITION_BEGAN
+from wardian.solvers.vessel.stepping.ignition import ignition_delay
+from wardian.solvers.vessel.stepping.reactor import Reactor
+from wardian.solvers.vessel.stepping.state import add_to, add_to_each, ledger_of, temperature_place
 
+ADDED, REMOVED, POURED_IN, POURED_OUT = "added", "removed", "poured_in", "poured_out"
+SIGNS = {ADDED: 1.0, REMOVED: -1.0, POURED_IN: 1.0, POURED_OUT: -1.0}
 TOLERANCE = 1e-10
-_JUST_SHORT = 1 - 1e-9
 
 _DIGITS = re.compile("[0-9]+")
 _Result = TypeVar("_Result")
 
 
-class Outputs:
+class MatterLedger:
+    """The matter put in and taken out: by flow, running totals in the order of the tables."""
+
+    def __init__(self, substances: int) -> None:
+        self.moles = {flow: np.zeros((substances, 2)) for flow in SIGNS}
+        self.energy = {flow: np.zeros(2) for flow in SIGNS}
+
+    def book(self, flow: str, moles: Floats, energy: float) -> None:
+        add_to_each(self.moles[flow], moles)
+        add_to(self.energy[flow], energy)
+
+    def arrays(self) -> dict[str, Floats]:
+        return self.moles | {f"{flow}_energy": total for flow, total in self.energy.items()}
+
+
+class VesselOutputs:
     """`whole` has all the chemistry, and `active` the part that the state follows."""
 
     def __init__(
         self,
         whole: Tables,
         active: Tables,
-        state: State,
+        reactor: Reactor,
         config: VesselConfig,
         tick: Callable[[], int],
     ) -> None:
-        self._whole, self._active, self._state = whole, active, state
+        self._whole, self._active, self.reactor = whole, active, reactor
+        state = self._state = reactor.model.state
         self._time: Callable[[], float] = lambda: tick() * config.seconds
         self._keys = set(config.reactor_keys())
         # A live view of each book; of a running total, its value.
         self._entries = {
             name: entry[..., VALUE] if entry.ndim else entry
-            for name, entry in books_of(state).items()
+            for name, entry in ledger_of(state).items()
         }
         self.temperature = read_only(self._entries["temperature"])
-        self.events = np.zeros(0, events.EVENT)
-        self.reactor: Reactor | None = None
-        """Set by a vessel that runs on one."""
-        self.ledger: Ledger | None = None
+        self.events = np.zeros(0, EVENT)
+        self.ledger: MatterLedger | None = None
         self.substances = sorted(whole.index)
         self.reactions = _as_numbered(step.name for step in whole.chemistry.steps)
         self._reaction_order = places_of(
@@ -85,9 +99,9 @@ class Outputs:
     def add_events(self, drafts: Array) -> None:
         # As plain words, since NumPy takes many times longer to join records.
         words = np.concatenate([self.events.view(np.int64), drafts.view(np.int64)])
-        self.events = words.view(events.EVENT)
+        self.events = words.view(EVENT)
 
-    def open_ledger(self, ledger: Ledger | None) -> None:
+    def open_ledger(self, ledger: MatterLedger | None) -> None:
         """With one, there are more flows and variables."""
         if (ledger is None) != (self.ledger is None):
             vars(self).pop("variables", None)
@@ -105,7 +119,7 @@ class Outputs:
         return np.asarray(results)
 
     def volume(self) -> float:
-        return self._active.matter.volume if self.reactor is None else self.reactor.volume
+        return self.reactor.volume
 
     def _swell(self) -> float:
         """The tables keep the first volume, and are given as much gas as would fill that."""
@@ -138,9 +152,9 @@ class Outputs:
     def _flows(self) -> dict[str, dict[str, float]]:
         """By budget, those that this vessel can have."""
         energy, reactor = {"heat": self._book("heat")}, self.reactor
-        if reactor and self._keys & {"hold", "volume"}:
+        if self._keys & {"hold", "volume"}:
             energy["work"] = reactor.work
-        if not (reactor and "flow" in self._keys):
+        if "flow" not in self._keys:
             return {"energy": energy}
         entered, left = self._held_by(reactor.moles_in), self._held_by(reactor.moles_out)
         entered["energy"], left["energy"] = reactor.energy_in, reactor.energy_out
@@ -209,7 +223,7 @@ class Outputs:
                 (),
                 "s",
                 "time of the steepest rise in temperature",
-                self._ignition_delay,
+                lambda: ignition_delay(self._state.ignition, self._time()),
                 may_be_nan=True,
             ),
             "event_tick": Variable(
@@ -219,7 +233,7 @@ class Outputs:
                 ("event",),
                 "1",
                 "kind of event",
-                lambda: np.array(events.KINDS, object)[self.events["kind"]],
+                lambda: np.array(EVENT_KINDS, object)[self.events["kind"]],
             ),
             "event_subject": Variable(
                 ("event",), "1", "its reaction or transition", self._subjects
@@ -242,12 +256,6 @@ class Outputs:
             **{f"element_{symbol}": total(atoms * moles) for symbol, atoms in elements},
         }
 
-    def _ignition_delay(self) -> float:
-        """While the rise is still getting steeper, its steepest moment is not yet known."""
-        reactor = self.reactor
-        delay = reactor.ignition_delay if reactor else ignition_delay(self._state.steepest)
-        return delay if delay < _JUST_SHORT * self._time() else np.nan
-
     def _mole_fractions(self) -> Floats:
         return self.moles() / (total(self._state.amounts[:, VALUE].copy()) or 1.0)
 
@@ -263,7 +271,7 @@ class Outputs:
     def _subjects(self) -> Array:
         chemistry = self._active.chemistry
         names = [step.name for step in chemistry.steps] + [c.name for c in chemistry.changes]
-        skipped = np.where(self.events["kind"] >= events.BEGAN, len(chemistry.steps), 0)
+        skipped = np.where(self.events["kind"] >= TRANSITION_BEGAN, len(chemistry.steps), 0)
         return np.asarray(np.array(names, object)[self.events["subject"] + skipped])
 
     def _once_per_state(self, compute: Callable[[], _Result]) -> Callable[[], _Result]:

@@ -1,57 +1,65 @@
 """The vessel as a process."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Refusal, Variable
-from wardian.solvers.contract.samples import NOTHING_SAMPLED
 from wardian.solvers.contract.state import State
-from wardian.solvers.numerics.summation import VALUE, total
+from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import POWER
-from wardian.solvers.vessel import checks, tick
-from wardian.solvers.vessel.chemistry import gather_chemistry
-from wardian.solvers.vessel.collector import collector_paused
+from wardian.solvers.vessel import checks
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
-from wardian.solvers.vessel.evaluator import Evaluation
-from wardian.solvers.vessel.events import EVENT, most_events
-from wardian.solvers.vessel.factors import Factors
-from wardian.solvers.vessel.handling import Handled
-from wardian.solvers.vessel.implicit import new_workspace, run_implicit
-from wardian.solvers.vessel.mixing import Contents
-from wardian.solvers.vessel.mixtures import Mixer
-from wardian.solvers.vessel.outputs import Outputs
-from wardian.solvers.vessel.reactor import Feed, Reactor, suits
-from wardian.solvers.vessel.rows import NO_ROWS, Work, work_off
-from wardian.solvers.vessel.state import (
+from wardian.solvers.vessel.inventory.contents import Contents
+from wardian.solvers.vessel.inventory.handling import Handled
+from wardian.solvers.vessel.inventory.mixtures import Mixer
+from wardian.solvers.vessel.mechanism.chemistry import gather_chemistry
+from wardian.solvers.vessel.mechanism.evaluation import Evaluation
+from wardian.solvers.vessel.mechanism.tables import RateFactors, Tables
+from wardian.solvers.vessel.outputs import VesselOutputs
+from wardian.solvers.vessel.stepping.events import EVENT, most_events
+from wardian.solvers.vessel.stepping.implicit import cross_tick, run_free
+from wardian.solvers.vessel.stepping.reactor import Feed, Reactor
+from wardian.solvers.vessel.stepping.state import (
     INTEGRATORS,
     NOBODY,
     OK,
     OVERDRAWN,
-    REPORT,
     SETUP,
-    Model,
-    books_of,
-    new_state,
 )
-from wardian.solvers.vessel.steepest import joined_late
-from wardian.solvers.vessel.tables import Tables
-from wardian.solvers.vessel.thermo import GAS_CONSTANT
+from wardian.solvers.vessel.stepping.tick import MOST_ERROR, NO_ROWS, Work, work_off
 
-_TICKS_AT_ONCE = 4096
-_EVENTS_AT_ONCE = 256
+_MANY_OBJECTS = 20_000
 _FACTOR = "reactions", "factor"
 _EVENT_ARRAYS = {"event_tick": "tick", "event_kind": "kind", "event_subject": "subject"}
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The cycle collector would take a third of the time of loading a large mechanism."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        # Left alone, it would go through them once for each of the two young generations.
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.collect(1)
+        gc.enable()
 
 
 class Vessel(Handled):
@@ -69,7 +77,8 @@ class Vessel(Handled):
         "letter case are read as Cantera reads them, and implicit steps use a sparse LU, "
         "which rounds differently. Under `auto`, an explicit tick with an estimated error above "
         "0.1% is taken implicitly",
-        3: "The flows of adding, removing and pouring are always booked",
+        3: "The flows of adding, removing and pouring are always booked. Implicit steps that end "
+        "with the tick are of order 5, like all others",
     }
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
@@ -119,46 +128,25 @@ class Vessel(Handled):
         checks.check_signs(tables, tables.amounts(charge), temperature, is_imported, inputs)
         inputs.check()
         substances, reactions = len(tables.index), len(tables.chemistry.steps)
-        self._state = new_state(substances, reactions)
-        self._state.amounts[:] = tables.amounts(charge)
-        self._books = books_of(self._state)
-        self._books["temperature"][...] = temperature
-        setup, self._report = self._setup(), np.zeros((), REPORT)
-        self._report["extrapolated"] = NOBODY
-        self._outputs = Outputs(self._whole, tables, self._state, config, lambda: self.tick)
-        self._books["energy"][VALUE] = self._outputs.measured().energy
-        spare_events = most_events(reactions, len(tables.chemistry.changes))
-        self._drafts = np.zeros(spare_events + _EVENTS_AT_ONCE, EVENT)
         inputs.reserve(24 * substances * (substances + (0 if tables.smooth else 10 * reactions)))
-        model = Model(
-            matter=tables.matter,
-            kinetics=tables.kinetics,
-            state=self._state,
-            setup=setup,
-            report=self._report,
-            scratch=np.zeros(substances),
+        self._feed = feed
+        reactor = self._reactor = self._new_reactor()
+        reactor.charge(tables.amounts(charge), temperature)
+        self._batch, self._state, self._report = (
+            reactor.batch,
+            reactor.model.state,
+            reactor.model.report,
         )
-        self._contents = Contents(config, inputs, tables, model, self._outputs)
+        self._ledger = reactor.ledger
+        self._outputs = VesselOutputs(self._whole, tables, reactor, config, lambda: self.tick)
+        self._contents = Contents(config, inputs, tables, reactor.model, self._outputs)
         self._outputs.open_ledger(self._ledger_for(bool(admitted)))
         self._note_if_plain()
         vars(self).pop("_kernel", None)
-        self._heat_by_tick, self._outside_by_tick = np.zeros((2, _TICKS_AT_ONCE))
         self._is_primed = False
         """Whether `_batch` already holds the heat and the surroundings of the next tick."""
-        self._reactor = self._outputs.reactor = self._new_reactor(model, feed)
-        if self._reactor is not None:
-            self._volume_by_tick = np.zeros(_TICKS_AT_ONCE)
-            return
-        self._batch = tick.Batch(
-            model=model,
-            before=new_state(substances, reactions),
-            workspace=new_workspace(tables),
-            heat=self._heat_by_tick,
-            outside=self._outside_by_tick,
-            events=self._drafts,
-            spare=spare_events,
-        )
         self._work = pack(Work(self._batch, NO_ROWS))
+        self._sampling: dict[bytes, tuple[Work, Floats]] = {}
 
     def read(self, name: str) -> Array:
         outputs = self._outputs
@@ -176,7 +164,7 @@ class Vessel(Handled):
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         if not self._is_plain:
             return self._take_ticks_with_care(first, count)
-        if count > 1 or not self._is_primed:
+        if count > 1 or self.samples or not self._is_primed:
             return self._react(first, count)
         # A frame's one tick takes less time than the general way to it.
         taken, news = self._kernel(self._work, first, 1)
@@ -187,18 +175,16 @@ class Vessel(Handled):
         return refusal
 
     def _react(self, first: int, count: int) -> Refusal | None:
-        end, refusal, news = first + count, None, False
+        end, refusal, news, batch = first + count, None, False, self._batch
         while first < end and refusal is None:
-            ticks = min(end - first, _TICKS_AT_ONCE)
-            self._heat.fill(self._heat_by_tick, first, ticks)
+            ticks = min(end - first, len(batch.heat))
+            self._heat.fill(batch.heat, first, ticks)
             if self.config.heat_unit == "W":
-                self._heat_by_tick[:ticks] *= self.config.joules_per_heat
-            self._outside.fill(self._outside_by_tick, first, ticks)
-            if self._reactor is None:
-                taken, news = self._kernel(self._work, first, ticks)
-                self._is_primed = len(self._heat.values) == len(self._outside.values) == 1
-            else:
-                taken, news = self._run_reactor(self._reactor, first, ticks)
+                batch.heat[:ticks] *= self.config.joules_per_heat
+            self._outside.fill(batch.outside, first, ticks)
+            self._volume.fill(batch.volume, first, ticks)
+            self._is_primed = self._is_steady()
+            taken, news = self._take_and_sample(first, ticks)
             first += taken
             if news:
                 refusal = self._heed_report(first)
@@ -209,22 +195,26 @@ class Vessel(Handled):
     def _heed_report(self, next_tick: int) -> Refusal | None:
         report = self._report[()]
         if report["events"]:
-            self._outputs.add_events(self._drafts[: report["events"]])
+            self._outputs.add_events(self._batch.events[: report["events"]])
         return None if report["ending"] == OK else Refusal(next_tick, self._reason_for_refusal())
 
     def can_sample(self, name: str) -> bool:
-        return self._is_plain and self._reactor is not None and name in self._outputs.places
+        return self._is_plain and name in self._outputs.places
 
-    def _run_reactor(self, reactor: Reactor, first: int, ticks: int) -> tuple[int, bool]:
-        self._volume.fill(self._volume_by_tick, first, ticks)
-        heat, outside = self._heat_by_tick[:ticks], self._outside_by_tick
-        given = first, heat, outside, self._volume_by_tick, self._drafts
+    def _is_steady(self) -> bool:
+        return len(self._heat.values) == len(self._outside.values) == len(self._volume.values) == 1
+
+    def _take_and_sample(self, first: int, ticks: int) -> tuple[int, bool]:
         if not self.samples:
-            return reactor.take_ticks(*given, NOTHING_SAMPLED)
+            return self._kernel(self._work, first, ticks)
         asked = [self._outputs.places[name][each.elements] for name, each in self.samples.items()]
         places = np.concatenate(asked)
-        noted, start = np.empty((ticks, len(places))), 0
-        taken, news = reactor.take_ticks(*given, (places, noted))
+        if places.tobytes() not in self._sampling:
+            noted = np.empty((len(self._batch.heat), len(places)))
+            batch = self._batch._replace(places=places, noted=noted)
+            self._sampling = {places.tobytes(): (pack(Work(batch, NO_ROWS)), noted)}
+        (work, noted), start = self._sampling[places.tobytes()], 0
+        taken, news = self._kernel(work, first, ticks)
         for samples in self.samples.values():
             elements, rows = samples.of_ticks(first, taken)
             rows[...] = noted[:taken, start : start + len(elements)]
@@ -237,16 +227,17 @@ class Vessel(Handled):
 
     def rehearse(self) -> None:
         """The implicit integrator, which the run itself comes to only after all the rest."""
-        if self._reactor is None and self.config.integrator != "explicit":
-            trace = self.config.atol * total(self._state.amounts[:, VALUE])
-            run_implicit(pack(self._batch.model), pack(self._batch.workspace), 0.0, trace)
+        if self._reactor.runs_free:
+            run_free(pack(self._batch.integration), self.tick + 1, 0.0, self._reactor.volume, False)
+        elif self.config.integrator != "explicit":
+            cross_tick(pack(self._batch.integration), self.tick + 1, 0.0)
 
     def evaluate(
         self, temperature: float | None = None, moles: Mapping[str, float] | None = None
     ) -> dict[str, Evaluation]:
         """Each reaction as the vessel stands, or at another temperature or with other contents."""
         if temperature is None:
-            temperature = float(self._books["temperature"])
+            temperature = float(self._ledger["temperature"])
         self.inputs.require("temperature", temperature, COLDEST, HOTTEST)
         amounts = self._outputs.amounts()
         if moles is not None:
@@ -285,7 +276,7 @@ class Vessel(Handled):
         names = [place[1] for place in places if (place[0], *place[2:]) == _FACTOR]
         if len(names) < len(places):
             return None
-        factors = Factors(names, self._whole, self._tables)
+        factors = RateFactors(names, self._whole, self._tables)
         live = {name: a for name, a in self.arrays().items() if name not in _EVENT_ARRAYS}
         start = {name: array.copy() for name, array in self.arrays().items()}
         report = self._report.copy()
@@ -310,26 +301,16 @@ class Vessel(Handled):
         return {("reactions", step.name): step.equation for step in self._whole.chemistry.steps}
 
     def arrays(self) -> Mapping[str, Array]:
-        state, events = self._state, self._outputs.events
+        events = self._outputs.events
         return {
-            "amounts": state.amounts,
-            "extents": state.extents,
-            "running": state.running,
-            **self._books,
-            **self._of_the_engine(),
+            **self._reactor.arrays(),
             **self._arrays_of_handling(),
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
     def upgrade(self, state: State, revision: int) -> State:
-        state = format_1.vessel_state(state)
-        if self._reactor:
-            return self._reactor.upgraded(state)
-        # No gas has a smaller cv than 3R/2, so this is the most that reactions can have added.
-        capacity = 1.5 * GAS_CONSTANT * total(state["amounts"][:, VALUE])
-        rise = float(state["reaction_heat"][VALUE]) / capacity
-        unwatched = joined_late(int(state["tick"]) * self.config.seconds, rise)
-        return {"steepest": unwatched.view(np.float64), **state}
+        reactor = self._new_reactor() if self._reactor.runs_free else self._reactor
+        return reactor.upgraded(format_1.vessel_state(state))
 
     def prepare_for(self, state: State) -> None:
         count, *others = {len(state[name]) for name in _EVENT_ARRAYS}
@@ -338,26 +319,15 @@ class Vessel(Handled):
             raise bad_input(f"{self.name} state", NO_VALUE, remedy)
         self._outputs.events = np.zeros(count, EVENT)
 
-    def _of_the_engine(self) -> dict[str, Array]:
-        if self._reactor:
-            return self._reactor.arrays()
-        can_ignite = self._tables.chemistry.steps and not self.config.isothermal
-        return {"steepest": self._state.steepest.view(np.float64)} if can_ignite else {}
-
-    def _new_reactor(self, model: Model, feed: Mapping[str, float]) -> Reactor | None:
-        """None where the steps are to end with each tick."""
-        config, tables, keys = self.config, self._tables, self.config.reactor_keys()
-        runs_free = config.integrator == "implicit" and config.seconds > 0 and not tables.kinked
-        if not (keys or (runs_free and suits(tables))):
-            return None
-        fractions = tables.amounts(feed)[:, VALUE]
-        flow = config.flow
+    def _new_reactor(self) -> Reactor:
+        flow, keys = self.config.flow, self.config.reactor_keys()
+        fractions = self._tables.amounts(self._feed)[:, VALUE]
         fed = Feed(flow.residence_time, flow.temperature, fractions) if flow else None
-        return Reactor(tables, model, "hold" in keys, "volume" in keys, fed)
+        return Reactor(self._tables, self._setup(), "hold" in keys, "volume" in keys, fed)
 
     def _reason_for_refusal(self) -> str:
         is_overdrawn = self._report["ending"] == OVERDRAWN
-        temperature = float(self._report["value"] if is_overdrawn else self._books["temperature"])
+        temperature = float(self._report["value"] if is_overdrawn else self._ledger["temperature"])
         backward = checks.backward_rate(self._whole, self._outputs.amounts(), temperature)
         return checks.reason_for(self._report[()], self._tables, backward)
 
@@ -385,6 +355,10 @@ class Vessel(Handled):
         integrator = checks.integrator_for(self._tables, config, self.inputs)
         setup["integrator"] = INTEGRATORS.index(integrator)
         setup["smooth"], setup["kinked"] = self._tables.smooth, self._tables.kinked
+        all_gas = setup["all_gas"] = substances["gas"].all()
+        is_easy = all_gas and config.seconds > 0 and not self._tables.kinked
+        is_open = bool(config.reactor_keys())
+        setup["runs_free"] = is_open or (is_easy and config.integrator == "implicit")
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.conductance_per_tick
@@ -395,11 +369,11 @@ class Vessel(Handled):
         report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"
         if report["handed_over"]:
             # Revision 1 kept such ticks, and vouched for them only to this error.
-            self.revision_tolerance, self._report["handed_over"] = tick.MOST_ERROR, 0
-        if self._books["scaled_ticks"]:
+            self.revision_tolerance, self._report["handed_over"] = MOST_ERROR, 0
+        if self._ledger["scaled_ticks"]:
             fault = "64 substeps were too few, so the result conserves but may be wrong"
             self.inputs.warn("integrator", f"{fault}; {remedy}")
-        elif report["worst_error"] > tick.MOST_ERROR:
+        elif report["worst_error"] > MOST_ERROR:
             fault = f"an explicit tick has an estimated error of {report['worst_error']:.1%}"
             self.inputs.warn("tick_seconds", f"{fault}; {remedy}")
         if report["extrapolated"] != NOBODY:

@@ -1,13 +1,21 @@
-"""A whole mechanism as plain data, with all its faults at once."""
+"""A Cantera mechanism as a vessel's own rows, with all its faults at once."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-from wardian.solvers.vessel.mechanism.duplicates import check_duplicates
-from wardian.solvers.vessel.mechanism.entries import Row, Sections, as_mapping, flag
-from wardian.solvers.vessel.mechanism.phase import (
+from wardian.solvers.chemistry.equation import ANY_GAS
+from wardian.solvers.vessel.mechanism.document import (
+    LINKED,
+    Row,
+    Sections,
+    as_mapping,
     elements_of,
+    flag,
     gas_phase,
+    linked_files,
     multipliers_of,
     reactions_of,
     species_of,
@@ -16,6 +24,11 @@ from wardian.solvers.vessel.mechanism.reactions import Converted, Gas, convert_r
 from wardian.solvers.vessel.mechanism.species import atoms_of, substance_row
 
 _MOST_FAULTS = 20
+# A YAML 1.1 reader, such as PyYAML, makes a boolean of the name NO. Names stand as keys, in lists
+# and under these.
+_NAMING = "name", "symbol"
+_RULE = "explicit-third-body-duplicates"
+_Side = frozenset[tuple[str, str]]
 
 
 class _Findings:
@@ -127,3 +140,100 @@ def _doubts_of_phase(phase: Row, tree: Row, substances: dict[str, Row]) -> Itera
     for keys in tree, phase:
         if "deprecated" in keys:
             yield f"is marked `deprecated`: {keys['deprecated']}"
+
+
+def with_linked_files(document: object, open_beside: Callable[[str], object]) -> Row:
+    """The data, with the other files that they name. Raises `ValueError`."""
+    tree = as_mapping(document, "a mechanism")
+    linked = {file: open_beside(file) for file in sorted(linked_files(tree))}
+    return tree | {LINKED: linked} if linked else tree
+
+
+def convert_parsed(tree: Mapping[str, Any], phase_name: str | None) -> Row:
+    return convert_mechanism(_with_names(tree, False), _no_file, phase_name)
+
+
+def _no_file(name: str) -> object:
+    raise ValueError(f"draws on the file {name}; read it with wardian.load_mechanism")
+
+
+def _with_names(value: Any, is_name: bool) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            str(_with_names(key, True)): _with_names(item, key in _NAMING or isinstance(item, list))
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_with_names(item, is_name) for item in value]
+    if is_name and value is True:
+        raise ValueError("has a name that was parsed as true; use wardian.load_mechanism")
+    return "NO" if is_name and value is False else value
+
+
+class Finding(NamedTuple):
+    fatal: bool
+    text: str
+
+
+def check_duplicates(
+    reactions: Mapping[str, Converted], gas: Gas, phase: Mapping[str, object]
+) -> Iterator[Finding]:
+    rule = phase.get(_RULE, "warn")
+    if rule not in ("warn", "error", "mark-duplicate", "modify-efficiency"):
+        yield Finding(True, f"`{_RULE}` is '{rule}'; write warn, error or mark-duplicate")
+        return
+    groups = defaultdict(list)
+    sides = {name: _sides(reaction) for name, reaction in reactions.items()}
+    for name, reaction in reactions.items():
+        form = reaction.row.keys() & {"plog", "chebyshev", "colliders", "bond_energy"}
+        kind = bool(reaction.equation.third_body), *form, *reaction.row.get("falloff", ())
+        groups[frozenset(sides[name]), kind].append(name)
+    for names in groups.values():
+        for name in names:
+            one = reactions[name]
+            twins = [
+                n
+                for n in names
+                if n != name and _overlap(one, reactions[n], sides[name] == sides[n], gas)
+            ]
+            if one.marked_duplicate:
+                if not twins:
+                    yield Finding(False, f"reaction {name}: is marked `duplicate`, but has none")
+                continue
+            for twin in twins:
+                first, second = sorted((name, twin), key=names.index)
+                subject = f"reactions {first} and {second} ({reactions[first].row['equation']})"
+                remedy = "mark both `duplicate: true` to add their rates"
+                if one.equation.third_body == reactions[twin].equation.third_body:
+                    yield Finding(True, f"{subject}: are the same; remove one, or {remedy}")
+                    break
+                if rule != "mark-duplicate":
+                    fault = f"count one collider twice, also as M (`{_RULE}` is {rule})"
+                    remedy = f"give it an efficiency of 0, or {remedy}"
+                    yield Finding(rule != "warn", f"{subject}: {fault}; {remedy}")
+
+
+def _sides(reaction: Converted) -> list[_Side]:
+    """Scaled, since a multiple of an equation is the same reaction."""
+    sides = reaction.equation.left, reaction.equation.right
+    largest = max([*sides[0].values(), *sides[1].values()], default=1.0)
+    return [frozenset([(n, _rounded(c / largest)) for n, c in side.items()]) for side in sides]
+
+
+@functools.lru_cache(256)
+def _rounded(number: float) -> str:
+    return f"{number:.9g}"
+
+
+def _overlap(one: Converted, other: Converted, same_way: bool, gas: Gas) -> bool:
+    if not (same_way or one.equation.reversible or other.equation.reversible):
+        return False
+    return not one.equation.third_body or any(
+        _collides(one, name) and _collides(other, name) for name in gas.atoms
+    )
+
+
+def _collides(reaction: Converted, name: str) -> bool:
+    if reaction.equation.third_body != ANY_GAS:
+        return name == reaction.equation.third_body
+    return bool(reaction.row["efficiencies"].get(name, reaction.row["default_efficiency"]))

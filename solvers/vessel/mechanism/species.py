@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from wardian.solvers.numerics.elementary import ln
 from wardian.solvers.vessel.config import HOTTEST
-from wardian.solvers.vessel.mechanism.entries import (
+from wardian.solvers.vessel.mechanism.document import (
     Entry,
     Row,
     as_list,
@@ -16,7 +16,7 @@ from wardian.solvers.vessel.mechanism.entries import (
     units_in,
 )
 from wardian.solvers.vessel.mechanism.units import Units, number
-from wardian.solvers.vessel.thermo import GAS_CONSTANT, STANDARD_TEMPERATURE
+from wardian.solvers.vessel.thermo.polynomials import GAS_CONSTANT, STANDARD_TEMPERATURE
 
 ONE_ATMOSPHERE = 101325.0
 _KEYS = {"name", "composition", "thermo", "note", "units", "charge", "deprecated"}

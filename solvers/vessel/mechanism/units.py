@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from wardian.solvers.numerics.elementary import power
-from wardian.solvers.vessel.thermo import GAS_CONSTANT
+from wardian.solvers.vessel.thermo.polynomials import GAS_CONSTANT
 
 _AVOGADRO = 6.02214076e23
 

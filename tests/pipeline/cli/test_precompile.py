@@ -10,7 +10,7 @@ from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.solvers.compiler import jit
 from wardian.solvers.compiler.kernels import announcing_compilation, kernel
 from wardian.solvers.vessel import process as vessels
-from wardian.solvers.vessel.implicit import run_implicit
+from wardian.solvers.vessel.stepping.implicit import cross_tick
 
 
 def scenario(experiment, *lines):
@@ -66,7 +66,7 @@ def test_workers_start_only_after_a_kernel_is_announced_and_all_are_ended(monkey
 def test_a_vessel_rehearses_the_very_kernel_that_its_ticks_call(monkeypatch):
     showcase, given = scenario("showcase"), []
     assert precompile.block_of(showcase, "vessel").advance(2) is None
-    monkeypatch.setattr(vessels, "run_implicit", lambda *arguments: given.extend(arguments))
+    monkeypatch.setattr(vessels, "cross_tick", lambda *arguments: given.extend(arguments))
     precompile.precompile(showcase, "vessel")
-    known = list(jit.entry_point(run_implicit).signatures)
-    assert tuple(map(run_implicit.dispatcher.typeof_pyval, given)) in known
+    known = list(jit.entry_point(cross_tick).signatures)
+    assert tuple(map(cross_tick.dispatcher.typeof_pyval, given)) in known

@@ -6,7 +6,7 @@ from shipped import processes_of
 from vessels import advanced, moles, reaction, vessel
 
 from wardian.solvers.chemistry.formula import KILOGRAMS_PER_MOLE
-from wardian.solvers.vessel.library import library
+from wardian.solvers.vessel.thermo.library import library
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*estimated error")
 SPLIT = {"split": reaction("N2O4 <=> 2 NO2", 0.02)}

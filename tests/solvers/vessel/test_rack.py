@@ -19,6 +19,7 @@ CASES = {
     "stiff": ({"reactions": {"split": reaction("N2O4 <=> 2 NO2", 1e3)}}, GASES, KELVIN),
     "isothermal": (DIMER | {"isothermal": True}, GASES, KELVIN),
     "melting": ({"transitions": WATER}, {"H2O_s": [0.001, 0.002, 1, 0.003]}, [272, 273, 260, 270]),
+    "implicit": (DIMER | {"integrator": "implicit", "ambient": AMBIENT}, GASES, KELVIN),
     "series": (DIMER | {"heat": {"ticks": [0, 4], "values": [1, -1]}}, GASES, KELVIN),
     "reactor": (DIMER | {"hold": "pressure"}, GASES, KELVIN),
 }
@@ -64,8 +65,10 @@ def test_members_have_the_bits_of_lone_vessels(case):
     assert all(budget.error < 1e-11 for each in rack.budgets() for budget in each.values())
 
 
-def test_a_refusal_stops_its_member_alone_until_it_is_mended():
-    rack, lone = rack_and_lone()
+@pytest.mark.parametrize("integrator", ["auto", "implicit"])
+def test_a_refusal_stops_its_member_alone_until_it_is_fixed(integrator):
+    rack, lone = rack_and_lone(DIMER | {"integrator": integrator})
+    assert not rack._vessels
     heat(rack, lone, [-1e6, -20, 0, 0])
     for _ in range(2):
         refusals = advance(rack, lone, 10)
@@ -113,7 +116,7 @@ def test_a_member_is_handled_like_any_vessel():
 def test_a_planted_leak_breaks_its_members_budgets_alone():
     rack, _ = rack_and_lone()
     rack.advance(3)
-    rack._shelves[0].saved_rows()["amounts"][1] *= 1 - 1e-7
+    rack._batches[0].saved_rows()["amounts"][1] *= 1 - 1e-7
     rack.advance(3)
     broken = [each["mass"].error > each["mass"].tolerance for each in rack.budgets()]
     assert broken == [False, False, False, True]

@@ -1,12 +1,15 @@
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 from vessels import WATER, advanced, events, reaction, vessel
 
+import wardian
 from wardian import InputError
 from wardian.solvers.compiler.arrays import digest
+from wardian.solvers.vessel import Vessel
 
 
 def thawing():
@@ -55,3 +58,15 @@ def test_the_audit_sees_a_change_of_state_within_a_tick():
     process = advanced(thawing())
     process.arrays()["temperature"][...] += 1
     assert process.budgets()["energy"].error > 1e-6
+
+
+def test_vessels_that_revision_2_saved_on_the_way_to_ignition_go_on_as_new_ones():
+    """Two had a step in progress, and the rack's members without a solid were saved as vessels."""
+    saved = wardian.load(Path(__file__).parent / "revision_2.wardian")
+    rack = saved.pop("rack").copy()
+    assert not rack.advance(8) and not any(each.advance(8) for each in saved.values())
+    for old in [*saved.values(), *rack]:
+        new = advanced(Vessel(old.config), 12)
+        assert all(budget.error < 1e-11 for budget in old.budgets().values())
+        for name in "moles", "temperature", "volume", "reaction_heat", "ignition_delay":
+            assert old.read(name) == pytest.approx(new.read(name), rel=1e-4), name

@@ -1,0 +1,1 @@
+"""The matter that a vessel starts with, and what is put in or taken out."""

@@ -1,0 +1,1 @@
+"""Reactions and their rates."""

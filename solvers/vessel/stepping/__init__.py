@@ -1,0 +1,1 @@
+"""The tick: explicit, or implicit on the shared stepper."""

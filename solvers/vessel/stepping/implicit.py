@@ -1,0 +1,220 @@
+"""An implicit tick, on the shared stepper.
+
+Where the rates are smooth, or the vessel is open, the steps run free of the ticks, and the latest
+may reach beyond the present. Nothing looks ahead in a series, so nothing depends on how ticks are
+batched, or on whether a value was set while running. Elsewhere the steps end with the tick, and
+each goes into the state, where its phases are sorted and it may yet be rejected.
+"""
+
+import numpy as np
+
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand
+from wardian.solvers.numerics.integration.controller import SHORTEST_STEP, step_after_rejection
+from wardian.solvers.numerics.integration.curves import P0
+from wardian.solvers.numerics.integration.stepper import (
+    BEGAN,
+    NEXT_STEP,
+    REACHED,
+    STEPS,
+    Stepper,
+    take_step,
+)
+from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
+from wardian.solvers.vessel.config import COLDEST, HOTTEST
+from wardian.solvers.vessel.stepping.backward import take_backward_step
+from wardian.solvers.vessel.stepping.equations import EQUATIONS, ReactorProblem
+from wardian.solvers.vessel.stepping.ignition import watch_step
+from wardian.solvers.vessel.stepping.integration import Integration, begin, read_state
+from wardian.solvers.vessel.stepping.state import (
+    NO_TEMPERATURE,
+    NOBODY,
+    OK,
+    OVERDRAWN,
+    STUCK,
+    VesselModel,
+    check_conditions,
+    copy,
+)
+
+_MOST_STEPS_IN_A_TICK = 200_000
+_LONGEST_IN_AGES = 4
+"""A step's length, over the time that has passed since the contents were mixed."""
+_SHORTEST_IN_TIMES = 1e-12
+"""So late in a run that a first step would be lost to rounding, it is this share of the time."""
+_LONGEST_FIRST_STEP = 1e-6
+"""In s. Radicals that grow below `atol` show no error, and a long step would damp them out."""
+_STRAYING = 10
+"""How many tolerances below 0 the steps' error alone may take an amount."""
+# So many attempts that cover less than this share of the tick have stalled.
+_MOST_ATTEMPTS, _HEADWAY = 50_000, 0.1
+
+
+@on_demand
+def run_free(
+    integration: Integration, tick: int, heat: float, volume: float, exchanges: bool
+) -> int:
+    """Restart if the tick is driven otherwise than the last, which is then likely to recur."""
+    problem, progress, drive = integration.problem, integration.progress, integration.problem.drive
+    model, stops_there = problem.model, False
+    start = (tick - 1) * model.setup.seconds
+    swept = volume - progress.volume if problem.design.moves else 0.0
+    if swept or drive.swept or heat != drive.heat or progress.disturbed:
+        watch_up_to(integration, start)
+        drive.heat, drive.swept = heat, swept
+        begin(integration, start)
+        stops_there = start > progress.mixed_at or swept != 0 or exchanges
+    ending = _reach(integration, tick, stops_there)
+    if ending != OK:
+        return ending
+    # What cannot be put back is for the audit to judge.
+    read_state(integration, tick * model.setup.seconds)
+    if len(model.kinetics.negated) and _is_overdrawn(integration):
+        model.report.value = model.state.ledger[0].temperature
+        return OVERDRAWN
+    if problem.design.moves:
+        progress.volume = volume
+    return check_conditions(model) if _needs_checking(model, problem.latest.temperature) else OK
+
+
+@on_demand
+def cross_tick(integration: Integration, tick: int, heat: float) -> int:
+    """Only the length of the next step is kept from one tick to the next."""
+    problem, stepper, clock = integration.problem, integration.stepper, integration.stepper.clock
+    model, state, span = problem.model, problem.model.state, problem.model.setup.seconds
+    ledger, elements = state.ledger[0], integration.elements
+    problem.drive.heat, stepper.system.cancels[0] = heat, 1.0
+    for element in range(len(elements.drift)):
+        elements.drift[element] = 0.0
+    wanted = ledger.next_step if ledger.next_step else min(1e-4 * span, _LONGEST_FIRST_STEP)
+    left, steps, attempts, left_before, retries, slides = span, 0, 0, span, False, False
+    while left > 0:
+        # Each step has a clock of its own, since one at a kink would be lost in the time so far.
+        begin(integration, 0.0)
+        clock[NEXT_STEP], attempts = wanted, attempts + 1
+        if slides:
+            is_found = take_backward_step(problem, stepper, left)
+        else:
+            is_found = _step(problem, stepper, left, np.inf)
+        step = clock[REACHED]
+        if is_found and not _stifles_a_seed(integration, step) and read_state(integration, step):
+            copy(elements.drift, elements.trial_drift)
+            epoch, found = tick * span - left, state.ignition[0]
+            released = watch_step(problem, stepper, 1.0, epoch, integration.point, found)
+            accumulate(ledger.reaction_heat, released)
+            ending = check_conditions(model)
+            if ending != OK:
+                return ending
+            wanted = min(clock[NEXT_STEP], wanted) if retries else clock[NEXT_STEP]
+            left, steps, retries = left - step, steps + 1, False
+        elif is_found:
+            copy(state.whole, integration.origin.whole)
+            wanted, retries = step_after_rejection(step, np.inf), True
+        if is_found and attempts < _MOST_ATTEMPTS and wanted > SHORTEST_STEP:
+            continue
+        if not is_found or left_before - left < _HEADWAY * span:
+            if slides or model.setup.smooth:
+                return _stuck(problem, span - left)
+            slides = True
+        attempts, left_before = 0, left
+    ledger.substeps, ledger.next_step = steps, wanted
+    state.ignition[0].time = min(max(state.ignition[0].time, 0.0), tick * span)
+    return OK
+
+
+@on_demand
+def watch_up_to(integration: Integration, time: float) -> None:
+    """Bring the ignition and the reactions' heat to a time within the latest free step."""
+    state, clock, released = integration.problem.model.state, integration.stepper.clock, 0.0
+    state.ignition[0] = integration.watched[0]
+    found = state.ignition[0]
+    if integration.progress.unwatched:
+        share = 1.0
+        if time < clock[REACHED]:
+            share = (time - clock[BEGAN]) / (clock[REACHED] - clock[BEGAN])
+        released = watch_step(
+            integration.problem, integration.stepper, share, 0.0, integration.point, found
+        )
+    found.time = min(max(found.time, 0.0), time)
+    so_far, earlier = state.ledger[0].reaction_heat, integration.origin.ledger[0].reaction_heat
+    so_far[VALUE], so_far[REMAINDER] = earlier[VALUE], earlier[REMAINDER]
+    accumulate(so_far, integration.progress.released + released)
+
+
+@on_demand
+def _step(problem: ReactorProblem, stepper: Stepper, limit: float, next_read: float) -> bool:
+    problem.latest.is_kept = 0.0
+    return take_step(EQUATIONS, problem, stepper, limit, next_read)
+
+
+@inlined
+def _reach(integration: Integration, tick: int, stops_there: bool) -> int:
+    problem, stepper, progress = integration.problem, integration.stepper, integration.progress
+    model, clock, seconds = problem.model, stepper.clock, problem.model.setup.seconds
+    start, end, steps = (tick - 1) * seconds, tick * seconds, 0
+    while clock[REACHED] < end:
+        if progress.unwatched:
+            released = watch_step(
+                problem, stepper, 1.0, 0.0, integration.point, integration.watched[0]
+            )
+            progress.released, progress.unwatched = progress.released + released, 0.0
+            reached = problem.latest.temperature
+            if clock[REACHED] > start and _needs_checking(model, reached):
+                read_state(integration, clock[REACHED])
+                ending = check_conditions(model)
+                if ending != OK:
+                    return ending
+            problem.drive.temperature = reached
+        # In this step a reaction may move more than there is, as others undo it.
+        moles = problem.drive.trace / model.setup.atol
+        stepper.system.cancels[0] = progress.fastest * clock[NEXT_STEP] > moles
+        age = max(clock[REACHED] - progress.mixed_at, _SHORTEST_IN_TIMES * clock[REACHED])
+        longest = max(min(seconds, _LONGEST_FIRST_STEP), _LONGEST_IN_AGES * age)
+        limit, counted = end if stops_there else clock[REACHED] + longest, clock[STEPS]
+        steps += 1
+        if steps > _MOST_STEPS_IN_A_TICK or not _step(problem, stepper, limit, end):
+            return _stuck(problem, clock[REACHED] - start)
+        progress.unwatched, progress.fastest = clock[STEPS] - counted, 0.0
+        for index in range(len(model.state.extents) if progress.unwatched else 0):
+            progress.fastest = max(progress.fastest, abs(stepper.system.rates[0, index]))
+    model.state.ledger[0].substeps = steps
+    return OK
+
+
+@inlined
+def _stuck(problem: ReactorProblem, elapsed: float) -> int:
+    problem.model.report.value = elapsed
+    has_room = 1.01 * COLDEST < problem.drive.temperature < 0.99 * HOTTEST
+    return STUCK if has_room else NO_TEMPERATURE
+
+
+@inlined
+def _stifles_a_seed(integration: Integration, step: float) -> bool:
+    """A trace of solid can grow on its own surface, which a long step would damp unnoticed."""
+    model, stepper = integration.problem.model, integration.stepper
+    reactions = len(model.kinetics.reactions)
+    for index in range(0 if model.setup.smooth else len(model.state.amounts)):
+        is_trace = model.state.amounts[index, VALUE] <= integration.problem.drive.trace
+        if model.matter.substances[index].gas or not is_trace or stepper.path[P0, index] >= 0:
+            continue
+        growth = 0.0
+        for term in model.kinetics.terms:
+            if term.substance == index:
+                growth += term.nu * stepper.system.slopes[index * reactions + term.reaction]
+        if growth * step > 1:
+            return True
+    return False
+
+
+@kernel
+def _is_overdrawn(integration: Integration) -> bool:
+    """Whether the state that was read last had an amount further below 0 than error explains."""
+    setup, trace, lowest = integration.problem.model.setup, integration.problem.drive.trace, 0.0
+    for index in range(len(integration.unclipped)):
+        lowest = min(lowest, integration.unclipped[index, VALUE])
+    return bool(lowest < -_STRAYING * trace * (1.0 + setup.rtol / setup.atol))
+
+
+@inlined
+def _needs_checking(model: VesselModel, temperature: float) -> bool:
+    within = model.setup.coolest <= temperature <= model.setup.warmest
+    return not (within or (model.report.extrapolated != NOBODY and temperature > 0))

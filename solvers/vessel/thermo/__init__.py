@@ -1,0 +1,1 @@
+"""Substances, their thermodynamics and their phases."""
