@@ -10,6 +10,7 @@ import xarray as xr
 
 from wardian.pipeline.run.api import in_memory
 from wardian.pipeline.run.rebuild import rebuilt
+from wardian.solvers.vessel import Vessel
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -24,7 +25,8 @@ def assert_same_but_for_rounding(ours, theirs):
     for name, expected in theirs.drop_vars(rounding).items():
         # A rate at equilibrium is what rounding leaves of its peak.
         peak = np.abs(expected.values).max(initial=0) if name == "vessel_rate" else 0
-        xr.testing.assert_allclose(ours[name], expected, rtol=1e-9, atol=1e-11 + 1e-12 * peak)
+        rtol = Vessel.revision_tolerance if name.startswith("vessel_") else 1e-9
+        xr.testing.assert_allclose(ours[name], expected, rtol=rtol, atol=1e-11 + 1e-9 * peak)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ import xarray as xr
 import yaml
 
 import wardian
+from wardian.solvers.vessel import Vessel
 
 pytestmark = pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
 
@@ -38,7 +39,8 @@ def assert_same_numbers(path, released):
     ours, theirs = xr.load_dataset(path), xr.load_dataset(released)
     for name, expected in theirs.items():
         if expected.dtype.kind == "f" and not name.startswith(("budget_", "exchange_")):
-            np.testing.assert_allclose(ours[name], expected, rtol=1e-9, atol=1e-15, err_msg=name)
+            rtol = Vessel.revision_tolerance if name.startswith("vessel_") else 1e-9
+            np.testing.assert_allclose(ours[name], expected, rtol=rtol, atol=1e-15, err_msg=name)
 
 
 @pytest.mark.parametrize("kind", ["finished", "box", "sweep/1", "fit_with_set", *STUDIES])

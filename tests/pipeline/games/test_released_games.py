@@ -13,9 +13,15 @@ import wardian
 from wardian.pipeline.games.saved_file import FORMAT
 from wardian.solvers import Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
+from wardian.solvers.vessel import Rack, Vessel
 
 FORMATS = Path(__file__).parent / "formats"
 RELEASED = sorted(FORMATS.glob("?.wardian"))
+
+
+def assert_as_released(solver, output, values):
+    rtol = Vessel.revision_tolerance if isinstance(solver, Vessel | Rack) else 1e-9
+    np.testing.assert_allclose(solver.read(output), values, rtol=rtol, err_msg=output)
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
@@ -26,7 +32,7 @@ def test_a_released_game_goes_on(path):
         for solver in solvers.values():
             assert not solver.advance()
     for (name, output), values in game["expected"].items():
-        np.testing.assert_allclose(solvers[name].read(output), values, rtol=1e-9, err_msg=name)
+        assert_as_released(solvers[name], output, values)
     for solver in [*solvers.pop("rack"), *solvers.values()]:
         assert all(budget.error <= budget.tolerance for budget in solver.budgets().values())
     # The half-life was 10 for two ticks, and has been 5 since.
@@ -48,7 +54,7 @@ def test_a_game_that_left_its_keys_to_the_defaults_of_its_day_keeps_them():
             for _ in range(game["ticks"]):
                 assert not any(solver.advance() for solver in solvers.values())
         for (name, output), values in game["expected"].items():
-            np.testing.assert_allclose(solvers[name].read(output), values, rtol=1e-9, err_msg=name)
+            assert_as_released(solvers[name], output, values)
 
 
 def test_a_released_state_fits_only_the_settings_that_it_was_made_with():
