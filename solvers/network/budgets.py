@@ -9,8 +9,8 @@ from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.engine import Engine
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.engine import NetworkEngine
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.building import Built
 from wardian.solvers.network.model.evaluation import Evaluator
 from wardian.solvers.network.outputs import Outputs, summed
@@ -21,10 +21,10 @@ from wardian.solvers.values.errors import NO_VALUE
 TOLERANCE = 1e-10
 _ROUNDING = 1e-12
 """The share of what a reaction moves by which it may miss balancing."""
-_closed_terms: WeakKeyDictionary[Model, tuple[Ints, Ints, Evaluator]] = WeakKeyDictionary()
+_closed_terms: WeakKeyDictionary[NetworkModel, tuple[Ints, Ints, Evaluator]] = WeakKeyDictionary()
 
 
-def contents_of(model: Model, config: NetworkConfig, notes: Notes) -> dict[str, Floats]:
+def contents_of(model: NetworkModel, config: NetworkConfig, notes: Notes) -> dict[str, Floats]:
     """For each conserved thing, what a unit of each state holds."""
     contents: dict[str, Floats] = {}
     for index, state in enumerate(model.states):
@@ -75,7 +75,7 @@ class Ledger:
 
     def __init__(
         self,
-        model: Model,
+        model: NetworkModel,
         outputs: Outputs,
         contents: Mapping[str, Floats],
         initial: Floats,
@@ -101,7 +101,7 @@ class Ledger:
         """A copy is built from partners that have moved on, and could not work these out again."""
         return {"initial_stocks": self._initial, "initial_sizes": self._least_scale}
 
-    def budgets(self, engine: Engine) -> dict[str, Budget]:
+    def budgets(self, engine: NetworkEngine) -> dict[str, Budget]:
         count, states, extents = len(self._names), engine.states, engine.extents
         with np.errstate(over="ignore", invalid="ignore"):
             moved = self._coefficients * extents[self._fluxes]

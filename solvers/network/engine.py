@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from wardian.solvers.network.grid.species_transport import SpeciesTransport
 
 
-class Engine(Protocol):
+class NetworkEngine(Protocol):
     """Built as `Kind(model, parameters, config, inputs, threads)`, from `parameters.initial`.
 
     In that config, the rows of tables stand among the others.
@@ -52,6 +52,6 @@ class Sampling(Protocol):
         """As `take_ticks`, with the states on (tick, state)."""
 
 
-def samples_itself(engine: Engine) -> TypeGuard[Sampling]:
+def samples_itself(engine: NetworkEngine) -> TypeGuard[Sampling]:
     # `isinstance` with a protocol would cost a twentieth of a small run.
     return hasattr(engine, "take_sampled")

@@ -10,7 +10,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.building import Built, expressions_of
 from wardian.solvers.network.model.conditions import inexact_equalities
 from wardian.solvers.network.outputs import Outputs
@@ -100,7 +100,7 @@ def refuse_transport(config: NetworkConfig, inputs: Inputs) -> None:
 
 
 def check_coefficients(
-    model: Model, outputs: Outputs, given: Mapping[str, object], inputs: Inputs
+    model: NetworkModel, outputs: Outputs, given: Mapping[str, object], inputs: Inputs
 ) -> None:
     """Budgets multiply a reaction's whole extent by its coefficients, so these must not change."""
     evaluators = outputs.evaluators
@@ -118,7 +118,7 @@ def check_coefficients(
 
 
 def check_start(
-    model: Model, config: NetworkConfig, outputs: Outputs, initial: Floats, inputs: Inputs
+    model: NetworkModel, config: NetworkConfig, outputs: Outputs, initial: Floats, inputs: Inputs
 ) -> None:
     is_finite = np.isfinite(initial).all(axis=tuple(range(1, initial.ndim)))
     for index in np.flatnonzero(~is_finite).tolist():
@@ -182,7 +182,7 @@ def check_unused(
             inputs.warn(key, f"no equation uses it; did you mean '{near[0]}'?")
 
 
-def check_time_unit(model: Model, config: NetworkConfig, inputs: Inputs) -> None:
+def check_time_unit(model: NetworkModel, config: NetworkConfig, inputs: Inputs) -> None:
     """Rates and `t` have no units of their own, unless they are those of an SBML model."""
     if config.sbml or inputs.clock is None or not inputs.clock.is_unit_open:
         return
@@ -192,7 +192,9 @@ def check_time_unit(model: Model, config: NetworkConfig, inputs: Inputs) -> None
         inputs.require_time_unit(rates[0] if rates else "", True)
 
 
-def _check_scale(model: Model, config: NetworkConfig, initial: Floats, inputs: Inputs) -> None:
+def _check_scale(
+    model: NetworkModel, config: NetworkConfig, initial: Floats, inputs: Inputs
+) -> None:
     """A model from elsewhere may count in moles per cell, all of which `atol` would swallow."""
     species = [each.state for each in model.species if each.state is not None]
     largest = np.abs(initial[species]).max(initial=0.0)
@@ -204,7 +206,9 @@ def _check_scale(model: Model, config: NetworkConfig, initial: Floats, inputs: I
         )
 
 
-def _check_seeds(model: Model, config: NetworkConfig, initial: Floats, inputs: Inputs) -> None:
+def _check_seeds(
+    model: NetworkModel, config: NetworkConfig, initial: Floats, inputs: Inputs
+) -> None:
     """Growth below `atol` shows no error, so that a long step would damp it out."""
     sizes = np.abs(initial).max(axis=tuple(range(1, initial.ndim)), initial=0.0)
     tiny = np.flatnonzero((sizes > 0) & (sizes < _LEAST_SEED_IN_ATOLS * config.atol)).tolist()

@@ -9,8 +9,8 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.process import Refusal, Variable
 from wardian.solvers.contract.samples import Samples
-from wardian.solvers.network.engine import Engine, Sampling
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.engine import NetworkEngine, Sampling
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.evaluation import TIME, Evaluator, X, Z, slots_of
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import ratio_of, time_of
@@ -24,7 +24,7 @@ _NUMBERS_AT_ONCE = 1 << 20
 class Evaluators:
     """All that follows from a model alone, and so is shared."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: NetworkModel) -> None:
         slots = self.slots = slots_of(model)
         self.initial = Evaluator(slots, [state.initial for state in model.states])
         self.conditions = Evaluator(slots, [event.condition for event in model.events])
@@ -53,12 +53,12 @@ class Evaluators:
         return self._outputs[name]
 
 
-_shared: WeakKeyDictionary[Model, Evaluators] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[NetworkModel, Evaluators] = WeakKeyDictionary()
 
 
 class Outputs:
     def __init__(
-        self, model: Model, parameters: Parameters, grid: Grid | None, tick_duration: float
+        self, model: NetworkModel, parameters: Parameters, grid: Grid | None, tick_duration: float
     ) -> None:
         if model not in _shared:
             _shared[model] = Evaluators(model)
@@ -104,7 +104,7 @@ class Outputs:
         return self.evaluators.initial.at(frame)
 
     def variables(
-        self, engine: Engine, tick: Callable[[], int], may_be_nan: bool
+        self, engine: NetworkEngine, tick: Callable[[], int], may_be_nan: bool
     ) -> dict[str, Variable]:
         evaluators, grid = self.evaluators, self._grid
         place, area = (("z", "x"), grid.spacing * grid.spacing) if grid else ((), 1.0)

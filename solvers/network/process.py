@@ -14,7 +14,7 @@ from wardian.solvers.contract.state import State
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.engine import Engine, samples_itself
+from wardian.solvers.network.engine import NetworkEngine, samples_itself
 from wardian.solvers.network.model.building import Built, built
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.tables import with_tables
@@ -112,10 +112,10 @@ class Network(Process[NetworkConfig]):
     def restarter(
         self, places: Sequence[tuple[str, ...]]
     ) -> Callable[[Sequence[float]], None] | None:
-        from wardian.solvers.network.box.engine import Box
+        from wardian.solvers.network.box.engine import BoxEngine
 
         box, parameters, evaluators = self._engine, self._parameters, self._outputs.evaluators
-        if not isinstance(box, Box) or self.config.sbml:
+        if not isinstance(box, BoxEngine) or self.config.sbml:
             return None
         keys = [".".join(place).removeprefix("parameters.") for place in places]
         starts = {at: key for at, key in enumerate(keys) if key in self._starts}
@@ -229,16 +229,16 @@ class Network(Process[NetworkConfig]):
         self._of_the_file = {key: value for key, value in defaults.items() if key not in ruled}
         return Built(model, {}, is_sound=not self.inputs.noted), defaults
 
-    def _engine_for(self, config: NetworkConfig, on_grid: bool) -> Engine:
+    def _engine_for(self, config: NetworkConfig, on_grid: bool) -> NetworkEngine:
         arguments = self._model, self._parameters, config, self.inputs, self.context.threads
         if config.integrator == "euler":
             from wardian.solvers.network.grid.euler import Euler
 
             return Euler(*arguments)
         if on_grid:
-            from wardian.solvers.network.grid.cells import Cells
+            from wardian.solvers.network.grid.cells import CellsEngine
 
-            return Cells(*arguments)
-        from wardian.solvers.network.box.engine import Box
+            return CellsEngine(*arguments)
+        from wardian.solvers.network.box.engine import BoxEngine
 
-        return Box(*arguments)
+        return BoxEngine(*arguments)

@@ -9,8 +9,8 @@ from wardian.solvers.contract.process import Exchanges, Process, Refusal
 from wardian.solvers.contract.stock import Stock
 from wardian.solvers.contract.tab import Tab
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
-from wardian.solvers.network.engine import Engine
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.engine import NetworkEngine
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.numerics.summation import VALUE, accumulate, total
 from wardian.solvers.values.errors import NO_VALUE
 
@@ -44,7 +44,7 @@ class _Borrowed:
 
 class Stocks:
     def __init__(
-        self, network: Process[Any], config: NetworkConfig, model: Model, on_grid: bool
+        self, network: Process[Any], config: NetworkConfig, model: NetworkModel, on_grid: bool
     ) -> None:
         self._count, self._species = len(model.states), list[_Borrowed]()
         for index, state in enumerate(model.states):
@@ -59,12 +59,12 @@ class Stocks:
     def starts(self) -> dict[str, Floats]:
         return {f"species.{each.name}.initial": each.lend() for each in self._species}
 
-    def book_start(self, engine: Engine) -> None:
+    def book_start(self, engine: NetworkEngine) -> None:
         """What events did at the start is settled with the first tick."""
         for each in self._species:
             each.book(engine.states[each.state])
 
-    def take_ticks(self, engine: Engine, first: int, count: int) -> Refusal | None:
+    def take_ticks(self, engine: NetworkEngine, first: int, count: int) -> Refusal | None:
         """One at a time, and each afresh, since stocks and watched variables change between."""
         indices = [each.state for each in self._species]
         for tick in range(first, first + count):

@@ -5,9 +5,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.network.box.stepping import Problem
+from wardian.solvers.network.box.stepping import BoxProblem
 from wardian.solvers.network.box.switches import Switches
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.conditions import Frozen, with_crossings
 from wardian.solvers.network.model.evaluation import Call, SharedFrame, slots_of
 from wardian.solvers.network.model.events import EventCode, conditions_of
@@ -16,8 +16,8 @@ from wardian.solvers.numerics.expressions.program import evaluate
 from wardian.solvers.numerics.integration.system import System, new_system
 
 
-class Code:
-    def __init__(self, model: Model) -> None:
+class BoxCode:
+    def __init__(self, model: NetworkModel) -> None:
         graph = self._graph = model.graph
         states = [state.node for state in model.states]
         terms = [(s, f, c) for f, flux in enumerate(model.fluxes) for s, c in flux.terms]
@@ -42,12 +42,12 @@ class Code:
             coefficients.append(graph.one)
             unknowns.append(model.time)
             rates.append(graph.one)
-        slopes = jacobian(graph, rates, unknowns)
+        entries = jacobian(graph, rates, unknowns)
         self._sizes = len(unknowns), len(rates)
-        self._slope_places = [(flux, unknown) for flux, unknown, _ in slopes]
+        self._jacobian_places = [(flux, unknown) for flux, unknown, _ in entries]
 
         self._rates = layout.place(rates, often=True)
-        self._slopes = layout.place([slope for _, _, slope in slopes])
+        self._jacobian = layout.place([entry for _, _, entry in entries])
         self._coefficients = layout.place(coefficients)
         self._switches = layout.place(list(frozen.switches.values()))
         self._keep_modes = layout.place([frozen.keep_modes(slots.until)])
@@ -55,20 +55,20 @@ class Code:
         self.events = EventCode(model, layout, conditions)
         self.frame_size = layout.size
 
-    def problem(self, frame: Floats) -> Problem:
-        return Problem(
+    def problem(self, frame: Floats) -> BoxProblem:
+        return BoxProblem(
             frame=frame,
             states=frame[self.states],
             moving=self.moving,
             follows_time=self.follows_time,
             rates=self._rates.within(frame),
-            slopes=self._slopes.within(frame),
+            jacobian=self._jacobian.within(frame),
             unknowns=np.zeros(len(self.moving)),
         )
 
     def system(self) -> System:
         """Its terms wait for their coefficients."""
-        return new_system(*self._sizes, self._terms, self._slope_places)
+        return new_system(*self._sizes, self._terms, self._jacobian_places)
 
     def coefficients(self, frame: Floats) -> Floats:
         """As the frame's parameters give them."""
@@ -84,10 +84,10 @@ class Code:
         return self._watched.within(frame)
 
 
-_shared: WeakKeyDictionary[Model, Code] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[NetworkModel, BoxCode] = WeakKeyDictionary()
 
 
-def code_of(model: Model) -> Code:
+def code_of(model: NetworkModel) -> BoxCode:
     if model not in _shared:
-        _shared[model] = Code(model)
+        _shared[model] = BoxCode(model)
     return _shared[model]

@@ -18,11 +18,11 @@ from wardian.solvers.network.box.stepping import (
     NEGATIVE,
     PAUSED,
     STUCK,
-    Course,
+    IntegratorState,
     advance,
 )
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.evaluation import TIME, Surroundings
 from wardian.solvers.network.model.events import event_fault
 from wardian.solvers.network.model.faults import gains, not_finite, warn_of_negatives
@@ -45,7 +45,7 @@ _WORK_IN_A_CALL = 2_000_000
 _LAST_TICK = 2**62
 _UNSAVED = "clock", "floors", "coefficients"
 """Of a box's arrays, those that `arrays` gives in another form or not at all."""
-_idle: WeakKeyDictionary[Model, tuple[object, list["_Workspace"]]] = WeakKeyDictionary()
+_idle: WeakKeyDictionary[NetworkModel, tuple[object, list["_Workspace"]]] = WeakKeyDictionary()
 """For each model, the latest settings and the workspaces with them that no box is using."""
 
 
@@ -55,23 +55,23 @@ class _Workspace:
     So boxes that differ only in numbers share it: each copies its state in for a call, and out.
     """
 
-    def __init__(self, model: Model, config: NetworkConfig) -> None:
-        course = self.course = _blank_course(model, config)
-        self.packed = pack(course)
-        self.numbers = course.problem.frame[code_of(model).parameters]
+    def __init__(self, model: NetworkModel, config: NetworkConfig) -> None:
+        box = self.box = _blank_state(model, config)
+        self.packed = pack(box)
+        self.numbers = box.problem.frame[code_of(model).parameters]
         self.arrays: dict[str, Array] = {
-            "clock": course.clock,
-            "floors": course.floors,
-            "coefficients": course.stepper.system.terms["coefficient"],
-            "states": course.latest,
-            "extents": course.extents,
-            "peaks": course.peaks,
+            "clock": box.clock,
+            "floors": box.floors,
+            "coefficients": box.stepper.system.terms["coefficient"],
+            "states": box.latest,
+            "extents": box.extents,
+            "peaks": box.peaks,
             "parameters": self.numbers,
-            "switches": course.switches.modes,
-            "comparisons": course.as_last_seen,
-            "event_conditions": course.events.were_true,
-            "added_by_events": course.events.added,
-            **{f"step_{name}": array for name, array in state_of(course.stepper).items()},
+            "switches": box.switches.modes,
+            "comparisons": box.as_last_seen,
+            "event_conditions": box.events.were_true,
+            "added_by_events": box.events.added,
+            **{f"step_{name}": array for name, array in state_of(box.stepper).items()},
         }
         self.blank = {name: array.copy() for name, array in self.arrays.items()}
         self.stamp: object = None
@@ -83,12 +83,12 @@ def _copy(source: Mapping[str, Array], target: Mapping[str, Array]) -> None:
         array[...] = source[name]
 
 
-class Box:
+class BoxEngine:
     transport = None
 
     def __init__(
         self,
-        model: Model,
+        model: NetworkModel,
         parameters: Parameters,
         config: NetworkConfig,
         inputs: Inputs,
@@ -140,7 +140,7 @@ class Box:
     def _start(self, work: _Workspace) -> None:
         own, self._stamp, work.stamp = self._own, object(), None
         own["parameters"][:] = work.numbers[:] = self._parameters.numbers(0)
-        own["coefficients"][:] = code_of(self._model).coefficients(work.course.problem.frame)
+        own["coefficients"][:] = code_of(self._model).coefficients(work.box.problem.frame)
         self.states[:] = self._parameters.initial
         np.abs(self.states, out=self.peaks)
         if self._model.events:
@@ -156,8 +156,8 @@ class Box:
             _copy(self._own, work.arrays)
         ending = self._run(work, first, first + count - 1, history)
         if ending != DONE:
-            tick = int(work.course.clock["tick"]) + 1
-            reason = _reason_for(ending, work.course, self._surroundings(tick), self._config)
+            tick = int(work.box.clock["tick"]) + 1
+            reason = _reason_for(ending, work.box, self._surroundings(tick), self._config)
             refusal = Refusal(tick, reason)
             _copy(self._own, work.arrays)
             self._run(work, first, tick - 1, _NO_HISTORY)
@@ -167,7 +167,7 @@ class Box:
         return refusal
 
     def _run(self, work: _Workspace, first: int, last: int, history: Floats) -> int:
-        course, clock, tick = work.course, work.course.clock, first
+        box, clock, tick = work.box, work.box.clock, first
         while tick <= last:
             numbers = self._parameters.numbers(tick)
             if numbers.tobytes() != work.numbers.tobytes():
@@ -177,18 +177,18 @@ class Box:
                 steady = min(tick - 1 + self._parameters.steady_for(tick), _LAST_TICK)
                 clock["last_steady_tick"] = steady
             end = min(last, steady)
-            course.problem.states[:] = course.latest
+            box.problem.states[:] = box.latest
             rows = history[tick - first : end + 1 - first]
             while (ending := advance(work.packed, end, rows)) != DONE:
                 if ending == NEGATIVE:
-                    self._warn_of_negatives(course)
+                    self._warn_of_negatives(box)
                 elif ending != PAUSED:
                     return ending
             tick = end + 1
         return DONE
 
-    def _warn_of_negatives(self, course: Course) -> None:
-        tick, states, floors = int(course.clock["tick"]), course.latest, course.floors
+    def _warn_of_negatives(self, box: IntegratorState) -> None:
+        tick, states, floors = int(box.clock["tick"]), box.latest, box.floors
         time, atol = time_of(tick, self._config.tick_duration), self._config.atol
         warn_of_negatives(self._surroundings(tick), states, time, atol, self._inputs)
         for index in np.flatnonzero(states < floors).tolist():
@@ -201,13 +201,13 @@ class Box:
         return surroundings
 
 
-def _blank_course(model: Model, config: NetworkConfig) -> Course:
+def _blank_state(model: NetworkModel, config: NetworkConfig) -> IntegratorState:
     """Without parameters, coefficients or starting values."""
     code, method, rtol, atol = code_of(model), _METHODS[config.integrator], config.rtol, config.atol
     frame, clock = np.zeros(code.frame_size), np.zeros((), CLOCK)
     clock["disturbed"], clock["last_event"] = 1, -np.inf
     watched, (numerator, denominator) = code.watched(frame), ratio_of(config.tick_duration)
-    return Course(
+    return IntegratorState(
         clock=clock,
         problem=code.problem(frame),
         stepper=new_stepper(code.system(), 0.0, method=method, rtol=rtol, atol=atol),
@@ -227,15 +227,15 @@ def _blank_course(model: Model, config: NetworkConfig) -> Course:
 
 
 def _reason_for(
-    ending: int, course: Course, surroundings: Surroundings, config: NetworkConfig
+    ending: int, box: IntegratorState, surroundings: Surroundings, config: NetworkConfig
 ) -> str:
-    """The course must be as `advance` left it."""
-    problem, time = course.problem, float(course.clock["time"])
+    """The box must be as `advance` left it."""
+    problem, time = box.problem, float(box.clock["time"])
     if ending < 0:
-        return event_fault(ending, course.events, surroundings.model, time)
+        return event_fault(ending, box.events, surroundings.model, time)
     if ending == CROWDED:
         return (
-            f"events.{surroundings.model.events[course.events.latest[0]].name} happens ever more "
+            f"events.{surroundings.model.events[box.events.latest[0]].name} happens ever more "
             f"often, without end, as t nears {time:g}; give it a condition under which it stops"
         )
     # The frame holds the last states that were tried.
@@ -244,7 +244,7 @@ def _reason_for(
         if reason := not_finite(surroundings, 0, problem.states, tried):
             return reason
     states = problem.states.copy()
-    states[problem.moving] = course.stepper.path[END, : len(problem.moving)]
+    states[problem.moving] = box.stepper.path[END, : len(problem.moving)]
     fastest = _fastest(surroundings, states, time, config)
     if ending == STUCK:
         return f"no step is short enough at t = {time:g}{fastest}; look for a rate without bound"

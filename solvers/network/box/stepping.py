@@ -56,7 +56,7 @@ CLOCK = np.dtype(
 )
 
 
-class Problem(NamedTuple):
+class BoxProblem(NamedTuple):
     frame: Floats
     states: Floats
     """A part of the frame."""
@@ -64,13 +64,13 @@ class Problem(NamedTuple):
     """For each unknown but the time, its state."""
     follows_time: bool
     rates: Call
-    slopes: Call
+    jacobian: Call
     unknowns: Floats
     """Room for those that are states."""
 
 
 @inlined
-def _evaluate(problem: Problem, code: Call, point: Floats, out: Floats) -> None:
+def _evaluate(problem: BoxProblem, code: Call, point: Floats, out: Floats) -> None:
     frame, moving = problem.frame, problem.moving
     for unknown in range(len(moving)):
         frame[STATES + moving[unknown]] = point[unknown]
@@ -81,20 +81,20 @@ def _evaluate(problem: Problem, code: Call, point: Floats, out: Floats) -> None:
 
 
 @inlined
-def _rates(problem: Problem, point: Floats, out: Floats) -> None:
+def _rates(problem: BoxProblem, point: Floats, out: Floats) -> None:
     _evaluate(problem, problem.rates, point, out)
 
 
 @inlined
-def _slopes(problem: Problem, point: Floats, out: Floats) -> None:
-    _evaluate(problem, problem.slopes, point, out)
+def _jacobian(problem: BoxProblem, point: Floats, out: Floats) -> None:
+    _evaluate(problem, problem.jacobian, point, out)
 
 
-_EQUATIONS = Equations(rates=_rates, slopes=_slopes)
+_EQUATIONS = Equations(rates=_rates, jacobian=_jacobian)
 
 
 @out_of_line
-def _move_frame_to(problem: Problem, stepper: Stepper, time: float) -> None:
+def _move_frame_to(problem: BoxProblem, stepper: Stepper, time: float) -> None:
     """The time must lie within the latest step."""
     interpolate(stepper, time, problem.unknowns)
     for unknown in range(len(problem.moving)):
@@ -103,7 +103,7 @@ def _move_frame_to(problem: Problem, stepper: Stepper, time: float) -> None:
 
 
 @out_of_line
-def _restart_from_frame(problem: Problem, stepper: Stepper) -> None:
+def _restart_from_frame(problem: BoxProblem, stepper: Stepper) -> None:
     restart(stepper, problem.frame[TIME])
     for unknown in range(len(problem.moving)):
         stepper.path[END, unknown] = problem.states[problem.moving[unknown]]
@@ -111,9 +111,9 @@ def _restart_from_frame(problem: Problem, stepper: Stepper) -> None:
         stepper.path[END, len(problem.moving)] = problem.frame[TIME]
 
 
-class Course(NamedTuple):
+class IntegratorState(NamedTuple):
     clock: Any
-    problem: Problem
+    problem: BoxProblem
     stepper: Stepper
     switches: Switches
     events: Events
@@ -134,59 +134,57 @@ class Course(NamedTuple):
 
 
 @kernel
-def advance(course: Course, last: int, history: Floats) -> int:
+def advance(box: IntegratorState, last: int, history: Floats) -> int:
     """Go on to tick `last`. Any rows of `history` get the states of the ticks that end there."""
-    clock, problem, stepper, steps = course.clock, course.problem, course.stepper, 0
+    clock, problem, stepper, steps = box.clock, box.problem, box.stepper, 0
     if clock.disturbed:
-        copy(course.latest, problem.states)
+        copy(box.latest, problem.states)
         problem.frame[TIME] = clock.time
-        settled = _settle(course, True)
+        settled = _settle(box, True)
         if settled != DONE:
             return settled
         clock.disturbed = 0
-        copy(problem.states, course.latest)
+        copy(problem.states, box.latest)
 
     ending = DONE
     while clock.tick < last and ending == DONE:
-        end = _time_of(course, clock.tick + 1)
+        end = _time_of(box, clock.tick + 1)
         while clock.time < end:
-            if steps > course.steps_in_a_call:
+            if steps > box.steps_in_a_call:
                 return PAUSED
             if clock.steps_in_tick > MOST_STEPS_IN_A_TICK:
                 return TOO_MANY_STEPS
             if clock.time >= stepper.clock[REACHED]:
                 steps += 1
-                if not _step(course):
+                if not _step(box):
                     return STUCK
-            followed = _follow(course, min(end, stepper.clock[REACHED]))
+            followed = _follow(box, min(end, stepper.clock[REACHED]))
             if followed != DONE:
                 return followed
         clock.tick, clock.steps_in_tick = clock.tick + 1, 0
         _move_frame_to(problem, stepper, end)
-        copy(problem.states, course.latest)
+        copy(problem.states, box.latest)
         if len(history):
             copy(problem.states, history[len(history) - 1 - (last - clock.tick)])
-        if _note_extremes(course) and _is_truly_negative(course):
+        if _note_extremes(box) and _is_truly_negative(box):
             ending = NEGATIVE
         steps += clock.tick % _TICKS_FOR_A_STEP == 0
-    interpolate_integrals(stepper, clock.time, course.extents)
+    interpolate_integrals(stepper, clock.time, box.extents)
     return ending
 
 
 @inlined
-def _time_of(course: Course, tick: int) -> float:
-    return tick * course.numerator / course.denominator
+def _time_of(box: IntegratorState, tick: int) -> float:
+    return tick * box.numerator / box.denominator
 
 
 @out_of_line
-def _step(course: Course) -> bool:
-    clock, problem, duration = course.clock, course.problem, _time_of(course, 1)
+def _step(box: IntegratorState) -> bool:
+    clock, problem, duration = box.clock, box.problem, _time_of(box, 1)
     if clock.time >= clock.next_stop:
         problem.frame[TIME] = clock.time
-        clock.next_stop, clock.stop_is_switch = next_switch(
-            course.switches, problem.frame, duration
-        )
-    limit = min(clock.next_stop, _time_of(course, clock.last_steady_tick))
+        clock.next_stop, clock.stop_is_switch = next_switch(box.switches, problem.frame, duration)
+    limit = min(clock.next_stop, _time_of(box, clock.last_steady_tick))
     # A smooth pulse has no condition to stop at, so rates that follow the time are tried each tick.
     # Nor may steps that events keep cutting short grow until their start is lost in rounding.
     longest = duration if problem.follows_time else max(duration, _LONGEST_IN_AGES * clock.time)
@@ -196,38 +194,38 @@ def _step(course: Course) -> bool:
     problem.frame[UNTIL] = max(clock.next_stop * (1.0 - ULP), clock.time)
     clock.steps_in_tick += 1
     # A condition may change at any time, and otherwise nothing is read before the tick's end.
-    next_read = clock.time if len(course.as_last_seen) else _time_of(course, clock.tick + 1)
-    return take_step(_EQUATIONS, problem, course.stepper, limit, next_read)
+    next_read = clock.time if len(box.as_last_seen) else _time_of(box, clock.tick + 1)
+    return take_step(_EQUATIONS, problem, box.stepper, limit, next_read)
 
 
 @kernel
-def _follow(course: Course, until: float) -> int:
+def _follow(box: IntegratorState, until: float) -> int:
     """Move along the last step, no further than to where a condition changes."""
-    clock, seen = course.clock, False
-    began, reached = course.stepper.clock[BEGAN], course.stepper.clock[REACHED]
-    if len(course.as_last_seen):
+    clock, seen = box.clock, False
+    began, reached = box.stepper.clock[BEGAN], box.stepper.clock[REACHED]
+    if len(box.as_last_seen):
         after_event = max(_LOOKING_ON * (clock.time - clock.last_event), _FIRST_LOOK * until)
         gap = min(after_event, (reached - began) / _LOOKS_IN_A_STEP)
         if gap > ULP * until and clock.time + 1.25 * gap < until:
             until = clock.time + gap
-        seen = _changed_at(course, until)
+        seen = _changed_at(box, until)
     if seen:
-        until = _first_change(course, clock.time, until)
+        until = _first_change(box, clock.time, until)
     clock.time = until
     switched = clock.stop_is_switch != 0 and until == clock.next_stop
     if not (seen or switched or until == reached):
         return DONE
-    _move_frame_to(course.problem, course.stepper, until)
-    _note_extremes(course)
-    return _settle(course, switched) if seen or switched else DONE
+    _move_frame_to(box.problem, box.stepper, until)
+    _note_extremes(box)
+    return _settle(box, switched) if seen or switched else DONE
 
 
 @kernel
-def _first_change(course: Course, before: float, after: float) -> float:
+def _first_change(box: IntegratorState, before: float, after: float) -> float:
     shortest = ULP * ULP * (after - before)
     while can_halve(before, after, shortest):
         middle = 0.5 * (before + after)
-        if _changed_at(course, middle):
+        if _changed_at(box, middle):
             after = middle
         else:
             before = middle
@@ -235,31 +233,31 @@ def _first_change(course: Course, before: float, after: float) -> float:
 
 
 @kernel
-def _changed_at(course: Course, time: float) -> bool:
-    _move_frame_to(course.problem, course.stepper, time)
-    return differ(course.watched, course.problem.frame, course.as_last_seen)
+def _changed_at(box: IntegratorState, time: float) -> bool:
+    _move_frame_to(box.problem, box.stepper, time)
+    return differ(box.watched, box.problem.frame, box.as_last_seen)
 
 
 @out_of_line
-def _settle(course: Course, equations_jump: bool) -> int:
+def _settle(box: IntegratorState, equations_jump: bool) -> int:
     """Run the events that are due with the states in the frame, and go on from what they leave."""
-    clock, frame = course.clock, course.problem.frame
-    ran = run_events(course.events, frame)
+    clock, frame = box.clock, box.problem.frame
+    ran = run_events(box.events, frame)
     if ran < 0:
         return ran
     if ran:
         close = not equations_jump and clock.time - clock.last_event < _CROWDING * clock.time
         clock.crowded_events = clock.crowded_events + 1 if close else 0
         clock.last_event = clock.time
-        if clock.crowded_events > _FEWEST_IN_A_CROWD + 2 * len(course.events.were_true):
+        if clock.crowded_events > _FEWEST_IN_A_CROWD + 2 * len(box.events.were_true):
             return CROWDED
-    call(course.switches.values, frame)
-    copy(course.switches.values.results, course.switches.modes)
-    call(course.watched, frame)
-    copy(course.watched.results, course.as_last_seen)
+    call(box.switches.values, frame)
+    copy(box.switches.values.results, box.switches.modes)
+    call(box.watched, frame)
+    copy(box.watched.results, box.as_last_seen)
     if ran or equations_jump:
-        _note_extremes(course)
-        _restart_from_frame(course.problem, course.stepper)
+        _note_extremes(box)
+        _restart_from_frame(box.problem, box.stepper)
         clock.next_stop = clock.time
         clock.stop_is_switch = 0
         clock.steps_in_tick += _STEPS_FOR_A_STOP
@@ -267,25 +265,25 @@ def _settle(course: Course, equations_jump: bool) -> int:
 
 
 @out_of_line
-def _note_extremes(course: Course) -> bool:
+def _note_extremes(box: IntegratorState) -> bool:
     """Raise the peaks, and tell whether any state is below its floor."""
-    states, low = course.problem.states, False
+    states, low = box.problem.states, False
     for index in range(len(states)):
-        course.peaks[index] = max(course.peaks[index], abs(states[index]))
-        low |= states[index] < course.floors[index]
+        box.peaks[index] = max(box.peaks[index], abs(states[index]))
+        low |= states[index] < box.floors[index]
     return low
 
 
 @out_of_line
-def _is_truly_negative(course: Course) -> bool:
+def _is_truly_negative(box: IntegratorState) -> bool:
     """Whether a low state is lower than error explains, or would be drained even if empty."""
-    problem, stepper, latest, floors = course.problem, course.stepper, course.latest, course.floors
+    problem, stepper, latest, floors = box.problem, box.stepper, box.latest, box.floors
     for index in range(len(latest)):
-        strays = _STRAYING * (stepper.rtol * course.peaks[index] - floors[index])
+        strays = _STRAYING * (stepper.rtol * box.peaks[index] - floors[index])
         if latest[index] < -strays:
             return True
     for index in range(len(latest)):
-        problem.states[index] = latest[index] if course.signed[index] else max(latest[index], 0.0)
+        problem.states[index] = latest[index] if box.signed[index] else max(latest[index], 0.0)
     call(problem.rates, problem.frame)
     rates = problem.rates.results
     copy(latest, problem.states)

@@ -11,10 +11,10 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.grid.reactor import Reactor
+from wardian.solvers.network.grid.reactor import CellReactions
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.network.grid.splitting import SplitTransport
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.events import CellEvents
 from wardian.solvers.network.model.faults import warn_of_negatives
@@ -28,10 +28,10 @@ _FIRST_LOOK = 4
 _MOST_BLUR = 1e-6
 
 
-class Cells:
+class CellsEngine:
     def __init__(
         self,
-        model: Model,
+        model: NetworkModel,
         parameters: Parameters,
         config: NetworkConfig,
         inputs: Inputs,
@@ -45,7 +45,7 @@ class Cells:
         self._surroundings = around = Surroundings(model, parameters, inputs.grid)
         around.move_to(1)
         self._events = CellEvents(around, self.states) if model.events else None
-        self._reactor = Reactor(around, self.states, config, threads)
+        self._reactor = CellReactions(around, self.states, config, threads)
         self._splitting = SplitTransport(transport, self.states, config.scheme, inputs, threads)
         self.peaks = self._reactor.peaks
         self._saved = {name: np.empty_like(array) for name, array in self._continuous().items()}

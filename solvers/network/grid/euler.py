@@ -13,7 +13,7 @@ from wardian.solvers.network.grid.row_code import LEAST
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.network.grid.stencil import Moves, StencilForm, Values, moves_at
 from wardian.solvers.network.grid.sweep import EulerSweep
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.network.model.events import CellEvents
 from wardian.solvers.network.model.faults import not_finite, warn_of_negatives
@@ -33,7 +33,7 @@ class Euler:
 
     def __init__(
         self,
-        model: Model,
+        model: NetworkModel,
         parameters: Parameters,
         config: NetworkConfig,
         inputs: Inputs,

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.conditions import JUMPS
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
 from wardian.solvers.numerics.integration import tableaux
-from wardian.solvers.numerics.integration.ordering import analyse
+from wardian.solvers.numerics.integration.sparse_lu import analyse
 
-_SWITCHING = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _FEW_ROUNDINGS = 2.0**-50
 
 
 class CellEquations:
-    def __init__(self, model: Model, given: Sequence[Node]) -> None:
+    def __init__(self, model: NetworkModel, given: Sequence[Node]) -> None:
         """`given` are the model's inputs, from the states to the time."""
         self.graph = graph = Graph()
         self.given = [graph.input(f"given {slot}") for slot in range(len(given))]
@@ -85,7 +85,7 @@ class CellEquations:
             for following in timed, stateful:
                 if not following.isdisjoint(graph.operands_of(node)):
                     following.add(node)
-        return [node for node in sorted(timed - stateful) if graph.operation_of(node) in _SWITCHING]
+        return [node for node in sorted(timed - stateful) if graph.operation_of(node) in JUMPS]
 
 
 class Attempt(NamedTuple):

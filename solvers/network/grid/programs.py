@@ -15,7 +15,7 @@ from wardian.solvers.network.grid.methods import (
     explicit_attempt,
     implicit_attempt,
 )
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, routine_of
 from wardian.solvers.numerics.expressions.tracing import traced
@@ -54,7 +54,9 @@ class Method(NamedTuple):
     """How many cells it takes at once. A slot has this many values."""
 
 
-def method_for(model: Model, given: Sequence[Node], is_implicit: bool, is_auto: bool) -> Method:
+def method_for(
+    model: NetworkModel, given: Sequence[Node], is_implicit: bool, is_auto: bool
+) -> Method:
     equations = CellEquations(model, given)
     graph, first = equations.graph, len(given)
     count = EXTENTS + len(model.fluxes) + len(model.states)

@@ -36,10 +36,10 @@ from wardian.solvers.network.grid.programs import (
     Method,
     method_for,
 )
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.faults import gains, not_finite
-from wardian.solvers.numerics.expressions.program import as_machine_code, run_lanes
+from wardian.solvers.numerics.expressions.program import as_machine_code, run
 from wardian.solvers.numerics.integration.controller import MOST_GROWTH, NO_MEMORY
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 
@@ -54,7 +54,7 @@ _MOST_LOOKS = 1000
 _TERMS_PER_THREAD = 10_000
 # By then interpreting has cost about as much as translating will. The bits are the same.
 _ROUNDS_BEFORE_TRANSLATING, _LONGEST_TO_TRANSLATE = 8000, 300_000
-_methods: WeakKeyDictionary[Model, dict[object, Method]] = WeakKeyDictionary()
+_methods: WeakKeyDictionary[NetworkModel, dict[object, Method]] = WeakKeyDictionary()
 
 
 class CellArrays(NamedTuple):
@@ -146,7 +146,7 @@ def _cross_group(method: Method, arrays: CellArrays, lanes: Lanes, group: int) -
 def _step_until_one_stops(method: Method, lanes: Lanes) -> int:
     rounds, stops = 0, 0.0
     while stops == 0:
-        run_lanes(method.step, lanes.frame)
+        run(method.step, lanes.frame)
         rounds, stops = rounds + 1, _over_lanes(lanes.slots[STOPS])
     return rounds
 
@@ -200,7 +200,7 @@ def _limit_to_next_switch(method: Method, lanes: Lanes, lane: int) -> None:
         if clear >= span - blur or width < blur:
             break
         slots[SINCE, lane], slots[UNTIL, lane] = clear, min(clear + width, span - blur)
-        run_lanes(method.watch, lanes.frame)
+        run(method.watch, lanes.frame)
         if slots[HOLDS, lane] != 0:
             clear, width = slots[UNTIL, lane], 2 * width
         else:
@@ -211,7 +211,7 @@ def _limit_to_next_switch(method: Method, lanes: Lanes, lane: int) -> None:
     lanes.blur[lane] = min(2 * blur, _COARSEST * span) if is_crawling else finest
 
 
-class Reactor:
+class CellReactions:
     def __init__(
         self, surroundings: Surroundings, states: Floats, config: NetworkConfig, threads: int | None
     ) -> None:

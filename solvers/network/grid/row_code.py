@@ -7,7 +7,7 @@ from wardian.solvers.compiler.arrays import LANES
 from wardian.solvers.compiler.assembly import is_worth_compiling_in, numbers_parameter
 from wardian.solvers.compiler.kernels import MachineCode, machine_code
 from wardian.solvers.network.grid.stencil import TIME, Key, Stencil, StencilForm
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.library import assembly_for
 
@@ -34,7 +34,7 @@ class RowCode(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def row_code(model: Model, form: StencilForm) -> RowCode:
+def row_code(model: NetworkModel, form: StencilForm) -> RowCode:
     stencil = Stencil(model, form)
     numbers = TIME, *(key for key in stencil.numbers if key != TIME)
     is_long = len(stencil.graph) > _MOST_NODES_WITH_CARE

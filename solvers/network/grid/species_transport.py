@@ -7,7 +7,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.transport.boundaries import Walls, WallValues, walls_of
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.sensing import Sensed
@@ -41,7 +41,7 @@ class MovingSpecies(NamedTuple):
 
 
 class SpeciesTransport:
-    def __init__(self, model: Model, config: NetworkConfig, inputs: Inputs) -> None:
+    def __init__(self, model: NetworkModel, config: NetworkConfig, inputs: Inputs) -> None:
         self.walls = walls_of(config.boundary)
         self.wall_values = WallValues(config.boundary, inputs)
         """They are the same for every state."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
-from wardian.solvers.network.model import Model
+from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.transport import fluxes
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, X, Z
@@ -130,7 +130,7 @@ class StencilForm(NamedTuple):
 class Stencil:
     """Its inputs are cells nearby, numbers, and planes, which have a value for each cell."""
 
-    def __init__(self, model: Model, form: StencilForm) -> None:
+    def __init__(self, model: NetworkModel, form: StencilForm) -> None:
         self.graph, self._form = Graph(), form
         self.cells: dict[Node, tuple[int, int, int]] = {}
         """The state, and the distance along z and x."""
@@ -153,7 +153,7 @@ class Stencil:
         rates = [self._inside(copies[flux.rate]) for flux in model.fluxes]
         self.sums = [*rates, *self._leaks.values()]
 
-    def _copy_of(self, model: Model) -> Mapping[Node, Node]:
+    def _copy_of(self, model: NetworkModel) -> Mapping[Node, Node]:
         """The model's graph is shared, so nothing is added to it."""
         old, graph = model.graph, self.graph
         copies = {state.node: self._cell(index) for index, state in enumerate(model.states)}

@@ -1,5 +1,11 @@
 """A network's equations, numbers and events, apart from any engine that steps them."""
 
-from wardian.solvers.network.model.equations import Event, Flux, Model, Species, State
+from wardian.solvers.network.model.equations import (
+    Event,
+    Flux,
+    NetworkModel,
+    ReportedSpecies,
+    StateVariable,
+)
 
-__all__ = ["Event", "Flux", "Model", "Species", "State"]
+__all__ = ["Event", "Flux", "NetworkModel", "ReportedSpecies", "StateVariable"]

@@ -1,4 +1,4 @@
-"""From the rows of a config to a `Model`, which is kept for configs that differ only in numbers."""
+"""From the rows of a config to a model, which is kept for configs that differ only in numbers."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -6,7 +6,13 @@ from typing import NamedTuple
 from wardian.solvers.chemistry.equation import Term, is_name, parse_symbolic
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
-from wardian.solvers.network.model.equations import Event, Flux, Model, Species, State
+from wardian.solvers.network.model.equations import (
+    Event,
+    Flux,
+    NetworkModel,
+    ReportedSpecies,
+    StateVariable,
+)
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
 from wardian.solvers.values.errors import NO_VALUE, suggest
@@ -80,7 +86,7 @@ class _Scope:
 
 
 class Built(NamedTuple):
-    model: Model
+    model: NetworkModel
     closed: Mapping[str, Sequence[tuple[int, Node]]]
     """The reactions that must balance, each with its net coefficients, fixed species included."""
     is_sound: bool = True
@@ -161,7 +167,7 @@ class _Builder:
                 key, terms = f"species.{name}.change", [(self._index[name], self._graph.one)]
                 fluxes.append(Flux(key, scope.expression(key, row.change), terms, False))
         events = list(map(self._event, sorted(config.events)))
-        model = Model(
+        model = NetworkModel(
             graph=self._graph,
             time=self._time,
             x=self._x,
@@ -170,7 +176,9 @@ class _Builder:
             parameters=self._parameters | scope.numbers,
             fluxes=fluxes,
             events=events,
-            species=[Species(s.name, index, s.node, s.node) for index, s in enumerate(states)],
+            species=[
+                ReportedSpecies(s.name, index, s.node, s.node) for index, s in enumerate(states)
+            ],
             values=values,
             named=scope.named,
         )
@@ -190,15 +198,15 @@ class _Builder:
                     remedy = f"is in `{seen[name]}` too; rename one of them"
                     self._notes.problem(f"{group}.{name}", NO_VALUE, remedy)
 
-    def _state(self, name: str, row: SpeciesRow) -> State:
+    def _state(self, name: str, row: SpeciesRow) -> StateVariable:
         key = f"species.{name}.initial"
         if not isinstance(row.initial, str):
-            return State(name, self._species[name], self._graph.input(key), row.signed)
+            return StateVariable(name, self._species[name], self._graph.input(key), row.signed)
         initial = self._scope.parsed(key, row.initial)
         if used := self._graph.inputs_of(initial) & self._states:
             remedy = f"depends on the species {self._graph.name_of(min(used))}; use parameters"
             self._notes.problem(key, row.initial, remedy)
-        return State(name, self._species[name], initial, row.signed)
+        return StateVariable(name, self._species[name], initial, row.signed)
 
     def _reaction(self, name: str, row: ReactionRow) -> Flux:
         key, graph, scope = f"reactions.{name}", self._graph, self._scope

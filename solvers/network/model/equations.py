@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 
 
-class State(NamedTuple):
+class StateVariable(NamedTuple):
     """A quantity that is integrated, or that events set."""
 
     name: str
@@ -43,7 +43,7 @@ class Event(NamedTuple):
     """It stands for a constraint that no longer holds, and stops the run."""
 
 
-class Species(NamedTuple):
+class ReportedSpecies(NamedTuple):
     name: str
     state: int | None
     concentration: Node
@@ -51,19 +51,19 @@ class Species(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Model:
+class NetworkModel:
     """Networks that differ only in numbers share one, so what follows from it may be cached."""
 
     graph: Graph
     time: Node
     x: Node
     z: Node
-    states: Sequence[State]
+    states: Sequence[StateVariable]
     parameters: Mapping[str, Node]
     """Inputs of the graph. A number typed as a `k` or a `rate` is one, named by its key."""
     fluxes: Sequence[Flux]
     events: Sequence[Event]
-    species: Sequence[Species]
+    species: Sequence[ReportedSpecies]
     values: Mapping[str, Node]
     named: Mapping[str, Node]
     """Every expression by its key within the block, each after those that it uses."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line, pack
-from wardian.solvers.network.model.equations import Model
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, evaluate, routine_of, run
@@ -27,7 +27,7 @@ _POINTS_AT_ONCE = 16_384
 class Slots:
     """Where a frame holds a model's inputs. The starting values that are given come last."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: NetworkModel) -> None:
         self.graph = graph = model.graph
         self.states = slice(STATES, STATES + len(model.states))
         self.parameters = slice(self.states.stop, self.states.stop + len(model.parameters))
@@ -48,10 +48,10 @@ class Slots:
         return frame
 
 
-_slots: WeakKeyDictionary[Model, Slots] = WeakKeyDictionary()
+_slots: WeakKeyDictionary[NetworkModel, Slots] = WeakKeyDictionary()
 
 
-def slots_of(model: Model) -> Slots:
+def slots_of(model: NetworkModel) -> Slots:
     if model not in _slots:
         _slots[model] = Slots(model)
     return _slots[model]
@@ -195,7 +195,7 @@ class Surroundings:
     Without a grid there is one cell.
     """
 
-    def __init__(self, model: Model, parameters: Parameters, grid: Grid | None) -> None:
+    def __init__(self, model: NetworkModel, parameters: Parameters, grid: Grid | None) -> None:
         self.model, self.grid, self._parameters = model, grid, parameters
         self._names = [name for name in parameters.names if name in parameters.varies_in_space]
         self._even = np.array([name not in self._names for name in parameters.names], bool)
@@ -261,7 +261,7 @@ class Surroundings:
         return f" in cell x = {cell % self.grid.nx}, z = {cell // self.grid.nx}"
 
 
-def _expressions(model: Model) -> list[Node]:
+def _expressions(model: NetworkModel) -> list[Node]:
     return [
         *model.named.values(),
         *(flux.rate for flux in model.fluxes),

@@ -11,7 +11,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel, out_of_line, pack
-from wardian.solvers.network.model.equations import Model
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import (
     STATES,
     Call,
@@ -57,7 +57,7 @@ class Events(NamedTuple):
     """The event that ran last, and its place in the queue."""
 
 
-def conditions_of(model: Model) -> list[Node]:
+def conditions_of(model: NetworkModel) -> list[Node]:
     """Each event's, as 1 or 0."""
     graph, conditions = model.graph, (event.condition for event in model.events)
     return [
@@ -70,7 +70,11 @@ class EventCode:
     """The routines and rules of a model's events, which hold no state."""
 
     def __init__(
-        self, model: Model, layout: SharedFrame, conditions: Sequence[Node], often: bool = False
+        self,
+        model: NetworkModel,
+        layout: SharedFrame,
+        conditions: Sequence[Node],
+        often: bool = False,
     ) -> None:
         events = self._events = model.events
         self._states = len(model.states)
@@ -172,7 +176,9 @@ def _assign(events: Events, place: int, frame: Floats) -> bool:
     return True
 
 
-def event_fault(ending: int, events: Events, model: Model, time: float, place: str = "") -> str:
+def event_fault(
+    ending: int, events: Events, model: NetworkModel, time: float, place: str = ""
+) -> str:
     """Why `run_events` has just failed."""
     (index, row), when = events.latest.tolist(), f"at t = {time:g}{place}"
     event = model.events[index]

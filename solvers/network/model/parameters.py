@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.inputs import Inputs, numbers, wrong_shape
 from wardian.solvers.network.config import FromBlock, NetworkConfig
-from wardian.solvers.network.model.equations import Model
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
@@ -28,7 +28,7 @@ class Parameters:
         shape: tuple[int, ...] = (),
     ) -> None:
         self.names = tuple(names)
-        """In the order of `Model.parameters`."""
+        """In the order of `NetworkModel.parameters`."""
         self.initial: Floats = np.zeros(0)
         """The states at the start, on (state,) or (state, z, x)."""
         self._given = [given[name] for name in self.names]
@@ -115,7 +115,7 @@ def key_of(name: str) -> str:
 
 class Settable:
     def __init__(
-        self, model: Model, config: NetworkConfig, fields: frozenset[str], inputs: Inputs
+        self, model: NetworkModel, config: NetworkConfig, fields: frozenset[str], inputs: Inputs
     ) -> None:
         self._fields, self._inputs = fields, inputs
         self._faults = _faults(model, config)
@@ -139,7 +139,7 @@ class Settable:
         return given
 
 
-def _faults(model: Model, config: NetworkConfig) -> dict[str, str]:
+def _faults(model: NetworkModel, config: NetworkConfig) -> dict[str, str]:
     """By name, why setting it would do nothing, or would falsify a budget."""
     graph, anew = model.graph, "build another network"
     running = [*model.values.values(), *(flux.rate for flux in model.fluxes)]

@@ -1,4 +1,4 @@
-"""A network's `Model` from an SBML file's data."""
+"""A network's `NetworkModel` from an SBML file's data."""
 
 import functools
 import json
@@ -8,8 +8,8 @@ from typing import Any
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.model import Event, Flux, Model, Species, State
-from wardian.solvers.network.sbml.patches import Patches, patch, patches_of
+from wardian.solvers.network.model import Event, Flux, NetworkModel, ReportedSpecies, StateVariable
+from wardian.solvers.network.sbml.patches import SbmlPatches, patch, patches_of
 from wardian.solvers.network.sbml.symbols import Meaningless, Symbols
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.values.errors import NO_VALUE, bad_input
@@ -17,7 +17,7 @@ from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 def imported(
     config: NetworkConfig, inputs: Inputs
-) -> tuple[Model, Mapping[str, float], frozenset[str]]:
+) -> tuple[NetworkModel, Mapping[str, float], frozenset[str]]:
     """The model, and a value for each of its parameters, which rows of `parameters` replace.
 
     Last come the parameters whose values do not count, since a rule or an assignment sets them.
@@ -44,8 +44,8 @@ def imported(
 
 @functools.lru_cache(maxsize=8)
 def _imported(
-    text: str, patches: Patches
-) -> tuple[Model, Mapping[str, float], list[str], frozenset[str]]:
+    text: str, patches: SbmlPatches
+) -> tuple[NetworkModel, Mapping[str, float], list[str], frozenset[str]]:
     data = json.loads(text)
     patch(data, patches)
     builder = _Builder(data, patches)
@@ -58,7 +58,7 @@ def _imported(
 
 
 class _Builder:
-    def __init__(self, data: Mapping[str, Any], patches: Patches) -> None:
+    def __init__(self, data: Mapping[str, Any], patches: SbmlPatches) -> None:
         self._data, self._patches = data, patches
         self._graph = graph = Graph()
         self._rows = data["species"] | data["quantities"]
@@ -104,14 +104,14 @@ class _Builder:
             self._parameters[key], self.defaults[key] = node, float(value)
         return node
 
-    def model(self) -> Model:
+    def model(self) -> NetworkModel:
         data, graph, symbols = self._data, self._graph, self._symbols
         values = {name: symbols.value(name) for name in (*data["quantities"], *data["reactions"])}
         values |= {name: symbols.value(name) for name, _ in self._patches.define}
         for name in data["assignment_rules"]:
             self._named[f"sbml: the rule for {name}"] = symbols.value(name)
         states = [
-            State(name, node, symbols.first_state(name), self._is_signed(name))
+            StateVariable(name, node, symbols.first_state(name), self._is_signed(name))
             for name, node in self._states.items()
         ]
         fluxes, events = [*self._fluxes()], [*self._events()]
@@ -120,7 +120,7 @@ class _Builder:
 
         amounts = [symbols.amount(name) for name in data["species"]]
         concentrations = [self._concentration(name) for name in data["species"]]
-        return Model(
+        return NetworkModel(
             graph=graph,
             time=symbols.time,
             x=graph.input("<x>"),
@@ -130,7 +130,7 @@ class _Builder:
             fluxes=fluxes,
             events=events,
             species=[
-                Species(name, self._index.get(name), concentration, amount)
+                ReportedSpecies(name, self._index.get(name), concentration, amount)
                 for name, concentration, amount in zip(
                     data["species"],
                     self._filled(concentrations),
@@ -204,7 +204,9 @@ class _Builder:
                 factors[name] = symbols.value(compartment) if name in new else symbols.amount(name)
         return [(self._index[name], values[name]) for name in values], [*factors.values()]
 
-    def _require_values(self, states: list[State], fluxes: list[Flux], events: list[Event]) -> None:
+    def _require_values(
+        self, states: list[StateVariable], fluxes: list[Flux], events: list[Event]
+    ) -> None:
         used = [state.initial for state in states]
         for flux in fluxes:
             used += [flux.rate, *(coefficient for _, coefficient in flux.terms)]

@@ -8,7 +8,7 @@ from wardian.solvers.network.sbml.symbols import Meaningless
 from wardian.solvers.values.errors import suggest
 
 
-class Patches(NamedTuple):
+class SbmlPatches(NamedTuple):
     """All of a block's rows that shapes the equations. Text is None where a row has a number."""
 
     parameters: tuple[tuple[str, bool], ...]
@@ -25,11 +25,11 @@ class Patches(NamedTuple):
     events: tuple[tuple[str, str, bool, tuple[tuple[str, str], ...]], ...]
 
 
-def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> Patches:
+def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> SbmlPatches:
     for key in _unpatchable(config):
         raise Meaningless(key, "cannot be used with `sbml`; remove it, and edit the model's file")
     species, reactions = sorted(config.species.items()), sorted(config.reactions.items())
-    return Patches(
+    return SbmlPatches(
         tuple((name, not steady[name]) for name in sorted(config.parameters)),
         tuple(
             (name, row.initial if isinstance(row.initial, str) else None)
@@ -65,7 +65,7 @@ def _unpatchable(config: NetworkConfig) -> Iterator[str]:
                 yield f"reactions.{name}.{key}"
 
 
-def patch(data: dict[str, Any], patches: Patches) -> None:
+def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
     """Changes `data`, in which each quantity and species then has a `value` to start from."""
     quantities, species, starts = data["quantities"], data["species"], data["initial_assignments"]
     _check_targets(data)

@@ -80,9 +80,6 @@ def run(routine: Routine, frame: Floats) -> None:
     call(routine.entry, frame, routine.code)
 
 
-run_lanes = run
-
-
 def evaluate(routine: Routine, frame: Floats) -> None:
     """For Python."""
     assert frame.dtype == np.float64

@@ -1,4 +1,4 @@
-"""One Rosenbrock step of a `System`.
+"""One step of Rodas5P for a `System`.
 
 The state y belongs to the caller's `problem`, in whatever form suits it. The step sees only
 changes to y, and passes the problem on unopened.
@@ -9,7 +9,7 @@ from typing import Any
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, out_of_line
-from wardian.solvers.numerics.integration.sparse import solve
+from wardian.solvers.numerics.integration.sparse_lu import solve
 from wardian.solvers.numerics.integration.system import (
     System,
     add_cancelling_flows,
@@ -18,34 +18,31 @@ from wardian.solvers.numerics.integration.system import (
     combine,
     factorise_shifted,
 )
-from wardian.solvers.numerics.integration.tableaux import GAMMA, MOVES, STAGES, A, C
+from wardian.solvers.numerics.integration.tableaux import GAMMA, MOST_STAGES, RODAS5P, A, C
 
 Evaluate = Callable[[Any, System, Floats], bool]
 """Fills the given rates at y + `change`. False if there is no such state."""
 
 
 @inlined
-def try_step(evaluate: Evaluate, problem: Any, system: System, method: int, step: float) -> bool:
-    """From `slopes`, `chain` and the first `rates`, find `change`. The last stage is its error."""
-    if not factorise_shifted(system, 1.0 / (GAMMA[method] * step)):
+def try_step(evaluate: Evaluate, problem: Any, system: System, step: float) -> bool:
+    """From `jacobian`, `chain` and the first `rates`, find `change`. Its error is the last u."""
+    if not factorise_shifted(system, 1.0 / (GAMMA[RODAS5P] * step)):
         return False
-    for stage in range(STAGES[method]):
-        if MOVES[method, stage] and not evaluate(problem, system, system.rates[stage]):
+    for stage in range(MOST_STAGES):
+        if stage and not evaluate(problem, system, system.rates[stage]):
             return False
-        _take_stage(system, method, stage, step)
+        _take_stage(system, stage, step)
     return True
 
 
 @out_of_line
-def _take_stage(system: System, method: int, stage: int, step: float) -> None:
+def _take_stage(system: System, stage: int, step: float) -> None:
     """Solve for the stage's u, and move `change` to where the next stage is evaluated."""
     side, rates = system.stages[stage], system.rates
-    if not MOVES[method, stage]:
-        for flux in range(rates.shape[1]):
-            rates[stage, flux] = rates[0, flux]
-    combine(system.stages, C[method, stage], stage, 1.0 / step, side)
+    combine(system.stages, C[RODAS5P, stage], stage, 1.0 / step, side)
     solve_with_flows(system, rates[stage], side)
-    combine(system.stages, A[method, stage + 1], stage + 1, 1.0, system.change)
+    combine(system.stages, A[RODAS5P, stage + 1], stage + 1, 1.0, system.change)
 
 
 @out_of_line

@@ -31,7 +31,7 @@ from wardian.solvers.numerics.integration.controller import (
     step_after_success,
     tolerance,
 )
-from wardian.solvers.numerics.integration.curves import (
+from wardian.solvers.numerics.integration.dense_output import (
     DROPPED,
     ROWS,
     extend_path,
@@ -39,20 +39,21 @@ from wardian.solvers.numerics.integration.curves import (
     fit_implicit,
     read_path,
 )
-from wardian.solvers.numerics.integration.curves import END as END
-from wardian.solvers.numerics.integration.measures import (
-    explicit_stiffness,
-    fastest_rate,
-)
+from wardian.solvers.numerics.integration.dense_output import END as END
 from wardian.solvers.numerics.integration.rosenbrock import solve_with_flows, try_step
-from wardian.solvers.numerics.integration.system import System, add_flows, clear, combine
+from wardian.solvers.numerics.integration.system import (
+    System,
+    add_flows,
+    add_responses,
+    clear,
+    combine,
+)
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
     EXPLICIT_A,
     EXPLICIT_ERROR,
     EXPLICIT_STAGES,
     MOST_STAGES,
-    RODAS5P,
 )
 from wardian.solvers.numerics.summation import two_sum
 
@@ -73,6 +74,8 @@ _LAST = EXPLICIT_STAGES - 1
 # The sums of the uᵢ that give Rodas5P's interpolant, and its slope, halfway through a step.
 _HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8 + CURVE[3] / 16
 _HALFWAY_SLOPE = CURVE[0] + CURVE[2] / 4
+_LAST_GAP = EXPLICIT_A[-1] - EXPLICIT_A[-2]
+_POWERS, _GOLDEN = 5, 0.6180339887498949
 
 
 class Equations(NamedTuple):
@@ -84,7 +87,7 @@ class Equations(NamedTuple):
 
     rates: Callable[[Any, Floats, Floats], None]
     """g. One that is not finite rejects the step."""
-    slopes: Callable[[Any, Floats, Floats], None]
+    jacobian: Callable[[Any, Floats, Floats], None]
     """The entries of G. One that is not finite, as that of √y at 0, is taken as 0."""
 
 
@@ -141,17 +144,17 @@ def state_of(stepper: Stepper) -> dict[str, Floats]:
 @inlined
 def interpolate(stepper: Stepper, time: float, out: Floats) -> None:
     """The first unknowns, at a time within the latest step."""
-    read_path(stepper.path, _share_of_step(stepper.clock, time), out)
+    read_path(stepper.path, _fraction_of_step(stepper.clock, time), out)
 
 
 @inlined
 def interpolate_integrals(stepper: Stepper, time: float, out: Floats) -> None:
     """The first fluxes' integrals since the beginning, likewise."""
-    read_path(stepper.integral_path, _share_of_step(stepper.clock, time), out)
+    read_path(stepper.integral_path, _fraction_of_step(stepper.clock, time), out)
 
 
 @inlined
-def _share_of_step(clock: Floats, time: float) -> float:
+def _fraction_of_step(clock: Floats, time: float) -> float:
     if time >= clock[REACHED] or clock[BEGAN] == clock[REACHED]:
         return 1.0
     return float((time - clock[BEGAN]) / (clock[REACHED] - clock[BEGAN]))
@@ -160,9 +163,9 @@ def _share_of_step(clock: Floats, time: float) -> float:
 @kernel
 def restart(stepper: Stepper, time: float) -> None:
     """Cut the latest step back to a time. The equations and `path[END]` may then be changed."""
-    clock, share = stepper.clock, _share_of_step(stepper.clock, time)
+    clock, fraction = stepper.clock, _fraction_of_step(stepper.clock, time)
     for path in (stepper.path, stepper.integral_path):
-        read_path(path, share, path[END])
+        read_path(path, fraction, path[END])
     for i in range(stepper.path.shape[1]):
         stepper.path[DROPPED, i] = 0.0
     clock[BEGAN] = clock[REACHED] = time
@@ -197,9 +200,11 @@ def take_step(
         step = min(wanted, left)
         if clock[_IS_STIFF]:
             if not linearised:
-                equations.slopes(problem, here, system.slopes)
-                for i in range(len(system.slopes)):
-                    system.slopes[i] = system.slopes[i] if np.isfinite(system.slopes[i]) else 0.0
+                equations.jacobian(problem, here, system.jacobian)
+                for i in range(len(system.jacobian)):
+                    system.jacobian[i] = (
+                        system.jacobian[i] if np.isfinite(system.jacobian[i]) else 0.0
+                    )
                 linearised = True
             error = _try_implicit(bound, stepper, step, next_read)
         else:
@@ -251,7 +256,7 @@ def _try_explicit(bound: Any, stepper: Stepper, step: float) -> float:
 @inlined
 def _try_implicit(bound: Any, stepper: Stepper, step: float, next_read: float) -> float:
     system = stepper.system
-    if not try_step(_evaluate, bound, system, RODAS5P, step):
+    if not try_step(_evaluate, bound, system, step):
         return np.inf
     set_tolerances(stepper)
     error = error_norm(system.stages[MOST_STAGES - 1], stepper.tolerances)
@@ -334,10 +339,44 @@ def _plan_next_step(
     if clock[_IS_STIFF]:
         clock[_EVIDENCE] += 1
         if clock[_EVIDENCE] >= _STEPS_TO_SWITCH:
-            easy = clock[NEXT_STEP] * fastest_rate(stepper.system, stepper.tolerances) < _EASY_BELOW
+            easy = (
+                clock[NEXT_STEP] * _fastest_rate(stepper.system, stepper.tolerances) < _EASY_BELOW
+            )
             clock[_IS_STIFF], clock[_EVIDENCE] = 0.0 if easy else 1.0, 0.0
     else:
-        held_back = explicit_stiffness(stepper.system, stepper.tolerances) > _STIFF_ABOVE
+        held_back = _explicit_stiffness(stepper.system, stepper.tolerances) > _STIFF_ABOVE
         clock[_EVIDENCE] = max(clock[_EVIDENCE] + (1.0 if held_back else -0.25), 0.0)
         if clock[_EVIDENCE] >= _STEPS_TO_SWITCH:
             clock[_IS_STIFF], clock[_EVIDENCE] = 1.0, 0.0
+
+
+@inlined
+def _explicit_stiffness(system: System, tolerances: Floats) -> float:
+    """h·|λ|, from the last two stages, which are at the same time."""
+    stages, gaps = system.stages, system.scratch
+    combine(stages, _LAST_GAP, _LAST, 1.0, gaps)
+    apart = error_norm(gaps, tolerances)
+    for i in range(len(gaps)):
+        gaps[i] = stages[_LAST, i] - stages[_LAST - 1, i]
+    return error_norm(gaps, tolerances) / apart
+
+
+@inlined
+def _fastest_rate(system: System, tolerances: Floats) -> float:
+    """|λ|, as the mean growth of a vector under the Jacobian, once it has turned towards λ's."""
+    vector, rates, growth = system.scratch, system.rates[_LAST], 1.0
+    for i in range(len(tolerances)):
+        # Uneven, so that it is at rest in no symmetric system.
+        vector[i] = tolerances[i] * ((i + 1) * _GOLDEN % 1.0)
+    for power in range(_POWERS):
+        clear(rates)
+        add_responses(system, vector, 1.0, rates)
+        clear(vector)
+        add_flows(system, rates, vector)
+        size = error_norm(vector, tolerances)
+        if size == 0:
+            return 0.0
+        for i in range(len(vector)):
+            vector[i] /= size
+        growth *= size if power >= _POWERS - 2 else 1.0
+    return float(np.sqrt(growth))

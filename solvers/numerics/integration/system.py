@@ -17,28 +17,28 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints, padded_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, splat, store
-from wardian.solvers.numerics.integration.sparse import (
+from wardian.solvers.numerics.integration.sparse_lu import (
     Factors,
     Layout,
     factorise,
     lay_out,
     new_factors,
 )
-from wardian.solvers.numerics.integration.sparse import clear as clear
+from wardian.solvers.numerics.integration.sparse_lu import clear as clear
 from wardian.solvers.numerics.integration.tableaux import MOST_STAGES
 from wardian.solvers.numerics.summation import two_sum
 
 _TERM = np.dtype([("unknown", np.uint32), ("flux", np.uint32), ("coefficient", np.float64)])
 _PLACE = np.dtype([("flux", np.uint32), ("column", np.uint32)])
-# Where a term's coefficient times a slope is added to the Jacobian S·G.
-_SHARE = np.dtype([(name, np.uint32) for name in ("term", "slope", "slot")])
+# Where a term's coefficient times an entry of G is added to the Jacobian S·G.
+_PRODUCT = np.dtype([(name, np.uint32) for name in ("term", "entry", "slot")])
 _Pairs = tuple[tuple[int, int], ...]
 
 
 class Pattern(NamedTuple):
     places: Array
-    """Of the slopes in G."""
-    shares: Array
+    """Of the entries of G."""
+    products: Array
     diagonal_slots: Ints
     chain_slots: Ints
 
@@ -50,7 +50,7 @@ class System(NamedTuple):
     terms: Array
     """The entries of S."""
     pattern: Pattern
-    slopes: Floats
+    jacobian: Floats
     """The entries of G where the step begins."""
     chain: Floats
     """The derivatives of the dependents by the unknowns, likewise."""
@@ -70,18 +70,18 @@ def new_system(
     unknowns: int,
     fluxes: int,
     terms: Sequence[tuple[int, int, float]],
-    slopes: Sequence[tuple[int, int]],
+    entries: Sequence[tuple[int, int]],
     dependents: int = 0,
 ) -> System:
-    """Terms are (unknown, flux, coefficient), and slopes are (flux, column). Both may repeat."""
+    """Terms are (unknown, flux, coefficient), and G's entries (flux, column). Both may repeat."""
     moved = tuple((unknown, flux) for unknown, flux, _ in terms)
-    pattern, layout = _analysed(unknowns, dependents, moved, tuple(slopes))
+    pattern, layout = _analysed(unknowns, dependents, moved, tuple(entries))
     size = unknowns + dependents
     return System(
         unknowns=unknowns,
         terms=np.array(list(terms), _TERM),
         pattern=pattern,
-        slopes=np.zeros(len(slopes)),
+        jacobian=np.zeros(len(entries)),
         chain=np.zeros((dependents, unknowns)),
         rates=padded_zeros(MOST_STAGES + 1, fluxes),
         stages=padded_zeros(MOST_STAGES, size),
@@ -95,27 +95,27 @@ def new_system(
 
 @functools.lru_cache(maxsize=16)
 def _analysed(
-    unknowns: int, dependents: int, moved: _Pairs, slopes: _Pairs
+    unknowns: int, dependents: int, moved: _Pairs, entries: _Pairs
 ) -> tuple[Pattern, Layout]:
-    (rows, term_fluxes), (fluxes, columns) = _unzipped(moved), _unzipped(slopes)
-    # Each slope with every term of its flux.
+    (rows, term_fluxes), (fluxes, columns) = _unzipped(moved), _unzipped(entries)
+    # Each entry with every term of its flux.
     by_flux = np.argsort(term_fluxes, kind="stable")
     first = np.searchsorted(term_fluxes[by_flux], fluxes, "left")
     end = np.searchsorted(term_fluxes[by_flux], fluxes, "right")
-    slope = np.repeat(np.arange(len(slopes)), end - first)
-    term = by_flux[first[slope] + np.arange(len(slope)) - np.searchsorted(slope, slope)]
+    entry = np.repeat(np.arange(len(entries)), end - first)
+    term = by_flux[first[entry] + np.arange(len(entry)) - np.searchsorted(entry, entry)]
     size = unknowns + dependents
     diagonal = np.tile(np.arange(size), (2, 1))
     border = np.indices((dependents, unknowns)).reshape(2, -1) + np.array([[unknowns], [0]])
-    first_share = size + dependents * unknowns
-    layout, slots = lay_out(size, np.hstack([diagonal, border, [rows[term], columns[slope]]]).T)
-    shares = np.zeros(len(slope), _SHARE)
-    shares["term"], shares["slope"], shares["slot"] = term, slope, slots[first_share:]
+    first_product = size + dependents * unknowns
+    layout, slots = lay_out(size, np.hstack([diagonal, border, [rows[term], columns[entry]]]).T)
+    products = np.zeros(len(entry), _PRODUCT)
+    products["term"], products["entry"], products["slot"] = term, entry, slots[first_product:]
     pattern = Pattern(
-        places=np.array(list(slopes), _PLACE),
-        shares=shares,
+        places=np.array(list(entries), _PLACE),
+        products=products,
         diagonal_slots=slots[:size],
-        chain_slots=slots[size:first_share].reshape(dependents, unknowns),
+        chain_slots=slots[size:first_product].reshape(dependents, unknowns),
     )
     return pattern, layout
 
@@ -131,8 +131,10 @@ def factorise_shifted(system: System, shift: float) -> bool:
     values, pattern = system.factors.values, system.pattern
     for slot in range(len(values)):
         values[slot] = 0.0
-    for share in pattern.shares:
-        values[share.slot] -= system.terms[share.term].coefficient * system.slopes[share.slope]
+    for product in pattern.products:
+        values[product.slot] -= (
+            system.terms[product.term].coefficient * system.jacobian[product.entry]
+        )
     for index in range(len(pattern.diagonal_slots)):
         values[pattern.diagonal_slots[index]] += shift if index < system.unknowns else 1.0
     for dependent in range(len(system.chain)):
@@ -164,9 +166,9 @@ def add_cancelling_flows(system: System, rates: Floats, flows: Floats) -> None:
 @kernel
 def add_responses(system: System, offset: Floats, scale: float, rates: Floats) -> None:
     """rates += scale·G·offset."""
-    for index in range(len(system.slopes)):
+    for index in range(len(system.jacobian)):
         place = system.pattern.places[index]
-        rates[place.flux] += scale * system.slopes[index] * offset[place.column]
+        rates[place.flux] += scale * system.jacobian[index] * offset[place.column]
 
 
 @inlined

@@ -1,8 +1,7 @@
-"""The coefficients of three Rosenbrock methods and of an explicit pair.
+"""The coefficients of two Rosenbrock methods and of an explicit pair.
 
 The Rosenbrock methods are stiffly accurate, and in each the last stage alone is the error.
-RODAS4 has order 4(3) (Hairer and Wanner, Solving Ordinary Differential Equations II). RODAS3 has
-order 3(2) with half the evaluations (Sandu and others, Atmospheric Environment 31, 1997). Rodas5P
+RODAS4 has order 4(3) (Hairer and Wanner, Solving Ordinary Differential Equations II). Rodas5P
 has order 5(4), and loses less of it where fast unknowns follow slow ones (Steinebach, BIT Numerical
 Mathematics 63, 2023). The tests measure each order. Stage i solves
 
@@ -13,11 +12,10 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 
-RODAS4, RODAS3, RODAS5P = range(3)
+RODAS4, RODAS5P = range(2)
 MOST_STAGES = 8
 # Every table is indexed by the method first.
-ORDERS = np.array([4, 3, 5])
-STAGES, GAMMA = np.array([6, 4, 8]), np.array([0.25, 0.5, 0.21193756319429014])
+STAGES, GAMMA = np.array([6, 8]), np.array([0.25, 0.21193756319429014])
 
 
 def _table(*rows: tuple[float, ...]) -> Floats:
@@ -46,7 +44,6 @@ A = np.array(
             (*_FIFTH, 1),
             (*_FIFTH, 1, 1),
         ),
-        _table((0,), (2, 0), (2, 0, 1), (2, 0, 1, 1)),
         _table(
             (3,),
             (2.849394379747939, 0.45842242204463923),
@@ -68,7 +65,6 @@ C = np.array(
             (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
             (*_SIXTH, -6.058818238834054),
         ),
-        _table((4,), (1, -1), (1, -1, -8 / 3)),
         _table(
             (-14.155112264123755,),
             (-17.97296035885952, -2.859693295451294),
@@ -89,8 +85,6 @@ C = np.array(
         ),
     ]
 )
-# Whether a stage evaluates f at another point than the first does.
-MOVES = np.asarray(A.any(axis=2))
 
 
 def _quadrature_weights(method: int, of_stages: Floats) -> Floats:

@@ -16,7 +16,7 @@ from wardian.solvers.numerics.integration.controller import (
     step_after_rejection,
     step_after_success,
 )
-from wardian.solvers.numerics.integration.curves import END, P0, P1, P2, P3, extend_path
+from wardian.solvers.numerics.integration.dense_output import END, P0, P1, P2, P3, extend_path
 from wardian.solvers.numerics.integration.rosenbrock import solve_with_flows
 from wardian.solvers.numerics.integration.stepper import NEXT_STEP, REACHED, Stepper, set_tolerances
 from wardian.solvers.numerics.integration.system import add_responses, clear, factorise_shifted
@@ -93,7 +93,7 @@ def _converges(
         for index in range(system.unknowns):
             point[index] = stepper.path[END, index] + change[index]
         find_fluxes(problem, point, system.rates[0])
-        find_jacobian(problem, point, system.slopes)
+        find_jacobian(problem, point, system.jacobian)
         if not factorise_shifted(system, 1.0 / step):
             return False
         for index in range(len(change)):

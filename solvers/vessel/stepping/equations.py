@@ -316,4 +316,4 @@ def _fill_volume_column(problem: ReactorProblem, point: Floats, out: Floats) -> 
             by_volume[place.flux] -= moles * out[index] * per_volume
 
 
-EQUATIONS = Equations(rates=find_fluxes, slopes=find_jacobian)
+EQUATIONS = Equations(rates=find_fluxes, jacobian=find_jacobian)

@@ -11,7 +11,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.elementary import first_order_share
-from wardian.solvers.numerics.integration.curves import P0, P1, P2, P3, read_path
+from wardian.solvers.numerics.integration.dense_output import P0, P1, P2, P3, read_path
 from wardian.solvers.numerics.integration.stepper import BEGAN, REACHED, Stepper
 from wardian.solvers.vessel.stepping.equations import ENERGY, ReactorProblem, find_conditions
 from wardian.solvers.vessel.stepping.state import IGNITION, VesselModel

@@ -10,7 +10,7 @@ import numpy as np
 
 from wardian.solvers.compiler.kernels import inlined, kernel, on_demand
 from wardian.solvers.numerics.integration.controller import SHORTEST_STEP, step_after_rejection
-from wardian.solvers.numerics.integration.curves import P0
+from wardian.solvers.numerics.integration.dense_output import P0
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
     NEXT_STEP,
@@ -199,7 +199,7 @@ def _stifles_a_seed(integration: Integration, step: float) -> bool:
         growth = 0.0
         for term in model.kinetics.terms:
             if term.substance == index:
-                growth += term.nu * stepper.system.slopes[index * reactions + term.reaction]
+                growth += term.nu * stepper.system.jacobian[index * reactions + term.reaction]
         if growth * step > 1:
             return True
     return False

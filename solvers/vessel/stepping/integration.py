@@ -6,7 +6,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, out_of_line
-from wardian.solvers.numerics.integration.curves import DROPPED, END, P0
+from wardian.solvers.numerics.integration.dense_output import DROPPED, END, P0
 from wardian.solvers.numerics.integration.stepper import (
     REACHED,
     Stepper,

@@ -7,7 +7,7 @@ from wardian.pipeline.studies import simulation_cache
 from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.trial import trial
-from wardian.solvers.network.box.engine import Box
+from wardian.solvers.network.box.engine import BoxEngine
 
 K, N = "network.reactions.join.k", "network.parameters.n"
 KEYS = K, "network.parameters.feed", "network.species.A.initial"
@@ -40,8 +40,8 @@ def outcome(model, values, selections):
 
 @pytest.fixture
 def restarts(monkeypatch):
-    calls, restart = [], Box.restart
-    monkeypatch.setattr(Box, "restart", lambda box: calls.append(restart(box)))
+    calls, restart = [], BoxEngine.restart
+    monkeypatch.setattr(BoxEngine, "restart", lambda box: calls.append(restart(box)))
     return calls
 
 
@@ -97,8 +97,8 @@ def test_a_leak_in_a_restarted_run_fails_it(monkeypatch):
         restart(box)
         box.states[0] *= 0.999
 
-    model, restart = build(events={}), Box.restart
+    model, restart = build(events={}), BoxEngine.restart
     selections = Measures(model).selections
-    monkeypatch.setattr(Box, "restart", leaking)
+    monkeypatch.setattr(BoxEngine, "restart", leaking)
     assert trial(model, {K: 0.1}, selections).status == "complete"
     assert "broke the budget network_A" in trial(model, {K: 0.2}, selections).failure

@@ -51,10 +51,10 @@ def assert_slopes_are_differences(process, point=None):
     integration = process._reactor.integration
     system, problem = integration.stepper.system, pack(integration.problem)
     point = integration.point.copy() if point is None else point
-    EQUATIONS.slopes(problem, point, system.slopes)
+    EQUATIONS.jacobian(problem, point, system.jacobian)
     slopes = np.zeros((system.rates.shape[1], system.unknowns + len(system.chain)))
     np.add.at(
-        slopes, (system.pattern.places["flux"], system.pattern.places["column"]), system.slopes
+        slopes, (system.pattern.places["flux"], system.pattern.places["column"]), system.jacobian
     )
     slopes = slopes[:, : system.unknowns] + slopes[:, system.unknowns :] @ system.chain
     differences, up, down = np.zeros_like(slopes), *np.zeros((2, len(slopes)))

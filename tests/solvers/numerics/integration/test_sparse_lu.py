@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 
 from wardian.solvers.compiler.kernels import pack
-from wardian.solvers.numerics.integration.ordering import analyse
-from wardian.solvers.numerics.integration.sparse import factorise, lay_out, new_factors, solve
+from wardian.solvers.numerics.integration.sparse_lu import (
+    analyse,
+    factorise,
+    lay_out,
+    new_factors,
+    solve,
+)
 
 
 def loaded(matrix):

@@ -1,4 +1,4 @@
-"""The polynomials that a step leaves behind, for the unknowns and for the fluxes' integrals.
+"""Dense output: a step's polynomials, for the unknowns and for the fluxes' integrals.
 
 A *path* has these rows: the values where the step began, the four coefficients pₖ of `tableaux`,
 the values where it ended, and what rounding has dropped from those.
@@ -7,7 +7,7 @@ the values where it ended, and what rounding has dropped from those.
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
-from wardian.solvers.numerics.integration.sparse import solve
+from wardian.solvers.numerics.integration.sparse_lu import solve
 from wardian.solvers.numerics.integration.system import System, add_responses, clear, combine
 from wardian.solvers.numerics.integration.tableaux import (
     CURVE,
@@ -21,21 +21,21 @@ from wardian.solvers.numerics.integration.tableaux import (
 from wardian.solvers.numerics.summation import two_sum
 
 START, P0, P1, P2, P3, END, DROPPED, ROWS = range(8)
-# The share of an unknown's tolerance by which it may be moved to agree with the integrals.
+# The fraction of an unknown's tolerance by which it may be moved to agree with the integrals.
 _LEEWAY = 1e-5
-# What rounding may do to a sum, as a share of its terms' sizes.
+# What rounding may do to a sum, as a fraction of its terms' sizes.
 _ROUNDING = 1e-15
 _MOST_REFINEMENTS = 6
 
 
 @kernel
-def read_path(path: Floats, share: float, out: Floats) -> None:
-    """The values at a share θ of the step."""
-    rest = 1.0 - share
+def read_path(path: Floats, fraction: float, out: Floats) -> None:
+    """The values at a fraction θ of the step."""
+    rest = 1.0 - fraction
     for i in range(len(out)):
-        bend = path[P1, i] + share * (path[P2, i] + rest * path[P3, i])
-        within = path[START, i] + share * (path[P0, i] + rest * bend)
-        out[i] = within if share < 1 else path[END, i]
+        bend = path[P1, i] + fraction * (path[P2, i] + rest * path[P3, i])
+        within = path[START, i] + fraction * (path[P0, i] + rest * bend)
+        out[i] = within if fraction < 1 else path[END, i]
 
 
 @kernel
