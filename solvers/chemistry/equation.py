@@ -13,6 +13,7 @@ from typing import NamedTuple
 ANY_GAS = "M"
 _LONGEST = 100_000
 _DECIMAL, _NAME = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)", r"[^\W\d]\w*"
+_TOKEN = re.compile(rf"{_NAME}|{_DECIMAL}(?:[eE][-+]?[0-9]+)?|\S")
 _IS_NAME = re.compile(_NAME)
 # Without a space, `2E1` is two of the species E1.
 _JOINED = re.compile(rf"({_DECIMAL})({_NAME})")
@@ -25,6 +26,8 @@ _ONE_WAY = "->", "-->", "=>", "→"
 class _Notation(NamedTuple):
     arrow: re.Pattern[str]
     word: re.Pattern[str]
+    mark: re.Pattern[str]
+    """Finds each + that is a word of its own, and each bracket that may hide one."""
     arrow_remedy: str
     term_remedy: str
 
@@ -36,12 +39,14 @@ class _Notation(NamedTuple):
 _MECHANISM = _Notation(
     arrow=re.compile(r"(<=>|=>|=(?<=\s=)(?=\s))"),
     word=re.compile(r"\S+"),
+    mark=re.compile(r"\+(?<!\S\+)(?!\S)"),
     arrow_remedy="needs one arrow: <=> if it is reversible, or else =>",
     term_remedy="`2 NO2`, with spaces around each +",
 )
 _NETWORK = _Notation(
     arrow=re.compile(r"(<->|<=>|<-->|-->|->|=>|→|⇌|↔)"),
-    word=re.compile(rf"{_NAME}|{_DECIMAL}(?:[eE][-+]?[0-9]+)?|\S"),
+    word=_TOKEN,
+    mark=_TOKEN,
     arrow_remedy="needs one arrow, as in `2 A + B -> C`, `-> A`, `A ->` or `A <-> B`",
     term_remedy="`A`, `2 A` or `(1 - share) A`",
 )
@@ -51,7 +56,6 @@ class Term(NamedTuple):
     coefficient: str
     """As written, and empty for 1."""
     species: str
-    text: str
 
 
 def _sides(text: str, notation: _Notation) -> tuple[str, str, bool]:
@@ -64,20 +68,24 @@ def _sides(text: str, notation: _Notation) -> tuple[str, str, bool]:
     return parts[0], parts[2], parts[1] not in _ONE_WAY
 
 
-def _terms(side: str, notation: _Notation) -> list[Term]:
-    """A + outside brackets parts them, and the last word of each is its species."""
-    terms, start, depth, last = [], 0, 0, ""
-    for word in (*notation.word.finditer(side), None):
-        if word and (word[0] != "+" or depth):
-            last = word[0]
-            depth += (last == "(") - (last == ")")
-            continue
-        text = side[start : word.start() if word else None].strip()
-        if not text:
-            raise notation.fault_in(text)
-        terms.append(Term(text.removesuffix(last).rstrip(), last, text))
-        start = word.end() if word else 0
-    return terms
+def _terms(side: str, notation: _Notation) -> list[str]:
+    """A + outside brackets parts them."""
+    terms, start, depth = [], 0, 0
+    for mark in notation.mark.finditer(side):
+        if mark[0] != "+":
+            depth += (mark[0] == "(") - (mark[0] == ")")
+        elif not depth:
+            terms.append(side[start : mark.start()].strip())
+            start = mark.end()
+    return [*terms, side[start:].strip()]
+
+
+def _term(text: str, notation: _Notation) -> Term:
+    """Its last word is its species."""
+    if not text:
+        raise notation.fault_in(text)
+    species = notation.word.findall(text)[-1]
+    return Term(text.removesuffix(species).rstrip(), species)
 
 
 def is_name(text: str) -> bool:
@@ -96,13 +104,14 @@ def parse_symbolic(text: str) -> tuple[list[Term], list[Term], bool]:
     return left, right, reversible
 
 
-def _symbolic(term: Term) -> Term:
-    if joined := _JOINED.fullmatch(term.text):
-        return Term(joined[1], joined[2], term.text)
-    coefficient = term.coefficient.removesuffix("*").rstrip()
-    if not is_name(term.species) or coefficient.endswith(("-", "/", "^")):
-        raise _NETWORK.fault_in(term.text)
-    return Term(coefficient, term.species, term.text)
+def _symbolic(text: str) -> Term:
+    if joined := _JOINED.fullmatch(text):
+        return Term(joined[1], joined[2])
+    coefficient, species = _term(text, _NETWORK)
+    coefficient = coefficient.removesuffix("*").rstrip()
+    if not is_name(species) or coefficient.endswith(("-", "/", "^")):
+        raise _NETWORK.fault_in(text)
+    return Term(coefficient, species)
 
 
 @dataclass(frozen=True)
@@ -147,24 +156,30 @@ def parse_equation(text: str) -> Equation:
     (left, body), (right, other_body) = _counted(before), _counted(after)
     if body != other_body:
         raise ValueError("names a third body on one side only; write it alike on both")
-    return Equation(dict(left), dict(right), reversible, *body)
+    return Equation(left, right, reversible, *body)
 
 
-@functools.lru_cache(maxsize=4096)
 def _counted(side: str) -> tuple[dict[str, float], tuple[str | None, bool]]:
-    """The counts, to be copied; and the third body, with whether it is one of falloff."""
+    """The counts; and the third body, with whether it is one of falloff."""
     bodies: list[str] = []
     if "(+" in side:
         bodies, side = _FALLOFF_PARTNER.findall(side), _FALLOFF_PARTNER.sub(" ", side)
     falloff, counts = bool(bodies), dict[str, float]()
-    for coefficient, name, text in _terms(side, _MECHANISM) if side.strip() else ():
+    for text in _terms(side, _MECHANISM) if side.strip() else ():
         if text == ANY_GAS:
             bodies.append(ANY_GAS)
-            continue
-        is_number = not coefficient or _COUNT.fullmatch(coefficient)
-        if not (is_number and _SMALLEST_COUNT <= float(coefficient or 1) <= _LARGEST_COUNT):
-            raise _MECHANISM.fault_in(text)
-        counts[name] = counts.get(name, 0.0) + float(coefficient or 1)
+        else:
+            name, count = _count(text)
+            counts[name] = counts.get(name, 0.0) + count
     if len(bodies) > 1 or not counts:
         raise ValueError("needs a substance on each side, and at most one third body")
     return counts, (bodies[0] if bodies else None, falloff)
+
+
+@functools.lru_cache(maxsize=4096)
+def _count(text: str) -> tuple[str, float]:
+    coefficient, name = _term(text, _MECHANISM)
+    is_number = not coefficient or _COUNT.fullmatch(coefficient)
+    if not (is_number and _SMALLEST_COUNT <= float(coefficient or 1) <= _LARGEST_COUNT):
+        raise _MECHANISM.fault_in(text)
+    return name, float(coefficient or 1)

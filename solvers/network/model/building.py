@@ -242,7 +242,7 @@ class _Builder:
 
     def _side(self, key: str, row: ReactionRow, terms: Sequence[Term]) -> dict[str, Node]:
         side: dict[str, Node] = {}
-        for text, species, _ in terms:
+        for text, species in terms:
             if species not in self._species:
                 remedy = f"'{species}' is no species; {suggest(species, self._species)}"
                 self._notes.problem(key, row.equation, remedy)
