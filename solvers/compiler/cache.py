@@ -9,7 +9,6 @@ import functools
 import hashlib
 import pickle
 import sys
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -52,15 +51,10 @@ class StampedCache(caching.NullCache):  # type: ignore[misc]
         if origin is None or not self._format.check_cachable(compiled):
             return
         code = serialize.dumps(self._format.reduce(compiled))
-        draft = file.with_suffix(f".{uuid.uuid4().hex}")
-        # A full disk costs the next run a compilation, and need not stop this one.
+        # A file that a full disk or a kill cuts short fails its seal, and is written again.
         with contextlib.suppress(OSError):
-            try:
-                self._format.locator.ensure_cache_path()
-                draft.write_bytes(_seal(origin, code) + code)
-                draft.replace(file)
-            finally:
-                draft.unlink(missing_ok=True)
+            self._format.locator.ensure_cache_path()
+            file.write_bytes(_seal(origin, code) + code)
 
     def _claim(self, file: Path) -> None:
         """Wait for a process that is compiling the same. With no lock, both merely compile it."""

@@ -1,6 +1,6 @@
 """What Wardian asks of numba beyond its public interface. Importing this imports numba.
 
-`pyproject.toml` pins numba's minor version for the sake of this folder.
+`pyproject.toml` bounds numba's version for the sake of this folder.
 """
 
 import contextlib

@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Parts = TypeVar("_Parts", bound=tuple[Any, ...])
-NUMBA_SERIES = "0.68"
+NUMBA_SERIES = "0.65", "0.66", "0.67", "0.68"
 """The releases of numba whose internals this folder is written for."""
 
 _on_compile: ContextVar[Callable[[], None]] = ContextVar("on_compile", default=lambda: None)
@@ -182,10 +182,11 @@ def _jit() -> Any:
 def _import_jit() -> Any:
     import numba
 
-    if not numba.__version__.startswith(f"{NUMBA_SERIES}."):
+    if not numba.__version__.startswith(tuple(f"{series}." for series in NUMBA_SERIES)):
+        first, *_, last = NUMBA_SERIES
         raise ImportError(
-            f"Wardian's kernels need numba {NUMBA_SERIES}, and {numba.__version__} is installed; "
-            f"run: pip install 'numba=={NUMBA_SERIES}.*'"
+            f"Wardian's kernels need numba {first} to {last}, and {numba.__version__} is installed; "
+            f"run: pip install 'numba=={last}.*'"
         )
     from wardian.solvers.compiler import jit
 

@@ -13,8 +13,6 @@ from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 from numba.core.runtime import rtsys
 
-from wardian.solvers.compiler.shortcuts import shortcuts
-
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     def add_linking_library(self, library: Any) -> None:
@@ -95,8 +93,7 @@ class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__name__)
         self.state.library.enable_object_caching()
-        with shortcuts():
-            return super().compile_extra(function)
+        return super().compile_extra(function)
 
     def define_pipelines(self) -> list[Any]:
         # Legalising marks where each variable dies, for the sake of reference counts.

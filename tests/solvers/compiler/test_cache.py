@@ -132,8 +132,8 @@ def test_a_kernel_with_no_file_sees_the_values_of_the_time_when_it_is_compiled()
 def test_another_numba_is_refused_with_the_remedy(python):
     script = "import numba, wardian.kernels as k; numba.__version__ = '9.1.0'; k.exp(0.0)"
     assert (
-        f"9.1.0 is installed; run: pip install 'numba=={NUMBA_SERIES}.*'"
+        f"9.1.0 is installed; run: pip install 'numba=={NUMBA_SERIES[-1]}.*'"
         in python("-c", script).err
     )
     pins = [pin for pin in importlib.metadata.requires("wardian") if pin.startswith("numba")]
-    assert f">={NUMBA_SERIES}" in pins[0]
+    assert f">={NUMBA_SERIES[0]}" in pins[0]

@@ -52,13 +52,3 @@ def test_only_the_call_that_reaches_a_faulty_kernel_fails():
 def test_an_inlined_kernel_may_still_need_a_constant():
     member = inlined(lambda pair, place: pair[place])
     assert kernel(lambda pair: member(pair, 1) + member(pair, 0))((2, 0.5)) == 2.5
-
-
-def test_compiling_leaves_numba_and_the_collector_as_they_were():
-    import gc
-
-    from wardian.solvers.compiler import shortcuts
-
-    assert kernel(lambda x: x + 1)(1) == 2
-    assert gc.isenabled()
-    assert not any(getattr(owner, name) is ours for owner, name, ours in shortcuts._REPLACEMENTS)
