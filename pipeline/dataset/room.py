@@ -6,8 +6,7 @@ from pathlib import Path
 from wardian.pipeline.dataset.contents import Contents
 from wardian.pipeline.dataset.folder import check_unused
 from wardian.pipeline.dataset.machine import free_memory
-from wardian.pipeline.files.io_errors import check_writable
-from wardian.pipeline.files.space import free_disk
+from wardian.pipeline.files.io_errors import check_writable, free_disk
 from wardian.pipeline.scenario.settings import Settings
 from wardian.solvers.values.errors import WardianWarning, bad_input
 

@@ -29,8 +29,7 @@ from wardian.pipeline.dataset.netcdf import (
 )
 from wardian.pipeline.dataset.restart import write_restart
 from wardian.pipeline.files.atomic import check_replaceable, put_in_place
-from wardian.pipeline.files.io_errors import naming_netcdf_failures
-from wardian.pipeline.files.space import file_size_limit, free_disk
+from wardian.pipeline.files.io_errors import file_size_limit, free_disk, naming_netcdf_failures
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.pipeline.scenario.settings import Output
 from wardian.solvers.compiler.arrays import Array

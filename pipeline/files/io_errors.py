@@ -2,12 +2,14 @@
 
 import errno
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wardian.pipeline.files.space import file_size_limit, free_disk, nearest_existing
+import psutil
+
 from wardian.solvers.values.errors import bad_input
 
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -108,3 +110,19 @@ def why_unread(path: Path) -> str | None:
         if error.errno != errno.ENOSYS and os.environ.get("HDF5_USE_FILE_LOCKING") != "FALSE":
             return _WITHOUT_LOCKS
     return None
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+
+
+def free_disk(path: Path) -> int:
+    return shutil.disk_usage(nearest_existing(path)).free
+
+
+def file_size_limit() -> int | None:
+    """What `ulimit -f` allows, in bytes."""
+    if not hasattr(psutil, "RLIMIT_FSIZE"):
+        return None
+    limit, _ = psutil.Process().rlimit(psutil.RLIMIT_FSIZE)
+    return None if limit == psutil.RLIM_INFINITY else int(limit)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeAlias, cast
 
 from wardian.solvers.contract.process import Process, Refusal
-from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, StepRunner
 
 Refused: TypeAlias = tuple[Process[Any], Refusal]
 
@@ -23,7 +23,7 @@ class Coupler:
     """
 
     def __init__(self, linked: Sequence[Process[Any]]) -> None:
-        self._linked, self._stepper = linked, Stepper()
+        self._linked, self._stepper = linked, StepRunner()
         self._partners = {partner for process in linked for partner in process.partners}
         self._stepping = {p: cast(Stepping, p) for p in linked if Stepping in type(p).__bases__}
         self._by_advance = {

@@ -13,7 +13,7 @@ Processes: TypeAlias = Mapping[str, Process[Any]]
 
 
 @dataclass(frozen=True)
-class Change:
+class RevisionChange:
     block: str
     stored: int
     process: Process[Any]
@@ -31,8 +31,10 @@ class Change:
         ]
 
 
-def changes_since(stored: Mapping[str, int], processes: Processes) -> list[Change]:
-    return [Change(b, stored[b], p) for b, p in processes.items() if stored[b] != p.revision]
+def changes_since(stored: Mapping[str, int], processes: Processes) -> list[RevisionChange]:
+    return [
+        RevisionChange(b, stored[b], p) for b, p in processes.items() if stored[b] != p.revision
+    ]
 
 
 def refuse_newer(path: Path, stored: Mapping[str, int], processes: Processes) -> None:
@@ -42,7 +44,7 @@ def refuse_newer(path: Path, stored: Mapping[str, int], processes: Processes) ->
             raise bad_input("path", str(path), f"{fault}; upgrade wardian or the plug-in")
 
 
-def tolerances_after(changes: list[Change], processes: Processes) -> dict[str, float]:
+def tolerances_after(changes: list[RevisionChange], processes: Processes) -> dict[str, float]:
     """By block, for those that were revised or are coupled to one, however indirectly."""
     tolerances: dict[str, float] = {}
     for group in coupled_blocks(processes):

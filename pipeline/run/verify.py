@@ -13,7 +13,7 @@ from wardian.pipeline.run.comparison import Comparison
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.run.rebuild import leave_out_what_is_newer, rebuilt
 from wardian.pipeline.run.resume import Progress
-from wardian.pipeline.run.revisions import Change, changes_since, tolerances_after
+from wardian.pipeline.run.revisions import RevisionChange, changes_since, tolerances_after
 from wardian.solvers.values.errors import bad_input
 
 
@@ -25,10 +25,6 @@ class Verdict:
     """Whether every block was held to its bits."""
     notes: tuple[str, ...]
     """Sentences that say what was held to less, and why."""
-
-
-def first_difference(path: Path, progress: Progress) -> str | None:
-    return verify(path, progress).difference
 
 
 def verify(path: Path, progress: Progress) -> Verdict:
@@ -67,7 +63,7 @@ def _run_again(run: Run, path: Path, until: int, progress: Progress) -> None:
         raise bad_input("TMPDIR", str(path.parent), str(outcome.write_error))
 
 
-def _reasons(changes: list[Change], tolerances: dict[str, float]) -> list[str]:
+def _reasons(changes: list[RevisionChange], tolerances: dict[str, float]) -> list[str]:
     revised = {change.block: change for change in changes}
     return [
         (

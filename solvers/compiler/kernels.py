@@ -185,7 +185,7 @@ def _import_jit() -> Any:
     if not numba.__version__.startswith(tuple(f"{series}." for series in NUMBA_SERIES)):
         first, *_, last = NUMBA_SERIES
         raise ImportError(
-            f"Wardian's kernels need numba {first} to {last}, and {numba.__version__} is installed; "
+            f"Wardian needs numba {first} to {last}, and {numba.__version__} is installed; "
             f"run: pip install 'numba=={last}.*'"
         )
     from wardian.solvers.compiler import jit

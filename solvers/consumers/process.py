@@ -11,14 +11,14 @@ from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, Feeding, fee
 from wardian.solvers.consumers.tick_length import TickLength
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.potentials import (
+from wardian.solvers.contract.process import Exchanges, Process, Variable
+from wardian.solvers.contract.rounding_carry import RoundingCarry
+from wardian.solvers.contract.steps import Step, Stepping, StepRunner, compiled
+from wardian.solvers.contract.stock import (
     require_downhill,
     require_no_potential,
     require_resource,
 )
-from wardian.solvers.contract.process import Exchanges, Process, Variable
-from wardian.solvers.contract.steps import Step, Stepper, Stepping, compiled
-from wardian.solvers.contract.tab import Tab
 from wardian.solvers.medium.diffusion import MediumDiffusion
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
@@ -72,13 +72,15 @@ class Consumers(Process[ConsumersConfig], Stepping):
         gives = [name for row in self._configs for name in (row.excretes, row.remains) if name]
         stocks = {name: self.link_stock("pool", config.pool, name) for name in {*takes, *gives}}
         self._potentials = {name: stock.potential for name, stock in stocks.items()}
-        self._tab = Tab(inputs, map(stocks.__getitem__, takes), map(stocks.__getitem__, gives))
+        self._tab = RoundingCarry(
+            inputs, map(stocks.__getitem__, takes), map(stocks.__getitem__, gives)
+        )
         self._rows, self._uptakes = self._tables()
         self._initial = total(self._biomass)
         inputs.reserve(self._tab.debts.nbytes)
         self._available = np.zeros_like(self._tab.debts)
         self._tick_length = TickLength(self, self._pool, self._tab.takes, self._uptakes)
-        self._stepper = Stepper()
+        self._stepper = StepRunner()
 
     def take_ticks(self, first: int, count: int) -> None:
         self._stepper.take_ticks(self, first, count)

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
@@ -24,7 +24,6 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config
 
 MOST_SUBSTEPS = 10**7
-_BATCH_TICKS = 4096
 _WHOLE = int, np.integer
 
 Exchanges: TypeAlias = Mapping[str, Mapping[str, float | tuple[float, ...]]]
@@ -65,12 +64,6 @@ class Group:
 
     package: str
     replaces: tuple[str, ...]
-
-
-def in_batches(first: int, count: int) -> Iterator[tuple[int, int]]:
-    """The first tick and the length of each batch, so that arrays over ticks stay small."""
-    for start in range(first, first + count, _BATCH_TICKS):
-        yield start, min(_BATCH_TICKS, first + count - start)
 
 
 class Process(ABC, Generic[_Config]):

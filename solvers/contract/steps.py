@@ -92,7 +92,7 @@ class _Table(NamedTuple):
     addresses: Ints
 
 
-class Stepper:
+class StepRunner:
     """Takes steps in turn. It keeps their table for as long as it is given the same ones."""
 
     def __init__(self) -> None:

@@ -1,5 +1,6 @@
 """A field of one block that others may read, withdraw from and add to."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from dataclasses import field as default
@@ -9,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.contract.inputs import numbers
+from wardian.solvers.contract.inputs import Inputs, numbers
 from wardian.solvers.contract.steps import Step, booking
 from wardian.solvers.numerics.float32 import lowered, raised
 from wardian.solvers.numerics.summation import accumulate, sum_flat
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import bad_input, suggest
 
 TRADES = ("withdrawn", "returned")
 """The two ways that an amount can go, as the owner of a stock calls them."""
@@ -161,3 +162,26 @@ def _entered(running: Floats, amounts: Floats) -> float:
     moved = sum_flat(amounts)
     accumulate(running, moved)
     return moved
+
+
+def require_resource(inputs: Inputs, key: str, name: str, potentials: Mapping[str, float]) -> bool:
+    if name not in potentials:
+        inputs.problem(key, name, f"no such resource; {suggest(name, potentials)}")
+    return name in potentials
+
+
+def require_downhill(
+    inputs: Inputs, key: str, origin: str, to: str, potentials: Mapping[str, float]
+) -> None:
+    high, low = potentials.get(origin, math.inf), potentials.get(to, -math.inf)
+    if low >= high:
+        remedy = f"has potential {low:g}; name a resource below the {high:g} of {origin}"
+        inputs.problem(key, to, remedy)
+
+
+def require_no_potential(
+    inputs: Inputs, key: str, name: str, potentials: Mapping[str, float]
+) -> None:
+    if potential := potentials.get(name):
+        remedy = f"has potential {potential:g}, but only mass moves; name one of potential 0"
+        inputs.problem(key, name, remedy)

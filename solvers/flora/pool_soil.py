@@ -9,10 +9,10 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
 from wardian.solvers.contract.budget import Budget
-from wardian.solvers.contract.potentials import require_no_potential, require_resource
 from wardian.solvers.contract.process import Exchanges, Process
-from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, compiled
-from wardian.solvers.contract.tab import Tab, available
+from wardian.solvers.contract.rounding_carry import RoundingCarry, available
+from wardian.solvers.contract.steps import MOST_TICKS, Step, StepRunner, compiled
+from wardian.solvers.contract.stock import require_no_potential, require_resource
 from wardian.solvers.flora.config import Soil
 from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.growth import (
@@ -72,7 +72,7 @@ class PoolSoil:
         self._water, self._nutrient, litter = (
             flora.link_stock(f"soil.{key}", names.pool, name) for key, name in resources.items()
         )
-        self._tab = Tab(inputs, takes=[self._water, self._nutrient], gives=[litter])
+        self._tab = RoundingCarry(inputs, takes=[self._water, self._nutrient], gives=[litter])
         debts = dict(zip(self._tab.takes, self._tab.debts, strict=True))
         (self.litter,) = self._tab.credits
         ground = _PoolGround(
@@ -85,7 +85,7 @@ class PoolSoil:
         )
         self._ground = pack(ground)
         self._initial = self._in_tissue()
-        self._daylight, self._first, self._stepper = np.zeros(MOST_TICKS), 0, Stepper()
+        self._daylight, self._first, self._stepper = np.zeros(MOST_TICKS), 0, StepRunner()
         self._planned: tuple[Plot, list[Step]] | None = None
 
     def take_ticks(self, plot: Plot, bands: Sequence[Rows], first: int, daylight: Floats) -> None:

@@ -165,7 +165,7 @@ class EventRow(Config):
     """Whether it happens at the start if `when` is true there, in which case it is required."""
 
 
-class Tables(Config):
+class TableFiles(Config):
     species: FileName | None = None
     """A CSV file of species. `species: {file: F}` says the same."""
     parameters: FileName | None = None
@@ -189,7 +189,7 @@ class NetworkConfig(Config):
     """What turns species into each other."""
     events: Rows[EventRow] = {}
     """Sudden changes. Those that coincide happen in order of name."""
-    tables: Tables = Tables()
+    tables: TableFiles = TableFiles()
     """More rows, from files. A row of the same name here changes the file's."""
     sbml: _Sbml | None = None
     """An SBML file, or what `wardian.load_sbml` returned. The rows here patch the model."""
@@ -222,7 +222,7 @@ class NetworkConfig(Config):
         if not isinstance(block, Mapping):
             return block
         moved = dict(block)
-        for key in Tables.model_fields:
+        for key in TableFiles.model_fields:
             rows, tables = block.get(key), moved.get("tables") or {}
             is_table = isinstance(rows, Mapping) and isinstance(rows.get("file"), str)
             if is_table and isinstance(tables, Mapping):

@@ -6,8 +6,8 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import Exchanges, Process, Refusal
+from wardian.solvers.contract.rounding_carry import RoundingCarry
 from wardian.solvers.contract.stock import Stock
-from wardian.solvers.contract.tab import Tab
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
 from wardian.solvers.network.engine import NetworkEngine
 from wardian.solvers.network.model import NetworkModel
@@ -18,7 +18,7 @@ _OF_ITS_OWNER = ("initial", "diffusion", "drift")
 
 
 class _Borrowed:
-    def __init__(self, name: str, state: int, stock: Stock, tab: Tab) -> None:
+    def __init__(self, name: str, state: int, stock: Stock, tab: RoundingCarry) -> None:
         self.name, self.state, self.stock, self.tab = name, state, stock, tab
         self.used, self.given = self.totals = np.zeros((2, 2))
         self._lent = np.zeros(stock.field().shape)
@@ -50,7 +50,7 @@ class Stocks:
         for index, state in enumerate(model.states):
             row = config.species.get(state.name)
             if row and row.stock and (stock := self._linked(network, state.name, row, on_grid)):
-                tab = Tab(network.inputs, [stock], [stock])
+                tab = RoundingCarry(network.inputs, [stock], [stock])
                 self._species.append(_Borrowed(state.name, index, stock, tab))
 
     def __bool__(self) -> bool:

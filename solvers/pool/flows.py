@@ -7,8 +7,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, pack
-from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.masks import read_mask
+from wardian.solvers.contract.inputs import Inputs, read_mask
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat

@@ -16,7 +16,7 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.contract.process import Group, Process, Variable
 from wardian.solvers.contract.state import State
-from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, StepRunner, compiled
 from wardian.solvers.contract.stock import RETURNED, TRADES, WITHDRAWN, Stock, move_shown
 from wardian.solvers.medium.diffusion import MediumDiffusion
 from wardian.solvers.medium.process import Medium
@@ -79,7 +79,7 @@ class Pool(Process[PoolConfig], Stepping):
         self._diffusion = MediumDiffusion(diffusions, in_place, self.medium, duration, self.inputs)
         self.inputs.check()
         self._splitting = Splitting(config, self._flows, self.resources, self.inputs)
-        self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), Stepper()
+        self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), StepRunner()
         self._initial = self._stock.masses()
         self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
 

@@ -12,7 +12,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats, aligned_zeros
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line, pack
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.potentials import (
+from wardian.solvers.contract.stock import (
     require_downhill,
     require_resource,
 )

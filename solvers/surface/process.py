@@ -13,7 +13,7 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import is_finite, numbers, wrong_shape
 from wardian.solvers.contract.process import Process, Variable
 from wardian.solvers.contract.state import State
-from wardian.solvers.contract.steps import Step, Stepper, Stepping
+from wardian.solvers.contract.steps import Step, Stepping, StepRunner
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface.cautions import warn_of_clamping
@@ -80,7 +80,7 @@ class Surface(Process[SurfaceConfig], Stepping):
             inputs.warn("supply_mask", "has no effect while `supply` is 0")
         self._flows = ["deposited", "decayed", *walls.flows]
         self._flows += ["emitted"] * bool(config.sources) + ["supplied"] * bool(is_supplied)
-        self._stepper = Stepper()
+        self._stepper = StepRunner()
 
     def take_ticks(self, first: int, count: int) -> None:
         # A linked surface has its step already, and need not compile the pass a second time.

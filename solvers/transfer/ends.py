@@ -6,11 +6,17 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
-from wardian.solvers.contract.potentials import require_no_potential
 from wardian.solvers.contract.process import Process
+from wardian.solvers.contract.rounding_carry import RoundingCarry
 from wardian.solvers.contract.steps import Step, booking, compiled
-from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock, are_amounts, move_exactly
-from wardian.solvers.contract.tab import Tab
+from wardian.solvers.contract.stock import (
+    RETURNED,
+    WITHDRAWN,
+    Stock,
+    are_amounts,
+    move_exactly,
+    require_no_potential,
+)
 from wardian.solvers.numerics.summation import accumulate, sum_flat, total
 
 
@@ -54,7 +60,7 @@ class DirectEnd:
 class TabEnd:
     """A Float32 stock, which needs a tab for what it cannot yet show."""
 
-    def __init__(self, stock: Stock, tab: Tab) -> None:
+    def __init__(self, stock: Stock, tab: RoundingCarry) -> None:
         self.stock, self._tab = stock, tab
 
     def taking(self, shares: Floats, amounts: Floats) -> list[Step]:
@@ -86,7 +92,7 @@ def end_at(transfer: Process[Any], key: str, address: str) -> DirectEnd | TabEnd
     if stock.read().dtype == np.float64:
         return DirectEnd(stock)
     takes, gives = ([stock], []) if key == "from" else ([], [stock])
-    return TabEnd(stock, Tab(inputs, takes, gives))
+    return TabEnd(stock, RoundingCarry(inputs, takes, gives))
 
 
 class _Trading(NamedTuple):

@@ -12,9 +12,9 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
-from wardian.solvers.contract.masks import read_mask
+from wardian.solvers.contract.inputs import read_mask
 from wardian.solvers.contract.process import Exchanges, Process, Variable
-from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepper, Stepping, compiled
+from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, StepRunner, compiled
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
@@ -87,7 +87,7 @@ class Transfer(Process[TransferConfig], Stepping):
             shares=np.zeros(cells),
             rate_of_shares=np.zeros(1),
         )
-        self._mask_holds, self._stepper = range(0), Stepper()
+        self._mask_holds, self._stepper = range(0), StepRunner()
         self._most_ticks = min(MOST_TICKS, max(1, passes_per_call(inputs.grid.shape) // _PASSES))
         self._moved = np.zeros(2)
 

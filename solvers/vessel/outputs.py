@@ -13,7 +13,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel.config import VesselConfig
-from wardian.solvers.vessel.mechanism.evaluation import Measures, evaluate, measure
+from wardian.solvers.vessel.mechanism.evaluation import BulkProperties, evaluate, measure
 from wardian.solvers.vessel.mechanism.tables import Tables
 from wardian.solvers.vessel.stepping.events import EVENT, EVENT_KINDS, TRANSITION_BEGAN
 from wardian.solvers.vessel.stepping.ignition import ignition_delay
@@ -125,11 +125,11 @@ class VesselOutputs:
         """The tables keep the first volume, and are given as much gas as would fill that."""
         return self.volume() / self._active.matter.volume
 
-    def _measure(self) -> Measures:
+    def _measure(self) -> BulkProperties:
         swell = self._swell()
         amounts, temperature = self._state.amounts / swell, self._book("temperature")
         pressure, *extensive = measure(self._active.packed_matter, amounts, temperature)
-        return Measures(pressure, *(swell * value for value in extensive))
+        return BulkProperties(pressure, *(swell * value for value in extensive))
 
     def budgets(self) -> dict[str, Budget]:
         measures = self.measured()
@@ -243,7 +243,7 @@ class VesselOutputs:
     def _book(self, name: str) -> float:
         return float(self._entries[name])
 
-    def _stocks(self, measures: Measures) -> dict[str, float]:
+    def _stocks(self, measures: BulkProperties) -> dict[str, float]:
         return self._held_by(self._state.amounts[:, VALUE]) | {"energy": measures.energy}
 
     def _held_by(self, active_moles: Floats) -> dict[str, float]:

@@ -22,7 +22,7 @@ from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import POWER
 from wardian.solvers.vessel import checks
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
-from wardian.solvers.vessel.inventory.contents import Contents
+from wardian.solvers.vessel.inventory.contents import Inventory
 from wardian.solvers.vessel.inventory.handling import Handled
 from wardian.solvers.vessel.inventory.mixtures import Mixer
 from wardian.solvers.vessel.mechanism.chemistry import gather_chemistry
@@ -139,7 +139,7 @@ class Vessel(Handled):
         )
         self._ledger = reactor.ledger
         self._outputs = VesselOutputs(self._whole, tables, reactor, config, lambda: self.tick)
-        self._contents = Contents(config, inputs, tables, reactor.model, self._outputs)
+        self._contents = Inventory(config, inputs, tables, reactor.model, self._outputs)
         self._outputs.open_ledger(self._ledger_for(bool(admitted)))
         self._note_if_plain()
         vars(self).pop("_kernel", None)

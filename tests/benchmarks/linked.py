@@ -34,7 +34,7 @@ def linked_overhead():
 
 
 def _seconds_to_call_a_step():
-    stepper, idle = steps.Stepper(), [steps.booking(np.zeros(2), np.zeros(1)) for _ in range(20)]
+    stepper, idle = steps.StepRunner(), [steps.booking(np.zeros(2), np.zeros(1)) for _ in range(20)]
     return best_seconds({"idle": lambda: stepper.take(idle, 1, 1000)})["idle"] / 20_000
 
 

@@ -14,8 +14,8 @@ from wardian.pipeline.scenario.study import Measure, StudyConfig
 from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.pipeline.studies.model import Model, Values
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.inputs import series_of
 from wardian.solvers.contract.reader import Conversion
-from wardian.solvers.contract.series_inputs import series_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import MOST_CELLS, Grid

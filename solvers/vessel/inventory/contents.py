@@ -52,7 +52,7 @@ class Mixed(NamedTuple):
     work: float
 
 
-class Contents(NamedTuple):
+class Inventory(NamedTuple):
     """The parts of a vessel that matter entering or leaving has to do with."""
 
     config: VesselConfig
@@ -190,7 +190,7 @@ def admitted_in(state: Mapping[str, Array]) -> frozenset[str]:
     return frozenset(text.split("\0") if text else ())
 
 
-def carry_over(old: Contents, new: Contents) -> None:
+def carry_over(old: Inventory, new: Inventory) -> None:
     """The state into wider tables, after a substance has come that the earlier ones lacked."""
     was, state = old.model.state, new.model.state
     substances = places_of(old.tables.index, new.tables.index)

@@ -13,7 +13,7 @@ from wardian.solvers.values.series import Series
 from wardian.solvers.vessel import checks
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
 from wardian.solvers.vessel.inventory.contents import (
-    Contents,
+    Inventory,
     Mixed,
     admitted_as_arrays,
     admitted_in,
@@ -30,7 +30,7 @@ _MOST_MOLES = 1e50
 class Handled(Process[VesselConfig]):
     """The part of a vessel that moves matter in and out."""
 
-    _contents: Contents
+    _contents: Inventory
     _whole: Tables
     _spelling: Spelling
     _outside: Series

@@ -41,7 +41,7 @@ class Conditions(NamedTuple):
     ln_rt: float
 
 
-class Point(NamedTuple):
+class PressurePoint(NamedTuple):
     """ln k and its derivatives, each with the other of [M] and T held."""
 
     ln_k: float
@@ -83,7 +83,9 @@ def _arrhenius(expression: Any, at: Conditions) -> tuple[float, float]:
 
 
 @kernel
-def _mix(kinetics: Any, curves: Array, colliders: Array, at: Conditions, total: float) -> Point:
+def _mix(
+    kinetics: Any, curves: Array, colliders: Array, at: Conditions, total: float
+) -> PressurePoint:
     """k = Σ (cᵢεᵢ/E)·kᵢ(E/εᵢ) over all gases, with E = Σ cᵢεᵢ. Without its own, kᵢ is k_M(E)."""
     effective, effective_per_kelvin = total, 0.0
     for partner in curves[1:]:
@@ -117,11 +119,11 @@ def _mix(kinetics: Any, curves: Array, colliders: Array, at: Conditions, total: 
         colliders[index].per_collider /= gain * effective
         colliders[index].per_collider += per_effective * (curves[index].efficiency - 1.0)
     per_kelvin = reference.per_kelvin + per_kelvin / gain + per_effective * effective_per_kelvin
-    return Point(reference.ln_k + ln(gain), per_effective * total, per_kelvin)
+    return PressurePoint(reference.ln_k + ln(gain), per_effective * total, per_kelvin)
 
 
 @out_of_line
-def _point(curve: Any, kinetics: Any, at: Conditions, ln_body: float) -> Point:
+def _point(curve: Any, kinetics: Any, at: Conditions, ln_body: float) -> PressurePoint:
     if curve.kind == PLOG:
         return _plog(curve, kinetics.expressions, at, ln_body)
     if curve.kind == CHEBYSHEV:
@@ -130,7 +132,7 @@ def _point(curve: Any, kinetics: Any, at: Conditions, ln_body: float) -> Point:
 
 
 @kernel
-def _plog(curve: Any, expressions: Array, at: Conditions, ln_body: float) -> Point:
+def _plog(curve: Any, expressions: Array, at: Conditions, ln_body: float) -> PressurePoint:
     """ln k is linear in ln p between the table's pressures, and constant beyond them."""
     ln_p, above = ln_body + at.ln_rt, curve.first
     while above < curve.end and expressions[above].ln_p <= ln_p:
@@ -138,13 +140,13 @@ def _plog(curve: Any, expressions: Array, at: Conditions, ln_body: float) -> Poi
     lower = expressions[max(above - 1, curve.first)]
     ln_k, per_kelvin = _level(expressions, lower, at)
     if above == curve.first or above == curve.end:
-        return Point(ln_k, 0.0, per_kelvin)
+        return PressurePoint(ln_k, 0.0, per_kelvin)
     upper = expressions[above]
     upper_ln_k, upper_per_kelvin = _level(expressions, upper, at)
     per_span, beyond = 1.0 / (upper.ln_p - lower.ln_p), ln_p - lower.ln_p
     slope = (upper_ln_k - ln_k) * per_span
     per_kelvin += (upper_per_kelvin - per_kelvin) * beyond * per_span + slope * (1 / at.t)
-    return Point(ln_k + slope * beyond, slope, per_kelvin)
+    return PressurePoint(ln_k + slope * beyond, slope, per_kelvin)
 
 
 @kernel
@@ -163,7 +165,7 @@ def _level(expressions: Array, one: Any, at: Conditions) -> tuple[float, float]:
 
 
 @inlined
-def _chebyshev(curve: Any, coefficients: Floats, at: Conditions, ln_body: float) -> Point:
+def _chebyshev(curve: Any, coefficients: Floats, at: Conditions, ln_body: float) -> PressurePoint:
     """lg k = Σ aᵢⱼ·Tᵢ(x)·Tⱼ(y), where x and y are 1/T and ln p with their ranges mapped to ±1."""
     x = (1 / at.t - curve.t_middle) * curve.t_scale
     y = (ln_body + at.ln_rt - curve.p_middle) * curve.p_scale
@@ -177,7 +179,9 @@ def _chebyshev(curve: Any, coefficients: Floats, at: Conditions, ln_body: float)
         by_y += row_by_y * of_x.value
         of_x = _next_polynomial(of_x, x)
     by_ln_p = LN_10 * by_y * curve.p_scale
-    return Point(LN_10 * lg_k, by_ln_p, (by_ln_p - LN_10 * by_x * curve.t_scale / at.t) / at.t)
+    return PressurePoint(
+        LN_10 * lg_k, by_ln_p, (by_ln_p - LN_10 * by_x * curve.t_scale / at.t) / at.t
+    )
 
 
 class _Polynomial(NamedTuple):
@@ -200,7 +204,7 @@ def _next_polynomial(last: _Polynomial, x: float) -> _Polynomial:
 
 
 @inlined
-def _troe(curve: Any, expressions: Array, at: Conditions, ln_body: float) -> Point:
+def _troe(curve: Any, expressions: Array, at: Conditions, ln_body: float) -> PressurePoint:
     """k = k_high·F·Pr/(1 + Pr). The expressions are k_high and k_low/k_high."""
     ln_high, high_warming = _arrhenius(expressions[curve.first], at)
     ln_ratio, ratio_warming = _arrhenius(expressions[curve.first + 1], at)
@@ -216,11 +220,11 @@ def _troe(curve: Any, expressions: Array, at: Conditions, ln_body: float) -> Poi
         warming = third * curve.t2 / (at.t * at.t) - first * curve.per_t3 - second * curve.per_t1
         per_kelvin += by_ln_centre * warming / centre
     ln_share = min(ln_reduced, 600.0) + ln(unsaturated)
-    return Point(ln_high + ln_share + ln_f, by_ln_reduced, per_kelvin)
+    return PressurePoint(ln_high + ln_share + ln_f, by_ln_reduced, per_kelvin)
 
 
 @inlined
-def _blowers_masel(curve: Any, terms: Array, substances: Array, at: Conditions) -> Point:
+def _blowers_masel(curve: Any, terms: Array, substances: Array, at: Conditions) -> PressurePoint:
     """−Ea/RT, with Ea = (w + ΔH/2)·(V − 2w + ΔH)²/(V² − 4w² + ΔH²), V = 2w·(w + E₀)/(w − E₀).
 
     Ea is 0 below ΔH = −4E₀, and ΔH above 4E₀.
@@ -233,11 +237,11 @@ def _blowers_masel(curve: Any, terms: Array, substances: Array, at: Conditions) 
         heat += term.nu * (substance.mu - to_activity + substance.s) * at.t
         capacity += term.nu * (substance.cv / GAS_CONSTANT + substance.gas)
     if heat < -4 * curve.barrier:
-        return Point(0.0, 0.0, 0.0)
+        return PressurePoint(0.0, 0.0, 0.0)
     theta, by_heat, w = heat, 1.0, curve.bond
     if heat < 4 * curve.barrier:
         v = 2 * w * (w + curve.barrier) / (w - curve.barrier)
         excess, below = v - 2 * w + heat, v * v - 4 * w * w + heat * heat
         theta = (w + 0.5 * heat) * excess * excess / below
         by_heat = (excess * (0.5 * excess + 2 * w + heat) - 2 * heat * theta) / below
-    return Point(-theta / at.t, 0.0, (theta / at.t - by_heat * capacity) / at.t)
+    return PressurePoint(-theta / at.t, 0.0, (theta / at.t - by_heat * capacity) / at.t)

@@ -36,7 +36,7 @@ class Evaluation:
     """The net rate, in mol/s."""
 
 
-class Measures(NamedTuple):
+class BulkProperties(NamedTuple):
     pressure: float
     entropy: float
     energy: float
@@ -103,7 +103,7 @@ def _evaluate(
 
 
 @kernel
-def measure(matter: Matter, amounts: Floats, t: float) -> Measures:
+def measure(matter: Matter, amounts: Floats, t: float) -> BulkProperties:
     update_potentials(matter.substances, matter.pieces, t)
     room = gas_volume(matter.substances, amounts, matter.volume)
     pressure, entropy, energy, scale = 0.0, 0.0, 0.0, 0.0
@@ -115,4 +115,4 @@ def measure(matter: Matter, amounts: Floats, t: float) -> Measures:
         entropy += moles * GAS_CONSTANT * (substance.s - mixing)
         energy += moles * substance.u
         scale += moles * (substance.cv * t + abs(substance.u))
-    return Measures(pressure, entropy, energy, scale)
+    return BulkProperties(pressure, entropy, energy, scale)

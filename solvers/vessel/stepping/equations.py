@@ -48,7 +48,7 @@ _PERTURBATION = 1e-7
 _EFFICIENCY = np.dtype([("collider", np.uint32), ("value", np.float64)])
 
 
-class Design(NamedTuple):
+class ReactorDesign(NamedTuple):
     holds_pressure: bool
     moves: bool
     renewal: float
@@ -61,7 +61,7 @@ class Design(NamedTuple):
 
 class ReactorProblem(NamedTuple):
     model: VesselModel
-    design: Design
+    design: ReactorDesign
     polynomials: SummedPolynomials
     drive: Any
     latest: Any
@@ -78,7 +78,9 @@ class ReactorProblem(NamedTuple):
     """How many entries `fill_rate_jacobian` or the finite differences give."""
 
 
-def new_equations(kinetics: Kinetics, smooth: bool, design: Design) -> tuple[System, Array, int]:
+def new_equations(
+    kinetics: Kinetics, smooth: bool, design: ReactorDesign
+) -> tuple[System, Array, int]:
     """The system, and a `ReactorProblem`'s `efficiencies` and `rate_entries`.
 
     Unless the rates are smooth, every one is taken to depend on every unknown.

@@ -16,7 +16,7 @@ from wardian.solvers.vessel.stepping.elements import new_elements
 from wardian.solvers.vessel.stepping.equations import (
     DRIVE,
     LATEST,
-    Design,
+    ReactorDesign,
     ReactorProblem,
     new_equations,
 )
@@ -196,17 +196,19 @@ def _ignition_of_revision_2(state: Mapping[str, Array], prefix: str) -> Floats:
     return found.view(np.float64)
 
 
-def _design(tables: Tables, hold_pressure: bool, moves: bool, feed: Feed | None) -> Design:
+def _design(tables: Tables, hold_pressure: bool, moves: bool, feed: Feed | None) -> ReactorDesign:
     renewal, fractions, enthalpy = 0.0, np.zeros(len(tables.index)), 0.0
     if feed is not None:
         renewal, fractions = 1.0 / feed.residence_time, np.array(feed.fractions, np.float64)
         substances = tables.matter.substances
         update_energies(substances, tables.matter.pieces, float(feed.temperature))
         enthalpy = total(fractions * (substances["u"] + GAS_CONSTANT * feed.temperature))
-    return Design(bool(hold_pressure), bool(moves), renewal, fractions, enthalpy)
+    return ReactorDesign(bool(hold_pressure), bool(moves), renewal, fractions, enthalpy)
 
 
-def _new_integration(tables: Tables, setup: Array, design: Design) -> tuple[Integration, Floats]:
+def _new_integration(
+    tables: Tables, setup: Array, design: ReactorDesign
+) -> tuple[Integration, Floats]:
     """Also the one vector that holds all that lasts from tick to tick, the whole state first."""
     count, reactions = len(tables.index), len(tables.kinetics.reactions)
     system, efficiencies, rate_entries = new_equations(tables.kinetics, tables.smooth, design)

@@ -18,7 +18,7 @@ from wardian.solvers.vessel.thermo.polynomials import GAS_CONSTANT
 ONE_BAR = 1e5
 
 
-class Fit(NamedTuple):
+class ThermoFit(NamedTuple):
     """One piece, from `low` to `high` in K, with the coefficients of `thermo.PIECE`."""
 
     low: float
@@ -40,7 +40,7 @@ class Species:
 
     phase: str
     atoms: tuple[tuple[str, float], ...]
-    pieces: tuple[Fit, ...]
+    pieces: tuple[ThermoFit, ...]
     molar_volume: float
     reference_pressure: float
     name: str
@@ -161,7 +161,7 @@ def _given(row: Substance) -> dict[str, Any]:
     return {key: value for key, value in row if value is not None}
 
 
-def _pieces(row: Substance) -> tuple[Fit, ...]:
+def _pieces(row: Substance) -> tuple[ThermoFit, ...]:
     forms = [form for form in _FORMS if getattr(row, form) is not None]
     if len(forms) != 1:
         raise ValueError("needs thermodynamics: give either `shomate` or `nasa7` or `nasa9`")
@@ -184,20 +184,20 @@ def _pieces(row: Substance) -> tuple[Fit, ...]:
     return tuple(fits)
 
 
-def _from_nasa9(piece: Piece) -> Fit:
+def _from_nasa9(piece: Piece) -> ThermoFit:
     e, f, a0, a1, a2, a3, a4, enthalpy, entropy = piece.coefficients
-    return Fit(*piece.range, a0, a1, a2, a3, a4, e=e, f=f, enthalpy=enthalpy, entropy=entropy)
+    return ThermoFit(*piece.range, a0, a1, a2, a3, a4, e=e, f=f, enthalpy=enthalpy, entropy=entropy)
 
 
-def _from_nasa7(piece: Piece) -> Fit:
+def _from_nasa7(piece: Piece) -> ThermoFit:
     a0, a1, a2, a3, a4, enthalpy, entropy = piece.coefficients
-    return Fit(*piece.range, a0, a1, a2, a3, a4, e=0.0, enthalpy=enthalpy, entropy=entropy)
+    return ThermoFit(*piece.range, a0, a1, a2, a3, a4, e=0.0, enthalpy=enthalpy, entropy=entropy)
 
 
-def _from_shomate(piece: Piece) -> Fit:
+def _from_shomate(piece: Piece) -> ThermoFit:
     """Shomate's t is T/1000, and its enthalpy is in kJ."""
     a, b, c, d, e, f, g = (number / GAS_CONSTANT for number in piece.coefficients[:7])
-    return Fit(
+    return ThermoFit(
         *piece.range,
         a0=a,
         a1=b / 1e3,

@@ -7,8 +7,8 @@ from references.pool import diffused
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
 from wardian.solvers.consumers import Consumers
+from wardian.solvers.contract.rounding_carry import RoundingCarry
 from wardian.solvers.contract.steps import Step
-from wardian.solvers.contract.tab import Tab
 
 
 def test_a_chemostat_settles_at_the_monod_concentration_as_the_tick_shrinks():
@@ -102,7 +102,7 @@ def test_fast_growth_warns():
 
 
 def test_a_consumer_that_pockets_part_of_its_grant_is_named(monkeypatch):
-    settling = Tab.settling.func
+    settling = RoundingCarry.settling.func
 
     def pocketing(self):
         def overdraw(tick):
@@ -110,7 +110,7 @@ def test_a_consumer_that_pockets_part_of_its_grant_is_named(monkeypatch):
 
         return [Step(overdraw), *settling(self)]
 
-    monkeypatch.setattr(Tab, "settling", property(pocketing))
+    monkeypatch.setattr(RoundingCarry, "settling", property(pocketing))
     with pytest.raises(
         RunFailed, match=r"^consumers disagrees with pool about \w+.withdrawn"
     ) as failure:

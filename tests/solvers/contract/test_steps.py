@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.kernels import kernel
-from wardian.solvers.contract.steps import Step, Stepper, compiled
+from wardian.solvers.contract.steps import Step, StepRunner, compiled
 
 
 class Counter(NamedTuple):
@@ -23,7 +23,7 @@ def test_python_is_called_in_its_place_among_the_kernels_and_can_stop_them():
         compiled(add_tick, Counter(total, 11), lambda tick: seen.append((tick, total[0]))),
         compiled(add_tick, Counter(total, 0)),
     ]
-    stepper = Stepper()
+    stepper = StepRunner()
     assert stepper.take(steps, 10, 3) is None
     assert (seen, total[0]) == ([(11, 10 + 10 + 11)], 2 * (10 + 11 + 12))
 

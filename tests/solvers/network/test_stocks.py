@@ -5,7 +5,7 @@ import pytest
 
 import wardian
 from wardian.solvers import Context, Grid
-from wardian.solvers.contract.tab import Tab
+from wardian.solvers.contract.rounding_carry import RoundingCarry
 from wardian.solvers.network import Network, NetworkConfig
 from wardian.solvers.surface import Surface, SurfaceConfig
 
@@ -49,13 +49,13 @@ def test_a_meal_too_small_for_float32_is_not_lost():
 
 @pytest.mark.parametrize("stock", OWNERS)
 def test_a_leak_on_the_way_to_a_stock_fails_the_run(stock, monkeypatch):
-    settle = Tab.settle
+    settle = RoundingCarry.settle
 
     def leaking(tab):
         tab.debts *= 1 - 1e-6
         settle(tab)
 
-    monkeypatch.setattr(Tab, "settle", leaking)
+    monkeypatch.setattr(RoundingCarry, "settle", leaking)
     with pytest.raises(wardian.RunFailed, match="network_food"):
         run(stock)
 

@@ -14,7 +14,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.steps import Step, Stepper, booking, compiled
+from wardian.solvers.contract.steps import Step, StepRunner, booking, compiled
 from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock, are_amounts, move_shown
 from wardian.solvers.numerics.summation import accumulate, sum_flat, total
 
@@ -24,7 +24,7 @@ def available(shown: float, debt: float) -> float:
     return max(0.0, shown - debt)
 
 
-class Tab:
+class RoundingCarry:
     """`debts` and `credits` are on (stock, flat cell), in the order of `takes` and `gives`.
 
     Those are the sorted names of stocks on the grid, all of one block.
@@ -40,7 +40,7 @@ class Tab:
         self.credits = np.zeros((len(self.gives), cells))
         self.settled = np.zeros((len(self.takes) + len(self.gives), 2))
         """What has been granted of each of `takes`, and then accepted of each of `gives`."""
-        self._moved, self._stepper = np.zeros(cells), Stepper()
+        self._moved, self._stepper = np.zeros(cells), StepRunner()
         lines = [(stock, WITHDRAWN) for stock in self._taken]
         lines += [(stock, RETURNED) for stock in self._given]
         self._lines = list(zip(lines, [*self.debts, *self.credits], self.settled, strict=True))
