@@ -69,7 +69,7 @@ def _hydra_application(words: Sequence[str]) -> int:
     folders = [Path(name).absolute() for name in (flags.config_dir, flags.config_path) if name]
     for folder in folders:
         if not folder.is_dir():
-            raise bad_input("--config-dir", str(folder), "is not a folder; mend the path")
+            raise bad_input("--config-dir", str(folder), "is not a folder; fix the path")
     composer = Composer(_take_scenario(flags, folders), folders)
     lines: list[str] = flags.overrides
     if asks_to_see(flags):
@@ -121,7 +121,7 @@ def _take_scenario(flags: Namespace, folders: Sequence[Path]) -> Path | None:
     if len(files) > 1:
         raise bad_input("scenario", files, "give one scenario file, and the rest as key=value")
     if files and not Path(files[0]).is_file():
-        remedy = "no such file; mend the path"
+        remedy = "no such file; fix the path"
         if Path(files[0]).name == files[0] and not Path(files[0]).suffix:
             known = [
                 *COMMANDS,

@@ -47,7 +47,7 @@ def dataset_at(path: Path) -> Path:
         remedy = (
             "is unfinished; run `wardian resume` on it"
             if unfinished
-            else "no such file; mend the path"
+            else "no such file; fix the path"
         )
         raise bad_input("path", str(path), remedy)
     return path

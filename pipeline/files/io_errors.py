@@ -105,7 +105,7 @@ def why_unread(path: Path) -> str | None:
         return IN_USE
     except OSError as error:
         if error.errno not in NO_LOCKS:
-            return f"cannot be read ({error.strerror}); mend the path or its permissions"
+            return f"cannot be read ({error.strerror}); fix the path or its permissions"
         # HDF5 does without its lock if it is told to, or if the answer is ENOSYS.
         if error.errno != errno.ENOSYS and os.environ.get("HDF5_USE_FILE_LOCKING") != "FALSE":
             return _WITHOUT_LOCKS

@@ -119,7 +119,7 @@ def ticks_since_start(key: str, times: Array, clock: Clock | None) -> Floats:
             ticks = times.astype(np.float64) / clock.tick_length
     if not (usable := np.abs(ticks) < _FARTHEST).all():
         place = row_name(int(np.argmin(usable)), None)
-        raise bad_input(key, NO_VALUE, f"{place} has a time that is missing or endless; mend it")
+        raise bad_input(key, NO_VALUE, f"{place} has a time that is missing or endless; fix it")
     return snapped(ticks)
 
 
@@ -181,7 +181,7 @@ def _parse_times(texts: Sequence[str], date_format: str | None) -> Array:
         if not 0 < len(text) <= _LONGEST_TEXT:
             raise _Misspelt(index, _UNKNOWN if text else "fill it in")
     if date_format is not None:
-        remedy = f"it does not fit the `date_format` '{date_format}'; mend one of them"
+        remedy = f"it does not fit the `date_format` '{date_format}'; fix one of them"
         if not re.search("%[YyGcx]", date_format):
             raise _Misspelt(0, "`date_format` needs a year, such as %Y")
         return _in_utc(_each(lambda text: datetime.strptime(text, date_format), texts, remedy))

@@ -38,7 +38,7 @@ def resume(
         path = followed(path)
     checkpoint = checkpoint_of(path)
     if not (path.is_file() or checkpoint.is_file()):
-        raise bad_input("path", str(path), "has neither a result nor a checkpoint; mend the path")
+        raise bad_input("path", str(path), "has neither a result nor a checkpoint; fix the path")
     reached = 0
     with claimed(path):
         if path.is_file():

@@ -55,7 +55,7 @@ def process_class(solver: str) -> type[Process[Any]]:
     point = _entry_points()[solver]
     loaded = load(point)
     if not (isinstance(loaded, type) and issubclass(loaded, Process)):
-        raise bad_input(solver, point.value, "is no subclass of Process; mend its entry point")
+        raise bad_input(solver, point.value, "is no subclass of Process; fix its entry point")
     return loaded
 
 

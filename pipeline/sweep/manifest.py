@@ -69,7 +69,7 @@ def plan_of(folder: Path, number: int) -> JobPlan:
 
 def check_inside(folder: Path, job_folder: str) -> None:
     if not (folder / job_folder).resolve().is_relative_to(folder.resolve()):
-        remedy = "leads out of the sweep's folder; mend it"
+        remedy = "leads out of the sweep's folder; fix it"
         raise bad_input("hydra.sweep.subdir", job_folder, remedy)
 
 
@@ -102,7 +102,7 @@ class Manifest:
             return journal.read(parse)
         found = sorted(path.parent.relative_to(folder) for path in folder.rglob(RESULT_NAME))
         if not found:
-            raise bad_input("path", str(folder), "holds no sweep and no result.nc; mend the path")
+            raise bad_input("path", str(folder), "holds no sweep and no result.nc; fix the path")
         return cls(folder, [Job(number, own.as_posix(), {}) for number, own in enumerate(found)])
 
     @property

@@ -77,7 +77,7 @@ def _checked_folder(subdir: str) -> str:
     """In one spelling, so that two jobs cannot share a folder unnoticed."""
     folder = os.path.normpath(subdir)
     if any(Path(folder).is_relative_to(name) for name in _NAMES_IN_USE):
-        raise bad_input("hydra.sweep.subdir", subdir, "is a name that the sweep needs; mend it")
+        raise bad_input("hydra.sweep.subdir", subdir, "is a name that the sweep needs; fix it")
     return folder
 
 

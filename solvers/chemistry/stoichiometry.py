@@ -72,10 +72,10 @@ def unrounded(equation: Equation, contents: Mapping[str, Mapping[str, float]]) -
     for freedom in [0.0 if count.is_integer() else count for count in counts], counts:
         new = _projected(list(map(Fraction, counts)), list(map(Fraction, freedom)), balances)
         terms = list(zip(names, map(float, new), strict=True))
-        mended = replace(equation, left=dict(terms[:split]), right=dict(terms[split:]))
+        fixed = replace(equation, left=dict(terms[:split]), right=dict(terms[split:]))
         near = all(abs(n - c) <= _LARGEST_MENDING * c for n, c in zip(new, counts, strict=True))
-        if near and not imbalances(mended, contents):
-            return mended
+        if near and not imbalances(fixed, contents):
+            return fixed
     return None
 
 

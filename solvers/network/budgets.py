@@ -66,7 +66,7 @@ def check_balance(
                 f"reactions.{name}.equation",
                 config.reactions[name].equation,
                 f"{verb} {abs(made[index]):.6g} of {thing} each time; balance it, "
-                "mend its species' `contains`, or add `open: true`",
+                "fix its species' `contains`, or add `open: true`",
             )
 
 

@@ -52,7 +52,7 @@ class Grid(Config):
     def _check_terrain(self) -> Self:
         if self.terrain is None:
             return self
-        remedy = "mend it, or set grid.terrain=null for plain soil"
+        remedy = "fix it, or set grid.terrain=null for plain soil"
         if len(self.terrain) != self.nz:
             raise ValueError(f"terrain has {len(self.terrain)} rows but nz is {self.nz}; {remedy}")
         for z, row in enumerate(self.terrain):

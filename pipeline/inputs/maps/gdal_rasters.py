@@ -40,7 +40,7 @@ def gdal_driver(key: str, file: str) -> str | None:
         with Path(file).open("rb") as stream:
             start = stream.read(16)
     except OSError as error:
-        raise bad_input(key, file, f"cannot be read ({error.strerror}); mend that") from None
+        raise bad_input(key, file, f"cannot be read ({error.strerror}); fix that") from None
     if start.startswith(_TIFF_MARKS):
         return "GTiff"
     if start.lower().startswith(b"\xef\xbb\xbfncols"):
@@ -100,7 +100,7 @@ def _check_ascii_values(key: str, file: str, shape: tuple[int, int]) -> None:
                 raise bad_input(key, file, remedy) from None
     if count != shape[0] * shape[1]:
         remedy = f"has {count} values, but its header says {shape[0]} rows of {shape[1]}"
-        raise bad_input(key, file, f"{remedy}; mend the header, or export it again")
+        raise bad_input(key, file, f"{remedy}; fix the header, or export it again")
 
 
 @contextmanager

@@ -95,7 +95,7 @@ def _numbers(key: str, array: xr.DataArray) -> Floats:
         return decoded(array)
     except (TypeError, ValueError) as error:
         remedy = f"has an attribute of packing or missing values that is no number ({error})"
-        raise bad_input(key, array.name, f"{remedy}; mend it") from None
+        raise bad_input(key, array.name, f"{remedy}; fix it") from None
 
 
 def _only_map(key: str, path: str, file: NetcdfFile) -> str:

@@ -79,7 +79,7 @@ def crs_of_mapping(key: str, attributes: Mapping[Any, Any]) -> str:
     try:
         return str(pyproj.CRS.from_cf(dict(attributes)).to_wkt())
     except (pyproj.exceptions.CRSError, KeyError, ValueError) as error:
-        remedy = f"has a grid mapping that cannot be read ({error}); mend it, or add `crs_wkt`"
+        remedy = f"has a grid mapping that cannot be read ({error}); fix it, or add `crs_wkt`"
         raise bad_input(key, NO_VALUE, remedy) from None
 
 

@@ -104,7 +104,7 @@ def numbers_with_gaps(key: str, file: str, array: xr.DataArray) -> Floats:
         return decoded(array)
     except (TypeError, ValueError) as error:
         remedy = f"{array.name} has an attribute of packing or missing values that is no number"
-        raise bad_input(key, file, f"{remedy} ({error}); mend it") from None
+        raise bad_input(key, file, f"{remedy} ({error}); fix it") from None
 
 
 def decoded(array: xr.DataArray) -> Floats:

@@ -49,7 +49,7 @@ def _converted(text: str) -> tuple[str, float | None]:
             # A message gives the rule, where it is written down, and then the particulars.
             last = error.getMessage().strip().rpartition("\n")[2].strip()
             raise Unreadable(
-                f"is not valid SBML; mend line {error.getLine()}: "
+                f"is not valid SBML; fix line {error.getLine()}: "
                 f"{error.getShortMessage()}. {'' if last.startswith('Reference') else last}"
             )
     if (model := document.getModel()) is None:

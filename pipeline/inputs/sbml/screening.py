@@ -42,7 +42,7 @@ class _Pass:
         try:
             parser.Parse(self._source, True)
         except expat.ExpatError as error:
-            raise Unreadable(f"is not well-formed XML ({error}); mend it") from None
+            raise Unreadable(f"is not well-formed XML ({error}); fix it") from None
         text = b"".join([*self._kept, self._source[self._kept_from :]]).decode()
         # libSBML insists on a declaration in its own words, and adds a line if there is none.
         return '<?xml version="1.0" encoding="UTF-8"?>' + re.sub(r"\A<\?xml .*?\?>", "", text)

@@ -72,7 +72,7 @@ def existing_file(name: str) -> str:
     except OSError:
         found = False
     if not found:
-        raise ValueError(f"no such file; mend the path, which starts from {name.folder}")
+        raise ValueError(f"no such file; fix the path, which starts from {name.folder}")
     return str(path.resolve())
 
 

@@ -86,7 +86,7 @@ def _matching_options(composer: Composer, override: Override, glob: Glob) -> lis
         remedy = "glob chooses among a group's options, and this is no group; list the values"
         raise bad_input(override.key_or_group, override.get_value_string(), remedy)
     if not (names := glob.filter(options)):
-        remedy = f"matches none of {', '.join(options)}; mend the pattern"
+        remedy = f"matches none of {', '.join(options)}; fix the pattern"
         raise bad_input(override.key_or_group, override.get_value_string(), remedy)
     return [
         name if _PLAIN_NAME.fullmatch(name) else QuotedString(name, Quote.single).with_quotes()

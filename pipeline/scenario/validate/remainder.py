@@ -38,7 +38,7 @@ class Remainder:
     """The top-level keys that lost a value, or that depend on one that did."""
 
     def stands(self, problem: Problem) -> bool:
-        """Whether the scenario would have this problem however its bad values were mended."""
+        """Whether the scenario would have this problem however its bad values were fixed."""
         path = problem.key.split(".")
         if path[0] in ("output", "conservation"):
             return not any(map(solver_of, self.doubtful))

@@ -58,7 +58,7 @@ class View:
         except Exception as error:
             if self.plugin is None:
                 raise
-            remedy = f"this view failed ({type(error).__name__}: {error}); mend its package"
+            remedy = f"this view failed ({type(error).__name__}: {error}); fix its package"
             raise bad_input(self.block.name, self.plugin.value, remedy) from error
 
     def _gather(self, part: str) -> list[Any]:

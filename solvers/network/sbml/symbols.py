@@ -101,7 +101,7 @@ class Symbols:
                 circle = " → ".join(
                     [*dict.fromkeys(asked[asked.index(question[1]) :]), question[1]]
                 )
-                raise Meaningless("sbml", f"has formulas that need each other ({circle}); mend one")
+                raise Meaningless("sbml", f"has formulas that need each other ({circle}); fix one")
             if (answer := self._answers.get(question)) is None:
                 waiting[question] = getattr(self, f"_{question[0]}")(*question[1:])
         return int(answer)
@@ -271,5 +271,5 @@ _OPERATORS = {
 def _applied(graph: Graph, operator: str, operands: list[Node]) -> Node:
     function = _OPERATORS[operator]
     if not function.fewest <= len(operands) <= function.most:
-        raise ValueError(f"gives <{operator}> {len(operands)} operands; mend that formula")
+        raise ValueError(f"gives <{operator}> {len(operands)} operands; fix that formula")
     return function.build(graph, *operands)

@@ -223,11 +223,11 @@ def convert_reaction(entry: Entry, gas: Gas, declared_only: bool) -> Converted |
         # An order replaces the reactant's coefficient. The collider's own factor stays.
         orders[collider] += 1
     order = math.fsum((equation.left | orders).values())
-    if mended := unrounded(equation, gas.atoms):
-        doubts.append(f"its rounded coefficients do not balance, so it runs as {mended}")
-        if not equation.reversible and mended.left != equation.left:
+    if fixed := unrounded(equation, gas.atoms):
+        doubts.append(f"its rounded coefficients do not balance, so it runs as {fixed}")
+        if not equation.reversible and fixed.left != equation.left:
             orders = equation.left | orders
-        equation = mended
+        equation = fixed
     text = keys["equation"] if equation is written else str(equation)
     row: Row = {"equation": text, "basis": "concentration", "orders": orders or None}
 

@@ -52,7 +52,7 @@ def new_elements(atoms: Floats) -> Elements:
 
 @kernel
 def restore_elements(elements: Elements, before: Floats, trial: Floats, explained: float) -> float:
-    """Mend the trial amounts, and return the moles of atoms that this took.
+    """Fix the trial amounts, and return the moles of atoms that this took.
 
     It is NaN if more is missing than `explained` moles of substance could hold, for that would be a
     leak, or if the substances that are present cannot make up for it.

@@ -218,7 +218,7 @@ def test_a_file_that_is_not_a_whole_result_gets_a_clear_message(command, action)
         "text": "no NetCDF",
         "foreign": "not Wardian's",
         "newer": "upgrade",
-        "gone": "mend the path",
+        "gone": "fix the path",
     }.items():
         done = command(action, f"{name}.nc")
         assert done.status == 2

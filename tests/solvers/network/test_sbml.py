@@ -269,7 +269,7 @@ BAD_MODELS = {
     "the package 'comp' on line 2": model().replace("<sbml ", f"<sbml {COMP} "),
     "not well-formed": model()[:-20],
     "not <sbml>": "<html/>",
-    "mend line 4": model().replace('size="2"', 'size="big"'),
+    "fix line 4": model().replace('size="2"', 'size="big"'),
     "nests over 1000": model().replace("<ci> k </ci>", "<apply><abs/>" * 1000 + "</apply>" * 1000),
     "starts 'A' from inf": model().replace('Concentration="3"', 'Concentration="INF"'),
     "uses 'q'": model(Reactions=reaction("q")),
