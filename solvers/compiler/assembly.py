@@ -41,6 +41,8 @@ class Assembly:
         self._lines: list[str] = []
         self._zero, self._one = self.constant(0.0), self.constant(1.0)
         self._has_calls = False
+        self._masks: dict[str, str] = {}
+        """By truth value, the comparison that it came from, which need not be made again."""
 
     def line(self, text: str) -> None:
         self._lines.append(text)
@@ -121,7 +123,7 @@ class Assembly:
         if self._has_calls:
             head += [f"%passed = alloca [2 x {self.kind}]", "%unused = alloca ptr"]
         text = "\n".join([*head, *self._lines, "ret void", "}"])
-        self._lines, self._has_calls = [], False
+        self._lines, self._has_calls, self._masks = [], False, {}
         return text
 
     def module(self, *functions: str) -> str:
@@ -138,10 +140,12 @@ class Assembly:
         return self.value(f"fcmp {relation} {self.kind} {a}, {b}")
 
     def _is_true(self, a: str) -> str:
-        return self._compare("une", a, self._zero)
+        return self._masks.get(a) or self._compare("une", a, self._zero)
 
     def _select(self, mask: str, a: str, b: str) -> str:
         return self.value(f"select {self._mask} {mask}, {self.kind} {a}, {self.kind} {b}")
 
     def _truth(self, mask: str) -> str:
-        return self._select(mask, self._one, self._zero)
+        truth = self._select(mask, self._one, self._zero)
+        self._masks[truth] = mask
+        return truth
