@@ -15,7 +15,7 @@ from wardian.pipeline.scenario.tree.timing import TICK, coupled, unequal_ticks
 from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
-from wardian.solvers.contract.state import CONFIG, REVISION
+from wardian.solvers.contract.state import REVISION
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 
 
@@ -99,17 +99,11 @@ class Simulation:
         return self.filled_scenario().as_yaml()
 
     def stored_state(self) -> Sections:
-        """Without the stamp of the config, which a file holds in full."""
-        return self._state_without(CONFIG)
-
-    def _state_without(self, *stamps: str) -> Sections:
-        return {
-            block: {name: array for name, array in arrays.items() if name not in stamps}
-            for block, arrays in self.state().items()
-        }
+        return {name: process._stored_state() for name, process in self.processes.items()}
 
     def state_digest(self) -> str:
-        return digest_of(self._state_without(CONFIG, REVISION))
+        state = self.stored_state().items()
+        return digest_of({b: {n: a for n, a in own.items() if n != REVISION} for b, own in state})
 
     def attributes(self) -> Attributes:
         """What the dataset says of the final state."""

@@ -302,8 +302,12 @@ class Process(ABC, Generic[_Config]):
 
     def state(self) -> dict[str, Array]:
         """The whole state as read-only views. Copy them to keep them past the next change."""
-        stamps = {REVISION: np.array(self.revision, np.int64), CONFIG: self._config_stamp}
-        arrays = {"tick": np.array(self.tick, np.int64), **self._live_arrays(), **stamps}
+        return {**self._stored_state(), CONFIG: read_only(self._config_stamp)}
+
+    def _stored_state(self) -> dict[str, Array]:
+        """For a file that holds the config in full, and so need not pay for its stamp."""
+        arrays = {"tick": np.array(self.tick, np.int64), **self._live_arrays()}
+        arrays[REVISION] = np.array(self.revision, np.int64)
         return {name: read_only(array) for name, array in arrays.items()}
 
     def restore(self, state: State) -> None:

@@ -31,8 +31,9 @@ def _spelt(value: object) -> str:
     if isinstance(value, BaseModel):
         settings = {
             name: spelt
-            for name, unstamped in _first_defaults(type(value))
-            if (spelt := _spelt(getattr(value, name))) not in unstamped
+            for name, first, unstamped in _first_defaults(type(value))
+            if (setting := getattr(value, name)) is not first
+            and (spelt := _spelt(setting)) not in unstamped
         }
         return _spelt(settings)
     if isinstance(value, Mapping):
@@ -49,10 +50,11 @@ def _spelt(value: object) -> str:
 
 
 @functools.cache
-def _first_defaults(kind: type[BaseModel]) -> list[tuple[str, set[str]]]:
+def _first_defaults(kind: type[BaseModel]) -> list[tuple[str, object, set[str]]]:
     """Kept, since a table may have thousands of rows."""
     found = []
     for name, field in kind.model_fields.items():
         marks = (mark.values for mark in field.metadata if isinstance(mark, FirstDefault))
-        found.append((name, set(map(_spelt, next(marks, [field.default])))))
+        defaults = next(marks, [field.default])
+        found.append((name, defaults[0], set(map(_spelt, defaults))))
     return found

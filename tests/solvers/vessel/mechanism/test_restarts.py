@@ -7,7 +7,7 @@ from references.cantera_twin import DATA
 
 import wardian
 from wardian.pipeline.studies import simulation_cache
-from wardian.pipeline.studies.measures import BulkProperties
+from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.vessel.mechanism import chemistry
@@ -30,7 +30,7 @@ def build(ticks=5, **more):
         model = Model(
             {"ticks": ticks, "processes": ["vessel"], "vessel": vessel | more, "study": study}
         )
-        return model, BulkProperties(model).selections
+        return model, Measures(model).selections
 
 
 def outcome(model, selections, values):
