@@ -62,6 +62,9 @@ def collector_paused() -> Iterator[None]:
         gc.enable()
 
 
+_ERROR_IN_RTOLS = 100
+
+
 class Vessel(Handled):
     """A well-mixed volume in which substances react, melt and boil.
 
@@ -359,6 +362,9 @@ class Vessel(Handled):
         is_easy = all_gas and config.seconds > 0 and not self._tables.kinked
         is_open = bool(config.reactor_keys())
         setup["runs_free"] = is_open or (is_easy and config.integrator == "implicit")
+        if not setup["runs_free"] and integrator != "explicit":
+            # Revision 2 took these implicit ticks by another method, whose errors add up too.
+            self.revision_tolerance = max(self.revision_tolerance, _ERROR_IN_RTOLS * config.rtol)
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.conductance_per_tick
@@ -369,7 +375,8 @@ class Vessel(Handled):
         report, remedy = self._report[()], "shorten the tick, or set integrator=implicit"
         if report["handed_over"]:
             # Revision 1 kept such ticks, and vouched for them only to this error.
-            self.revision_tolerance, self._report["handed_over"] = MOST_ERROR, 0
+            self.revision_tolerance = max(self.revision_tolerance, MOST_ERROR)
+            self._report["handed_over"] = 0
         if self._ledger["scaled_ticks"]:
             fault = "64 substeps were too few, so the result conserves but may be wrong"
             self.inputs.warn("integrator", f"{fault}; {remedy}")

@@ -145,7 +145,8 @@ class VesselBatch(Vessel):
             }
         self._events = [np.column_stack([saved[name] for name in EVENT_COLUMNS])]
         for name, array in self.saved_rows().items():
-            array[...] = saved[name]
+            if array.size:  # Revision 2 did not save the extents of no reactions.
+                array[...] = saved[name]
 
     def _take_on(self, row: int) -> None:
         self._batch.carried[:], self.tick = self._rows.states[row], int(self._rows.ticks[row])

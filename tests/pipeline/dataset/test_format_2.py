@@ -43,7 +43,7 @@ def assert_same_numbers(path, released):
             np.testing.assert_allclose(ours[name], expected, rtol=rtol, atol=1e-15, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", ["finished", "box", "sweep/1", "fit_with_set", *STUDIES])
+@pytest.mark.parametrize("kind", ["finished", "box", "kiln", "sweep/1", "fit_with_set", *STUDIES])
 def test_it_verifies_and_is_shown(command, files, kind):
     for action in "verify", "report", "plot":
         done = command(action, files / kind)

@@ -65,3 +65,10 @@ def test_a_released_state_fits_only_the_settings_that_it_was_made_with():
     surface = Surface(SurfaceConfig(**written, scheme="upwind", boundary="closed"), grid)
     surface.restore(state)
     assert surface.tick == 3
+
+
+def test_a_released_rack_without_reactions_goes_on():
+    rack = wardian.load(FORMATS / "1_inert_rack.wardian")
+    assert not rack.advance(3)
+    # Two moles of argon, after five ticks of 10 J.
+    np.testing.assert_allclose(rack.read("temperature"), 300 + 50 / (3 * 8.31446261815324))
