@@ -6,8 +6,7 @@ import numpy as np
 
 from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import check_gaps, classified, finished, units_factor
-from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver
-from wardian.pipeline.inputs.maps.rasters import read_raster
+from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver, gdal_raster
 from wardian.pipeline.inputs.text.tables import read_matrix
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import wrong_shape
@@ -20,8 +19,10 @@ _PLAIN_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
 
 
 def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | None) -> Floats:
-    if gdal_driver(key, source.file):
-        raster = read_raster(key, source.file, source.variable, source.band, source.select)
+    if driver := gdal_driver(key, source.file):
+        if source.variable is not None or source.select:
+            raise bad_input(key, source.file, "is not NetCDF; remove `variable` and `select`")
+        raster = gdal_raster(key, source.file, driver, source.band)
         factor = units_factor(key, source, raster.units, convert)
         return Regridder(key, source, raster.placement, grid, factor)(raster.values)
     if source.band is not None:

@@ -12,7 +12,7 @@ import pytest
 import rasterio
 
 import wardian
-from wardian.pipeline.inputs.maps.rasters import read_raster
+from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver, gdal_raster
 
 # In a process of its own, since a library may connect while it holds the GIL.
 SERVER = """
@@ -60,6 +60,10 @@ def write_map(name="map.tif", driver="GTiff", **options):
     dataset = rasterio.open(name, "w", driver, 4, 3, 1, dtype="float64", **place | options)
     dataset.write(VALUES, 1)
     return dataset
+
+
+def read_raster(key, name, band=None):
+    return gdal_raster(key, name, gdal_driver(key, name), band)
 
 
 def values_of(name):

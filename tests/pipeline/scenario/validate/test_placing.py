@@ -15,11 +15,14 @@ from rasterio.transform import Affine
 
 import wardian
 from wardian import InputError, WardianWarning
+from wardian.pipeline.inputs.fields.static import read_field
+from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver, gdal_raster
+from wardian.pipeline.inputs.maps.netcdf_rasters import oriented
 from wardian.pipeline.inputs.maps.projections import mapping_of_crs
-from wardian.pipeline.inputs.maps.rasters import raster_of, read_raster
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.solvers import Grid
 from wardian.solvers.contract.state import config_stamp
+from wardian.solvers.values.fields import FieldFile
 
 VALUES = np.arange(24.0).reshape(4, 6) + 0.1
 NORTH_UP = Affine(30, 0, 500_000, 0, -30, 6_000_000)
@@ -39,6 +42,14 @@ def written(transform=NORTH_UP, crs="EPSG:32633", name="map.tif", values=VALUES,
 def scenario(grid, **place):
     surface = {"initial": {"shapes": {"spot": {"kind": "point", "value": 1, **place}}}}
     return {"ticks": 2, "grid": grid, "processes": ["surface"], "surface": surface if place else {}}
+
+
+def read_raster(key, name, band=None):
+    return gdal_raster(key, name, gdal_driver(key, name), band)
+
+
+def field_of(name):
+    return read_field("k", FieldFile(file=name), grid_of(like=name), None)
 
 
 def grid_of(**grid):
@@ -116,9 +127,9 @@ def test_netcdf_in_kilometres_and_float32_that_is_transposed_and_north_up():
     assert (grid.spacing, grid.shape) == (2500, (4, 6))
     np.testing.assert_allclose([*grid.x, *grid.z], np.r_[x, y[::-1]] * 1000, atol=0.1)
     assert pyproj.Proj(grid.crs)(4.5, 62) == pytest.approx(pyproj.Proj(crs)(4.5, 62), abs=1e-3)
-    np.testing.assert_array_equal(read_raster("k", "map.nc").values, VALUES[::-1])
+    np.testing.assert_array_equal(field_of("map.nc"), VALUES[::-1])
     with xr.open_dataset("map.nc", decode_coords="all") as file:
-        assert raster_of(file.v).placement.crs == grid.crs
+        assert oriented("k", file.v)[0].crs == grid.crs
 
 
 def test_cell_numbers_beside_curved_longitudes_are_not_taken_for_metres():
@@ -134,7 +145,7 @@ def test_netcdf_from_gdal_gives_the_grid_of_its_geotiff(transform, crs):
     ours, theirs = grid_of(like="map.nc"), grid_of(like="map.tif")
     np.testing.assert_allclose([*ours.x, *ours.z], [*theirs.x, *theirs.z], rtol=1e-12)
     assert pyproj.CRS(ours.crs).equals(theirs.crs)
-    np.testing.assert_array_equal(read_raster("k", "map.nc").values, VALUES[::-1])
+    np.testing.assert_array_equal(field_of("map.nc"), VALUES[::-1])
 
 
 def test_a_polar_mapping_names_its_pole():
@@ -165,7 +176,7 @@ def test_gdal_finds_a_result_at_the_place_that_was_named(transform, crs, more, c
     with wardian.run(given, output="r.nc") as stored:
         memory = wardian.run(given)
         xr.testing.assert_identical(stored.drop_attrs(deep=False), memory.drop_attrs(deep=False))
-    assert raster_of(memory.surface_concentration[0]).placement.crs is not None
+    assert oriented("k", memory.surface_concentration[0])[0].crs is not None
     with rasterio.open("netcdf:r.nc:surface_concentration") as result:
         [cell] = np.argwhere(result.read(1))
         project = pyproj.Transformer.from_crs(4326, result.crs, always_xy=True).transform
