@@ -34,7 +34,7 @@ _PositiveShare: TypeAlias = Annotated[Share, Field(gt=0)]
 _Radius: TypeAlias = Annotated[NonNegative, Field(le=WIDEST)]
 
 
-class SpeciesRow(Config):
+class Traits(Config):
     """A row needs every trait, from here or from the same name's row in `species_file`."""
 
     grammar: Name | None = None
@@ -146,7 +146,7 @@ class FloraConfig(Config):
     """Nutrient put back, likewise."""
     capacity: Capacity = Capacity()
     """Per soil cell, which starts full."""
-    species: Annotated[PatchRows[SpeciesRow], Patches("species_file")] = {}
+    species: Annotated[PatchRows[Traits], Patches("species_file")] = {}
     """Rows by name. The group `species` fills this."""
     species_file: FileName | None = None
     """More rows: a CSV with `name` and a column per trait. `species` patches it."""

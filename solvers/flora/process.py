@@ -15,7 +15,7 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Group, Process, Variable
 from wardian.solvers.contract.state import State
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, alarm
-from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, SpeciesRow
+from wardian.solvers.flora.config import LARGEST, FloraConfig, Soil, Traits
 from wardian.solvers.flora.discs import Rows
 from wardian.solvers.flora.growth import LEDGER, bands_of, booked
 from wardian.solvers.flora.harvests import Harvests, carried_off, cut
@@ -152,9 +152,7 @@ class Flora(Process[FloraConfig], Stepping):
     def change_stand(self, name: str, **traits: float | str) -> None:
         """Change traits in one stand's own copy of its row."""
         stand, key = self._find("name", name), f"stands.{name}"
-        changed = checked(SpeciesRow, traits, self.inputs.full_key(key)).model_dump(
-            exclude_none=True
-        )
+        changed = checked(Traits, traits, self.inputs.full_key(key)).model_dump(exclude_none=True)
         if "hunger" in changed and self.config.soil is not None:
             self.inputs.problem(
                 f"{key}.hunger",

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.reader import Column
-from wardian.solvers.flora.config import FloraConfig, SpeciesRow
+from wardian.solvers.flora.config import FloraConfig, Traits
 from wardian.solvers.flora.discs import disc_cells
 from wardian.solvers.flora.lsystem import (
     MOST_GENERATIONS,
@@ -21,7 +21,7 @@ from wardian.solvers.flora.lsystem import (
 from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.schema import by_name, remedy_for
 
-TRAITS = tuple(SpeciesRow.model_fields)
+TRAITS = tuple(Traits.model_fields)
 # `grammar` is an index, and `crown_cells` counts the crown's whole disc.
 ROW = np.dtype(
     [(name, np.int64 if name in ("grammar", "max_generation") else np.float64) for name in TRAITS]
@@ -129,7 +129,7 @@ def _read_rows(
         cells = {trait: table[trait][index] for trait in TRAITS}
         given = {trait: cell for trait, cell in cells.items() if cell != "" and cell == cell}
         try:
-            rows[name] = SpeciesRow(**given).model_dump(exclude_none=True)
+            rows[name] = Traits(**given).model_dump(exclude_none=True)
         except ValidationError as error:
             for details in error.errors():
                 fault = f"holds {details['input']}; {remedy_for(details)}"
