@@ -4,7 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from wardian.solvers.chemistry.equation import ANY_GAS
 from wardian.solvers.vessel.mechanism.document import (
@@ -65,8 +65,7 @@ def convert_mechanism(
     elements = elements_of(phase, sections)
     substances, gas = _substances(phase, sections, elements, findings)
     reactions = _reactions(phase, sections, gas, findings)
-    for fatal, text in check_duplicates(reactions, gas, phase):
-        (findings.fault if fatal else findings.doubts.append)(text)
+    _check_duplicates(reactions, gas, phase, findings)
     if findings.faults:
         raise ValueError(*findings.faults)
     rows = {name: reaction.row for name, reaction in reactions.items()}
@@ -170,17 +169,12 @@ def _with_names(value: Any, is_name: bool) -> Any:
     return "NO" if is_name and value is False else value
 
 
-class Finding(NamedTuple):
-    fatal: bool
-    text: str
-
-
-def check_duplicates(
-    reactions: Mapping[str, Converted], gas: Gas, phase: Mapping[str, object]
-) -> Iterator[Finding]:
+def _check_duplicates(
+    reactions: Mapping[str, Converted], gas: Gas, phase: Row, findings: _Findings
+) -> None:
     rule = phase.get(_RULE, "warn")
     if rule not in ("warn", "error", "mark-duplicate", "modify-efficiency"):
-        yield Finding(True, f"`{_RULE}` is '{rule}'; write warn, error or mark-duplicate")
+        findings.fault(f"`{_RULE}` is '{rule}'; write warn, error or mark-duplicate")
         return
     groups = defaultdict(list)
     sides = {name: _sides(reaction) for name, reaction in reactions.items()}
@@ -198,19 +192,20 @@ def check_duplicates(
             ]
             if one.marked_duplicate:
                 if not twins:
-                    yield Finding(False, f"reaction {name}: is marked `duplicate`, but has none")
+                    findings.doubts.append(f"reaction {name}: is marked `duplicate`, but has none")
                 continue
             for twin in twins:
                 first, second = sorted((name, twin), key=names.index)
                 subject = f"reactions {first} and {second} ({reactions[first].row['equation']})"
                 remedy = "mark both `duplicate: true` to add their rates"
                 if one.equation.third_body == reactions[twin].equation.third_body:
-                    yield Finding(True, f"{subject}: are the same; remove one, or {remedy}")
+                    findings.fault(f"{subject}: are the same; remove one, or {remedy}")
                     break
                 if rule != "mark-duplicate":
                     fault = f"count one collider twice, also as M (`{_RULE}` is {rule})"
                     remedy = f"give it an efficiency of 0, or {remedy}"
-                    yield Finding(rule != "warn", f"{subject}: {fault}; {remedy}")
+                    note = findings.doubts.append if rule == "warn" else findings.fault
+                    note(f"{subject}: {fault}; {remedy}")
 
 
 def _sides(reaction: Converted) -> list[_Side]:
