@@ -10,7 +10,7 @@ from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.contract.steps import Step
 from wardian.solvers.medium.process import Conductances, Medium, aligned_float32
 from wardian.solvers.transport.diffusion import InPlaceDiffusion
-from wardian.solvers.transport.stability import stable_substeps
+from wardian.solvers.transport.stability import excess_of, stable_substeps
 
 
 class MediumDiffusion:
@@ -72,13 +72,9 @@ class MediumDiffusion:
         spreads, substeps = [], []
         for key, diffusion in self._diffusions.items():
             count = stable_substeps(4 * (diffusion * highest) * duration / (h * h))
-            if not count <= MOST_SUBSTEPS:
-                remedy = (
-                    f"with permeability {highest:g} and tick_duration {duration:g} needs "
-                    f"{count:.3g} substeps a tick, past the limit of 10^7; "
-                    "lower one, or widen grid.spacing"
-                )
-                self._inputs.problem(key, diffusion, remedy)
+            if excess := excess_of(count):
+                cause = f"with permeability {highest:g} and tick_duration {duration:g}"
+                self._inputs.problem(key, diffusion, f"{cause} needs {excess}")
                 count = MOST_SUBSTEPS
             spreads.append(diffusion * highest * (duration / count) / (h * h))
             substeps.append(count)

@@ -10,9 +10,9 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
-from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.building import Built, expressions_of
 from wardian.solvers.network.model.conditions import inexact_equalities
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series

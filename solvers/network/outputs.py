@@ -10,7 +10,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.process import Refusal, Variable
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.network.engine import NetworkEngine, Sampling
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import TIME, Evaluator, X, Z, slots_of
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import ratio_of, time_of

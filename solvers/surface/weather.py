@@ -8,11 +8,10 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.surface.config import LAWS, Downhill, SurfaceConfig
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
-from wardian.solvers.transport.stability import leaving_rate, stable_substeps
+from wardian.solvers.transport.stability import excess_of, leaving_rate, stable_substeps
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import DIFFUSIVITY, RATE
@@ -90,15 +89,9 @@ class Weather:
         vx, vz = (float(speed) * (1 if self.is_even else 2) for speed in wind)
         config, spacing = self._config, self._inputs.grid.spacing
         leaving = leaving_rate(4 * float(diffusion), vx, vz, spacing, config.scheme == "limited")
-        substeps = stable_substeps(leaving * config.tick_duration)
-        if not substeps <= MOST_SUBSTEPS:
-            self._inputs.problem(
-                "",
-                NO_VALUE,
-                f"diffusion {diffusion:g}, wind ({wind[0]:g}, {wind[1]:g}) and tick_duration "
-                f"{self._config.tick_duration:g} need {substeps:.3g} substeps a tick, past the "
-                "limit of 10^7; lower one of them, or widen grid.spacing",
-            )
+        if excess := excess_of(stable_substeps(leaving * config.tick_duration)):
+            cause = f"diffusion {diffusion:g}, wind ({wind[0]:g}, {wind[1]:g}) and tick_duration"
+            self._inputs.problem("", NO_VALUE, f"{cause} {config.tick_duration:g} need {excess}")
 
     def _value(self, key: str, tick: int) -> Floats | float:
         if key in self._even:

@@ -6,6 +6,7 @@ from typing import Any
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.transport.boundaries import EAST, NORTH, SOUTH, WEST
 from wardian.solvers.transport.faces import row_in
 
@@ -20,6 +21,14 @@ def stable_substeps(turnover: float) -> float:
     """
     needed = turnover / CFL_MARGIN
     return max(1, math.ceil(needed)) if math.isfinite(needed) else needed
+
+
+def excess_of(substeps: float) -> str | None:
+    """If they are too many, the end of a message that begins with what needs them."""
+    if substeps <= MOST_SUBSTEPS:
+        return None
+    remedy = "lower one of them, or widen grid.spacing"
+    return f"{substeps:.3g} substeps a tick, past the limit of 10^7; {remedy}"
 
 
 def leaving_rate(spread: float, u: float, w: float, h: float, is_limited: bool) -> float:

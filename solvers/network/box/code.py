@@ -7,8 +7,8 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.box.stepping import BoxProblem
 from wardian.solvers.network.box.switches import Switches
-from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.conditions import Frozen, with_crossings
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import Call, SharedFrame, slots_of
 from wardian.solvers.network.model.events import EventCode, conditions_of
 from wardian.solvers.numerics.expressions.derivatives import jacobian

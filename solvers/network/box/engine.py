@@ -22,10 +22,16 @@ from wardian.solvers.network.box.stepping import (
     advance,
 )
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import TIME, Surroundings
 from wardian.solvers.network.model.events import event_fault
-from wardian.solvers.network.model.faults import gains, not_finite, warn_of_negatives
+from wardian.solvers.network.model.faults import (
+    floors_of,
+    gains,
+    lower_floors,
+    not_finite,
+    warn_of_negatives,
+)
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import ratio_of, time_of
 from wardian.solvers.numerics.integration.stepper import (
@@ -188,12 +194,10 @@ class BoxEngine:
         return DONE
 
     def _warn_of_negatives(self, box: IntegratorState) -> None:
-        tick, states, floors = int(box.clock["tick"]), box.latest, box.floors
+        tick, states = int(box.clock["tick"]), box.latest
         time, atol = time_of(tick, self._config.tick_duration), self._config.atol
         warn_of_negatives(self._surroundings(tick), states, time, atol, self._inputs)
-        for index in np.flatnonzero(states < floors).tolist():
-            warned = f"species.{self._model.states[index].name}" in self._inputs.warned
-            floors[index] = -np.inf if warned else 2 * states[index]
+        lower_floors(box.floors, states, self._model, self._inputs)
 
     def _surroundings(self, tick: int) -> Surroundings:
         surroundings = Surroundings(self._model, self._parameters, None)
@@ -217,7 +221,7 @@ def _blank_state(model: NetworkModel, config: NetworkConfig) -> IntegratorState:
         as_last_seen=np.zeros(len(watched.results)),
         peaks=np.zeros(len(model.states)),
         signed=np.array([state.signed for state in model.states], np.int64),
-        floors=np.array([-np.inf if state.signed else -atol for state in model.states]),
+        floors=floors_of(model, atol),
         latest=np.zeros(len(model.states)),
         extents=np.zeros(len(model.fluxes)),
         numerator=numerator,

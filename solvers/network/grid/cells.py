@@ -14,7 +14,7 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid.reactor import CellReactions
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.network.grid.splitting import SplitTransport
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.events import CellEvents
 from wardian.solvers.network.model.faults import warn_of_negatives

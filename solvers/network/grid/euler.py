@@ -13,10 +13,15 @@ from wardian.solvers.network.grid.row_code import LEAST
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.network.grid.stencil import Moves, StencilForm, Values, moves_at
 from wardian.solvers.network.grid.sweep import EulerSweep
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 from wardian.solvers.network.model.events import CellEvents
-from wardian.solvers.network.model.faults import not_finite, warn_of_negatives
+from wardian.solvers.network.model.faults import (
+    floors_of,
+    lower_floors,
+    not_finite,
+    warn_of_negatives,
+)
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.tick_times import time_of
 from wardian.solvers.numerics.summation import VALUE
@@ -52,8 +57,8 @@ class Euler:
         self._first_total = {name: len(model.fluxes) + count * i for i, name in enumerate(names)}
         self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
         """Each flux's extent, and then what has come in to each state by each flow."""
-        self._peaks: Floats = np.abs(self._cells).max(axis=(1, 2))
-        self._floors = np.array([-np.inf if s.signed else -config.atol for s in model.states])
+        self.peaks: Floats = np.abs(self._cells).max(axis=(1, 2))
+        self._floors = floors_of(model, config.atol)
         self._spares = [np.empty_like(self._cells) for _ in range(3)]
         """Passes go to and fro between two, and leave the state at the tick's start untouched."""
         self._sweep: EulerSweep | None = None
@@ -81,12 +86,8 @@ class Euler:
             flows[name] = self._totals[first : first + count, VALUE]
         return flows
 
-    @property
-    def peaks(self) -> Floats:
-        return self._peaks
-
     def arrays(self) -> Mapping[str, Array]:
-        own = {"states": self.states, "totals": self._totals, "peaks": self._peaks}
+        own = {"states": self.states, "totals": self._totals, "peaks": self.peaks}
         return {**own, **(self._events.arrays() if self._events else {})}
 
     def changed(self) -> None:
@@ -135,20 +136,15 @@ class Euler:
             if (extremes[:, LEAST] < self._floors).any():
                 if not is_careful:
                     return "negative"
-                self._warn_of_negatives(new, time + duration / per_tick, extremes[:, LEAST])
+                then, atol = time + duration / per_tick, self._config.atol
+                warn_of_negatives(self._surroundings, new, then, atol, self._inputs)
+                lower_floors(self._floors, extremes[:, LEAST], self._model, self._inputs)
             old = new
         if self._events and (reason := self._events.apply(old, time_of(first, duration))):
             return reason
         self._latest, self._totals[self._summed] = old, totals
-        np.maximum(self._peaks, np.abs(extremes).max(axis=1), out=self._peaks)
+        np.maximum(self.peaks, np.abs(extremes).max(axis=1), out=self.peaks)
         return None
-
-    def _warn_of_negatives(self, states: Floats, time: float, least: Floats) -> None:
-        warn_of_negatives(self._surroundings, states, time, self._config.atol, self._inputs)
-        # One that has strayed too little for a warning is looked at again when it is further out.
-        for index in np.flatnonzero(least < self._floors).tolist():
-            is_known = f"species.{self._model.states[index].name}" in self._inputs.warned
-            self._floors[index] = -np.inf if is_known else 2 * least[index]
 
     def _fault(self, old: Floats, new: Floats, time: float) -> str:
         surroundings, old = self._surroundings, old.reshape(len(old), -1)

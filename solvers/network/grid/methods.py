@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from wardian.solvers.network.model import NetworkModel
 from wardian.solvers.network.model.conditions import JUMPS
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.ranges import Range, ranges_of

@@ -15,7 +15,7 @@ from wardian.solvers.network.grid.methods import (
     explicit_attempt,
     implicit_attempt,
 )
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, routine_of
 from wardian.solvers.numerics.expressions.tracing import traced

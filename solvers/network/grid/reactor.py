@@ -36,7 +36,7 @@ from wardian.solvers.network.grid.programs import (
     Method,
     method_for,
 )
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.faults import gains, not_finite
 from wardian.solvers.numerics.expressions.program import as_machine_code, run

@@ -7,7 +7,7 @@ from wardian.solvers.compiler.arrays import LANES
 from wardian.solvers.compiler.assembly import is_worth_compiling_in, numbers_parameter
 from wardian.solvers.compiler.kernels import MachineCode, machine_code
 from wardian.solvers.network.grid.stencil import TIME, Key, Stencil, StencilForm
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.library import assembly_for
 

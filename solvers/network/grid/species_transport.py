@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.transport.boundaries import Walls, WallValues, walls_of
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.sensing import Sensed
-from wardian.solvers.transport.stability import leaving_rate, stable_substeps
+from wardian.solvers.transport.stability import excess_of, leaving_rate, stable_substeps
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.units import DIFFUSIVITY
 from wardian.solvers.values.varying import Varying
@@ -80,13 +79,8 @@ class SpeciesTransport:
         for species in self.moving.values():
             speed = species.x.largest + species.z.largest
             leaving = leaving_rate(4 * species.diffusion.largest, speed, 0.0, spacing, False)
-            substeps = stable_substeps(leaving * self._duration)
-            if not substeps <= MOST_SUBSTEPS:
-                self._inputs.problem(
-                    f"species.{species.name}.diffusion",
-                    species.diffusion.largest,
-                    f"with a drift of {speed:g} and tick_duration {self._duration:g} this needs "
-                    f"{substeps:.3g} substeps a tick, past the limit of 10^7; lower one of them, "
-                    "or widen grid.spacing",
-                )
+            if excess := excess_of(stable_substeps(leaving * self._duration)):
+                key = f"species.{species.name}.diffusion"
+                cause = f"with a drift of {speed:g} and tick_duration {self._duration:g}"
+                self._inputs.problem(key, species.diffusion.largest, f"{cause} this needs {excess}")
         self._inputs.check()

@@ -13,7 +13,7 @@ from wardian.solvers.compiler.threads import choose_threads
 from wardian.solvers.network.grid import row_code as rows
 from wardian.solvers.network.grid.row_code import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
 from wardian.solvers.network.grid.stencil import HIGH, INSIDE, LOW, STEP, StencilForm, Values
-from wardian.solvers.network.model import NetworkModel
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.tick_times import ratio_of
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 from wardian.solvers.transport.blocking import (

@@ -4,6 +4,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
 
 # A state that nothing drains may stray this many times `atol` below 0 by the steps' error alone.
@@ -36,6 +37,18 @@ def gains(surroundings: Surroundings, cell: int, states: Floats, time: float) ->
     for (state, flux, _), coefficient in zip(terms, values[len(model.fluxes) :], strict=True):
         table[state, flux] += coefficient * values[flux]
     return table
+
+
+def floors_of(model: NetworkModel, atol: float) -> Floats:
+    """For each state, the value below which an engine calls `warn_of_negatives`."""
+    return np.array([-np.inf if state.signed else -atol for state in model.states])
+
+
+def lower_floors(floors: Floats, least: Floats, model: NetworkModel, inputs: Inputs) -> None:
+    """One that has strayed too little for a warning is looked at again when it is further out."""
+    for index in np.flatnonzero(least < floors).tolist():
+        is_known = f"species.{model.states[index].name}" in inputs.warned
+        floors[index] = -np.inf if is_known else 2 * least[index]
 
 
 def warn_of_negatives(

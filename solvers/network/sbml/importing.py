@@ -8,7 +8,13 @@ from typing import Any
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.model import Event, Flux, NetworkModel, ReportedSpecies, StateVariable
+from wardian.solvers.network.model.equations import (
+    Event,
+    Flux,
+    NetworkModel,
+    ReportedSpecies,
+    StateVariable,
+)
 from wardian.solvers.network.sbml.patches import SbmlPatches, patch, patches_of
 from wardian.solvers.network.sbml.symbols import Meaningless, Symbols
 from wardian.solvers.numerics.expressions.graph import Graph, Node
