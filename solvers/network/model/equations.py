@@ -67,11 +67,3 @@ class NetworkModel:
     values: Mapping[str, Node]
     named: Mapping[str, Node]
     """Every expression by its key within the block, each after those that it uses."""
-
-    def derivatives(self) -> list[Node]:
-        """The rate of change of each state."""
-        parts: list[list[Node]] = [[] for _ in self.states]
-        for flux in self.fluxes:
-            for state, coefficient in flux.terms:
-                parts[state].append(self.graph.mul(coefficient, flux.rate))
-        return [self.graph.total(terms) for terms in parts]
