@@ -11,8 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from wardian import __version__
 from wardian.pipeline.cli.commands import COMMANDS, run_command
-from wardian.pipeline.cli.launch import run_once
-from wardian.pipeline.cli.sweeps import listener, run_sweep
+from wardian.pipeline.cli.launch import listener, run_once, run_sweep
 from wardian.pipeline.cli.terminal import (
     complain,
     notices,

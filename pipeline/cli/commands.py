@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from wardian.pipeline.cli.launch import tell
-from wardian.pipeline.cli.sweeps import listener, run_sweep, tell_sweep
+from wardian.pipeline.cli.launch import listener, run_sweep, tell, tell_sweep
 from wardian.pipeline.cli.terminal import (
     complain,
     progress,
@@ -13,11 +13,6 @@ from wardian.pipeline.cli.terminal import (
     say,
     show_report,
     show_table,
-)
-from wardian.pipeline.cli.views import (
-    add_export_arguments,
-    add_plot_flags,
-    write_export,
     write_plot,
 )
 from wardian.pipeline.dataset.folder import SWEEP_NAME, result_of
@@ -47,12 +42,43 @@ def run_command(words: Sequence[str]) -> int:
     elif name != "list":
         parser.add_argument("path", type=Path, metavar="PATH")
     if name == "plot":
-        add_plot_flags(parser)
+        _add_plot_arguments(parser)
     if name == "export":
-        add_export_arguments(parser)
+        _add_export_arguments(parser)
     if name == "resume":
         parser.add_argument("ticks", nargs="*", metavar="ticks=N", help="a new total of ticks")
     return command(parser.parse_args(words[1:]))
+
+
+def _add_plot_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    several: dict[str, Any] = {"action": "append", "metavar": "NAME"}
+    add("-o", "--output", type=Path, help="a .png, .svg, .pdf or .gif file")
+    add("-v", "--variable", help="draw only this variable; repeat it for more", **several)
+    add("-l", "--label", help="keep only this species, probe or other label; repeat it", **several)
+    add("--tick", type=int, metavar="N", help="the snapshot to show, instead of the last")
+    add("--time", "--date", metavar="WHEN", help="the same by a date or a duration, such as '3 h'")
+    add("--over-time", action="store_true", help="in a sweep, draw a line in time for each job")
+    add("--log", action="store_true", help="put the values on a logarithmic scale")
+    add("--size", metavar="WxH", help="the figure's width and height in inches, such as 8x4")
+    add("--dpi", type=float, help="dots per inch")
+    add("--title", metavar="TEXT", help="the heading; '' for none")
+
+
+def _add_export_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("variable", metavar="VARIABLE", help="such as pool_concentration")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="a .csv or .tif file")
+    parser.add_argument(
+        "-l",
+        "--label",
+        action="append",
+        default=[],
+        help="keep this species, probe or other label, or a sweep's KEY=VALUE; may be repeated",
+    )
+    when = parser.add_mutually_exclusive_group()
+    when.add_argument("--tick", type=int, help="keep this snapshot; a .tif's default is the last")
+    when.add_argument("--time", "--date", help="the same by a date, or a duration such as '3 h'")
+    parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
 
 
 def _new(given: Namespace) -> int:
@@ -95,6 +121,17 @@ def _report(given: Namespace) -> int:
 def _plot(given: Namespace) -> int:
     """Draw a result, a sweep or a study. A .gif animates the fields."""
     write_plot(**vars(given) | {"path": dataset_at(given.path)})
+    return 0
+
+
+def _export(given: Namespace) -> int:
+    """Write one variable of a result, a sweep or a study as CSV or GeoTIFF."""
+    # Running needs no xarray.
+    from wardian.pipeline.views.export.command import export
+
+    choices = given.label, given.tick, given.time
+    export(dataset_at(given.path), given.variable, given.output, *choices, given.overwrite)
+    say(visible(given.output))
     return 0
 
 
@@ -151,7 +188,7 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "list": _list,
     "report": _report,
     "plot": _plot,
-    "export": write_export,
+    "export": _export,
     "verify": _verify,
     "resume": _resume,
     "merge": _merge,

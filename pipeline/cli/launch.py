@@ -1,5 +1,6 @@
-"""A single run under Hydra. Nothing is created until all the input has been checked."""
+"""A run or a sweep as the terminal sees it. Nothing is created until all the input is checked."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,13 +9,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from wardian.pipeline.cli.precompile import precompiling
-from wardian.pipeline.cli.terminal import complain, progress, say, show_table
-from wardian.pipeline.cli.views import write_plot
-from wardian.pipeline.dataset.folder import RESULT_NAME
+from wardian.pipeline.cli.terminal import complain, notices, progress, say, show_table, write_plot
+from wardian.pipeline.dataset.folder import RESULT_NAME, SWEEP_NAME
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.loop import Outcome, Run, all_problems, claimed_anew
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.scenario.hydra.adapter import Application
+from wardian.pipeline.sweep.jobs import Listener
+from wardian.pipeline.sweep.running import Sweep, SweepSummary
 from wardian.solvers.values.errors import visible
 
 EXIT_STATUS = {"complete": 0, "failed": 1, "interrupted": 130}
@@ -85,3 +87,41 @@ def _show_budgets(audit: Audit) -> None:
     if others := len(audit.max_errors) - len(rows):
         rows.append((f"and {others} more", "", "", "", "", "", "passed"))
     show_table(("budget", "initial", "net flow", "final", "max error", "tolerance", "audit"), rows)
+
+
+def listener() -> Listener:
+    """A terminal gets a bar, and anything else a line for each job."""
+    if sys.stderr.isatty():
+        return Listener(around_worker=notices)
+    return Listener(around_worker=notices, job_ended=_say_job_ended)
+
+
+def _say_job_ended(number: int, status: str) -> None:
+    say(f"job {number}: {status}")
+
+
+def run_sweep(sweep: Sweep, plot: bool = False) -> int:
+    with progress("jobs", sweep.jobs.count) as show:
+        summary = sweep.see_through(show)
+    status = tell_sweep(summary, sweep.folder)
+    if plot and summary.endings and not summary.interrupted:
+        write_plot(sweep.folder / SWEEP_NAME)
+    return status
+
+
+def tell_sweep(summary: SweepSummary, folder: Path) -> int:
+    """Show how a sweep ended, and give the exit status."""
+    if summary.endings:
+        unfinished = [
+            (job.number, job.description, ending.status, ending.failure)
+            for job, ending in summary.endings
+            if ending.status != "complete"
+        ]
+        if unfinished:
+            show_table(("job", "choices", "status", "why"), unfinished)
+        say(f"{len(summary.endings) - len(unfinished)} of {len(summary.endings)} jobs complete")
+        say(str(folder / SWEEP_NAME))
+    # After the table, which may be long.
+    for fault in summary.faults:
+        complain(f"Failed: {fault}")
+    return 130 if summary.interrupted else int(not summary.complete)

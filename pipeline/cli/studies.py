@@ -5,9 +5,8 @@ from pathlib import Path
 import xarray as xr
 from hydra.types import RunMode
 
-from wardian.pipeline.cli.terminal import progress, say, show_report
-from wardian.pipeline.cli.views import write_plot
-from wardian.pipeline.dataset.folder import journal_of
+from wardian.pipeline.cli.terminal import progress, say, show_report, write_plot
+from wardian.pipeline.dataset.folder import STUDY_FILES, journal_of
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.jobs.executor import Executor, WorkerPool
 from wardian.pipeline.jobs.journal import Journal
@@ -24,7 +23,7 @@ from wardian.solvers.values.errors import bad_input
 def run_study(kind: str, application: Application, lines: list[str], plot: bool) -> int:
     prepared = PreparedStudy.of(kind, Model.of(application.composer, lines))
     config = application.configure(lines, RunMode.RUN)
-    path = Path(config.hydra.run.dir) / prepared.study.file_name
+    path = Path(config.hydra.run.dir) / STUDY_FILES[kind]
     executor: Executor = prepared.pool
     settings = config.hydra.launcher
     if launcher_name(config) == JOBLIB:

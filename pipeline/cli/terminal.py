@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from rich.console import Console
 from rich.table import Table
@@ -76,6 +76,16 @@ def show_report(report: "Report") -> None:
             say(f"and {table.total - len(table.rows)} more")
     if report.notes:
         say("\n" + "\n".join(map(visible, report.notes)))
+
+
+def write_plot(path: Path, output: Path | None = None, **choices: Any) -> None:
+    """Beside the file, unless `output` says where."""
+    # Nothing else needs matplotlib.
+    from wardian.pipeline.views.figure.plot import plot
+
+    output = output or path.with_suffix(".png")
+    plot(path, output, "-o", **choices)
+    say(visible(output))
 
 
 @contextmanager

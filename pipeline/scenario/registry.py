@@ -4,6 +4,7 @@ Only their entry points ever say what is imported.
 """
 
 import functools
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any
@@ -41,6 +42,12 @@ def _entry_points() -> dict[str, EntryPoint]:
 
 def solver_names() -> list[str]:
     return list(_entry_points())
+
+
+def listed_blocks(tree: Mapping[str, Any]) -> list[str]:
+    """The names in the `processes` of a tree that has not been validated."""
+    listed = tree.get("processes")
+    return [str(n) for n in listed if isinstance(n, str)] if isinstance(listed, list) else []
 
 
 def solver_of(block: str) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from wardian import RunFailed
+from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.jobs.executor import Unfinished
 from wardian.pipeline.studies.model import Model
@@ -26,9 +27,7 @@ def study_to_dataset(
     else:
         path = Path(output)
         try:
-            dataset = prepared.into(
-                path if path.suffix == ".nc" else path / prepared.study.file_name
-            )
+            dataset = prepared.into(path if path.suffix == ".nc" else path / STUDY_FILES[kind])
         except (Unfinished, WriteError) as error:
             raise RunFailed(str(error)) from error
     if dataset.attrs["status"] == "failed":

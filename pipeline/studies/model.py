@@ -19,7 +19,8 @@ from wardian.pipeline.run.loop import Outcome, Run, all_problems
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.pipeline.scenario.compose.portable import portable_yaml
-from wardian.pipeline.scenario.compose.variants import Place, Variant, Variants, leaves
+from wardian.pipeline.scenario.compose.variants import Variant, Variants
+from wardian.pipeline.scenario.tree.editing import Place, leaves
 from wardian.pipeline.scenario.tree.extent import check_mapping
 from wardian.pipeline.scenario.tree.interpolation import resolved_in_part
 from wardian.pipeline.scenario.validate.validation import Scenario, validated

@@ -17,7 +17,7 @@ from wardian.pipeline.dataset.stored import reading
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders
 from wardian.pipeline.inputs.text.reading import Numeral, Text, spelt
 from wardian.pipeline.scenario import format_2
-from wardian.pipeline.scenario.compose.variants import leaves
+from wardian.pipeline.scenario.tree.editing import leaves
 from wardian.pipeline.scenario.tree.extent import check_mapping
 from wardian.pipeline.scenario.tree.interpolation import resolved_in_part
 from wardian.pipeline.studies.model import Model

@@ -37,20 +37,11 @@ _KINDS = {
 class Study(Workload, Protocol):
     """Built from a model alone, with all its checks."""
 
-    @property
-    def file_name(self) -> str: ...
-
     def dataset(self, rows: Rows) -> xr.Dataset:
         """From the rows of all tasks, in order."""
 
     def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         """Write what lies beside the study's file into an empty folder, to be moved from there."""
-
-
-def study_of(kind: str, model: Model) -> Study:
-    module, name = _KINDS[kind].rsplit(".", 1)
-    study: Study = getattr(importlib.import_module(f"{__package__}.{module}"), name)(model)
-    return study
 
 
 @dataclass(frozen=True)
@@ -65,7 +56,8 @@ class PreparedStudy:
 
     @classmethod
     def of(cls, kind: str, model: Model) -> Self:
-        study = study_of(kind, model)
+        module, name = _KINDS[kind].rsplit(".", 1)
+        study = getattr(importlib.import_module(f"{__package__}.{module}"), name)(model)
         cores = choose_threads(None, MOST_THREADS, 1)
         workers = max(1, cores // (model.scenario.settings.threads or 1))
         return cls(study, model, StudyPlan.for_study(kind, model), WorkerPool(workers))

@@ -28,7 +28,7 @@ from wardian.pipeline.run.rebuild import rebuilt, with_ticks
 from wardian.pipeline.run.resume import resume
 from wardian.pipeline.run.stopping import shared_stop_request
 from wardian.pipeline.sweep.manifest import plan_of
-from wardian.solvers.values.errors import NO_VALUE, InputError, WardianWarning, bad_input
+from wardian.solvers.values.errors import NO_VALUE, InputError, WardianWarning, bad_input, first_few
 
 _MOST_NAMED = 6
 
@@ -188,7 +188,5 @@ def gathered(take: Callable[[str], None]) -> Iterator[None]:
 
 
 def warn_of_jobs(text: str, numbers: Sequence[int]) -> None:
-    named = ", ".join(map(str, numbers[:_MOST_NAMED]))
-    more = f" and {len(numbers) - _MOST_NAMED} more" * (len(numbers) > _MOST_NAMED)
     jobs = "job" if len(numbers) == 1 else "jobs"
-    warnings.warn(f"{jobs} {named}{more}: {text}", WardianWarning, stacklevel=2)
+    warnings.warn(f"{jobs} {first_few(numbers, _MOST_NAMED)}: {text}", WardianWarning, stacklevel=2)

@@ -10,8 +10,9 @@ import xarray as xr
 
 from wardian.pipeline.dataset.cf import GRID_MAPPING
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.stored import config_tree, has_probes, opened
+from wardian.pipeline.dataset.stored import config_tree, has_probes, is_study, opened, reading
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
+from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.drawing.times import CLOCK_TIME
 from wardian.solvers.values.errors import bad_input
 
@@ -61,7 +62,13 @@ class Block:
 
 @contextmanager
 def loaded(path: Path) -> Iterator[tuple[xr.Dataset, list[Block]]]:
-    """A result or a sweep, read lazily."""
+    """A result or a sweep, read lazily, or a study, which has no blocks."""
+    with NETCDF_LOCK:
+        of_study = is_study(path)
+    if of_study:
+        with reading(path):
+            yield read_study(path), []
+        return
     with NETCDF_LOCK, opened(path) as file:
         store = xr.backends.NetCDF4DataStore(file, lock=NETCDF_LOCK)  # type: ignore[no-untyped-call]
         dataset = xr.open_dataset(

@@ -7,8 +7,6 @@ from pathlib import Path
 import xarray as xr
 
 from wardian.pipeline.dataset.cf import identifier
-from wardian.pipeline.dataset.stored import is_study, reading
-from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import Block, Table, loaded
 from wardian.pipeline.views.blocks import probes
 from wardian.pipeline.views.blocks.registry import view_of
@@ -33,10 +31,9 @@ class Report:
 
 
 def report(path: Path) -> Report:
-    if is_study(path):
-        with reading(path):
-            return report_of_study(read_study(path))
     with loaded(path) as (dataset, blocks):
+        if "study" in dataset.attrs:
+            return report_of_study(dataset)
         return Report(_headline(dataset), list(_tables(dataset, blocks)))
 
 

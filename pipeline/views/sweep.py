@@ -14,10 +14,11 @@ from wardian.pipeline.views.blocks import plain, probes
 from wardian.pipeline.views.blocks.registry import view_of
 from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label, panel_width
 from wardian.pipeline.views.drawing.panels import MOST_LINES, Panel, choice_names
-from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_with_dates, moment, readable
+from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_time_axis, moment, readable
 from wardian.solvers.compiler.arrays import Array, Ints
 from wardian.solvers.values.errors import bad_input
 
+_CELLS = "z", "x"
 _MOST_OUTCOMES = 8
 _MOST_SUMS = 299
 _MOST_TIMES = 4000
@@ -79,9 +80,9 @@ def _changes(variable: xr.DataArray) -> bool:
 def panel_of(variable: xr.DataArray, title: str, dataset: xr.Dataset, tick: int | None) -> Panel:
     summed = ", summed" * ("x" in variable.dims)
     if STEP in variable.dims:
-        outcome, title = _peaks(variable, dataset), f"{title}, peak"
+        outcome, title = _by_job(variable, [STEP], dataset, _peaks), f"{title}, peak"
     elif STATISTIC in variable.attrs:
-        outcome = _highest_cell(variable, dataset)
+        outcome = _by_job(variable, _CELLS, dataset, _highest_cell)
         title += ", highest cell" * ("x" in variable.dims)
     elif "tick" not in variable.dims:
         outcome, title = _final(variable, dataset, None), title + summed
@@ -97,17 +98,42 @@ def _seeds(dataset: xr.Dataset) -> list[str]:
     return [name for name in dimensions(dataset) if _is_seed(dataset[name])]
 
 
-def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.DataArray:
-    """At a tick or each job's own last, read job by job. A job that failed has no outcome."""
-    last_ticks, complete = dataset.last_tick.values, dataset["status"].values == "complete"
-    like = variable.isel(tick=0, z=0, x=0, drop=True, missing_dims="ignore")
-    values = np.full(like.shape, np.nan)
-    for place in map(tuple, np.argwhere(complete)):
-        own, at = variable[place], last_ticks[place] if tick is None else tick
-        if at <= last_ticks[place]:
-            final = (own.sel(tick=at) if "tick" in own.dims else own).values
-            values[place] = final.sum(axis=(-2, -1)) if "x" in variable.dims else final
+def _by_job(
+    variable: xr.DataArray,
+    over: Sequence[str],
+    dataset: xr.Dataset,
+    reduce: Callable[[xr.DataArray, float], Array | float],
+) -> xr.DataArray:
+    """Without the dimensions `over`, read job by job. A job that failed has no outcome.
+
+    `reduce` is given a job's values and its last tick.
+    """
+    like = variable.isel(dict.fromkeys(over, 0), drop=True, missing_dims="ignore")
+    values, last_ticks = np.full(like.shape, np.nan), dataset.last_tick.values
+    for place in map(tuple, np.argwhere(dataset["status"].values == "complete")):
+        values[place] = reduce(variable[place], last_ticks[place])
     return like.copy(data=values)
+
+
+def _peaks(series: xr.DataArray, _: float) -> Array:
+    return probes.peaks(series)[0].reshape(series.shape[1:])
+
+
+def _highest_cell(statistic: xr.DataArray, _: float) -> Array:
+    return statistic.max([name for name in _CELLS if name in statistic.dims]).values
+
+
+def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.DataArray:
+    """At a tick or each job's own last, summed over cells."""
+
+    def final(own: xr.DataArray, last_tick: float) -> Array | float:
+        at = last_tick if tick is None else tick
+        if at > last_tick:
+            return np.nan
+        values = (own.sel(tick=at) if "tick" in own.dims else own).values
+        return values.sum(axis=(-2, -1)) if "x" in own.dims else values
+
+    return _by_job(variable, ["tick", *_CELLS], dataset, final)
 
 
 def _course(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
@@ -116,31 +142,8 @@ def _course(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
     most = min(_MOST_TIMES, max(_MOST_SUMS, _MOST_VALUES * ticks // variable.size))
     variable = variable.isel(tick=slice(None, None, 1 + ticks // most))
     if "x" not in variable.dims:
-        return _by_job(variable, [], dataset, lambda of_job: of_job.values)
-    return _by_job(variable, ["z", "x"], dataset, lambda job: plain.summed_over_cells(job).values)
-
-
-def _peaks(series: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    return _by_job(series, [STEP], dataset, lambda of_job: probes.peaks(of_job)[0])
-
-
-def _highest_cell(statistic: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    cells = [name for name in ("z", "x") if name in statistic.dims]
-    return _by_job(statistic, cells, dataset, lambda of_job: of_job.max(cells).values)
-
-
-def _by_job(
-    variable: xr.DataArray,
-    over: Sequence[str],
-    dataset: xr.Dataset,
-    reduce: Callable[[xr.DataArray], Array],
-) -> xr.DataArray:
-    """Without the dimensions `over`, read job by job. A job that failed has no outcome."""
-    like = variable.isel(dict.fromkeys(over, 0), drop=True)
-    values = np.full(like.shape, np.nan)
-    for place in map(tuple, np.argwhere(dataset["status"].values == "complete")):
-        values[place] = reduce(variable[place]).reshape(values[place].shape)
-    return like.copy(data=values)
+        return _by_job(variable, [], dataset, lambda job, _: job.values)
+    return _by_job(variable, _CELLS, dataset, lambda job, _: plain.summed_over_cells(job).values)
 
 
 def _draw(
@@ -203,9 +206,7 @@ def _draw_in_time(times: xr.DataArray, table: Array, axes: Any) -> list[Any]:
         lines += axes.plot(own[kept], median, "-" if len(median) > 1 else "o", alpha=0.85)
         if len(table) > 1:
             _draw_range(axes, lines[-1], low, high)
-    axes.set_xlabel(axis_label(times))
-    if times.dtype.kind == "M":
-        label_with_dates(axes)
+    label_time_axis(axes, times)
     return lines
 
 

@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,3 +65,10 @@ def bad_input(key: str, value: object, remedy: str) -> InputError:
 def visible(text: object) -> str:
     """Users' text on one line, with what would steer a terminal or break XML spelt as an escape."""
     return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    return ", ".join(map(str, items[:most])) + f" and {len(items) - most} more" * (
+        len(items) > most
+    )

@@ -25,7 +25,7 @@ from wardian.pipeline.scenario.tree.editing import (
     without,
 )
 from wardian.pipeline.scenario.tree.extent import TOO_DEEP, levels_of_override
-from wardian.pipeline.scenario.tree.interpolation import Changes, resolved, resolved_in_part
+from wardian.pipeline.scenario.tree.interpolation import Changes, resolved_in_part
 from wardian.pipeline.scenario.validate.validation import Scenario, validated
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 
@@ -124,11 +124,8 @@ class Composer:
                 return False
         return bool(self.options(group))
 
-    def compose(self, overrides: Sequence[Override]) -> dict[str, Any]:
-        """The tree with the overrides applied, and its references not yet resolved."""
-        return self.composed(overrides)[0]
-
     def composed(self, overrides: Sequence[Override]) -> tuple[dict[str, Any], Changes]:
+        """The tree with the overrides applied, and its references not yet resolved."""
         tree, changes, problems = self._composed_in_part(overrides)
         if problems:
             raise InputError(*problems)
@@ -155,9 +152,6 @@ class Composer:
                     problems += error.problems
         changes = Changes({o.key_or_group for o in overrides}, added_keys(written, tree))
         return tree, changes, problems
-
-    def resolve(self, overrides: Sequence[Override]) -> dict[str, Any]:
-        return resolved(*self.composed(overrides))
 
     def scenario(self, lines: Sequence[str] = ()) -> Scenario:
         """Composed and validated. Overrides of Hydra's own settings are passed over."""
@@ -196,9 +190,9 @@ class Composer:
         if override.package is not None or "/" in key:
             raise bad_input(key, override.value(), "is not a group; `wardian list` shows them")
         if override.is_delete():
-            return overridden(tree, key, REMOVE)
+            return overridden(tree, key.split("."), REMOVE)
         value = spelt(override.value(), str(override.input_line).partition("=")[2].strip())
-        return overridden(tree, key, anchored(value, self._working_folder))
+        return overridden(tree, key.split("."), anchored(value, self._working_folder))
 
     def _expand(self, document: _Document, package: str, replaced: set[str]) -> dict[str, Any]:
         """A document at its package, merged with the groups that its `defaults` pull in."""

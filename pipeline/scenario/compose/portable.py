@@ -8,8 +8,8 @@ from wardian.pipeline.inputs.given_arrays import is_given
 from wardian.pipeline.inputs.paths import respelt, route
 from wardian.pipeline.inputs.text.reading import Numeral, Text, existing_file
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
-from wardian.pipeline.scenario.compose.variants import Place, leaves, value_at
 from wardian.pipeline.scenario.outline import SCENARIO
+from wardian.pipeline.scenario.tree.editing import Place, leaves, value_at
 from wardian.pipeline.scenario.tree.interpolation import resolved_at
 from wardian.pipeline.scenario.validate.validation import Scenario
 

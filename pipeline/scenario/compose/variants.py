@@ -1,22 +1,26 @@
 """A composed scenario under other values, for which only what they reach is validated again."""
 
-import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from wardian.pipeline.inputs.text.reading import Text, existing_file
 from wardian.pipeline.scenario import format_2
-from wardian.pipeline.scenario.tree.editing import added_keys, overridden_at
+from wardian.pipeline.scenario.tree.editing import (
+    Place,
+    added_keys,
+    leaves,
+    overridden,
+    replaced,
+    value_at,
+)
 from wardian.pipeline.scenario.tree.interpolation import Changes, resolved_at, resolved_in_part
 from wardian.pipeline.scenario.tree.timing import TICK, on_the_clock
 from wardian.pipeline.scenario.validate.placing import placed
 from wardian.pipeline.scenario.validate.validation import Scenario, validated
-
-Place: TypeAlias = tuple[str, ...]
 
 
 class Variant(NamedTuple):
@@ -46,7 +50,7 @@ class Variants:
             if is_plain and place[0] in self.scenario.blocks:
                 tree = replaced(tree, place, value)
             else:
-                tree = overridden_at(tree, place, value)
+                tree = overridden(tree, place, value)
                 # What an earlier study sets has the defaults of its day too.
                 if self.scenario.settings.from_format and not isinstance(value, int | float):
                     tree = format_2.upgraded(tree)
@@ -130,31 +134,3 @@ def _meet(place: Place, other: Place) -> bool:
 
 def _refers(value: object) -> bool:
     return isinstance(value, str) and "${" in value
-
-
-def leaves(tree: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    if isinstance(tree, dict | list):
-        for step, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from leaves(value, (*place, str(step)))
-    else:
-        yield place, tree
-
-
-def value_at(tree: Any, place: Place) -> Any:
-    """None where the tree has no such place."""
-    return functools.reduce(_child, place, tree)
-
-
-def _child(tree: Any, step: str) -> Any:
-    if isinstance(tree, list):
-        return tree[int(step)] if step.isdecimal() and int(step) < len(tree) else None
-    return tree.get(step) if isinstance(tree, dict) else None
-
-
-def replaced(tree: Any, place: Place, value: Any) -> Any:
-    """A tree that has the place, with another value there."""
-    if not place:
-        return value
-    copy, step = tree.copy(), int(place[0]) if isinstance(tree, list) else place[0]
-    copy[step] = replaced(tree[step], place[1:], value)
-    return copy

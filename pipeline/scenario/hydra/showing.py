@@ -6,7 +6,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 
 from wardian.pipeline.scenario.outline import SCENARIO
-from wardian.pipeline.scenario.registry import solver_of
+from wardian.pipeline.scenario.registry import listed_blocks, solver_of
 
 # Hydra copies its tree several times a job, so larger values are left out of it.
 _LARGEST_VALUE_KEPT = 200
@@ -16,9 +16,7 @@ def displayed(tree: dict[str, Any], plain: dict[str, Any], flags: Namespace) -> 
     """With the defaults filled in. A package that is one reference shows what it refers to."""
     if flags.resolve or isinstance(_value_at(tree, flags.package or ""), str):
         tree = plain
-    listed = plain.get("processes")
-    names = listed if isinstance(listed, list) else []
-    blocks: dict[str, Any] = {name: {} for name in map(str, names) if solver_of(name)}
+    blocks: dict[str, Any] = {name: {} for name in listed_blocks(plain) if solver_of(name)}
     return SCENARIO.filled(tree | {k: v for k, v in blocks.items() if k not in tree})
 
 

@@ -1,15 +1,45 @@
-"""Merging and overriding scenario trees. No function here changes its argument."""
+"""Walking, merging and overriding scenario trees. No function here changes its argument."""
 
+import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.tree.timing import giving_way
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input, suggest
 
 REMOVE = object()
+Place: TypeAlias = tuple[str, ...]
+
+
+def leaves(tree: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    if isinstance(tree, dict | list):
+        for step, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from leaves(value, (*place, str(step)))
+    else:
+        yield place, tree
+
+
+def value_at(tree: Any, place: Place) -> Any:
+    """None where the tree has no such place."""
+    return functools.reduce(_child, place, tree)
+
+
+def _child(tree: Any, step: str) -> Any:
+    if isinstance(tree, list):
+        return tree[int(step)] if step.isdecimal() and int(step) < len(tree) else None
+    return tree.get(step) if isinstance(tree, dict) else None
+
+
+def replaced(tree: Any, place: Place, value: Any) -> Any:
+    """A tree that has the place, with another value there."""
+    if not place:
+        return value
+    copy, step = tree.copy(), int(place[0]) if isinstance(tree, list) else place[0]
+    copy[step] = replaced(tree[step], place[1:], value)
+    return copy
 
 
 def merged(old: Any, new: Any, outline: Outline = SCENARIO) -> Any:
@@ -57,12 +87,8 @@ def without(tree: Any, path: Sequence[str]) -> Any:
     return tree | {path[0]: without(tree[path[0]], path[1:])}
 
 
-def overridden(tree: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
-    """Set a dotted key, spelt in the tree or not. `REMOVE` drops a row or restores a default."""
-    return overridden_at(tree, key.split("."), value)
-
-
-def overridden_at(tree: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+def overridden(tree: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+    """Set a key, spelt in the tree or not. `REMOVE` drops a row or restores a default."""
     if value is not REMOVE:
         tree = giving_way(tree, nested(path, value))
     result: dict[str, Any] = _overridden(tree, path, value, SCENARIO, ".".join(path))

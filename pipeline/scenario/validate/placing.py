@@ -18,7 +18,7 @@ from wardian.pipeline.inputs.maps.rasters import read_placement
 from wardian.pipeline.inputs.text.reading import existing_file
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.settings import GridLike, LonLat
-from wardian.pipeline.scenario.tree.editing import without
+from wardian.pipeline.scenario.tree.editing import Place, replaced, value_at, without
 from wardian.pipeline.scenario.tree.interpolation import UNRESOLVED
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 from wardian.solvers.values.grid import MOST_CELLS, Grid
@@ -53,10 +53,17 @@ def placed(tree: Mapping[str, Any], problems: list[Problem]) -> tuple[dict[str, 
         except ValidationError:
             pass  # It is reported with the other settings.
     for path in list(_places_with_lonlat(tree, ())):
-        if "lonlat" in SCENARIO.at(path).fields:
-            tree = _with_at(
-                tree, path, path, UNRESOLVED if on_a_map and not grid else grid, problems
-            )
+        if "lonlat" not in SCENARIO.at(path).fields:
+            continue
+        row = value_at(tree, path)
+        plain = without(row, ["lonlat"])
+        if row["lonlat"] is not None:
+            try:
+                plain["at"] = UNRESOLVED if on_a_map and not grid else _at(path, row, grid)
+            except InputError as error:
+                problems += [p for p in error.problems if p.value is not UNRESOLVED]
+                plain["at"] = UNRESOLVED
+        tree = replaced(tree, path, plain)
     return tree, cautions
 
 
@@ -87,7 +94,7 @@ def _plain_grid(given: dict[str, Any]) -> Any:
     )
 
 
-def _places_with_lonlat(tree: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _places_with_lonlat(tree: dict[str, Any], path: Place) -> Iterator[Place]:
     if "lonlat" in tree:
         yield path
     for key, value in tree.items():
@@ -95,26 +102,8 @@ def _places_with_lonlat(tree: dict[str, Any], path: tuple[str, ...]) -> Iterator
             yield from _places_with_lonlat(value, (*path, key))
 
 
-def _with_at(
-    tree: dict[str, Any],
-    rest: tuple[str, ...],
-    path: tuple[str, ...],
-    grid: Any,
-    problems: list[Problem],
-) -> dict[str, Any]:
-    if rest:
-        return tree | {rest[0]: _with_at(tree[rest[0]], rest[1:], path, grid, problems)}
-    row: dict[str, Any] = without(tree, ["lonlat"])
-    if tree["lonlat"] is None:
-        return row
-    try:
-        return row | {"at": UNRESOLVED if grid is UNRESOLVED else _at(".".join(path), tree, grid)}
-    except InputError as error:
-        problems += [problem for problem in error.problems if problem.value is not UNRESOLVED]
-        return row | {"at": UNRESOLVED}
-
-
-def _at(place: str, row: Mapping[str, Any], grid: Grid | None) -> list[float]:
+def _at(path: Place, row: Mapping[str, Any], grid: Grid | None) -> list[float]:
+    place = ".".join(path)
     key, given = f"{place}.lonlat", row["lonlat"]
     longitude, latitude = checked(LonLat, {"lonlat": given}, place).lonlat or (0, 0)
     if row.get("at") is not None:

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from wardian.pipeline.inputs.text.reading import existing_file
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
-from wardian.pipeline.scenario.registry import process_class, solver_of
+from wardian.pipeline.scenario.registry import listed_blocks, process_class, solver_of
 from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.scenario.tree.editing import without
+from wardian.pipeline.scenario.tree.editing import leaves, value_at, without
 from wardian.pipeline.scenario.tree.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.tree.timing import (
     clock_of,
@@ -50,9 +50,7 @@ class Remainder:
         whole = SCENARIO.at(path).whole
         if whole is None or path[0] not in self.blocks:
             return False
-        given: Any = self.blocks[path[0]].model_dump(exclude_unset=True)
-        for step in path[1:]:
-            given = given.get(step) if isinstance(given, dict) else None
+        given = value_at(self.blocks[path[0]].model_dump(exclude_unset=True), tuple(path[1:]))
         if isinstance(given, str) and "expression" in whole.type_name:
             return False  # It may name a row that was lost.
         needs_grid = "field" in whole.type_name and not isinstance(given, float)
@@ -60,11 +58,10 @@ class Remainder:
 
 
 def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remainder | None:
-    doubtful = {problem.key.split(".")[0] for problem in problems} - {"vars"}
-    doubtful |= {key for key, value in tree.items() if key != "vars" and _is_unresolved(value)}
-    listed = tree.get("processes")
-    names = [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
-    solvers = {name: solver for name in names if (solver := solver_of(name))}
+    doubtful = {problem.key.split(".")[0] for problem in problems}
+    doubtful |= {place[0] for place, value in leaves(tree) if value is UNRESOLVED}
+    doubtful -= {"vars"}
+    solvers = {name: solver for name in listed_blocks(tree) if (solver := solver_of(name))}
     # An unknown key may be the grid or any block, misspelt.
     if any(key not in SCENARIO.fields and not solver_of(key) for key in doubtful):
         doubtful |= {"processes", *({"grid"} - set(tree))}
@@ -87,11 +84,6 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
     if settings.stepping is None:
         blocks = with_one_tick(blocks, [])
     return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)))
-
-
-def _is_unresolved(value: Any) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return value is UNRESOLVED or any(map(_is_unresolved, items))
 
 
 def _pruned(model: type[_Model], tree: Any, clock: Clock | None) -> _Model | None:

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.scenario.outline import SCENARIO
-from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
+from wardian.pipeline.scenario.registry import listed_blocks, process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.scenario.tree.interpolation import UNRESOLVED
 from wardian.pipeline.scenario.tree.timing import (
@@ -71,10 +71,7 @@ def validated(
     problems = list(earlier)
     tree, cautions = placed(tree, problems)
     given = {key: value for key, value in tree.items() if solver_of(key)}
-    listed = tree.get("processes")
-    names = (
-        [str(name) for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
-    )
+    names = listed_blocks(tree)
     clock = in_the_models_unit(clock_of(tree), {n: given.get(n) for n in names}, problems)
     rest = with_end_as_ticks({k: v for k, v in tree.items() if k not in given}, clock, problems)
     settings = _validate(Settings, rest, (), problems, clock, files)

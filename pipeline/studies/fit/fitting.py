@@ -93,7 +93,6 @@ class Misfit:
 class Fit:
     """A task is one start. The best of them is polished, and gives the estimates."""
 
-    file_name = "fit.nc"
     batch_size = 1
 
     def __init__(self, model: Model) -> None:

@@ -74,7 +74,7 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
             if clock and name.endswith("_time"):
                 attributes = time_attributes(clock)
             text = values.dtype.kind in "OU"
-            # The fast path simulation_cache asking pandas whether text holds dates.
+            # The fast path spares asking pandas whether text holds dates.
             variables[name] = xr.Variable(
                 dimensions.split(),
                 values.astype(object) if text else values,

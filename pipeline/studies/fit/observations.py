@@ -8,8 +8,8 @@ import numpy as np
 
 from wardian.pipeline.inputs.dates import read_times, ticks_since_start
 from wardian.pipeline.inputs.text.tables import read_table
-from wardian.pipeline.scenario.compose.variants import leaves
 from wardian.pipeline.scenario.study import Data
+from wardian.pipeline.scenario.tree.editing import leaves
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection, selection_of
 from wardian.solvers.compiler.arrays import Array, Floats, Ints

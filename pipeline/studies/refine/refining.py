@@ -27,7 +27,7 @@ from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.refinement import BUDGETS, Refinement
 
-# LocalDesign that shrink more slowly than this have no limit worth naming.
+# Differences that shrink more slowly than this have no limit worth naming.
 _LEAST_RATIO = 1.25
 # No scheme here passes order 5, so differences that shrink faster do so by chance.
 _MOST_RATIO = 32.0
@@ -139,7 +139,6 @@ def parts_of(selection: Selection, by: Refinement) -> list[Selection]:
 class Refine:
     """A task is a run. The first is the scenario's own, which is level 0 of both refinements."""
 
-    file_name = "refine.nc"
     batch_size = 1
 
     def __init__(self, model: Model) -> None:

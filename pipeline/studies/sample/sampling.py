@@ -42,7 +42,6 @@ _NUMBER = re.compile(r"(?<![\w.])[-+]?\d+\.?\d*(e[-+]?\d+)?")
 class Sample:
     """A task is one run."""
 
-    file_name = "ensemble.nc"
     batch_size = 250
 
     def __init__(self, model: Model) -> None:

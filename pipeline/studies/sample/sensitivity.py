@@ -9,7 +9,7 @@ from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.pipeline.studies.simulation_cache import checker
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import bad_input, first_few
 
 CONFIDENCE = 0.95
 _RESAMPLES = 499
@@ -154,5 +154,4 @@ def _steps(
 
 def _listed(names: Sequence[str], chosen: Sequence[bool] | Floats) -> str:
     found = [f"`{name}`" for name, is_chosen in zip(names, chosen, strict=True) if is_chosen]
-    more = len(found) - _MOST_NAMED
-    return ", ".join(found[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    return first_few(found, _MOST_NAMED)

@@ -15,7 +15,7 @@ from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.blocks import plain
 from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import MOST_LINES, FieldMap, Panel
-from wardian.pipeline.views.drawing.times import label_with_dates, readable
+from wardian.pipeline.views.drawing.times import label_time_axis, readable
 from wardian.solvers.compiler.arrays import Array
 
 _MOST_BINS = 1000
@@ -126,9 +126,8 @@ def _draw_series(series: xr.DataArray, axes: Any) -> None:
     along = _times(series, ticks)
     lines = axes.plot(along.values, values, marker="o" if len(series) == 1 else None)
     add_legend(axes, lines, [labels[column] for column in columns])
-    axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(series))
-    if along.dtype.kind == "M":
-        label_with_dates(axes)
+    axes.set(title=as_text(title), ylabel=axis_label(series))
+    label_time_axis(axes, along)
 
 
 @dataclass(frozen=True, kw_only=True)

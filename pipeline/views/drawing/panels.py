@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.drawing.labels import NOTHING_POSITIVE, add_legend, as_text, axis_label
-from wardian.pipeline.views.drawing.times import label_with_dates, moment, time_axis
+from wardian.pipeline.views.drawing.times import label_time_axis, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
 
 MOST_LINES = 10
@@ -138,10 +138,9 @@ class Lines:
         entries |= _draw_marks(self.marks, np.ptp(along.values) / 25, axes) if self.marks else {}
         if entries:
             add_legend(axes, list(entries), list(entries.values()))
-        axes.set(title=as_text(title), xlabel=axis_label(along), ylabel=axis_label(self.variable))
-        if along.dtype.kind == "M":
-            label_with_dates(axes)
-        else:
+        axes.set(title=as_text(title), ylabel=axis_label(self.variable))
+        label_time_axis(axes, along)
+        if along.dtype.kind != "M":
             axes.ticklabel_format(axis="x", scilimits=(-3, 6))
 
     def _axis(self) -> xr.DataArray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.drawing.labels import panel_width
+from wardian.pipeline.views.drawing.labels import axis_label, panel_width
 
 CLOCK_TIME = "clock_time"
 """What views call the coordinate `time`, since a block may have a `time` of its own."""
@@ -38,8 +38,10 @@ def moment(data: xr.Dataset | xr.DataArray, index: int) -> str:
     return f"{text} ({time.item():.9g} {time.units})"
 
 
-def label_with_dates(axes: Any) -> None:
-    """Once the axis has its label."""
+def label_time_axis(axes: Any, along: xr.DataArray) -> None:
+    axes.set_xlabel(axis_label(along))
+    if along.dtype.kind != "M":
+        return
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     locator = AutoDateLocator(minticks=2, maxticks=6 if panel_width(axes) > 4 else 4)  # type: ignore[no-untyped-call]

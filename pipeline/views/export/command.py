@@ -1,8 +1,7 @@
 """One variable of a result, a sweep or a study, as a file for another program."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,8 @@ import xarray as xr
 
 from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.dataset.contents import STEP
-from wardian.pipeline.dataset.stored import is_study
 from wardian.pipeline.files.atomic import atomic_write
 from wardian.pipeline.files.io_errors import check_writable, naming_failures
-from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import loaded
 from wardian.pipeline.views.drawing.times import CLOCK_TIME, readable
 from wardian.pipeline.views.export.geotiff import write_geotiff
@@ -47,7 +44,7 @@ def export(
     if output.exists() and not overwrite:
         raise bad_input("-o", str(output), "exists already; choose another, or add --overwrite")
     check_writable("-o", output)
-    with _dataset(path) as dataset:
+    with loaded(path) as (dataset, _):
         values = _excerpt(dataset, variable, labels, tick, time)
         _warn_if_unsound(dataset, path)
         with naming_failures(output, "-o"):
@@ -57,15 +54,6 @@ def export(
                 write_csv(values, draft)
             else:
                 write_geotiff(values, dataset, path, draft)
-
-
-@contextmanager
-def _dataset(path: Path) -> Iterator[xr.Dataset]:
-    if is_study(path):
-        yield read_study(path)
-    else:
-        with loaded(path) as (dataset, _):
-            yield dataset
 
 
 def _warn_if_unsound(dataset: xr.Dataset, path: Path) -> None:

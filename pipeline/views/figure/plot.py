@@ -14,11 +14,9 @@ from matplotlib import rc_context
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
-from wardian.pipeline.dataset.stored import dataset_at, is_study, reading
+from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.files.atomic import atomic_write, check_replaceable
 from wardian.pipeline.files.io_errors import naming_failures
-from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
-from wardian.pipeline.studies.files import read_study
 from wardian.pipeline.views.block import Block, as_loaded, loaded
 from wardian.pipeline.views.drawing.labels import as_text
 from wardian.pipeline.views.drawing.scales import space_ticks
@@ -71,15 +69,8 @@ def plot(
 @contextmanager
 def _opened(source: object) -> Iterator[tuple[xr.Dataset, Sequence[Block]]]:
     if isinstance(source, str | os.PathLike):
-        path = dataset_at(Path(source))
-        with NETCDF_LOCK:
-            of_study = is_study(path)
-        if of_study:
-            with reading(path):
-                yield read_study(path), ()
-        else:
-            with loaded(path) as contents:
-                yield contents
+        with loaded(dataset_at(Path(source))) as contents:
+            yield contents
     elif not isinstance(source, xr.Dataset) or not {"title", "status"} <= source.attrs.keys():
         remedy = "give a whole dataset of Wardian's or its path, and name any `variable` after it"
         raise bad_input("dataset", NO_VALUE, remedy)

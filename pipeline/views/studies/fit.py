@@ -9,9 +9,9 @@ import xarray as xr
 
 from wardian.pipeline.studies.fit.layout import of_data, rough_interpolation
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
+from wardian.pipeline.views.drawing.labels import add_legend, as_text
 from wardian.pipeline.views.drawing.panels import Panel
-from wardian.pipeline.views.drawing.times import label_with_dates
+from wardian.pipeline.views.drawing.times import label_time_axis
 
 _STRONG_CORRELATION = 0.95
 _DATA, _FIT = "C0", "C1"
@@ -191,6 +191,4 @@ def _draw(data: xr.Dataset, axes: Any) -> None:
     reach = 1.25 * np.abs(data["residual"].values).max() or 1.0
     label = "ln ratio" if is_log else "residual"
     strip.set(ylim=(-reach, reach), ylabel=f"{label} / σ" if weighted else label)
-    strip.set_xlabel(axis_label(data["observation_time"]))
-    if times.dtype.kind == "M":
-        label_with_dates(strip)
+    label_time_axis(strip, data["observation_time"])

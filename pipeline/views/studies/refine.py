@@ -12,6 +12,7 @@ from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.drawing.labels import add_legend, as_text
 from wardian.pipeline.views.drawing.panels import Panel
 from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.errors import first_few
 
 _MOST_NAMED = 6
 _COLOURS = {"tick": "C0", "spacing": "C1"}
@@ -54,8 +55,7 @@ def notes(dataset: xr.Dataset) -> list[str]:
                 lines.append(f"The run with 1/{2**level} of the {refined} failed: {failure}")
         for verdict, meaning in _MEANINGS.items():
             if names := own.measure.values[own.verdict.values == verdict].tolist():
-                more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-                subject = "each of " * (len(names) > 1) + ", ".join(names[:_MOST_NAMED]) + more
+                subject = "each of " * (len(names) > 1) + first_few(names, _MOST_NAMED)
                 lines.append(f"As the {refined} is halved, {subject} {meaning}.")
                 if verdict in _UNSTEADY:
                     spread = _percent_apart(own["value"].sel(measure=names).values).max()

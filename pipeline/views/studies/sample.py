@@ -12,7 +12,7 @@ from wardian.pipeline.studies.sample.sampling import kinds_of
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
 from wardian.pipeline.views.drawing.panels import Panel
-from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_with_dates, readable
+from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_time_axis, readable
 from wardian.solvers.compiler.arrays import Array, Ints
 
 _QUANTILES = {"min": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "max": 1}
@@ -160,9 +160,8 @@ def _draw_bands(name: str, measure: xr.DataArray, complete: Array, axes: Any) ->
     inner = axes.fill_between(along.values, low, high, color="C0", alpha=0.4, linewidth=0)
     (line,) = axes.plot(along.values, median, color="C0")
     add_legend(axes, [line, inner, outer], ["median", "25% to 75%", "5% to 95%"])
-    axes.set(title=as_text(name), xlabel=axis_label(along), ylabel=axis_label(measure))
-    if along.dtype.kind == "M":
-        label_with_dates(axes)
+    axes.set(title=as_text(name), ylabel=axis_label(measure))
+    label_time_axis(axes, along)
 
 
 def _draw_histogram(name: str, measure: xr.DataArray, complete: Array, axes: Any) -> None:

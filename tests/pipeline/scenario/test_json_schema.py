@@ -30,7 +30,7 @@ def test_it_is_a_schema_that_needs_no_other_file():
 def test_an_experiment_passes_as_written_and_with_its_groups(experiment):
     composer = Composer(experiment=experiment)
     EDITOR.validate(parsed(composer.options("experiment")[experiment].read_text("utf-8")))
-    EDITOR.validate(composer.compose([]))
+    EDITOR.validate(composer.composed([])[0])
 
 
 def test_the_manuals_scenarios_pass():

@@ -22,7 +22,7 @@ def write(name, text):
 
 
 def tree(text, *overrides):
-    return resolved(Composer(write("s.yaml", text)).compose(parse_overrides(overrides)))
+    return resolved(Composer(write("s.yaml", text)).composed(parse_overrides(overrides))[0])
 
 
 def test_yaml_is_read_as_version_1_2_with_keys_as_text():

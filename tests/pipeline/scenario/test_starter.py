@@ -7,14 +7,15 @@ from shipped import EXPERIMENTS
 import wardian
 from wardian.pipeline.scenario import starter
 from wardian.pipeline.scenario.compose.composer import Composer
+from wardian.pipeline.scenario.tree.interpolation import resolved
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
 def test_a_new_scenario_is_the_experiment_under_its_own_name(experiment, monkeypatch):
     monkeypatch.setattr(starter, "scenario_schema", dict)
     path = starter.write_starter("mine", experiment)
-    assert Composer(path).resolve([]) == (
-        Composer(experiment=experiment).resolve([]) | {"name": "mine"}
+    assert resolved(*Composer(path).composed([])) == (
+        resolved(*Composer(experiment=experiment).composed([])) | {"name": "mine"}
     )
 
 
