@@ -48,6 +48,6 @@ def tolerances_after(changes: list[RevisionChange], processes: Processes) -> dic
     """By block, for those that were revised or are coupled to one, however indirectly."""
     tolerances: dict[str, float] = {}
     for group in coupled_blocks(processes):
-        if own := [c.process.revision_tolerance for c in changes if c.block in group]:
+        if own := [c.process.tolerance_since(c.stored) for c in changes if c.block in group]:
             tolerances |= dict.fromkeys(group, max(own))
     return {block: tolerances[block] for block in processes if block in tolerances}

@@ -332,6 +332,10 @@ class Process(ABC, Generic[_Config]):
             array[...] = state[name]
         self.tick = int(state["tick"])
 
+    def tolerance_since(self, revision: int) -> float:
+        """How far, relatively, the results of that earlier revision may differ from this one's."""
+        return self.revision_tolerance
+
     def upgrade(self, state: State, revision: int) -> State:
         """The state that an earlier `revision` saved, as this one's `arrays` would hold it."""
         return state

@@ -311,6 +311,11 @@ class Vessel(Handled):
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
+    def tolerance_since(self, revision: int) -> float:
+        """Before revision 3, steps that end with the tick had another method, and other errors."""
+        had_other_method = revision < 3 and self._has_implicit_ticks
+        return max(self.revision_tolerance, _ERROR_IN_RTOLS * self.config.rtol * had_other_method)
+
     def upgrade(self, state: State, revision: int) -> State:
         reactor = self._new_reactor() if self._reactor.runs_free else self._reactor
         return reactor.upgraded(format_1.vessel_state(state))
@@ -362,9 +367,7 @@ class Vessel(Handled):
         is_easy = all_gas and config.seconds > 0 and not self._tables.kinked
         is_open = bool(config.reactor_keys())
         setup["runs_free"] = is_open or (is_easy and config.integrator == "implicit")
-        if not setup["runs_free"] and integrator != "explicit":
-            # Revision 2 took these implicit ticks by another method, whose errors add up too.
-            self.revision_tolerance = max(self.revision_tolerance, _ERROR_IN_RTOLS * config.rtol)
+        self._has_implicit_ticks = not setup["runs_free"] and integrator != "explicit"
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.conductance_per_tick
