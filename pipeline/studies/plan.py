@@ -90,10 +90,13 @@ class StudyPlan:
         if changed:
             raise InputError(*(Problem(key, NO_VALUE, remedy) for key in changed))
 
-    def revised_since(self, earlier: "StudyPlan") -> list[str]:
-        """The blocks whose solvers have another revision now."""
-        changed = (name for name, v in self.versions.items() if earlier.versions.get(name) != v)
-        return [name.removeprefix(_BLOCK) for name in changed if name.startswith(_BLOCK)]
+    def revised_since(self, earlier: "StudyPlan") -> dict[str, int]:
+        """By block, the earlier revision of each solver that has another now."""
+        return {
+            name.removeprefix(_BLOCK): int(version.removeprefix("revision "))
+            for name, version in earlier.versions.items()
+            if name.startswith(_BLOCK) and self.versions.get(name, version) != version
+        }
 
     def changes_since(self, earlier: "StudyPlan") -> list[str]:
         return [

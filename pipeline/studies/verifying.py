@@ -45,7 +45,9 @@ def verify_study(path: Path, progress: Progress) -> Verdict:
 
 def _tolerance(prepared: PreparedStudy, earlier: StudyPlan) -> float:
     processes = prepared.model.unchanged().processes
-    revised = (processes[name].revision_tolerance for name in prepared.plan.revised_since(earlier))
+    revised = (
+        processes[b].tolerance_since(n) for b, n in prepared.plan.revised_since(earlier).items()
+    )
     return max([_SEARCH_TOLERANCE if earlier.kind == "fit" else _ROUNDING, *revised])
 
 

@@ -33,7 +33,6 @@ class Refinement:
     """Into how many each side of a cell is cut."""
     grid: Grid | None = None
     """The grid before it is cut."""
-    has_clock: bool = False
     sums_over_cells: frozenset[str] = frozenset()
     """The outputs, by their names in a dataset, that grow with the number of cells."""
 

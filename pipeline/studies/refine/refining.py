@@ -151,7 +151,7 @@ class Refine:
         if not self._measures:
             remedy = "is needed, since no block has a budget; name a variable to measure"
             raise bad_input("study.measures", NO_VALUE, remedy)
-        self._uncut = Refinement(grid=settings.grid, has_clock=settings.clock is not None)
+        self._uncut = Refinement(grid=settings.grid)
         own = FinerModel(model, self._uncut)
         own.measure(self._measures)
         self._reducer = Measures(own)
