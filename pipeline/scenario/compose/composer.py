@@ -6,6 +6,8 @@ Hydra parses the overrides, but the files are read and merged here. Hydra's own 
 
 from __future__ import annotations
 
+import copy
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,16 +52,15 @@ def parse_overrides(lines: Sequence[str]) -> list[Override]:
     if not lines:
         return []
     # Hydra takes longer to import than a small model takes to run.
-    from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 
-    parser, parsed, problems = OverridesParser.create(), [], []
+    parsed, problems = [], []
     for line in lines:
         if levels_of_override(line) > MOST_DEPTH:
             problems.append(Problem("override", line, TOO_DEEP))
             continue
         try:
-            parsed += parser.parse_overrides([line])
+            parsed.append(copy.copy(_parsed(line)))
         except HydraException as error:
             remedy = (
                 "write key=value, with quotes around a value that holds spaces, commas, brackets "
@@ -69,6 +70,14 @@ def parse_overrides(lines: Sequence[str]) -> list[Override]:
     if problems:
         raise InputError(*problems)
     return parsed
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(line: str) -> Override:
+    """A sweep's jobs share most of their lines, and each is parsed several times."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    return OverridesParser.create().parse_overrides([line])[0]
 
 
 def task_overrides(overrides: Sequence[Override]) -> list[Override]:
