@@ -36,7 +36,7 @@ def _beside_the_library(title, overrides, target, rounds):
             sizes[name] = outcome.path.stat().st_size
 
     def by_library():
-        with mock.patch.object(appending, "door_into", lambda _: None):
+        with mock.patch.object(appending, "direct_chunk_writer", lambda _: None):
             written("library")
 
     seconds = best_seconds({"ours": lambda: written("ours"), "library": by_library}, rounds)
