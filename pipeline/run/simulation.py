@@ -164,7 +164,7 @@ class _Builder(Mapping[str, Process[Any]]):
                 processes[name] = self[name]
             except InputError as error:
                 problems += error.problems
-        if self._scenario.settings.stepping is None and not problems:
+        if self._scenario.settings.stepping == "adaptive" and not problems:
             problems += _unshared_ticks(processes)
         if problems:
             raise InputError(*problems)
@@ -205,6 +205,8 @@ class _Builder(Mapping[str, Process[Any]]):
             reader=self._reader,
             free_memory=self._free or free_memory(),
             clock=settings.clock,
+            is_adaptive=settings.stepping == "adaptive",
+            rtol=settings.rtol,
             last_tick=settings.ticks,
             keeps_guesses=settings.from_format is not None,
             added=frozenset(

@@ -46,6 +46,12 @@ def _transport(tree: dict[str, Any], block: dict[str, Any]) -> None:
             walls.setdefault(side, "closed")
 
 
+def _network(tree: dict[str, Any], block: dict[str, Any]) -> None:
+    _transport(tree, block)
+    block.setdefault("rtol", 1e-6)
+    block.setdefault("atol", 1e-12)
+
+
 def _pool(tree: dict[str, Any], block: dict[str, Any]) -> None:
     block.setdefault("boundary", "periodic")
     block.setdefault("medium", None)
@@ -62,7 +68,7 @@ def _vessel(tree: dict[str, Any], block: dict[str, Any]) -> None:
         block.setdefault("integrator", "auto")
 
 
-_BY_SOLVER = {"surface": _surface, "network": _transport, "pool": _pool, "vessel": _vessel}
+_BY_SOLVER = {"surface": _surface, "network": _network, "pool": _pool, "vessel": _vessel}
 
 
 def _rows(tree: dict[str, Any], block: dict[str, Any], key: str) -> Iterator[dict[str, Any]]:

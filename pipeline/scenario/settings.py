@@ -16,6 +16,7 @@ from wardian.solvers.values.schema import (
     NonNegative,
     Position,
     PositiveCount,
+    RelativeTolerance,
     Rows,
     Whole,
 )
@@ -86,8 +87,10 @@ class Settings(Config):
     """Needed only by solvers that use one."""
     processes: Annotated[tuple[str, ...], Field(min_length=1)]
     """The blocks to run, in their order within a tick."""
-    stepping: Literal["fixed"] | None = None
-    """With `fixed`, each block takes its own tick. Otherwise coupled blocks share one."""
+    stepping: Literal["adaptive", "fixed"] = "adaptive"
+    """`adaptive` integrates coupled blocks together. With `fixed`, each takes its own tick."""
+    rtol: RelativeTolerance | None = None
+    """The relative error allowed in a step: by default 1e-6 in a box and 1e-4 on a grid."""
     vars: Rows[Any] = {}
     """Free values for `${vars.name}` to refer to."""
     output: Output = Output()

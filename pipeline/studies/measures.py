@@ -70,6 +70,5 @@ def noise_of(model: Model) -> float:
         noises += [
             float(np.finfo(a.dtype).eps) for a in process.arrays().values() if a.dtype.kind == "f"
         ]
-        if isinstance(rtol := getattr(process.config, "rtol", None), float):
-            noises.append(rtol)
+        noises.append(getattr(process, "rtol", None) or getattr(process.config, "rtol", None) or 0)
     return max(noises)

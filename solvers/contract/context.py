@@ -20,6 +20,10 @@ class Context:
     reader: Reader | None = None
     free_memory: int | None = None
     clock: Clock | None = None
+    is_adaptive: bool = False
+    """Whether it runs in a scenario with `stepping: adaptive`."""
+    rtol: float | None = None
+    """The scenario's, if it states one."""
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
     keeps_guesses: bool = False

@@ -11,11 +11,11 @@ from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import NetworkEngine
 from wardian.solvers.network.model.building import Built
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import Evaluator
 from wardian.solvers.network.outputs import Outputs, summed
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.summation import total
+from wardian.solvers.system.frames import Evaluator
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE
 
 TOLERANCE = 1e-10

@@ -14,9 +14,11 @@ from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
     Config,
     FileName,
+    FirstDefault,
     Name,
     Number,
     Positive,
+    RelativeTolerance,
     Rows,
     Whole,
     form,
@@ -195,10 +197,10 @@ class NetworkConfig(Config):
     """An SBML file, or what `wardian.load_sbml` returned. The rows here patch the model."""
     integrator: Literal["auto", "explicit", "implicit", "euler"] = "auto"
     """`auto` finds stiffness itself. `euler` takes plain steps, with no control of the error."""
-    rtol: Annotated[Positive, Field(ge=1e-14, le=0.1)] = 1e-6
-    """The relative error allowed in a step."""
-    atol: Positive = 1e-12
-    """The absolute error allowed in a step."""
+    rtol: Annotated[RelativeTolerance | None, FirstDefault(1e-6, None)] = None
+    """The relative error allowed in a step: by default 1e-6 in a box and 1e-4 on a grid."""
+    atol: Annotated[Positive | None, FirstDefault(1e-12, None)] = None
+    """The absolute error allowed in a step. By default it follows each species' own scale."""
     space: Literal["box", "grid"] | None = None
     """By default `grid` if the scenario has one, or else `box`."""
     boundary: Boundary = "outflow"
@@ -211,6 +213,11 @@ class NetworkConfig(Config):
     @property
     def sbml_file(self) -> str | None:
         return self.sbml.name if isinstance(self.sbml, LoadedSbml) else self.sbml
+
+    @property
+    def negligible(self) -> float:
+        """How far below 0 a species may lie with no warning."""
+        return self.atol or 1e-12
 
     def links(self) -> list[str]:
         watched = [p.source for p in self.parameters.values() if isinstance(p, FromBlock)]

@@ -11,15 +11,13 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model.building import Built, expressions_of
-from wardian.solvers.network.model.conditions import inexact_equalities
-from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.network.outputs import Outputs
+from wardian.solvers.system.conditions import inexact_equalities
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
 
-_LEAST_IN_ATOLS = 1e4
-_LEAST_SEED_IN_ATOLS = 10
 _MOST_SLIPS = 5
 _NEEDS_A_GRID = "needs a grid; add one such as grid: {nx: 40, nz: 26}, or remove it"
 _NO_FIELD = "is a field, but this network is a box; give a number, or run it on a grid"
@@ -132,15 +130,11 @@ def check_start(
             remedy = f"starts '{name}' from {values.flat[0]}; give it a finite value"
             inputs.problem("sbml", config.sbml_file, remedy)
     inputs.check()
-    if initial.size and initial.min() < -config.atol:
+    if initial.size and initial.min() < -config.negligible:
         for state, values in zip(model.states, initial, strict=True):
-            if not state.signed and values.min() < -config.atol:
+            if not state.signed and values.min() < -config.negligible:
                 remedy = "check its `initial`, or set `signed: true`"
                 inputs.warn(f"species.{state.name}", f"starts at {values.min():g}; {remedy}")
-    if config.sbml and config.integrator != "euler":
-        _check_scale(model, config, initial, inputs)
-    if config.integrator != "euler" and "atol" not in inputs.warned:
-        _check_seeds(model, config, initial, inputs)
     sees_crossings = config.integrator != "euler" and initial.ndim == 1
     moving = {model.states[state].node for flux in model.fluxes for state, _ in flux.terms}
     for event in model.events:
@@ -190,41 +184,6 @@ def check_time_unit(model: NetworkModel, config: NetworkConfig, inputs: Inputs) 
     nodes = [*model.values.values(), *(event.condition for event in model.events)]
     if rates or any(model.time in model.graph.inputs_of(node) for node in nodes):
         inputs.require_time_unit(rates[0] if rates else "", True)
-
-
-def _check_scale(
-    model: NetworkModel, config: NetworkConfig, initial: Floats, inputs: Inputs
-) -> None:
-    """A model from elsewhere may count in moles per cell, all of which `atol` would swallow."""
-    species = [each.state for each in model.species if each.state is not None]
-    largest = np.abs(initial[species]).max(initial=0.0)
-    if 0 < largest < _LEAST_IN_ATOLS * config.atol:
-        inputs.warn(
-            "atol",
-            f"is {config.atol:g}, and no species starts above {largest:.3g}, so errors are hardly "
-            f"controlled; set it to {largest * 1e-9:.0e}",
-        )
-
-
-def _check_seeds(
-    model: NetworkModel, config: NetworkConfig, initial: Floats, inputs: Inputs
-) -> None:
-    """Growth below `atol` shows no error, so that a long step would damp it out."""
-    sizes = np.abs(initial).max(axis=tuple(range(1, initial.ndim)), initial=0.0)
-    tiny = np.flatnonzero((sizes > 0) & (sizes < _LEAST_SEED_IN_ATOLS * config.atol)).tolist()
-    seeds = set(tiny) & {each.state for each in model.species}
-    for flux in model.fluxes if seeds else ():
-        for index, coefficient in flux.terms:
-            if index not in seeds or (model.graph.value_of(coefficient) or 0.0) < 0:
-                continue
-            state, size = model.states[index], sizes[index]
-            if state.node in model.graph.inputs_of(flux.rate):
-                inputs.warn(
-                    "atol",
-                    f"is {config.atol:g}, and {state.name} starts at {size:.3g}, so any growth "
-                    f"from there may be missed; set it to {size * config.rtol:.0e}",
-                )
-                return
 
 
 class _WatchedField(Varying):

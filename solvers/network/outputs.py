@@ -10,12 +10,12 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.process import Refusal, Variable
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.network.engine import NetworkEngine, Sampling
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import TIME, Evaluator, X, Z, slots_of
 from wardian.solvers.network.model.parameters import Parameters
-from wardian.solvers.network.tick_times import ratio_of, time_of
 from wardian.solvers.numerics.summation import total
+from wardian.solvers.system.frames import TIME, Evaluator, X, Z, slots_of
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.tick_times import ratio_of, time_of
 
 SAMPLED = ("concentration", "amount", "value")
 _NUMBERS_AT_ONCE = 1 << 20

@@ -20,6 +20,7 @@ from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Se
 from wardian.solvers.network.model.tables import with_tables
 from wardian.solvers.network.outputs import SAMPLED, Outputs, take_sampled
 from wardian.solvers.network.stocks import Stocks
+from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
@@ -60,6 +61,7 @@ class Network(Process[NetworkConfig]):
         config = self._with_tables = with_tables(config, inputs)
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
         grid = inputs.grid if on_grid else None
+        self.rtol = rtol_of([config.rtol, self.context.rtol], on_grid)
         if grid:
             walls = walls_of(config.boundary)
             inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
@@ -92,7 +94,7 @@ class Network(Process[NetworkConfig]):
             given.check_time_unit(model, config, inputs)
         if on_grid and config.integrator != "euler":
             splitting = _ERROR_OF_SPLITTING if config.scheme == "limited" else 0.0
-            self.revision_tolerance = max(_ERROR_IN_RTOLS * config.rtol, splitting)
+            self.revision_tolerance = max(_ERROR_IN_RTOLS * self.rtol, splitting)
         given.check_unused(self.config.parameters, made, self.context.added, inputs)
         if self._engine.transport:
             self._engine.transport.check_trapped(parameters.initial)
@@ -217,7 +219,9 @@ class Network(Process[NetworkConfig]):
         model, outputs, config = self._model, self._outputs, self._with_tables
         initial = self._parameters.initial = outputs.initial(starts)
         given.check_start(model, config, outputs, initial, self.inputs)
-        self._ledger = Ledger(model, outputs, self._contents, initial, config.atol, self._stocks)
+        self._ledger = Ledger(
+            model, outputs, self._contents, initial, config.negligible, self._stocks
+        )
 
     def _model_of(self, config: NetworkConfig, on_grid: bool) -> tuple[Built, Mapping[str, float]]:
         """The model, and the values that its file gives to parameters."""
@@ -230,6 +234,7 @@ class Network(Process[NetworkConfig]):
         return Built(model, {}, is_sound=not self.inputs.noted), defaults
 
     def _engine_for(self, config: NetworkConfig, on_grid: bool) -> NetworkEngine:
+        config = config.model_copy(update={"rtol": self.rtol})
         arguments = self._model, self._parameters, config, self.inputs, self.context.threads
         if config.integrator == "euler":
             from wardian.solvers.network.grid.euler import Euler

@@ -10,8 +10,8 @@ from wardian.solvers.contract.rounding_carry import RoundingCarry
 from wardian.solvers.contract.stock import Stock
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
 from wardian.solvers.network.engine import NetworkEngine
-from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.summation import VALUE, accumulate, total
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE
 
 _OF_ITS_OWNER = ("initial", "diffusion", "drift")

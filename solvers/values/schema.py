@@ -166,3 +166,6 @@ def keys_of(value: Any) -> set[str]:
     if isinstance(value, BaseModel):
         return set(type(value).model_fields)
     return set(value) if isinstance(value, Mapping) else set()
+
+
+RelativeTolerance: TypeAlias = Annotated[Positive, Field(ge=1e-14, le=0.1)]

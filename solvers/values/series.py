@@ -18,7 +18,7 @@ from wardian.solvers.values.schema import (
     form,
     keys_of,
 )
-from wardian.solvers.values.timeline import FOR_EVER, Dated, Timeline
+from wardian.solvers.values.timeline import FOR_EVER, Dated, Piece, Timeline, piece_of_ticks
 
 _TICKS_AHEAD = 256
 
@@ -134,6 +134,17 @@ class Series:
         if following < len(self.ticks):
             return int(self.ticks[following]) - tick
         return FOR_EVER if self.period is None else start + self.period - tick
+
+    @property
+    def is_linear(self) -> bool:
+        return self.timeline is not None and self.timeline.is_linear
+
+    def piece(self, time: float) -> Piece:
+        """The series as it is given, and not its mean, just after a time in ticks."""
+        if self.timeline is not None:
+            return self.timeline.piece(time, self.values.item)
+        tick = math.floor(time) + 1
+        return piece_of_ticks(self.at(tick), tick, self.steady_for(tick))
 
     def last_tick(self) -> int:
         """The last that the entries cover, if the final one lasts as long as the one before it."""

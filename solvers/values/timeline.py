@@ -1,8 +1,9 @@
 """Entries that have times of their own, and what each gives to the mean over a tick."""
 
 import math
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,25 @@ class Dated(Config):
     """Outside the file's range, keep the nearest value or start again."""
 
 
+class Piece(NamedTuple):
+    """A stretch over which a forcing is a straight line. Times count ticks since the start."""
+
+    value: Floats | float
+    """At `start`."""
+    slope: Floats | float
+    """Per tick."""
+    start: float
+    end: float
+
+    def at(self, time: float) -> Floats | float:
+        return self.value + self.slope * (time - self.start)
+
+
+def piece_of_ticks(value: Floats | float, tick: int, count: int) -> Piece:
+    """For a value that holds through `count` ticks from this one."""
+    return Piece(value, 0.0, tick - 1.0, math.inf if count >= FOR_EVER // 2 else tick - 1.0 + count)
+
+
 class Timeline:
     """`times` ascend, and count ticks since the start: tick n lasts from n − 1 to n.
 
@@ -39,12 +59,12 @@ class Timeline:
     def __init__(self, times: Floats, interpolate: str = "step", beyond: str | None = None) -> None:
         self.times = times
         self._beyond = beyond
-        self._linear = interpolate == "linear"
+        self.is_linear = interpolate == "linear"
         self._repeats = beyond == "repeat" and len(times) > 1
         closing = float(snapped(2 * times[-1:] - times[-2:][0])[0])
         self._period = closing - float(times[0])
         self.start = float(times[0])
-        self.end = float(times[-1]) if self._linear else closing
+        self.end = float(times[-1]) if self.is_linear else closing
 
     def pieces(self, first: int, count: int) -> tuple[Ints, Ints, Floats]:
         """Tick, entry and weight, in order of time: a tick's mean is Σ weight · value[entry]."""
@@ -55,7 +75,7 @@ class Timeline:
         ticks = np.floor(starts).astype(np.int64) + 1
         passed = np.searchsorted(knots, starts, "right")
         before, after = np.maximum(passed - 1, 0), np.minimum(passed, len(knots) - 1)
-        if not self._linear:
+        if not self.is_linear:
             return ticks, entries[before], lengths
         spans = np.where(after > before, knots[after] - knots[before], np.inf)
         shares = np.clip((starts - knots[before] + lengths / 2) / spans, 0, 1)
@@ -63,6 +83,17 @@ class Timeline:
         pairs = np.column_stack([entries[before], entries[after]]).ravel()
         used = weights > 0
         return np.repeat(ticks, 2)[used], pairs[used], weights[used]
+
+    def piece(self, time: float, value_of: Callable[[int], Floats | float]) -> Piece:
+        """The one that holds just after a time. `value_of` gives an entry's value."""
+        knots, entries = self._knots(time, time)
+        passed = int(np.searchsorted(knots, time, "right"))
+        value = value_of(int(entries[max(passed - 1, 0)]))
+        start = float(knots[passed - 1]) if passed else time
+        end = float(knots[passed]) if passed < len(knots) else math.inf
+        if not (self.is_linear and 0 < passed < len(knots)):
+            return Piece(value, 0.0, start, end)
+        return Piece(value, (value_of(int(entries[passed])) - value) / (end - start), start, end)
 
     def means(self, values: Floats, first: int, count: int) -> Floats:
         """Of one value for each entry, over `count` ticks from `first` on."""
@@ -83,7 +114,7 @@ class Timeline:
         passed = int(np.searchsorted(knots, tick - 1, "right"))
         if passed == len(knots):
             return FOR_EVER
-        if self._linear and passed:
+        if self.is_linear and passed:
             return 1
         return max(1, min(math.floor(knots[passed]) - tick + 1, FOR_EVER))
 

@@ -1,6 +1,7 @@
 """Values that may differ from cell to cell, from tick to tick, or both."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from wardian.solvers.compiler.arrays import Floats, read_only
 from wardian.solvers.values.fields import FieldFile, FieldSpec
 from wardian.solvers.values.schema import Number, Whole, form, keys_of
 from wardian.solvers.values.series import Filler, Series, SeriesSpec
-from wardian.solvers.values.timeline import FOR_EVER, Dated, Timeline
+from wardian.solvers.values.timeline import FOR_EVER, Dated, Piece, Timeline, piece_of_ticks
 
 
 class VaryingFile(Dated, FieldFile):
@@ -68,6 +69,16 @@ class Varying(ABC):
     def largest(self) -> float:
         """No magnitude, in any cell or at any time, is above this."""
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether a `piece` may have a slope."""
+        return False
+
+    def piece(self, time: float) -> Piece:
+        """The field as it is given, and not its mean, just after a time in ticks."""
+        tick = math.floor(time) + 1
+        return piece_of_ticks(self.at(tick), tick, self.steady_for(tick))
+
 
 class Uniform(Varying):
     series: Series
@@ -80,6 +91,13 @@ class Uniform(Varying):
 
     def steady_for(self, tick: int) -> int:
         return self.series.steady_for(tick)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.series.is_linear
+
+    def piece(self, time: float) -> Piece:
+        return self.series.piece(time)
 
     @property
     def largest(self) -> float:
@@ -114,6 +132,16 @@ class Turned(Varying):
 
     def steady_for(self, tick: int) -> int:
         return min(component.steady_for(tick) for component in self._given)
+
+    @property
+    def is_linear(self) -> bool:
+        return any(component.is_linear for component in self._given)
+
+    def piece(self, time: float) -> Piece:
+        (a, b), (first, second) = self._shares, (each.piece(time) for each in self._given)
+        start, end = max(first.start, second.start), min(first.end, second.end)
+        value = a * first.at(start) + b * second.at(start)
+        return Piece(value, a * first.slope + b * second.slope, start, end)
 
     @property
     def largest(self) -> float:
@@ -153,6 +181,13 @@ class InTime(Varying):
 
     def steady_for(self, tick: int) -> int:
         return self._timeline.steady_for(tick)
+
+    @property
+    def is_linear(self) -> bool:
+        return self._timeline.is_linear
+
+    def piece(self, time: float) -> Piece:
+        return self._timeline.piece(time, self._frame)
 
     @property
     def largest(self) -> float:

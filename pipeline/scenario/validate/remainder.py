@@ -81,7 +81,7 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
             blocks[name] = config
     if settings is None or not blocks:
         return None
-    if settings.stepping is None:
+    if settings.stepping == "adaptive":
         blocks = with_one_tick(blocks, [])
     return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)))
 

@@ -92,7 +92,7 @@ def validated(
             if config is not None and name in names:
                 blocks[name] = config
                 cautions += overruled
-    if tree.get("stepping") is None:
+    if tree.get("stepping") != "fixed":
         blocks = with_one_tick(blocks, problems)
     if problems or settings is None:
         error = BadValues(*problems)

@@ -6,14 +6,14 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.box.stepping import BoxProblem
-from wardian.solvers.network.box.switches import Switches
-from wardian.solvers.network.model.conditions import Frozen, with_crossings
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import Call, SharedFrame, slots_of
-from wardian.solvers.network.model.events import EventCode, conditions_of
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.program import evaluate
 from wardian.solvers.numerics.integration.system import System, new_system
+from wardian.solvers.system.conditions import Frozen, with_crossings
+from wardian.solvers.system.events import EventCode, conditions_of
+from wardian.solvers.system.frames import Call, SharedFrame, slots_of
+from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.switches import Switches
 
 
 class BoxCode:

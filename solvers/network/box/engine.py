@@ -22,9 +22,6 @@ from wardian.solvers.network.box.stepping import (
     advance,
 )
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import TIME, Surroundings
-from wardian.solvers.network.model.events import event_fault
 from wardian.solvers.network.model.faults import (
     floors_of,
     gains,
@@ -33,7 +30,7 @@ from wardian.solvers.network.model.faults import (
     warn_of_negatives,
 )
 from wardian.solvers.network.model.parameters import Parameters
-from wardian.solvers.network.tick_times import ratio_of, time_of
+from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.numerics.integration.stepper import (
     AUTO,
     END,
@@ -43,6 +40,10 @@ from wardian.solvers.numerics.integration.stepper import (
     state_of,
 )
 from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.system.events import event_fault
+from wardian.solvers.system.frames import TIME
+from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.values.tick_times import ratio_of, time_of
 
 _METHODS = {"auto": AUTO, "explicit": EXPLICIT, "implicit": IMPLICIT}
 _NO_HISTORY = np.zeros((0, 0))
@@ -102,7 +103,7 @@ class BoxEngine:
     ) -> None:
         self._model, self._parameters = model, parameters
         self._config, self._inputs = config, inputs
-        settings = config.integrator, config.rtol, config.atol, config.tick_duration
+        settings = config.integrator, config.rtol, config.negligible, config.tick_duration
         if model not in _idle or _idle[model][0] != settings:
             _idle[model] = settings, []
         self._idle = _idle[model][1]
@@ -195,7 +196,7 @@ class BoxEngine:
 
     def _warn_of_negatives(self, box: IntegratorState) -> None:
         tick, states = int(box.clock["tick"]), box.latest
-        time, atol = time_of(tick, self._config.tick_duration), self._config.atol
+        time, atol = time_of(tick, self._config.tick_duration), self._config.negligible
         warn_of_negatives(self._surroundings(tick), states, time, atol, self._inputs)
         lower_floors(box.floors, states, self._model, self._inputs)
 
@@ -207,14 +208,19 @@ class BoxEngine:
 
 def _blank_state(model: NetworkModel, config: NetworkConfig) -> IntegratorState:
     """Without parameters, coefficients or starting values."""
-    code, method, rtol, atol = code_of(model), _METHODS[config.integrator], config.rtol, config.atol
+    code, method, rtol, atol = (
+        code_of(model),
+        _METHODS[config.integrator],
+        config.rtol,
+        config.negligible,
+    )
     frame, clock = np.zeros(code.frame_size), np.zeros((), CLOCK)
     clock["disturbed"], clock["last_event"] = 1, -np.inf
     watched, (numerator, denominator) = code.watched(frame), ratio_of(config.tick_duration)
     return IntegratorState(
         clock=clock,
         problem=code.problem(frame),
-        stepper=new_stepper(code.system(), 0.0, method=method, rtol=rtol, atol=atol),
+        stepper=new_stepper(code.system(), 0.0, method=method, rtol=rtol or 0, atol=atol),
         switches=code.switches(frame),
         events=code.events.within(frame),
         watched=watched,
@@ -264,6 +270,6 @@ def _fastest(surroundings: Surroundings, states: Floats, time: float, config: Ne
         return ""
     with np.errstate(all="ignore"):
         speeds = np.abs(gains(surroundings, 0, states, time).sum(axis=1))
-        index = int(np.argmax(speeds / (config.atol + config.rtol * np.abs(states))))
+        index = int(np.argmax(speeds / (config.negligible + (config.rtol or 0) * np.abs(states))))
     name = surroundings.model.states[index].name
     return f", where {name} changes fastest and is {states[index]:.3g}"

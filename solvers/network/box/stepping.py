@@ -11,9 +11,6 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
-from wardian.solvers.network.box.switches import ULP, Switches, can_halve, next_switch
-from wardian.solvers.network.model.evaluation import STATES, TIME, UNTIL, Call, call, copy, differ
-from wardian.solvers.network.model.events import Events, run_events
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
     END,
@@ -25,6 +22,9 @@ from wardian.solvers.numerics.integration.stepper import (
     restart,
     take_step,
 )
+from wardian.solvers.system.events import Events, run_events
+from wardian.solvers.system.frames import STATES, TIME, UNTIL, Call, call, copy, differ
+from wardian.solvers.system.switches import ULP, Switches, can_halve, next_switch
 
 DONE, PAUSED, NEGATIVE, STUCK, TOO_MANY_STEPS, CROWDED = range(6)
 """How a call ends, unless it is with one of the failures of `run_events`."""

@@ -11,15 +11,15 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.grid.cell_events import CellEvents
 from wardian.solvers.network.grid.reactor import CellReactions
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.network.grid.splitting import SplitTransport
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import Surroundings
-from wardian.solvers.network.model.events import CellEvents
 from wardian.solvers.network.model.faults import warn_of_negatives
 from wardian.solvers.network.model.parameters import Parameters
-from wardian.solvers.network.tick_times import time_of
+from wardian.solvers.network.model.surroundings import Surroundings
+from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.values.tick_times import time_of
 
 # The share of a species that one tick may misplace, beyond what the tolerances allow.
 _MOST_MISPLACED, _TOLERANCES = 0.02, 10
@@ -84,8 +84,8 @@ class CellsEngine:
                 return Refusal(tick, reason)
             lowest, highest = self.states.min(axis=(1, 2)), self.states.max(axis=(1, 2))
             np.maximum(self.peaks, np.maximum(highest, -lowest), out=self.peaks)
-            if lowest.min() < -config.atol:
-                warn_of_negatives(around, self.states, end, config.atol, self._inputs)
+            if lowest.min() < -config.negligible:
+                warn_of_negatives(around, self.states, end, config.negligible, self._inputs)
         if self._reactor.worst_blur > _MOST_BLUR:
             self._inputs.warn(
                 "integrator",
@@ -139,7 +139,7 @@ class CellsEngine:
                 return
         config, (once, twice) = self._config, results
         sizes = np.maximum(np.abs(once).sum(axis=1), np.abs(twice).sum(axis=1))
-        allowed = _TOLERANCES * (config.rtol * sizes + config.atol * once.shape[1])
+        allowed = _TOLERANCES * (config.rtol * sizes + config.negligible * once.shape[1])
         differences = np.abs(once - twice).sum(axis=1)
         shares = np.divide(differences, sizes, np.zeros(len(once)), where=differences > allowed)
         if shares.max() > _MOST_MISPLACED:

@@ -9,13 +9,11 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid import step_trial as trial
+from wardian.solvers.network.grid.cell_events import CellEvents
 from wardian.solvers.network.grid.row_code import LEAST
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.network.grid.stencil import Moves, StencilForm, Values, moves_at
 from wardian.solvers.network.grid.sweep import EulerSweep
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
-from wardian.solvers.network.model.events import CellEvents
 from wardian.solvers.network.model.faults import (
     floors_of,
     lower_floors,
@@ -23,10 +21,13 @@ from wardian.solvers.network.model.faults import (
     warn_of_negatives,
 )
 from wardian.solvers.network.model.parameters import Parameters
-from wardian.solvers.network.tick_times import time_of
+from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.system.frames import Evaluator
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.transport.boundaries import Walls, Z
 from wardian.solvers.transport.weights import FaceWeights
+from wardian.solvers.values.tick_times import time_of
 from wardian.solvers.values.timeline import FOR_EVER
 
 _PASSES_AT_ONCE = 8
@@ -58,7 +59,7 @@ class Euler:
         self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
         """Each flux's extent, and then what has come in to each state by each flow."""
         self.peaks: Floats = np.abs(self._cells).max(axis=(1, 2))
-        self._floors = floors_of(model, config.atol)
+        self._floors = floors_of(model, config.negligible)
         self._spares = [np.empty_like(self._cells) for _ in range(3)]
         """Passes go to and fro between two, and leave the state at the tick's start untouched."""
         self._sweep: EulerSweep | None = None
@@ -136,7 +137,7 @@ class Euler:
             if (extremes[:, LEAST] < self._floors).any():
                 if not is_careful:
                     return "negative"
-                then, atol = time + duration / per_tick, self._config.atol
+                then, atol = time + duration / per_tick, self._config.negligible
                 warn_of_negatives(self._surroundings, new, then, atol, self._inputs)
                 lower_floors(self._floors, extremes[:, LEAST], self._model, self._inputs)
             old = new

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from wardian.solvers.network.model.conditions import JUMPS
-from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
 from wardian.solvers.numerics.integration import tableaux
 from wardian.solvers.numerics.integration.sparse_lu import analyse
+from wardian.solvers.system.conditions import JUMPS
+from wardian.solvers.system.model import NetworkModel
 
 _FEW_ROUNDINGS = 2.0**-50
 

@@ -15,11 +15,11 @@ from wardian.solvers.network.grid.methods import (
     explicit_attempt,
     implicit_attempt,
 )
-from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, routine_of
 from wardian.solvers.numerics.expressions.tracing import traced
 from wardian.solvers.numerics.integration import controller
+from wardian.solvers.system.model import NetworkModel
 
 RTOL, ATOL, SPAN = range(3)
 ELAPSED, LIMIT, WANTED, GROWTH, ATTEMPTS, STIFF_STEPS = range(3, 9)

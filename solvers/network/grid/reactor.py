@@ -36,12 +36,12 @@ from wardian.solvers.network.grid.programs import (
     Method,
     method_for,
 )
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import Surroundings
 from wardian.solvers.network.model.faults import gains, not_finite
+from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.numerics.expressions.program import as_machine_code, run
 from wardian.solvers.numerics.integration.controller import MOST_GROWTH, NO_MEMORY
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
+from wardian.solvers.system.model import NetworkModel
 
 GROUP = 256
 NONE = -1
@@ -287,7 +287,7 @@ class CellReactions:
             return reason
         with np.errstate(all="ignore"):
             slopes = gains(around, cell, states, time).sum(axis=1)
-            paces = np.abs(slopes) / (np.abs(states) + self._config.atol)
+            paces = np.abs(slopes) / (np.abs(states) + self._config.negligible)
             fastest = int(paces.argmax())
             # Steps shrink to nothing just short of where an expression fails, so look beyond.
             ahead = min(span, 2 / paces[fastest])
@@ -324,7 +324,10 @@ class _Worker:
         self._frames = aligned_zeros((threads, end + len(arrays.states) + 8, method.width))
         self.peaks = self._frames[:, end : end + len(arrays.states)]
         """Within the last span, on (thread, state, lane)."""
-        self._frames[:, first + RTOL], self._frames[:, first + ATOL] = config.rtol, config.atol
+        self._frames[:, first + RTOL], self._frames[:, first + ATOL] = (
+            config.rtol,
+            config.negligible,
+        )
         self.worst_blurs = np.zeros((threads, 1))
         self._lanes = [
             pack(

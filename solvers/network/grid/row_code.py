@@ -7,9 +7,9 @@ from wardian.solvers.compiler.arrays import LANES
 from wardian.solvers.compiler.assembly import is_worth_compiling_in, numbers_parameter
 from wardian.solvers.compiler.kernels import MachineCode, machine_code
 from wardian.solvers.network.grid.stencil import TIME, Key, Stencil, StencilForm
-from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.library import assembly_for
+from wardian.solvers.system.model import NetworkModel
 
 CELLS, WIDTH, PLANES, SUMS, EXTREMES, NEW = range(6)
 HERE = NEW + 3

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
-from wardian.solvers.network.model.equations import NetworkModel
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.transport.boundaries import Walls, WallValues, walls_of
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.sensing import Sensed

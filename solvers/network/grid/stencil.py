@@ -9,8 +9,8 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
-from wardian.solvers.network.model.equations import NetworkModel
 from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.transport import fluxes
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, X, Z
 from wardian.solvers.transport.fluxes import BACKWARD, DRIFT, FORWARD, REACH, SPREAD

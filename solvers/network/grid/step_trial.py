@@ -8,8 +8,9 @@ from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.grid.stencil import StencilForm, Values
 from wardian.solvers.network.grid.sweep import EulerSweep
-from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
+from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.numerics.expressions.graph import Node
+from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.transport.boundaries import Walls
 
 KEY = "tick_duration"

@@ -13,9 +13,8 @@ from wardian.solvers.compiler.threads import choose_threads
 from wardian.solvers.network.grid import row_code as rows
 from wardian.solvers.network.grid.row_code import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
 from wardian.solvers.network.grid.stencil import HIGH, INSIDE, LOW, STEP, StencilForm, Values
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.tick_times import ratio_of
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.transport.blocking import (
     Band,
     Blocking,
@@ -34,6 +33,7 @@ from wardian.solvers.transport.blocking import (
 )
 from wardian.solvers.transport.boundaries import X, Z
 from wardian.solvers.transport.weights import DISTINCT_ROWS, lines_of_rows
+from wardian.solvers.values.tick_times import ratio_of
 
 _VALUES_PER_THREAD = 30_000
 _LAGS = 8, 32

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from wardian.solvers.chemistry.equation import Term, is_name, parse_symbolic
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
-from wardian.solvers.network.model.equations import (
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
+from wardian.solvers.system.model import (
     Event,
     Flux,
     NetworkModel,
     ReportedSpecies,
     StateVariable,
 )
-from wardian.solvers.numerics.expressions.graph import Graph, Node
-from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
 from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.schema import by_name
 

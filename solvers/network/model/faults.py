@@ -4,8 +4,9 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.network.model.equations import NetworkModel
-from wardian.solvers.network.model.evaluation import Evaluator, Surroundings
+from wardian.solvers.network.model.surroundings import Surroundings
+from wardian.solvers.system.frames import Evaluator
+from wardian.solvers.system.model import NetworkModel
 
 # A state that nothing drains may stray this many times `atol` below 0 by the steps' error alone.
 _STRAYING = 100

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.inputs import Inputs, numbers, wrong_shape
 from wardian.solvers.network.config import FromBlock, NetworkConfig
-from wardian.solvers.network.model.equations import NetworkModel
+from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER

@@ -8,16 +8,16 @@ from typing import Any
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig
-from wardian.solvers.network.model.equations import (
+from wardian.solvers.network.sbml.patches import SbmlPatches, patch, patches_of
+from wardian.solvers.network.sbml.symbols import Meaningless, Symbols
+from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.system.model import (
     Event,
     Flux,
     NetworkModel,
     ReportedSpecies,
     StateVariable,
 )
-from wardian.solvers.network.sbml.patches import SbmlPatches, patch, patches_of
-from wardian.solvers.network.sbml.symbols import Meaningless, Symbols
-from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 

@@ -4,7 +4,7 @@ The formulas have no branch on a number, so that `traced` can write them into a 
 A comparison counts as 1 or 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -23,6 +23,11 @@ _SAFETY, _LEAST_ERROR = 0.9, 1e-10
 NO_MEMORY = 1.0
 _LEAST_TELLING = 0.75
 """The 16th root of an error, 0.01, below which its size says little of the next one's."""
+
+
+def rtol_of(stated: Iterable[float | None], on_grid: bool) -> float:
+    """The smallest that is stated. A grid's own error is far above a box's default."""
+    return min(filter(None, stated), default=1e-4 if on_grid else 1e-6)
 
 
 @inlined

@@ -11,7 +11,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import kernel, out_of_line
-from wardian.solvers.network.model.evaluation import TIME, UNTIL, Call, call, differ
+from wardian.solvers.system.frames import TIME, UNTIL, Call, call, differ
 
 ULP = 2.0**-52
 # Bounds that stay loose, as those of t − t do, are given up by degrees after so many spans.

@@ -1,0 +1,139 @@
+"""The size below which a state's error is held absolutely, when no `atol` is stated."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.kernels import inlined
+from wardian.solvers.numerics.expressions.graph import Node
+from wardian.solvers.system.model import NetworkModel
+
+_OF_THE_PEAK = 1e-6
+"""A state that cannot regrow is followed until it has fallen to this share of its peak."""
+_OF_THE_SMALLEST, _IF_IT_REGROWS, _IF_ALL_ARE_EMPTY = 1e-12, 1e-30, 1e-18
+_LEAST = 1e-280
+_Part: TypeAlias = frozenset[int] | None
+_Parts: TypeAlias = tuple[_Part, _Part]
+"""The states that an expression's positive and negative terms grow with; None for no such term."""
+_NOTHING = frozenset[int]()
+
+
+def shares_of_the_peak(regrows: Sequence[bool]) -> Floats:
+    return np.where(regrows, 0.0, _OF_THE_PEAK)
+
+
+def least_scales(starts: Floats, regrows: Sequence[bool]) -> Floats:
+    """From each state's largest size at the start.
+
+    One that rises from 0 as a high power of t has the same relative error in any first step, and
+    so needs a scale before it has one of its own.
+    """
+    smallest = starts[starts > 0].min() if starts.any() else _IF_ALL_ARE_EMPTY
+    empty = smallest * np.where(regrows, _IF_IT_REGROWS, _OF_THE_SMALLEST)
+    return np.maximum(np.where(starts > 0, 0.0, empty), _LEAST)
+
+
+@inlined
+def absolute_tolerance(rtol: float, least: float, share: float, peak: float) -> float:
+    return rtol * max(least, share * peak)
+
+
+def can_regrow(model: NetworkModel, signed_inputs: Collection[Node] = ()) -> list[bool]:
+    """For each state, whether a trace of it can feed its own growth, directly or through others.
+
+    No such trace is negligible. Inputs count as positive, but for `signed_inputs`.
+    """
+    graph, states = model.graph, range(len(model.states))
+    parts = _parts(model, signed_inputs)
+    feeds: list[set[int]] = [set() for _ in states]
+    multiplies = set[tuple[int, int]]()
+    for flux in model.fluxes:
+        for sign in 1.0, -1.0:
+            if (causes := parts[flux.rate][sign < 0]) is None:
+                continue
+            gains = {
+                state: sign * value
+                if (value := graph.value_of(coefficient)) is not None
+                else (-1.0 if parts[coefficient][sign < 0] is None else math.inf)
+                for state, coefficient in flux.terms
+            }
+            made = sum(gain for gain in gains.values() if gain > 0)
+            for cause in causes:
+                fed = [state for state, gain in gains.items() if gain > 0]
+                feeds[cause].update(fed)
+                if not made + gains.get(cause, 0.0) <= 0:
+                    multiplies.update((cause, state) for state in fed)
+    on_loops = _on_loops(feeds)
+    if not any(cause in on_loops and state in on_loops for cause, state in multiplies):
+        on_loops.clear()
+    return [state in on_loops for state in states]
+
+
+def _parts(model: NetworkModel, signed_inputs: Collection[Node]) -> dict[Node, _Parts]:
+    graph, parts = model.graph, dict[Node, _Parts]()
+    own = {state.node: (frozenset({i}), state.signed) for i, state in enumerate(model.states)}
+    nodes = [n for flux in model.fluxes for n in (flux.rate, *(c for _, c in flux.terms))]
+    for node in graph.needed_for(nodes):
+        operation, operands = graph.operation_of(node), [parts[o] for o in graph.operands_of(node)]
+        if (value := graph.value_of(node)) is not None:
+            parts[node] = _NOTHING if value > 0 else None, _NOTHING if value < 0 else None
+        elif not operands:
+            states, is_signed = own.get(node, (_NOTHING, node in signed_inputs))
+            parts[node] = states, states if is_signed else None
+        else:
+            parts[node] = _combined(operation, operands)
+    return parts
+
+
+def _combined(operation: str, operands: Sequence[_Parts]) -> _Parts:
+    (up, down), (other_up, other_down) = operands[0], operands[-1]
+    match operation:
+        case "add" | "min" | "max":
+            return _either(up, other_up), _either(down, other_down)
+        case "where":
+            return _combined("add", operands[1:])
+        case "sub":
+            return _either(up, other_down), _either(down, other_up)
+        case "neg":
+            return down, up
+        case "mul" | "div":
+            if operation == "div":
+                other_up, other_down = (p if p is None else _NOTHING for p in operands[-1])
+            return (
+                _either(_both(up, other_up), _both(down, other_down)),
+                _either(_both(up, other_down), _both(down, other_up)),
+            )
+        case "lt" | "le" | "eq" | "ne" | "and" | "or" | "not":
+            return _NOTHING, None
+    states = _either(_either(up, down), _either(other_up, other_down)) or _NOTHING
+    is_positive = operation in ("abs", "sqrt", "exp") or (operation == "pow" and down is None)
+    return states, None if is_positive else states
+
+
+def _either(a: _Part, b: _Part) -> _Part:
+    return b if a is None else a if b is None or b <= a else a | b
+
+
+def _both(a: _Part, b: _Part) -> _Part:
+    return None if a is None or b is None else _either(a, b)
+
+
+def _on_loops(feeds: Sequence[set[int]]) -> set[int]:
+    """What is left once all that feed none, or are fed by none, have been peeled off."""
+    fed_by: list[set[int]] = [set() for _ in feeds]
+    for cause, states in enumerate(feeds):
+        for state in states:
+            fed_by[state].add(cause)
+    left = set(range(len(feeds)))
+    waiting = list(left)
+    while waiting:
+        if (state := waiting.pop()) in left and not (feeds[state] and fed_by[state]):
+            left.remove(state)
+            for links, back in (feeds, fed_by), (fed_by, feeds):
+                for other in links[state]:
+                    back[other].discard(state)
+                    waiting.append(other)
+    return left
