@@ -234,6 +234,13 @@ class Process(ABC, Generic[_Config]):
         self.tick = start + ticks if refusal is None else refusal.tick - 1
         return refusal
 
+    def look_ahead(self, share: float) -> bool:
+        """Show in `variables` the moment at this share of the next tick, and say if it could.
+
+        Shares ascend within a tick. What later ticks give is the same whether or not it is called.
+        """
+        return False
+
     def _visit(self, ticks: int) -> Refusal | None:
         for partner in self.partners:
             partner.visitor = self.name
