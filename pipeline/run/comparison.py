@@ -21,7 +21,8 @@ from wardian.solvers.contract.state import REVISION
 
 # The config is what was run, and the others say when and by what.
 _NOT_COMPARED = {"config", "history", "wardian_version", "format_version"}
-_OF_ALL_BITS = {"state_digest", "conservation_max_error", "failure", EARLIER_REVISIONS}
+_OF_ALL_BITS = {"state_digest", "conservation_max_error", "failure", "steady_residual"}
+_OF_ALL_BITS |= {EARLIER_REVISIONS}
 _ROUNDING = {"budget_residual", "budget_error", "exchange_error"}
 # The share of what passes through that a tab with a Float32 stock may hold.
 _REMNANT = 1e-6

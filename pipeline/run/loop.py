@@ -67,6 +67,7 @@ class Past:
     history: str
     first_revisions: Mapping[str, int]
     last_revisions: Mapping[str, int]
+    steady_residual: float | None
 
 
 @contextmanager
@@ -109,10 +110,10 @@ class Loop:
         end: int,
         stop: threading.Event,
         show_tick: ShowTick = lambda _: None,
+        failure: str | None = None,
     ) -> str:
-        """Returns the reason why the run failed, or nothing."""
+        """Returns the reason why the run failed, or nothing. With a `failure`, it takes no tick."""
         simulation, sampler = self.simulation, self.sampler
-        failure = None
         while True:
             tick = simulation.tick
             ending = bool(failure) or tick >= end or stop.is_set()
@@ -216,13 +217,15 @@ class Run:
         """Go on from the present state, into any recorder. `until` interrupts at a tick."""
         settings, simulation = self.settings, self.simulation
         last_recorded = (len(past.snapshots.rows) - 1) * settings.snapshot_spacing if past else -1
+        residual, failure = (past.steady_residual, None) if past else simulation.settle()
+        steadiness = {} if residual is None else {"steady_residual": residual}
         with stop_requests() as stop:
             self.probes.start(resumed=past is not None)
-            recorder.open(self._header(past))
+            recorder.open({**self._header(past), **steadiness})
             end = settings.ticks if until is None else until
             loop = Loop(simulation, self.audit, self.probes.sampler, self._nans)
             failure = loop.run(
-                recorder, settings.snapshot_spacing, last_recorded, end, stop, show_tick
+                recorder, settings.snapshot_spacing, last_recorded, end, stop, show_tick, failure
             )
             finished = simulation.tick == settings.ticks
             if not (failure or finished) and simulation.tick < self.replaces_at:

@@ -127,7 +127,8 @@ def _restore(run: Run, state_file: Path, snapshots_file: Path) -> Past | None:
             raise unusable(snapshots_file, "it lacks variables that this version writes")
         run.audit.recall(_worst_errors(earlier, rows), int(ticks[rows[-1]]))
         snapshots = EarlierSnapshots(snapshots_file, rows, run.simulation.state_digest(), steps)
-        return Past(snapshots, str(earlier.history), first, last)
+        residual = getattr(earlier, "steady_residual", None)
+        return Past(snapshots, str(earlier.history), first, last, residual)
 
 
 def _rows_to_keep(run: Run, ticks: Array) -> range | None:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from wardian.pipeline.dataset.contents import Attributes, Sections
 from wardian.pipeline.dataset.machine import free_memory
@@ -16,6 +16,7 @@ from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
 from wardian.solvers.contract.state import REVISION
+from wardian.solvers.system.steady import Settling, settle
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 
 
@@ -47,6 +48,18 @@ class Simulation:
         self._may_fall_out_of_step = len(self.processes) > 1 and any(
             process.may_refuse for process in self.processes.values()
         )
+        starts_steady = scenario.settings.initial_state == "steady"
+        self._settling = _settling(self.processes, scenario) if starts_steady else {}
+
+    def settle(self) -> tuple[float | None, str | None]:
+        """At tick 0, go to the steady state if that is asked for: its residual, and any failure."""
+        residual = 0.0
+        for name, system in self._settling.items():
+            settled = settle(system)
+            if settled.failure is not None:
+                return settled.residual, f"{name} reaches no steady state: {settled.failure}"
+            residual = max(residual, settled.residual)
+        return residual if self._settling else None, None
 
     def advance(self, ticks: int) -> str | None:
         """Take `ticks` ticks. If one is refused, say why, and stand at the tick before it."""
@@ -131,6 +144,22 @@ def coupled_blocks(processes: Mapping[str, Process[Any]]) -> list[list[str]]:
     return coupled(processes, links)
 
 
+def _settling(processes: Mapping[str, Process[Any]], scenario: Scenario) -> dict[str, Settling]:
+    """By name, the systems that each have a steady state. Discrete blocks keep their start."""
+    if scenario.settings.stepping == "fixed":
+        remedy = "needs the error control that `stepping: fixed` gives up; set stepping=adaptive"
+        raise bad_input("initial_state", "steady", remedy)
+    continuous = {name: p for name, p in processes.items() if p.is_continuous}
+    if not continuous:
+        remedy = "needs a continuous block, such as a network or a vessel; remove this key"
+        raise bad_input("initial_state", "steady", remedy)
+    for name, process in continuous.items():
+        if not hasattr(process, "relaxation"):
+            remedy = f"cannot be found for {name}; remove this key, and run until it settles"
+            raise bad_input("initial_state", "steady", remedy)
+    return cast(dict[str, Settling], continuous)
+
+
 def _unshared_ticks(processes: Mapping[str, Process[Any]]) -> Iterator[Problem]:
     """Of couplings that no config showed, such as those of a plug-in or of a table's rows."""
     for group in coupled_blocks(processes):
@@ -207,6 +236,7 @@ class _Builder(Mapping[str, Process[Any]]):
             clock=settings.clock,
             is_adaptive=settings.stepping == "adaptive",
             rtol=settings.rtol,
+            starts_steady=settings.initial_state == "steady",
             last_tick=settings.ticks,
             keeps_guesses=settings.from_format is not None,
             added=frozenset(

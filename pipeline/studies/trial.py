@@ -50,8 +50,9 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
         try:
             cached = simulation_for(model, values)
             earlier = cached.told or tuple(str(warning.message) for warning in caught)
+            _, unsteady = cached.simulation.settle()
             recorder = _SeriesRecorder(cached.simulation, cached.audit, selections)
-            failure = _run(model, recorder, stop)
+            failure = unsteady or _run(model, recorder, stop)
             error, series = _worst_error(cached.audit), recorder.series
             if not failure:
                 keep(model, cached, earlier, has_warned=bool(caught))

@@ -37,6 +37,7 @@ class Consumers(Process[ConsumersConfig], Stepping):
     """Biomass fields. A script gives it its pool as `Context(partners={"pool": pool})`."""
 
     config_model = ConsumersConfig
+    is_continuous = True
     revision = 3
     corrections = {
         2: "Rows that empty a cell share it by their growth at the concentration that they hold "

@@ -24,6 +24,8 @@ class Context:
     """Whether it runs in a scenario with `stepping: adaptive`."""
     rtol: float | None = None
     """The scenario's, if it states one."""
+    starts_steady: bool = False
+    """Whether the scenario has `initial_state: steady`."""
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
     keeps_guesses: bool = False

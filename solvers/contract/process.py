@@ -96,6 +96,8 @@ class Process(ABC, Generic[_Config]):
     of_any_length: ClassVar[Collection[str]] = ()
     """The arrays whose first axis may change in length. `prepare_for` must resize them."""
 
+    is_continuous: ClassVar[bool] = False
+    """Whether it follows differential equations, and so can have a steady state."""
     yields_dimensions: ClassVar[bool] = False
     """Whether a dimension takes the block's prefix where another block has one of its name."""
     most_budgets_itemised: ClassVar[int | None] = None

@@ -21,6 +21,7 @@ from wardian.solvers.network.model.tables import with_tables
 from wardian.solvers.network.outputs import SAMPLED, Outputs, take_sampled
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.integration.controller import rtol_of
+from wardian.solvers.system.steady import Relaxation
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
@@ -41,6 +42,7 @@ class Network(Process[NetworkConfig]):
     """The user's own equations. `set_series` of `parameters.<name>` is `set_parameter`."""
 
     config_model = NetworkConfig
+    is_continuous = True
     revision = 2
     corrections = {
         2: "On a grid, diffusion under the limited scheme is of second order in the tick, and "
@@ -95,6 +97,11 @@ class Network(Process[NetworkConfig]):
         if on_grid and config.integrator != "euler":
             splitting = _ERROR_OF_SPLITTING if config.scheme == "limited" else 0.0
             self.revision_tolerance = max(_ERROR_IN_RTOLS * self.rtol, splitting)
+        if self.context.starts_steady and config.integrator == "euler":
+            remedy = "cannot search for `initial_state: steady`; set integrator=auto"
+            inputs.problem("integrator", config.integrator, remedy)
+        elif self.context.starts_steady and on_grid:
+            inputs.problem("space", "grid", "has no search for a steady state; set space=box")
         given.check_unused(self.config.parameters, made, self.context.added, inputs)
         if self._engine.transport:
             self._engine.transport.check_trapped(parameters.initial)
@@ -136,6 +143,19 @@ class Network(Process[NetworkConfig]):
             self.inputs.check()
 
         return restart
+
+    def relaxation(self) -> Relaxation:
+        from wardian.solvers.network.box.engine import BoxEngine
+        from wardian.solvers.network.box.steady import BoxRelaxation
+
+        def start_from(states: Floats) -> None:
+            assert isinstance(self._engine, BoxEngine)
+            self._open_ledger(states)
+            self._engine.restart()
+
+        with _BUILDING:
+            config = self._with_tables
+            return BoxRelaxation(self._model, self._parameters, config, self.rtol, start_from)
 
     def set_parameter(self, name: str, value: ArrayLike) -> None:
         """Hold a parameter at a value from now on. One that is a field takes a field too."""
@@ -217,8 +237,13 @@ class Network(Process[NetworkConfig]):
 
     def _start_from(self, starts: Mapping[str, float | Floats]) -> None:
         model, outputs, config = self._model, self._outputs, self._with_tables
-        initial = self._parameters.initial = outputs.initial(starts)
+        initial = outputs.initial(starts)
         given.check_start(model, config, outputs, initial, self.inputs)
+        self._open_ledger(initial)
+
+    def _open_ledger(self, initial: Floats) -> None:
+        model, outputs, config = self._model, self._outputs, self._with_tables
+        self._parameters.initial = initial
         self._ledger = Ledger(
             model, outputs, self._contents, initial, config.negligible, self._stocks
         )

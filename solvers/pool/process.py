@@ -44,6 +44,7 @@ class Pool(Process[PoolConfig], Stepping):
     """
 
     config_model = PoolConfig
+    is_continuous = True
     revision = 3
     corrections = {
         2: "Rounding no longer moves a point or cuts the rim of a shape, and "

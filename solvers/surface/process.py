@@ -40,6 +40,7 @@ class Surface(Process[SurfaceConfig], Stepping):
     """Transport, sources and deposits. `set_series` reaches every key that holds a series."""
 
     config_model = SurfaceConfig
+    is_continuous = True
     revision = 3
     corrections = {
         2: "Rounding no longer decides the cell of a position on an edge, the rim of a shape or "

@@ -53,6 +53,7 @@ class Transfer(Process[TransferConfig], Stepping):
     """A flow between two stocks, whose owners are its `partners`. `set_series` takes `rate`."""
 
     config_model = TransferConfig
+    is_continuous = True
     revision = 2
     corrections = {
         2: "Rounding no longer moves a point or cuts the rim of a shape, and "

@@ -73,6 +73,7 @@ class Vessel(Handled):
     """
 
     config_model = VesselConfig
+    is_continuous = True
     groups = {"catalogue": Group("", ("reactions", "transitions"))}
     revision = 3
     corrections = {

@@ -45,6 +45,13 @@ class Parameters:
             numbers[index] = series.at(tick)
         return numbers
 
+    def at_start(self) -> dict[str, float]:
+        """By name, the numbers at t = 0 itself, whatever the length of the first tick."""
+        numbers = self._numbers.copy()
+        for index, series in self._series.items():
+            numbers[index] = series.piece(0.0).at(0.0)
+        return dict(zip(self.names, numbers.tolist(), strict=True))
+
     def field(self, name: str, tick: int) -> Floats:
         """One that varies in space, on (z, x). It is read-only, and valid until the next call."""
         return self._fields[name].at(tick)

@@ -1,0 +1,112 @@
+"""A box on its way to a steady state.
+
+It is a box of its own, whose rates are multiplied by the span of time that a tick stands for.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.context import Context
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.notes import unwarned
+from wardian.solvers.network.box.engine import BoxEngine, _Workspace
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.model.parameters import Parameters
+from wardian.solvers.numerics.integration.stepper import STEPS
+from wardian.solvers.system.frames import Evaluator, slots_of
+from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.values.series import Series
+
+_SPAN = "<span>"
+_MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**7, 20_000, 500_000
+_TIME_IN_TICKS = re.compile(r" at t = [^,; ]+|, or shorten `tick_duration`")
+_frozen: WeakKeyDictionary[NetworkModel, tuple[NetworkModel, Evaluator]] = WeakKeyDictionary()
+
+
+def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
+    """At t = 0 and with no events, and each of its terms: a rate times a coefficient."""
+    if model not in _frozen:
+        graph = model.graph
+        span, at_start = graph.input(_SPAN), {model.time: graph.zero}
+        rates = graph.substituted([flux.rate for flux in model.fluxes], at_start)
+        named = graph.substituted(list(model.named.values()), at_start)
+        pairs = list(zip(model.fluxes, rates, strict=True))
+        frozen = replace(
+            model,
+            parameters={**model.parameters, _SPAN: span},
+            fluxes=[flux._replace(rate=graph.mul(span, rate)) for flux, rate in pairs],
+            events=[],
+            named=dict(zip(model.named, named, strict=True)),
+        )
+        terms = [graph.mul(rate, factor) for flux, rate in pairs for _, factor in flux.terms]
+        _frozen[model] = frozen, Evaluator(slots_of(frozen), terms)
+    return _frozen[model]
+
+
+class _ConservingBox(BoxEngine):
+    """Over such spans, the rounding of opposed fluxes would be a leak."""
+
+    def _workspace(self) -> _Workspace:
+        work = super()._workspace()
+        work.box.stepper.system.cancels[0] = 1.0
+        return work
+
+
+class BoxRelaxation:
+    """Building it adds to the model's graph."""
+
+    def __init__(
+        self,
+        model: NetworkModel,
+        parameters: Parameters,
+        config: NetworkConfig,
+        rtol: float,
+        start_from: Callable[[Floats], None],
+    ) -> None:
+        self._model, self._terms = _frozen_model(model)
+        self._start_from, self._ticks = start_from, 0
+        self._term_states = np.array([s for f in model.fluxes for s, _ in f.terms], np.int64)
+        self.rtol = rtol
+        size = len(self._term_states) + 1
+        self.most_steps = min(max(_MOST_WORK // size, _FEWEST_STEPS), _MOST_STEPS)
+        # As a series, it ends a step at each tick. Only the end of a long step is damped.
+        self._span = Series(np.array([1, 2]), np.ones(2), period=2)
+        given: dict[str, float | Series] = {**parameters.at_start(), _SPAN: self._span}
+        self._parameters = Parameters(list(given), given)
+        self._parameters.initial = parameters.initial
+        self._slots = slots_of(self._model)
+        self._frame = self._slots.frame(0.0, self._parameters.numbers(0))
+        settings = {"integrator": "implicit", "rtol": rtol, "tick_duration": 1.0}
+        config, inputs = config.model_copy(update=settings), Inputs("", None, Context())
+        self._box = _ConservingBox(self._model, self._parameters, config, inputs)
+
+    @property
+    def steps(self) -> int:
+        return int(self._box.arrays()["step_clock"][STEPS])
+
+    def values(self) -> Floats:
+        return self._box.states.copy()
+
+    def rates(self, values: Floats) -> Floats:
+        self._frame[self._slots.states] = values
+        rates = np.bincount(self._term_states, self._terms.at(self._frame), len(values))
+        return rates.astype(np.float64, copy=False)
+
+    def name_of(self, index: int) -> str:
+        return self._model.states[index].name
+
+    def advance(self, span: float) -> str | None:
+        self._span.values[:] = span
+        self._box.changed()
+        with unwarned():
+            refusal = self._box.take_ticks(self._ticks + 1, 1)
+        self._ticks += refusal is None
+        return None if refusal is None else _TIME_IN_TICKS.sub("", refusal.reason)
+
+    def adopt(self) -> None:
+        self._start_from(self.values())
