@@ -66,9 +66,10 @@ def test_a_deposit_has_no_cap():
 
 
 def test_a_puff_in_a_wind_keeps_the_peak_of_the_gaussian():
-    puff = "initial: {shapes: {puff: {kind: gaussian, at: [25.5, 0.5], sigma: 6, value: 1}}}"
+    puff = "initial: {shapes: {puff: {kind: gaussian, at: [25.25, 0.25], sigma: 6, value: 1}}}"
     keys = f"{puff}, diffusion: 0.3, wind: {{x: 1.5}}, tick_duration: 0.25"
-    peak = run(surface(keys, "nx: 140, nz: 1", "ticks: 160")).surface_concentration[-1].max()
+    line = "nx: 280, nz: 1, spacing: 0.5"
+    peak = run(surface(keys, line, "ticks: 160")).surface_concentration[-1].max()
     assert peak == pytest.approx(6 / math.sqrt(36 + 2 * 0.3 * 40), rel=0.01)
 
 

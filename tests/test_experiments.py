@@ -20,7 +20,8 @@ LOOSE_BLOCKS = "pool", "vessel", "network"
 
 @pytest.mark.parametrize("experiment", ENDINGS)
 def test_it_ends_where_it_did(experiment):
-    result = wardian.run(experiment, ["output.every=1000000", *AS_RELEASED.get(experiment, [])])
+    overrides = "output.every=1000000", "stepping=fixed"
+    result = wardian.run(experiment, [*overrides, *AS_RELEASED.get(experiment, [])])
     tolerance = 1e-6 if any(block in result.processes for block in LOOSE_BLOCKS) else 1e-9
     for name, released in ENDINGS[experiment].items():
         values = result[name][-1].values.astype(float).ravel()

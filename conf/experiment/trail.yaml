@@ -5,6 +5,7 @@ defaults:
 name: trail
 ticks: 600
 processes: [surface]
+stepping: fixed
 vars: {breeze: 0.01}
 surface:
   humidity: 50

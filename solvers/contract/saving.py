@@ -81,6 +81,8 @@ def rebuilt(
             partners=parts["partners"],
             reader=reader_of(_with_text_as(object, parts["files"])) if parts["files"] else None,
             clock=config(Clock, parts["clock"]),
+            is_adaptive=parts.get("is_adaptive", False),
+            rtol=parts.get("rtol"),
             keeps_guesses=True,
         )
         settings = config(solver.config_model, parts["config"])
@@ -161,6 +163,8 @@ class _Description:
             "config": self._config_number(f"{key}.config", config),
             "grid": self._config_number(f"{key}.grid", inputs.given_grid),
             "clock": self._config_number(f"{key}.clock", context.clock),
+            "is_adaptive": context.is_adaptive,
+            "rtol": context.rtol,
             "files": _with_text_as(str, files),
             "held": dict(inputs.held),
             "warned": inputs.warned,

@@ -70,7 +70,7 @@ class Surface(Process[SurfaceConfig], Stepping):
         )
         self._free, self._has_set_obstacles = self._built_free.copy(), False
         self._stepping = stepping = SurfaceStepping(
-            config, inputs, weather, field, self._free, self.context.threads
+            config, inputs, weather, field, self._free, self.context
         )
         self._transport, self._ledger = stepping.transport, stepping.transport.ledger
         for key in self._stepping.sources.walled_points():

@@ -64,9 +64,12 @@ class Sources:
         rates *= free
         return rates
 
+    @property
+    def forcings(self) -> list[Series | Varying]:
+        return [*self._point_rates, *(each for area in self._areas for each in area)]
+
     def steady_for(self, tick: int) -> int:
-        following = [*self._point_rates, *(each for area in self._areas for each in area)]
-        return min((each.steady_for(tick) for each in following), default=FOR_EVER)
+        return min((each.steady_for(tick) for each in self.forcings), default=FOR_EVER)
 
 
 def off_the_grid(at: Position, inputs: Inputs) -> str | None:

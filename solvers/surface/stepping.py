@@ -1,11 +1,13 @@
 """Takes a surface through its ticks: looks up what acts in them, and gives it to the transport."""
 
 import operator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.steps import MOST_TICKS, Step
@@ -19,18 +21,47 @@ from wardian.solvers.surface.cautions import (
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.deposits import build_depositors, gather_drops
 from wardian.solvers.surface.sources import Sources, Supply
-from wardian.solvers.surface.weather import TickRates, Weather
+from wardian.solvers.surface.weather import Extremes, TickRates, Weather
 from wardian.solvers.transport.boundaries import WallValues, walls_of
 from wardian.solvers.transport.engine import AfterTicks, FieldForcing, FieldTransport
 from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.sensing import Sensed
-from wardian.solvers.transport.stability import numerical_diffusion, warn_of_upwinding
+from wardian.solvers.transport.stability import (
+    HIGHEST_PECLET,
+    accurate_substeps,
+    numerical_diffusion,
+    warn_of_upwinding,
+)
+from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.series import Series
+from wardian.solvers.values.varying import Varying
 
 _SHORTEST_STEADY_SPELL = 5
 _LONGEST_FITFUL_SPELL = 256
 _UPDATES_PER_SPELL = 20_000_000
 _MOST_TICKS_AHEAD = 4096
 _MOST_DROPS = 2**18
+_SMALL_GRID = 128**2
+_STIFF_SUBSTEPS = 500
+
+
+def needs_error_control(
+    config: SurfaceConfig, grid: Grid, weather: Extremes, forcings: Iterable[Series | Varying]
+) -> bool:
+    """Whether a surface that is coupled to nothing should still be integrated under error control.
+
+    So it should where speed is no matter, where substeps would miss 1%, or where they are slower.
+    """
+    if grid.cells <= _SMALL_GRID or 1 in grid.shape or config.scheme == "upwind":
+        return True
+    if any(forcing.changes_within_ticks for forcing in forcings):
+        return True
+    least, h = weather.least_diffusion, grid.spacing
+    if max(weather.wind) * h > HIGHEST_PECLET * least:
+        return True
+    rates = *weather.wind, least, least, weather.decay
+    walls, duration = walls_of(config.boundary), config.tick_duration
+    return accurate_substeps(rates, walls, weather.leaving_rate, h, duration) > _STIFF_SUBSTEPS
 
 
 class _Timetable(NamedTuple):
@@ -50,7 +81,7 @@ class SurfaceStepping:
         weather: Weather,
         field: Floats,
         free: Array,
-        threads: int | None,
+        context: Context,
     ) -> None:
         """The sources and the supply look at `free`, which `flip` changes."""
         self._config, self._inputs, self._weather, self._free = config, inputs, weather, free
@@ -60,8 +91,16 @@ class SurfaceStepping:
         self._wall_values = WallValues(config.boundary, inputs)
         self.sources = Sources(config, inputs, free)
         self._piling, self._overflow = Piling(free, walls, inputs), Overflow(config, inputs)
-        spacing = inputs.grid.spacing
-        self.transport = FieldTransport(field, free, walls, config.scheme, spacing, threads)
+        self.transport = FieldTransport(
+            field,
+            free,
+            walls,
+            config.scheme,
+            inputs.grid.spacing,
+            context.threads,
+            is_accurate=context.is_adaptive,
+            has_sources=bool(config.sources),
+        )
         self._conditions = TickRates(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
         self._prepared = self._forced = range(0)
         self._forcing, self._timetable = FieldForcing(), self._plan(1, 0)
@@ -76,6 +115,12 @@ class SurfaceStepping:
         self._supply_rates, self._steps = np.zeros(MOST_TICKS), list[Step]()
         self._steps_need: tuple[object, ...] = (None, None, None)
         """The very objects for which the steps were made."""
+
+    @property
+    def needs_error_control(self) -> bool:
+        weather, grid = self._weather, self._inputs.grid
+        forcings = *weather.forcings, *self.sources.forcings, *self._wall_values.forcings
+        return needs_error_control(self._config, grid, weather.extremes({}), forcings)
 
     def sensed(self, tick: int) -> Sensed:
         transport, beyond = self.transport, self._wall_values.at(max(tick, 1))

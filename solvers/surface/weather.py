@@ -34,6 +34,17 @@ class TickRates(NamedTuple):
     decay: Floats | float
 
 
+class Extremes(NamedTuple):
+    """Over all cells and times. Each is the largest, unless it is named the least."""
+
+    wind: list[float]
+    """The speeds along x and z."""
+    diffusion: float
+    least_diffusion: float
+    decay: float
+    leaving_rate: float
+
+
 class Weather:
     def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
         self._config, self._inputs, self._walls = config, inputs, walls
@@ -70,25 +81,35 @@ class Weather:
     def at(self, tick: int) -> TickRates:
         return TickRates(self._velocity(tick), self._diffusion_at(tick), self._value("decay", tick))
 
-    def steady_for(self, tick: int) -> int:
-        following: list[Series | Varying] = [*self._given.values()]
-        if not self._given.keys() >= set(LAWS):
-            following.append(self._humidity)
-        return min(each.steady_for(tick) for each in following)
+    @property
+    def forcings(self) -> list[Series | Varying]:
+        is_by_law = not self._given.keys() >= set(LAWS)
+        return [*self._given.values(), *[self._humidity] * is_by_law]
 
-    def check_substeps(self, proposed: Mapping[str, float]) -> None:
-        """Note a problem if the dampest air with the strongest wind passes the limit."""
+    def steady_for(self, tick: int) -> int:
+        return min(each.steady_for(tick) for each in self.forcings)
+
+    def extremes(self, proposed: Mapping[str, float]) -> Extremes:
+        """`proposed` are values that are about to replace some series."""
         largest = {key: given.largest for key, given in self._given.items()}
         largest["humidity"] = float(self._humidity.values.max())
         largest |= {key: abs(value) for key, value in proposed.items()}
-        by_law = _by_law("diffusion", largest["humidity"])
-        diffusion, wind = largest.get("diffusion", by_law), [largest["wind.x"], largest["wind.z"]]
+        diffusion = largest.get("diffusion", _by_law("diffusion", largest["humidity"]))
+        wind = [largest["wind.x"], largest["wind.z"]]
         if self._downhill is not None:
             wind = [v + float(np.abs(f).max()) for v, f in zip(wind, self._downhill, strict=True)]
         # An uneven wind may leave a cell by both faces of an axis.
         vx, vz = (float(speed) * (1 if self.is_even else 2) for speed in wind)
-        config, spacing = self._config, self._inputs.grid.spacing
-        leaving = leaving_rate(4 * float(diffusion), vx, vz, spacing, config.scheme == "limited")
+        is_limited, spacing = self._config.scheme == "limited", self._inputs.grid.spacing
+        leaving = leaving_rate(4 * float(diffusion), vx, vz, spacing, is_limited)
+        driest, given = float(self._humidity.values.min()), self._given.get("diffusion")
+        least = _by_law("diffusion", driest) if given is None else given.least
+        decay = largest.get("decay", _by_law("decay", driest))
+        return Extremes(wind, diffusion, least, decay, leaving)
+
+    def check_substeps(self, proposed: Mapping[str, float]) -> None:
+        """Note a problem if the dampest air with the strongest wind passes the limit."""
+        config, (wind, diffusion, _, _, leaving) = self._config, self.extremes(proposed)
         if excess := excess_of(stable_substeps(leaving * config.tick_duration)):
             cause = f"diffusion {diffusion:g}, wind ({wind[0]:g}, {wind[1]:g}) and tick_duration"
             self._inputs.problem("", NO_VALUE, f"{cause} {config.tick_duration:g} need {excess}")

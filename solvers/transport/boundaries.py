@@ -102,6 +102,10 @@ class WallValues:
             if isinstance(wall, Dirichlet)
         }
 
+    @property
+    def forcings(self) -> list[Series]:
+        return [*self._series.values()]
+
     def at(self, tick: int) -> tuple[float, ...]:
         series = self._series
         return tuple(series[key].at(tick) if key in series else 0.0 for key in self._keys)

@@ -1,5 +1,6 @@
 """∂C/∂t = −∇·(vC) + ∇·(D∇C) − λC + S for one field, on a grid of square cells."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from wardian.solvers.transport.blocking import Blocking, line_width, passes
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.faces import Faces
 from wardian.solvers.transport.spells import KERNELS, Room, Spell, SteadyTick, book_pass
-from wardian.solvers.transport.stability import stable_substeps
+from wardian.solvers.transport.stability import accurate_substeps, stable_substeps
 from wardian.solvers.transport.weights import FaceWeights
 
 _CELLS_PER_THREAD = 30_000
@@ -82,7 +83,13 @@ class FieldTransport:
         scheme: str,
         spacing: float,
         threads: int | None,
+        *,
+        is_accurate: bool = False,
+        has_sources: bool = False,
     ) -> None:
+        """With `is_accurate`, the limited scheme is of second order in time in all its terms, by
+        Strang splitting, and takes `accurate_substeps`.
+        """
         nz, nx = field.shape
         self.field = np.require(field, np.float64, ["C", "W"])
         self.ledger = np.zeros((len(ledger.NAMES), 2))
@@ -91,7 +98,8 @@ class FieldTransport:
         threads = min(nz, choose_threads(threads, field.size, _CELLS_PER_THREAD))
         free = np.broadcast_to(True if free is None else free, field.shape).astype(bool, order="C")
         is_limited = scheme == "limited"
-        self._faces = FaceWeights(free, walls, is_limited, self._spacing, threads)
+        self._is_strang, self._has_sources = is_accurate and is_limited, has_sources
+        self._faces = FaceWeights(free, walls, is_limited, self._spacing, threads, self._is_strang)
         self._is_closed_upwind = not is_limited and walls == Walls()
         self.is_in_place = threads == 1 and walls.south != "periodic"
         """Whether `field` is always the same array."""
@@ -137,7 +145,7 @@ class FieldTransport:
         if self.is_box and not any(isinstance(r, np.ndarray) and r.ndim for r in rates):
             self._substeps = int(self._use_box(np.array([rates], np.float64), duration)[0])
         else:
-            self._use_faces(self._faces.set_rates(rates), duration)
+            self._use_faces(rates, self._faces.set_rates(rates), duration)
         return self._substeps
 
     def flip(self, cells: Ints) -> None:
@@ -170,7 +178,7 @@ class FieldTransport:
         self._survivals, counts = _NO_NUMBERS, np.zeros(len(rates), np.int64)
         spell = self._spell(counts, forcing, after)
         for tick, numbers in enumerate(rates.tolist()):
-            self._use_faces(self._faces.set_even_rates(numbers), duration)
+            self._use_faces(numbers, self._faces.set_even_rates(numbers), duration)
             counts[tick] = self._substeps  # Each tick counts its substeps from 0.
             self._take(spell, 0, self._substeps, tick)
         return counts
@@ -195,8 +203,13 @@ class FieldTransport:
         self._row_kernel, self._radius = "box", 1
         return counts
 
-    def _use_faces(self, leaving: float, duration: float) -> None:
-        self._substeps = int(stable_substeps(leaving * duration))
+    def _use_faces(self, rates: Sequence[Floats | float], leaving: float, duration: float) -> None:
+        if self._is_strang:
+            competes = self._has_sources or not self._faces.decay_commutes
+            rates = *rates[:4], rates[4] if competes else 0.0
+            self._substeps = accurate_substeps(rates, self._walls, leaving, self._spacing, duration)
+        else:
+            self._substeps = int(stable_substeps(leaving * duration))
         self._radius = self._faces.fill(duration / self._substeps)
         self._row_kernel, self._survivals = self._scheme, _NO_NUMBERS
 
@@ -227,7 +240,7 @@ class FieldTransport:
             probes = *self._by_row(cells), table.reshape(len(ends), len(cells))
         return ends, self._survivals, *self._sources, *after[:-1], *probes
 
-    def _sources_of(self, forcing: FieldForcing) -> tuple[Ints, Ints, Floats, Floats, float, float]:
+    def _sources_of(self, forcing: FieldForcing) -> tuple[Any, ...]:
         (_, points, areal), cells, amounts, lines = forcing, self._no_cells, _NO_NUMBERS, _NO_LINES
         emitted = lasted = 0.0
         if points is not None and len(points[0]):
@@ -238,16 +251,17 @@ class FieldTransport:
             amounts = np.asarray(points[2], np.float64)[order] * substep
             emitted += total(amounts)
             decay = np.broadcast_to(decay, self.field.shape)[points[0], points[1]]
-            amounts *= _lasting(decay[order], substep)
+            amounts *= _lasting(decay[order], substep, self._is_strang)
             lasted += total(amounts)
         if areal is not None:
             lines, (substep, decay) = self._areal_lines, self._substep_and_decay()
             added = np.multiply(areal, substep, out=lines[:, : self.field.shape[1]])
             emitted += total(lines)
-            added *= _lasting(decay, substep)
+            added *= _lasting(decay, substep, self._is_strang)
             lasted += total(lines)
             lines = shared_if_alike(lines)
-        return *cells, amounts, lines, emitted, emitted - lasted
+        is_twice = self._is_strang and lasted > 0
+        return *cells, amounts, lines, emitted, emitted - (1 + is_twice) * lasted, is_twice
 
     def _substep_and_decay(self) -> tuple[float, Floats]:
         assert self._conditions is not None
@@ -269,15 +283,19 @@ def shared_if_alike(lines: Floats) -> Floats:
     return lines[:1] if is_alike and (lines == lines[0]).all() else lines
 
 
-def _lasting(decay: Floats, substep: float) -> Floats:
+def _lasting(decay: Floats, substep: float, is_twice: bool) -> Floats:
     lasting = np.empty(decay.size)
-    _fill_lasting(lasting, read_only(decay.ravel()), substep)
+    _fill_lasting(lasting, read_only(decay.ravel()), substep, is_twice)
     return lasting.reshape(decay.shape)
 
 
 @kernel
-def _fill_lasting(lasting: Floats, decay: Floats, substep: float) -> None:
-    """(1 − f)/λδ: how much of what is emitted during a substep is left at its end."""
+def _fill_lasting(lasting: Floats, decay: Floats, substep: float, is_twice: bool) -> None:
+    """(1 − f)/λδ: how much of what is emitted during a substep is left at its end.
+
+    To leave the same when it is added both before and after the substep, it is divided by 1 + f.
+    """
     for index in range(len(decay)):
         exponent = decay[index] * substep
-        lasting[index] = first_order_share(exponent) / exponent if exponent > 0 else 1.0
+        lost = first_order_share(exponent)
+        lasting[index] = (lost / exponent if exponent > 0 else 1.0) / (2 - lost if is_twice else 1)

@@ -2,6 +2,9 @@
 
 Diffusion is by the midpoint rule: with L for the gain through the faces, M = C + LC/2, and the new
 line is f·(C + LM). Advection's rounding may leave a cell a little below 0, which that stage fixes.
+
+In Strang splitting, half of the diffusion and decay comes before the advection. Where the
+order of the axes matters, half of the advection along x comes after that along z.
 """
 
 from collections.abc import Callable
@@ -61,19 +64,32 @@ def move_rows(
 ) -> None:
     """`when` is the substep, its lag and its tick."""
     (substep, lag, _), walls = when, room.wall_tallies
+    if weights.step.is_halved:
+        lag = _diffuse_and_decay(weights, band, walls, front, substep, lag)
     if weights.step.advects_x:
         _advect_rows_along(weights, band, walls, stage_of(band, front, substep, lag, 0))
     if weights.step.advects_z:
         _advect_rows_across(weights, band, walls, stage_of(band, front, substep, lag, 2))
         lag += 2
+    if weights.step.halves_x:
+        _advect_rows_along(weights, band, walls, stage_of(band, front, substep, lag, 0))
+    lag = _diffuse_and_decay(weights, band, walls, front, substep, lag)
+    if added[1]:
+        add_rows(band, stage_of(band, front, substep, lag, 0), added)
+
+
+@inlined
+def _diffuse_and_decay(
+    weights: Weights, band: Band, walls: Ints, front: Front, substep: int, lag: int
+) -> int:
+    """Returns the lag after them."""
+    if weights.step.decays_first:
+        _decay_rows(weights, band, stage_of(band, front, substep, lag, 1))
+        lag += 1
     if weights.step.diffuses:
         _diffuse_rows(weights, band, walls, stage_of(band, front, substep, lag, 2))
         lag += 2
-    else:
-        _decay_rows(weights, band, stage_of(band, front, substep, lag, 1))
-        lag += 1
-    if added[1]:
-        add_rows(band, stage_of(band, front, substep, lag, 0), added)
+    return lag
 
 
 @out_of_line

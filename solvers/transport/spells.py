@@ -1,7 +1,7 @@
 """Kernels that take one field through consecutive ticks, a pass at a time, and book its flows.
 
-Each substep is a scheme's row kernel and then the sources. The supply, the drops and the probes
-follow a tick's last substep.
+Each substep is a scheme's row kernel and then the sources, which in Strang splitting also come
+before it. The supply, the drops and the probes follow a tick's last substep.
 """
 
 from collections.abc import Callable
@@ -57,6 +57,8 @@ class Spell(NamedTuple):
     """By all the sources in a substep."""
     decayed: float
     """The part of it that decays before the substep ends."""
+    emits_first: bool
+    """Whether the sources' amounts are added before the row kernel too."""
     supply_lines: Floats
     supply_total: float
     supply_rates: Floats
@@ -107,6 +109,12 @@ def _kernels_of(move_rows: Callable[..., None]) -> Kernels:
         is_last = work.begin + substep + 1 == spell.ends[tick]
         rate = spell.supply_rates[tick] if is_last and len(spell.supply_rates) else 0.0
         added = (spell.areal, 1.0) if len(spell.areal) else (spell.supply_lines, rate)
+        if spell.emits_first:
+            loaded = stage_of(band, front, substep, lag, 0)
+            if len(spell.areal):
+                add_rows(band, loaded, added)
+            if loaded.start < loaded.stop and _has_any(band, loaded, spell.first_point):
+                _emit(band, loaded, spell.first_point, spell.point_columns, spell.point_amounts)
         move_rows(band, work.room, work.weights, front, (substep, lag, tick), added)
         if done.start >= done.stop:
             return

@@ -1,17 +1,33 @@
-"""The stable step of explicit transport (the CFL condition), and what upwinding costs."""
+"""Explicit transport's stable step (the CFL condition), its accurate step, and upwinding's cost."""
 
 import math
+import sys
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import MOST_SUBSTEPS
-from wardian.solvers.transport.boundaries import EAST, NORTH, SOUTH, WEST
+from wardian.solvers.transport.boundaries import EAST, NORTH, SOUTH, WEST, Walls, X, Z
 from wardian.solvers.transport.faces import row_in
 
 CFL_MARGIN = 0.85
 """The most that a cell may send away in a substep, as a share of what it holds."""
+
+_MOST_SPREAD = 0.5
+"""Of ΣDδ/h² in one stage. Up to this, the midpoint rule damps a shorter wave more than a longer."""
+_MOST_DECAY = 0.25
+"""Of λδ, where decay competes with transport."""
+_SLIGHT_TURNOVER = 0.005
+"""If a substep moves no more than this share of a cell, any decay may be split from it."""
+_MOST_PECLET_COURANT = 0.5
+"""Of v²δ/D. The drift's dispersion changes with δ, and diffusion must smooth the change away."""
+_LEAST_COURANT = 0.1
+HIGHEST_PECLET = _MOST_PECLET_COURANT / _LEAST_COURANT
+"""Beyond this |v|h/D, substeps are made no shorter."""
 
 
 def stable_substeps(turnover: float) -> float:
@@ -21,6 +37,32 @@ def stable_substeps(turnover: float) -> float:
     """
     needed = turnover / CFL_MARGIN
     return max(1, math.ceil(needed)) if math.isfinite(needed) else needed
+
+
+def accurate_substeps(
+    rates: Sequence[Floats | float], walls: Walls, leaving: float, h: float, duration: float
+) -> int:
+    """Those that keep the limited scheme, in Strang splitting, within 1% of its limit δ → 0.
+
+    `rates` are u, w, D along x and z, and the λ that competes with transport.
+    """
+    u, w, along_x, along_z, decay = rates
+    drifting = max(_drift_frequency(u, along_x, h), _drift_frequency(w, along_z, h))
+    # A wind along a Dirichlet wall brings in the jump at its corner, where no slope is limited.
+    for axis, along in (X, w), (Z, u):
+        if "dirichlet" in walls.along(axis):
+            drifting = max(drifting, _drift_frequency(along, 0.0, h))
+    decaying = min(float(np.max(decay)) / _MOST_DECAY, leaving / _SLIGHT_TURNOVER)
+    # With a wind, diffusion is taken in halves.
+    stable = leaving / (CFL_MARGIN if drifting else _MOST_SPREAD)
+    return max(1, math.ceil(max(stable, drifting, decaying) * duration))
+
+
+def _drift_frequency(velocity: Floats | float, diffusion: Floats | float, h: float) -> float:
+    """The 1/δ that the drift needs, at the face where it is highest."""
+    speed = np.abs(velocity)
+    smoothing = np.maximum(diffusion, speed * (h / HIGHEST_PECLET) + sys.float_info.min)
+    return float(np.max(speed / smoothing * speed)) / _MOST_PECLET_COURANT
 
 
 def excess_of(substeps: float) -> str | None:

@@ -39,10 +39,14 @@ _READS = 3
 _LARGEST_CORRECTION = (1 - CFL_MARGIN) / 2
 
 # What changes from one wind to the next. `sent` is what a plain cell sends towards each side.
+# `is_halved` says that diffusion and decay act both before and after the drift, and `halves_x` that
+# the drift along x does so around that along z. With `decays_first`, decay acts before diffusion as
+# well as after it, or else alone. `sent` and `survival` are for one such stage.
 # Comparing with `zero` takes one instruction, where LLVM spends two on a constant 0.
 STEP = np.dtype(
     [("sent", np.float64, 4), ("survival", np.float64), ("zero", np.float64)]
-    + [(name, np.bool_) for name in ("advects_x", "advects_z", "diffuses")],
+    + [(name, np.bool_) for name in ("advects_x", "advects_z", "diffuses")]
+    + [(name, np.bool_) for name in ("is_halved", "halves_x", "decays_first")],
     align=True,
 )
 
@@ -105,8 +109,16 @@ class FaceWeights:
     packed: Weights
 
     def __init__(
-        self, free: Array, walls: Walls, is_limited: bool, spacing: float, threads: int
+        self,
+        free: Array,
+        walls: Walls,
+        is_limited: bool,
+        spacing: float,
+        threads: int,
+        is_strang: bool = False,
     ) -> None:
+        """With `is_strang`, the limited scheme's stages are in an order that is symmetric."""
+        self._is_strang = is_strang
         self._free, self._obstacles = free, free.size - int(np.count_nonzero(free))
         self._walls, self._is_limited = walls, is_limited
         self._spacing, self._threads = spacing, threads
@@ -157,7 +169,8 @@ class FaceWeights:
     def fill(self, substep: float, is_split: bool = True) -> int:
         """Returns the radius. `is_split` says that the limited scheme takes x and then z."""
         rates, h = tuple(self._rates[:4]), self._spacing
-        scales = substep / h, substep / (h * h)
+        turns, decays = self._set_stages()
+        scales = substep / h, substep / turns / (h * h)
         is_traced = self._is_limited and is_split and self._varies[0]
         traced = self._traced if is_traced else self._untraced
         self._substep, self._face_terms = substep, (rates, scales, traced[0])
@@ -169,7 +182,13 @@ class FaceWeights:
             _fill_faces(self.packed, self._barriers, rates, own, scales, traced[part])
 
         in_parallel(fill, parts)
-        return _fill_step(self.packed, rates, self._rates[4], (*scales, substep), self._varies)
+        return _fill_step(self.packed, rates, self._rates[4], (*scales, substep / decays))
+
+    @property
+    def decay_commutes(self) -> bool:
+        """Whether it is the same before transport as after it."""
+        decay = self._rates[4]
+        return decay is self._even_rows[4] and not (decay[0, 0] and "dirichlet" in self._walls)
 
     def unsplit_leaving_rate(self, axes: Sequence[int]) -> float:
         """The fastest of a step that takes these axes and diffusion at once. It spoils the weights.
@@ -194,13 +213,14 @@ class FaceWeights:
 
     def flip(self, cells: Ints) -> None:
         """Work out again only the faces near the cells that change, for the same rates."""
-        free = self._free.reshape(-1)
+        free, had_obstacles = self._free.reshape(-1), self._obstacles > 0
         self._obstacles += 2 * int(np.count_nonzero(free[cells])) - len(cells)
         free[cells] ^= True
         if self._form is None or not len(cells):
             return
+        has_new_stages = self._is_strang and had_obstacles != (self._obstacles > 0)
         # Rows that were alike have shared their lines until now.
-        if not self._form[0] or len(cells) > _MOST_PATCHED * free.size:
+        if not self._form[0] or has_new_stages or len(cells) > _MOST_PATCHED * free.size:
             self._form = True, *self._form[1:]
             self._lay_out(*self._form)
             self.fill(self._substep)
@@ -211,6 +231,24 @@ class FaceWeights:
         _refill_faces(self.packed, self._barriers, rates, self._stale, scales, traced)
         if self._form[2]:
             _find_spans(self.packed, self._barriers, self._plain, self._stale)
+
+    def _set_stages(self) -> tuple[int, int]:
+        """Returns how many times a substep diffuses, and how many times it decays."""
+        if not self._is_limited:
+            return 1, 1
+        (u, w, along_x, along_z, _), (wind_varies, diffusion_varies) = self._rates, self._varies
+        advects = wind_varies or u[0, 0] != 0, wind_varies or w[0, 0] != 0
+        diffuses = diffusion_varies or along_x[0, 0] != 0 or along_z[0, 0] != 0
+        splits_decay = self._is_strang and not self.decay_commutes
+        is_halved = self._is_strang and any(advects) and (diffuses or splits_decay)
+        step = self.weights.step
+        step["advects_x"], step["advects_z"], step["diffuses"] = *advects, diffuses
+        step["is_halved"], step["decays_first"] = is_halved, splits_decay or not diffuses
+        # The axes commute, or tracing makes up for their order, but not at corners like these.
+        has_corners = self._obstacles > 0 or "dirichlet" in self._walls
+        step["halves_x"] = self._is_strang and all(advects) and has_corners
+        turns = 2 if is_halved else 1
+        return turns, turns * (2 if splits_decay and diffuses else 1)
 
     def _take_form(self, form: tuple[bool, bool, bool]) -> None:
         if form != self._form:
@@ -326,8 +364,9 @@ def _fill_line(
         velocity = winds[row_in(winds, line)]
         diffusions = rates.diffusion_x if axis == X else rates.diffusion_z
         diffusion = diffusions[row_in(diffusions, line)]
+        scale = scales[0] / 2 if axis == X and weights.step.halves_x else scales[0]
         if len(traced):
-            _trace_line(traced, weights, rates, axis, place, scales[0])
+            _trace_line(traced, weights, rates, axis, place, scale)
         # Along x, the two walls' faces are stretches of their own.
         for stretch in range(3 if axis == X else 1):
             if axis == X:
@@ -340,7 +379,7 @@ def _fill_line(
             if start >= stop:
                 continue
             face = _Face(
-                scales[0],
+                scale,
                 scales[1] * (barriers.conductance[wall] if wall >= 0 else 1.0),
                 barriers.sloped[wall] if wall >= 0 else 1.0,
             )
@@ -402,6 +441,7 @@ def _trace_line(
     """What b needs, so that a move along x and then one along z follow a path to second order.
 
     It is −(δ²/2h)(u ∂u/∂x − w ∂u/∂z) along x, and −(δ²/2h)(u ∂w/∂x + w ∂w/∂z) along z.
+    With `halves_x`, the terms in the other axis's velocity are not needed.
     """
     (line, first, end), nx, nz = place, weights.nx, weights.nz
     own, other = (rates.u, rates.w) if axis == X else (rates.w, rates.u)
@@ -419,20 +459,20 @@ def _trace_line(
         north, shift = _within(line, nz, nz, weights.wraps_z), 0
     low, high = other[row_in(other, south)], other[row_in(other, north)]
     # Views that begin at the first face wanted let the loop count from 0, and so run on vectors.
-    skip = max(first - 1, 0)
+    skip, crossing = max(first - 1, 0), 0.0 if weights.step.halves_x else 1.0
     low_on, high_on = low[skip + 1 + shift :], high[skip + 1 + shift :]
     here_on, below_on, above_on, found = here[skip:], below[skip:], above[skip:], corrections[skip:]
     for x in range(min(end - 1, count - 2) - skip):
         across = (low_on[x] + high_on[x]) + (low_on[x + 1] + high_on[x + 1])
         changes = here_on[x + 2] - here_on[x], above_on[x + 1] - below_on[x + 1]
-        found[x + 1] = _correction(axis, here_on[x + 1], across, changes, scale)
+        found[x + 1] = _correction(axis, here_on[x + 1], crossing * across, changes, scale)
     for x in (0, count - 1):
         left = _within(x + shift, len(low), nx, weights.wraps_x)
         right = _within(x + shift + 1, len(low), nx, weights.wraps_x)
         across = (low[left] + high[left]) + (low[right] + high[right])
         west = here[_within(x - 1, count, nx, weights.wraps_x)]
         changes = here[_within(x + 1, count, nx, weights.wraps_x)] - west, above[x] - below[x]
-        corrections[x] = _correction(axis, here[x], across, changes, scale)
+        corrections[x] = _correction(axis, here[x], crossing * across, changes, scale)
 
 
 @inlined
@@ -462,11 +502,10 @@ def _fill_step(
     rate_parts: tuple[Floats, ...],
     decay: Floats,
     scales: tuple[float, float, float],
-    varies: tuple[bool, bool],
 ) -> int:
     """Set f = exp(−λδ) and `step`, and say how many rows to either side a substep reads.
 
-    `scales` are δ/h, δ/h² and δ. `varies` says whether the wind does, and whether diffusion does.
+    `scales` are δ/h, δ/h² and δ, each for the δ of its own stage.
     """
     for row in range(len(decay)):
         line, own = weights.survival[row, LANES:], decay[row]
@@ -480,10 +519,8 @@ def _fill_step(
         spread = scales[1] * (along_x if side < SOUTH else along_z)
         step.sent[side] = upwind_weights(spread, drift)[0]
     step.survival = weights.survival[0, LANES]
-    step.advects_x = is_limited and (varies[0] or u != 0)
-    step.advects_z = is_limited and (varies[0] or w != 0)
-    step.diffuses = is_limited and (varies[1] or along_x != 0 or along_z != 0)
-    return 1 + int(step.diffuses) + 2 * int(step.advects_z)
+    turn = int(step.decays_first) + 2 * int(step.diffuses)
+    return turn * (1 + int(step.is_halved)) + 2 * int(step.advects_z) if is_limited else 1
 
 
 @inlined

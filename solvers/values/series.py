@@ -139,6 +139,10 @@ class Series:
     def is_linear(self) -> bool:
         return self.timeline is not None and self.timeline.is_linear
 
+    @property
+    def changes_within_ticks(self) -> bool:
+        return self.timeline is not None and self.timeline.changes_within_ticks
+
     def piece(self, time: float) -> Piece:
         """The series as it is given, and not its mean, just after a time in ticks."""
         if self.timeline is not None:

@@ -66,6 +66,11 @@ class Timeline:
         self.start = float(times[0])
         self.end = float(times[-1]) if self.is_linear else closing
 
+    @property
+    def changes_within_ticks(self) -> bool:
+        times = np.append(self.times, self._period if self._repeats else 0.0)
+        return len(self.times) > 1 and (self.is_linear or bool((times % 1).any()))
+
     def pieces(self, first: int, count: int) -> tuple[Ints, Ints, Floats]:
         """Tick, entry and weight, in order of time: a tick's mean is Σ weight · value[entry]."""
         edges = np.arange(first - 1, first + count, dtype=np.float64)

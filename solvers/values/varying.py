@@ -70,6 +70,15 @@ class Varying(ABC):
         """No magnitude, in any cell or at any time, is above this."""
 
     @property
+    def least(self) -> float:
+        """No value, in any cell or at any time, is below this."""
+        return -self.largest if self.series is None else float(self.series.values.min())
+
+    @property
+    def changes_within_ticks(self) -> bool:
+        return self.series is not None and self.series.changes_within_ticks
+
+    @property
     def is_linear(self) -> bool:
         """Whether a `piece` may have a slope."""
         return False
@@ -118,6 +127,10 @@ class Static(Varying):
     def largest(self) -> float:
         return float(np.abs(self._values).max())
 
+    @property
+    def least(self) -> float:
+        return float(self._values.min())
+
 
 class Turned(Varying):
     """One component of a vector that is given along other axes."""
@@ -136,6 +149,10 @@ class Turned(Varying):
     @property
     def is_linear(self) -> bool:
         return any(component.is_linear for component in self._given)
+
+    @property
+    def changes_within_ticks(self) -> bool:
+        return any(component.changes_within_ticks for component in self._given)
 
     def piece(self, time: float) -> Piece:
         (a, b), (first, second) = self._shares, (each.piece(time) for each in self._given)
@@ -192,3 +209,11 @@ class InTime(Varying):
     @property
     def largest(self) -> float:
         return max(abs(self._least), abs(self._most))
+
+    @property
+    def least(self) -> float:
+        return self._least
+
+    @property
+    def changes_within_ticks(self) -> bool:
+        return self._timeline.changes_within_ticks
