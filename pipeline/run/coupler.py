@@ -1,11 +1,14 @@
-"""Operator splitting: linked processes take each tick one after another."""
+"""Takes coupled processes through their ticks: as one system, or by operator splitting."""
 
+import math
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, TypeAlias, cast
 
 from wardian.solvers.contract.process import Process, Refusal
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, StepRunner
+from wardian.solvers.system.coupling import CoupledSystem
+from wardian.solvers.system.terms import Continuous
 
 Refused: TypeAlias = tuple[Process[Any], Refusal]
 
@@ -13,6 +16,49 @@ Refused: TypeAlias = tuple[Process[Any], Refusal]
 def advanced(process: Process[Any], ticks: int) -> Refused | None:
     refusal = process.advance(ticks)
     return None if refusal is None else (process, refusal)
+
+
+class SystemCoupler:
+    """The continuous blocks take a tick together, and then what is discrete acts, in its order."""
+
+    def __init__(self, group: Sequence[Process[Any]], coupled: CoupledSystem) -> None:
+        self.coupled = coupled
+        self._acting = [
+            p for p in group if p not in coupled.members or cast(Continuous, p).acts_each_tick()
+        ]
+        self._acting.sort(key=lambda p: not p.is_continuous or p in coupled.members)
+
+    def advance(self, first: int, count: int) -> Refused | None:
+        members, end = self.coupled.members, first + count
+        while first < end:
+            horizon = self._horizon(first)
+            ticks = int(min(end, horizon + 1)) - first
+            refusal = self.coupled.system.take_ticks(first, ticks, horizon)
+            ticks = ticks if refusal is None else refusal.tick - first
+            for member in members:
+                member.tick = first + ticks - 1
+            for process in self._acting if ticks else ():
+                if process in members:
+                    cast(Continuous, process).end_tick(first)
+                elif refused := advanced(process, ticks):
+                    return refused
+            if refusal is not None:
+                return members[0], refusal
+            first += ticks
+            if first > horizon:
+                self.coupled.system.changed()
+        return None
+
+    def look_ahead(self, tick: int, share: float) -> bool:
+        return self.coupled.system.look_ahead(tick, share, self._horizon(tick + 1))
+
+    def _horizon(self, first: int) -> float:
+        """The next tick at whose end something discrete may act."""
+        quiet = (
+            0 if p.partners or p in self.coupled.members else p.ticks_unchanged()
+            for p in self._acting
+        )
+        return first + min(quiet, default=math.inf)
 
 
 class Coupler:

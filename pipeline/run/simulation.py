@@ -1,7 +1,7 @@
 """A scenario's processes on one clock."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,13 +9,14 @@ from wardian.pipeline.dataset.contents import Attributes, Sections
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.restart import digest_of
 from wardian.pipeline.inputs.files import FileReader
-from wardian.pipeline.run.coupler import Coupler, Refused, advanced
+from wardian.pipeline.run.coupler import Coupler, Refused, SystemCoupler, advanced
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.tree.timing import TICK, coupled, unequal_ticks
 from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
 from wardian.solvers.contract.state import REVISION
+from wardian.solvers.system.coupling import CoupledSystem, integrated_together
 from wardian.solvers.system.steady import Settling, settle
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 
@@ -41,15 +42,25 @@ class Simulation:
         self.processes = _Builder(
             scenario, self.reader, scenario.settings.threads or threads, free
         ).build_all()
-        partners = {partner for p in self.processes.values() for partner in p.partners}
-        linked = {name for name, p in self.processes.items() if p.partners or p in partners}
-        self._coupler = Coupler([p for name, p in self.processes.items() if name in linked])
-        self._alone = [p for name, p in self.processes.items() if name not in linked]
-        self._may_fall_out_of_step = len(self.processes) > 1 and any(
-            process.may_refuse for process in self.processes.values()
+        self._systems: list[SystemCoupler] = []
+        self._alone: list[Process[Any]] = []
+        split: list[Process[Any]] = []
+        is_adaptive = scenario.settings.stepping == "adaptive"
+        groups = [[self.processes[n] for n in names] for names in coupled_blocks(self.processes)]
+        for group in groups:
+            if members := integrated_together(group) if is_adaptive else []:
+                self._systems.append(SystemCoupler(group, CoupledSystem(members)))
+            else:
+                (split if len(group) > 1 else self._alone).extend(group)
+        self._coupler = Coupler(sorted(split, key=lambda p: is_adaptive and not p.is_continuous))
+        members = [p for each in self._systems for p in each.coupled.members]
+        may_refuse = any(p.may_refuse for p in self.processes.values() if p not in members)
+        # A system that refuses a tick leaves its own group at the tick before.
+        self._may_fall_out_of_step = (may_refuse and len(self.processes) > 1) or (
+            bool(members) and len(groups) > 1
         )
         starts_steady = scenario.settings.initial_state == "steady"
-        self._settling = _settling(self.processes, scenario) if starts_steady else {}
+        self._settling = _settling(self.processes, self._systems, scenario) if starts_steady else {}
 
     def settle(self) -> tuple[float | None, str | None]:
         """At tick 0, go to the steady state if that is asked for: its residual, and any failure."""
@@ -131,6 +142,9 @@ class Simulation:
         for process in self._alone:
             if (refused := advanced(process, ticks)) is not None:
                 return refused
+        for system in self._systems:
+            if (refused := system.advance(self.tick + 1, ticks)) is not None:
+                return refused
         return self._coupler.advance(self.tick + 1, ticks)
 
 
@@ -144,12 +158,18 @@ def coupled_blocks(processes: Mapping[str, Process[Any]]) -> list[list[str]]:
     return coupled(processes, links)
 
 
-def _settling(processes: Mapping[str, Process[Any]], scenario: Scenario) -> dict[str, Settling]:
+def _settling(
+    processes: Mapping[str, Process[Any]], systems: Sequence[SystemCoupler], scenario: Scenario
+) -> dict[str, Settling]:
     """By name, the systems that each have a steady state. Discrete blocks keep their start."""
     if scenario.settings.stepping == "fixed":
         remedy = "needs the error control that `stepping: fixed` gives up; set stepping=adaptive"
         raise bad_input("initial_state", "steady", remedy)
-    continuous = {name: p for name, p in processes.items() if p.is_continuous}
+    continuous: dict[str, object] = {n: p for n, p in processes.items() if p.is_continuous}
+    for system in (each.coupled for each in systems):
+        names = [member.name for member in system.members]
+        continuous = {n: p for n, p in continuous.items() if n not in names}
+        continuous[" with ".join(names)] = system
     if not continuous:
         remedy = "needs a continuous block, such as a network or a vessel; remove this key"
         raise bad_input("initial_state", "steady", remedy)

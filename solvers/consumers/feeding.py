@@ -6,7 +6,6 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import kernel, out_of_line
-from wardian.solvers.consumers.tick_length import Signs, needs_judging
 from wardian.solvers.numerics.summation import accumulate
 
 NOWHERE = -1
@@ -17,11 +16,9 @@ ROW = np.dtype(
     + [("dead", np.float64, 2)]
 )
 # One row eating one resource, which `food` finds among the tab's debts. `appetite` is μ·T/yield.
-# `eaten_bare` is what it ate from cells that were left empty, and serves only for a warning.
 UPTAKE = np.dtype(
     [(name, np.int64) for name in ("row", "food")]
     + [(name, np.float64) for name in ("appetite", "half_saturation", "asked_here", "eaten_lately")]
-    + [("eaten_bare", np.float64)]
     + [("eaten", np.float64, 2)]
 )
 _BLOCK = 1024
@@ -37,28 +34,28 @@ class Feeding(NamedTuple):
     available: Floats
     debts: Floats
     credits: Floats
-    signs: Signs
+    growth: Floats
+    """The fastest of the last tick, and the least that is told of."""
 
 
 @kernel
 def feed(feeding: Feeding, first: int, offset: int) -> bool:
     uptakes, debts, credits = feeding.uptakes, feeding.debts, feeding.credits
-    growth, emptied = _eat_and_die(
+    feeding.growth[0] = _eat_and_die(
         feeding.biomass, feeding.rows, uptakes, feeding.available, debts, credits
     )
-    return needs_judging(feeding.signs, uptakes, growth, emptied)
+    return bool(feeding.growth[0] > feeding.growth[1])
 
 
 @kernel
 def _eat_and_die(
     biomass: Floats, rows: Array, uptakes: Array, available: Floats, debts: Floats, credits: Floats
-) -> tuple[float, bool]:
+) -> float:
     """Each row asks for B·μ·S/(K + S)·T/yield, grows, excretes, and dies in part.
 
-    `uptakes` are in order of food. Returns the fastest growth, as a share of the biomass, and
-    whether a cell was emptied.
+    `uptakes` are in order of food. Returns the fastest growth, as a share of the biomass.
     """
-    fastest, emptied, cells = 0.0, False, biomass.shape[1]
+    fastest, cells = 0.0, biomass.shape[1]
     for cell in range(cells):
         start = 0
         for food in range(len(debts)):
@@ -73,7 +70,6 @@ def _eat_and_die(
             share = 1.0
             if asked > there:
                 share = there / _ration(biomass, cell, uptakes[start:stop], there, asked)
-                emptied = True
             for uptake in uptakes[start:stop]:
                 row, eaten = rows[uptake.row], uptake.asked_here * share
                 debts[food, cell] += eaten
@@ -102,7 +98,7 @@ def _eat_and_die(
             for row in rows:
                 accumulate(row.dead, row.dead_lately)
                 row.dead_lately = 0.0
-    return fastest, emptied
+    return fastest
 
 
 @out_of_line
@@ -129,6 +125,4 @@ def _ration(biomass: Floats, cell: int, rivals: Array, there: float, asked: floa
             if asked >= _CONVERGED * there or not 0.0 < slope < np.inf:
                 break
             level += (there - asked) / slope
-    for uptake in rivals:
-        uptake.eaten_bare += uptake.asked_here / asked * there
     return asked

@@ -1,39 +1,44 @@
 """The consumers as a process."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.consumers.config import Consumer, ConsumersConfig
 from wardian.solvers.consumers.feeding import NOWHERE, ROW, UPTAKE, Feeding, feed
-from wardian.solvers.consumers.tick_length import TickLength
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.contract.rounding_carry import RoundingCarry
 from wardian.solvers.contract.steps import Step, Stepping, StepRunner, compiled
 from wardian.solvers.contract.stock import (
+    RETURNED,
+    WITHDRAWN,
     require_downhill,
     require_no_potential,
     require_resource,
 )
 from wardian.solvers.medium.diffusion import MediumDiffusion
 from wardian.solvers.numerics.elementary import first_order_share
+from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
+from wardian.solvers.system.terms import Continuous, Entry, Field, Terms
 from wardian.solvers.transport.diffusion import InPlaceDiffusion
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import by_name
 
 TOLERANCE = 1e-10
+_NOTABLE_GROWTH = 0.1
 _PASSES_PER_UPTAKE = 16  # What feeding costs, in substeps of diffusion.
 
 
-class Consumers(Process[ConsumersConfig], Stepping):
+class Consumers(Process[ConsumersConfig], Stepping, Continuous):
     """Biomass fields. A script gives it its pool as `Context(partners={"pool": pool})`."""
 
     config_model = ConsumersConfig
@@ -80,7 +85,8 @@ class Consumers(Process[ConsumersConfig], Stepping):
         self._initial = total(self._biomass)
         inputs.reserve(self._tab.debts.nbytes)
         self._available = np.zeros_like(self._tab.debts)
-        self._tick_length = TickLength(self, self._pool, self._tab.takes, self._uptakes)
+        self._growth, self._stocks = np.array([0.0, _NOTABLE_GROWTH]), stocks
+        self._terms: Terms | None = None
         self._stepper = StepRunner()
 
     def take_ticks(self, first: int, count: int) -> None:
@@ -91,6 +97,63 @@ class Consumers(Process[ConsumersConfig], Stepping):
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
         return [*self._feeding, *self._diffusion.steps()]
+
+    def owners(self) -> Collection[object]:
+        return [self._pool]
+
+    def declare_fields(self, terms: Terms) -> None:
+        self._terms = terms
+        self._states = [
+            terms.add_field(self, f"biomass.{name}", Field.of(f"{self.name}.{name}", biomass))
+            for name, biomass in zip(self._names, self._biomass, strict=True)
+        ]
+
+    def declare_terms(self, terms: Terms) -> None:
+        """With K = 0 a row is sated wherever there is food, and else eats what arrives."""
+        graph, stocks = terms.graph, self._stocks
+
+        def add(
+            key: str,
+            rate: Node,
+            own: tuple[int, float],
+            total: Floats,
+            gives: tuple[str | None, float],
+            food: str | None = None,
+        ) -> None:
+            changes = defaultdict(float, [own])
+            books: list[Entry] = [(total, 1.0)]
+            for name, trade, amount in (food, WITHDRAWN, 1.0), (gives[0], RETURNED, gives[1]):
+                if name is not None:
+                    changes[terms.of_stock(stocks[name])] += (
+                        amount if trade == RETURNED else -amount
+                    )
+                    books += terms.trade(stocks[name], trade, amount)
+            terms.add_flux(f"{self.name}.rows.{key}", rate, changes, books)
+
+        for uptake, eaten in zip(self._uptakes, self._uptakes["eaten"], strict=True):
+            index, food = uptake["row"], self._tab.takes[uptake["food"]]
+            row, state = self._configs[index], self._states[index]
+            level, half = terms.nodes[terms.of_stock(stocks[food])], row.eats[food].half_saturation
+            saturation = (
+                graph.div(level, graph.add(graph.constant(half), level))
+                if half
+                else graph.apply("lt", graph.zero, level)
+            )
+            sated = graph.mul(
+                graph.constant(row.eats[food].max_growth / row.biomass_yield), terms.nodes[state]
+            )
+            key, waste = f"{self._names[index]}.eats.{food}", (row.excretes, 1 - row.biomass_yield)
+            add(key, graph.mul(sated, saturation), (state, row.biomass_yield), eaten, waste, food)
+        for name, row, state, dead in zip(
+            self._names, self._configs, self._states, self._rows["dead"], strict=True
+        ):
+            if row.mortality:
+                dying = graph.mul(graph.constant(row.mortality), terms.nodes[state])
+                add(f"{name}.mortality", dying, (state, -1.0), dead, (row.remains, 1.0))
+            self._pool.declare_diffusion(state, row.motility)
+
+    def count_from_here(self) -> None:
+        self._initial = total(self._biomass)
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "consumer", "z", "x")
@@ -138,10 +201,11 @@ class Consumers(Process[ConsumersConfig], Stepping):
                 scale=max(initial, held + owed + due),
             )
 
+        biomass = total(self._biomass) - (
+            total(self._terms.owed[self._states]) if self._terms else 0
+        )
         return {
-            "biomass": budget(
-                self._initial, total(self._biomass), dict.fromkeys(potential, 1.0), mass
-            ),
+            "biomass": budget(self._initial, biomass, dict.fromkeys(potential, 1.0), mass),
             "potential": budget(0.0, 0.0, potential, energy),
         }
 
@@ -154,7 +218,7 @@ class Consumers(Process[ConsumersConfig], Stepping):
 
     @cached_property
     def _feeding(self) -> list[Step]:
-        tab, judge = self._tab, self._tick_length
+        tab = self._tab
         feeding = Feeding(
             biomass=self._biomass.reshape(len(self._rows), self.inputs.grid.cells),
             rows=self._rows,
@@ -162,10 +226,19 @@ class Consumers(Process[ConsumersConfig], Stepping):
             available=self._available,
             debts=tab.debts,
             credits=tab.credits,
-            signs=judge.signs,
+            growth=self._growth,
         )
-        eating = compiled(feed, feeding, lambda _: judge.judge(self._available))
+        eating = compiled(feed, feeding, self._warn_of_growth)
         return [*tab.looking(self._available), eating, *tab.settling]
+
+    def _warn_of_growth(self, tick: int) -> None:
+        key = "clock.tick" if self.inputs.clock else f"{self._pool.name}.tick_duration"
+        growth, self._growth[1] = self._growth[0], np.inf
+        self.inputs.warn(
+            "rows",
+            f"growth exceeds 10% in a fixed tick (it is {100 * growth:.3g}%), which can pick the "
+            f"wrong winner; shorten {key}",
+        )
 
     def _traded(self) -> tuple[dict[str, float], dict[str, float]]:
         """By resource, what the rows' own rates say that they ate and gave back."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,6 +64,13 @@ class Group:
 
     package: str
     replaces: tuple[str, ...]
+
+
+class Kept(Protocol):
+    def arrays(self) -> Mapping[str, Array]: ...
+
+    def changed(self) -> None:
+        """A restore calls this, and then writes to the arrays."""
 
 
 class Process(ABC, Generic[_Config]):
@@ -129,6 +136,8 @@ class Process(ABC, Generic[_Config]):
         """By output, what `take_ticks` is to note. It holds only those that `can_sample`."""
         self._accounts: dict[str, Floats] = {}
         """For each visitor, running totals on (trade, stock)."""
+        self._system: Kept | None = None
+        """An integrator that advances it with others, and whose state is saved with its own."""
         self.tick = 0
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
@@ -337,6 +346,8 @@ class Process(ABC, Generic[_Config]):
                 remedy = f"needs a NumPy array of shape {array.shape}, as the same config gives"
                 raise bad_input(f"{self.name} state '{name}'", NO_VALUE, remedy)
         self.prepare_for(state)
+        if self._system:
+            self._system.changed()
         for name, array in self._live_arrays().items():
             array[...] = state[name]
         self.tick = int(state["tick"])
@@ -381,7 +392,8 @@ class Process(ABC, Generic[_Config]):
             for visitor, account in self._accounts.items()
             for trade, totals in zip(TRADES, account, strict=True)
         }
-        return {**self.arrays(), **accounts}
+        kept = self._system.arrays() if self._system else {}
+        return {**self.arrays(), **accounts, **{f"system_{n}": a for n, a in kept.items()}}
 
     @functools.cached_property
     def _config_stamp(self) -> Array:

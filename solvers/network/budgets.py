@@ -101,7 +101,7 @@ class Ledger:
         """A copy is built from partners that have moved on, and could not work these out again."""
         return {"initial_stocks": self._initial, "initial_sizes": self._least_scale}
 
-    def budgets(self, engine: NetworkEngine) -> dict[str, Budget]:
+    def budgets(self, engine: NetworkEngine, owed: Floats | None = None) -> dict[str, Budget]:
         count, states, extents = len(self._names), engine.states, engine.extents
         with np.errstate(over="ignore", invalid="ignore"):
             moved = self._coefficients * extents[self._fluxes]
@@ -115,6 +115,7 @@ class Ledger:
             if self._borrowed:
                 held_here = self._borrowed.on_the_tab()
                 stocks[list(held_here)] = list(held_here.values())
+            stocks = stocks if owed is None else stocks - owed
             columns = (a.tolist() for a in (self._initial, stocks, scales, *flows.values()))
             budgets = {
                 name: Budget(

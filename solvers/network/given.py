@@ -213,21 +213,26 @@ class _WatchedNumber(Series):
         return 1
 
 
-def _watched(network: Process[Any], key: str, address: str, on_grid: bool) -> Series | Varying:
+def followed(network: Process[Any], key: str, address: str) -> tuple[Process[Any], str]:
     """`address` is `<block>_<variable>` or `<block>.<variable>`, and then any `.<label>`."""
-    full_key, blocks = network.inputs.full_key(key), network.context.partners
+    blocks = network.context.partners
     named = [b for b in blocks if address.startswith((f"{b}_", f"{b}.")) or address == b]
     if not named:
         remedy = f"does not begin with a block in `processes`; {suggest(address, blocks)}"
-        raise bad_input(full_key, address, remedy)
+        raise bad_input(network.inputs.full_key(key), address, remedy)
     block = max(named, key=len)
     partner: Process[Any] = network.link(key, block, Process)  # type: ignore[type-abstract]
-    readers = dict(_readers(partner))
     name = address[len(block) + 1 :]
     if not name and len(stocks := partner.stocks()) == 1:
         [name] = stocks
+    return partner, name
+
+
+def _watched(network: Process[Any], key: str, address: str, on_grid: bool) -> Series | Varying:
+    full_key, (partner, name) = network.inputs.full_key(key), followed(network, key, address)
+    readers = dict(_readers(partner))
     if name not in readers:
-        known = [f"{block}_{name}" for name in readers]
+        known = [f"{partner.name}_{name}" for name in readers]
         raise bad_input(full_key, address, f"is no number or field; {suggest(address, known)}")
     read = readers[name]
     if read().size == 1:

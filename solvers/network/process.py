@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import cast
 
 from numpy.typing import ArrayLike
 
@@ -13,15 +14,18 @@ from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variab
 from wardian.solvers.contract.state import State
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
-from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.engine import NetworkEngine, samples_itself
+from wardian.solvers.network.grid.engine import SystemEngine
 from wardian.solvers.network.model.building import Built, built
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.tables import with_tables
 from wardian.solvers.network.outputs import SAMPLED, Outputs, take_sampled
 from wardian.solvers.network.stocks import Stocks
+from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.system.steady import Relaxation
+from wardian.solvers.system.terms import Continuous, Terms
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
@@ -32,22 +36,22 @@ from wardian.solvers.values.varying import Static
 _BUILDING = threading.RLock()
 """Networks share a model, to whose graph each engine adds while it is built."""
 _COPIES_OF_THE_STATES = 4
-_ERROR_OF_SPLITTING = 0.02
-"""What a tick on a grid may misplace without a warning."""
 _ERROR_IN_RTOLS = 100
 """What the errors of other steps may add up to."""
 
 
-class Network(Process[NetworkConfig]):
+class Network(Process[NetworkConfig], Continuous):
     """The user's own equations. `set_series` of `parameters.<name>` is `set_parameter`."""
 
     config_model = NetworkConfig
     is_continuous = True
-    revision = 2
+    revision = 3
     corrections = {
         2: "On a grid, diffusion under the limited scheme is of second order in the tick, and "
         "`rtol` holds for each species. There and under `euler`, events run one at a time as in "
-        "a box, and those of the start run at t = 0"
+        "a box, and those of the start run at t = 0",
+        3: "Reaction and transport are integrated together, conditions are located in each cell, "
+        "no species overshoots below 0, and forcing is used as it is given",
     }
     may_refuse = True
     yields_dimensions = True
@@ -63,6 +67,7 @@ class Network(Process[NetworkConfig]):
         config = self._with_tables = with_tables(config, inputs)
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
         grid = inputs.grid if on_grid else None
+        self.stated_rtol, self.stated_method = config.rtol, config.integrator
         self.rtol = rtol_of([config.rtol, self.context.rtol], on_grid)
         if grid:
             walls = walls_of(config.boundary)
@@ -73,6 +78,11 @@ class Network(Process[NetworkConfig]):
         elif config.space is None:
             given.refuse_transport(config, inputs)
         sources = given.parameters_given(config, self, on_grid)
+        self._followed = {
+            name: given.followed(self, f"parameters.{name}.from", spec.source)
+            for name, spec in config.parameters.items()
+            if isinstance(spec, FromBlock)
+        }
         starts = given.starts_given(config, inputs, on_grid)
         with _BUILDING:
             made, defaults = self._model_of(config, on_grid)
@@ -95,13 +105,10 @@ class Network(Process[NetworkConfig]):
             self._stocks.book_start(self._engine)
             given.check_time_unit(model, config, inputs)
         if on_grid and config.integrator != "euler":
-            splitting = _ERROR_OF_SPLITTING if config.scheme == "limited" else 0.0
-            self.revision_tolerance = max(_ERROR_IN_RTOLS * self.rtol, splitting)
+            self.revision_tolerance = _ERROR_IN_RTOLS * self.rtol
         if self.context.starts_steady and config.integrator == "euler":
             remedy = "cannot search for `initial_state: steady`; set integrator=auto"
             inputs.problem("integrator", config.integrator, remedy)
-        elif self.context.starts_steady and on_grid:
-            inputs.problem("space", "grid", "has no search for a steady state; set space=box")
         given.check_unused(self.config.parameters, made, self.context.added, inputs)
         if self._engine.transport:
             self._engine.transport.check_trapped(parameters.initial)
@@ -157,6 +164,67 @@ class Network(Process[NetworkConfig]):
             config = self._with_tables
             return BoxRelaxation(self._model, self._parameters, config, self.rtol, start_from)
 
+    def owners(self) -> Collection[object] | None:
+        """A box that follows sums over a grid has nothing to gain from standing in every cell."""
+        grid = self.inputs.given_grid
+        follows_cells = (
+            grid is not None
+            and grid.cells > 1
+            and any(
+                not isinstance(partner, Network) or partner.is_on_grid()
+                for partner in self.partners
+            )
+        )
+        if self.config.integrator == "euler" or (follows_cells and not self.is_on_grid()):
+            return None
+        return self._stocks.owners()
+
+    def is_on_grid(self) -> bool:
+        return self._engine.transport is not None
+
+    def is_better_alone(self) -> bool:
+        return not (self.is_on_grid() and self.context.starts_steady)
+
+    def declare_fields(self, terms: Terms) -> None:
+        if not isinstance(self._engine, SystemEngine):
+            self._engine = self._engine_for(self._with_tables, True)
+        engine = self._shared = cast(SystemEngine, self._engine)
+        engine.is_shared = True
+        engine.declare_fields(terms, self._stocks.fields_in(terms))
+        named = {f"concentration.{each.name}": each.concentration for each in self._model.species}
+        for key, node in (named | {f"value.{n}": v for n, v in self._model.values.items()}).items():
+            terms.offer(self, key, functools.partial(self._offered, terms, node))
+
+    def declare_terms(self, terms: Terms) -> None:
+        self._follow_in(terms)
+        self._shared.declare_terms(self._stocks.trades_in(terms))
+        terms.observers.insert(0, lambda _: self._stocks.show(self._engine.states))
+
+    def count_from_here(self) -> None:
+        self._stocks.show(self._engine.states)
+        self._open_ledger(self._engine.states.copy())
+        self._shared.run_first_events()
+        self._stocks.book_start(self._engine)
+
+    def acts_each_tick(self) -> bool:
+        return self._lags
+
+    def upgrade(self, state: State, revision: int) -> State:
+        """The integrator of a grid starts afresh from the fields."""
+        if isinstance(self._engine, SystemEngine):
+            return {**self._engine.fresh_state(state["peaks"]), **state}
+        return state
+
+    def _offered(self, terms: Terms, node: Node) -> Node:
+        self._follow_in(terms)
+        return self._shared.copied([node])[0]
+
+    def _follow_in(self, terms: Terms) -> None:
+        """What the system does not hold is read before each tick."""
+        readings = {name: terms.reading(*place) for name, place in self._followed.items()}
+        self._lags = None in readings.values()
+        self._shared.follow({name: node for name, node in readings.items() if node is not None})
+
     def set_parameter(self, name: str, value: ArrayLike) -> None:
         """Hold a parameter at a value from now on. One that is a field takes a field too."""
         if self._parameters.hold(name, self._settable.checked(name, value)):
@@ -200,7 +268,8 @@ class Network(Process[NetworkConfig]):
         return [] if is_box else [BUDGETS]
 
     def budgets(self) -> Mapping[str, Budget]:
-        return self._ledger.budgets(self._engine)
+        owed = self._engine.owed if isinstance(self._engine, SystemEngine) else None
+        return self._ledger.budgets(self._engine, owed)
 
     def arrays(self) -> Mapping[str, Array]:
         parts = self._engine, self._ledger, self._stocks, self._parameters
@@ -266,9 +335,11 @@ class Network(Process[NetworkConfig]):
 
             return Euler(*arguments)
         if on_grid:
-            from wardian.solvers.network.grid.cells import CellsEngine
-
-            return CellsEngine(*arguments)
+            engine = SystemEngine(*arguments)
+            engine.is_alone = not self.partners
+            if not self.context.starts_steady:
+                engine.run_first_events()
+            return engine
         from wardian.solvers.network.box.engine import BoxEngine
 
         return BoxEngine(*arguments)

@@ -1,5 +1,7 @@
 """Species that live in another block. The network works on a copy, and settles after each tick."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from wardian.solvers.network.config import NetworkConfig, SpeciesRow
 from wardian.solvers.network.engine import NetworkEngine
 from wardian.solvers.numerics.summation import VALUE, accumulate, total
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.terms import Entries, Terms
 from wardian.solvers.values.errors import NO_VALUE
 
 _OF_ITS_OWNER = ("initial", "diffusion", "drift")
@@ -79,6 +82,27 @@ class Stocks:
                 each.book(engine.states[each.state])
                 each.tab.settle()
         return None
+
+    def owners(self) -> list[object]:
+        return [each.stock.owner for each in self._species]
+
+    def fields_in(self, terms: Terms) -> dict[int, int]:
+        """By state. In a shared system there is no copy, and so nothing more goes on the tab."""
+        for each in self._species:
+            each.tab.settle()
+        return {each.state: terms.of_stock(each.stock) for each in self._species}
+
+    def trades_in(self, terms: Terms) -> dict[int, Callable[[float], Entries]]:
+        return {
+            each.state: functools.partial(
+                terms.net_trade, each.stock, list(zip(each.totals, each.tab.settled, strict=True))
+            )
+            for each in self._species
+        }
+
+    def show(self, states: Floats) -> None:
+        for each in self._species:
+            states[each.state] = each.lend()
 
     def on_the_tab(self) -> dict[int, float]:
         """By state, all that the network itself holds of it."""

@@ -14,6 +14,7 @@ from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
 from wardian.solvers.pool.resources import Holdings, Resources, book_conversion, give, held, take
 from wardian.solvers.values.schema import by_name
+from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
 from wardian.solvers.values.units import RATE
 from wardian.solvers.values.varying import Static, Varying
@@ -57,22 +58,22 @@ class Flows:
         inputs.reserve(8 * cells * (3 * len(listed) + 1))
         self.rows = np.zeros(len(listed), _ROW)
         self.masks = np.zeros((len(listed), cells))
-        self._rates = []
-        self._changing: dict[int, Varying] = {}
+        self.series: list[Series] = []
+        self.changing: dict[int, Varying] = {}
         for index, (entry, (key, row)) in enumerate(zip(self.rows, listed, strict=True)):
             mask = read_mask(inputs, f"{key}.mask", row.mask)
             self.masks[index] = mask.at(1).ravel()
             if not isinstance(mask, Static):
-                self._changing[index] = mask
+                self.changing[index] = mask
             first_order = isinstance(row, Conversion) or (
                 isinstance(row, Sink) and row.proportional
             )
             dimension = RATE if first_order else None
-            self._rates.append(
+            self.series.append(
                 inputs.series(f"{key}.rate", row.rate, 0, LARGEST_FLOAT32, dimension=dimension)
             )
             _describe(entry, key, row, resources, inputs)
-            rate = self._rates[-1].values.max()
+            rate = self.series[-1].values.max()
             if not first_order:
                 inputs.require_time_unit(f"{key}.rate", rate)
             if (
@@ -90,31 +91,24 @@ class Flows:
 
     def rates(self, first: int, count: int = 1) -> Floats:
         """On (tick, row)."""
-        rates = np.empty((count, len(self._rates)))
+        rates = np.empty((count, len(self.series)))
         self.fill_rates(rates, first, count)
         return rates
 
     def fill_rates(self, rates: Floats, first: int, count: int) -> None:
-        for row, rate in enumerate(self._rates):
+        for row, rate in enumerate(self.series):
             rate.fill(rates[:, row], first, count)
 
     def masks_at(self, tick: int) -> Floats:
         """Put the tick's masks in the table, and return them."""
-        for row, mask in self._changing.items():
+        for row, mask in self.changing.items():
             self.masks[row] = mask.at(max(tick, 1)).ravel()
             self.rows["dose"][row] = np.nan
         return self.masks
 
     def steady_for(self, tick: int) -> int:
         """How many ticks, from this one on, keep their masks."""
-        return min((mask.steady_for(tick) for mask in self._changing.values()), default=FOR_EVER)
-
-    def highest_dose(self, row: int) -> Floats:
-        """rate × mask × tick_duration in each cell, at the row's highest rate."""
-        dose = min(float(self._rates[row].values.max()) * self._duration, _LARGEST_DOSE)
-        if row in self._changing:
-            return np.full(self.masks[row].shape, dose * self._changing[row].largest)
-        return np.asarray(dose * self.masks[row])
+        return min((mask.steady_for(tick) for mask in self.changing.values()), default=FOR_EVER)
 
     def remaining(self) -> Floats:
         moved, remainder = self.rows["moved"].T

@@ -15,8 +15,8 @@ from wardian.solvers.values.grid import Grid
 TOLERANCE = 1e-6
 
 
-def budgets(stock: Resources, initial: Sequence[float]) -> dict[str, Budget]:
-    ledger, masses = stock.ledger, stock.masses()
+def budgets(stock: Resources, initial: Sequence[float], owed: Floats | float) -> dict[str, Budget]:
+    ledger, masses = stock.ledger, np.subtract(stock.masses(), owed).tolist()
     flows = {name: sign * ledger[name][:, 0] + 0.0 for name, sign in MASS_FLOWS.items()}
     made, spent = ledger["made"][:, 0].tolist(), ledger["spent"][:, 0].tolist()
     result = {

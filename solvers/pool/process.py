@@ -26,7 +26,8 @@ from wardian.solvers.pool import outputs
 from wardian.solvers.pool.config import DEFAULT_EFFICIENCY, PoolConfig
 from wardian.solvers.pool.flows import Flows, FlowTable, apply_flows, deliver
 from wardian.solvers.pool.resources import ENTRY, Holdings, Resources, book_conversion, take
-from wardian.solvers.pool.splitting import Splitting
+from wardian.solvers.pool.terms import declare_flows, diffusion_through, field_of
+from wardian.solvers.system.terms import Continuous, Terms
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.diffusion import InPlaceDiffusion
 from wardian.solvers.transport.sensing import Sensed
@@ -37,7 +38,7 @@ from wardian.solvers.values.refinement import BUDGETS
 _PASSES_PER_FLOW = 4  # What a source, sink or conversion costs, in substeps of diffusion.
 
 
-class Pool(Process[PoolConfig], Stepping):
+class Pool(Process[PoolConfig], Stepping, Continuous):
     """Resource fields. The series are the rates, such as `sources.feed.rate`.
 
     Cells are given as [x, z] pairs. A bad request raises `InputError` and changes nothing.
@@ -79,15 +80,32 @@ class Pool(Process[PoolConfig], Stepping):
         in_place = InPlaceDiffusion(stock.fields, stock.field_remainders, self.context.threads)
         self._diffusion = MediumDiffusion(diffusions, in_place, self.medium, duration, self.inputs)
         self.inputs.check()
-        self._splitting = Splitting(config, self._flows, self.resources, self.inputs)
+        self._terms: Terms | None = None
         self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), StepRunner()
         self._initial = self._stock.masses()
         self._stocks = {name: self._offer(index) for index, name in enumerate(self.resources)}
 
-    @property
-    def splitting(self) -> Splitting:
-        """A property, since a copy would take a public attribute along, with all that it holds."""
-        return self._splitting
+    def declare_fields(self, terms: Terms) -> None:
+        self._terms, self._states = terms, []
+        for index, name in enumerate(self.resources):
+            state = terms.add_field(self, name, field_of(self._stock, index, f"{self.name}.{name}"))
+            terms.offer(
+                self, f"concentration.{name}", functools.partial(terms.nodes.__getitem__, state)
+            )
+            self._states.append(state)
+        self._diffuse = diffusion_through(terms, self.medium, self.config.boundary)
+
+    def declare_terms(self, terms: Terms) -> None:
+        declare_flows(terms, self._flows, self._stock, self._states)
+        for state, name in zip(self._states, self.resources, strict=True):
+            self.declare_diffusion(state, self.config.resources[name].diffusion)
+
+    def declare_diffusion(self, state: int, coefficient: float) -> None:
+        """Of a field of the system, through this pool's medium and within its walls."""
+        self._diffuse(state, coefficient)
+
+    def count_from_here(self) -> None:
+        self._initial = self._stock.masses()
 
     def take_ticks(self, first: int, count: int) -> None:
         if len(self._flows.rows):
@@ -204,7 +222,8 @@ class Pool(Process[PoolConfig], Stepping):
         return [BUDGETS, *(name for name in totals if not name.endswith("_rate"))]
 
     def budgets(self) -> Mapping[str, Budget]:
-        return outputs.budgets(self._stock, self._initial)
+        owed = self._terms.owed[self._states] if self._terms else 0.0
+        return outputs.budgets(self._stock, self._initial, owed)
 
     def arrays(self) -> Mapping[str, Array]:
         stock = self._stock

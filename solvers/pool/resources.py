@@ -144,3 +144,11 @@ def take(values: Array, remainders: Array, amounts: Floats) -> None:
         values[cell] = value if moves else values[cell]
         remainders[cell] = remainder if moves else remainders[cell]
         amounts[cell] = min(lost, amount) if moves else 0.0
+
+
+@kernel
+def set_cells(values: Array, remainders: Array, amounts: Floats) -> None:
+    for cell in range(len(amounts)):
+        amount = max(amounts[cell], 0.0) + 0.0
+        values[cell] = _round_down(amount)
+        remainders[cell] = _round_down(amount - np.float64(values[cell]))

@@ -25,7 +25,9 @@ from wardian.solvers.surface.deposits import (
     withdraw_from,
 )
 from wardian.solvers.surface.stepping import SurfaceStepping
+from wardian.solvers.surface.terms import booked, declare_decay, declare_sources, motion_of
 from wardian.solvers.surface.weather import Weather
+from wardian.solvers.system.terms import Continuous, Field, Terms
 from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.values.errors import NO_VALUE, bad_input
@@ -36,7 +38,7 @@ _LARGEST = 1e290
 _WALLED = "lies in an obstacle, which nothing that it emits can leave"
 
 
-class Surface(Process[SurfaceConfig], Stepping):
+class Surface(Process[SurfaceConfig], Stepping, Continuous):
     """Transport, sources and deposits. `set_series` reaches every key that holds a series."""
 
     config_model = SurfaceConfig
@@ -82,6 +84,7 @@ class Surface(Process[SurfaceConfig], Stepping):
         self._flows = ["deposited", "decayed", *walls.flows]
         self._flows += ["emitted"] * bool(config.sources) + ["supplied"] * bool(is_supplied)
         self._stepper = StepRunner()
+        self._terms: Terms | None = None
 
     def take_ticks(self, first: int, count: int) -> None:
         # A linked surface has its step already, and need not compile the pass a second time.
@@ -100,6 +103,32 @@ class Surface(Process[SurfaceConfig], Stepping):
 
     def can_sample(self, name: str) -> bool:
         return name == "concentration"
+
+    def is_better_alone(self) -> bool:
+        return not (self._stepping.needs_error_control or self.context.starts_steady)
+
+    def declare_fields(self, terms: Terms) -> None:
+        trades = [booked(self._ledger, ledger.TRANSFERRED, sign) for sign in (-1.0, 1.0)]
+        field = Field.of(self.name, self._transport.field, trades=trades)
+        self._terms, self._state = terms, terms.add_field(self, "concentration", field)
+
+    def declare_terms(self, terms: Terms) -> None:
+        state, totals, walls = self._state, self._ledger, walls_of(self.config.boundary)
+        values, is_limited = self._stepping.wall_values, self.config.scheme == "limited"
+        terms.move(
+            state, motion_of(terms, self._weather, walls, values, self._free, is_limited, totals)
+        )
+        declare_decay(terms, state, self._weather, totals)
+        declare_sources(terms, state, self._stepping.sources, self._free, totals)
+
+    def count_from_here(self) -> None:
+        self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(self._transport.field)
+
+    def acts_each_tick(self) -> bool:
+        return bool(self.config.deposits) or "supplied" in self._flows
+
+    def end_tick(self, tick: int) -> None:
+        self._stepping.end_tick(tick)
 
     def deposit(
         self,
@@ -202,6 +231,7 @@ class Surface(Process[SurfaceConfig], Stepping):
     def budgets(self) -> Mapping[str, Budget]:
         entries = self._ledger[:, 0].tolist()
         initial, stock = entries[ledger.INITIAL], total(self._transport.field)
+        stock -= float(self._terms.owed[self._state]) if self._terms else 0.0
         traded = sum(self._accounts.values(), np.zeros((len(TRADES), 1, 2)))
         withdrawn, returned = traded[:, 0, 0].tolist()
         flows = *self._flows, "withdrawn", "buried"

@@ -22,51 +22,53 @@ class Sources:
     """The rates at which the sources raise the concentration, summed in order of name."""
 
     def __init__(self, config: SurfaceConfig, inputs: Inputs, free: Array) -> None:
-        self._free, self._area = free, inputs.grid.spacing * inputs.grid.spacing
-        self._point_rates: list[Series] = []
-        self._areas: list[tuple[Series, Varying]] = []
+        self._free, self.area = free, inputs.grid.spacing * inputs.grid.spacing
+        self.point_rates: list[Series] = []
+        self.areas: list[tuple[Series, Varying]] = []
         self._cells: dict[str, tuple[int, int]] = {}
         for name, row in by_name(config.sources):
             key = f"sources.{name}"
             rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE)
             inputs.require_time_unit(f"{key}.rate", rate.values)
             if isinstance(row, PointSource):
-                self._point_rates.append(rate)
+                self.point_rates.append(rate)
                 if remedy := off_the_grid(row.at, inputs):
                     inputs.problem(f"{key}.at", list(row.at), remedy)
                 x, z, _ = (a.item() for a in inputs.plane.locate(*np.array(row.at)[:, None]))
                 self._cells[f"{key}.at"] = z, x
             else:
                 mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE)
-                self._areas.append((rate, mask))
+                self.areas.append((rate, mask))
         cells = np.array(list(self._cells.values()), np.int64)
-        self._rows, self._columns = cells.reshape(-1, 2).T.copy()
+        rows, columns = cells.reshape(-1, 2).T.copy()
+        self.places: tuple[Ints, Ints] = rows, columns
+        """The points' rows and columns."""
 
     def walled_points(self) -> list[str]:
         """The keys of those that lie in an obstacle."""
         return [key for key, cell in self._cells.items() if not self._free[cell]]
 
     def points(self, tick: int) -> tuple[Ints, Ints, Floats] | None:
-        if not self._point_rates:
+        if not self.point_rates:
             return None
-        rates = np.array([rate.at(tick) for rate in self._point_rates], np.float64)
-        return self._rows, self._columns, rates / self._area
+        rates = np.array([rate.at(tick) for rate in self.point_rates], np.float64)
+        return *self.places, rates / self.area
 
     def areal(self, tick: int) -> Floats | None:
-        return self.areal_in(..., tick) if self._areas else None
+        return self.areal_in(..., tick) if self.areas else None
 
     def areal_in(self, cells: tuple[Array, ...] | EllipsisType, tick: int) -> Floats:
         """`cells` are rows and columns."""
         free = self._free[cells]
         rates = np.zeros(free.shape)
-        for rate, mask in self._areas:
+        for rate, mask in self.areas:
             rates += rate.at(tick) * np.broadcast_to(mask.at(tick), self._free.shape)[cells]
         rates *= free
         return rates
 
     @property
     def forcings(self) -> list[Series | Varying]:
-        return [*self._point_rates, *(each for area in self._areas for each in area)]
+        return [*self.point_rates, *(each for area in self.areas for each in area)]
 
     def steady_for(self, tick: int) -> int:
         return min((each.steady_for(tick) for each in self.forcings), default=FOR_EVER)

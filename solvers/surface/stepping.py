@@ -19,9 +19,10 @@ from wardian.solvers.surface.cautions import (
     warn_of_open_sides,
 )
 from wardian.solvers.surface.config import SurfaceConfig
-from wardian.solvers.surface.deposits import build_depositors, gather_drops
+from wardian.solvers.surface.deposits import apply_drops, build_depositors, gather_drops
 from wardian.solvers.surface.sources import Sources, Supply
 from wardian.solvers.surface.weather import Extremes, TickRates, Weather
+from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import WallValues, walls_of
 from wardian.solvers.transport.engine import AfterTicks, FieldForcing, FieldTransport
 from wardian.solvers.transport.faces import Faces
@@ -88,7 +89,7 @@ class SurfaceStepping:
         self._walls = walls = walls_of(config.boundary)
         self.supply = Supply(config, inputs, free)
         self._depositors = build_depositors(config, inputs)
-        self._wall_values = WallValues(config.boundary, inputs)
+        self.wall_values = WallValues(config.boundary, inputs)
         self.sources = Sources(config, inputs, free)
         self._piling, self._overflow = Piling(free, walls, inputs), Overflow(config, inputs)
         self.transport = FieldTransport(
@@ -119,11 +120,11 @@ class SurfaceStepping:
     @property
     def needs_error_control(self) -> bool:
         weather, grid = self._weather, self._inputs.grid
-        forcings = *weather.forcings, *self.sources.forcings, *self._wall_values.forcings
+        forcings = *weather.forcings, *self.sources.forcings, *self.wall_values.forcings
         return needs_error_control(self._config, grid, weather.extremes({}), forcings)
 
     def sensed(self, tick: int) -> Sensed:
-        transport, beyond = self.transport, self._wall_values.at(max(tick, 1))
+        transport, beyond = self.transport, self.wall_values.at(max(tick, 1))
         return Sensed(transport.field, self._inputs.grid, self._walls, transport.free, beyond)
 
     def forget(self) -> None:
@@ -166,13 +167,26 @@ class SurfaceStepping:
             transport.run(ticks, self._forcing, after)
             self._note(ticks * self._substeps)
         if len(table.drops):
-            drops = table.drops[table.first_drop[offset] : table.first_drop[offset + ticks]]
-            if np.count_nonzero(drops["clamped"]):
-                warn_of_clamping(self._inputs)
-            self._overflow.check(drops)
+            self._check(table.drops[table.first_drop[offset] : table.first_drop[offset + ticks]])
         if is_watching:
             self._piling.check(transport.field, self._conditions, first + ticks - 1)
         return ticks
+
+    def end_tick(self, tick: int) -> None:
+        """The supply and the drops alone, after a tick that a coupled system has taken."""
+        table, field, totals = self._plan(tick, 1), self.transport.field, self.transport.ledger
+        if rate := float(table.supply[0]):
+            self.supply.prepare(tick, 1)
+            field += rate * self.supply.lines[:, : field.shape[1]]
+            ledger.book(totals, ledger.SUPPLIED, rate * self.supply.total)
+        apply_drops(field, table.drops)
+        ledger.book_drops(totals, table.drops)
+        self._check(table.drops)
+
+    def _check(self, drops: Array) -> None:
+        if np.count_nonzero(drops["clamped"]):
+            warn_of_clamping(self._inputs)
+        self._overflow.check(drops)
 
     def steady_for(self, first: int) -> int:
         """How many ticks can be taken by `steps`."""
@@ -199,7 +213,7 @@ class SurfaceStepping:
     def _look_up(self, tick: int, wanted: int) -> _Timetable:
         """Prepare what acts in this tick, and look ever further ahead while no series is set."""
         if tick not in self._forced:
-            walls, sources = self._wall_values, self.sources
+            walls, sources = self.wall_values, self.sources
             self._forcing = FieldForcing(walls.at(tick), sources.points(tick), sources.areal(tick))
             self._forced = range(tick, tick + min(walls.steady_for(tick), sources.steady_for(tick)))
         if tick not in self._prepared:

@@ -21,7 +21,7 @@ _HIGHEST = 1e100
 _Humidity = TypeVar("_Humidity", float, Floats)
 
 
-def _by_law(key: str, humidity: _Humidity) -> _Humidity:
+def by_law(key: str, humidity: _Humidity) -> _Humidity:
     """With u = humidity/100, `diffusion` is 0.008 + 0.008u and `decay` 0.012 + 0.012(1 − u)."""
     if key == "diffusion":
         return 0.008 + 0.008 * (humidity / 100)
@@ -48,22 +48,22 @@ class Extremes(NamedTuple):
 class Weather:
     def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
         self._config, self._inputs, self._walls = config, inputs, walls
-        self._humidity = inputs.series("humidity", config.humidity or 0.0, 0, 100)
+        self.humidity = inputs.series("humidity", config.humidity or 0.0, 0, 100)
         if any(getattr(config, key) is None for key in LAWS):
             inputs.require_time_unit("humidity", True)
         elif config.humidity is not None:
             inputs.warn("humidity", "has no effect, since both `diffusion` and `decay` are given")
         x, z = inputs.varying_wind("wind", config.wind.x, config.wind.z)
-        self._given = {"wind.x": x, "wind.z": z}
+        self.given = {"wind.x": x, "wind.z": z}
         for key, dimension in ("diffusion", DIFFUSIVITY), ("decay", RATE):
             if (spec := getattr(config, key)) is not None:
-                self._given[key] = inputs.varying(key, spec, 0, math.inf, dimension)
+                self.given[key] = inputs.varying(key, spec, 0, math.inf, dimension)
         downhill = config.wind.downhill
-        self._downhill = None if downhill is None else _downhill_faces(downhill, inputs, walls)
+        self.downhill = None if downhill is None else _downhill_faces(downhill, inputs, walls)
         self._even: dict[str, Series] = {
-            key: given.series for key, given in self._given.items() if given.series is not None
+            key: given.series for key, given in self.given.items() if given.series is not None
         }
-        self.is_even = downhill is None and len(self._even) == len(self._given)
+        self.is_even = downhill is None and len(self._even) == len(self.given)
         """Whether every cell has the same weather."""
         self._diffusion: Faces = Faces(0.0, 0.0)
         self._diffusion_holds = range(0)
@@ -71,9 +71,9 @@ class Weather:
 
     def over(self, first: int, count: int) -> tuple[Floats, Floats, Floats, Floats]:
         """D, λ, vx and vz of an even weather, at `count` ticks from `first` on."""
-        humidity = self._humidity.over(first, count)
+        humidity = self.humidity.over(first, count)
         diffusion, decay, vx, vz = (
-            self._even[key].over(first, count) if key in self._even else _by_law(key, humidity)
+            self._even[key].over(first, count) if key in self._even else by_law(key, humidity)
             for key in ("diffusion", "decay", "wind.x", "wind.z")
         )
         return diffusion, decay, vx, vz
@@ -83,28 +83,28 @@ class Weather:
 
     @property
     def forcings(self) -> list[Series | Varying]:
-        is_by_law = not self._given.keys() >= set(LAWS)
-        return [*self._given.values(), *[self._humidity] * is_by_law]
+        is_by_law = not self.given.keys() >= set(LAWS)
+        return [*self.given.values(), *[self.humidity] * is_by_law]
 
     def steady_for(self, tick: int) -> int:
         return min(each.steady_for(tick) for each in self.forcings)
 
     def extremes(self, proposed: Mapping[str, float]) -> Extremes:
         """`proposed` are values that are about to replace some series."""
-        largest = {key: given.largest for key, given in self._given.items()}
-        largest["humidity"] = float(self._humidity.values.max())
+        largest = {key: given.largest for key, given in self.given.items()}
+        largest["humidity"] = float(self.humidity.values.max())
         largest |= {key: abs(value) for key, value in proposed.items()}
-        diffusion = largest.get("diffusion", _by_law("diffusion", largest["humidity"]))
+        diffusion = largest.get("diffusion", by_law("diffusion", largest["humidity"]))
         wind = [largest["wind.x"], largest["wind.z"]]
-        if self._downhill is not None:
-            wind = [v + float(np.abs(f).max()) for v, f in zip(wind, self._downhill, strict=True)]
+        if self.downhill is not None:
+            wind = [v + float(np.abs(f).max()) for v, f in zip(wind, self.downhill, strict=True)]
         # An uneven wind may leave a cell by both faces of an axis.
         vx, vz = (float(speed) * (1 if self.is_even else 2) for speed in wind)
         is_limited, spacing = self._config.scheme == "limited", self._inputs.grid.spacing
         leaving = leaving_rate(4 * float(diffusion), vx, vz, spacing, is_limited)
-        driest, given = float(self._humidity.values.min()), self._given.get("diffusion")
-        least = _by_law("diffusion", driest) if given is None else given.least
-        decay = largest.get("decay", _by_law("decay", driest))
+        driest, given = float(self.humidity.values.min()), self.given.get("diffusion")
+        least = by_law("diffusion", driest) if given is None else given.least
+        decay = largest.get("decay", by_law("decay", driest))
         return Extremes(wind, diffusion, least, decay, leaving)
 
     def check_substeps(self, proposed: Mapping[str, float]) -> None:
@@ -117,20 +117,20 @@ class Weather:
     def _value(self, key: str, tick: int) -> Floats | float:
         if key in self._even:
             return self._even[key].at(tick)
-        if key in self._given:
-            return self._given[key].at(tick)
-        return _by_law(key, self._humidity.at(tick))
+        if key in self.given:
+            return self.given[key].at(tick)
+        return by_law(key, self.humidity.at(tick))
 
     def _velocity(self, tick: int) -> Faces:
         x, z = self._even.get("wind.x"), self._even.get("wind.z")
         if x is not None and z is not None:
             wind = Faces(x.at(tick), z.at(tick))
         else:
-            cells = self._given["wind.x"].at(tick), self._given["wind.z"].at(tick)
+            cells = self.given["wind.x"].at(tick), self.given["wind.z"].at(tick)
             wind = mean_faces(*cells, self._walls)
-        if self._downhill is None:
+        if self.downhill is None:
             return wind
-        return Faces(wind.x + self._downhill.x, wind.z + self._downhill.z)
+        return Faces(wind.x + self.downhill.x, wind.z + self.downhill.z)
 
     def _diffusion_at(self, tick: int) -> Faces:
         if tick not in self._diffusion_holds:
@@ -138,7 +138,7 @@ class Weather:
             if not isinstance(cells, np.ndarray):
                 return Faces(cells, cells)
             self._diffusion = harmonic_faces(cells, self._walls)
-            self._diffusion_holds = range(tick, tick + self._given["diffusion"].steady_for(tick))
+            self._diffusion_holds = range(tick, tick + self.given["diffusion"].steady_for(tick))
         return self._diffusion
 
 

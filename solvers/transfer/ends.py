@@ -24,7 +24,7 @@ class DirectEnd:
     """A Float64 stock, which moves at once all that is asked."""
 
     def __init__(self, stock: Stock) -> None:
-        self.stock, self._settled = stock, np.zeros(2)
+        self.stock, self.settled = stock, np.zeros(2)
 
     def taking(self, shares: Floats, amounts: Floats) -> list[Step]:
         return self._trading(WITHDRAWN, shares, amounts)
@@ -35,11 +35,8 @@ class DirectEnd:
     def outstanding(self) -> float:
         return 0.0
 
-    def settled(self) -> float:
-        return float(self._settled[0])
-
     def arrays(self) -> dict[str, Array]:
-        return {"settled": self._settled}
+        return {"settled": self.settled}
 
     def _trading(self, trade: int, shares: Floats, amounts: Floats) -> list[Step]:
         stock, moved_sum = self.stock, np.zeros(1)
@@ -48,12 +45,12 @@ class DirectEnd:
             if trade == WITHDRAWN:
                 field = stock.field()
                 np.multiply(shares.reshape(field.shape), field, out=amounts.reshape(field.shape))
-            accumulate(self._settled, stock.move(amounts, trade))
+            accumulate(self.settled, stock.move(amounts, trade))
 
         if not stock.totals:
             return [Step(in_python)]
         trading = _Trading(stock.field().reshape(-1), trade, shares, amounts, moved_sum)
-        bookings = booking(self._settled, moved_sum), *stock.bookings(trade, moved_sum)
+        bookings = booking(self.settled, moved_sum), *stock.bookings(trade, moved_sum)
         return [compiled(_trade, trading, in_python), *bookings]
 
 
@@ -61,7 +58,7 @@ class TabEnd:
     """A Float32 stock, which needs a tab for what it cannot yet show."""
 
     def __init__(self, stock: Stock, tab: RoundingCarry) -> None:
-        self.stock, self._tab = stock, tab
+        self.stock, self._tab, self.settled = stock, tab, tab.settled[0]
 
     def taking(self, shares: Floats, amounts: Floats) -> list[Step]:
         tab = self._tab
@@ -73,9 +70,6 @@ class TabEnd:
 
     def outstanding(self) -> float:
         return total(self._tab.debts) + total(self._tab.credits)
-
-    def settled(self) -> float:
-        return float(self._tab.settled[0, 0])
 
     def arrays(self) -> dict[str, Array]:
         return self._tab.arrays()

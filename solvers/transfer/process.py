@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import takewhile
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -15,10 +14,11 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import read_mask
 from wardian.solvers.contract.process import Exchanges, Process, Variable
 from wardian.solvers.contract.steps import MOST_TICKS, Step, Stepping, StepRunner, compiled
+from wardian.solvers.contract.stock import RETURNED, WITHDRAWN
 from wardian.solvers.numerics.elementary import first_order_share
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
-from wardian.solvers.pool.splitting import NOTABLE
+from wardian.solvers.system.terms import Continuous, Terms
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.transport.diffusion import passes_per_call
 from wardian.solvers.values.grid import Grid
@@ -49,7 +49,7 @@ class TransferConfig(Config):
         return self.origin, self.to
 
 
-class Transfer(Process[TransferConfig], Stepping):
+class Transfer(Process[TransferConfig], Stepping, Continuous):
     """A flow between two stocks, whose owners are its `partners`. `set_series` takes `rate`."""
 
     config_model = TransferConfig
@@ -99,14 +99,25 @@ class Transfer(Process[TransferConfig], Stepping):
         return min(self._most_ticks, self._mask.steady_for(first))
 
     def steps(self, first: int, count: int) -> Sequence[Step]:
-        if first == 1:
-            self._warn_of_earlier_rivals()
         sharing = self._sharing
         self._rate.fill(sharing.rates, first, count)
         if first not in self._mask_holds:
             sharing.mask[:], sharing.rate_of_shares[0] = self._mask.at(first).ravel(), np.nan
             self._mask_holds = range(first, first + self._mask.steady_for(first))
         return self._steps
+
+    def owners(self) -> Collection[object]:
+        return self.partners
+
+    def declare_terms(self, terms: Terms) -> None:
+        graph, ends = terms.graph, ((self._origin, WITHDRAWN), (self._to, RETURNED))
+        origin, to = (terms.of_stock(end.stock) for end, _ in ends)
+        rate = graph.mul(
+            graph.mul(terms.input(self._rate), terms.input(self._mask)), terms.nodes[origin]
+        )
+        books = [(self._moved, 1.0), *((end.settled, 1.0) for end, _ in ends)]
+        trades = [entry for end, trade in ends for entry in terms.trade(end.stock, trade)]
+        terms.add_flux(self.name, rate, {origin: -1.0, to: 1.0}, [*books, *trades])
 
     def set_series(self, key: str, value: float) -> None:
         super().set_series(key, value)
@@ -121,7 +132,10 @@ class Transfer(Process[TransferConfig], Stepping):
     def budgets(self) -> Mapping[str, Budget]:
         """The stock is what is on its way, because Float32 cannot yet show it."""
         debt, credit = self._origin.outstanding(), self._to.outstanding()
-        flows = {"withdrawn": self._origin.settled(), "returned": 0.0 - self._to.settled()}
+        flows = {
+            "withdrawn": float(self._origin.settled[0]),
+            "returned": 0.0 - float(self._to.settled[0]),
+        }
         return {
             "mass": Budget(
                 initial=0.0, stock=credit - debt, flows=flows, tolerance=1e-10, scale=credit + debt
@@ -151,35 +165,6 @@ class Transfer(Process[TransferConfig], Stepping):
             compiled(_count, _Counting(amounts, self._moved)),
             *self._to.giving(amounts),
         ]
-
-    def _highest_dose(self) -> Floats:
-        return np.asarray(self._rate.values.max() * self._duration * self._mask.at(1).ravel())
-
-    def _warn_of_earlier_rivals(self) -> None:
-        """Beside rivals of rate a, a rate b is due the share b/(a + b) of 1 − e^−(a + b)."""
-        blocks, ours = self.context.partners, self._origin.stock
-        rivals = [
-            block
-            for block in takewhile(lambda block: block is not self, blocks.values())
-            if isinstance(block, Transfer) and block._origin.stock.is_same_as(ours)
-        ]
-        if not rivals:
-            return
-        own = self._highest_dose()
-        earlier = np.sum([rival._highest_dose() for rival in rivals], axis=0) * (own > 0)
-        cell = earlier.argmax()
-        a, b = float(earlier[cell]), float(own[cell])
-        if a == 0:
-            return
-        got = (1 - first_order_share(a)) * (first_order_share(b) / b)
-        remedy = f"shorten {'clock.tick' if self.inputs.clock else 'tick_duration'}"
-        shortfall = 1 - got * (a + b) / first_order_share(a + b)
-        if shortfall > NOTABLE:
-            self.inputs.warn(
-                "rate",
-                f"draws on {self.config.origin} after {', '.join(r.name for r in rivals)}, so the "
-                f"order of `processes` costs it up to {shortfall:.0%} of its share; {remedy}",
-            )
 
 
 class _Sharing(NamedTuple):

@@ -110,6 +110,9 @@ class WallValues:
         series = self._series
         return tuple(series[key].at(tick) if key in series else 0.0 for key in self._keys)
 
+    def by_side(self) -> list[Series | None]:
+        return [self._series.get(key) for key in self._keys]
+
     def steady_for(self, tick: int) -> int:
         return min((each.steady_for(tick) for each in self._series.values()), default=FOR_EVER)
 

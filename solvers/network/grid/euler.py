@@ -51,6 +51,8 @@ class Euler:
         self._shape = (1, 1) if grid is None else grid.shape
         self._cells = np.array(parameters.initial, order="C").reshape(-1, *self._shape)
         self.transport = None if grid is None else SpeciesTransport(model, config, inputs)
+        if self.transport:
+            self.transport.check_substeps()
         self._surroundings = Surroundings(model, parameters, grid)
         self._surroundings.move_to(1)
         self._events = CellEvents(self._surroundings, self._cells) if model.events else None

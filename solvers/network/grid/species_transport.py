@@ -3,14 +3,22 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig, SpeciesRow
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.terms import Motion, Terms
 from wardian.solvers.transport.boundaries import Walls, WallValues, walls_of
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.sensing import Sensed
-from wardian.solvers.transport.stability import excess_of, leaving_rate, stable_substeps
+from wardian.solvers.transport.stability import (
+    excess_of,
+    leaving_rate,
+    stable_substeps,
+    warn_of_upwinding,
+)
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.units import DIFFUSIVITY
 from wardian.solvers.values.varying import Varying
@@ -56,7 +64,20 @@ class SpeciesTransport:
                 x, z = inputs.varying_wind(f"{key}.drift", row.drift.x, row.drift.z)
                 self.moving[index] = MovingSpecies(state.name, spread, x, z, self.walls)
         self._duration, self._inputs = config.tick_duration, inputs
-        self.check_substeps()
+        self._is_limited = config.scheme == "limited"
+
+    def motions(self, terms: Terms) -> dict[int, Motion]:
+        return {index: self._motion(terms, species) for index, species in self.moving.items()}
+
+    def _motion(self, terms: Terms, species: MovingSpecies) -> Motion:
+        half_cell = self._inputs.grid.spacing / 2
+        rates = zip(species.velocity_at(1), species.diffusion_at(1), strict=True)
+        if not self._is_limited and any(np.any(np.abs(v) * half_cell > d) for v, d in rates):
+            warn_of_upwinding(self._inputs)
+        drift = species.x, species.z
+        return terms.motion(
+            self.walls, self.wall_values, species.diffusion, drift, self.free, self._is_limited
+        )
 
     def sensed(self, field: Floats, state: int | None, tick: int) -> Sensed:
         """To a species that does not move, open and Dirichlet walls are closed."""

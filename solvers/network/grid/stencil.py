@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.stencil import Term, diffusive_flux, limited_flux
 from wardian.solvers.transport import fluxes
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, X, Z
 from wardian.solvers.transport.fluxes import BACKWARD, DRIFT, FORWARD, REACH, SPREAD
@@ -78,35 +78,7 @@ def moves_at(
     return Moves(substeps, tuple(motions), weights, rows_differ)
 
 
-@dataclass(frozen=True)
-class _Term:
-    """A node with arithmetic, to which the definitions of the fluxes can be applied."""
-
-    graph: Graph
-    node: Node
-
-    def __add__(self, other: "_Term") -> "_Term":
-        return _Term(self.graph, self.graph.add(self.node, other.node))
-
-    def __sub__(self, other: "_Term") -> "_Term":
-        return _Term(self.graph, self.graph.sub(self.node, other.node))
-
-    def __mul__(self, other: "_Term") -> "_Term":
-        return _Term(self.graph, self.graph.mul(self.node, other.node))
-
-    def __rmul__(self, number: float) -> "_Term":
-        return _Term(self.graph, self.graph.constant(number)) * self
-
-    def if_below(self, other: "_Term", chosen: "_Term", otherwise: "_Term") -> "_Term":
-        is_below = self.graph.apply("lt", self.node, other.node)
-        return _Term(self.graph, self.graph.where(is_below, chosen.node, otherwise.node))
-
-
-_diffusive_flux: Callable[..., _Term] = inspect.unwrap(fluxes.diffusive_flux)
-_upwind_flux: Callable[..., _Term] = inspect.unwrap(fluxes.upwind_flux)
-_limited_flux: Callable[..., _Term] = fluxes.limited_flux_by(
-    lambda a, b: a.if_below(b, a, b), lambda a, b: b.if_below(a, a, b)
-)
+_upwind_flux: Callable[..., Term] = inspect.unwrap(fluxes.upwind_flux)
 
 
 class StencilForm(NamedTuple):
@@ -203,20 +175,20 @@ class Stencil:
         """Both cells beside a face work out the same bits for it, so nothing is lost there."""
         graph = self.graph
 
-        def cell(distance: int) -> _Term:
-            return _Term(graph, self._near(motion, side + distance))
+        def cell(distance: int) -> Term:
+            return Term(graph, self._near(motion, side + distance))
 
-        def weight(index: int) -> _Term:
-            return _Term(graph, self._weight(index, motion, side))
+        def weight(index: int) -> Term:
+            return Term(graph, self._weight(index, motion, side))
 
         before, after = cell(-1), cell(0)
         if motion.drifts and not self._form.is_limited:
             return _upwind_flux(weight(FORWARD), weight(BACKWARD), before, after).node
-        flux = _diffusive_flux(weight(SPREAD), before, after)
+        flux = diffusive_flux(weight(SPREAD), before, after)
         if motion.drifts:
-            drift, zero = weight(DRIFT), _Term(graph, graph.zero)
+            drift, zero = weight(DRIFT), Term(graph, graph.zero)
             upwind = tuple(zero.if_below(drift, cell(n - 1), cell(n)) for n in (-1, 0, 1))
-            flux += _limited_flux(drift, weight(REACH), upwind, zero)
+            flux += limited_flux(drift, weight(REACH), upwind, zero)
         return flux.node
 
     def _inside(self, node: Node) -> Node:

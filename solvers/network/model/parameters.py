@@ -1,5 +1,7 @@
 """The numbers of a network: its parameters at each tick, and which of them a script may set."""
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,7 +13,7 @@ from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
-from wardian.solvers.values.timeline import FOR_EVER
+from wardian.solvers.values.timeline import FOR_EVER, Piece
 from wardian.solvers.values.varying import Static, Varying
 
 IS_HELD, HELD_NUMBERS, HELD_FIELDS = "parameter_is_held", "held_numbers", "held_fields"
@@ -51,6 +53,21 @@ class Parameters:
         for index, series in self._series.items():
             numbers[index] = series.piece(0.0).at(0.0)
         return dict(zip(self.names, numbers.tolist(), strict=True))
+
+    def source(self, name: str) -> float | Series | Varying:
+        index = self._places[name]
+        return self._fields.get(name) or self._series.get(index) or float(self._numbers[index])
+
+    def piece(self, name: str, time: float) -> Piece:
+        """One as it is given, just after a time in ticks."""
+        source = self.source(name)
+        return (
+            Piece(source, 0.0, time, math.inf) if isinstance(source, float) else source.piece(time)
+        )
+
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
 
     def field(self, name: str, tick: int) -> Floats:
         """One that varies in space, on (z, x). It is read-only, and valid until the next call."""

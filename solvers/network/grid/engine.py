@@ -1,0 +1,257 @@
+"""A network as terms of a system: one of its own, or the one that it shares with its partners."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import Refusal
+from wardian.solvers.contract.state import copied
+from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.grid.cell_events import CellEvents
+from wardian.solvers.network.grid.species_transport import SpeciesTransport
+from wardian.solvers.network.model.faults import not_finite, warn_of_negatives
+from wardian.solvers.network.model.parameters import Parameters
+from wardian.solvers.network.model.surroundings import Surroundings
+from wardian.solvers.numerics.expressions.graph import Node
+from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.system.frames import Evaluator
+from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.stepping import first_clock
+from wardian.solvers.system.system import System
+from wardian.solvers.system.terms import Entries, Field, Forcing, Terms
+from wardian.solvers.values.tick_times import time_of
+
+_VECTORS = 24
+"""How many copies of the states the integrator may hold."""
+Trade = Callable[[float], Entries]
+"""Where an amount is booked that, times this factor, is added to a borrowed species."""
+
+
+class SystemEngine:
+    def __init__(
+        self,
+        model: NetworkModel,
+        parameters: Parameters,
+        config: NetworkConfig,
+        inputs: Inputs,
+        threads: int | None,
+    ) -> None:
+        self._model, self._parameters, self._config = model, parameters, config
+        self._inputs, self._threads = inputs, threads
+        self._grid = grid = inputs.grid if parameters.initial.ndim > 1 else None
+        self.transport = None if grid is None else SpeciesTransport(model, config, inputs)
+        inputs.reserve(_VECTORS * parameters.initial.nbytes)
+        self.states: Floats = np.array(parameters.initial, np.float64, order="C")
+        self._surroundings = Surroundings(model, parameters, grid)
+        count, cells = len(model.states), self.states[0].size
+        self._extents = np.zeros((len(model.fluxes), 2))
+        names = self.transport.walls.flows if self.transport else ()
+        self._flows = {name: np.zeros((count, 2)) for name in names}
+        self._added = np.zeros((count, 2))
+        self._were_true = np.zeros((len(model.events), cells), np.uint8)
+        self.is_shared, self.is_alone = False, True
+        """Whether its system is one of several blocks; whether nothing else acts between ticks."""
+        self._terms: Terms | None = None
+        self._indices: list[int] = []
+        self._copies: dict[Node, Node] = {}
+
+    @property
+    def extents(self) -> Floats:
+        return self._extents[:, VALUE]
+
+    @property
+    def flows(self) -> Mapping[str, Floats]:
+        events = {"events": self._added} if self._model.events else {}
+        return {name: totals[:, VALUE] for name, totals in (self._flows | events).items()}
+
+    @property
+    def peaks(self) -> Floats:
+        return np.asarray(self._declared().peaks[self._indices])
+
+    @property
+    def owed(self) -> Floats:
+        return np.asarray(self._declared().owed[self._indices] * self._own_share)
+
+    def run_first_events(self) -> None:
+        """What fails here is not kept, and fails again in the first tick."""
+        if self._model.events:
+            self._surroundings.move_to(1)
+            started = CellEvents(self._surroundings, self.states).arrays()
+            self._were_true[:], self._added[:] = (
+                started["event_conditions"],
+                started["added_by_events"],
+            )
+
+    def arrays(self) -> Mapping[str, Array]:
+        own = {"states": self.states, "extents": self._extents, **self._flows}
+        if self._model.events:
+            own |= {"event_conditions": self._were_true, "added_by_events": self._added}
+        return own if self.is_shared else own | _prefixed(self._system.arrays())
+
+    def fresh_state(self, peaks: Floats) -> dict[str, Array]:
+        """For a saved state that has none of the integrator's."""
+        arrays = copied(self._system.arrays())
+        for name in "clocks", "owed", "shown_owed", "all_owed":
+            arrays[name][...] = first_clock() if name == "clocks" else 0.0
+        arrays["peaks"][:], arrays["all_peaks"][:], arrays["is_disturbed"][()] = peaks, peaks, 1
+        return _prefixed(arrays)
+
+    def changed(self) -> None:
+        self._surroundings.forget()
+        if self.is_shared:
+            return
+        system = self._system
+        if self._form != self._present_form():
+            del self._system
+            self._system.put_back(system.arrays())
+        self._system.changed()
+
+    def take_ticks(self, first: int, count: int) -> Refusal | None:
+        return self._system.take_ticks(first, count, math.inf if self.is_alone else first)
+
+    def look_ahead(self, tick: int, share: float) -> bool:
+        return self.is_alone and self._system.look_ahead(tick, share, math.inf)
+
+    def declare_fields(self, terms: Terms, borrowed: Mapping[int, int]) -> None:
+        """`borrowed` are, by state, the fields that other blocks have declared."""
+        self._terms, self._indices, self._copies = terms, [], {self._model.time: terms.time}
+        self._share = self.states[0].size / math.prod(terms.shape)
+        """A box among blocks on a grid stands in every cell."""
+        self._own_share = np.array(
+            [self._share * (i not in borrowed) for i in range(len(self.states))]
+        )
+        for index, state in enumerate(self._model.states):
+            cells, settings = (
+                self.states[index, ...],
+                {"signed": state.signed, "atol": self._config.atol},
+            )
+            own = index not in borrowed
+            self._indices.append(
+                terms.add_field(self, state.name, Field.of(state.name, cells, **settings))
+                if own
+                else borrowed[index]
+            )
+            self._copies[state.node] = terms.nodes[self._indices[-1]]
+
+    def follow(self, parameters: Mapping[str, Node]) -> None:
+        """Those that are something in the system."""
+        self._copies |= {self._model.parameters[name]: node for name, node in parameters.items()}
+
+    def declare_terms(self, trades: Mapping[int, Trade]) -> None:
+        terms, model, indices, share = self._declared(), self._model, self._indices, self._share
+        slots, nodes = self._surroundings.slots, [c for flux in model.fluxes for _, c in flux.terms]
+        factors = iter(
+            Evaluator(slots, nodes).at(slots.frame(0, self._parameters.numbers(0))).tolist()
+        )
+        rates = self.copied([flux.rate for flux in model.fluxes])
+        for flux, rate, extent in zip(model.fluxes, rates, self._extents, strict=True):
+            changes = {state: next(factors) for state, _ in flux.terms}
+            traded = [
+                e for state, c in changes.items() if state in trades for e in trades[state](c)
+            ]
+            terms.add_flux(
+                flux.name,
+                rate,
+                {indices[s]: c for s, c in changes.items()},
+                [(extent, share), *traded],
+            )
+        for index, motion in self.transport.motions(terms).items() if self.transport else ():
+            books = {name: [(totals[index], 1.0)] for name, totals in self._flows.items()}
+            terms.move(indices[index], motion._replace(books=books), True)
+        for event, were_true in zip(
+            () if terms.is_held else model.events, self._were_true, strict=False
+        ):
+            targets, values = (
+                zip(*event.assignments, strict=True) if event.assignments else ((), ())
+            )
+            assignments = list(zip([indices[s] for s in targets], self.copied(values), strict=True))
+            [condition], factors_of_event = (
+                self.copied([event.condition]),
+                self.copied(event.factors),
+            )
+            terms.events.append(
+                event._replace(
+                    condition=condition, assignments=assignments, factors=factors_of_event
+                )
+            )
+            terms.were_true.append(were_true)
+            for state in targets:
+                traded = [*trades[state](1.0)] if state in trades else []
+                terms.event_books.setdefault(indices[state], [(self._added[state], share), *traded])
+        terms.explainers.append(self._explain)
+        terms.observers.append(self._warn_of_negatives)
+
+    def copied(self, nodes: Sequence[Node]) -> list[Node]:
+        """The model's nodes, in the system's graph."""
+        old, terms, copies = self._model.graph, self._declared(), self._copies
+        for node in old.needed_for(nodes):
+            if node in copies:
+                continue
+            if (value := old.value_of(node)) is not None:
+                copies[node] = terms.graph.constant(value)
+            elif operands := old.operands_of(node):
+                copies[node] = terms.graph.apply(
+                    old.operation_of(node), *(copies[o] for o in operands)
+                )
+            else:
+                copies[node] = self._input(terms, node)
+        return [copies[node] for node in nodes]
+
+    def _input(self, terms: Terms, node: Node) -> Node:
+        model, parameters = self._model, self._parameters
+        if node in (model.x, model.z):
+            assert self._grid is not None
+            return terms.field(self._grid.x if node == model.x else self._grid.z[:, None])
+        name = self._names[node]
+        is_linear = getattr(parameters.source(name), "is_linear", False)
+        piece = functools.partial(parameters.piece, name)
+        given = terms.input(Forcing(piece, name in parameters.varies_in_space, is_linear))
+        if np.min(getattr(parameters.source(name), "values", piece(0.0).value)) < 0:
+            terms.signed_inputs |= terms.graph.inputs_of(given)
+        return given
+
+    @functools.cached_property
+    def _names(self) -> dict[Node, str]:
+        return {node: name for name, node in self._model.parameters.items()}
+
+    @functools.cached_property
+    def _system(self) -> System:
+        config, self._form = self._config, self._present_form()
+        self.declare_fields(terms := Terms(self._grid), {})
+        self.declare_terms({})
+        assert config.rtol is not None
+        return System(terms, config.tick_duration, config.rtol, config.integrator, self._threads)
+
+    def _declared(self) -> Terms:
+        if self._terms is None:
+            _ = self._system
+        assert self._terms is not None
+        return self._terms
+
+    def _present_form(self) -> list[bool]:
+        """Rates that are 0 are left out of the code, until a script sets them."""
+        moving = self.transport.moving.values() if self.transport else ()
+        return [rate.largest > 0 for each in moving for rate in (each.diffusion, each.x, each.z)]
+
+    def _explain(self, cell: int, states: Floats, time: float) -> str | None:
+        self._surroundings.move_to(math.floor(time / self._config.tick_duration) + 1)
+        return not_finite(
+            self._surroundings, cell if self._grid else 0, states[self._indices], time
+        )
+
+    def _warn_of_negatives(self, ticks: float) -> None:
+        config = self._config
+        if self.states.min() < -config.negligible:
+            self._surroundings.move_to(math.ceil(ticks))
+            time = time_of(ticks, config.tick_duration)
+            warn_of_negatives(
+                self._surroundings, self.states, time, config.negligible, self._inputs
+            )
+
+
+def _prefixed(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {f"system_{name}": array for name, array in arrays.items()}

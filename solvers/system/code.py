@@ -1,0 +1,228 @@
+"""A system's terms as routines: over all cells for its steps, and in one cell for its conditions.
+
+Within a step the rates are smooth. Each comparison in them is read as a *mode*, which is changed
+only between steps: for all cells at once if the time alone decides it, and else cell by cell.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import LANES, Floats
+from wardian.solvers.numerics.expressions.derivatives import jacobian
+from wardian.solvers.numerics.expressions.graph import Node
+from wardian.solvers.system import cell_loop as loops
+from wardian.solvers.system.cell_loop import CellLoop, Layout, cell_loop
+from wardian.solvers.system.conditions import Frozen, with_crossings
+from wardian.solvers.system.events import EventCode, conditions_of
+from wardian.solvers.system.frames import Evaluator, SharedFrame, slots_of
+from wardian.solvers.system.sliding import Sliding, mode_of, thresholds_in
+from wardian.solvers.system.stencil import Neighbour, Stencil
+from wardian.solvers.system.terms import Forcing, Terms
+
+PATCH = 64
+"""Cells that exchange nothing are integrated so many at a time, each lot by its own steps."""
+_JUMPS, _KINKS = ("lt", "le", "floor", "ceil"), ("abs", "min", "max")
+_PARTIAL = ("sqrt", "log", "pow", "gamma")
+"""Operations that a branch may take out of their domain once it should have ended."""
+_ALIASING = 256
+"""Rows that lie a multiple of this apart compete for the same lines of the cache."""
+
+
+class Entry(NamedTuple):
+    """One diagonal of the Jacobian. Rows past the states are tallies, and column None the time."""
+
+    row: int
+    column: int | None
+    neighbour: Neighbour | None
+    plane: int
+
+
+class SystemCode:
+    def __init__(self, terms: Terms) -> None:
+        graph = self._graph = terms.graph
+        self.cells = cells = terms.shape[0] * terms.shape[1]
+        self.is_one_patch = bool(terms.motions or terms.limits) or cells <= PATCH
+        self.width = -(-cells // LANES) * LANES if self.is_one_patch else PATCH
+        self.stride = self.width + LANES * (self.width % _ALIASING == 0)
+        stencil = self.stencil = Stencil(terms)
+        self._inside = graph.one
+        if cells % self.width:
+            self._inside = terms.input(Forcing.as_it_stands(lambda: np.ones(terms.shape)))
+        carried = {state: graph.input(f"<carried {state}>") for state in stencil.gains}
+        model = self.model = terms.model(list(carried.values()))
+        self.fields = [
+            n for g in terms.given if g.forcing.is_field for n in g[1:3] if n is not None
+        ]
+        """The inputs that have a plane each."""
+        moving = {*stencil.gains, *(state for flux in model.fluxes for state, _ in flux.terms)}
+        moved = [terms.nodes[state] for state in sorted(moving)]
+
+        conditions = with_crossings(graph, model.time, moved, conditions_of(model))
+        written = [flux.rate for flux in model.fluxes]
+        self.frozen = frozen = Frozen(
+            graph, model.time, [*terms.nodes, *self.fields], [*written, *conditions]
+        )
+        actual = [frozen.of[rate] for rate in written]
+        self.thresholds = thresholds_in(model, actual, moving)
+        self._modes: dict[Node, Node] = {}
+        """By its actual value, the input that stands for each of a cell's switches."""
+        sides = [self._mode(mode_of(model, threshold)) for threshold in self.thresholds]
+        sliding = Sliding(model, carried)
+        rates = self._with_modes(actual, {model.time, *moved})
+        rates = sliding.rates(rates, self.thresholds, sides)
+        rates = list(map(self._or_else, rates, actual))
+        changes = [
+            sliding.held(
+                sliding.parts(rates, state),
+                [side for side, t in zip(sides, self.thresholds, strict=True) if t.state == state],
+            )
+            for state in range(len(model.states))
+        ]
+        watched = [*self._modes, *frozen.watched(conditions), *(frozen.of[c] for c in conditions)]
+        self.modes, self.watches = len(self._modes), len(watched)
+
+        self.tallies = [*terms.tallies]
+        self.terms = [
+            (state, index, graph.value_of(factor))
+            for index, flux in enumerate(model.fluxes)
+            for state, factor in flux.terms
+        ]
+        """Each state, a tally that changes its sum over cells, and by how much."""
+        for flow in stencil.wall_flows:
+            motion = terms.motions[flow.state]
+            self.terms.append((flow.state, len(self.tallies), 1.0))
+            self.tallies.append(motion.books[flow.name])
+        summed = [*rates, *(flow.rate for flow in stencil.wall_flows)]
+        whole = {carried[state]: gain for state, gain in stencil.gains.items()}
+        self._outputs = graph.substituted([*changes, *summed], whole)
+
+        slots = self.slots = slots_of(model)
+        layout = SharedFrame(slots, [*frozen.switches, *self._modes.values()])
+        self.time_modes = slice(len(slots.of_node), len(slots.of_node) + len(frozen.switches))
+        self.cell_modes = slice(self.time_modes.stop, layout.size)
+        self.switch_values = layout.place(list(frozen.switches.values()))
+        self.keep_modes = layout.place([frozen.keep_modes(slots.until)])
+        has_watches = bool(watched)
+        self.cell_rates = layout.place(rates if has_watches else [], often=has_watches)
+        self.cell_watch = layout.place(watched, often=has_watches)
+        self.levels = layout.place(
+            [n for t in self.thresholds for n in (sliding.attracts(actual, t), t.level)]
+        )
+        self.events = EventCode(model, layout, conditions)
+        self.carried = {
+            t.state: slots.of_node[carried[t.state]] for t in self.thresholds if t.state in carried
+        }
+        """By state, the slot for what transport adds to it, where a threshold needs that."""
+
+        self._layout = self._laid_out(terms)
+        self.frame_size = layout.size
+        self._constants: list[float] = []
+        self._loops: list[CellLoop] = []
+        count = len(model.states)
+        self.rates = self._loop(self._outputs[:count], self._outputs[count:])
+        self.watch = self._loop(watched) if watched else 0
+        self.carry = (
+            self._loop([stencil.gains[state] for state in self.carried]) if self.carried else 0
+        )
+        self.cost = len(graph.needed_for(self._outputs)) / count
+        """The operations for one unknown's rate."""
+        self.follows_time = model.time in graph.needed_for(self._outputs)
+        self.margin = LANES * -(
+            -max(map(abs, map(stencil.offset, stencil.neighbours.values())), default=0) // LANES
+        )
+
+    def frame(self) -> Floats:
+        """With the constants of the loops that have been made so far."""
+        return np.concatenate((np.zeros(self.frame_size), self._constants, [0.0]))
+
+    @functools.cached_property
+    def jacobian(self) -> tuple[int, list[Entry]]:
+        """The loop that fills its planes. It is made only for a system that turns out stiff."""
+        graph, states = self._graph, {state.node: i for i, state in enumerate(self.model.states)}
+        columns: dict[Node, tuple[int | None, Neighbour | None]] = {
+            node: (index, None) for node, index in states.items()
+        }
+        near = self.stencil.neighbours.items()
+        columns |= {node: (states[each.of], each) for node, each in near if each.of in states}
+        columns[self.model.time] = None, None
+        places, planes, entries = list(columns.values()), dict[Node, int](), []
+        for row, column, slope in jacobian(graph, self._outputs, list(columns)):
+            entries.append(Entry(row, *places[column], planes.setdefault(slope, len(planes))))
+        return self._loop([self._or_else(slope, graph.zero, True) for slope in planes]), entries
+
+    def are_seeded(self, unseeded: Sequence[bool]) -> Sequence[bool]:
+        """For each state, whether anything makes it while all of `unseeded` are 0."""
+        model, frame = self.model, np.linspace(1.0, 2.0, len(self.slots.of_node))
+        frame[self.slots.states] *= np.logical_not(unseeded)
+        rates = Evaluator(self.slots, [flux.rate for flux in model.fluxes]).at(frame)
+        fed = {
+            s for flux, rate in zip(model.fluxes, rates, strict=True) if rate for s, _ in flux.terms
+        }
+        return [state in fed for state in range(len(model.states))]
+
+    def _mode(self, actual: Node) -> Node:
+        return self._modes.setdefault(actual, self._graph.input(f"<cell mode {actual}>"))
+
+    def _with_modes(self, rates: Sequence[Node], changing: set[Node]) -> list[Node]:
+        """A threshold's comparisons are left to `Sliding`."""
+        graph, new = self._graph, dict[Node, Node]()
+        left = {node for threshold in self.thresholds for node in threshold.comparisons}
+        for node in graph.needed_for(rates):
+            operation, written = graph.operation_of(node), graph.operands_of(node)
+            operands = [new[operand] for operand in written]
+            if node in left or changing.isdisjoint(written):
+                new[node] = node
+            elif operation in _JUMPS:
+                new[node] = self._mode(node)
+            elif operation in _KINKS:
+                is_less = self._mode(graph.apply("lt", *(*written, graph.zero)[:2]))
+                a, b = operands if len(operands) > 1 else (operands[0], graph.neg(operands[0]))
+                new[node] = graph.where(is_less, *((a, b) if operation == "min" else (b, a)))
+            else:
+                new[node] = graph.apply(operation, *operands)
+            if not changing.isdisjoint(written):
+                changing.add(node)
+        return [new[rate] for rate in rates]
+
+    def _or_else(self, node: Node, otherwise: Node, is_slope: bool = False) -> Node:
+        """Where the first is not finite, the second."""
+        graph, risks = self._graph, (*_PARTIAL, "div") if is_slope else _PARTIAL
+        if node == otherwise or not any(
+            graph.operation_of(n) in risks for n in graph.needed_for([node])
+        ):
+            return node
+        is_finite = graph.apply("lt", graph.apply("abs", node), graph.constant(math.inf))
+        return graph.where(is_finite, node, otherwise)
+
+    def _laid_out(self, terms: Terms) -> Layout:
+        banks = {
+            loops.POINT: terms.nodes,
+            loops.FIELDS: self.fields,
+            loops.MODES: self._modes.values(),
+        }
+        planes = {
+            node: (bank, row * self.stride)
+            for bank, nodes in banks.items()
+            for row, node in enumerate(nodes)
+        }
+        for node, neighbour in self.stencil.neighbours.items():
+            bank, start = planes[neighbour.of]
+            planes[node] = bank, start + self.stencil.offset(neighbour)
+        modes = {
+            node: slot for slot, node in enumerate(self.frozen.switches, self.time_modes.start)
+        }
+        return Layout(self._graph, self.slots.of_node | modes, planes, self.stride)
+
+    def _loop(self, results: Sequence[Node], sums: Sequence[Node] = ()) -> int:
+        graph = self._graph
+        results, sums = (
+            [graph.where(self._inside, n, graph.zero) for n in nodes] for nodes in (results, sums)
+        )
+        loop = cell_loop(self._layout, results, sums, self.frame_size + len(self._constants))
+        self._constants += loop.constants
+        self._loops.append(loop)
+        return loop.code.address

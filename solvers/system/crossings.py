@@ -1,0 +1,404 @@
+"""Locates, in each cell, the moment at which a step crosses a condition, and acts on it.
+
+Cells cross at different moments, and to end a step at each would take time that grows as the square
+of their number. So a step is kept as far as it can be put right afterwards: a cell that has
+crossed gets its events' jump, and its change of rates times the time since. What that leaves out
+is held to the tolerance. If it is too much, the step is cut back, at worst to the first crossing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import call as call_code
+from wardian.solvers.compiler.kernels import inlined, kernel, on_demand, out_of_line
+from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.system import cell_loop as loops
+from wardian.solvers.system.events import Events, run_events
+from wardian.solvers.system.frames import STATES, TIME, UNTIL, Call, call, copy
+from wardian.solvers.system.sliding import ON
+from wardian.solvers.system.switches import ULP, can_halve
+from wardian.solvers.system.workspace import (
+    OTHER,
+    POINT,
+    RATES,
+    RESULT,
+    SPARE,
+    START,
+    Work,
+    aim,
+    allowed_at,
+    combine,
+    copy_vector,
+    error_of,
+    evaluate,
+    interpolate,
+    row_of,
+    size_of,
+    weigh_for,
+)
+
+_LOOKS, _MOST_IN_A_CELL, _MOST_CUTS = 3, 6, 4
+_MARGIN = 0.1
+"""The share of the tolerance for what is left out, which always errs to the same side."""
+_NEVER, _NONE = 2.0, -1
+
+
+class Watch(NamedTuple):
+    code: int
+    """The loop that gives all that is watched: modes, other comparisons, and events' conditions."""
+    carry_code: int
+    looked: Floats
+    carried: Floats
+    """On (slot, cell), what transport adds where the step begins."""
+    carried_slots: Ints
+    field_slots: Ints
+    modes: Floats
+    """A part of the frame."""
+    watched: Call
+    rates: Call
+    levels: Call
+    """For each threshold, whether it attracts, and its level."""
+    threshold_states: Ints
+    events: Events
+    were_true: Array
+    """On (event, cell)."""
+    as_seen: Floats
+    """In the cell in hand."""
+    moments: Floats
+    """By cell, the fraction of the step at which it first crosses."""
+    jumps: Floats
+    """On (cell, state)."""
+    shifts: Floats
+    """On (cell, flux), the change of its rate."""
+    bends: Floats
+    """On (cell, state), the change of its slope."""
+    lands: Ints
+    """By cell, the threshold that it then slides along, or else `_NONE`."""
+    levels_met: Floats
+    fired: Array
+    """On (cell, event), `were_true` afterwards, and then whether any has run."""
+    scratch: Floats
+
+
+@on_demand
+def settle_cells(work: Work, watch: Watch) -> int:
+    """Run the events that are due where a step begins, and set the modes.
+
+    It returns a failure of `run_events`, or else 0.
+    """
+    now, first, has_run = work.patch.clock.time, len(work.seen) - len(watch.were_true), False
+    _look(work, watch, START, now, work.seen)
+    for cell in range(work.width if len(watch.were_true) else 0):
+        differs = False
+        for event in range(len(watch.were_true)):
+            differs |= work.seen[first + event, cell] != watch.were_true[event, cell]
+        if not differs:
+            continue
+        _enter(work, watch, cell)
+        for state in range(len(work.scales)):
+            work.frame[STATES + state] = work.bank[row_of(work, START, state)][cell]
+        work.frame[TIME] = now
+        ran = run_events(watch.events, work.frame)
+        if ran < 0:
+            work.step.cell = cell
+            return ran
+        for state in range(len(work.scales) if ran else 0):
+            values = work.bank[row_of(work, START, state)]
+            _book_jump(work, state, work.frame[STATES + state] - values[cell])
+            values[cell], has_run = work.frame[STATES + state], True
+        for event in range(len(watch.were_true)):
+            watch.were_true[event, cell] = watch.events.were_true[event] != 0
+    if has_run:
+        _look(work, watch, START, now, work.seen)
+    if watch.carry_code:
+        aim(work, START, now, watch.carried.ctypes.data)
+        call_code(watch.carry_code, work.frame, work.arguments)
+    return 0
+
+
+@on_demand
+def find_crossings(work: Work, watch: Watch) -> float:
+    """Within the step's `fraction`, which it may lower. Returns the first one's, or more than 1."""
+    step, moments, first = work.step, watch.moments, _NEVER
+    end = step.fraction
+    for cell in range(len(moments)):
+        moments[cell] = _NEVER
+    for look in range(1, _LOOKS + 1):
+        fraction = end * look / _LOOKS if look < _LOOKS else end
+        interpolate(work, fraction, POINT)
+        _look(work, watch, POINT, _time_at(work, fraction), watch.looked)
+        for row in range(len(work.seen)):
+            seen, looked = work.seen[row], watch.looked[row]
+            for cell in range(work.width if _any_differ(seen, looked) else 0):
+                if moments[cell] == _NEVER and _differ(watch, row, seen[cell], looked[cell]):
+                    _follow(work, watch, cell, end * (look - 1) / _LOOKS, fraction, end)
+                    first = min(first, moments[cell])
+        if step.fraction <= fraction:
+            break
+    step.fraction = max(step.fraction, min(first, end))
+    return first
+
+
+@on_demand
+def cut_and_correct(work: Work, watch: Watch, first: float) -> None:
+    """Lower the step's `fraction` until what lies beyond the first crossing can be put right."""
+    step, moments = work.step, watch.moments
+    for cut in range(_MOST_CUTS + 1):
+        interpolate(work, step.fraction, POINT)
+        copy_vector(work, RESULT, POINT)
+        for cell in range(len(moments)):
+            lag = _lag(work, watch, cell)
+            for state in range(len(work.scales) if moments[cell] <= step.fraction else 0):
+                values = work.bank[row_of(work, RESULT, state)]
+                values[cell] += watch.jumps[cell, state] + lag * watch.bends[cell, state]
+            if moments[cell] <= step.fraction and watch.lands[cell] != _NONE:
+                work.bank[row_of(work, RESULT, watch.lands[cell])][cell] = watch.levels_met[cell]
+        error = _left_out(work, watch, first) if step.fraction > first else 0.0
+        if error <= 1:
+            return
+        most = first + (step.fraction - first) * 0.7 / np.sqrt(error) * (cut + 1 < _MOST_CUTS)
+        step.fraction = first
+        for moment in moments:
+            step.fraction = max(step.fraction, moment if moment <= most else first)
+
+
+@on_demand
+def book_crossings(work: Work, watch: Watch) -> None:
+    """Of a step that has been corrected, while `START` is still where it began."""
+    for cell in range(len(watch.moments)):
+        if watch.moments[cell] > work.step.fraction:
+            continue
+        lag = _lag(work, watch, cell)
+        for flux in range(watch.shifts.shape[1]):
+            accumulate(work.patch.totals[flux], lag * watch.shifts[cell, flux])
+        for state in range(len(work.scales) if watch.fired[cell, -1] else 0):
+            _book_jump(work, state, watch.jumps[cell, state])
+        for event in range(len(watch.were_true)):
+            watch.were_true[event, cell] = watch.fired[cell, event]
+
+
+@kernel
+def evaluate_unfrozen(work: Work, watch: Watch, point: int, time: float, rates: int) -> None:
+    """Under the modes of that point itself."""
+    if watch.code:
+        _look(work, watch, point, time, watch.looked)
+    work.arguments[loops.MODES] = watch.looked.ctypes.data
+    evaluate(work, point, time, rates, work.tallies[-1])
+    work.arguments[loops.MODES] = work.seen.ctypes.data
+
+
+@kernel
+def _lag(work: Work, watch: Watch, cell: int) -> float:
+    """The time since the cell crossed. If it slides, the time that brings it to its level."""
+    lag, state = (work.step.fraction - watch.moments[cell]) * work.step.length, watch.lands[cell]
+    if lag <= 0 or state == _NONE or watch.bends[cell, state] == 0:
+        return float(lag)
+    reached = _value_at(work, state, cell, weigh_for(work, work.step.fraction))
+    gap = watch.levels_met[cell] - reached - watch.jumps[cell, state]
+    return float(gap / watch.bends[cell, state])
+
+
+@out_of_line
+def _left_out(work: Work, watch: Watch, first: float) -> float:
+    """By how far the corrected result's rates differ from what the correction has assumed."""
+    step, time = work.step, _time_at(work, work.step.fraction)
+    evaluate(work, POINT, time, OTHER, work.tallies[-1])
+    evaluate_unfrozen(work, watch, RESULT, time, SPARE)
+    work.weights[0] = -1.0
+    combine(work, SPARE, SPARE, OTHER, 1, (0, size_of(work)))
+    longest = (step.fraction - first) * step.length
+    for cell in range(len(watch.moments)):
+        if watch.moments[cell] <= step.fraction:
+            longest = max(longest, abs(_lag(work, watch, cell)))
+            for state in range(len(work.scales)):
+                work.bank[row_of(work, SPARE, state)][cell] -= watch.bends[cell, state]
+    return float(0.5 * longest * error_of(work, SPARE) / _MARGIN)
+
+
+@out_of_line
+def _follow(work: Work, watch: Watch, cell: int, before: float, after: float, end: float) -> None:
+    """Locate a cell's crossing, note what it changes, and keep the step short of any other."""
+    step, frame, jumps = work.step, work.frame, watch.jumps[cell]
+    _enter(work, watch, cell)
+    for row in range(len(watch.as_seen)):
+        watch.as_seen[row] = work.seen[row, cell]
+    moment = _first_change(work, watch, cell, before, after)
+    _move_to(work, watch, cell, moment)
+    copy(frame[STATES : STATES + len(jumps)], jumps)
+    call(watch.rates, frame)
+    copy(watch.rates.results, watch.shifts[cell])
+    _land(work, watch, cell)
+    ran = run_events(watch.events, frame)
+    if ran < 0:
+        # The next step begins there, and reports it.
+        step.fraction = min(step.fraction, moment)
+        _enter(work, watch, cell)
+        _move_to(work, watch, cell, moment)
+    for event in range(len(watch.were_true)):
+        watch.fired[cell, event] = watch.events.were_true[event] != 0
+    watch.fired[cell, -1] = ran > 0
+    for state in range(len(jumps)):
+        jumps[state] = frame[STATES + state] - jumps[state]
+    _take_modes(work, watch)
+    for flux in range(len(watch.rates.results)):
+        watch.shifts[cell, flux] = watch.rates.results[flux] - watch.shifts[cell, flux]
+    _net(work, watch.shifts[cell], watch.bends[cell])
+    watch.moments[cell] = moment
+
+    for _ in range(_MOST_IN_A_CELL):
+        after = moment
+        for look in range(_LOOKS, 0, -1):
+            fraction = end * look / _LOOKS
+            if fraction > moment and _has_changed(work, watch, cell, fraction):
+                after = fraction
+        if after == moment or moment >= step.fraction:
+            return
+        before, moment = moment, _first_change(work, watch, cell, moment, after)
+        middle = 0.5 * (before + moment)
+        if _matters(work, watch, cell, middle) or _matters(work, watch, cell, moment):
+            step.fraction = min(step.fraction, middle)
+            return
+
+
+@kernel
+def _land(work: Work, watch: Watch, cell: int) -> None:
+    """Put a state that has just met a level from which both sides drive it back on that level."""
+    watch.lands[cell] = _NONE
+    call(watch.watched, work.frame)
+    call(watch.levels, work.frame)
+    for row in range(len(watch.threshold_states)):
+        has_met = _differ(watch, row, watch.as_seen[row], watch.watched.results[row])
+        if has_met and watch.levels.results[2 * row] != 0:
+            state, level = watch.threshold_states[row], watch.levels.results[2 * row + 1]
+            watch.lands[cell], watch.levels_met[cell] = state, level
+            work.frame[STATES + state] = level
+
+
+@kernel
+def _take_modes(work: Work, watch: Watch) -> None:
+    """Those of the states in the frame, and the rates under them."""
+    call(watch.watched, work.frame)
+    copy(watch.watched.results, watch.as_seen)
+    copy(watch.as_seen[: len(watch.modes)], watch.modes)
+    call(watch.rates, work.frame)
+
+
+@out_of_line
+def _matters(work: Work, watch: Watch, cell: int, fraction: float) -> bool:
+    """Whether an event is due there, or the rates are not what the correction assumes."""
+    defects, rates = watch.scratch, watch.rates.results
+    _move_to(work, watch, cell, fraction)
+    for row in range(len(watch.modes)):
+        watch.modes[row] = work.seen[row, cell]
+    call(watch.rates, work.frame)
+    copy(rates, defects)
+    _take_modes(work, watch)
+    for flux in range(len(rates)):
+        defects[flux] = rates[flux] - defects[flux] - watch.shifts[cell, flux]
+    _net(work, defects, work.sums)
+    matters, first = False, len(watch.as_seen) - len(watch.were_true)
+    for state in range(len(work.sums)):
+        allowed = _MARGIN * allowed_at(work, state, cell)
+        matters |= not abs(work.sums[state]) * work.step.length <= allowed
+    for event in range(len(watch.were_true)):
+        matters |= watch.as_seen[first + event] > watch.events.were_true[event]
+        watch.events.were_true[event] = watch.as_seen[first + event]
+    return matters
+
+
+@kernel
+def _net(work: Work, by_flux: Floats, by_state: Floats) -> None:
+    for state in range(len(by_state)):
+        by_state[state] = 0.0
+    for term in work.terms:
+        if term.tally < len(by_flux):
+            by_state[term.state] += term.factor * by_flux[term.tally]
+
+
+@kernel
+def _first_change(work: Work, watch: Watch, cell: int, before: float, after: float) -> float:
+    while can_halve(before, after, ULP * ULP):
+        middle = 0.5 * (before + after)
+        if _has_changed(work, watch, cell, middle):
+            after = middle
+        else:
+            before = middle
+    return after
+
+
+@out_of_line
+def _has_changed(work: Work, watch: Watch, cell: int, fraction: float) -> bool:
+    _move_to(work, watch, cell, fraction)
+    call(watch.watched, work.frame)
+    has_changed = False
+    for row in range(len(watch.as_seen)):
+        has_changed |= _differ(watch, row, watch.as_seen[row], watch.watched.results[row])
+    return has_changed
+
+
+@inlined
+def _differ(watch: Watch, row: int, seen: float, now: float) -> bool:
+    """A state on its level leaves it smoothly, and is not watched until the next step."""
+    is_sliding = row < len(watch.threshold_states) and seen == ON
+    return seen != now and not is_sliding and not (np.isnan(seen) and np.isnan(now))
+
+
+@out_of_line
+def _any_differ(seen: Floats, looked: Floats) -> bool:
+    count = 0
+    for cell in range(len(seen)):
+        count += seen[cell] != looked[cell]
+    return count > 0
+
+
+@out_of_line
+def _move_to(work: Work, watch: Watch, cell: int, fraction: float) -> None:
+    """Put the cell's states in the frame, corrected for its crossing if that has been found."""
+    stages, since = weigh_for(work, fraction), (fraction - watch.moments[cell]) * work.step.length
+    for state in range(len(work.scales)):
+        value = _value_at(work, state, cell, stages)
+        if watch.moments[cell] != _NEVER:
+            value += watch.jumps[cell, state] + since * watch.bends[cell, state]
+        work.frame[STATES + state] = value
+    work.frame[TIME] = min(_time_at(work, fraction), work.frame[UNTIL])
+
+
+@inlined
+def _value_at(work: Work, state: int, cell: int, stages: tuple[int, int]) -> float:
+    """As `interpolate` gives it, to the bit."""
+    change, at = 0.0, state * work.stride + cell
+    for stage in range(stages[1]):
+        change += work.weights[stage] * work.bank[work.starts[RATES + stages[0] + stage] + at]
+    return float(change + work.bank[work.starts[START] + at])
+
+
+@inlined
+def _time_at(work: Work, fraction: float) -> float:
+    step = work.step
+    return float(step.end if fraction == 1 else work.patch.clock.time + fraction * step.length)
+
+
+@kernel
+def _enter(work: Work, watch: Watch, cell: int) -> None:
+    """Put all of a cell in the frame but its states."""
+    for row in range(len(watch.field_slots)):
+        work.frame[watch.field_slots[row]] = work.fields[work.margin + row * work.stride + cell]
+    for row in range(len(watch.carried_slots)):
+        work.frame[watch.carried_slots[row]] = watch.carried[row, cell]
+    for row in range(len(watch.modes)):
+        watch.modes[row] = work.seen[row, cell]
+    for event in range(len(watch.were_true)):
+        watch.events.were_true[event] = watch.were_true[event, cell]
+
+
+@kernel
+def _look(work: Work, watch: Watch, role: int, time: float, results: Floats) -> None:
+    aim(work, role, time, results.ctypes.data)
+    call_code(watch.code, work.frame, work.arguments)
+
+
+@kernel
+def _book_jump(work: Work, state: int, jump: float) -> None:
+    accumulate(work.patch.totals[work.tallies.shape[1] + state], jump)
