@@ -3,6 +3,7 @@ name: chemostat
 ticks: 20000
 grid: {nx: 1, nz: 1}
 processes: [pool, consumers]
+stepping: fixed
 vars: {dilution: 0.3, inflow: 5}
 pool:
   tick_duration: 0.02

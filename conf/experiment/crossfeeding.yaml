@@ -3,6 +3,7 @@ name: crossfeeding
 ticks: 3000
 grid: {nx: 40, nz: 40}
 processes: [pool, consumers]
+stepping: fixed
 pool:
   tick_duration: 0.1
   boundary: periodic

@@ -6,6 +6,7 @@ name: grazer
 ticks: 1000
 grid: {nx: 64, nz: 40}
 processes: [surface, transfer_infiltration, transfer_mineralisation, pool, flora, network]
+stepping: fixed
 
 # Rain falls mostly in the west, in the wet half of each year, and runs off down a slope to the east.
 surface:

@@ -6,6 +6,7 @@ name: patches
 ticks: 600
 grid: {nx: 64, nz: 48}
 processes: [medium, pool]
+stepping: fixed
 medium:
   permeability:
     background: 1

@@ -3,6 +3,7 @@ name: runoff
 clock: {unit: h, start: 2024-06-01T12:00, tick: 1 min, end: 6 h}
 grid: {nx: 80, nz: 60, spacing: 10}
 processes: [surface, transfer_infiltration, pool]
+stepping: fixed
 
 # Water is in millimetres. It flows at 5 km/h times the slope.
 surface:

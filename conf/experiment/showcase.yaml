@@ -7,6 +7,7 @@ defaults:
 name: showcase
 ticks: 200
 processes: [surface, pool, flora, vessel]
+stepping: fixed
 surface:
   humidity: 50
   wind: {x: 0.02}

@@ -6,6 +6,7 @@ name: terrarium
 ticks: 3000
 grid: {nx: 64, nz: 40}
 processes: [surface, transfer_infiltration, transfer_mineralisation, pool, flora]
+stepping: fixed
 
 # Rain falls mostly in the west, in the wet half of each year, and runs off down a slope to the east.
 surface:
