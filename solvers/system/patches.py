@@ -11,6 +11,7 @@ from wardian.solvers.system import stepping, workspace
 from wardian.solvers.system.code import SystemCode
 from wardian.solvers.system.crossings import Watch
 from wardian.solvers.system.linear import new_linear
+from wardian.solvers.system.planning import first_clock
 from wardian.solvers.system.stepping import DONE, NEEDS_JACOBIAN, PAUSED, PLAN, Stepper, Stored
 from wardian.solvers.system.switches import Switches
 from wardian.solvers.system.terms import Terms
@@ -35,7 +36,7 @@ class Patches:
         states, count = len(terms.fields), -(-code.cells // code.width)
         totals = len(code.tallies) + states
         self.stored = Stored(
-            clocks=np.tile(stepping.first_clock(), (count, 1)),
+            clocks=np.tile(first_clock(), (count, 1)),
             values=np.zeros((states, code.cells)),
             were_true=np.zeros((len(terms.events), code.cells), np.uint8),
             totals=np.zeros((count, totals, 2)),

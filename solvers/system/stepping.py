@@ -11,12 +11,8 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel, out_of_line
 from wardian.solvers.numerics.integration.controller import (
-    MOST_GROWTH,
-    NO_MEMORY,
     SHORTEST_STEP,
-    memory_of,
     step_after_rejection,
-    step_after_success,
 )
 from wardian.solvers.numerics.integration.stepper import AUTO, IMPLICIT
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
@@ -30,11 +26,11 @@ from wardian.solvers.system.crossings import (
 )
 from wardian.solvers.system.explicit import LAST, try_explicit
 from wardian.solvers.system.frames import TIME, UNTIL, call, copy
-from wardian.solvers.system.implicit import fastest_rate, try_implicit
+from wardian.solvers.system.implicit import try_implicit
 from wardian.solvers.system.linear import Linear
+from wardian.solvers.system.planning import plan_next_step
 from wardian.solvers.system.switches import ULP, Switches, can_halve, next_switch
 from wardian.solvers.system.workspace import (
-    CLOCK,
     OTHER,
     POINT,
     RATES,
@@ -60,10 +56,7 @@ _MOST_STALLED, _STALLED = 5000, 1e-12
 _UNKNOWNS_IN_A_CALL = 3_000_000
 _FIRST_STEP = 1e-3
 """In ticks."""
-_ORDER, _STRETCH = 5, 1.05
-# Values of h·|λ|. The explicit pair is stable up to 3.3.
-_HELD_BACK, _STABLE = 2.0, 3.0
-_STEPS_TO_SWITCH, _REJECTIONS_TO_SWITCH, _STEPS_WORTH_SAVING = 8, 6, 4
+_STRETCH, _REJECTIONS_TO_SWITCH = 1.05, 6
 _SPENT = 1 - 1e-14
 
 PLAN = np.dtype(
@@ -215,7 +208,7 @@ def _take_step(stepper: Stepper) -> int:
         else:
             error, is_linearised = try_implicit(work, stepper.linear, is_linearised), True
         if error <= 1:
-            _plan_next_step(stepper, error, wanted, rejections, left)
+            plan_next_step(work, stepper.linear, plan.method, error, wanted, rejections, left)
             _end_step(stepper)
             step.is_pending = not _overshoots(work, stepper.watch)
             if step.is_pending:
@@ -264,41 +257,6 @@ def _evaluate_when_empty(work: Work, watch: Watch) -> None:
         for cell in range(0 if work.scales[state].is_signed else len(values)):
             values[cell] = 0.0 if values[cell] < 0 <= before[cell] else values[cell]
     evaluate_unfrozen(work, watch, POINT, work.step.end, OTHER)
-
-
-@out_of_line
-def _plan_next_step(
-    stepper: Stepper, error: float, wanted: float, rejections: int, left: float
-) -> None:
-    """Its length, and its method: whichever is expected to cover the time with less work."""
-    work, linear = stepper.work, stepper.linear
-    clock, step, most_growth = work.patch.clock, work.step, 1.0 if rejections else MOST_GROWTH
-    is_implicit = step.is_implicit != 0
-    step.wanted = step_after_success(
-        step.length, error, wanted, clock.before, clock.memory, most_growth, is_implicit, _ORDER
-    )
-    step.memory, step.is_stiff = memory_of(error), step.is_implicit
-    step.evidence = clock.evidence if step.is_implicit == clock.is_stiff else 0.0
-    step.patience = clock.patience
-    if not is_implicit and step.wanted * step.fastest > _STABLE:
-        step.wanted = max(_STABLE / step.fastest, 0.5 * step.length)
-    if stepper.plan.method != AUTO:
-        return
-    if not is_implicit:
-        is_held_back = step.length * step.fastest > _HELD_BACK
-        step.evidence = max(step.evidence + (1.0 if is_held_back else -0.25), 0.0)
-        if step.evidence >= step.patience and left > _STEPS_WORTH_SAVING * step.length:
-            step.is_stiff, step.evidence = True, 0.0
-        return
-    step.evidence += 1
-    if step.evidence % _STEPS_TO_SWITCH == 0:
-        reach = min(step.wanted, MOST_GROWTH * clock.before if step.length == left else np.inf)
-        steps = max(reach, step.length) * fastest_rate(work, linear) / _STABLE
-        if LAST * linear.costs[0] * max(steps, 1.0) < step.work:
-            was_in_vain = step.evidence <= _STEPS_TO_SWITCH
-            step.patience = 4 * step.patience if was_in_vain else _STEPS_TO_SWITCH
-            step.is_stiff, step.evidence = False, 0.0
-            step.wanted /= max(steps, 1.0)
 
 
 @out_of_line
@@ -424,9 +382,3 @@ def _transfer(own: Array, whole: Array, first: int, inward: bool) -> None:
     else:
         for cell in range(len(part)):
             part[cell] = own[cell]
-
-
-def first_clock() -> Floats:
-    clock = np.zeros(1, CLOCK)
-    clock["memory"], clock["patience"] = NO_MEMORY, _STEPS_TO_SWITCH
-    return clock.view(np.float64)

@@ -20,7 +20,7 @@ from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
-from wardian.solvers.system.stepping import first_clock
+from wardian.solvers.system.planning import first_clock
 from wardian.solvers.system.system import System
 from wardian.solvers.system.terms import Entries, Field, Forcing, Terms
 from wardian.solvers.values.tick_times import time_of
