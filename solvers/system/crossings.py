@@ -42,7 +42,7 @@ from wardian.solvers.system.workspace import (
 _LOOKS, _MOST_IN_A_CELL, _MOST_CUTS = 3, 6, 4
 _MARGIN = 0.1
 """The share of the tolerance for what is left out, which always errs to the same side."""
-_NEVER, _NONE = 2.0, -1
+_NEVER, _NONE, _NEARBY = 2.0, -1, 2.0**-16
 
 
 class Watch(NamedTuple):
@@ -60,7 +60,8 @@ class Watch(NamedTuple):
     rates: Call
     levels: Call
     """For each threshold, whether it attracts, and its level."""
-    threshold_states: Ints
+    thresholds: Ints
+    """Rows of a state, and its slot among `carried_slots` or else `_NONE`."""
     events: Events
     were_true: Array
     """On (event, cell)."""
@@ -229,7 +230,7 @@ def _follow(work: Work, watch: Watch, cell: int, before: float, after: float, en
     copy(frame[STATES : STATES + len(jumps)], jumps)
     call(watch.rates, frame)
     copy(watch.rates.results, watch.shifts[cell])
-    _land(work, watch, cell)
+    _land(work, watch, cell, moment)
     ran = run_events(watch.events, frame)
     if ran < 0:
         # The next step begins there, and reports it.
@@ -263,17 +264,26 @@ def _follow(work: Work, watch: Watch, cell: int, before: float, after: float, en
 
 
 @kernel
-def _land(work: Work, watch: Watch, cell: int) -> None:
+def _land(work: Work, watch: Watch, cell: int, moment: float) -> None:
     """Put a state that has just met a level from which both sides drive it back on that level."""
     watch.lands[cell] = _NONE
     call(watch.watched, work.frame)
-    call(watch.levels, work.frame)
-    for row in range(len(watch.threshold_states)):
-        has_met = _differ(watch, row, watch.as_seen[row], watch.watched.results[row])
-        if has_met and watch.levels.results[2 * row] != 0:
-            state, level = watch.threshold_states[row], watch.levels.results[2 * row + 1]
-            watch.lands[cell], watch.levels_met[cell] = state, level
-            work.frame[STATES + state] = level
+    _net(work, watch.rates.results, work.sums)
+    for row in range(len(watch.thresholds)):
+        if not _differ(watch, row, watch.as_seen[row], watch.watched.results[row]):
+            continue
+        state, slot = watch.thresholds[row, 0], watch.thresholds[row, 1]
+        if slot != _NONE:
+            # What transport adds at this moment is the rest of the dense output's slope.
+            later = _value_at(work, state, cell, weigh_for(work, moment + _NEARBY))
+            earlier = _value_at(work, state, cell, weigh_for(work, moment - _NEARBY))
+            work.frame[slot] = (later - earlier) / (2 * _NEARBY * work.step.length) - work.sums[
+                state
+            ]
+        call(watch.levels, work.frame)
+        if watch.levels.results[2 * row] != 0:
+            watch.lands[cell], watch.levels_met[cell] = state, watch.levels.results[2 * row + 1]
+            work.frame[STATES + state] = watch.levels_met[cell]
 
 
 @kernel
@@ -341,7 +351,7 @@ def _has_changed(work: Work, watch: Watch, cell: int, fraction: float) -> bool:
 @inlined
 def _differ(watch: Watch, row: int, seen: float, now: float) -> bool:
     """A state on its level leaves it smoothly, and is not watched until the next step."""
-    is_sliding = row < len(watch.threshold_states) and seen == ON
+    is_sliding = row < len(watch.thresholds) and seen == ON
     return seen != now and not is_sliding and not (np.isnan(seen) and np.isnan(now))
 
 

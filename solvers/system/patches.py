@@ -186,7 +186,9 @@ def _new_watch(code: SystemCode, frame: Floats) -> Watch:
         watched=code.cell_watch.within(frame),
         rates=code.cell_rates.within(frame),
         levels=code.levels.within(frame),
-        threshold_states=np.array([each.state for each in code.thresholds], np.int64),
+        thresholds=np.array(
+            [(each.state, code.carried.get(each.state, -1)) for each in code.thresholds], np.int64
+        ).reshape(-1, 2),
         events=code.events.within(frame),
         were_true=np.zeros((events, code.width), np.uint8),
         as_seen=np.zeros(code.watches),

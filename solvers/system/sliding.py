@@ -55,7 +55,7 @@ class Sliding:
 
     def __init__(self, model: NetworkModel, others: Mapping[int, Node]) -> None:
         self._graph: Graph = model.graph
-        self._others = others
+        self._others, self._are_signed = others, [state.signed for state in model.states]
         self._terms: list[list[tuple[int, Node]]] = [[] for _ in model.states]
         for index, flux in enumerate(model.fluxes):
             for state, coefficient in flux.terms:
@@ -83,8 +83,7 @@ class Sliding:
 
     def attracts(self, rates: Sequence[Node], threshold: Threshold) -> Node:
         """Whether both sides drive the state to the level, for rates as they were written."""
-        below, above = (self._gain(self._side(rates, threshold, n), threshold) for n in range(2))
-        return self._are_opposed(below, above)
+        return self._attracts(*(self._side(rates, threshold, n) for n in range(2)), threshold)
 
     def parts(self, rates: Sequence[Node], state: int) -> list[Node]:
         """The terms of a state's rate of change."""
@@ -104,7 +103,10 @@ class Sliding:
         graph, zero = self._graph, self._graph.zero
         lows, highs, levels = (self._side(rates, threshold, side) for side in range(3))
         below, above = self._gain(lows, threshold), self._gain(highs, threshold)
-        share, slides = graph.div(below, graph.sub(below, above)), self._are_opposed(below, above)
+        share, slides = (
+            graph.div(below, graph.sub(below, above)),
+            self._attracts(lows, highs, threshold),
+        )
         rises, falls = graph.apply("lt", zero, above), graph.apply("lt", below, zero)
         is_on = graph.apply("eq", mode, graph.constant(ON))
         has_room = len(graph) < _MOST_NODES
@@ -125,6 +127,12 @@ class Sliding:
     def _gain(self, rates: Sequence[Node], threshold: Threshold) -> Node:
         return self._graph.total(self.parts(rates, threshold.state))
 
-    def _are_opposed(self, below: Node, above: Node) -> Node:
-        graph, zero = self._graph, self._graph.zero
-        return graph.apply("and", graph.apply("le", zero, below), graph.apply("lt", above, zero))
+    def _attracts(self, lows: Sequence[Node], highs: Sequence[Node], threshold: Threshold) -> Node:
+        graph, zero, state = self._graph, self._graph.zero, threshold.state
+        below, above = self._gain(lows, threshold), self._gain(highs, threshold)
+        returns = below
+        if state in self._others and threshold.level == zero and not self._are_signed[state]:
+            # Transport drains an empty cell only by a step's error in its neighbours.
+            returns = graph.larger(below, graph.total(self.parts(lows, state)[:-1]))
+        is_opposed = graph.apply("lt", above, graph.smaller(below, zero))
+        return graph.apply("and", graph.apply("le", zero, returns), is_opposed)
