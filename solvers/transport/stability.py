@@ -23,10 +23,9 @@ _MOST_DECAY = 0.25
 """Of λδ, where decay competes with transport."""
 _SLIGHT_TURNOVER = 0.005
 """If a substep moves no more than this share of a cell, any decay may be split from it."""
-_MOST_PECLET_COURANT = 0.5
+_MOST_PECLET_COURANT = 0.4
 """Of v²δ/D. The drift's dispersion changes with δ, and diffusion must smooth the change away."""
-_LEAST_COURANT = 0.1
-HIGHEST_PECLET = _MOST_PECLET_COURANT / _LEAST_COURANT
+HIGHEST_PECLET = 5.0
 """Beyond this |v|h/D, substeps are made no shorter."""
 
 
@@ -60,7 +59,7 @@ def accurate_substeps(
 
 def _drift_frequency(velocity: Floats | float, diffusion: Floats | float, h: float) -> float:
     """The 1/δ that the drift needs, at the face where it is highest."""
-    speed = np.abs(velocity)
+    speed = np.abs(velocity) if np.ndim(diffusion) else max(np.max(velocity), -np.min(velocity))
     smoothing = np.maximum(diffusion, speed * (h / HIGHEST_PECLET) + sys.float_info.min)
     return float(np.max(speed / smoothing * speed)) / _MOST_PECLET_COURANT
 

@@ -18,7 +18,7 @@ def _eddies(size):
     return {"x": 0.2 * np.sin(z + x), "z": 0.2 * np.cos(z - x)}
 
 
-def _build(size, threads, wind):
+def _build(size, threads, wind, is_adaptive):
     config = SurfaceConfig(
         boundary="closed",
         diffusion=surface.DIFFUSION,
@@ -26,7 +26,9 @@ def _build(size, threads, wind):
         wind=wind,
         initial=surface.start_field(size),
     )
-    return Surface(config, Grid(nx=size, nz=size), Context(threads=threads))
+    return Surface(
+        config, Grid(nx=size, nz=size), Context(threads=threads, is_adaptive=is_adaptive)
+    )
 
 
 def _traced(wind):
@@ -65,7 +67,7 @@ def _flux(cells, axis, drift):
     return flux + backward * (after - (1 + drift) * _half_slope(before, after, far_after))
 
 
-def _devito_limited(size, wind):
+def _devito_limited(size, wind, is_adaptive):
     """It does no work at the walls and keeps no account of the flows, which favours it.
 
     Keeping the fluxes or the slopes in arrays, or blocks of less than whole rows, is no faster.
@@ -85,15 +87,19 @@ def _devito_limited(size, wind):
 
     def spread(values):
         around = sum(values.subs(axis, axis + side) for axis in (z, x) for side in (-1, 1))
-        return surface.DIFFUSION * (around - 4 * values)
+        return surface.DIFFUSION / (2 if is_adaptive else 1) * (around - 4 * values)
+
+    def diffused(name, values):
+        return values + spread(stage(name, values + 0.5 * spread(values)))
 
     cells = c.indexify()
+    if is_adaptive:
+        cells = stage("diffused", diffused("first_midpoint", cells))
     drifts = map(stage, "uw", _traced(wind)) if np.ndim(wind["x"]) else wind.values()
     for axis, drift in zip((x, z), drifts, strict=True):
         flux = _flux(cells, axis, drift)
         cells = stage(f"carried_{axis}", cells + flux - flux.subs(axis, axis + 1))
-    midpoint = stage("midpoint", cells + 0.5 * spread(cells))
-    steps.append(dv.Eq(c.forward, math.exp(-surface.DECAY) * (cells + spread(midpoint))))
+    steps.append(dv.Eq(c.forward, math.exp(-surface.DECAY) * diffused("midpoint", cells)))
     # Arrays of the terms that never change pay only while they fit in the cache.
     options = {"cire-mingain": 10**6} if size > 256 else {}
     operator = dv.Operator(steps, opt=("advanced", options))
@@ -105,18 +111,19 @@ def _devito_limited(size, wind):
 def limited_against_the_box_and_devito():
     for size in surface.SIZES:
         boxes = {threads: surface.build(size, threads) for threads in peers.THREADS}
-        yield from _cases(size, "uniform", surface.WIND, boxes)
-        yield from _cases(size, "varying", _eddies(size), boxes)
+        for stepping in "adaptive", "fixed":
+            yield from _cases(size, stepping, "uniform", surface.WIND, boxes)
+            yield from _cases(size, stepping, "varying", _eddies(size), boxes)
 
 
-def _cases(size, name, wind, boxes):
-    devito, c = _devito_limited(size, wind)
+def _cases(size, stepping, name, wind, boxes):
+    devito, c = _devito_limited(size, wind, stepping == "adaptive")
     devito(1, 2)
     expected = peers._inner(c.data[0]).copy()
     ticks = max(12, 2**24 // size**2)
     counts = {"ours": ticks, "box": 4 * ticks, "Devito": max(2, 2**23 // size**2)}
     for threads, box in boxes.items():
-        ours = _build(size, threads, wind)
+        ours = _build(size, threads, wind, stepping == "adaptive")
         ours.advance(2)
         np.testing.assert_allclose(peers._inner(ours.read("concentration")), expected, 0, 1e-12)
         runs = {"ours": ours.advance, "box": box.advance}
@@ -125,7 +132,7 @@ def _cases(size, name, wind, boxes):
             {key: functools.partial(run, counts[key]) for key, run in runs.items()},
             rounds=2 if size > 1024 else 6,
         )
-        work = f"limited, {name} wind {size}², {threads} thread" + "s" * (threads > 1)
+        work = f"limited, {stepping}, {name} wind {size}², {threads} thread" + "s" * (threads > 1)
         for key, against, target in ("box", "the closed box", "≥ 0.2"), ("Devito", "Devito", "≥ 1"):
             pair = {"ours": seconds["ours"] / ticks, "theirs": seconds[key] / counts[key]}
             yield peers._rates(work, against, pair, size**2, target)
