@@ -53,9 +53,11 @@ def needs_error_control(
 
     So it should where speed is no matter, where substeps would miss 1%, or where they are slower.
     """
-    if grid.cells <= _SMALL_GRID or 1 in grid.shape or config.scheme == "upwind":
-        return True
     if any(forcing.changes_within_ticks for forcing in forcings):
+        return True
+    if not weather.leaving_rate:
+        return False  # Where nothing moves, one substep is exact.
+    if grid.cells <= _SMALL_GRID or 1 in grid.shape or config.scheme == "upwind":
         return True
     least, h = weather.least_diffusion, grid.spacing
     if max(weather.wind) * h > HIGHEST_PECLET * least:

@@ -141,7 +141,7 @@ PLANE = {
     [
         ((200, 200), {}, False),
         ((200, 200), {"tick_duration": 100}, False),
-        ((200, 200), {"diffusion": 0, "wind": {}}, False),
+        ((1, 1), {"diffusion": 0, "wind": {}}, False),
         ((200, 200), {"boundary": {"value": 1}, "sources": {"s": {"mask": 1, "rate": 1}}}, False),
         ((100, 100), {}, True),
         ((1, 40000), {}, True),
