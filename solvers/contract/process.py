@@ -105,6 +105,8 @@ class Process(ABC, Generic[_Config]):
 
     is_continuous: ClassVar[bool] = False
     """Whether it follows differential equations, and so can have a steady state."""
+    samples_moments: ClassVar[bool] = False
+    """Whether it fills `Samples.between` too, for the outputs that it `can_sample`."""
     yields_dimensions: ClassVar[bool] = False
     """Whether a dimension takes the block's prefix where another block has one of its name."""
     most_budgets_itemised: ClassVar[int | None] = None

@@ -8,6 +8,14 @@ from wardian.solvers.compiler.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
+class Moments:
+    times: Floats
+    """In ticks since the start: ascending, distinct and not whole. All outputs have the same."""
+    values: Floats
+    """On (moment, element): what reading the output after `look_ahead` would give."""
+
+
+@dataclass(frozen=True)
 class Samples:
     """A driver's request, and the table that the solver fills."""
 
@@ -17,6 +25,8 @@ class Samples:
     """On (tick, element): what reading the output after each tick would give."""
     first: int
     """The tick of the first row."""
+    between: Moments | None = None
+    """Asked only of a process that `samples_moments`."""
 
     def of_ticks(self, first: int, count: int) -> tuple[Ints, Floats]:
         """The elements, and the rows to fill for these ticks, as a kernel takes them."""

@@ -46,10 +46,15 @@ class NetworkEngine(Protocol):
 
 
 class Sampling(Protocol):
-    """An engine that can tell the states at every tick of a batch."""
+    """An engine that can tell the states at any moment."""
 
-    def take_sampled(self, first: int, count: int) -> tuple[Refusal | None, Floats]:
-        """As `take_ticks`, with the states on (tick, state)."""
+    def take_sampled(self, first: int, count: int, times: Floats) -> tuple[Refusal | None, Floats]:
+        """As `take_ticks`, with the states at ascending times within them, on (time, state)."""
+
+    def look_ahead(self, time: float) -> tuple[Floats, Floats] | None:
+        """The states and extents at a time within the next tick."""
+
+    def upgraded(self, state: Mapping[str, Array]) -> dict[str, Array]: ...
 
 
 def samples_itself(engine: NetworkEngine) -> TypeGuard[Sampling]:

@@ -135,17 +135,14 @@ def check_start(
             if not state.signed and values.min() < -config.negligible:
                 remedy = "check its `initial`, or set `signed: true`"
                 inputs.warn(f"species.{state.name}", f"starts at {values.min():g}; {remedy}")
-    sees_crossings = config.integrator != "euler" and initial.ndim == 1
-    moving = {model.states[state].node for flux in model.fluxes for state, _ in flux.terms}
-    for event in model.events:
+    for event in model.events if config.integrator == "euler" else ():
         if event.name in config.events and any(
             model.graph.operation_of(node) != "ne"
-            and not (sees_crossings and moving.isdisjoint(model.graph.inputs_of(node)))
             for node in inexact_equalities(model.graph, model.time, [event.condition])
         ):
             inputs.warn(
                 f"events.{event.name}.when",
-                "needs a formula of t to equal a value exactly, so rounding may make it miss its "
+                "needs t, or a formula of it, to equal a value exactly, so `euler` may miss its "
                 "moments; compare with < or >=, as in `rem(t, period) < period / 2`",
             )
     if any(row.at_start is None for row in config.events.values()):

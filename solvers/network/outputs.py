@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.contract.process import Refusal, Variable
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.network.engine import NetworkEngine, Sampling
@@ -56,21 +57,50 @@ class Evaluators:
 _shared: WeakKeyDictionary[NetworkModel, Evaluators] = WeakKeyDictionary()
 
 
+class Ahead(NamedTuple):
+    """A moment within a tick, which the variables show until that tick is taken."""
+
+    tick: float
+    states: Floats
+    extents: Floats
+
+
 class Outputs:
     def __init__(
-        self, model: NetworkModel, parameters: Parameters, grid: Grid | None, tick_duration: float
+        self,
+        model: NetworkModel,
+        parameters: Parameters,
+        grid: Grid | None,
+        tick_duration: float,
+        shows_means: bool = False,
     ) -> None:
+        """With `shows_means`, a parameter has its mean over the tick, as `euler` uses it."""
+        self._shows_means = shows_means
+        self.ahead: Ahead | None = None
         if model not in _shared:
             _shared[model] = Evaluators(model)
         self.evaluators = _shared[model]
         self._parameters, self._grid, self._duration = parameters, grid, tick_duration
 
-    def frame(self, tick: int) -> Floats:
-        return self.evaluators.slots.frame(
-            time_of(tick, self._duration), self._parameters.numbers(tick)
-        )
+    def time_of(self, tick: float) -> float:
+        """Within a tick, it is rounded to what was typed, so as to meet an event of that time."""
+        if tick % 1 == 0:
+            return time_of(int(tick), self._duration)
+        return float(_typed_times(np.float64(tick).tobytes(), self._duration)[0])
 
-    def evaluated(self, evaluator: Evaluator, tick: int, states: Floats) -> Floats:
+    def frame(self, tick: float) -> Floats:
+        parameters = self._parameters
+        numbers = (
+            parameters.numbers(int(tick)) if self._shows_means else parameters.numbers_at(tick)
+        )
+        return self.evaluators.slots.frame(self.time_of(tick), numbers)
+
+    def look_ahead(self, engine: Sampling, tick: float) -> bool:
+        found = engine.look_ahead(self.time_of(tick))
+        self.ahead = None if found is None else Ahead(tick, *found)
+        return found is not None
+
+    def evaluated(self, evaluator: Evaluator, tick: float, states: Floats) -> Floats:
         """On (expression,) or (expression, z, x)."""
         place = self.evaluators.slots.states
         if self._grid is None:
@@ -79,19 +109,52 @@ class Outputs:
             return evaluator.at(frame)
         return self._in_cells(evaluator, tick, dict(enumerate(states, place.start)))
 
-    def read(self, name: str, tick: int, states: Floats) -> Floats:
+    def read(self, name: str, tick: float, states: Floats) -> Floats:
         if name in self.evaluators.are_states:
             return states
         return self.evaluated(self.evaluators.output(name), tick, states)
 
-    def over_ticks(self, name: str, first: int, states: Floats) -> Floats:
-        """A box's output on (tick, label), from its states while no parameter changes."""
+    def take_sampled(
+        self, engine: Sampling, samples: Mapping[str, Samples], first: int, count: int
+    ) -> Refusal | None:
+        """A box's ticks. All their moments are read in one call of its kernel."""
+        most, stop = _NUMBERS_AT_ONCE // len(self.evaluators.slots.of_node) + 1, first + count
+        between = next((s.between.times for s in samples.values() if s.between), None)
+        numerator, denominator = ratio_of(self._duration)
+        for start in range(first, stop, most):
+            size = min(stop - start, most)
+            ticks = np.arange(start, start + size, dtype=np.float64)
+            times = ticks * numerator / denominator
+            places: Ints | slice = slice(None)
+            if between is not None:
+                moments = slice(*between.searchsorted((start - 1, start - 1 + size)).tolist())
+                ticks, times, places, others = _merged(
+                    start, size, between[moments].tobytes(), self._duration
+                )
+            refusal, states = engine.take_sampled(start, size, times)
+            taken = size if refusal is None else refusal.tick - start
+            if refusal:
+                states[ticks > refusal.tick - 1] = np.nan
+            for name, wanted in samples.items():
+                elements, rows = wanted.of_ticks(start, taken)
+                values = self._over(name, ticks, times, states).take(elements, axis=1)
+                rows[...] = values[places][:taken]
+                if wanted.between:
+                    wanted.between.values[moments] = values[others]
+            if refusal:
+                return refusal
+        return None
+
+    def _over(self, name: str, ticks: Floats, times: Floats, states: Floats) -> Floats:
+        """A box's output on (moment, label)."""
         if name in self.evaluators.are_states:
             return states
-        varying = dict(enumerate(states.T, self.evaluators.slots.states.start))
-        numerator, denominator = ratio_of(self._duration)
-        varying[TIME] = np.arange(first, first + len(states)) * numerator / denominator
-        return self.evaluators.output(name).over(self.frame(first), varying, (len(states),)).T
+        slots, evaluator = self.evaluators.slots, self.evaluators.output(name)
+        varying = dict(enumerate(states.T, slots.states.start)) | {TIME: times}
+        for index, series in self._parameters.series().items():
+            if (slot := slots.parameters.start + index) in evaluator.reads:
+                varying[slot] = series.at_moments(ticks)
+        return evaluator.over(self.frame(ticks[0]), varying, (len(states),)).T
 
     def initial(self, given: Mapping[str, float | Floats]) -> Floats:
         """The states at the start, from the numbers and fields that config gives by key."""
@@ -109,14 +172,17 @@ class Outputs:
         evaluators, grid = self.evaluators, self._grid
         place, area = (("z", "x"), grid.spacing * grid.spacing) if grid else ((), 1.0)
 
+        def shown() -> Ahead:
+            return self.ahead or Ahead(tick(), engine.states, engine.extents)
+
         def read(name: str) -> Floats:
-            return self.read(name, tick(), engine.states)
+            return self.read(name, *shown()[:2])
 
         def amount() -> Floats:
             return summed(read("amount")) * area
 
         def extent() -> Floats:
-            return engine.extents[evaluators.reactions] * area
+            return shown().extents[evaluators.reactions] * area
 
         def place_of(element: int) -> str:
             quantity, cell = divmod(element, grid.cells if grid else 1)
@@ -149,19 +215,19 @@ class Outputs:
             )
             for name, (dimensions, long_name, reader) in outputs.items()
             if evaluators.labels[dimensions[0]]
-        } | {
-            "time": Variable(
-                ("tick",), "1", "network time", lambda: time_of(tick(), self._duration)
-            )
-        }
+        } | {"time": Variable(("tick",), "1", "network time", lambda: self.time_of(shown().tick))}
 
-    def _in_cells(self, evaluator: Evaluator, tick: int, fields: Mapping[int, Floats]) -> Floats:
+    def _in_cells(self, evaluator: Evaluator, tick: float, fields: Mapping[int, Floats]) -> Floats:
         grid, parameters = self._grid, self._parameters
         assert grid is not None
         varying = {X: grid.x, Z: grid.z[:, np.newaxis], **fields}
         for name in parameters.varies_in_space:
             if (slot := self.evaluators.slots.of_parameter[name]) in evaluator.reads:
-                varying[slot] = parameters.field(name, tick)
+                varying[slot] = (
+                    parameters.field(name, int(tick))
+                    if self._shows_means
+                    else parameters.field_at(name, tick)
+                )
         return evaluator.over(self.frame(tick), varying, grid.shape)
 
 
@@ -170,22 +236,26 @@ def summed(states: Floats) -> Floats:
     return states if states.ndim == 1 else np.array([total(field) for field in states])
 
 
-def take_sampled(
-    engine: Sampling,
-    outputs: Outputs,
-    parameters: Parameters,
-    samples: Mapping[str, Samples],
-    ticks: range,
-) -> Refusal | None:
-    first, most = ticks.start, _NUMBERS_AT_ONCE // (len(outputs.evaluators.slots.of_node)) + 1
-    while first < ticks.stop:
-        count = min(ticks.stop - first, most, parameters.steady_for(first))
-        refusal, states = engine.take_sampled(first, count)
-        taken = count if refusal is None else refusal.tick - first
-        for name, wanted in samples.items() if taken else ():
-            elements, rows = wanted.of_ticks(first, taken)
-            rows[...] = np.take(outputs.over_ticks(name, first, states[:taken]), elements, axis=1)
-        if refusal:
-            return refusal
-        first += count
-    return None
+def _typed_times(ticks: bytes, duration: float) -> Floats:
+    numerator, denominator = ratio_of(duration)
+    moments = np.frombuffer(ticks)
+    typed = [float(f"{time:.15g}") for time in (moments * numerator / denominator).tolist()]
+    first, last = (end * numerator / denominator for end in (np.floor(moments), np.ceil(moments)))
+    return np.asarray(np.clip(typed, np.nextafter(first, np.inf), np.nextafter(last, 0)))
+
+
+@functools.lru_cache(8)
+def _merged(
+    first: int, count: int, between: bytes, duration: float
+) -> tuple[Floats, Floats, Ints, Ints]:
+    """Some ticks and the moments between them in order, their times, and the places of each kind.
+
+    Every run of a fit asks for the same.
+    """
+    numerator, denominator = ratio_of(duration)
+    whole = np.arange(first, first + count, dtype=np.float64)
+    ticks = np.concatenate([whole, np.frombuffer(between)])
+    times = np.concatenate([whole * numerator / denominator, _typed_times(between, duration)])
+    order = ticks.argsort()
+    places = order.argsort()
+    return ticks[order], times[order], places[:count], places[count:]

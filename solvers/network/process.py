@@ -20,7 +20,7 @@ from wardian.solvers.network.grid.engine import SystemEngine
 from wardian.solvers.network.model.building import Built, built
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.tables import with_tables
-from wardian.solvers.network.outputs import SAMPLED, Outputs, take_sampled
+from wardian.solvers.network.outputs import SAMPLED, Outputs
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
@@ -54,6 +54,7 @@ class Network(Process[NetworkConfig], Continuous):
         "no species overshoots below 0, and forcing is used as it is given",
     }
     may_refuse = True
+    samples_moments = True
     yields_dimensions = True
     most_budgets_itemised = 100
     of_any_length = (HELD_FIELDS,)
@@ -94,7 +95,9 @@ class Network(Process[NetworkConfig], Continuous):
             sources = {**defaults, **starting, **sources}
             shape = grid.shape if grid else ()
             parameters = self._parameters = Parameters(list(model.parameters), sources, shape)
-            outputs = self._outputs = Outputs(model, parameters, grid, config.tick_duration)
+            outputs = self._outputs = Outputs(
+                model, parameters, grid, config.tick_duration, config.integrator == "euler"
+            )
             contents = self._contents = contents_of(model, config, inputs)
             given.check_coefficients(model, outputs, sources, inputs)
             check_balance(made, config, contents, outputs, inputs)
@@ -115,12 +118,17 @@ class Network(Process[NetworkConfig], Continuous):
         inputs.check()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
+        self._outputs.ahead = None
         if self.partners:
             return self._stocks.take_ticks(self._engine, first, count)
         if self.samples and samples_itself(self._engine):
-            ticks = range(first, first + count)
-            return take_sampled(self._engine, self._outputs, self._parameters, self.samples, ticks)
+            return self._outputs.take_sampled(self._engine, self.samples, first, count)
         return self._engine.take_ticks(first, count)
+
+    def look_ahead(self, share: float) -> bool:
+        if self.partners or not samples_itself(self._engine):
+            return False
+        return self._outputs.look_ahead(self._engine, self.tick + share)
 
     def can_sample(self, name: str) -> bool:
         return name in SAMPLED and not self.partners and samples_itself(self._engine)
@@ -210,10 +218,10 @@ class Network(Process[NetworkConfig], Continuous):
         return self._lags
 
     def upgrade(self, state: State, revision: int) -> State:
-        """The integrator of a grid starts afresh from the fields."""
+        """The integrator starts afresh from the states."""
         if isinstance(self._engine, SystemEngine):
             return {**self._engine.fresh_state(state["peaks"]), **state}
-        return state
+        return self._engine.upgraded(state) if samples_itself(self._engine) else state
 
     def _offered(self, terms: Terms, node: Node) -> Node:
         self._follow_in(terms)
@@ -277,6 +285,7 @@ class Network(Process[NetworkConfig], Continuous):
 
     def prepare_for(self, state: State) -> None:
         self._parameters.restore(state)
+        self._outputs.ahead = None
         # A box notes this in its state, which is then overwritten, so its steps go on as saved.
         self._engine.changed()
 
@@ -313,6 +322,7 @@ class Network(Process[NetworkConfig], Continuous):
     def _open_ledger(self, initial: Floats) -> None:
         model, outputs, config = self._model, self._outputs, self._with_tables
         self._parameters.initial = initial
+        outputs.ahead = None
         self._ledger = Ledger(
             model, outputs, self._contents, initial, config.negligible, self._stocks
         )

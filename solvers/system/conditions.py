@@ -3,7 +3,8 @@
 An equality on the time is made to hold at the moment it is crossed, though no float may meet it.
 """
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 
 from wardian.solvers.numerics.expressions.derivatives import jacobian
@@ -12,9 +13,14 @@ from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
 
 JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _KINKS = frozenset({"abs", "min", "max"})
+_TURNING = frozenset({"sin", "cos", "pow", "gamma"})
 _FLOAT_BEFORE = 1.0 - 2.0**-53
 """A positive float times this is the one before it."""
-_ROUNDING = 2.0**-48
+_ROUNDING, _NEARLY = 2.0**-48, 2.0**-36
+KEPT, ROUGH = 1.0, 2.0
+"""The flags that add up to the result of `Frozen.keep_modes`."""
+_UNSEEN = 0.25
+"""How far a curve may pass its values at a span's ends, as a share of their size."""
 
 
 class Frozen:
@@ -32,20 +38,30 @@ class Frozen:
         self.of: dict[Node, Node] = {}
         self.timed: set[Node] = {time}
         """The nodes as they were written whose frozen forms still follow the time."""
-        self._moving = set(moving)
+        self._moving, self._waves = set(moving), set[Node]()
         for node in graph.needed_for(nodes):
             self.of[node] = self._frozen(node)
+        self._curves = _curves(graph, time, moving, [self.of[node] for node in nodes])
 
     def keep_modes(self, until: Node) -> Node:
-        """Whether every switch is sure to keep its mode from the time to `until`."""
+        """Of the span from the time to `until`, for `next_switch`. It is infinite if all hold.
+
+        It has `KEPT` if every switch is sure to keep its mode, and `ROUGH` if a smooth formula of
+        the time may have a pulse that neither end of the span shows.
+        """
         graph = self._graph
+        if not (self._modes or self._curves):
+            return graph.constant(math.inf)
         ranges = ranges_of(graph, self._modes, {self._time: Range(self._time, until)})
         kept = (
             graph.apply("eq", end, mode)
             for switch, mode in self._modes.items()
             for end in ranges[switch]
         )
-        return reduce(lambda a, b: graph.apply("and", a, b), kept, graph.one)
+        pulses = _may_pulse(graph, self._curves, self._time, until)
+        rough = reduce(lambda a, b: graph.apply("or", a, b), pulses, graph.zero)
+        all_kept = reduce(lambda a, b: graph.apply("and", a, b), kept, graph.one)
+        return graph.add(all_kept, graph.mul(graph.constant(ROUGH), rough))
 
     def watched(self, conditions: Sequence[Node]) -> list[Node]:
         """The conditions that can change within a step, and each comparison in them.
@@ -75,10 +91,16 @@ class Frozen:
         if node not in self._moving and operation in JUMPS:
             return self._mode(node, frozen)
         self.timed.add(node)
+        if operation in ("sin", "cos") or not self._waves.isdisjoint(written):
+            self._waves.add(node)
         if node not in self._moving and operation in _KINKS:
             # It needs no mode, but a step must end at the kink: max(0, …) may be a pulse.
             sides = [(*both, graph.zero)[:2] for both in (written, operands)]
             self._mode(*(graph.apply("lt", *pair) for pair in sides))
+        is_square = operation == "mul" and written[0] == written[1]
+        if is_square and node not in self._moving and node not in self._waves:
+            # Most single pulses peak where a square is 0.
+            self._mode(*(graph.apply("lt", both[0], graph.zero) for both in (written, operands)))
         return frozen
 
     def _mode(self, written: Node, frozen: Node) -> Node:
@@ -88,12 +110,117 @@ class Frozen:
         return self._modes[frozen]
 
 
+def _curves(
+    graph: Graph, time: Node, moving: Collection[Node], nodes: Sequence[Node]
+) -> dict[Node, Node]:
+    """The formulas of the time alone that may turn, each with whether the present modes use it."""
+    timed, mixed, curves = {time}, set(moving), set[Node]()
+    needed, readers = graph.needed_for(nodes), set[Node]()
+    for node in needed:
+        operation, operands = graph.operation_of(node), graph.operands_of(node)
+        if not mixed.isdisjoint(operands):
+            mixed.add(node)
+        elif not timed.isdisjoint(operands):
+            timed.add(node)
+            both_vary = len(timed.intersection(operands)) > 1
+            # What is made of a curve may magnify a turn that was too slight to count.
+            if both_vary or operation in _TURNING or not curves.isdisjoint(operands):
+                curves.add(node)
+        if node in curves or not readers.isdisjoint(operands):
+            readers.add(node)
+
+    is_used = dict.fromkeys(nodes, graph.one)
+    for node in filter(readers.__contains__, reversed(needed)):
+        operation, operands = graph.operation_of(node), graph.operands_of(node)
+        steady = [each for each in operands if each not in timed and each not in mixed]
+        for place, operand in enumerate(operands):
+            if operand not in readers:
+                continue
+            used = is_used[node]
+            if operation == "mul" and steady:
+                used = graph.where(steady[0], used, graph.zero)
+            elif operation == "where" and operands[0] in steady:
+                sides = (used, graph.zero) if place == 1 else (graph.zero, used)
+                used = graph.where(operands[0], *sides)
+            is_used[operand] = graph.where(is_used.get(operand, graph.zero), graph.one, used)
+    return {node: is_used[node] for node in sorted(curves)}
+
+
+def _may_pulse(graph: Graph, is_used: Mapping[Node, Node], time: Node, until: Node) -> list[Node]:
+    """Conditions, of which one holds if a curve may go far beyond its values at both times."""
+    apply, curves, found = graph.apply, list(is_used), []
+    slopes = {row: slope for row, _, slope in jacobian(graph, curves, [time])}
+    ranges = ranges_of(graph, [*curves, *slopes.values()], {time: Range(time, until)})
+    ends = graph.substituted(curves, {time: until})
+    for row, (start, end) in enumerate(zip(curves, ends, strict=True)):
+        if row not in slopes:
+            continue
+        (low, high), slope = ranges[start], ranges[slopes[row]]
+        size = apply("max", apply("abs", start), apply("abs", end))
+        margin = graph.mul(graph.constant(_UNSEEN), size)
+        above = apply("lt", graph.add(apply("max", start, end), margin), high)
+        below = apply("lt", low, graph.sub(apply("min", start, end), margin))
+        monotonic = apply(
+            "or", apply("le", graph.zero, slope.low), apply("le", slope.high, graph.zero)
+        )
+        pulses = apply("and", apply("or", above, below), apply("not", monotonic))
+        if graph.operation_of(start) in ("sin", "cos"):
+            # One crest would hide the next.
+            angle = ranges[graph.operands_of(start)[0]]
+            is_long = apply("lt", graph.constant(math.pi), graph.sub(angle.high, angle.low))
+            pulses = apply("or", pulses, is_long)
+        found.append(apply("and", is_used[start], pulses))
+    return found
+
+
+class Branches:
+    """Expressions that keep to one branch of each condition on a moving state, and so are smooth.
+
+    An input, the mode, chooses the branch. While the input `live` is not 0, the conditions do.
+    """
+
+    def __init__(self, graph: Graph, moving: Collection[Node], nodes: Sequence[Node]) -> None:
+        self._graph, self.live = graph, graph.input("<live>")
+        self._modes: dict[Node, Node] = {}
+        smooth, of = set(moving), dict[Node, Node]()
+        for node in graph.needed_for(nodes):
+            operation, written = graph.operation_of(node), graph.operands_of(node)
+            operands = tuple([of[operand] for operand in written])
+            of[node] = node if operands == written else graph.apply(operation, *operands)
+            if smooth.isdisjoint(written[1:] if operation == "where" else written):
+                continue
+            if operation in ("lt", "le", "floor", "ceil"):
+                of[node] = graph.where(self.live, of[node], self._mode(node))
+            elif operation not in JUMPS:
+                smooth.add(node)
+            if operation in _KINKS:
+                is_less = self._mode(graph.apply("lt", *(*written, graph.zero)[:2]))
+                a, b = operands if operation != "abs" else (operands[0], graph.neg(operands[0]))
+                branch = graph.where(is_less, *((a, b) if operation == "min" else (b, a)))
+                is_nan = graph.apply("ne", of[node], of[node])
+                of[node] = graph.where(graph.apply("or", self.live, is_nan), of[node], branch)
+        self.nodes = [of[node] for node in nodes]
+        self.conditions = {mode: condition for condition, mode in self._modes.items()}
+        """By its mode, each as it was written."""
+
+    def _mode(self, condition: Node) -> Node:
+        if condition not in self._modes:
+            self._modes[condition] = self._graph.input(f"<branch {len(self._modes)}>")
+        return self._modes[condition]
+
+
+def gaps_of(graph: Graph, conditions: Sequence[Node]) -> list[Node]:
+    """The difference between the two sides of each that is an inequality."""
+    inequalities = (node for node in conditions if graph.operation_of(node) in ("lt", "le"))
+    return list(dict.fromkeys(graph.sub(*graph.operands_of(node)) for node in inequalities))
+
+
 def inexact_equalities(graph: Graph, time: Node, conditions: Sequence[Node]) -> list[Node]:
     """Each `==`, `!=` and `not` (which is `== 0`) that is given a smooth formula of the time."""
     smooth, found = {time}, []
     for node in graph.needed_for(conditions):
         operation, sides = graph.operation_of(node), smooth.intersection(graph.operands_of(node))
-        if operation in ("eq", "ne", "not") and sides - {time}:
+        if operation in ("eq", "ne", "not") and sides:
             found.append(node)
         elif sides and operation not in JUMPS:
             smooth.add(node)
@@ -103,15 +230,38 @@ def inexact_equalities(graph: Graph, time: Node, conditions: Sequence[Node]) -> 
 def with_crossings(
     graph: Graph, time: Node, moving: Collection[Node], conditions: Sequence[Node]
 ) -> list[Node]:
-    """`moving` are the states that change between events. An equality that reads one is kept."""
+    """`moving` are the states that change between events.
+
+    An equality of the time itself with a constant is kept, since some float meets it exactly.
+    """
     replacements = {}
     for node in inexact_equalities(graph, time, conditions):
-        if graph.inputs_of(node).isdisjoint(moving):
-            left, right = (*graph.operands_of(node), graph.zero)[:2]
-            met = _met(graph, time, left, right)
+        left, right = (*graph.operands_of(node), graph.zero)[:2]
+        other = left if right == time else right
+        if time not in (left, right) or graph.inputs_of(other) & {time, *moving}:
+            is_timed = graph.inputs_of(node).isdisjoint(moving)
+            met = (_met if is_timed else _nearly_met)(graph, time, left, right)
             is_equality = graph.operation_of(node) != "ne"
             replacements[node] = met if is_equality else graph.apply("not", met)
     return graph.substituted(conditions, replacements) if replacements else list(conditions)
+
+
+def _gap(graph: Graph, time: Node, left: Node, right: Node) -> tuple[Node, Node, Node]:
+    """Their difference, its slope in the time, and the size to which its rounding is relative."""
+    apply, gap = graph.apply, graph.sub(left, right)
+    slope = graph.total(slope for _, _, slope in jacobian(graph, [gap], [time]))
+    size = graph.add(apply("abs", graph.mul(time, slope)), apply("abs", right))
+    return gap, slope, size
+
+
+def _nearly_met(graph: Graph, time: Node, left: Node, right: Node) -> Node:
+    """For sides that read a moving state, whose past is not known.
+
+    It is two comparisons, so that each side of the narrow window is watched.
+    """
+    apply, (gap, _, size) = graph.apply, _gap(graph, time, left, right)
+    margin = graph.mul(graph.constant(_NEARLY), size)
+    return apply("and", apply("le", graph.neg(margin), gap), apply("le", gap, margin))
 
 
 def _met(graph: Graph, time: Node, left: Node, right: Node) -> Node:
@@ -119,9 +269,7 @@ def _met(graph: Graph, time: Node, left: Node, right: Node) -> Node:
 
     One float only, so that `rem(t, 12) == 0 and t > 12` stays false after t = 12.
     """
-    apply, gap = graph.apply, graph.sub(left, right)
-    slope = graph.total(slope for _, _, slope in jacobian(graph, [gap], [time]))
-    size = graph.add(apply("abs", graph.mul(time, slope)), apply("abs", right))
+    apply, (gap, slope, size) = graph.apply, _gap(graph, time, left, right)
     is_close = apply("le", apply("abs", gap), graph.mul(graph.constant(_ROUNDING), size))
     is_past = apply("and", is_close, apply("le", graph.zero, graph.mul(gap, slope)))
     [was_past] = graph.substituted(

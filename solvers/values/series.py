@@ -150,6 +150,38 @@ class Series:
         tick = math.floor(time) + 1
         return piece_of_ticks(self.at(tick), tick, self.steady_for(tick))
 
+    def lines(self, time: float, count: int) -> Floats:
+        """At most `count` pieces from about this time on, as `Timeline.lines` gives them."""
+        if self.timeline is not None:
+            return self.timeline.lines(self.values, time, time, count)[:count]
+        if len(self.values) == 1:
+            piece = self.piece(time)
+            return np.array([[piece.start, piece.end, piece.value, 0.0]])
+        tick, size, period = math.floor(time) + 1, len(self.ticks), self.period or 0
+        lap = max(tick - int(self.ticks[0]), 0) // period if period else 0
+        place = lap * size + max(int(self.ticks.searchsorted(tick - lap * period, "right")) - 1, 0)
+        places = np.arange(place, place + count + 1 if period else min(place + count + 1, size))
+        laps, entries = np.divmod(places, size)
+        lines = np.zeros((len(places), 4))
+        lines[:, 0], lines[:, 2] = (
+            self.ticks[entries] + laps * float(period) - 1,
+            self.values[entries],
+        )
+        lines[:-1, 1], lines[-1, 1] = lines[1:, 0], math.inf
+        return lines[:count]
+
+    def at_moments(self, times: Floats) -> Floats:
+        """As it is given, at ascending times in ticks. A tick's own value lasts to its end."""
+        if self.timeline is None:
+            if len(times) == 1:
+                return np.array([self.at(math.ceil(times[0]))])
+            ticks = np.ceil(times).astype(np.int64)
+            first = int(ticks[0])
+            return self.over(first, int(ticks[-1]) - first + 1)[ticks - first]
+        lines = self.timeline.lines(self.values, times[0], times[-1])
+        start, end, value, rise = lines[lines[:, 1].searchsorted(times, "right")].T
+        return np.asarray(value + rise * ((times - start) / (end - start)))
+
     def last_tick(self) -> int:
         """The last that the entries cover, if the final one lasts as long as the one before it."""
         return int(

@@ -100,6 +100,16 @@ class Timeline:
             return Piece(value, 0.0, start, end)
         return Piece(value, (value_of(int(entries[passed])) - value) / (end - start), start, end)
 
+    def lines(self, values: Floats, start: float, end: float, more: int = 0) -> Floats:
+        """The pieces from one time to another, and `more`, as rows of start, end, value, rise."""
+        knots, entries = self._knots(start, end, more)
+        lines = np.zeros((len(knots) + 1, 4))
+        lines[1:, 0], lines[:-1, 1], lines[1:, 2] = knots, knots, values[entries]
+        lines[0, 0], lines[0, 2], lines[-1, 1] = min(start, knots[0]), lines[1, 2], math.inf
+        if self.is_linear:
+            lines[1:-1, 3] = np.diff(lines[1:, 2])
+        return lines if entries[-1] == len(self.times) - 1 and not self._repeats else lines[:-1]
+
     def means(self, values: Floats, first: int, count: int) -> Floats:
         """Of one value for each entry, over `count` ticks from `first` on."""
         means = np.empty(count)
@@ -160,9 +170,9 @@ class Timeline:
     def _density(self) -> float:
         return len(self.times) / self._period if self._repeats else 0.0
 
-    def _knots(self, start: float, end: float) -> tuple[Floats, Ints]:
+    def _knots(self, start: float, end: float, more: int = 0) -> tuple[Floats, Ints]:
         """The times and entries from before `start` until after `end`, as far as there are any."""
-        places = np.arange(self._place(start) - 2, self._place(end) + 2)
+        places = np.arange(self._place(start) - 2, self._place(end) + 2 + more)
         if not self._repeats:
             entries = places[(places >= 0) & (places < len(self.times))]
             return self.times[entries], entries

@@ -1,24 +1,46 @@
 """The routines of a model in a box, which all networks with that model share."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.network.box.stepping import BoxProblem
+from wardian.solvers.network.box.equations import BoxProblem
+from wardian.solvers.network.box.stepping import PIECE, UNKNOWN, Conditions, Forcing
 from wardian.solvers.numerics.expressions.derivatives import jacobian
+from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.program import evaluate
+from wardian.solvers.numerics.integration.stepper import END, Stepper
 from wardian.solvers.numerics.integration.system import System, new_system
-from wardian.solvers.system.conditions import Frozen, with_crossings
+from wardian.solvers.system.conditions import Branches, Frozen, gaps_of, with_crossings
 from wardian.solvers.system.events import EventCode, conditions_of
-from wardian.solvers.system.frames import Call, SharedFrame, slots_of
+from wardian.solvers.system.frames import SharedFrame, slots_of
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.scales import can_regrow, shares_of_the_peak
+from wardian.solvers.system.sliding import (
+    ABOVE,
+    BELOW,
+    ON,
+    Sliding,
+    Threshold,
+    mode_of,
+    thresholds_in,
+)
 from wardian.solvers.system.switches import Switches
+
+Forced = tuple[tuple[int, bool, bool], ...]
+"""For each parameter that is a series: its index, whether it is dated, and whether it is linear."""
 
 
 class BoxCode:
-    def __init__(self, model: NetworkModel) -> None:
-        graph = self._graph = model.graph
+    def __init__(self, model: NetworkModel, forced: Forced) -> None:
+        graph, slots, self._forced = model.graph, slots_of(model), forced
+        self.regrows = np.array(can_regrow(model), bool)
+        self.shares = shares_of_the_peak(self.regrows)
+        pieces = [[graph.input(f"<{part} {index}>") for part in PIECE] for index, _, _ in forced]
+        model = _with_ramps(model, forced, pieces)
         states = [state.node for state in model.states]
         terms = [(s, f, c) for f, flux in enumerate(model.fluxes) for s, c in flux.terms]
         moving = sorted({state for state, _, _ in terms})
@@ -27,14 +49,29 @@ class BoxCode:
         conditions = with_crossings(graph, model.time, unknowns, conditions_of(model))
         frozen = Frozen(graph, model.time, unknowns, [*rates, *conditions])
 
-        slots = slots_of(model)
-        layout = SharedFrame(slots, list(frozen.switches))
-        self.states, self.parameters = slots.states, slots.parameters
-        self.modes = slice(len(slots.of_node), layout.size)
-        self.moving = np.array(moving, np.int64)
         self.follows_time = not frozen.timed.isdisjoint(rates)
+        rates = [frozen.of[rate] for rate in rates]
+        thresholds = thresholds_in(model, rates, moving)
+        rates, sides = _with_sliding(model, rates, thresholds)
+        branches = Branches(graph, unknowns, rates)
+        branching = sides | branches.conditions
+        live = {
+            side: graph.where(branches.live, mode_of(model, threshold), side)
+            for side, threshold in zip(sides, thresholds, strict=True)
+        }
+        rates = graph.substituted(branches.nodes, live) if live else branches.nodes
 
-        rates, unknown_of = [frozen.of[r] for r in rates], {s: u for u, s in enumerate(moving)}
+        more = [*frozen.switches, *branching, branches.live]
+        layout = SharedFrame(slots, [*more, *(node for piece in pieces for node in piece)])
+        self.states, self.parameters = slots.states, slots.parameters
+        self._live = len(slots.of_node) + len(more) - 1
+        self._modes = slice(len(slots.of_node), len(slots.of_node) + len(frozen.switches))
+        self._branch_modes = slice(self._modes.stop, self._live)
+        self._pieces = slice(self._live + 1, layout.size)
+        self._signed = np.array([model.states[state].signed for state in moving], np.int64)
+        self.moving = np.array(moving, np.int64)
+
+        rates, unknown_of = list(rates), {s: u for u, s in enumerate(moving)}
         self._terms = [(unknown_of[state], flux, 0.0) for state, flux, _ in terms]
         coefficients = [coefficient for _, _, coefficient in terms]
         if self.follows_time:
@@ -51,11 +88,18 @@ class BoxCode:
         self._coefficients = layout.place(coefficients)
         self._switches = layout.place(list(frozen.switches.values()))
         self._keep_modes = layout.place([frozen.keep_modes(slots.until)])
-        self._watched = layout.place(frozen.watched(conditions))
+        watched = frozen.watched(conditions)
+        self._watched = layout.place(watched)
+        self._branches = layout.place(list(branching.values()), often=bool(branching))
+        compared = [*watched, *branching.values(), *(c for t in thresholds for c in t.comparisons)]
+        self._gaps = layout.place(gaps_of(graph, compared))
+        self._levels = layout.place([threshold.level for threshold in thresholds])
+        self._sliders = np.array([threshold.state for threshold in thresholds], np.int64)
         self.events = EventCode(model, layout, conditions)
         self.frame_size = layout.size
 
-    def problem(self, frame: Floats) -> BoxProblem:
+    def problem(self, frame: Floats, stepper: Stepper) -> BoxProblem:
+        count = len(self.moving)
         return BoxProblem(
             frame=frame,
             states=frame[self.states],
@@ -63,7 +107,13 @@ class BoxCode:
             follows_time=self.follows_time,
             rates=self._rates.within(frame),
             jacobian=self._jacobian.within(frame),
-            unknowns=np.zeros(len(self.moving)),
+            live=frame[self._live : self._live + 1],
+            signed=self._signed,
+            starts=stepper.path[END],
+            slack=np.zeros(count),
+            is_held=np.zeros(count, np.int64),
+            unknowns=np.zeros(count + self.follows_time),
+            flows=np.zeros((2, count + self.follows_time)),
         )
 
     def system(self) -> System:
@@ -78,16 +128,86 @@ class BoxCode:
 
     def switches(self, frame: Floats) -> Switches:
         values, keep = self._switches.within(frame), self._keep_modes.within(frame)
-        return Switches(values, keep, frame[self.modes])
+        return Switches(values, keep, frame[self._modes])
 
-    def watched(self, frame: Floats) -> Call:
-        return self._watched.within(frame)
+    def conditions(self, frame: Floats) -> Conditions:
+        watched, gaps = self._watched.within(frame), self._gaps.within(frame)
+        return Conditions(
+            watched=watched,
+            as_last_seen=np.zeros(len(watched.results)),
+            branches=self._branches.within(frame),
+            modes=frame[self._branch_modes],
+            sliders=self._sliders,
+            levels=self._levels.within(frame),
+            gaps=gaps,
+            gaps_seen=np.zeros((3, len(gaps.results))),
+        )
+
+    def forcing(self, frame: Floats) -> Forcing:
+        pieces = frame[self._pieces].reshape(-1, len(PIECE))
+        pieces[:, PIECE.index("end")] = np.inf
+        return Forcing(
+            slots=np.array([self.parameters.start + i for i, _, _ in self._forced], np.int64),
+            is_dated=np.array([is_dated for _, is_dated, _ in self._forced], np.int64),
+            pieces=pieces,
+        )
 
 
-_shared: WeakKeyDictionary[NetworkModel, BoxCode] = WeakKeyDictionary()
+def _with_sliding(
+    model: NetworkModel, rates: Sequence[Node], thresholds: Sequence[Threshold]
+) -> tuple[list[Node], dict[Node, Node]]:
+    """The rates by Filippov's rule, and for each threshold's mode the one that is to follow it.
+
+    A state that meets a level is on it for as long as both sides drive it there.
+    """
+    graph, sliding, following = model.graph, Sliding(model, {}), {}
+    apply, on = graph.apply, graph.constant(ON)
+    modes = [graph.input(f"<side {index}>") for index in range(len(thresholds))]
+    rates = sliding.rates(rates, thresholds, modes)
+    for mode, threshold in zip(modes, thresholds, strict=True):
+        gain, side = graph.total(sliding.parts(rates, threshold.state)), mode_of(model, threshold)
+        [below], [above] = (
+            graph.substituted([gain], {mode: graph.constant(each)}) for each in (BELOW, ABOVE)
+        )
+        attracts = apply("and", apply("le", graph.zero, below), apply("lt", above, graph.zero))
+        has_met = apply("and", apply("ne", mode, side), apply("ne", mode, graph.constant(UNKNOWN)))
+        following[mode] = graph.where(apply("and", attracts, has_met), on, side)
+    return rates, following
 
 
-def code_of(model: NetworkModel) -> BoxCode:
-    if model not in _shared:
-        _shared[model] = BoxCode(model)
-    return _shared[model]
+def _with_ramps(
+    model: NetworkModel, forced: Forced, pieces: Sequence[Sequence[Node]]
+) -> NetworkModel:
+    """A linear series is its value at the start of a piece, and a share of the piece's rise."""
+    graph, parameters, ramps = model.graph, list(model.parameters.values()), {}
+    for (index, _, is_linear), (start, end, rise) in zip(forced, pieces, strict=True):
+        if is_linear:
+            share = graph.div(graph.sub(model.time, start), graph.sub(end, start))
+            ramps[parameters[index]] = graph.add(parameters[index], graph.mul(rise, share))
+    if not ramps:
+        return model
+    nodes = [flux.rate for flux in model.fluxes]
+    for event in model.events:
+        nodes += event.condition, *event.factors, *(value for _, value in event.assignments)
+    new = dict(zip(nodes, graph.substituted(nodes, ramps), strict=True))
+    events = [
+        event._replace(
+            condition=new[event.condition],
+            factors=[new[factor] for factor in event.factors],
+            assignments=[(state, new[value]) for state, value in event.assignments],
+        )
+        for event in model.events
+    ]
+    return replace(
+        model, fluxes=[f._replace(rate=new[f.rate]) for f in model.fluxes], events=events
+    )
+
+
+_shared: WeakKeyDictionary[NetworkModel, dict[Forced, BoxCode]] = WeakKeyDictionary()
+
+
+def code_of(model: NetworkModel, forced: Forced) -> BoxCode:
+    codes = _shared.setdefault(model, {})
+    if forced not in codes:
+        codes[forced] = BoxCode(model, forced)
+    return codes[forced]

@@ -9,12 +9,14 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import pack
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
-from wardian.solvers.network.box.code import code_of
+from wardian.solvers.contract.state import State
+from wardian.solvers.network.box.code import BoxCode, code_of
 from wardian.solvers.network.box.stepping import (
     CLOCK,
     CROWDED,
     DONE,
     MOST_STEPS_IN_A_TICK,
+    NEEDS_FORCING,
     NEGATIVE,
     PAUSED,
     STUCK,
@@ -33,9 +35,11 @@ from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.numerics.integration.stepper import (
     AUTO,
+    BEGAN,
     END,
     EXPLICIT,
     IMPLICIT,
+    REACHED,
     new_stepper,
     state_of,
 )
@@ -43,15 +47,18 @@ from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.events import event_fault
 from wardian.solvers.system.frames import TIME
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.scales import first_scales, least_scales
 from wardian.solvers.values.tick_times import ratio_of, time_of
 
 _METHODS = {"auto": AUTO, "explicit": EXPLICIT, "implicit": IMPLICIT}
-_NO_HISTORY = np.zeros((0, 0))
+_NO_MOMENTS, _NO_ROWS = np.zeros(0), np.zeros((0, 0))
+_PIECES_AT_ONCE = 512
 # A call returns after about so many slots' worth of steps, so that signals are seen.
 _WORK_IN_A_CALL = 2_000_000
-_LAST_TICK = 2**62
-_UNSAVED = "clock", "floors", "coefficients"
+_UNSAVED = "clock", "floors", "coefficients", "least_scales"
 """Of a box's arrays, those that `arrays` gives in another form or not at all."""
+_PHYSICAL = "states", "extents", "peaks", "event_conditions", "added_by_events"
+"""Those that do not depend on how it steps."""
 _idle: WeakKeyDictionary[NetworkModel, tuple[object, list["_Workspace"]]] = WeakKeyDictionary()
 """For each model, the latest settings and the workspaces with them that no box is using."""
 
@@ -62,10 +69,10 @@ class _Workspace:
     So boxes that differ only in numbers share it: each copies its state in for a call, and out.
     """
 
-    def __init__(self, model: NetworkModel, config: NetworkConfig) -> None:
-        box = self.box = _blank_state(model, config)
+    def __init__(self, model: NetworkModel, code: BoxCode, config: NetworkConfig) -> None:
+        box = self.box = _blank_state(model, code, config)
         self.packed = pack(box)
-        self.numbers = box.problem.frame[code_of(model).parameters]
+        self.numbers = box.problem.frame[code.parameters]
         self.arrays: dict[str, Array] = {
             "clock": box.clock,
             "floors": box.floors,
@@ -75,7 +82,12 @@ class _Workspace:
             "peaks": box.peaks,
             "parameters": self.numbers,
             "switches": box.switches.modes,
-            "comparisons": box.as_last_seen,
+            "comparisons": box.conditions.as_last_seen,
+            "branches": box.conditions.modes,
+            "branches_are_live": box.problem.live,
+            "is_held": box.problem.is_held,
+            "pieces": box.forcing.pieces,
+            "least_scales": box.least_scales,
             "event_conditions": box.events.were_true,
             "added_by_events": box.events.added,
             **{f"step_{name}": array for name, array in state_of(box.stepper).items()},
@@ -88,6 +100,11 @@ class _Workspace:
 def _copy(source: Mapping[str, Array], target: Mapping[str, Array]) -> None:
     for name, array in target.items():
         array[...] = source[name]
+
+
+def _saved(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    saved = {name: array for name, array in arrays.items() if name not in _UNSAVED}
+    return saved | {f"course_{name}": arrays["clock"][name] for name in CLOCK.names or ()}
 
 
 class BoxEngine:
@@ -103,7 +120,12 @@ class BoxEngine:
     ) -> None:
         self._model, self._parameters = model, parameters
         self._config, self._inputs = config, inputs
-        settings = config.integrator, config.rtol, config.negligible, config.tick_duration
+        series = parameters.series().items()
+        forced = tuple((index, s.timeline is not None, s.is_linear) for index, s in series)
+        self._code = code_of(model, forced)
+        self._table = self._no_table = np.zeros((len(forced), 0, 4))
+        """The series' pieces from about the present on."""
+        settings = config.integrator, config.rtol, config.atol, config.tick_duration, forced
         if model not in _idle or _idle[model][0] != settings:
             _idle[model] = settings, []
         self._idle = _idle[model][1]
@@ -122,77 +144,105 @@ class BoxEngine:
         self._start(work)
 
     def arrays(self) -> Mapping[str, Array]:
-        saved = {name: array for name, array in self._own.items() if name not in _UNSAVED}
-        return saved | {f"course_{name}": self._own["clock"][name] for name in CLOCK.names or ()}
+        return _saved(self._own)
+
+    def upgraded(self, state: State) -> dict[str, Array]:
+        """An earlier revision's state, with its step cut off at the present."""
+        work = self._workspace()
+        self._idle.append(work)
+        arrays = {name: array.copy() for name, array in work.blank.items()}
+        clock = arrays["clock"]
+        for name in "tick", "time", "last_event", "crowded_events":
+            clock[name] = state[f"course_{name}"]
+        arrays["step_clock"][[BEGAN, REACHED]] = clock["time"]
+        arrays["step_integral_path"][END, : len(self.extents)] = state["extents"]
+        return {**state, **_saved(arrays), **{name: state[name] for name in _PHYSICAL}}
 
     def changed(self) -> None:
-        self._own["clock"]["disturbed"], self._stamp = 1, object()
+        self._own["clock"]["disturbed"], self._stamp, self._table = 1, object(), self._no_table
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
-        return self._take(first, count, _NO_HISTORY)
+        return self._take(first, count, _NO_MOMENTS, _NO_ROWS)
 
-    def take_sampled(self, first: int, count: int) -> tuple[Refusal | None, Floats]:
-        """Also the states after each tick that was taken, on (tick, state)."""
-        history = np.empty((count, len(self.states)))
-        refusal = self._take(first, count, history)
-        return refusal, history[: refusal.tick - first] if refusal else history
+    def take_sampled(self, first: int, count: int, times: Floats) -> tuple[Refusal | None, Floats]:
+        """Also the states at ascending times within these ticks, on (time, state)."""
+        found = np.empty((len(times), len(self.states)))
+        return self._take(first, count, times, found), found
+
+    def look_ahead(self, time: float) -> tuple[Floats, Floats] | None:
+        """The states and extents at a time within the next tick, unless that fails before it."""
+        work = self._workspace()
+        _copy(self._own, work.arrays)
+        ending = self._run(work, int(work.box.clock["tick"]) + 1, time, _NO_MOMENTS, _NO_ROWS)
+        found, work.stamp = (work.box.latest.copy(), work.box.extents.copy()), None
+        self._idle.append(work)
+        self._table = self._no_table
+        return found if ending == DONE else None
 
     def _workspace(self) -> _Workspace:
         """This box's alone, even among threads, until it is put among the idle ones again."""
         try:
             return self._idle.pop()
         except IndexError:
-            return _Workspace(self._model, self._config)
+            return _Workspace(self._model, self._code, self._config)
 
     def _start(self, work: _Workspace) -> None:
-        own, self._stamp, work.stamp = self._own, object(), None
-        own["parameters"][:] = work.numbers[:] = self._parameters.numbers(0)
-        own["coefficients"][:] = code_of(self._model).coefficients(work.box.problem.frame)
+        own, self._stamp, work.stamp, self._table = self._own, object(), None, self._no_table
+        own["parameters"][:] = work.numbers[:] = self._parameters.numbers_at(0)
+        own["coefficients"][:] = self._code.coefficients(work.box.problem.frame)
         self.states[:] = self._parameters.initial
         np.abs(self.states, out=self.peaks)
+        if self._config.atol is None:
+            scales = (rule(self.peaks, self._code.regrows) for rule in (first_scales, least_scales))
+            own["least_scales"][0], own["least_scales"][1] = scales
         if self._model.events:
             _copy(own, work.arrays)
             # What fails at the start is not kept, and fails again as the first tick.
-            if advance(work.packed, 0, _NO_HISTORY) == DONE:
+            if self._run(work, 0, np.inf, _NO_MOMENTS, _NO_ROWS) == DONE:
                 _copy(work.arrays, own)
+                own["clock"]["disturbed"] = len(self._table) > 0
         self._idle.append(work)
 
-    def _take(self, first: int, count: int, history: Floats) -> Refusal | None:
+    def _take(self, first: int, count: int, times: Floats, found: Floats) -> Refusal | None:
         work, refusal = self._workspace(), None
         if work.stamp is not self._stamp:
             _copy(self._own, work.arrays)
-        ending = self._run(work, first, first + count - 1, history)
+        ending = self._run(work, first + count - 1, np.inf, times, found)
         if ending != DONE:
             tick = int(work.box.clock["tick"]) + 1
             reason = _reason_for(ending, work.box, self._surroundings(tick), self._config)
-            refusal = Refusal(tick, reason)
+            refusal, self._table = Refusal(tick, reason), self._no_table
             _copy(self._own, work.arrays)
-            self._run(work, first, tick - 1, _NO_HISTORY)
+            if tick > first:
+                self._run(work, tick - 1, np.inf, _NO_MOMENTS, _NO_ROWS)
         _copy(work.arrays, self._own)
         work.stamp = self._stamp = object()
         self._idle.append(work)
         return refusal
 
-    def _run(self, work: _Workspace, first: int, last: int, history: Floats) -> int:
-        box, clock, tick = work.box, work.box.clock, first
-        while tick <= last:
-            numbers = self._parameters.numbers(tick)
-            if numbers.tobytes() != work.numbers.tobytes():
-                work.numbers[:], clock["disturbed"] = numbers, 1
-            steady = int(clock["last_steady_tick"])
-            if tick > steady or clock["disturbed"].item():
-                steady = min(tick - 1 + self._parameters.steady_for(tick), _LAST_TICK)
-                clock["last_steady_tick"] = steady
-            end = min(last, steady)
-            box.problem.states[:] = box.latest
-            rows = history[tick - first : end + 1 - first]
-            while (ending := advance(work.packed, end, rows)) != DONE:
-                if ending == NEGATIVE:
-                    self._warn_of_negatives(box)
-                elif ending != PAUSED:
-                    return ending
-            tick = end + 1
-        return DONE
+    def _run(self, work: _Workspace, last: int, pause: float, times: Floats, found: Floats) -> int:
+        box = work.box
+        if box.clock["disturbed"].item():
+            work.numbers[:] = self._parameters.numbers_at(int(box.clock["tick"]))
+        box.problem.states[:] = box.latest
+        while (ending := advance(work.packed, last, pause, self._table, times, found)) != DONE:
+            if ending == NEGATIVE:
+                self._warn_of_negatives(box)
+            elif ending == NEEDS_FORCING:
+                self._table = self._pieces_ahead(box)
+            elif ending != PAUSED:
+                break
+        return int(ending)
+
+    def _pieces_ahead(self, box: IntegratorState) -> Floats:
+        tick, time = int(box.clock["tick"]), box.clock["time"] * box.denominator / box.numerator
+        time = min(max(float(time), tick), np.nextafter(tick + 1.0, 0))
+        table = np.empty((len(self._table), _PIECES_AT_ONCE, 4))
+        for rows, series in zip(table, self._parameters.series().values(), strict=True):
+            lines = series.lines(time, _PIECES_AT_ONCE)
+            lines[:, :2] = lines[:, :2] * box.numerator / box.denominator
+            rows[: len(lines)], rows[len(lines) :] = lines, lines[-1]
+        return table
 
     def _warn_of_negatives(self, box: IntegratorState) -> None:
         tick, states = int(box.clock["tick"]), box.latest
@@ -206,26 +256,26 @@ class BoxEngine:
         return surroundings
 
 
-def _blank_state(model: NetworkModel, config: NetworkConfig) -> IntegratorState:
+def _blank_state(model: NetworkModel, code: BoxCode, config: NetworkConfig) -> IntegratorState:
     """Without parameters, coefficients or starting values."""
-    code, method, rtol, atol = (
-        code_of(model),
-        _METHODS[config.integrator],
-        config.rtol,
-        config.negligible,
-    )
+    method, rtol, atol = _METHODS[config.integrator], config.rtol or 0, config.negligible
     frame, clock = np.zeros(code.frame_size), np.zeros((), CLOCK)
-    clock["disturbed"], clock["last_event"] = 1, -np.inf
-    watched, (numerator, denominator) = code.watched(frame), ratio_of(config.tick_duration)
+    clock["disturbed"], clock["next_knot"] = 1, np.inf
+    clock["last_event"] = clock["last_branching"] = -np.inf
+    numerator, denominator = ratio_of(config.tick_duration)
+    stepper = new_stepper(code.system(), 0.0, method=method, rtol=rtol, atol=atol)
     return IntegratorState(
         clock=clock,
-        problem=code.problem(frame),
-        stepper=new_stepper(code.system(), 0.0, method=method, rtol=rtol or 0, atol=atol),
+        problem=code.problem(frame, stepper),
+        stepper=stepper,
         switches=code.switches(frame),
         events=code.events.within(frame),
-        watched=watched,
-        as_last_seen=np.zeros(len(watched.results)),
+        conditions=code.conditions(frame),
+        forcing=code.forcing(frame),
         peaks=np.zeros(len(model.states)),
+        least_scales=np.full((2, len(model.states)), atol / rtol),
+        shares_of_the_peak=code.shares * (config.atol is None),
+        negligible=atol,
         signed=np.array([state.signed for state in model.states], np.int64),
         floors=floors_of(model, atol),
         latest=np.zeros(len(model.states)),

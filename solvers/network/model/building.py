@@ -274,10 +274,6 @@ class _Builder:
     def _event(self, name: str) -> Event:
         key, row, scope = f"events.{name}", self._config.events[name], self._scope
         condition, assignments = scope.expression(f"{key}.when", row.when), []
-        is_equality = self._graph.operation_of(condition) == "eq"
-        if is_equality and self._time in self._graph.operands_of(condition):
-            remedy = "holds for an instant only, and would be missed; write >= for =="
-            self._notes.problem(f"{key}.when", row.when, remedy)
         if not row.set:
             self._notes.problem(f"{key}.set", NO_VALUE, "is empty; give a species and its value")
         for target, given in by_name(row.set):

@@ -21,7 +21,7 @@ _GROUPS = ("species.", "define.", "reactions.", "events.")
 
 
 class Parameters:
-    """A tick's values hold from its start to its end."""
+    """`numbers` and `field` give a tick's means, and those that end in `_at` a moment's values."""
 
     def __init__(
         self,
@@ -35,6 +35,7 @@ class Parameters:
         """The states at the start, on (state,) or (state, z, x)."""
         self._given = [given[name] for name in self.names]
         self._take(self._given)
+        self._given_as_series = list(self._series)
         self.varies_in_space = frozenset(self._fields)
         """The names of those that are fields."""
         self._is_held = np.zeros(len(self.names), np.int8)
@@ -72,6 +73,24 @@ class Parameters:
     def field(self, name: str, tick: int) -> Floats:
         """One that varies in space, on (z, x). It is read-only, and valid until the next call."""
         return self._fields[name].at(tick)
+
+    def numbers_at(self, time: float) -> Floats:
+        """As `numbers`, at a time in ticks."""
+        numbers = self._numbers.copy()
+        for index, series in self._series.items():
+            [numbers[index]] = series.at_moments(np.array([time], np.float64))
+        return numbers
+
+    def field_at(self, name: str, time: float) -> Floats:
+        return np.asarray(self._fields[name].piece(time).at(time))
+
+    def series(self) -> dict[int, Series]:
+        """By index, those that are given as series. One that is held has a single value."""
+        return {
+            index: self._series.get(index)
+            or Series(np.zeros(1, np.int64), self._numbers[index : index + 1])
+            for index in self._given_as_series
+        }
 
     def steady_for(self, tick: int) -> int:
         """How many ticks, from this one on, keep all its values."""

@@ -68,6 +68,10 @@ def _range(graph: Graph, operation: str, operands: list[Range]) -> Range:
             return Range(sure, apply("not", excluded))
         case "where" if a.low == a.high:
             return _chosen(graph, a.low, operands[1], b)
+        case "where":
+            either = _hull(graph, [*operands[1], *b])
+            taken = _chosen(graph, a.low, operands[1], b)
+            return _chosen(graph, apply("eq", a.low, a.high), taken, either)
     return _everything(graph)
 
 

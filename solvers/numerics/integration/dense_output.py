@@ -4,6 +4,8 @@ A *path* has these rows: the values where the step began, the four coefficients 
 the values where it ended, and what rounding has dropped from those.
 """
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
 from wardian.solvers.numerics.integration.rosenbrock import integrate_fluxes
@@ -36,6 +38,48 @@ def read_path(path: Floats, fraction: float, out: Floats) -> None:
         bend = path[P1, i] + fraction * (path[P2, i] + rest * path[P3, i])
         within = path[START, i] + fraction * (path[P0, i] + rest * bend)
         out[i] = within if fraction < 1 else path[END, i]
+
+
+@inlined
+def value_ahead(path: Floats, i: int, fraction: float) -> float:
+    """Of one unknown, in a step that is fitted but by which the path is not yet extended."""
+    rest = 1.0 - fraction
+    bend = path[P1, i] + fraction * (path[P2, i] + rest * path[P3, i])
+    return float(path[END, i] + fraction * ((path[P0, i] + path[DROPPED, i]) + rest * bend))
+
+
+@inlined
+def bound_ahead(path: Floats, i: int) -> float:
+    """Likewise, a value that it does not go below: its least Bernstein coefficient."""
+    start, p0, p1, p2 = path[END, i], path[P0, i] + path[DROPPED, i], path[P1, i], path[P2, i]
+    middle = p0 / 2 + p1 / 3 + (p2 + path[P3, i]) / 6
+    return float(start + min((p0 + p1) / 4, middle, (3 * p0 + p1 + p2) / 4, p0))
+
+
+@out_of_line
+def lowest_ahead(path: Floats, i: int) -> float:
+    """Likewise, the fraction of the step at which it is lowest."""
+    p1, p2, p3 = path[P1, i], path[P2, i], path[P3, i]
+    # The slope is a + bθ + cθ² + dθ³, which is monotonic between the roots of its own slope.
+    a, b, c, d = path[P0, i] + p1, 2 * (p2 + p3 - p1), -3 * (p2 + 2 * p3), 4 * p3
+    size = abs(b) + abs(c) + abs(d)
+    root = np.sqrt(max((c / size) * (c / size) - 3 * (b / size) * (d / size), 0.0)) * size
+    q = -(c + root) if c > 0 else root - c
+    one, other = q / (3 * d), b / q
+    one, other = one if 0 < one < 1 else 1.0, other if 0 < other < 1 else 1.0
+    lowest, start = 1.0, 0.0
+    for end in (min(one, other), max(one, other), 1.0):
+        low, high, start = start, end, end
+        if a + low * (b + low * (c + low * d)) <= 0 < a + high * (b + high * (c + high * d)):
+            for _ in range(30):
+                middle = 0.5 * (low + high)
+                if a + middle * (b + middle * (c + middle * d)) <= 0:
+                    low = middle
+                else:
+                    high = middle
+            if value_ahead(path, i, high) < value_ahead(path, i, lowest):
+                lowest = high
+    return lowest
 
 
 @kernel

@@ -69,13 +69,18 @@ _MOST_STALLED = 5000
 """Steps in a row that are too short to change the time."""
 # Values of h·|λ|. The explicit pair is stable up to 3.3, but is held back well before that.
 _STIFF_ABOVE, _EASY_BELOW = 1.5, 1.0
-_STEPS_TO_SWITCH, _REJECTIONS_TO_SWITCH = 8, 6
+_STEPS_TO_SWITCH, _REJECTIONS_TO_SWITCH, _TRIES_TO_LAND = 8, 6, 4
 _LAST = EXPLICIT_STAGES - 1
 # The sums of the uᵢ that give Rodas5P's interpolant, and its slope, halfway through a step.
 _HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8 + CURVE[3] / 16
 _HALFWAY_SLOPE = CURVE[0] + CURVE[2] / 4
 _LAST_GAP = EXPLICIT_A[-1] - EXPLICIT_A[-2]
 _POWERS, _GOLDEN = 5, 0.6180339887498949
+
+
+@inlined
+def _all_of_it(problem: Any, stepper: Any) -> float:
+    return 1.0
 
 
 class Equations(NamedTuple):
@@ -89,6 +94,11 @@ class Equations(NamedTuple):
     """g. One that is not finite rejects the step."""
     jacobian: Callable[[Any, Floats, Floats], None]
     """The entries of G. One that is not finite, as that of √y at 0, is taken as 0."""
+    admissible: Callable[[Any, Any], float] = _all_of_it
+    """Of (problem, stepper): how much of a step that has passed the error test may be kept.
+
+    The step begins at `path[END]`. With a share below 1, it is tried again at about that length.
+    """
 
 
 class Stepper(NamedTuple):
@@ -209,12 +219,16 @@ def take_step(
             error = _try_implicit(bound, stepper, step, next_read)
         else:
             error = _try_explicit(bound, stepper, step)
-        if error <= 1:
+        share = equations.admissible(problem, stepper) if error <= 1 else 0.0
+        if share == 1:
             before = clock[REACHED] - clock[BEGAN]
             _accept(stepper, step, limit if step == left else np.inf)
             _plan_next_step(stepper, step, wanted, before, error, rejections)
             return True
-        wanted = step_after_rejection(step, error)
+        if error <= 1:
+            wanted = step * min(max(share, 0.1), 1.0 if rejections < _TRIES_TO_LAND else 0.5)
+        else:
+            wanted = step_after_rejection(step, error)
         rejections += 1
         if stepper.method == AUTO and rejections == _REJECTIONS_TO_SWITCH:
             clock[_IS_STIFF], clock[_EVIDENCE] = 1.0, 0.0

@@ -225,11 +225,9 @@ def test_an_event_that_is_true_from_the_start_happens_only_if_asked():
 
 
 @pytest.mark.parametrize("integrator", ["auto", "implicit"])
-def test_a_seed_below_atol_warns_of_the_tolerance_that_lets_it_grow(integrator):
+def test_a_tiny_seed_grows(integrator):
     species = {"N": {"initial": 1e-20, "change": "N * (1 - N)"}}
-    with pytest.warns(wardian.WardianWarning, match="N starts at 1e-20.*set it to 1e-26"):
-        network(species=species, integrator=integrator)
-    process = network(species=species, integrator=integrator, atol=1e-26)
+    process = network(species=species, integrator=integrator)
     process.advance(46)
     assert process.read("amount")[0] == pytest.approx(1 / (1 + 1e20 * np.exp(-46)), rel=1e-4)
 

@@ -41,8 +41,13 @@ def test_an_equality_holds_neither_before_nor_after_its_moment():
     assert doses("rem(t, period) == 1 and t > 3 and t < 9", 2) == 2
 
 
-def test_an_equality_that_may_be_missed_warns():
-    with pytest.warns(wardian.WardianWarning, match="rounding may make it miss"):
+@pytest.mark.filterwarnings("error::wardian.WardianWarning")
+def test_an_equality_with_a_moving_state_holds_when_it_is_crossed():
+    species = {"taken": {}, "water": {"initial": 7, "change": "-water / 3"}}
+    assert doses("2 * t == water", species=species) == 1
+    assert doses("t == water", species=species) == 1
+
+
+def test_an_equality_that_euler_may_miss_warns():
+    with pytest.warns(wardian.WardianWarning, match="`euler` may miss"):
         doses("rem(t, period) == 0", integrator="euler")
-    with pytest.warns(wardian.WardianWarning, match="rounding may make it miss"):
-        doses("2 * t == taken", reactions={"drip": {"equation": "-> taken", "rate": 1}})

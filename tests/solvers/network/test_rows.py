@@ -107,7 +107,6 @@ def test_every_problem_is_reported_at_once():
         "reactions.both": "keep one",
         "reactions.neither": "has no speed",
         "reactions.back": "add `k_reverse`",
-        "events.cull.when": "write >= for ==",
         "events.cull.set.birth": "move it from `parameters` to `species`",
     }
     for _ in range(2):  # A faulty model must not be kept.

@@ -230,11 +230,9 @@ def test_a_reaction_without_a_kinetic_law_draws_a_warning(run):
         close(concentration(run(text), "A"), 3)
 
 
-def test_amounts_that_atol_would_swallow_draw_a_warning(run):
+def test_tiny_amounts_need_no_atol(run):
     text = model(Species="".join(species(n, 'initialAmount="1e-18"', "true") for n in "AB"))
-    with pytest.warns(wardian.WardianWarning, match="atol: .*set it to 1e-27"):
-        run(text)
-    close(run(text, atol=1e-27).network_amount.sel(species="A"), 1e-18 * np.exp(-T))
+    close(run(text).network_amount.sel(species="A"), 1e-18 * np.exp(-T))
 
 
 def test_a_constraint_stops_the_run_when_it_ceases_to_hold(run):
