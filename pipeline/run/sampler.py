@@ -1,7 +1,7 @@
 """Chosen elements of a run's variables at every tick, held a batch at a time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from wardian.pipeline.dataset.netcdf import SLAB_BYTES
 from wardian.pipeline.run.output_checks import with_fixed_shape
 from wardian.pipeline.run.simulation import Simulation
-from wardian.solvers.compiler.arrays import Array, Ints
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Process, Variable
-from wardian.solvers.contract.samples import Samples
+from wardian.solvers.contract.samples import Moments, Samples
 
 _BATCH_TICKS = 8192
 
@@ -60,6 +60,19 @@ class Sampler:
         held = request.samples.values[: self.batch - self.room]
         return held.take(request.columns, axis=1).astype(request.dtype, copy=False)
 
+    def ask_for_moments(self, name: str, times: Floats) -> bool:
+        """Before `start`, have the solver note these `Moments` too, and say whether it will."""
+        request = self._requests[name]
+        if request.by_solver and request.process.samples_moments:
+            values = np.full((len(times), len(request.samples.elements)), np.nan)
+            request.samples = replace(request.samples, between=Moments(times, values))
+        return request.samples.between is not None
+
+    def rows_at_moments(self, name: str) -> Floats:
+        request = self._requests[name]
+        assert request.samples.between
+        return request.samples.between.values.take(request.columns, axis=1)
+
     def start(self) -> None:
         """Hold one row, for the present tick."""
         self._begin_at(self._simulation.tick)
@@ -85,7 +98,7 @@ class Sampler:
     def _begin_at(self, tick: int) -> None:
         self._first = tick
         for request in self._requests.values():
-            request.samples = Samples(request.samples.elements, request.samples.values, tick)
+            request.samples = replace(request.samples, first=tick)
             if request.by_solver:
                 process = request.process
                 process.samples = {**process.samples, request.output: request.samples}

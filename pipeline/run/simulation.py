@@ -83,6 +83,11 @@ class Simulation:
                 observe()
         return None
 
+    def look_ahead(self, share: float, block: str | None = None) -> bool:
+        """As `Process.look_ahead`, for one block or for all."""
+        chosen = self.processes.values() if block is None else [self.processes[block]]
+        return all(process in self._alone and process.look_ahead(share) for process in chosen)
+
     def rewind(self) -> None:
         """Stand at tick 0 with no observers, once every process has been restarted."""
         self.tick, self.after_each_tick = 0, []

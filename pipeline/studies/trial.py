@@ -1,10 +1,11 @@
 """One audited run of a study, which keeps a few series and makes no dataset."""
 
+import itertools
 import math
 import threading
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -27,6 +28,7 @@ from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.errors import InputError, WardianWarning
 
+_NO_MOMENTS = np.zeros(0)
 _strides: WeakKeyDictionary[Model, int] = WeakKeyDictionary()
 """Each run goes on with the stride of the last, and so a short one takes a single stride."""
 
@@ -39,10 +41,20 @@ class Trial:
     series: list[Floats]
     """For each selection, over ticks 0 to the last. Those of a failed trial are NaN."""
     warnings: tuple[str, ...] = ()
+    at_moments: Sequence[Floats] = ()
+    """For each selection, at the moments that were asked for. NaN where its block cannot tell."""
 
 
-def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selection]) -> Trial:
-    """A run that is asked to stop raises `KeyboardInterrupt`, and is never taken for a failure."""
+def trial(
+    model: Model,
+    values: Mapping[str, Any],
+    selections: Sequence[Selection],
+    moments: Floats = _NO_MOMENTS,
+) -> Trial:
+    """`moments` are times between ticks, in ticks and ascending.
+
+    A run that is asked to stop raises `KeyboardInterrupt`, and is never taken for a failure.
+    """
     earlier: tuple[str, ...] = ()
     stop = shared_stop_request()
     with warnings.catch_warnings(record=True) as caught:
@@ -51,7 +63,7 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
             cached = simulation_for(model, values)
             earlier = cached.told or tuple(str(warning.message) for warning in caught)
             _, unsteady = cached.simulation.settle()
-            recorder = _SeriesRecorder(cached.simulation, cached.audit, selections)
+            recorder = _SeriesRecorder(cached.simulation, cached.audit, selections, moments)
             failure = unsteady or _run(model, recorder, stop)
             error, series = _worst_error(cached.audit), recorder.series
             if not failure:
@@ -68,7 +80,7 @@ def trial(model: Model, values: Mapping[str, Any], selections: Sequence[Selectio
     told = tuple(dict.fromkeys([*earlier, *(str(warning.message) for warning in caught)]))
     failure, told = without_folders(failure), without_folders(told)
     if not failure:
-        return Trial("complete", "", error, series, told)
+        return Trial("complete", "", error, series, told, recorder.at_moments)
     blank = [np.full(model.scenario.settings.ticks + 1, np.nan) for _ in selections]
     return Trial("failed", failure, error, blank, told)
 
@@ -85,7 +97,13 @@ def _run(model: Model, recorder: "_SeriesRecorder", stop: threading.Event) -> st
     last = simulation.scenario.settings.ticks
     spacing, last_recorded = (1, -1) if recorder.audited or not last else (last, 0)
     loop = Loop(simulation, audit, recorder.sampler, nans, _strides.get(model, 1))
-    failure = loop.run(recorder, spacing, last_recorded, last, stop)
+    failure = ""
+    for tick, indices in recorder.pauses():
+        failure = loop.run(recorder, spacing, last_recorded if spacing == 1 else last, tick, stop)
+        last_recorded = simulation.tick if spacing == 1 else last_recorded
+        if failure or simulation.tick < tick or not recorder.look_ahead(indices):
+            break
+    failure = failure or loop.run(recorder, spacing, last_recorded, last, stop)
     _strides[model] = loop.stride
     if failure:
         return failure
@@ -103,10 +121,10 @@ def _worst_error(audit: Audit) -> float:
 
 
 class _SeriesRecorder:
-    """Keeps the sum of each selection at every tick, in memory."""
+    """Keeps the sum of each selection at every tick and at some moments, in memory."""
 
     def __init__(
-        self, simulation: Simulation, audit: Audit, selections: Sequence[Selection]
+        self, simulation: Simulation, audit: Audit, selections: Sequence[Selection], moments: Floats
     ) -> None:
         settings = simulation.scenario.settings
         self.simulation, self.audit, self._selections = simulation, audit, selections
@@ -118,10 +136,10 @@ class _SeriesRecorder:
         self.series = [np.empty(settings.ticks + 1) for _ in selections]
         self.audited: list[tuple[Selection, Variable, Floats]] = []
         """Those of the audit's own variables, which need a snapshot at every tick."""
-        self._sampled: list[tuple[str, slice, Floats]] = []
+        self._sampled: list[tuple[str, slice, int]] = []
         self._elements: dict[str, Ints] = {}
         self._first = 0
-        for selection, row in zip(selections, self.series, strict=True):
+        for index, (selection, row) in enumerate(zip(selections, self.series, strict=True)):
             name = selection.variable
             if name not in self.variables:
                 self.audited.append((selection, dict(own_variables(simulation, audit))[name], row))
@@ -129,9 +147,42 @@ class _SeriesRecorder:
                 own = selection.elements(np.shape(self.variables[name].read()), settings.grid)
                 earlier = self._elements.get(name, own[:0])
                 self._elements[name] = np.concatenate([earlier, own])
-                self._sampled.append((name, slice(len(earlier), len(earlier) + len(own)), row))
+                self._sampled.append((name, slice(len(earlier), len(earlier) + len(own)), index))
         self.sampler = Sampler(simulation, self._elements)
+        self._moments = moments
+        self.at_moments = [np.full(len(moments), np.nan) for _ in selections]
+        self._by_solver = {
+            name
+            for name in (self._elements if len(moments) else ())
+            if self.sampler.ask_for_moments(name, moments)
+        }
+        self._by_looking: dict[str, list[tuple[Selection, Floats]]] = {}
+        """By block, those whose moments are read one at a time."""
+        for selection, row in zip(selections, self.at_moments, strict=True):
+            name = selection.variable
+            if len(moments) and name in self._elements and name not in self._by_solver:
+                blocks = (block for block in simulation.processes if name.startswith(f"{block}_"))
+                self._by_looking.setdefault(max(blocks, key=len), []).append((selection, row))
         self.sampler.start()
+
+    def pauses(self) -> Iterator[tuple[int, list[int]]]:
+        """The ticks at which to `look_ahead`, each with the moments before the next."""
+        indices = range(len(self._moments) if self._by_looking else 0)
+        for tick, group in itertools.groupby(indices, lambda index: int(self._moments[index])):
+            yield tick, list(group)
+
+    def look_ahead(self, indices: Sequence[int]) -> bool:
+        """Whether any block still can."""
+        simulation = self.simulation
+        for index in indices:
+            for block, wanted in list(self._by_looking.items()):
+                if simulation.look_ahead(self._moments[index] - simulation.tick, block):
+                    for selection, row in wanted:
+                        variable = self.variables[selection.variable]
+                        row[index] = _present(selection, variable, simulation)
+                else:
+                    del self._by_looking[block]
+        return bool(self._by_looking)
 
     def take_snapshot(self) -> None:
         for selection, variable, row in self.audited:
@@ -139,8 +190,8 @@ class _SeriesRecorder:
 
     def take_steps(self) -> None:
         rows, end = {name: self.sampler.rows(name) for name in self._elements}, self.simulation.tick
-        for name, columns, row in self._sampled:
-            row[self._first : end + 1] = _summed(rows[name][:, columns])
+        for name, columns, index in self._sampled:
+            self.series[index][self._first : end + 1] = _summed(rows[name][:, columns])
         self._first = end + 1
 
     def checkpoint_due(self) -> bool:
@@ -151,6 +202,10 @@ class _SeriesRecorder:
 
     def finish(self) -> str:
         """Fills the series that have no ticks, and names one that is not finite."""
+        rows = {name: self.sampler.rows_at_moments(name) for name in self._by_solver}
+        for name, columns, index in self._sampled:
+            if name in rows:
+                self.at_moments[index] = _summed(rows[name][:, columns])
         for selection, row in zip(self._selections, self.series, strict=True):
             name = selection.variable
             if not selection.has_ticks:

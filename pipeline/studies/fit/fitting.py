@@ -1,5 +1,6 @@
 """`wardian fit`: bounded least squares from several starts."""
 
+import functools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,24 +14,25 @@ import xarray as xr
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.jobs.journal import Rows
-from wardian.pipeline.studies.fit.layout import fit_dataset, observed_rows, rough_interpolation
+from wardian.pipeline.studies.fit.layout import fit_dataset, observed_rows
 from wardian.pipeline.studies.fit.least_squares import (
     GATHERED_NOISE,
     Iterate,
     LeastSquares,
     value_per_unit,
 )
-from wardian.pipeline.studies.fit.observations import Observed, observations_of
+from wardian.pipeline.studies.fit.observations import Observed, Solution, observations_of
 from wardian.pipeline.studies.fit.uncertainty import interval_of, uncertainty_of, within_reach
 from wardian.pipeline.studies.measures import noise_of
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter, parameters_of
 from wardian.pipeline.studies.trial import trial
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 
 FITTED_NAME = "fitted.yaml"
 _PRECISION_OF_SEARCH = 1e-8
+_UNKNOWN = np.full(1, np.nan)
 
 
 @dataclass
@@ -46,16 +48,26 @@ class Misfit:
     def values_at(self, unit: Floats) -> dict[str, float]:
         return {p.key: float(p.from_unit(u)) for p, u in zip(self.parameters, unit, strict=True)}
 
-    def series(self, values: Mapping[str, float]) -> list[Floats] | None:
+    @functools.cached_property
+    def _runs(self) -> list[tuple[list[Observed], Floats, list[Ints]]]:
+        """The data that share a run, their moments between ticks, and each one's place or −1."""
+        runs = []
+        for model in {id(data.model): data.model for data in self.observations}.values():
+            together = [data for data in self.observations if data.model is model]
+            ticks = np.unique(np.concatenate([data.ticks for data in together]))
+            moments = ticks[ticks % 1 > 0]
+            places = [np.where(d.ticks % 1, moments.searchsorted(d.ticks), -1) for d in together]
+            runs.append((together, moments, places))
+        return runs
+
+    def solutions(self, values: Mapping[str, float]) -> list[Solution] | None:
         """One for each set of observations, or None if a run fails."""
-        found: dict[str, Floats] = {}
+        found: dict[str, Solution] = {}
         self.latest_warnings = []
-        for first in self.observations:
-            if first.name in found:
-                continue
-            together = [data for data in self.observations if data.model is first.model]
+        for together, moments, places in self._runs:
+            first = together[0]
             free = {key: value for key, value in values.items() if key not in first.fixed}
-            outcome = trial(first.model, free, [data.selection for data in together])
+            outcome = trial(first.model, free, [data.selection for data in together], moments)
             self.runs += 1
             if outcome.status != "complete":
                 self._fail(values, outcome.failure)
@@ -63,15 +75,17 @@ class Misfit:
             worst = max(self.conservation_max_error, outcome.conservation_max_error)
             self.conservation_max_error = worst
             self.latest_warnings += outcome.warnings
-            found.update(zip((data.name for data in together), outcome.series, strict=True))
+            for index, data in enumerate(together):
+                exact = np.concatenate((outcome.at_moments[index], _UNKNOWN))[places[index]]
+                found[data.name] = Solution(outcome.series[index], exact)
         return [found[data.name] for data in self.observations]
 
     def residuals_at(self, unit: Floats) -> Floats:
         """Of all observations; NaN if a run fails."""
         values = self.values_at(unit)
         parts = []
-        for data, series in zip(self.observations, self.series(values) or (), strict=False):
-            part = data.residuals(data.predicted(series))
+        for data, solution in zip(self.observations, self.solutions(values) or (), strict=False):
+            part = data.residuals(data.predicted(solution))
             if not (np.abs(part) < 1e150).all():
                 fault = "is not finite, or is beyond all measure"
                 if data.errors == "log":
@@ -155,7 +169,7 @@ class Fit:
         }
         attributes["first_failure"] = next(filter(None, failures), "")
         dataset = fit_dataset(columns, self._model.scenario.settings.clock).assign_attrs(attributes)
-        for text in dict.fromkeys([*misfit.latest_warnings, *rough_interpolation(dataset)]):
+        for text in dict.fromkeys(misfit.latest_warnings):
             warnings.warn(text, WardianWarning, stacklevel=2)
         return dataset
 
@@ -211,9 +225,11 @@ class Fit:
         is_log = np.array([p.scale == "log" for p in self._parameters])
         freedom = math.inf if has_sigma.all() else uncertainty.degrees_of_freedom
         low, high = interval_of(estimate, error, is_log, freedom)
-        series = misfit.series(misfit.values_at(point.unit))
-        assert series is not None
-        return point, observed_rows(self._observations, series, self._model.scenario.settings) | {
+        solutions = misfit.solutions(misfit.values_at(point.unit))
+        assert solutions is not None
+        return point, observed_rows(
+            self._observations, solutions, self._model.scenario.settings
+        ) | {
             "estimate": estimate,
             "standard_error": error,
             "estimate_low": low,

@@ -8,12 +8,11 @@ import xarray as xr
 
 from wardian.pipeline.dataset.cf import time_attributes, times_at
 from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.studies.fit.observations import Observed
+from wardian.pipeline.studies.fit.observations import Observed, Solution
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.clock import Clock
 
 _CURVE_POINTS = 1000
-_SHARE_OF_SCATTER, _SHARE_OF_SIZE = 0.2, 1e-3
 
 _VARIABLES = {
     "parameter": {
@@ -86,14 +85,14 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
 
 
 def observed_rows(
-    observations: Sequence[Observed], series: Sequence[Floats], settings: Settings
+    observations: Sequence[Observed], solutions: Sequence[Solution], settings: Settings
 ) -> dict[str, Any]:
     """The variables on `observation` and `data`."""
     assert settings.study is not None
-    points = min(_CURVE_POINTS, max(map(len, series)))
+    points = min(_CURVE_POINTS, max(len(solution.series) for solution in solutions))
     along, whole = [], []
-    for data, values in zip(observations, series, strict=True):
-        predicted = data.predicted(values)
+    for data, solution in zip(observations, solutions, strict=True):
+        values, predicted = solution.series, data.predicted(solution)
         ticks = np.linspace(0, len(values) - 1, points).round().astype(np.int64)
         along.append(
             {
@@ -103,7 +102,7 @@ def observed_rows(
                 "predicted": predicted,
                 "sigma": np.full(len(predicted), np.nan) if data.sigma is None else data.sigma,
                 "residual": data.residuals(predicted),
-                "interpolation_error": data.interpolation_error(values),
+                "interpolation_error": data.interpolation_error(solution),
             }
         )
         whole.append(
@@ -129,28 +128,3 @@ def _times(ticks: Array, data: Observed, clock: Clock | None) -> Floats:
 def of_data(dataset: xr.Dataset, name: str) -> xr.Dataset:
     """One row of `study.data`, with its observations."""
     return dataset.sel(data=name).isel(observation=dataset["observation_data"].values == name)
-
-
-def rough_interpolation(dataset: xr.Dataset) -> list[str]:
-    """Says where reading between ticks may put a prediction out by much of the data's scatter."""
-    if "data" not in dataset.coords or not dataset["interpolation_error"].values.any():
-        return []
-    found = []
-    for name in dataset["data"].values:
-        data = of_data(dataset, name)
-        error, sigma = (
-            data["interpolation_error"].values,
-            np.nan_to_num(data["sigma"].values, nan=1),
-        )
-        scatter = np.sqrt(np.mean(data["residual"].values ** 2))
-        if not np.isnan(data["sigma"].values).any():
-            scatter = 1.0
-        size = 1.0 if data["errors"].item() == "log" else np.abs(data["observed"].values).max()
-        share = error * sigma / (size or 1.0)
-        if ((error > _SHARE_OF_SCATTER * scatter) & (share > _SHARE_OF_SIZE)).any():
-            found.append(
-                f"The observations of {name} lie between ticks, where interpolating may put a "
-                f"prediction out by {100 * share.max():.2g}%. That matters beside their scatter, "
-                "so shorten the tick."
-            )
-    return found

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,18 @@ from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.timeline import moment
 
 
+class Solution(NamedTuple):
+    """What a run gives for one row of `study.data`."""
+
+    series: Floats
+    """At each tick from 0."""
+    exact: Floats
+    """At each observation's own moment. NaN on a tick, and where the block knows only ticks."""
+
+
 @dataclass(frozen=True)
 class Observed:
-    """One row of `study.data`, in order of time. A `series` has a value at each tick from 0."""
+    """One row of `study.data`, in order of time."""
 
     name: str
     model: Model
@@ -37,9 +46,10 @@ class Observed:
     errors: Literal["normal", "log"]
     skipped: int
 
-    def predicted(self, series: Floats) -> Floats:
-        predicted: Floats = np.interp(self.ticks, np.arange(len(series)), series)
-        return predicted
+    def predicted(self, solution: Solution) -> Floats:
+        series, exact = solution
+        lines = np.interp(self.ticks, np.arange(len(series)), series)
+        return np.where(np.isnan(exact), lines, exact)
 
     def residuals(self, predicted: Floats) -> Floats:
         """Observed minus predicted, or their logarithms, over `sigma`. They may not be finite."""
@@ -49,15 +59,15 @@ class Observed:
             )
             return gaps if self.sigma is None else gaps / self.sigma
 
-    def interpolation_error(self, series: Floats) -> Floats:
+    def interpolation_error(self, solution: Solution) -> Floats:
         """How far the straight line between two ticks may put each residual out."""
-        before = self.ticks.astype(np.int64)
+        series, before = solution.series, self.ticks.astype(np.int64)
         share = self.ticks - before
         # The lesser bend of the two ends, since a jump in the next tick harms nothing in this one.
         bends = np.abs(np.diff(series, 2) if len(series) > 2 else [series[-1] - series[0]])
         bend = np.minimum(bends.take(before - 1, mode="clip"), bends.take(before, mode="clip"))
-        error = np.where(share > 0, bend, 0) * share * (1 - share) / 2
-        predicted = self.predicted(series)
+        error = np.where((share > 0) & np.isnan(solution.exact), bend, 0) * share * (1 - share) / 2
+        predicted = self.predicted(solution)
         errors: Floats = np.abs(self.residuals(predicted + error) - self.residuals(predicted))
         return errors
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.studies.fit.layout import of_data, rough_interpolation
+from wardian.pipeline.studies.fit.layout import of_data
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.drawing.labels import add_legend, as_text
 from wardian.pipeline.views.drawing.panels import Panel
@@ -36,7 +36,6 @@ def notes(dataset: xr.Dataset) -> list[str]:
         *_undetermined(dataset),
         *_starts(dataset),
         *_failures(dataset),
-        *rough_interpolation(dataset),
     ]
 
 

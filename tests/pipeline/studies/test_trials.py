@@ -59,7 +59,11 @@ def test_a_log_scale_has_the_geometric_mean_in_its_middle():
 
 def test_a_bound_that_the_key_does_not_take_is_refused():
     with pytest.raises(InputError, match=r"study\.vary\.r\.high"):
-        parameters_of(decay(vary={"r": {"key": "network.rtol", "low": 1e-9, "high": 5}}))
+        parameters_of(
+            decay(vary={"r": {"key": "network.rtol", "low": 1e-9, "high": 5}}).with_values(
+                {"network.rtol": 1e-6}
+            )
+        )
 
 
 def test_a_leak_fails_the_trial(monkeypatch):

@@ -140,13 +140,39 @@ def test_failed_runs_are_counted_and_not_used(tmp_path):
     assert report(tmp_path / "out/fit.nc").tables[0].rows[0][2] == "failed"
 
 
-def test_interpolation_is_told_only_where_it_matters(tmp_path):
+@pytest.mark.parametrize("tick", [0.1, 2, 10])
+def test_observations_between_ticks_are_met_at_their_own_moments(tmp_path, tick):
     times = TIMES - 0.55
-    values = 5 * np.exp(-0.3 * times) + SCATTER
-    with pytest.warns(wardian.WardianWarning, match="shorten the tick"):
-        coarse = wardian.fit(decay(tmp_path, {"a": A}, values, times, tick=2))
-    assert "between ticks" in said(coarse)
-    assert view.notes(wardian.fit(decay(tmp_path, {"a": A}, values, times, tick=0.1))) == []
+    found = wardian.fit(decay(tmp_path, {"a": A}, 5 * np.exp(-0.9 * times), times, tick=tick))
+    assert float(found.estimate[0]) == pytest.approx(0.9, rel=1e-5)
+    assert not found.interpolation_error.any() and view.notes(found) == []
+
+
+# A concentration is sampled by the kernel, and an extent by looking ahead.
+@pytest.mark.parametrize("variable", ["concentration", "value", "extent"])
+def test_samples_just_before_a_dose_and_at_it_lie_on_their_own_sides(tmp_path, variable):
+    times = np.array([1, 3.59, 3.6, 4, 5, 8.2])
+    doses = 5 + 5 * (times >= 3.6)
+    left = 5 * np.exp(-0.4 * times) + (doses - 5) * np.exp(-0.4 * (times - 3.6))
+    values = {"concentration": left, "value": times * left, "extent": doses - left}[variable]
+    scenario = decay(tmp_path, {"a": A}, values, times, tick=5, variable=f"network_{variable}")
+    scenario["network"] |= {
+        "species": {"y": {"initial": 5}},
+        "reactions": {"loss": {"equation": "y ->", "k": "a"}},
+        "define": {"moment": "t * y"},
+        "events": {"dose": {"when": "t >= 3.6", "set": {"y": "y + 5"}}},
+    }
+    found = wardian.fit(scenario)
+    assert float(found.estimate[0]) == pytest.approx(0.4, rel=1e-5)
+    np.testing.assert_allclose(found.predicted, values, rtol=1e-5)
+
+
+def test_fixed_steps_are_interpolated_between_ticks(tmp_path):
+    times = TIMES - 0.5
+    scenario = decay(tmp_path, {"a": A}, 5 * 0.9 * 0.8 ** (TIMES - 1), times)
+    found = wardian.fit(scenario, ["network.integrator=euler"])
+    assert float(found.estimate[0]) == pytest.approx(0.2, rel=1e-6)
+    assert found.interpolation_error.all()
 
 
 def test_no_freedom_gives_no_error(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wardian import InputError, Model
-from wardian.pipeline.studies.fit.observations import observations_of
+from wardian.pipeline.studies.fit.observations import Solution, observations_of
 
 PLAIN = "day,cells\n0.5,1.25\n2,3.5\n2,4.5\n3,\n"
 CLOCK = {"tick": 0.5, "unit": "d", "start": "2020-03-01", "end": 4}
@@ -65,12 +65,15 @@ def test_residuals_are_weighted_and_may_compare_logarithms():
 
 def test_the_error_of_interpolating_is_exact_for_a_parabola_and_ignores_a_jump_next_door():
     observed = _observed("day,cells\n0.1,0\n1.25,0\n2,0\n3.9,0\n4,0\n")
-    series = np.arange(9.0) ** 2
-    error = observed.predicted(series) - observed.ticks**2
+    parabola, early, late = (
+        Solution(series, np.full(5, np.nan))
+        for series in (np.arange(9.0) ** 2, 1.0 * (np.arange(9) > 2), 1.0 * (np.arange(9) > 3))
+    )
+    error = observed.predicted(parabola) - observed.ticks**2
     assert error == pytest.approx([0.16, 0.25, 0, 0.16, 0])
-    assert observed.interpolation_error(series) == pytest.approx(error)
-    assert not observed.interpolation_error(1.0 * (np.arange(9) > 3)).any()
-    assert observed.interpolation_error(1.0 * (np.arange(9) > 2))[1] > 0.1
+    assert observed.interpolation_error(parabola) == pytest.approx(error)
+    assert not observed.interpolation_error(late).any()
+    assert observed.interpolation_error(early)[1] > 0.1
 
 
 def test_equal_conditions_share_a_model_whose_own_span_counts():
