@@ -9,6 +9,7 @@ import gc
 import math
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.jobs.workers import Leader, new_processes
@@ -17,6 +18,8 @@ from wardian.pipeline.scenario.registry import SHIPPED_SOLVERS, solver_of
 from wardian.pipeline.scenario.validate.validation import Scenario
 from wardian.solvers.compiler.kernels import announcing_compilation
 from wardian.solvers.compiler.threads import choose_threads
+from wardian.solvers.contract.process import Process
+from wardian.solvers.system.coupling import CoupledSystem, integrated_together
 
 _MOST_CELLS = 512 * 512
 _BYTES_PER_WORKER = 2**30
@@ -27,7 +30,16 @@ def precompile(scenario: Scenario, block: str) -> None:
     """In a worker. What is wrong with a block is for the run itself to say."""
     gc.disable()
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-        block_of(scenario, block).rehearse()
+        process = block_of(scenario, block)
+        members = integrated_together(_reached_from(process))
+        if process.context.is_adaptive and process in members:
+            CoupledSystem(members).system.take_ticks(1, min(2, scenario.settings.ticks))
+        else:
+            process.rehearse()
+
+
+def _reached_from(process: Process[Any]) -> list[Process[Any]]:
+    return [process, *(each for partner in process.partners for each in _reached_from(partner))]
 
 
 def spare_workers(scenario: Scenario) -> int:

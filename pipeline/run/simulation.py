@@ -97,6 +97,10 @@ class Simulation:
     def runs_alone(self, process: Process[Any]) -> bool:
         return process in self._alone
 
+    def shared_rtols(self) -> dict[str, float]:
+        """By block, for those that are integrated as a system."""
+        return {p.name: each.coupled.rtol for each in self._systems for p in each.coupled.members}
+
     def _advance(self, ticks: int) -> str | None:
         before = _copied(self.state()) if self._may_fall_out_of_step else None
         if (refused := self._take(ticks)) is None:

@@ -64,11 +64,12 @@ class Measures:
 
 def noise_of(model: Model) -> float:
     """The relative noise of the solvers: the coarsest of their `rtol` and their state's types."""
-    processes = model.unchanged().processes.values()
-    noises = [float(np.finfo(np.float64).eps)]
-    for process in processes:
+    simulation = model.unchanged()
+    noises, shared = [float(np.finfo(np.float64).eps)], simulation.shared_rtols()
+    for name, process in simulation.processes.items():
         noises += [
             float(np.finfo(a.dtype).eps) for a in process.arrays().values() if a.dtype.kind == "f"
         ]
-        noises.append(getattr(process, "rtol", None) or getattr(process.config, "rtol", None) or 0)
+        own = getattr(process, "rtol", None) or getattr(process.config, "rtol", None)
+        noises.append(shared.get(name, own or 0))
     return max(noises)

@@ -70,7 +70,12 @@ class Consumers(Process[ConsumersConfig], Stepping, Continuous):
         motilities = {f"rows.{name}.motility": row.motility for name, row in by_name(config.rows)}
         in_place = InPlaceDiffusion(self._biomass, None, self.context.threads)
         self._diffusion = MediumDiffusion(
-            motilities, in_place, self._pool.medium, self._pool.config.tick_duration, inputs
+            motilities,
+            in_place,
+            self._pool.medium,
+            self._pool.config.tick_duration,
+            inputs,
+            self.may_go_implicit,
         )
         inputs.check()
 

@@ -23,12 +23,15 @@ class MediumDiffusion:
         medium: Medium | None,
         duration: float,
         inputs: Inputs,
+        is_implicit: bool,
     ) -> None:
+        """If it `is_implicit`, the limit on substeps holds only once they are asked for."""
         self._diffusions, self._kernel, self._medium = diffusions, kernel, medium
         self._duration, self._inputs = duration, inputs
         self._uniform = Conductances.of(np.ones((1, inputs.grid.nx)))
-        self._highest = 1.0 if medium is None else medium.highest_ever
-        self._spreads, self._substeps = self._divide(self._highest)
+        highest = 1.0 if medium is None else medium.highest_ever
+        self._spreads, self._substeps = self._divide(highest, is_implicit)
+        self._highest = None if is_implicit else highest
         self._prepared_for: Conductances | None = None
         self._steps: list[Step] | None = None
 
@@ -66,13 +69,13 @@ class MediumDiffusion:
         self._prepared_for, self._steps = faces, None
         self._passes = int(self._substeps[self._spreads > 0].sum())
 
-    def _divide(self, highest: float) -> tuple[Floats, Ints]:
+    def _divide(self, highest: float, is_implicit: bool = False) -> tuple[Floats, Ints]:
         """Each field's a = D·max(p)·δ/h², and its substeps, for the leaving rate 4·D·max(p)/h²."""
         duration, h = self._duration, self._inputs.grid.spacing
         spreads, substeps = [], []
         for key, diffusion in self._diffusions.items():
             count = stable_substeps(4 * (diffusion * highest) * duration / (h * h))
-            if excess := excess_of(count):
+            if excess := excess_of(count, is_implicit):
                 cause = f"with permeability {highest:g} and tick_duration {duration:g}"
                 self._inputs.problem(key, diffusion, f"{cause} needs {excess}")
                 count = MOST_SUBSTEPS

@@ -78,7 +78,9 @@ class Pool(Process[PoolConfig], Stepping, Continuous):
         }
         stock, duration = self._stock, config.tick_duration
         in_place = InPlaceDiffusion(stock.fields, stock.field_remainders, self.context.threads)
-        self._diffusion = MediumDiffusion(diffusions, in_place, self.medium, duration, self.inputs)
+        self._diffusion = MediumDiffusion(
+            diffusions, in_place, self.medium, duration, self.inputs, self.may_go_implicit
+        )
         self.inputs.check()
         self._terms: Terms | None = None
         self._rates, self._stepper = np.zeros((MOST_TICKS, len(self._flows.rows))), StepRunner()

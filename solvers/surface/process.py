@@ -63,7 +63,7 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         self._grid, self._plane = inputs.grid, inputs.plane
         is_clear = _is(config.obstacles, 0)
         inputs.reserve(3 * 8 * self._grid.cells)
-        self._weather = weather = Weather(config, inputs, walls)
+        self._weather = weather = Weather(config, inputs, walls, self.may_go_implicit)
         if not (weather.is_even and is_clear and not config.sources):
             inputs.reserve((7 if weather.is_even else 20) * 8 * self._grid.cells)
         field = inputs.field("initial", config.initial, high=_LARGEST)
@@ -120,6 +120,9 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         )
         declare_decay(terms, state, self._weather, totals)
         declare_sources(terms, state, self._stepping.sources, self._free, totals)
+        if not terms.is_held:
+            terms.observers.append(self._stepping.observe)
+            terms.next_looks.append(self._stepping.next_look)
 
     def count_from_here(self) -> None:
         self._ledger[[ledger.INITIAL, ledger.EXPECTED], 0] = total(self._transport.field)

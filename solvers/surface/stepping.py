@@ -1,5 +1,6 @@
 """Takes a surface through its ticks: looks up what acts in them, and gives it to the transport."""
 
+import math
 import operator
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.steps import MOST_TICKS, Step
 from wardian.solvers.surface.cautions import (
@@ -185,6 +187,27 @@ class SurfaceStepping:
         ledger.book_drops(totals, table.drops)
         self._check(table.drops)
 
+    def next_look(self, first: int) -> float:
+        """The next tick that `observe` must see, however far apart the snapshots are."""
+        warned, tick = self._inputs.warned, math.inf
+        is_open_strip = 1 in self._free.shape and self._walls.flows and "boundary" not in warned
+        if is_open_strip or (self._config.scheme == "upwind" and "scheme" not in warned):
+            tick = first + self._weather.steady_for(first) - 1
+        if self._piling.is_watching:
+            tick = min(tick, first + -first % TICKS_BETWEEN_LOOKS)
+        return tick
+
+    def observe(self, ticks: float) -> None:
+        """After a tick that a coupled system has taken: as in the limit of short substeps."""
+        if (tick := int(ticks)) != ticks:
+            return
+        if tick not in self._prepared:
+            self._look_at_weather(tick)
+            self._check_scheme(0.0, MOST_SUBSTEPS)
+        self._note(0)
+        if self._piling.is_watching:
+            self._piling.check(self.transport.field, self._conditions, tick)
+
     def _check(self, drops: Array) -> None:
         if np.count_nonzero(drops["clamped"]):
             warn_of_clamping(self._inputs)
@@ -252,18 +275,24 @@ class SurfaceStepping:
             warn_of_open_sides(config, self._conditions, int(counts[tick]), inputs)
 
     def _prepare(self, tick: int) -> None:
-        config, inputs = self._config, self._inputs
-        velocity, diffusion, _ = self._conditions = self._weather.at(tick)
-        self._substeps = self.transport.prepare(*self._conditions, config.tick_duration)
+        duration = self._config.tick_duration
+        self._look_at_weather(tick)
+        self._substeps = self.transport.prepare(*self._conditions, duration)
+        self._check_scheme(duration / self._substeps, self._substeps)
+
+    def _look_at_weather(self, tick: int) -> None:
+        self._conditions = self._weather.at(tick)
         self._prepared = range(tick, tick + self._weather.steady_for(tick))
+
+    def _check_scheme(self, substep: float, substeps: int) -> None:
+        config, inputs, (velocity, diffusion, _) = self._config, self._inputs, self._conditions
         if config.scheme == "upwind":
-            substep = config.tick_duration / self._substeps
             for axis in range(2):
                 added = numerical_diffusion(velocity[axis], inputs.grid.spacing, substep)
                 self._spreading[axis] = added if isinstance(added, float) else float(added.max())
                 if "scheme" not in inputs.warned and np.count_nonzero(added > diffusion[axis]):
                     warn_of_upwinding(inputs)
-        warn_of_open_sides(config, self._conditions, self._substeps, inputs)
+        warn_of_open_sides(config, self._conditions, substeps, inputs)
 
     def _note(self, substeps: int) -> None:
         record = self.record

@@ -46,7 +46,10 @@ class Extremes(NamedTuple):
 
 
 class Weather:
-    def __init__(self, config: SurfaceConfig, inputs: Inputs, walls: Walls) -> None:
+    def __init__(
+        self, config: SurfaceConfig, inputs: Inputs, walls: Walls, is_implicit: bool = False
+    ) -> None:
+        self._is_implicit = is_implicit
         self._config, self._inputs, self._walls = config, inputs, walls
         self.humidity = inputs.series("humidity", config.humidity or 0.0, 0, 100)
         if any(getattr(config, key) is None for key in LAWS):
@@ -110,7 +113,7 @@ class Weather:
     def check_substeps(self, proposed: Mapping[str, float]) -> None:
         """Note a problem if the dampest air with the strongest wind passes the limit."""
         config, (wind, diffusion, _, _, leaving) = self._config, self.extremes(proposed)
-        if excess := excess_of(stable_substeps(leaving * config.tick_duration)):
+        if excess := excess_of(stable_substeps(leaving * config.tick_duration), self._is_implicit):
             cause = f"diffusion {diffusion:g}, wind ({wind[0]:g}, {wind[1]:g}) and tick_duration"
             self._inputs.problem("", NO_VALUE, f"{cause} {config.tick_duration:g} need {excess}")
 

@@ -1,12 +1,13 @@
 """Which of some coupled blocks are integrated as one system, and that system."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 from wardian.solvers.contract.process import Process
 from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.system.relaxation import SystemRelaxation
-from wardian.solvers.system.system import System
+from wardian.solvers.system.system import System, memory_for
 from wardian.solvers.system.terms import Continuous, Terms
 
 
@@ -62,9 +63,10 @@ class CoupledSystem:
         duration = next(
             p.config.tick_duration for p in self.members if hasattr(p.config, "tick_duration")
         )
-        self.system = System(
-            self._declared(False), duration, self.rtol, method, first.context.threads
-        )
+        terms = self._declared(False)
+        unknowns = len(terms.fields) * math.prod(terms.shape)
+        first.inputs.reserve(memory_for(unknowns, bool(terms.motions or terms.limits)))
+        self.system = System(terms, duration, self.rtol, method, first.context.threads)
         first._system = self.system
 
     def _declared(self, is_held: bool) -> Terms:

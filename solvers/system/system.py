@@ -17,7 +17,7 @@ from wardian.solvers.system.patches import Patches
 from wardian.solvers.system.scales import can_regrow, least_scales, shares_of_the_peak
 from wardian.solvers.system.stepping import MOST_STEPS_IN_A_TICK, STUCK, Stepper
 from wardian.solvers.system.terms import Terms
-from wardian.solvers.system.workspace import RATES, START
+from wardian.solvers.system.workspace import RATES, ROLES, START
 from wardian.solvers.values.tick_times import time_of
 
 METHODS = {"auto": AUTO, "explicit": EXPLICIT, "implicit": IMPLICIT}
@@ -27,6 +27,12 @@ _OF_THE_LARGEST, _IF_IT_REGROWS = 1e-3, 1e-6
 """Below this share of a field's largest cell, a cell's error is held absolutely."""
 _DIP_IF_IT_STAYS = 1e-3
 """A field that does not move can keep its cells' own totals, and so is hardly lifted."""
+_COPIES, _DIAGONALS = 4, 5
+
+
+def memory_for(unknowns: int, is_one_patch: bool) -> int:
+    """In bytes. Cells that exchange nothing share the stages of one small patch."""
+    return 8 * unknowns * (_COPIES + (ROLES + _DIAGONALS) * is_one_patch)
 
 
 class System:
@@ -64,7 +70,11 @@ class System:
 
     def take_ticks(self, first: int, count: int, horizon: float = math.inf) -> Refusal | None:
         """No step goes past the tick `horizon`, after which something else may act."""
-        return self._take(first, first + count - 1, horizon)
+        end, refusal = first + count, None
+        while first < end and refusal is None:
+            last = int(min([end - 1, *(look(first) for look in self._terms.next_looks)]))
+            refusal, first = self._take(first, last, horizon), last + 1
+        return refusal
 
     def look_ahead(self, tick: int, share: float, horizon: float) -> bool:
         """Show a moment within the tick that follows this one."""

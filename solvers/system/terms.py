@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.system.model import Event, Flux, NetworkModel, StateVariable
@@ -132,6 +133,8 @@ class Terms:
         """Each may name an expression that is not finite in a cell, with these states and time."""
         self.observers: list[Callable[[float], None]] = []
         """Each is told the time in ticks whenever the fields have been written."""
+        self.next_looks: list[Callable[[int], float]] = []
+        """Each gives the first tick, from a given one on, of which an observer must be told."""
         self.owed, self.peaks = np.zeros((2, 0))
         """By field, what lifting cells to 0 has added to its sum, and its largest size so far."""
         self._places: dict[tuple[int, str], int] = {}
@@ -316,6 +319,12 @@ class Continuous(ABC):
 
     stated_rtol: float | None = None
     stated_method = "auto"
+    context: Context
+
+    @property
+    def may_go_implicit(self) -> bool:
+        """Whether a system takes it over where its own substeps would be too many."""
+        return self.context.is_adaptive and Continuous in type(self).__bases__
 
     def owners(self) -> Collection[object] | None:
         """The blocks in whose fields it acts, which must be continuous too. None if it is not."""

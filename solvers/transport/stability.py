@@ -27,6 +27,8 @@ _MOST_PECLET_COURANT = 0.4
 """Of v²δ/D. The drift's dispersion changes with δ, and diffusion must smooth the change away."""
 HIGHEST_PECLET = 5.0
 """Beyond this |v|h/D, substeps are made no shorter."""
+_STIFFEST = 1e12
+"""In substeps a tick. Beyond it, an implicit step's matrix loses the step's length to rounding."""
 
 
 def stable_substeps(turnover: float) -> float:
@@ -64,12 +66,13 @@ def _drift_frequency(velocity: Floats | float, diffusion: Floats | float, h: flo
     return float(np.max(speed / smoothing * speed)) / _MOST_PECLET_COURANT
 
 
-def excess_of(substeps: float) -> str | None:
+def excess_of(substeps: float, is_implicit: bool = False) -> str | None:
     """If they are too many, the end of a message that begins with what needs them."""
-    if substeps <= MOST_SUBSTEPS:
+    most = _STIFFEST if is_implicit else MOST_SUBSTEPS
+    if substeps <= most:
         return None
     remedy = "lower one of them, or widen grid.spacing"
-    return f"{substeps:.3g} substeps a tick, past the limit of 10^7; {remedy}"
+    return f"{substeps:.3g} substeps a tick, past the limit of 10^{math.log10(most):.0f}; {remedy}"
 
 
 def leaving_rate(spread: float, u: float, w: float, h: float, is_limited: bool) -> float:

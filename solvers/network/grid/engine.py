@@ -21,12 +21,11 @@ from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.planning import first_clock
-from wardian.solvers.system.system import System
+from wardian.solvers.system.signs import signs_of
+from wardian.solvers.system.system import System, memory_for
 from wardian.solvers.system.terms import Entries, Field, Forcing, Terms
 from wardian.solvers.values.tick_times import time_of
 
-_VECTORS = 24
-"""How many copies of the states the integrator may hold."""
 Trade = Callable[[float], Entries]
 """Where an amount is booked that, times this factor, is added to a borrowed species."""
 
@@ -44,7 +43,8 @@ class SystemEngine:
         self._inputs, self._threads = inputs, threads
         self._grid = grid = inputs.grid if parameters.initial.ndim > 1 else None
         self.transport = None if grid is None else SpeciesTransport(model, config, inputs)
-        inputs.reserve(_VECTORS * parameters.initial.nbytes)
+        moves = bool(self.transport and self.transport.moving)
+        inputs.reserve(memory_for(parameters.initial.size, moves))
         self.states: Floats = np.array(parameters.initial, np.float64, order="C")
         self._surroundings = Surroundings(model, parameters, grid)
         count, cells = len(model.states), self.states[0].size
@@ -184,6 +184,8 @@ class SystemEngine:
                 terms.event_books.setdefault(indices[state], [(self._added[state], share), *traded])
         terms.explainers.append(self._explain)
         terms.observers.append(self._warn_of_negatives)
+        terms.next_looks.append(self._next_look)
+        vars(self).pop("_drainable", None)
 
     def copied(self, nodes: Sequence[Node]) -> list[Node]:
         """The model's nodes, in the system's graph."""
@@ -242,6 +244,27 @@ class SystemEngine:
         return not_finite(
             self._surroundings, cell if self._grid else 0, states[self._indices], time
         )
+
+    @functools.cached_property
+    def _drainable(self) -> set[str]:
+        """The keys of the species that a flux or an event might take below 0."""
+        terms, states = self._declared(), zip(self._indices, self._model.states, strict=True)
+        fields = zip(terms.nodes, terms.fields, strict=True)
+        signed = terms.signed_inputs | {node for node, field in fields if field.signed}
+        assigned = [pair for event in terms.events for pair in event.assignments]
+        nodes = [*(flux.rate for flux in terms.fluxes), *(value for _, value in assigned)]
+        signs = signs_of(terms.graph, nodes, signed)
+        drained = {state for state, value in assigned if signs[value].negative is not None}
+        for flux in terms.fluxes:
+            for state, factor in flux.terms:
+                loss = signs[flux.rate][(terms.graph.value_of(factor) or 0.0) > 0]
+                if loss is not None and terms.nodes[state] not in loss:
+                    drained.add(state)
+        return {f"species.{s.name}" for index, s in states if index in drained and not s.signed}
+
+    def _next_look(self, first: int) -> float:
+        """A species may dip below 0 and recover between two snapshots."""
+        return math.inf if self._drainable <= self._inputs.warned else first
 
     def _warn_of_negatives(self, ticks: float) -> None:
         config = self._config

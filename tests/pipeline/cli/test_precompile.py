@@ -9,6 +9,8 @@ from wardian.pipeline.cli.precompile import precompiling, spare_workers
 from wardian.pipeline.scenario.compose.composer import Composer
 from wardian.solvers.compiler import jit
 from wardian.solvers.compiler.kernels import announcing_compilation, kernel
+from wardian.solvers.consumers import Consumers
+from wardian.solvers.system.system import System
 from wardian.solvers.vessel import process as vessels
 from wardian.solvers.vessel.stepping.implicit import cross_tick
 
@@ -61,6 +63,15 @@ def test_workers_start_only_after_a_kernel_is_announced_and_all_are_ended(monkey
         cells["never_cached"]()
     assert told == ["compiling", "started", "killed"]
     assert asked == ["surface", "pool", "flora"]
+
+
+@pytest.mark.parametrize("stepping", ["adaptive", "fixed"])
+def test_a_block_rehearses_the_steps_that_the_run_will_take(monkeypatch, stepping):
+    taken = []
+    monkeypatch.setattr(System, "take_ticks", lambda *_: taken.append("adaptive"))
+    monkeypatch.setattr(Consumers, "take_ticks", lambda *_: taken.append("fixed"))
+    precompile.precompile(scenario("chemostat", f"stepping={stepping}"), "consumers")
+    assert taken == [stepping]
 
 
 def test_a_vessel_rehearses_the_very_kernel_that_its_ticks_call(monkeypatch):

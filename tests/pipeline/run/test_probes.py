@@ -117,7 +117,7 @@ def test_statistics_leave_out_tick_zero_and_need_no_snapshots():
 
 
 def test_a_refused_tick_is_in_neither(monkeypatch):
-    tree, take_ticks = scenario(), Surface.take_ticks
+    tree, take_ticks = scenario() | {"stepping": "fixed"}, Surface.take_ticks
     expected = wardian.run(tree | {"ticks": 19})
     monkeypatch.setattr(
         Surface,

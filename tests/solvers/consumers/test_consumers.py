@@ -60,6 +60,7 @@ def test_the_scavenger_lives_on_the_fermenters_byproduct_and_both_books_agree():
 
 def scenario(row, **pool):
     return {
+        "stepping": "fixed",
         "ticks": 1,
         "grid": {"nx": 4, "nz": 3},
         "processes": ["medium", "pool", "consumers"],

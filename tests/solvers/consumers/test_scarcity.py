@@ -7,7 +7,6 @@ import pytest
 from scipy.optimize import brentq
 
 import wardian
-from wardian import WardianWarning
 
 
 def row(max_growth, half_saturation, **others):
@@ -26,7 +25,7 @@ def tank(rows, ticks, duration, food=0.0, nx=1, **flows):
     }
 
 
-def chemostat(duration):
+def chemostat(duration, stepping="fixed"):
     """S* = K·d/(μ − d) is 2e-5 for the slow row and 1e-4 for the fast one."""
     rows = {
         "fast": row(2, 4e-4, mortality=0.4, initial=0.5),
@@ -36,7 +35,9 @@ def chemostat(duration):
         "sources": {"feed": {"resource": "food", "rate": 0.4 * 2}},
         "sinks": {"drain": {"resource": "food", "rate": 0.4, "proportional": True}},
     }
-    result = wardian.run(tank(rows, round(80 / duration), duration, **flows))
+    result = wardian.run(
+        tank(rows, round(80 / duration), duration, **flows), f"stepping={stepping}"
+    )
     return result.consumers_biomass.values[:, :, 0, 0].T
 
 
@@ -49,6 +50,11 @@ def test_the_lowest_break_even_level_wins_and_converges_on_monods_biomass():
     assert decline == pytest.approx(0.4 - 2 * 2e-5 / (4e-4 + 2e-5), rel=0.005)
 
 
+def test_under_error_control_it_wins_at_any_tick():
+    _, slow = chemostat(20, "adaptive")
+    assert slow[-1] == pytest.approx(0.5 * (2 - 2e-5), rel=2e-4)
+
+
 @pytest.mark.parametrize("halves", [(1e-3, 1e-5, 1e-4), (0, 1e-9, 1e-2), (1e-30, 1e-20, 1e-25)])
 def test_an_emptied_cell_is_shared_at_the_level_where_demand_meets_supply(halves):
     growths, food = np.array([0.01, 0.02, 0.04]), 2**-5
@@ -58,23 +64,32 @@ def test_an_emptied_cell_is_shared_at_the_level_where_demand_meets_supply(halves
         return growths / 0.5 / (1 + np.array(halves) * math.exp(-log_level))
 
     due = meals(brentq(lambda log_level: meals(log_level).sum() - food, -200, 0))
-    grown = wardian.run(tank(rows, 1, 1, food)).consumers_biomass.values[-1].ravel() - 1
+    grown = (
+        wardian.run(tank(rows, 1, 1, food), "stepping=fixed").consumers_biomass.values[-1].ravel()
+        - 1
+    )
     assert grown == pytest.approx(0.5 * due, rel=1e-9, abs=1e-15)
 
 
-def test_rows_of_two_blocks_that_empty_a_cell_warn():
-    given = tank({"first": row(0.05, 1e-3, initial=1)}, 2, 1, food=0.01)
+def test_rows_of_two_blocks_share_a_cell_as_rows_of_one_do():
+    first, second = {"first": row(0.05, 1e-3, initial=1)}, {"second": row(0.05, 1e-6, initial=1)}
+    given = tank(first, 2, 1, food=0.01)
     given["processes"].append("consumers_late")
-    given["consumers_late"] = {"rows": {"second": row(0.05, 1e-6)}}
-    with pytest.warns(WardianWarning, match="with consumers_late .* 100% .*pool.tick_duration"):
-        wardian.run(given)
+    apart = wardian.run(given | {"consumers_late": {"rows": second}})
+    together = wardian.run(tank(first | second, 2, 1, food=0.01)).consumers_biomass[-1].squeeze()
+    grown = np.array([apart[f"consumers{b}_biomass"][-1].item() for b in ("", "_late")]) - 1
+    np.testing.assert_allclose(grown, together - 1, rtol=1e-6)
+    assert grown.sum() == pytest.approx(0.5 * 0.01, rel=1e-5)
 
 
-def test_food_that_diffuses_away_before_it_is_eaten_warns():
-    given = tank({"bug": row(0.05, 1e-6, initial=1)}, 1, 1, np.eye(1, 8) * 0.01, nx=8)
-    given["pool"]["resources"]["food"]["diffusion"] = 0.2
-    with pytest.warns(WardianWarning, match=r"with its diffusion decides where up to \d+%"):
-        wardian.run(given)
+def test_food_is_eaten_while_it_diffuses_at_any_tick():
+    def grown(ticks):
+        given = tank({"bug": row(0.05, 1e-6, initial=1)}, ticks, 1 / ticks, np.eye(1, 8) / 100, 8)
+        given["pool"]["resources"]["food"]["diffusion"] = 0.2
+        return wardian.run(given).consumers_biomass.values[-1].ravel() - 1
+
+    np.testing.assert_allclose(grown(1), grown(20), atol=5e-6)
+    assert grown(1)[0] > 0.98 * 0.5 * 0.01
 
 
 def test_a_slight_transfer_beside_an_emptied_cell_does_not_warn():

@@ -3,15 +3,19 @@
 import copy
 import pickle
 import re
+import warnings
 
 import numpy as np
 import pytest
 from scipy.special import ive
 
+import wardian
 from wardian import InputError, WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig
-from wardian.solvers.network.grid import programs, reactor
+from wardian.solvers.system.code import PATCH
+from wardian.solvers.system.workspace import CLOCK
+from wardian.testing import check_process
 
 ROBERTSON = {
     "slow": {"equation": "A -> B", "k": 0.04},
@@ -34,6 +38,10 @@ def after(process, ticks):
     return process.variables()["concentration"].read().copy()
 
 
+def clocks_of(process):
+    return process.arrays()["system_clocks"].view(CLOCK)[:, 0]
+
+
 def robertson(nx, start="1", tick_duration=40, **config):
     species = {"A": {"initial": start}, "B": {}, "C": {}}
     return network(nx, species=species, reactions=ROBERTSON, tick_duration=tick_duration, **config)
@@ -41,11 +49,11 @@ def robertson(nx, start="1", tick_duration=40, **config):
 
 @pytest.mark.parametrize("integrator", ["auto", "implicit"])
 def test_robertson_reaches_its_published_values(integrator):
-    found = after(robertson(11, integrator=integrator), 1)[:, 0].T
+    found = after(robertson(11, integrator=integrator, rtol=1e-6), 1)[:, 0].T
     np.testing.assert_allclose(found, [[0.7158271, 9.185535e-6, 0.2841637]] * 11, rtol=2e-6)
 
 
-@pytest.mark.parametrize(("integrator", "order"), [("explicit", 5), ("implicit", 4)])
+@pytest.mark.parametrize(("integrator", "order"), [("explicit", 5), ("implicit", 5)])
 def test_a_state_and_an_extent_converge_at_the_methods_order(integrator, order):
     def errors(ticks):
         """The loose tolerance makes each tick one step, once a step of that length is wanted."""
@@ -55,11 +63,11 @@ def test_a_state_and_an_extent_converge_at_the_methods_order(integrator, order):
             "death": {"equation": "2 u -> u", "k": 1},
         }
         process = network(1, species={"u": {"initial": 0.1}}, reactions=reactions, **config)
-        process.arrays()["next_step"][:] = 3 / ticks
+        process._engine.is_alone, clocks_of(process)["wanted"] = False, 3 / ticks
         found = after(process, ticks).item(), process.read("extent")[0]
         return np.abs(np.subtract(found, [1 / (1 + 9 * np.exp(-3)), np.log(0.9 + 0.1 * np.exp(3))]))
 
-    assert np.log2(errors(64) / errors(128)) == pytest.approx(order, abs=0.15)
+    assert np.log2(errors(32) / errors(64)) == pytest.approx(order, abs=0.15)
 
 
 @pytest.mark.parametrize("atol", [1e-6, 1e-5])
@@ -70,33 +78,66 @@ def test_no_cell_of_many_keeps_an_unstable_step_whose_error_is_small_by_chance(a
     np.testing.assert_allclose(found[[0, 2], 1999:2001].mean(axis=1), [0.71583, 0.28416], 2e-4)
 
 
-def test_a_cell_has_the_same_bits_alone_and_among_others_on_any_threads():
-    runs = [robertson(700, "x / 512", 4, threads=threads) for threads in (1, 3)]
-    crowd = after(runs[0], 3)
-    np.testing.assert_array_equal(after(runs[1], 3), crowd)
-    np.testing.assert_array_equal(runs[0].arrays()["extents"], runs[1].arrays()["extents"])
+@pytest.mark.parametrize("diffusion", [0, 0.1])
+def test_threads_change_no_bit(diffusion):
+    species = {"A": {"initial": "x / 512", "diffusion": diffusion}, "B": {}, "C": {}}
+    runs = [network(4200, threads=n, species=species, reactions=ROBERTSON) for n in (1, 3)]
+    np.testing.assert_array_equal(*(after(run, 2) for run in runs))
+    np.testing.assert_equal(*(run.state() for run in runs))
+
+
+def test_a_cell_gives_the_same_alone_and_among_others():
+    crowd = after(robertson(700, "x / 512", 4), 3)
     for cell in 0, 301, 699:
         alone = after(robertson(1, f"x * {2 * cell + 1} / 512", 4), 3)
-        np.testing.assert_array_equal(alone[:, 0, 0], crowd[:, 0, cell])
+        np.testing.assert_allclose(alone[:, 0, 0], crowd[:, 0, cell], rtol=1e-4)
 
 
-def test_a_long_step_keeps_its_bits_when_it_becomes_machine_code(monkeypatch):
-    expected = after(robertson(300, "x / 512", 4), 3)
-    monkeypatch.setattr(reactor, "_methods", {})
-    monkeypatch.setattr(reactor, "_ROUNDS_BEFORE_TRANSLATING", 1000)
-    monkeypatch.setattr(programs, "_MOST_NODES_TO_DOUBLE", 0)
-    monkeypatch.setattr(programs, "_MOST_NODES_TO_TRANSLATE", 0)
-    np.testing.assert_array_equal(after(robertson(300, "x / 512", 4), 3), expected)
+def spreading():
+    return NetworkConfig(
+        species={"u": {"initial": "x / 20", "diffusion": 1, "change": f"r * {LOGISTIC}"}},
+        parameters={"r": 1},
+        events={"cull": {"when": "u > 0.9", "set": {"u": "u / 2"}}},
+        tick_duration=0.1,
+    )
 
 
-def test_copies_go_on_with_the_same_bits():
-    species = {"u": {"initial": "x / 20", "diffusion": 1, "change": LOGISTIC}}
-    original = network(20, species=species, tick_duration=0.1)
+def test_it_keeps_the_contract():
+    check_process(lambda: Network(spreading(), Grid(nx=20, nz=2)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda process: None,
+        lambda process: process.set_parameter("r", 3),
+        lambda process: process.set_series("species.u.diffusion", 0),
+        lambda process: process.set_series("species.u.drift.x", 2),
+    ],
+)
+@pytest.mark.parametrize("ticks_since", [0, 2])
+def test_copies_and_saved_games_go_on_with_the_same_bits(call, ticks_since):
+    original, restored = (Network(spreading(), Grid(nx=20, nz=1)) for _ in range(2))
     after(original, 2)
-    copies = [copy.deepcopy(original), pickle.loads(pickle.dumps(original))]
+    for process in original, restored:
+        call(process)
+    after(original, ticks_since)
+    wardian.save("game.wardian", original)
+    restored.restore(original.state())
+    copies = copy.deepcopy(original), pickle.loads(pickle.dumps(original))
     expected = after(original, 3)
-    for other in copies:
+    for other in *copies, wardian.load("game.wardian"), restored:
         np.testing.assert_array_equal(after(other, 3), expected)
+
+
+def test_what_a_script_sets_holds_from_the_next_tick():
+    species = {"u": {"initial": "x < 1", "diffusion": 1, "change": "-k * u"}}
+    process = network(2, species=species, parameters={"k": 0}, rtol=1e-8)
+    after(process, 1)
+    process.set_parameter("k", 1)
+    process.set_series("species.u.diffusion", 0)
+    expected = (1 + np.array([1, -1]) * np.exp(-2)) / 2 * np.exp(-2)
+    np.testing.assert_allclose(after(process, 2).ravel(), expected, rtol=1e-7)
 
 
 def test_fishers_front_nears_its_speed_as_theory_says():
@@ -116,8 +157,8 @@ def test_each_mode_of_the_brusselator_grows_as_linear_theory_says():
     }
     for row, spread in zip(species.values(), spreads, strict=True):
         row["diffusion"] = spread
-    process = network(32, species=species, parameters={"a": a, "b": b}, tick_duration=0.01)
-    u = after(process, 300)[0, 0] - a
+    process = network(32, species=species, parameters={"a": a, "b": b}, rtol=1e-11)
+    u = after(process, 3)[0, 0] - a
     for mode in modes:
         curvature = 2 - 2 * np.cos(mode * np.pi / 32)
         jacobian = [[b - 1, a * a], [-b, -a * a]] - np.diag(spreads * curvature)
@@ -128,22 +169,19 @@ def test_each_mode_of_the_brusselator_grows_as_linear_theory_says():
 
 
 @pytest.mark.parametrize("boundary", ["periodic", {"west": {"value": 1}, "east": "outflow"}])
-@pytest.mark.parametrize(("scheme", "drift"), [("upwind", 0.6), ("limited", 0)])
-def test_the_error_is_of_second_order_in_the_tick(boundary, scheme, drift):
-    """The limited scheme's drift is of second order in the tick and the cell together."""
-    row = {"initial": "0.5 + 0.4 * sin(pi * x / 4)", "diffusion": 0.5, "drift": {"x": drift}}
-    config = {"species": {"u": {**row, "change": LOGISTIC}}, "boundary": boundary, "rtol": 1e-10}
-    config["scheme"] = scheme
-    found = [after(network(16, tick_duration=2 / n, **config), n) for n in (16, 32, 64)]
-    coarse, fine = np.abs(np.diff(found, axis=0)).max(axis=(1, 2, 3))
-    assert np.log2(coarse / fine) == pytest.approx(2, abs=0.15)
+@pytest.mark.parametrize("scheme", ["upwind", "limited"])
+def test_the_tick_does_not_decide_the_answer(boundary, scheme):
+    row = {"initial": "0.5 + 0.4 * sin(pi * x / 4)", "diffusion": 0.5, "drift": {"x": 0.6}}
+    config = {"species": {"u": {**row, "change": LOGISTIC}}, "boundary": boundary, "scheme": scheme}
+    fine = after(network(16, tick_duration=1 / 32, rtol=1e-8, **config), 64)
+    np.testing.assert_allclose(after(network(16, tick_duration=2, **config), 1), fine, atol=1e-4)
 
 
 def test_a_release_in_one_cell_spreads_as_the_closed_form_does_in_one_long_tick():
     species = {"u": {"initial": "x == 30.5 and z == 30.5", "diffusion": 1}}
     found = after(network(61, 61, species=species, tick_duration=20), 1)[0]
     line = ive(np.arange(-30, 31), 2 * 20)
-    np.testing.assert_allclose(found, np.outer(line, line), atol=0.02 * line.max() ** 2)
+    np.testing.assert_allclose(found, np.outer(line, line), atol=1e-4 * line.max() ** 2)
 
 
 def test_the_limited_scheme_carries_a_decaying_cloud_as_the_closed_form_does():
@@ -161,7 +199,8 @@ def test_brief_pulses_and_smooth_forcing_count_in_each_cell(integrator):
         "pulsed": {"change": "where(t > x and t < x + 1e-4, 1e4, 0)"},
         "forced": {"change": "x * cos(t) - forced", "signed": True},
     }
-    forced, pulsed = after(network(12, species=species, tick_duration=5, integrator=integrator), 2)
+    config = {"tick_duration": 5, "integrator": integrator, "rtol": 1e-6}
+    forced, pulsed = after(network(12, species=species, **config), 2)
     x = np.arange(12) + 0.5
     np.testing.assert_allclose(pulsed[0], x < 10, atol=1e-8)
     np.testing.assert_allclose(forced[0], x * (np.cos(10) + np.sin(10) - np.exp(-10)) / 2, 1e-5)
@@ -179,31 +218,30 @@ def test_a_fast_equilibrium_loses_nothing_over_long_steps():
         "fast": {"equation": "A <-> B", "k": 1e9, "k_reverse": 3e9},
         "slow": {"equation": "B -> C", "k": 0.004},
     }
-    a, b, _ = after(network(9, species=species, reactions=reactions, tick_duration=500), 2)[:, 0]
+    a, b, _ = after(
+        network(9, species=species, reactions=reactions, tick_duration=500, rtol=1e-6), 2
+    )[:, 0]
     left = 2 * (np.arange(9) + 0.5) * np.exp(-1)
     np.testing.assert_allclose([a, b], [0.75 * left, 0.25 * left], rtol=1e-5)
 
 
-def test_a_cell_changes_method_with_its_stiffness_and_reads_its_own_parameter():
-    rate = np.array([[0.1, 1e5]])
+def test_a_patch_changes_method_with_its_stiffness_and_a_cell_reads_its_own_parameter():
+    rate = np.repeat([[0.1, 1e5]], PATCH, axis=1)
     species = {"u": {"change": "k * gate * (2 + sin(t) - u)"}}
-    process = network(2, species=species, parameters={"k": rate.tolist(), "gate": 1})
-    assert after(process, 2)[0, 0, 1] == pytest.approx(2 + np.sin(2), rel=1e-5)
-    assert process.arrays()["is_stiff"].tolist() == [0, 1]
+    parameters = {"k": rate.tolist(), "gate": 1}
+    process = network(2 * PATCH, species=species, parameters=parameters, rtol=1e-6)
+    assert after(process, 2)[0, 0, -1] == pytest.approx(2 + np.sin(2), rel=1e-5)
+    assert clocks_of(process)["is_stiff"].tolist() == [0, 1]
     process.set_series("parameters.gate", 1e-6)
-    after(process, 2)
-    assert process.arrays()["is_stiff"].tolist() == [0, 0]
+    after(process, 40)
+    assert clocks_of(process)["is_stiff"].tolist() == [0, 0]
 
 
 def test_an_event_happens_in_each_cell_whenever_its_condition_turns_true():
     events = {"harvest": {"when": "u > 3.9", "set": {"u": "u - 3"}}}
     process = network(4, species={"u": {"change": "x"}}, events=events)
-    expected, were_true = np.zeros(4), np.zeros(4, bool)
-    for _ in range(9):
-        expected += np.arange(4) + 0.5
-        expected -= 3 * ((expected > 3.9) & ~were_true)
-        were_true = expected > 3.9
-    np.testing.assert_allclose(after(process, 9)[0, 0], expected)
+    grown = 9 * (np.arange(4) + 0.5)
+    np.testing.assert_allclose(after(process, 9)[0, 0], 0.9 + (grown - 0.9) % 3)
 
 
 @pytest.mark.parametrize(
@@ -221,22 +259,52 @@ def test_a_cell_that_cannot_go_on_is_named_and_the_tick_undone(change, reason):
     np.testing.assert_equal(dict(process.arrays()), before)
 
 
+def test_a_refusal_within_a_batch_stands_at_the_tick_before():
+    species = {"u": {"change": "sqrt(7.5 - t)", "diffusion": 1}}
+    batched, single = (network(5, species=species) for _ in range(2))
+    assert (batched.advance(20).tick, batched.tick) == (8, 7)
+    found = after(single, 7)
+    np.testing.assert_array_equal(batched.read("concentration"), found)
+    np.testing.assert_allclose(found, (7.5**1.5 - 0.5**1.5) / 1.5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("batch", [1, 12])
+def test_a_dip_below_zero_is_warned_of_though_it_ends_between_snapshots(batch):
+    process = network(3, species={"u": {"initial": 3, "change": "t - 3", "diffusion": 1}})
+    with pytest.warns(WardianWarning, match=r"species\.u: is -1 at t = 2 "):
+        found = [after(process, batch) for _ in range(12 // batch)]
+    np.testing.assert_allclose(found[-1], 39)
+
+
+@pytest.mark.parametrize(
+    ("change", "can_be_drained"),
+    [
+        ("a - 2 * u + u^2 * v", False),
+        ("-v * u / (a + u) - min(u, v) - sqrt(u)", False),
+        ("where(t > 1, u * sin(t), exp(-v))", False),
+        ("-v", True),
+        ("-max(u, v)", True),
+        ("a * b", True),
+        ("sin(t)", True),
+    ],
+)
+def test_only_a_species_that_can_be_drained_is_looked_at_in_every_tick(change, can_be_drained):
+    species = {"u": {"change": change}, "v": {"change": "a + 0 * b"}}
+    with warnings.catch_warnings(action="ignore"):
+        process = network(2, species=species, parameters={"a": 1, "b": -1})
+    assert ("species.u" in process._engine._drainable) == can_be_drained
+
+
 def test_a_negative_species_names_the_reaction_that_drained_it():
     reactions = {"decay": {"equation": "u ->", "k": 1}, "harvest": {"equation": "u ->", "rate": 1}}
     with pytest.warns(WardianWarning, match="cell x = 0, z = 0, taken there by reactions.harvest"):
         after(network(3, species={"u": {"initial": "x"}}, reactions=reactions), 1)
 
 
-def test_a_tick_that_decides_the_answer_draws_a_warning_and_a_short_one_none():
-    config = {
-        "species": {"u": {"diffusion": 1, "change": "-4 * u"}},
-        "boundary": {"west": {"value": 1}},
-        "spacing": 0.1,
-    }
-    with pytest.warns(WardianWarning, match="tick_duration: reaction and transport take turns"):
-        after(network(40, **config), 4)
-    amount = after(network(40, tick_duration=0.02, **config), 100).sum() * 0.1
-    assert amount == pytest.approx(0.5, rel=0.01)
+def test_a_boundary_layer_is_right_at_a_long_tick():
+    species = {"u": {"diffusion": 1, "change": "-4 * u"}}
+    process = network(40, spacing=0.1, species=species, boundary={"west": {"value": 1}})
+    assert after(process, 4).sum() * 0.1 == pytest.approx(0.5, rel=0.01)
 
 
 @pytest.mark.parametrize("integrator", ["auto", "euler"])

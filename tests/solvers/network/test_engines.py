@@ -200,8 +200,10 @@ def test_each_cells_events_read_its_own_place_and_fields(integrator):
     )
     network, (z, x) = Network(config, PLACES["grid"]), np.indices(gains.shape)
     assert network.advance(3) is None
-    expected = np.where(x < 3, 100 * (z + 0.5) + gains + x + 1, 0)
-    np.testing.assert_array_equal(network.read("concentration")[0], expected)
+    expected = np.where(
+        x < 3, 100 * (z + 0.5) + gains + x + (1 if integrator == "euler" else 0.5), 0
+    )
+    np.testing.assert_allclose(network.read("concentration")[0], expected, rtol=1e-14)
 
 
 def test_an_event_at_the_start_reaches_the_block_in_which_its_species_lives():

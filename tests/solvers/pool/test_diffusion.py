@@ -73,6 +73,7 @@ def test_a_front_of_subnormal_numbers_stays_non_negative():
 @pytest.mark.parametrize("order, first_seen", [("medium,pool", 5), ("pool,medium", 6)])
 def test_the_order_of_processes_decides_when_a_change_is_seen(order, first_seen):
     scenario = {
+        "stepping": "fixed",
         "ticks": 9,
         "grid": {"nx": 4, "nz": 1},
         "medium": {"permeability": 0, "changes": {"thaw": {"tick": 5, "permeability": 1}}},

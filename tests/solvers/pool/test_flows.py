@@ -56,10 +56,9 @@ def test_a_proportional_sink_is_exponential_and_follows_set_series():
 
 def test_conversions_compete_from_one_snapshot():
     rows = [("a", "b", 50), ("a", "c", math.log(2)), ("b", "c", 50)]
-    with pytest.warns(WardianWarning, match="is long for conversions.ab.rate"):
-        pool = still(
-            [3], conversions={a + b: {"from": a, "to": b, "rate": rate} for a, b, rate in rows}
-        )
+    pool = still(
+        [3], conversions={a + b: {"from": a, "to": b, "rate": rate} for a, b, rate in rows}
+    )
     assert after(pool)[:, 0] == pytest.approx([0, 2, 1], abs=3e-7)
     assert pool.read("work") == pytest.approx(0.4 * (2 + 2))
 

@@ -1,4 +1,4 @@
-"""A long tick warns where it decides the answer, and never holds Python up in one kernel call."""
+"""A long tick does not decide the answer, and never holds Python up in one kernel call."""
 
 import math
 
@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import wardian
-from wardian import WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.consumers import Consumers, ConsumersConfig
 from wardian.solvers.contract import steps
@@ -16,28 +15,23 @@ from wardian.solvers.transport.blocking import Blocking
 
 
 def drained(duration, feed=1.0):
-    config = {
+    pool = {
         "tick_duration": duration,
         "resources": {"salt": {"initial": 1}},
         "sources": {"feed": {"resource": "salt", "rate": feed}},
         "sinks": {"drain": {"resource": "salt", "rate": 1, "proportional": True}},
     }
-    pool = Pool(PoolConfig.model_validate(config), Grid(nx=1, nz=1))
-    pool.advance(round(20 / duration))
-    return pool.inventory()["salt"]["mass"]
+    given = {"ticks": round(4 / duration), "grid": {"nx": 1, "nz": 1}, "processes": ["pool"]}
+    return wardian.run(given | {"pool": pool}).pool_mass[-1].item()
 
 
-def test_the_warning_gives_the_true_error_of_a_steady_level_and_a_tick_that_mends_it():
-    with pytest.warns(WardianWarning, match=r"sinks.drain.rate.* 42%. Shorten it to 0.1 "):
-        assert drained(1) == pytest.approx(1 - 0.42, abs=0.005)
-    assert drained(0.1) == pytest.approx(1, abs=0.05)
+@pytest.mark.parametrize("duration", [0.1, 4])
+@pytest.mark.parametrize("feed", [0, 1, 3])
+def test_a_source_and_a_drain_reach_the_closed_form_at_any_tick(duration, feed):
+    assert drained(duration, feed) == pytest.approx(feed + (1 - feed) * math.exp(-4), rel=1e-4)
 
 
-def test_a_loss_alone_is_exact_and_does_not_warn():
-    assert drained(2, feed=0) == pytest.approx(math.exp(-20), rel=1e-5)
-
-
-def test_a_transfer_is_told_what_its_later_turn_costs_it():
+def test_two_like_transfers_share_alike_whatever_their_order():
     def moved(rate):
         given = {
             "ticks": round(20 / rate),
@@ -50,9 +44,7 @@ def test_a_transfer_is_told_what_its_later_turn_costs_it():
         }
         return wardian.run(given).transfer_a_moved[-1].item()
 
-    with pytest.warns(WardianWarning, match="transfer_a.rate: .* after transfer_b.* 46%"):
-        assert moved(1) == pytest.approx(0.5 * (1 - 0.46), abs=0.005)
-    assert moved(0.1) == pytest.approx(0.5, rel=0.05)
+    assert [moved(1), moved(0.1)] == pytest.approx([0.5, 0.5], rel=1e-6)
 
 
 @pytest.mark.parametrize("duration", [1, 100])

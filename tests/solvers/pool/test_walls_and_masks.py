@@ -19,6 +19,7 @@ def run(**scenario):
 def test_between_walls_a_cosine_fades_at_its_own_rate(threads):
     water = {"initial": 1 + MODE, "diffusion": 0.2}
     result = run(
+        stepping="fixed",
         threads=threads,
         pool={"boundary": "closed", "resources": {"water": water}},
         consumers={"rows": {"idler": {"eats": {}, "motility": 0.2, "initial": 1 + MODE}}},
