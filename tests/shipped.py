@@ -12,4 +12,5 @@ VALLEY_SPECIES = parse_yaml((SHIPPED / "species/valley.yaml").read_text("utf-8")
 
 
 def processes_of(experiment, *overrides):
-    return prepare(Composer(), [f"experiment={experiment}", *overrides]).simulation.processes
+    words = [f"experiment={experiment}", "stepping=fixed", *overrides]
+    return prepare(Composer(), words).simulation.processes

@@ -200,6 +200,9 @@ class Network(Process[NetworkConfig], Continuous):
         engine.is_shared = True
         engine.declare_fields(terms, self._stocks.fields_in(terms))
         named = {f"concentration.{each.name}": each.concentration for each in self._model.species}
+        named["time"] = self._model.time
+        if not self.is_on_grid():
+            named |= {f"amount.{each.name}": each.amount for each in self._model.species}
         for key, node in (named | {f"value.{n}": v for n, v in self._model.values.items()}).items():
             terms.offer(self, key, functools.partial(self._offered, terms, node))
 

@@ -27,14 +27,16 @@ def eating(stock, **more):
     } | more
 
 
-def run(stock, network=None):
+def run(stock, network=None, stepping="adaptive"):
     blocks = OWNERS[stock] | {"network": network or eating(stock)}
-    return wardian.run({"ticks": 10, "grid": {"nx": 3, "nz": 2}, "processes": [*blocks]} | blocks)
+    settings = {"ticks": 10, "grid": {"nx": 3, "nz": 2}, "stepping": stepping}
+    return wardian.run(settings | {"processes": [*blocks]} | blocks)
 
 
+@pytest.mark.parametrize("stepping", ["adaptive", "fixed"])
 @pytest.mark.parametrize("stock", OWNERS)
-def test_what_the_network_eats_leaves_its_owner(stock):
-    last = run(stock).isel(tick=-1)
+def test_what_the_network_eats_leaves_its_owner(stock, stepping):
+    last = run(stock, stepping=stepping).isel(tick=-1)
     left = last[f"{stock.partition('.')[0]}_concentration"].squeeze()
     np.testing.assert_allclose(left, FIELD / np.e, rtol=2e-7)
     eaten = last.network_concentration.sel(species="eater")
@@ -57,13 +59,17 @@ def test_a_leak_on_the_way_to_a_stock_fails_the_run(stock, monkeypatch):
 
     monkeypatch.setattr(RoundingCarry, "settle", leaking)
     with pytest.raises(wardian.RunFailed, match="network_food"):
-        run(stock)
+        run(stock, stepping="fixed")
 
 
 @pytest.mark.parametrize("address", ["surface", "surface_concentration", "surface.concentration"])
-def test_a_parameter_follows_another_block_at_each_tick(address):
+@pytest.mark.parametrize(("stepping", "decay"), [("fixed", 1), ("adaptive", np.log(2))])
+def test_a_parameter_follows_another_block(address, stepping, decay):
+    """The dose is a sum over ticks, or an integral."""
     result = wardian.run(
         {
+            "stepping": stepping,
+            "rtol": 1e-12,
             "ticks": 4,
             "grid": {"nx": 3, "nz": 2},
             "processes": ["surface", "network"],
@@ -74,15 +80,16 @@ def test_a_parameter_follows_another_block_at_each_tick(address):
             },
         }
     )
-    np.testing.assert_allclose(result.network_concentration[-1, 0], FIELD * 15 / 16, rtol=1e-12)
+    np.testing.assert_allclose(result.network_concentration[-1, 0], FIELD * 15 / 16 / decay, rtol=1e-12)
 
 
-def test_a_box_follows_a_number():
-    box = {"species": {"a": {"change": "n"}}, "parameters": {"n": {"from": "network_time"}}}
-    clock = {"species": {"idle": {}}}
-    blocks = {"network": clock, "network_2": box}
-    result = wardian.run({"ticks": 4, "processes": [*blocks]} | blocks)
-    assert result.network_2_concentration[-1, 0] == pytest.approx(1 + 2 + 3 + 4)
+@pytest.mark.parametrize("address", ["network_time", "network_amount.age"])
+@pytest.mark.parametrize(("stepping", "total"), [("fixed", 1 + 2 + 3 + 4), ("adaptive", 4**2 / 2)])
+def test_a_box_follows_a_number(address, stepping, total):
+    box = {"species": {"a": {"change": "n"}}, "parameters": {"n": {"from": address}}}
+    blocks = {"network": {"species": {"age": {"change": 1}}}, "network_2": box}
+    result = wardian.run({"ticks": 4, "processes": [*blocks], "stepping": stepping} | blocks)
+    assert result.network_2_concentration[-1, 0] == pytest.approx(total)
 
 
 @pytest.mark.parametrize(
