@@ -72,3 +72,12 @@ def test_a_released_rack_without_reactions_goes_on():
     assert not rack.advance(3)
     # Two moles of argon, after five ticks of 10 J.
     np.testing.assert_allclose(rack.read("temperature"), 300 + 50 / (3 * 8.31446261815324))
+
+
+def test_released_networks_on_a_grid_go_on():
+    """Under `s`, each has had an event and a new parameter. Under `e` is where ten ticks led."""
+    game = wardian.load(FORMATS / "1_grid_networks.wardian")
+    for name, network in game["s"].items():
+        assert not network.advance(10)
+        np.testing.assert_allclose(network.read("concentration"), game["e"][name], rtol=1e-6)
+        assert all(budget.error <= budget.tolerance for budget in network.budgets().values())
