@@ -210,15 +210,12 @@ class System:
             state, cell = map(int, np.unravel_index(np.argmax(paces), paces.shape))
             # Steps shrink to nothing just short of where an expression fails, so look beyond.
             span = min(self._duration, 2 / paces[state, cell])
-            tried = [(values[:, cell], time)]
-            tried += [
-                (values[:, cell] + s * span * slopes[:, cell], time + s * span)
-                for s in (1e-9, 1e-3, 1)
-            ]
+            tried = [(values, time)]
+            tried += [(values + s * span * slopes, time + s * span) for s in (1e-9, 1e-3, 1)]
         later = time + 1e-8 * self._duration
         for states, moment in tried:
             for explain in terms.explainers:
-                if reason := explain(first_cell + cell, states, moment):
+                if reason := explain(first_cell, states, moment):
                     return later, reason
         for each, row in zip(terms.fields, values, strict=True):
             if row.max() > 0.99 * each.highest:

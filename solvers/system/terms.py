@@ -130,7 +130,7 @@ class Terms:
         self.given: list[Given] = []
         self.signed_inputs: set[Node] = set()
         self.explainers: list[Callable[[int, Floats, float], str | None]] = []
-        """Each may name an expression that is not finite in a cell, with these states and time."""
+        """Each may name what is not finite, given a patch's first cell, its states and a time."""
         self.observers: list[Callable[[float], None]] = []
         """Each is told the time in ticks whenever the fields have been written."""
         self.next_looks: list[Callable[[int], float]] = []

@@ -239,11 +239,15 @@ class SystemEngine:
         moving = self.transport.moving.values() if self.transport else ()
         return [rate.largest > 0 for each in moving for rate in (each.diffusion, each.x, each.z)]
 
-    def _explain(self, cell: int, states: Floats, time: float) -> str | None:
-        self._surroundings.move_to(math.floor(time / self._config.tick_duration) + 1)
-        return not_finite(
-            self._surroundings, cell if self._grid else 0, states[self._indices], time
-        )
+    def _explain(self, first: int, patch: Floats, time: float) -> str | None:
+        around, states = self._surroundings, self.states.reshape(len(self.states), -1).copy()
+        around.move_to(math.floor(time / self._config.tick_duration) + 1)
+        cells = np.arange(first, first + patch.shape[1]) if self._grid else np.zeros(1, int)
+        states[:, cells] = patch[self._indices, : len(cells)]
+        rates = Evaluator(around.slots, [flux.rate for flux in self._model.fluxes])
+        are_finite = np.isfinite(around.everywhere(rates, states, time)[:, cells])
+        cell = int(cells[are_finite.all(axis=0).argmin()])
+        return not_finite(around, cell, states[:, cell], time)
 
     @functools.cached_property
     def _drainable(self) -> set[str]:

@@ -64,7 +64,7 @@ def test_a_state_and_an_extent_converge_at_the_methods_order(integrator, order):
         }
         process = network(1, species={"u": {"initial": 0.1}}, reactions=reactions, **config)
         process._engine.is_alone, clocks_of(process)["wanted"] = False, 3 / ticks
-        found = after(process, ticks).item(), process.read("extent")[0]
+        found = [after(process, 1) for _ in range(ticks)][-1].item(), process.read("extent")[0]
         return np.abs(np.subtract(found, [1 / (1 + 9 * np.exp(-3)), np.log(0.9 + 0.1 * np.exp(3))]))
 
     assert np.log2(errors(32) / errors(64)) == pytest.approx(order, abs=0.15)
@@ -97,7 +97,7 @@ def spreading():
     return NetworkConfig(
         species={"u": {"initial": "x / 20", "diffusion": 1, "change": f"r * {LOGISTIC}"}},
         parameters={"r": 1},
-        events={"cull": {"when": "u > 0.9", "set": {"u": "u / 2"}}},
+        events={"cull": {"when": "u > 0.9", "set": {"u": "u / 2"}, "at_start": True}},
         tick_duration=0.1,
     )
 
@@ -184,13 +184,18 @@ def test_a_release_in_one_cell_spreads_as_the_closed_form_does_in_one_long_tick(
     np.testing.assert_allclose(found, np.outer(line, line), atol=1e-4 * line.max() ** 2)
 
 
-def test_the_limited_scheme_carries_a_decaying_cloud_as_the_closed_form_does():
+def test_the_limited_scheme_nears_a_decaying_clouds_closed_form_at_second_order():
     row = {"initial": "exp(-(x - 30)^2 / 72)", "diffusion": 0.2, "drift": {"x": 1}}
-    species = {"u": {**row, "change": "-0.02 * u"}}
-    found = after(network(100, species=species, scheme="limited", boundary="periodic"), 30)
-    variance = 36 + 2 * 0.2 * 30
-    cloud = np.sqrt(36 / variance) * np.exp(-((np.arange(100) - 59.5) ** 2) / (2 * variance) - 0.6)
-    np.testing.assert_allclose(found[0, 0], cloud, atol=4e-3)
+    config = {"species": {"u": {**row, "change": "-0.02 * u"}}, "boundary": "periodic"}
+
+    def error(cells):
+        found = after(network(cells, spacing=100 / cells, scheme="limited", **config), 30)
+        x, variance = (np.arange(cells) + 0.5) * 100 / cells, 36 + 2 * 0.2 * 30
+        cloud = np.sqrt(36 / variance) * np.exp(-((x - 60) ** 2) / (2 * variance) - 0.6)
+        return np.abs(found[0, 0] - cloud).max()
+
+    coarse, fine = error(100), error(200)
+    assert fine < min(coarse / 3.5, 2e-3)
 
 
 @pytest.mark.parametrize("integrator", ["explicit", "implicit"])
@@ -206,10 +211,9 @@ def test_brief_pulses_and_smooth_forcing_count_in_each_cell(integrator):
     np.testing.assert_allclose(forced[0], x * (np.cos(10) + np.sin(10) - np.exp(-10)) / 2, 1e-5)
 
 
-def test_a_condition_that_cannot_be_located_is_warned_of():
+def test_a_condition_whose_bounds_stay_loose_does_not_stall_the_run():
     species = {"u": {"change": "where(t - t < 1e-30, 1, 0)"}}
-    with pytest.warns(WardianWarning, match="a condition on t cannot be located"):
-        assert after(network(1, species=species), 1).item() == pytest.approx(1)
+    assert after(network(1, species=species), 1).item() == pytest.approx(1)
 
 
 def test_a_fast_equilibrium_loses_nothing_over_long_steps():

@@ -80,7 +80,9 @@ def test_a_parameter_follows_another_block(address, stepping, decay):
             },
         }
     )
-    np.testing.assert_allclose(result.network_concentration[-1, 0], FIELD * 15 / 16 / decay, rtol=1e-12)
+    np.testing.assert_allclose(
+        result.network_concentration[-1, 0], FIELD * 15 / 16 / decay, rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("address", ["network_time", "network_amount.age"])

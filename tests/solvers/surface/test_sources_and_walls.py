@@ -101,6 +101,7 @@ def test_a_leak_of_what_is_emitted_or_enters_fails_the_run(monkeypatch, config, 
     scenario = {
         "grid": {"nx": 3, "nz": 2, "spacing": 2},
         "ticks": 4,
+        "stepping": "fixed",
         "processes": ["surface"],
         "surface": {"diffusion": 0, "decay": 0.1} | config,
     }

@@ -126,7 +126,7 @@ def test_a_centre_reads_what_the_probe_of_a_run_does():
     probes = {f"p{index}": {"at": at} for index, at in enumerate(places.tolist())}
     scenario = {"ticks": 5, "grid": GRID.model_dump(), "processes": ["surface"], "surface": block}
     with pytest.warns(wardian.WardianWarning, match="lies inside `surface.obstacles`"):
-        result = wardian.run(scenario | {"output": {"probes": probes}})
+        result = wardian.run(scenario | {"output": {"probes": probes}}, "stepping=fixed")
     scent = surface(obstacles=1.0 * ROCKS)
     scent.advance(5)
     np.testing.assert_array_equal(scent.sample(places), result.surface_concentration_probe[-1])

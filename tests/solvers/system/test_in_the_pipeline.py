@@ -133,4 +133,4 @@ def test_a_pile_is_seen_between_snapshots():
     surface = {"initial": 1, "diffusion": 0.5, "decay": 0, "wind": wind, "boundary": "periodic"}
     blocks = {"surface": surface | {"obstacles": np.eye(1, 8, 5)}}
     with pytest.warns(WardianWarning, match="piles matter against them: by tick 16"):
-        wardian.run(scenario(blocks, 100, 8, 1, output={"every": 100}))
+        wardian.Model(scenario(blocks, 100, 8, 1)).simulation_with({}).advance(100)
