@@ -1,7 +1,7 @@
 """Chosen elements of a run's variables at every tick, held a batch at a time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,9 @@ class Sampler:
         """Before `start`, have the solver note these `Moments` too, and say whether it will."""
         request = self._requests[name]
         if request.by_solver and request.process.samples_moments:
-            values = np.full((len(times), len(request.samples.elements)), np.nan)
-            request.samples = replace(request.samples, between=Moments(times, values))
+            elements = request.samples.elements
+            between = Moments(times, np.empty((len(times), len(elements))))
+            request.samples = Samples(elements, request.samples.values, self._first, between)
         return request.samples.between is not None
 
     def rows_at_moments(self, name: str) -> Floats:
@@ -98,7 +99,8 @@ class Sampler:
     def _begin_at(self, tick: int) -> None:
         self._first = tick
         for request in self._requests.values():
-            request.samples = replace(request.samples, first=tick)
+            earlier = request.samples
+            request.samples = Samples(earlier.elements, earlier.values, tick, earlier.between)
             if request.by_solver:
                 process = request.process
                 process.samples = {**process.samples, request.output: request.samples}

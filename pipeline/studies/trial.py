@@ -150,7 +150,7 @@ class _SeriesRecorder:
                 self._sampled.append((name, slice(len(earlier), len(earlier) + len(own)), index))
         self.sampler = Sampler(simulation, self._elements)
         self._moments = moments
-        self.at_moments = [np.full(len(moments), np.nan) for _ in selections]
+        self.at_moments = [moments * np.nan for _ in selections]
         self._by_solver = {
             name
             for name in (self._elements if len(moments) else ())

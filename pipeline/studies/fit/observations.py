@@ -48,8 +48,9 @@ class Observed:
 
     def predicted(self, solution: Solution) -> Floats:
         series, exact = solution
-        lines = np.interp(self.ticks, np.arange(len(series)), series)
-        return np.where(np.isnan(exact), lines, exact)
+        predicted: Floats = np.interp(self.ticks, np.arange(len(series)), series)
+        np.copyto(predicted, exact, where=exact == exact)
+        return predicted
 
     def residuals(self, predicted: Floats) -> Floats:
         """Observed minus predicted, or their logarithms, over `sigma`. They may not be finite."""

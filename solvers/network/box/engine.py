@@ -1,5 +1,6 @@
 """The engine of a network with no grid."""
 
+import functools
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
@@ -99,7 +100,15 @@ class _Workspace:
 
 def _copy(source: Mapping[str, Array], target: Mapping[str, Array]) -> None:
     for name, array in target.items():
-        array[...] = source[name]
+        if array.size:
+            array[...] = source[name]
+
+
+@functools.lru_cache(4)
+def _scales_of(starts: bytes, regrows: bytes) -> Floats:
+    """Most runs of a study start alike."""
+    given = np.frombuffer(starts), np.frombuffer(regrows, bool)
+    return np.array([first_scales(*given), least_scales(*given)])
 
 
 def _saved(arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -193,8 +202,7 @@ class BoxEngine:
         self.states[:] = self._parameters.initial
         np.abs(self.states, out=self.peaks)
         if self._config.atol is None:
-            scales = (rule(self.peaks, self._code.regrows) for rule in (first_scales, least_scales))
-            own["least_scales"][0], own["least_scales"][1] = scales
+            own["least_scales"][:] = _scales_of(self.peaks.tobytes(), self._code.regrows.tobytes())
         if self._model.events:
             _copy(own, work.arrays)
             # What fails at the start is not kept, and fails again as the first tick.

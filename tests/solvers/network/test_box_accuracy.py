@@ -2,6 +2,7 @@
 
 import copy
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -276,6 +277,11 @@ def test_a_series_acts_as_it_is_given(tmp_path, rows, tick, interpolate, steppin
     np.testing.assert_allclose(result.network_value[:, 0], u[shown], rtol=1e-12)
 
 
+def test_a_grid_shows_a_series_at_the_ticks_own_moment(tmp_path):
+    result = forced(tmp_path, [0, 12], [0, 12], 6, "linear", grid={"nx": 2, "nz": 1})
+    np.testing.assert_allclose(result.network_value[:, 0, 0, 1], [0, 6, 12])
+
+
 def test_an_event_meets_a_linear_series_at_its_moment(tmp_path):
     block = {
         "species": {"a": {}},
@@ -338,3 +344,20 @@ def test_bits_depend_on_no_batch_copy_or_look_with_branches_pulses_and_series():
         assert pieces.look_ahead(0.5)
         pieces.advance(ticks)
     assert digest(pieces.state()) == digest(whole.state())
+
+
+def test_a_state_that_was_saved_by_the_release_of_format_2_goes_on():
+    """It was saved after 9 ticks, within a step."""
+    config = NetworkConfig(
+        species={"a": {"initial": 1, "change": "f - min(a, 0.5) * sin(t)^2 * (t > 2)"}},
+        reactions={"loss": {"equation": "a ->", "k": 0.3}},
+        parameters={"f": {"ticks": [0, 3], "values": [0.1, 0.4], "period": 7}},
+        events={"dose": {"when": "rem(t, 4) < 2", "at_start": True, "set": {"a": "a + 1"}}},
+        boundary="closed",
+        scheme="upwind",
+    )
+    resumed, whole = Network(config), Network(config)
+    resumed.restore(dict(np.load(Path(__file__).with_name("box_state.npz"))))
+    assert resumed.tick == 9
+    np.testing.assert_allclose(path(resumed, 11)["a"], path(whole, 20)["a"][9:], rtol=1e-4)
+    assert resumed.read("extent") == pytest.approx(whole.read("extent"), rel=1e-4)
