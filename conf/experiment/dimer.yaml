@@ -5,6 +5,7 @@ defaults:
 name: dimer
 ticks: 200
 processes: [vessel]
+stepping: fixed
 vessel:
   charge: {N2O4: 0.04}
   ambient: {temperature: 298.15, conductance: 0.4}

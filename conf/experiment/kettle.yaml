@@ -5,6 +5,7 @@ defaults:
 name: kettle
 ticks: 600
 processes: [vessel]
+stepping: fixed
 vessel:
   # Room enough for the steam to stay near 1 bar, where the fixed boiling point is true.
   volume: 0.031

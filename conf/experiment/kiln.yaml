@@ -5,6 +5,7 @@ defaults:
 name: kiln
 ticks: 2000
 processes: [vessel]
+stepping: fixed
 vessel:
   volume: 0.05
   temperature: 700

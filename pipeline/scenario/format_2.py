@@ -63,6 +63,8 @@ def _vessel(tree: dict[str, Any], block: dict[str, Any]) -> None:
     mixture, flow, hold, volume = (
         _followed(tree, block.get(key)) for key in ("mixture", "flow", "hold", "volume")
     )
+    block.setdefault("rtol", 1e-6)
+    block.setdefault("atol", 1e-12)
     is_rigid = hold != "pressure" and not isinstance(volume, dict)
     if mixture is None and flow is None and is_rigid:
         block.setdefault("integrator", "auto")

@@ -1,7 +1,7 @@
 """The size below which a state's error is held absolutely, when no `atol` is stated."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -60,10 +60,8 @@ def can_regrow(model: NetworkModel, signed_inputs: Collection[Node] = ()) -> lis
     No such trace is negligible. Inputs count as positive, but for `signed_inputs`. A signed state
     that can cross 0 is small only by cancellation, and has no trace that rounding would spare.
     """
-    graph, states = model.graph, range(len(model.states))
+    graph, directions = model.graph, []
     parts, crossing = _parts(model, signed_inputs, _either), _may_cross_zero(model, signed_inputs)
-    feeds: list[set[int]] = [set() for _ in states]
-    multiplies = set[tuple[int, int]]()
     for flux in model.fluxes:
         for sign in 1.0, -1.0:
             if (causes := parts[flux.rate][sign < 0]) is None:
@@ -74,12 +72,24 @@ def can_regrow(model: NetworkModel, signed_inputs: Collection[Node] = ()) -> lis
                 else (-1.0 if parts[coefficient][sign < 0] is None else math.inf)
                 for state, coefficient in flux.terms
             }
-            made = sum(gain for gain in gains.values() if gain > 0)
-            for cause in causes - crossing:
-                fed = [state for state, gain in gains.items() if gain > 0]
-                feeds[cause].update(fed)
-                if not made + gains.get(cause, 0.0) <= 0:
-                    multiplies.update((cause, state) for state in fed)
+            directions.append((causes - crossing, gains))
+    return regrowing(len(model.states), directions)
+
+
+def regrowing(
+    count: int, directions: Iterable[tuple[Iterable[int], Mapping[int, float]]]
+) -> list[bool]:
+    """Likewise, from each direction of each flux: the states that drive it, and their gains."""
+    states = range(count)
+    feeds: list[set[int]] = [set() for _ in states]
+    multiplies = set[tuple[int, int]]()
+    for causes, gains in directions:
+        fed = [state for state, gain in gains.items() if gain > 0]
+        made = sum(gains[state] for state in fed)
+        for cause in causes:
+            feeds[cause].update(fed)
+            if not made + gains.get(cause, 0.0) <= 0:
+                multiplies.update((cause, state) for state in fed)
     on_loops = _on_loops(feeds)
     if not any(cause in on_loops and state in on_loops for cause, state in multiplies):
         on_loops.clear()

@@ -22,6 +22,8 @@ _VANISHED = 1e-15
 _END_OF_TIME, _LONGEST_FIRST_SPAN = 1e100, 1.0
 _SPANS_JUDGED = 8
 _MOST_FAULTS, _CUT_AFTER_A_FAULT = 6, 1 / 16
+_MANY_STEPS, _SUDDEN = 200, 8
+"""A span that takes so many more steps than so many times the last has met something new."""
 _RUNAWAY = 1e3
 """A growth in the last span that explains a fault."""
 _SAMPLES, _STEPS_IN_A_SAMPLE, _FEWEST_SWINGS = 1000, 8, 3
@@ -88,13 +90,13 @@ class _Search:
         self._values = system.values()
         self._peaks = np.abs(self._values)
         self._history = deque([self._values], _SPANS_JUDGED + 1)
-        """The values each time that the time has doubled."""
+        """The values each time that the span has doubled."""
         counts = np.arange(1, len(self._values) + 1)
         self._factors = [1 + _PERTURBATION * (2 * (counts * x % 1) - 1) for x in _IRRATIONALS]
 
     def run(self) -> str | None:
         """Returns why there is no steady state, if there is none."""
-        system, span, faults, doubled_at, steps = self._system, self._first_span(), 0, 0.0, 0
+        system, span, faults, age, cost = self._system, self._first_span(), 0, 0.0, 0
         while self._time < _END_OF_TIME and system.steps < system.most_steps:
             before, steps = self._values, system.steps
             if (fault := self._advance(span)) is not None:
@@ -106,13 +108,18 @@ class _Search:
                 continue
             if self._change(before, self._values) <= system.rtol and self.residual() <= _ROUNDING:
                 return None
-            if not faults and self._time >= 2 * doubled_at:
+            is_sudden = system.steps - steps > _MANY_STEPS + _SUDDEN * cost
+            age, cost = age + span, system.steps - steps
+            if is_sudden and not faults:
+                # As after an ignition. What is left may be over in a fraction of the time so far.
+                span, age = self._first_span(), 0.0
+                self._history = deque([self._values], _SPANS_JUDGED + 1)
+            elif not faults:
+                span = age
                 self._history.append(self._values)
-                doubled_at = self._time
-            span = span if faults else self._time
         if self._has_come_to_rest():
             return None
-        return self._cycle(span / max(system.steps - steps, 1)) or self._growth() or self._unrest()
+        return self._cycle(span / max(2 * cost, 1)) or self._growth() or self._unrest()
 
     def residual(self) -> float:
         """The largest |dy/dt| as a share of its turnover, Σ |y·∂(dy/dt)/∂y| + |dy/dt|."""

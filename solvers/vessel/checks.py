@@ -35,7 +35,7 @@ _LARGEST_JUMP = 0.01
 _NO_UNIT = "has no unit, which it needs under a clock; add one"
 
 
-def check_keys(config: VesselConfig, heat: float, inputs: Inputs) -> None:
+def check_keys(config: VesselConfig, heat: float, is_adaptive: bool, inputs: Inputs) -> None:
     """Refuses the keys that contradict or lack one another. `heat` is the largest in size."""
     if config.mixture is not None and config.charge:
         remedy = "is given beside `mixture`; keep one, or drop this with `charge: {}`"
@@ -53,8 +53,14 @@ def check_keys(config: VesselConfig, heat: float, inputs: Inputs) -> None:
         remedy = "leaves the volume free, but that is a series; give one `volume`, or hold that"
         inputs.problem("hold", config.hold, remedy)
     if isinstance(config.volume, SeriesFile) and config.volume.time is not None:
-        remedy = "would give each tick's mean; list the volume at the end of each `tick` instead"
-        inputs.problem("volume.time", config.volume.time, remedy)
+        if not is_adaptive:
+            remedy = (
+                "would give each tick's mean; list the volume at the end of each `tick` instead"
+            )
+            inputs.problem("volume.time", config.volume.time, remedy)
+        elif config.volume.interpolate != "linear":
+            remedy = "would move the wall in no time; add `interpolate: linear`"
+            inputs.problem("volume.time", config.volume.time, remedy)
     if config.tick_seconds is not None and config.time_scale != TimeScale():
         source = "clock" if inputs.clock else "tick_seconds"
         inputs.warn("time_scale", f"has no effect, since `{source}` is given")
@@ -110,13 +116,13 @@ def check_entering(
         inputs.problem(key, temperature, f"{outside_fit(species)}; {remedy}")
 
 
-def integrator_for(tables: Tables, config: VesselConfig, inputs: Inputs) -> str:
+def integrator_for(tables: Tables, wanted: str, inputs: Inputs) -> str:
     """Explicit steps clamp each reaction alone, so a negative one would not offset its twin."""
     negative = [step.name for step in tables.chemistry.steps if step.rate.a < 0]
-    if negative and config.integrator == "explicit":
+    if negative and wanted == "explicit":
         remedy = f"cannot follow the negative A of reaction {negative[0]}; set integrator=implicit"
-        raise bad_input(inputs.full_key("integrator"), config.integrator, remedy)
-    return "implicit" if negative else config.integrator
+        raise bad_input(inputs.full_key("integrator"), wanted, remedy)
+    return "implicit" if negative else wanted
 
 
 def backward_rate(tables: Tables, amounts: Floats, temperature: float) -> tuple[str, str] | None:

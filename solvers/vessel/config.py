@@ -48,6 +48,8 @@ COLDEST, HOTTEST = 1.0, 1e5
 Kelvin: TypeAlias = Annotated[Number, Field(ge=COLDEST, le=HOTTEST)]
 _Size: TypeAlias = Annotated[NonNegative, Field(le=1e50)]
 _PositiveSize: TypeAlias = Annotated[Positive, Field(ge=1e-50, le=1e50)]
+_RelativeTolerance: TypeAlias = Annotated[Positive, Field(ge=1e-13, le=0.1)]
+_AbsoluteTolerance: TypeAlias = Annotated[Positive, Field(ge=1e-50, le=0.1)]
 Basis: TypeAlias = Literal["activity", "concentration"]
 _Mechanism: TypeAlias = Annotated[
     Annotated[FileName, form("file")]
@@ -261,7 +263,7 @@ class Ambient(Config):
     conductance_unit: Literal["W/K", "J/K/tick"] | None = None
     """Of plain numbers in `conductance`. Null is J/K/tick, but is refused under a clock."""
     conductance: Annotated[_Size, in_units(CONDUCTANCE)]
-    """Under a clock, text such as `2 W/K`. The vessel is never carried past the surroundings."""
+    """Under a clock, text such as `2 W/K`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -346,7 +348,7 @@ class VesselConfig(Config):
     """Ideal gases and pure condensed phases in a well-mixed volume."""
 
     volume: SeriesSpec = 1e-3
-    """In m³. A series gives it at the end of each tick, and it is linear within the tick."""
+    """In m³. A series gives it at each tick's end, or at its dates, and it is linear between."""
     temperature: SeriesSpec = 298.15
     """At tick 0, in K. It may change with the tick only if `isothermal`."""
     charge: Rows[_Size] = {}
@@ -380,10 +382,10 @@ class VesselConfig(Config):
     )
     """Only `implicit` is held to `rtol`. `auto` takes cheap explicit ticks, and hands over those
     that 64 substeps cannot take or that have an error above 0.1%."""
-    rtol: Annotated[Positive, Field(ge=1e-13, le=0.1)] = 1e-6
-    """The implicit integrator's relative tolerance."""
-    atol: Annotated[Positive, Field(ge=1e-50, le=0.1)] = 1e-12
-    """Its absolute tolerance, as a share of the total moles."""
+    rtol: Annotated[_RelativeTolerance | None, FirstDefault(1e-6, None)] = None
+    """The implicit integrator's relative tolerance: by default the scenario's, or 1e-6."""
+    atol: Annotated[_AbsoluteTolerance | None, FirstDefault(1e-12, None)] = None
+    """Its absolute one, as a share of the total moles. By default each substance has its own."""
     max_reactions: PositiveCount = 128
     """More are refused. A mechanism raises this by its own size."""
     event_capacity: Annotated[Count, Field(le=10**6)] = 1024
@@ -455,7 +457,8 @@ class VesselConfig(Config):
         return [key for key in used if used[key]]
 
     def refined(self, by: Refinement) -> Self:
-        if by.ticks > 1 and isinstance(self.volume, Config):
+        is_dated = isinstance(self.volume, SeriesFile) and self.volume.time is not None
+        if by.ticks > 1 and isinstance(self.volume, Config) and not is_dated:
             remedy = "is linear within each tick, which shorter ones would change; refine `rtol`"
             raise Unrefinable("volume", remedy)
         scale = self.time_scale

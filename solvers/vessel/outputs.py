@@ -52,7 +52,7 @@ class VesselOutputs:
         active: Tables,
         reactor: Reactor,
         config: VesselConfig,
-        tick: Callable[[], int],
+        tick: Callable[[], float],
     ) -> None:
         self._whole, self._active, self.reactor = whole, active, reactor
         state = self._state = reactor.model.state
@@ -82,7 +82,11 @@ class VesselOutputs:
         self.places = {"moles": self._listed, "temperature": np.array([temperature_place(state)])}
         """Of the outputs that stand in the whole state as they are."""
         self.measured = self._once_per_state(self._measure)
-        self._initial = self._stocks(self.measured())
+        self.initial = self.stocks()
+        """In the order of the budgets."""
+
+    def stocks(self) -> Floats:
+        return np.array(list(self._stocks(self.measured()).values()))
 
     def amounts(self) -> Floats:
         """In the order of the whole tables."""
@@ -140,13 +144,13 @@ class VesselOutputs:
                 flows.setdefault(name, {})[flow] = 0.0 + sign * amount
         return {
             name: Budget(
-                initial=self._initial[name],
+                initial=initial,
                 stock=stock,
                 flows=flows.get(name, {}),
                 tolerance=TOLERANCE,
                 scale=measures.energy_scale if name == "energy" else None,
             )
-            for name, stock in stocks.items()
+            for (name, stock), initial in zip(stocks.items(), self.initial.tolist(), strict=True)
         }
 
     def _flows(self) -> dict[str, dict[str, float]]:

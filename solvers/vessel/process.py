@@ -4,6 +4,7 @@ import functools
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Refusal, Variable
 from wardian.solvers.contract.state import State
+from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.numerics.summation import VALUE
+from wardian.solvers.system.steady import Relaxation
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
@@ -22,6 +25,7 @@ from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import POWER
 from wardian.solvers.vessel import checks
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
+from wardian.solvers.vessel.forcing import Forcing, at_start
 from wardian.solvers.vessel.inventory.contents import Inventory
 from wardian.solvers.vessel.inventory.handling import Handled
 from wardian.solvers.vessel.inventory.mixtures import Mixer
@@ -29,10 +33,13 @@ from wardian.solvers.vessel.mechanism.chemistry import gather_chemistry
 from wardian.solvers.vessel.mechanism.evaluation import Evaluation
 from wardian.solvers.vessel.mechanism.tables import RateFactors, Tables
 from wardian.solvers.vessel.outputs import VesselOutputs
+from wardian.solvers.vessel.steady import VesselRelaxation
+from wardian.solvers.vessel.stepping.equations import ReactorDesign
 from wardian.solvers.vessel.stepping.events import EVENT, most_events
 from wardian.solvers.vessel.stepping.implicit import cross_tick, run_free
-from wardian.solvers.vessel.stepping.reactor import Feed, Reactor
+from wardian.solvers.vessel.stepping.reactor import Feed, Reactor, design_of
 from wardian.solvers.vessel.stepping.state import (
+    EXPLICIT,
     INTEGRATORS,
     NOBODY,
     OK,
@@ -63,6 +70,18 @@ def collector_paused() -> Iterator[None]:
 
 
 _ERROR_IN_RTOLS = 100
+_TRACE = 1e-12
+"""The share of all moles that counts as nothing, unless `atol` says."""
+# In `rtol`s, the default tolerance: as a share of a substance's scale, and of a trace that regrows.
+_OF_THE_SCALE, _OF_A_TRACE = 1e-4, 10.0
+
+
+class _Ahead(NamedTuple):
+    """The share of the next tick that is shown, and what the latest tick left."""
+
+    share: float
+    carried: Floats
+    report: Array
 
 
 class Vessel(Handled):
@@ -82,7 +101,8 @@ class Vessel(Handled):
         "which rounds differently. Under `auto`, an explicit tick with an estimated error above "
         "0.1% is taken implicitly",
         3: "The flows of adding, removing and pouring are always booked. Implicit steps that end "
-        "with the tick are of order 5, like all others",
+        "with the tick are of order 5, like all others. The default `atol` follows each "
+        "substance's own scale",
     }
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
@@ -100,15 +120,26 @@ class Vessel(Handled):
         inputs = self.inputs
         power = POWER if config.heat_unit == "W" else None
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50, dimension=power)
+        self.rtol, is_adaptive = (
+            rtol_of([config.rtol, self.context.rtol], False),
+            self.context.is_adaptive,
+        )
+        self._is_continuous = is_adaptive and config.integrator == "implicit" and config.seconds > 0
+        """Whether forcing acts as it is given, and heat is exchanged all through a tick."""
         self._first_temperature, self._outside = self._temperatures()
-        checks.check_keys(config, float(max(self._heat.values, key=abs)), inputs)
+        checks.check_keys(config, float(max(self._heat.values, key=abs)), is_adaptive, inputs)
+        if self.context.starts_steady and not config.seconds:
+            remedy = "leaves no time for `initial_state: steady`; give a number above 0"
+            inputs.problem("tick_seconds", config.seconds, remedy)
         self._volume = inputs.series("volume", config.volume, 1e-50, 1e50, settable=False)
+        self._forcing = Forcing(self._heat, config.joules_per_heat, self._outside, self._volume)
+        self._ahead: _Ahead | None = None
         self._given = config
         self._build(frozenset())
 
     def _build(self, admitted: frozenset[str]) -> None:
         config, inputs, self._admitted = self._given, self.inputs, admitted
-        volume, temperature = self._volume.at(0), self._first_temperature
+        volume, temperature = at_start(self._volume), self._first_temperature
         chemistry, rows, self._reactions, self._spelling = gather_chemistry(
             config, inputs, admitted
         )
@@ -142,7 +173,7 @@ class Vessel(Handled):
             reactor.model.report,
         )
         self._ledger = reactor.ledger
-        self._outputs = VesselOutputs(self._whole, tables, reactor, config, lambda: self.tick)
+        self._outputs = VesselOutputs(self._whole, tables, reactor, config, self._time_shown)
         self._contents = Inventory(config, inputs, tables, reactor.model, self._outputs)
         self._outputs.open_ledger(self._ledger_for(bool(admitted)))
         self._note_if_plain()
@@ -166,6 +197,8 @@ class Vessel(Handled):
         self._is_primed = False
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
+        if self._ahead:
+            self._come_back()
         if not self._is_plain:
             return self._take_ticks_with_care(first, count)
         if count > 1 or self.samples or not self._is_primed:
@@ -182,19 +215,70 @@ class Vessel(Handled):
         end, refusal, news, batch = first + count, None, False, self._batch
         while first < end and refusal is None:
             ticks = min(end - first, len(batch.heat))
-            self._heat.fill(batch.heat, first, ticks)
-            if self.config.heat_unit == "W":
-                batch.heat[:ticks] *= self.config.joules_per_heat
-            self._outside.fill(batch.outside, first, ticks)
-            self._volume.fill(batch.volume, first, ticks)
-            self._is_primed = self._is_steady()
-            taken, news = self._take_and_sample(first, ticks)
+            if self._goes_in_pieces():
+                taken, news = self._take_pieces(first - 1.0, first - 1.0 + ticks)
+            else:
+                self._heat.fill(batch.heat, first, ticks)
+                if self.config.heat_unit == "W":
+                    batch.heat[:ticks] *= self.config.joules_per_heat
+                self._outside.fill(batch.outside, first, ticks)
+                self._volume.fill(batch.volume, first, ticks)
+                self._is_primed = self._is_steady()
+                taken, news = self._take_and_sample(first, ticks)
             first += taken
             if news:
                 refusal = self._heed_report(first)
         if news:
             self._warn_of_accuracy()
         return refusal
+
+    def _goes_in_pieces(self) -> bool:
+        return self._is_continuous and self._forcing.is_dated
+
+    def _take_pieces(self, start: float, end: float) -> tuple[int, bool]:
+        """From one time in ticks to another, or over as many whole ticks as suit one call."""
+        pieces = self._forcing.pieces(start, end)
+        work = pack(Work(self._batch._replace(pieces=pieces), NO_ROWS))
+        return self._kernel(work, int(start) + 1, max(1, int((pieces["end"] == 1).sum())))
+
+    def look_ahead(self, share: float) -> bool:
+        if not (self._is_continuous and self._state.amounts.any()):
+            return False
+        if self._ahead and share < self._ahead.share:
+            self._come_back()
+        ahead = self._ahead or _Ahead(0.0, self._batch.carried.copy(), self._report.copy())
+        start, end, self._ahead = (
+            self.tick + ahead.share,
+            self.tick + share,
+            ahead._replace(share=share),
+        )
+        if start < end and not self._take_pieces(start, end)[0]:
+            self._come_back()
+        return self._ahead is not None
+
+    def _come_back(self) -> None:
+        """To the latest tick, from a moment within the next."""
+        if self._ahead:
+            _, self._batch.carried[:], self._report[...] = self._ahead
+            self._ahead = None
+
+    def _time_shown(self) -> float:
+        return self.tick + self._ahead.share if self._ahead else self.tick
+
+    def relaxation(self) -> Relaxation:
+        config, setup = self.config, self._setup("implicit")
+        reactor = Reactor(self._tables, setup, self._design(is_continuous=True, ramps=False))
+        reactor.start_from(self._reactor)
+        per_second = 0.0 if config.isothermal else 1 / config.seconds
+        watts = at_start(self._heat) * (1.0 if config.heat_unit == "W" else 1 / config.seconds)
+        conductance = config.conductance_per_tick * per_second
+
+        def start_from(steady: Reactor) -> None:
+            self._reactor.start_from(steady)
+            self._outputs.initial[:] = self._outputs.stocks()
+
+        watts, outside = watts * (not config.isothermal), at_start(self._outside)
+        return VesselRelaxation(reactor, self._tables, watts, conductance, outside, start_from)
 
     def _heed_report(self, next_tick: int) -> Refusal | None:
         report = self._report[()]
@@ -203,7 +287,7 @@ class Vessel(Handled):
         return None if report["ending"] == OK else Refusal(next_tick, self._reason_for_refusal())
 
     def can_sample(self, name: str) -> bool:
-        return self._is_plain and name in self._outputs.places
+        return self._is_plain and name in self._outputs.places and not self._goes_in_pieces()
 
     def _is_steady(self) -> bool:
         return len(self._heat.values) == len(self._outside.values) == len(self._volume.values) == 1
@@ -231,10 +315,13 @@ class Vessel(Handled):
 
     def rehearse(self) -> None:
         """The implicit integrator, which the run itself comes to only after all the rest."""
+        integration, piece = self._batch.integration, self._batch.piece
+        piece["end"], piece["outside"] = 1.0, self._first_temperature
+        piece["volume"] = self._reactor.volume
         if self._reactor.runs_free:
-            run_free(pack(self._batch.integration), self.tick + 1, 0.0, self._reactor.volume, False)
+            run_free(pack(integration), self.tick + 1, piece, 0.0, False)
         elif self.config.integrator != "explicit":
-            cross_tick(pack(self._batch.integration), self.tick + 1, 0.0)
+            cross_tick(pack(integration), self.tick + 1, piece, 0.0)
 
     def evaluate(
         self, temperature: float | None = None, moles: Mapping[str, float] | None = None
@@ -267,7 +354,7 @@ class Vessel(Handled):
         return self._outputs.variables
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
-        numbers: dict[tuple[str, ...], float] = {}
+        numbers: dict[tuple[str, ...], float] = {("rtol",): self.rtol}
         for name, row in self._reactions.items():
             numbers["reactions", name, "factor"] = 1.0 if row.factor is None else row.factor
             for key, value in vars(row.rate).items() if row.rate else ():
@@ -305,17 +392,20 @@ class Vessel(Handled):
         return {("reactions", step.name): step.equation for step in self._whole.chemistry.steps}
 
     def arrays(self) -> Mapping[str, Array]:
+        self._come_back()
         events = self._outputs.events
         return {
+            **({"initial_stocks": self._outputs.initial} if self.context.starts_steady else {}),
             **self._reactor.arrays(),
             **self._arrays_of_handling(),
             **{name: events[field] for name, field in _EVENT_ARRAYS.items()},
         }
 
     def tolerance_since(self, revision: int) -> float:
-        """Before revision 3, steps that end with the tick had another method, and other errors."""
+        """Before revision 3, steps that end with the tick had another method. In 1, all did so."""
         had_other_method = revision < 3 and self._has_implicit_ticks
-        return max(self.revision_tolerance, _ERROR_IN_RTOLS * self.config.rtol * had_other_method)
+        had_other_method |= revision < 2 and self._reactor.runs_free
+        return max(self.revision_tolerance, _ERROR_IN_RTOLS * self.rtol * had_other_method)
 
     def upgrade(self, state: State, revision: int) -> State:
         reactor = self._new_reactor() if self._reactor.runs_free else self._reactor
@@ -326,13 +416,28 @@ class Vessel(Handled):
         if others:
             remedy = "has event arrays of different lengths; give all of one `state()`"
             raise bad_input(f"{self.name} state", NO_VALUE, remedy)
+        self._come_back()
         self._outputs.events = np.zeros(count, EVENT)
 
     def _new_reactor(self) -> Reactor:
+        setup = self._setup(self.config.integrator)
+        self._has_implicit_ticks = not setup["runs_free"] and setup["integrator"] != EXPLICIT
+        ramps = self._is_continuous and self._forcing.ramps
+        return Reactor(self._tables, setup, self._design(self._is_continuous, ramps))
+
+    def _design(self, is_continuous: bool, ramps: bool) -> ReactorDesign:
         flow, keys = self.config.flow, self.config.reactor_keys()
         fractions = self._tables.amounts(self._feed)[:, VALUE]
         fed = Feed(flow.residence_time, flow.temperature, fractions) if flow else None
-        return Reactor(self._tables, self._setup(), "hold" in keys, "volume" in keys, fed)
+        has_ambient = self.config.conductance_per_tick > 0 and not self.config.isothermal
+        return design_of(
+            self._tables,
+            fed,
+            holds_pressure="hold" in keys,
+            moves="volume" in keys,
+            exchanges=is_continuous and has_ambient,
+            ramps=ramps,
+        )
 
     def _reason_for_refusal(self) -> str:
         is_overdrawn = self._report["ending"] == OVERDRAWN
@@ -345,7 +450,8 @@ class Vessel(Handled):
         config, inputs = self.config, self.inputs
         if config.isothermal:
             series = inputs.series("temperature", config.temperature, COLDEST, HOTTEST)
-            return series.at(0), series
+            is_exact = self._is_continuous or self.context.starts_steady
+            return at_start(series) if is_exact else series.at(0), series
         series = inputs.series("temperature", config.temperature, COLDEST, HOTTEST, settable=False)
         if len(series.values) > 1:
             remedy = "changes with the tick; set `isothermal`, or use `ambient.temperature`"
@@ -355,20 +461,26 @@ class Vessel(Handled):
         ambient = inputs.series("ambient.temperature", config.ambient.temperature, COLDEST, HOTTEST)
         return series.at(0), ambient
 
-    def _setup(self) -> Array:
+    def _setup(self, wanted: str) -> Array:
         config, substances = self.config, self._tables.matter.substances
         setup = np.zeros((), SETUP)
-        for key in ("isothermal", "extrapolate", "event_capacity", "rtol", "atol"):
+        for key in ("isothermal", "extrapolate", "event_capacity"):
             setup[key] = getattr(config, key)
-        setup["seconds"] = config.seconds
-        integrator = checks.integrator_for(self._tables, config, self.inputs)
+        setup["seconds"], setup["rtol"] = config.seconds, self.rtol
+        setup["atol"], setup["clips"] = config.atol or _TRACE, self.context.is_adaptive
+        if config.atol is None:
+            setup["of_the_scale"], setup["of_a_trace"] = (
+                _OF_THE_SCALE * self.rtol,
+                _OF_A_TRACE * self.rtol,
+            )
+            setup["clips"] = True
+        integrator = checks.integrator_for(self._tables, wanted, self.inputs)
         setup["integrator"] = INTEGRATORS.index(integrator)
         setup["smooth"], setup["kinked"] = self._tables.smooth, self._tables.kinked
         all_gas = setup["all_gas"] = substances["gas"].all()
         is_easy = all_gas and config.seconds > 0 and not self._tables.kinked
         is_open = bool(config.reactor_keys())
-        setup["runs_free"] = is_open or (is_easy and config.integrator == "implicit")
-        self._has_implicit_ticks = not setup["runs_free"] and integrator != "explicit"
+        setup["runs_free"] = is_open or (is_easy and wanted == "implicit")
         if config.mechanism and config.event_capacity == VesselConfig().event_capacity:
             setup["event_capacity"] += most_events(len(self._tables.chemistry.steps), 0)
         setup["conductance"] = config.conductance_per_tick

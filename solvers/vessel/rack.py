@@ -57,7 +57,7 @@ class VesselBatch(Vessel):
         self._rows = new_rows(count, len(carried), _EVENTS_AT_ONCE + len(self._batch.events))
         self._rows.heat[:] = self._heat.at(0) * self.config.joules_per_heat
         self._rows.outside[:], self._batch.volume[:] = self._outside.at(0), self._volume.at(0)
-        if self.config.isothermal:
+        if self.config.isothermal or self.config.ambient is None:
             self._rows.outside[:] = temperature[members]
         self._work, self._events = pack(Work(self._batch, self._rows)), [self._rows.events[:0]]
         moles = self._spelling.numbers("charge", charge)

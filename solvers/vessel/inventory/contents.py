@@ -197,7 +197,7 @@ def carry_over(old: Inventory, new: Inventory) -> None:
     reactions = places_of(*(_names(each.tables.chemistry.steps) for each in (old, new)))
     changes = places_of(*(_names(each.tables.chemistry.changes) for each in (old, new)))
     state.amounts[:] = 0.0
-    state.amounts[substances] = was.amounts
+    state.amounts[substances], state.scales[substances] = was.amounts, was.scales
     state.extents[reactions], state.running[reactions] = was.extents, was.running
     state.ledger[:], state.ignition[:] = was.ledger, was.ignition
 

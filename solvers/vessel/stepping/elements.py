@@ -51,13 +51,15 @@ def new_elements(atoms: Floats) -> Elements:
 
 
 @kernel
-def restore_elements(elements: Elements, before: Floats, trial: Floats, explained: float) -> float:
+def restore_elements(
+    elements: Elements, before: Floats, trial: Floats, explained: float, always: bool
+) -> float:
     """Fix the trial amounts, and return the moles of atoms that this took.
 
     It is NaN if more is missing than `explained` moles of substance could hold, for that would be a
     leak, or if the substances that are present cannot make up for it.
     """
-    noticeable = False
+    noticeable = always
     for element in range(len(elements.atoms)):
         balance = _balance(elements.atoms[element], before, trial)
         if not abs(balance.change) <= balance.most_in_a_molecule * explained:

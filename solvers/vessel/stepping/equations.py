@@ -1,8 +1,8 @@
 """The vessel's equations and their Jacobian, as the integrator takes them.
 
-The unknowns are the amounts, the energy and the volume. The energy is U, or H where the pressure is
-held, so fluxes alone change it and the temperature follows from it. The fluxes are the reactions,
-then those named below, and with a feed each substance's outflow.
+The unknowns are the amounts, the energy, the volume and, if a series ramps, the time. The energy is
+U, or H where the pressure is held, so fluxes alone change it and the temperature follows from it.
+The fluxes are the reactions, those named below, with a feed each outflow, and last the time's.
 """
 
 from typing import Any, NamedTuple
@@ -22,24 +22,29 @@ from wardian.solvers.vessel.kinetics.rates import (
     update_rates,
 )
 from wardian.solvers.vessel.stepping.state import VesselModel, copy, find_phases
+from wardian.solvers.vessel.thermo.phases import progress
 from wardian.solvers.vessel.thermo.polynomials import (
     GAS_CONSTANT,
     SummedPolynomials,
     energy_and_capacity,
     gas_volume,
     temperature_of,
+    update_energies,
 )
 
-# The columns after the amounts: two unknowns, and the dependents. `_ROOM` is the volume that a held
-# pressure gives.
-ENERGY, VOLUME, _TEMPERATURE, _TOTAL, _ROOM = range(5)
-OTHER_UNKNOWNS = 2
+# The unknowns after the amounts. The time counts ticks since the piece of forcing began.
+ENERGY, VOLUME, TIME = range(3)
+# The dependents, whose columns follow. `_ROOM` is the volume that a held pressure gives.
+_TEMPERATURE, _TOTAL, _ROOM = range(3)
 # The fluxes after the reactions, in W, m³/s, W, mol/s and W.
 HEATING, STROKE, WORK, INFLOW, ENERGY_OUT, FIRST_OUTFLOW = range(6)
 # What drives the equations. `heat` and `swept` are for one tick, in J and m³.
 # `temperature` is where the latest step began, `inflow` is in mol/s, and `trace` counts as nothing.
+# `outside` is the set or ambient temperature. Slopes are per tick, and a restart is `elapsed` ticks
+# into the piece.
 DRIVE = np.dtype(
     [(name, np.float64) for name in ("heat", "swept", "temperature", "pressure", "inflow", "trace")]
+    + [(name, np.float64) for name in ("outside", "outside_slope", "heat_slope", "elapsed")]
 )
 # The latest evaluation.
 LATEST = np.dtype([(name, np.float64) for name in ("temperature", "volume", "total", "is_kept")])
@@ -51,6 +56,9 @@ _EFFICIENCY = np.dtype([("collider", np.uint32), ("value", np.float64)])
 class ReactorDesign(NamedTuple):
     holds_pressure: bool
     moves: bool
+    exchanges: bool
+    """Whether the exchange with `ambient` is part of the equations."""
+    ramps: bool
     renewal: float
     """1 over the residence time, or 0."""
     feed: Floats
@@ -76,24 +84,28 @@ class ReactorProblem(NamedTuple):
     chain: Floats
     rate_entries: int
     """How many entries `fill_rate_jacobian` or the finite differences give."""
+    depths: Floats
+    """As `depths_of` gives them."""
 
 
 def new_equations(
-    kinetics: Kinetics, smooth: bool, design: ReactorDesign
+    kinetics: Kinetics, smooth: bool, isothermal: bool, design: ReactorDesign
 ) -> tuple[System, Array, int]:
     """The system, and a `ReactorProblem`'s `efficiencies` and `rate_entries`.
 
     Unless the rates are smooth, every one is taken to depend on every unknown.
     """
     count, reactions = len(design.feed), len(kinetics.reactions)
-    energy, volume, temperature, total, room = range(count, count + _ROOM + 1)
+    energy, volume, time = range(count, count + TIME + 1)
+    unknowns = time + design.ramps
+    temperature, total, room = range(unknowns, unknowns + _ROOM + 1)
     heating, stroke, work, inflow, energy_out, outflow = range(reactions, reactions + 6)
     terms = [term for term in kinetics.terms[["substance", "reaction", "nu"]].tolist() if term[2]]
     terms += [(energy, heating, 1.0), (volume, stroke, 1.0), (energy, work, 1.0)]
     if smooth:
         slopes, efficiencies = jacobian_pattern(kinetics, temperature, total)
     else:
-        slopes = [(j, k) for k in range(volume + design.moves) for j in range(reactions)]
+        slopes = [(j, k) for k in range(_columns(design, count)) for j in range(reactions)]
         efficiencies = np.zeros(0, _EFFICIENCY)
     rate_entries = len(slopes)
     if smooth and (design.holds_pressure or design.moves):
@@ -106,11 +118,24 @@ def new_equations(
         terms += [(k, outflow + k, -1.0) for k in range(count)]
         slopes += [(energy_out, energy), (energy_out, temperature), (energy_out, total)]
         slopes += [(outflow + k, k) for k in range(count)]
+    if design.renewal and design.ramps and isothermal:
+        slopes += [(energy_out, k) for k in range(count)]
     fluxes = outflow + count if design.renewal else inflow
+    if design.exchanges:
+        slopes.append((heating, temperature))
+    if design.ramps:
+        slopes.append((heating, time))
+        terms.append((time, fluxes, 1.0))
     dependents = 3 if design.holds_pressure else 2
-    system = new_system(count + OTHER_UNKNOWNS, fluxes, terms, slopes, dependents)
-    system.chain[_TOTAL - OTHER_UNKNOWNS, :count] = 1.0
+    system = new_system(unknowns, fluxes + design.ramps, terms, slopes, dependents)
+    system.chain[_TOTAL, :count] = 1.0
     return system, efficiencies, rate_entries
+
+
+@inlined
+def _columns(design: ReactorDesign, count: int) -> int:
+    """How many of the unknowns a rate may depend on."""
+    return count + (TIME + 1 if design.ramps else VOLUME + design.moves)
 
 
 def jacobian_pattern(
@@ -131,6 +156,15 @@ def jacobian_pattern(
     return places, np.array(efficiencies, _EFFICIENCY)
 
 
+@inlined
+def temperature_to_try(problem: ReactorProblem, point: Floats) -> float:
+    """The one that is held at a point, or else a first guess."""
+    drive = problem.drive
+    if problem.design.ramps and problem.model.setup.isothermal:
+        return float(drive.outside + drive.outside_slope * point[len(problem.scaled) + TIME])
+    return float(drive.temperature)
+
+
 @kernel
 def find_conditions(problem: ReactorProblem, point: Floats) -> None:
     """The temperature, volume and total moles at a point, as `latest`.
@@ -140,7 +174,7 @@ def find_conditions(problem: ReactorProblem, point: Floats) -> None:
     latest, count, total = problem.latest, len(problem.scaled), 0.0
     for index in range(count):
         total += point[index]
-    t, holds_pressure = problem.drive.temperature, problem.design.holds_pressure
+    t, holds_pressure = temperature_to_try(problem, point), problem.design.holds_pressure
     if not problem.model.setup.all_gas:
         for index in range(count):
             problem.scaled[index, VALUE], problem.scaled[index, REMAINDER] = point[index], 0.0
@@ -181,11 +215,22 @@ def find_fluxes(problem: ReactorProblem, point: Floats, out: Floats) -> None:
     for index in range(len(reactions)):
         out[index] = reactions[index].rate * stretch
     pv = latest.total * GAS_CONSTANT * latest.temperature
-    others[HEATING] = drive.heat / model.setup.seconds
+    time = point[count + TIME] if design.ramps else 0.0
+    heat = drive.heat + drive.heat_slope * time
+    if design.exchanges:
+        outside = drive.outside + drive.outside_slope * time
+        heat += model.setup.conductance * (outside - latest.temperature)
+    others[HEATING] = heat / model.setup.seconds
+    if design.ramps:
+        others[FIRST_OUTFLOW + count if design.renewal else INFLOW] = 1.0 / model.setup.seconds
     others[STROKE] = drive.swept / model.setup.seconds
     others[WORK] = -pv / latest.volume * others[STROKE]
     if design.renewal:
         enthalpy = point[count + ENERGY] + (0.0 if design.holds_pressure else pv)
+        if design.ramps and model.setup.isothermal:
+            enthalpy = pv
+            for index in range(count):
+                enthalpy += point[index] * model.matter.substances[index].u
         others[INFLOW], others[ENERGY_OUT] = drive.inflow, design.renewal * enthalpy
         for index in range(count):
             others[FIRST_OUTFLOW + index] = design.renewal * point[index]
@@ -213,7 +258,8 @@ def find_jacobian(problem: ReactorProblem, point: Floats, out: Floats) -> None:
             at += len(model.kinetics.reactions)
     else:
         _fill_finite_differences(problem, point, out)
-    _fill_chain(problem, point)
+    if not (design.exchanges and len(model.matter.transitions)):
+        _fill_chain(problem, point)
     latest.is_kept = 0.0
 
     if design.moves:
@@ -225,6 +271,20 @@ def find_jacobian(problem: ReactorProblem, point: Floats, out: Floats) -> None:
         out[at], out[at + 1], out[at + 2] = design.renewal, pushed * total, pushed * t
         for index in range(count):
             out[at + 3 + index] = design.renewal
+        if design.ramps and model.setup.isothermal:
+            out[at] = out[at + 1] = out[at + 2] = 0.0
+            for index in range(count):
+                gas = model.matter.substances[index]
+                out[at + 1] += design.renewal * point[index] * (gas.cv + GAS_CONSTANT)
+                out[at + 3 + count + index] = design.renewal * (gas.u + GAS_CONSTANT * t)
+            at += count
+        at += 3 + count
+    conductance = model.setup.conductance if design.exchanges else 0.0
+    if design.exchanges:
+        out[at], at = -conductance / model.setup.seconds, at + 1
+    if design.ramps:
+        per_tick = problem.drive.heat_slope + conductance * problem.drive.outside_slope
+        out[at] = per_tick / model.setup.seconds
 
 
 @kernel
@@ -258,15 +318,20 @@ def _fill_finite_differences(problem: ReactorProblem, point: Floats, out: Floats
     model, latest, perturbed = problem.model, problem.latest, problem.perturbed
     reactions, count, trace = model.kinetics.reactions, len(problem.scaled), problem.drive.trace
     _, capacity = energy_and_capacity(model.matter.substances, problem.scaled)
-    thermal = capacity * latest.temperature
+    thermal, t, warming = (
+        capacity * latest.temperature,
+        latest.temperature,
+        problem.chain[_TEMPERATURE],
+    )
+    has_latent_heat = problem.design.exchanges and len(model.matter.transitions) > 0
     for index in range(len(reactions)):
         stretch = latest.volume / model.matter.volume
         problem.unperturbed_rates[index] = reactions[index].rate * stretch
         reactions[index].pinned = True
     copy(perturbed, point[: len(perturbed)])
-    for unknown in range(count + VOLUME + problem.design.moves if len(reactions) else 0):
+    for unknown in range(_columns(problem.design, count) if len(reactions) else 0):
         size = max(abs(point[unknown]), trace) if unknown < count else point[unknown]
-        size = thermal if unknown == count + ENERGY else size
+        size = thermal if unknown == count + ENERGY else 1.0 if unknown == count + TIME else size
         # A phase that is absent can still be made in bulk, and change at once into another.
         for transition in model.matter.transitions:
             if unknown in (transition.origin, transition.to):
@@ -280,7 +345,30 @@ def _fill_finite_differences(problem: ReactorProblem, point: Floats, out: Floats
         perturbed[unknown] = point[unknown]
     for reaction in reactions:
         reaction.pinned = False
+    if has_latent_heat:
+        perturbed[count + ENERGY] += _PERTURBATION * thermal
+        find_conditions(problem, perturbed)
+        warming[count + ENERGY] = (latest.temperature - t) / (_PERTURBATION * thermal)
     _evaluate(problem, point)
+    if has_latent_heat:
+        _fill_warming_with_phases(problem, warming)
+
+
+@inlined
+def _fill_warming_with_phases(problem: ReactorProblem, warming: Floats) -> None:
+    """∂T/∂n = −u·∂T/∂U. What is made of one phase turns into the lowest that is present."""
+    matter, amounts = problem.model.matter, problem.scaled
+    update_energies(matter.substances, matter.pieces, problem.latest.temperature)
+    for index in range(len(amounts)):
+        present = index
+        for _ in range(len(matter.transitions)):
+            for transition in matter.transitions:
+                below, above = progress(matter, amounts, transition)
+                if below and transition.to == present:
+                    present = transition.origin
+                elif above and not below and transition.origin == present:
+                    present = transition.to
+        warming[index] = -matter.substances[present].u * warming[len(amounts) + ENERGY]
 
 
 @inlined
@@ -292,16 +380,21 @@ def _fill_chain(problem: ReactorProblem, point: Floats) -> None:
     for index in range(count):
         capacity += point[index] * (substances[index].cv + expansion)
     kelvin_per_joule = 0.0 if problem.model.setup.isothermal else 1.0 / capacity
-    warming = problem.chain[_TEMPERATURE - OTHER_UNKNOWNS]
+    warming = problem.chain[_TEMPERATURE]
     warming[count + ENERGY] = kelvin_per_joule
     for index in range(count):
         warming[index] = -(substances[index].u + expansion * latest.temperature) * kelvin_per_joule
+    is_ramped = problem.design.ramps and problem.model.setup.isothermal
+    if is_ramped:
+        warming[count + TIME] = problem.drive.outside_slope
     if problem.design.holds_pressure:
-        swelling = problem.chain[_ROOM - OTHER_UNKNOWNS]
+        swelling = problem.chain[_ROOM]
         per_kelvin, per_mole = latest.volume / latest.temperature, latest.volume / latest.total
         swelling[count + ENERGY] = per_kelvin * kelvin_per_joule
         for index in range(count):
             swelling[index] = per_kelvin * warming[index] + per_mole
+        if is_ramped:
+            swelling[count + TIME] = per_kelvin * warming[count + TIME]
 
 
 @inlined
@@ -313,7 +406,7 @@ def _fill_volume_column(problem: ReactorProblem, point: Floats, out: Floats) -> 
         by_volume[index] = reactions[index].rate / problem.model.matter.volume
     for index in range(problem.rate_entries):
         place = problem.places[index]
-        if place.column != count + _TEMPERATURE:
+        if place.column != len(problem.evaluated_at) + _TEMPERATURE:
             moles = point[place.column] if place.column < count else problem.latest.total
             by_volume[place.flux] -= moles * out[index] * per_volume
 

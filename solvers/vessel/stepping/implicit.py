@@ -6,11 +6,14 @@ batched, or on whether a value was set while running. Elsewhere the steps end wi
 each goes into the state, where its phases are sorted and it may yet be rejected.
 """
 
+from typing import Any
+
 import numpy as np
 
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, on_demand
 from wardian.solvers.numerics.integration.controller import SHORTEST_STEP, step_after_rejection
-from wardian.solvers.numerics.integration.dense_output import P0
+from wardian.solvers.numerics.integration.dense_output import END, P0
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
     NEXT_STEP,
@@ -19,12 +22,14 @@ from wardian.solvers.numerics.integration.stepper import (
     Stepper,
     take_step,
 )
+from wardian.solvers.numerics.integration.system import add_flows, clear
 from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
 from wardian.solvers.vessel.config import COLDEST, HOTTEST
 from wardian.solvers.vessel.stepping.backward import take_backward_step
-from wardian.solvers.vessel.stepping.equations import EQUATIONS, ReactorProblem
+from wardian.solvers.vessel.stepping.equations import ENERGY, EQUATIONS, ReactorProblem, find_fluxes
 from wardian.solvers.vessel.stepping.ignition import watch_step
-from wardian.solvers.vessel.stepping.integration import Integration, begin, read_state
+from wardian.solvers.vessel.stepping.integration import Integration, begin, clip_step, read_state
+from wardian.solvers.vessel.stepping.scales import set_atol
 from wardian.solvers.vessel.stepping.state import (
     NO_TEMPERATURE,
     NOBODY,
@@ -35,6 +40,7 @@ from wardian.solvers.vessel.stepping.state import (
     check_conditions,
     copy,
 )
+from wardian.solvers.vessel.thermo.polynomials import energy_and_capacity
 
 _MOST_STEPS_IN_A_TICK = 200_000
 _LONGEST_IN_AGES = 4
@@ -50,45 +56,55 @@ _MOST_ATTEMPTS, _HEADWAY = 50_000, 0.1
 
 
 @on_demand
-def run_free(
-    integration: Integration, tick: int, heat: float, volume: float, exchanges: bool
-) -> int:
-    """Restart if the tick is driven otherwise than the last, which is then likely to recur."""
+def run_free(integration: Integration, tick: int, pieces: Array, heat: float, lags: bool) -> int:
+    """Restart if the one `PIECE` is driven otherwise than the last, which is then likely to recur.
+
+    The heat `lags` if it includes an exchange at the temperature of the tick's start.
+    """
     problem, progress, drive = integration.problem, integration.progress, integration.problem.drive
-    model, stops_there = problem.model, False
-    start = (tick - 1) * model.setup.seconds
-    swept = volume - progress.volume if problem.design.moves else 0.0
-    if swept or drive.swept or heat != drive.heat or progress.disturbed:
+    model, piece, stops_there = problem.model, pieces[0], False
+    start = (tick - 1 + piece.start) * model.setup.seconds
+    end = (tick - 1 + piece.end) * model.setup.seconds
+    swept = piece.volume - progress.volume if problem.design.moves else 0.0
+    varies = swept != 0 or piece.heat_slope != 0 or piece.outside_slope != 0
+    varied = drive.swept != 0 or drive.heat_slope != 0 or drive.outside_slope != 0
+    jumps = heat != drive.heat or (problem.design.exchanges and piece.outside != drive.outside)
+    if varies or varied or jumps or progress.disturbed:
         watch_up_to(integration, start)
-        drive.heat, drive.swept = heat, swept
+        _drive_by(drive, piece, heat)
+        drive.swept = swept / (piece.end - piece.start)
         begin(integration, start)
-        stops_there = start > progress.mixed_at or swept != 0 or exchanges
-    ending = _reach(integration, tick, stops_there)
+        stops_there = start > progress.mixed_at or varies or lags
+    ending = _reach(integration, start, end, stops_there)
     if ending != OK:
         return ending
     # What cannot be put back is for the audit to judge.
-    read_state(integration, tick * model.setup.seconds)
+    read_state(integration, end)
     if len(model.kinetics.negated) and _is_overdrawn(integration):
         model.report.value = model.state.ledger[0].temperature
         return OVERDRAWN
     if problem.design.moves:
-        progress.volume = volume
+        progress.volume = piece.volume
     return check_conditions(model) if _needs_checking(model, problem.latest.temperature) else OK
 
 
 @on_demand
-def cross_tick(integration: Integration, tick: int, heat: float) -> int:
+def cross_tick(integration: Integration, tick: int, pieces: Array, heat: float) -> int:
     """Only the length of the next step is kept from one tick to the next."""
     problem, stepper, clock = integration.problem, integration.stepper, integration.stepper.clock
-    model, state, span = problem.model, problem.model.state, problem.model.setup.seconds
+    model, state, seconds = problem.model, problem.model.state, problem.model.setup.seconds
+    piece = pieces[0]
+    span, end = (piece.end - piece.start) * seconds, (tick - 1 + piece.end) * seconds
     ledger, elements = state.ledger[0], integration.elements
-    problem.drive.heat, stepper.system.cancels[0] = heat, 1.0
+    _drive_by(problem.drive, piece, heat)
+    stepper.system.cancels[0] = 1.0
     for element in range(len(elements.drift)):
         elements.drift[element] = 0.0
     wanted = ledger.next_step if ledger.next_step else min(1e-4 * span, _LONGEST_FIRST_STEP)
     left, steps, attempts, left_before, retries, slides = span, 0, 0, span, False, False
     while left > 0:
         # Each step has a clock of its own, since one at a kink would be lost in the time so far.
+        problem.drive.elapsed = (span - left) / seconds
         begin(integration, 0.0)
         clock[NEXT_STEP], attempts = wanted, attempts + 1
         if slides:
@@ -98,7 +114,7 @@ def cross_tick(integration: Integration, tick: int, heat: float) -> int:
         step = clock[REACHED]
         if is_found and not _stifles_a_seed(integration, step) and read_state(integration, step):
             copy(elements.drift, elements.trial_drift)
-            epoch, found = tick * span - left, state.ignition[0]
+            epoch, found = end - left, state.ignition[0]
             released = watch_step(problem, stepper, 1.0, epoch, integration.point, found)
             accumulate(ledger.reaction_heat, released)
             ending = check_conditions(model)
@@ -113,12 +129,38 @@ def cross_tick(integration: Integration, tick: int, heat: float) -> int:
             continue
         if not is_found or left_before - left < _HEADWAY * span:
             if slides or model.setup.smooth:
-                return _stuck(problem, span - left)
+                return _stuck(problem, piece.end * seconds - left)
             slides = True
         attempts, left_before = 0, left
     ledger.substeps, ledger.next_step = steps, wanted
-    state.ignition[0].time = min(max(state.ignition[0].time, 0.0), tick * span)
+    state.ignition[0].time = min(max(state.ignition[0].time, 0.0), end)
     return OK
+
+
+@on_demand
+def find_rates_of_change(integration: Integration, values: Floats, rates: Floats) -> None:
+    """Of the amounts and the temperature, at values near the state's. It restarts the steps.
+
+    The temperature's is that of the energy over the heat capacity, which is 0 at a steady state.
+    """
+    problem, point, system = integration.problem, integration.point, integration.stepper.system
+    model, count = problem.model, len(problem.scaled)
+    begin(integration, 0.0)
+    _, capacity = energy_and_capacity(model.matter.substances, model.state.amounts)
+    copy(point, integration.stepper.path[END, : len(point)])
+    copy(point, values[:count])
+    point[count + ENERGY] += capacity * (values[count] - model.state.ledger[0].temperature)
+    find_fluxes(problem, point, system.rates[0])
+    clear(system.scratch)
+    add_flows(system, system.rates[0], system.scratch)
+    copy(rates, system.scratch[:count])
+    rates[count] = 0.0 if model.setup.isothermal else system.scratch[count + ENERGY] / capacity
+
+
+@inlined
+def _drive_by(drive: Any, piece: Any, heat: float) -> None:
+    drive.heat, drive.heat_slope = heat, piece.heat_slope
+    drive.outside, drive.outside_slope = piece.outside, piece.outside_slope
 
 
 @on_demand
@@ -147,11 +189,11 @@ def _step(problem: ReactorProblem, stepper: Stepper, limit: float, next_read: fl
 
 
 @inlined
-def _reach(integration: Integration, tick: int, stops_there: bool) -> int:
+def _reach(integration: Integration, start: float, end: float, stops_there: bool) -> int:
     problem, stepper, progress = integration.problem, integration.stepper, integration.progress
     model, clock, seconds = problem.model, stepper.clock, problem.model.setup.seconds
-    start, end, steps = (tick - 1) * seconds, tick * seconds, 0
-    while clock[REACHED] < end:
+    steps = 0
+    while clock[REACHED] < end and not 0 < model.setup.pause_after <= steps:
         if progress.unwatched:
             released = watch_step(
                 problem, stepper, 1.0, 0.0, integration.point, integration.watched[0]
@@ -164,12 +206,18 @@ def _reach(integration: Integration, tick: int, stops_there: bool) -> int:
                 if ending != OK:
                     return ending
             problem.drive.temperature = reached
+            amounts, trace = stepper.path[END], problem.drive.trace
+            if model.setup.clips and _is_any_negative(amounts[: len(problem.scaled)]):
+                clip_step(integration, -_STRAYING * trace)
+            set_atol(model, problem.depths, trace, amounts, stepper.atol)
         # In this step a reaction may move more than there is, as others undo it.
         moles = problem.drive.trace / model.setup.atol
         stepper.system.cancels[0] = progress.fastest * clock[NEXT_STEP] > moles
         age = max(clock[REACHED] - progress.mixed_at, _SHORTEST_IN_TIMES * clock[REACHED])
         longest = max(min(seconds, _LONGEST_FIRST_STEP), _LONGEST_IN_AGES * age)
         limit, counted = end if stops_there else clock[REACHED] + longest, clock[STEPS]
+        if model.setup.clips:
+            limit = min(limit, clock[REACHED] + longest)
         steps += 1
         if steps > _MOST_STEPS_IN_A_TICK or not _step(problem, stepper, limit, end):
             return _stuck(problem, clock[REACHED] - start)
@@ -208,10 +256,24 @@ def _stifles_a_seed(integration: Integration, step: float) -> bool:
 @kernel
 def _is_overdrawn(integration: Integration) -> bool:
     """Whether the state that was read last had an amount further below 0 than error explains."""
-    setup, trace, lowest = integration.problem.model.setup, integration.problem.drive.trace, 0.0
+    lowest = 0.0
     for index in range(len(integration.unclipped)):
         lowest = min(lowest, integration.unclipped[index, VALUE])
-    return bool(lowest < -_STRAYING * trace * (1.0 + setup.rtol / setup.atol))
+    return lowest < _lowest_by_error(integration.problem)
+
+
+@inlined
+def _lowest_by_error(problem: ReactorProblem) -> float:
+    setup = problem.model.setup
+    return float(-_STRAYING * problem.drive.trace * (1.0 + setup.rtol / setup.atol))
+
+
+@inlined
+def _is_any_negative(amounts: Floats) -> bool:
+    found = False
+    for amount in amounts:
+        found |= amount < 0
+    return found
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.compiler.kernels import inlined, out_of_line
+from wardian.solvers.compiler.kernels import inlined, on_demand, out_of_line
 from wardian.solvers.numerics.integration.dense_output import DROPPED, END, P0
 from wardian.solvers.numerics.integration.stepper import (
     REACHED,
@@ -14,7 +14,7 @@ from wardian.solvers.numerics.integration.stepper import (
     interpolate_integrals,
     restart,
 )
-from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate
+from wardian.solvers.numerics.summation import REMAINDER, VALUE, accumulate, difference
 from wardian.solvers.vessel.stepping.elements import Elements, restore_elements
 from wardian.solvers.vessel.stepping.equations import (
     ENERGY,
@@ -22,11 +22,14 @@ from wardian.solvers.vessel.stepping.equations import (
     FIRST_OUTFLOW,
     HEATING,
     INFLOW,
+    TIME,
     VOLUME,
     WORK,
     ReactorProblem,
     find_conditions,
+    temperature_to_try,
 )
+from wardian.solvers.vessel.stepping.scales import set_atol
 from wardian.solvers.vessel.stepping.state import State, copy, find_phases
 from wardian.solvers.vessel.thermo.polynomials import (
     GAS_CONSTANT,
@@ -45,8 +48,6 @@ PROGRESS = np.dtype(
 )
 # What rounding may do to a sum, as a share of its terms' sizes.
 _ROUNDING = 1e-13
-# Kinks are rounded off within a trace, which the steps must then resolve to this share.
-_WITHIN_TRACE = 1e-2
 
 
 class Integration(NamedTuple):
@@ -100,8 +101,9 @@ def begin(integration: Integration, time: float) -> None:
 
     update_energies(substances, model.matter.pieces, ledger.temperature)
     _, capacity = energy_and_capacity(substances, amounts)
-    for index in range(count):
-        stepper.atol[index] = drive.trace * (_WITHIN_TRACE if model.setup.kinked else 1.0)
+    set_atol(model, problem.depths, drive.trace, stepper.path[END], stepper.atol)
+    if design.ramps:
+        stepper.path[END, count + TIME], stepper.atol[count + TIME] = drive.elapsed, 1.0
     stepper.atol[count + ENERGY] = model.setup.rtol * capacity * ledger.temperature
     copy(integration.origin.whole, model.state.whole)
     for row in range(len(integration.flows)):
@@ -169,25 +171,73 @@ def _read_amounts(integration: Integration, at_end: bool) -> float:
         amounts[index, VALUE] = unclipped[index, VALUE] = point[index]
         amounts[index, REMAINDER] = unclipped[index, REMAINDER] = dropped
     if len(model.matter.transitions):
-        find_phases(model, amounts, point[len(amounts) + ENERGY], drive.temperature)
+        find_phases(
+            model,
+            amounts,
+            point[len(amounts) + ENERGY],
+            temperature_to_try(integration.problem, point),
+        )
     for index in range(len(amounts)):
         if not amounts[index, VALUE] > 0:
             clipped, lowest = clipped - amounts[index, VALUE], min(lowest, amounts[index, VALUE])
             amounts[index, VALUE] = amounts[index, REMAINDER] = 0.0
     if model.setup.runs_free:
         restored = (
-            restore_elements(integration.elements, unclipped, amounts, np.inf) if clipped else 0.0
+            restore_elements(integration.elements, unclipped, amounts, np.inf, False)
+            if clipped
+            else 0.0
         )
     elif lowest < -drive.trace:
         return np.nan
     else:
         explained = clipped + _ROUNDING * (clipped + _size_of_terms(integration)) + 1e-300
         restored = restore_elements(
-            integration.elements, integration.origin.amounts, amounts, explained
+            integration.elements, integration.origin.amounts, amounts, explained, False
         )
     for index in range(len(amounts)):
         point[index] = amounts[index, VALUE]
     return restored
+
+
+@on_demand
+def clip_step(integration: Integration, lowest: float) -> None:
+    """Let the next free step begin from no amount below 0, unless one is below `lowest`.
+
+    Two negative radicals would recombine ever faster, and however small they are, run away.
+    """
+    model, path = integration.problem.model, integration.stepper.path
+    before, after, first = integration.unclipped, integration.problem.scaled, integration.origin
+    for index in range(len(before)):
+        if path[END, index] < lowest:
+            return
+        before[index, VALUE], before[index, REMAINDER] = path[END, index], path[DROPPED, index]
+    clipped = _clip(before, after)
+    restored = restore_elements(integration.elements, before, after, np.inf, True)
+    if not restored >= 0:
+        # Pure fuel cannot give up its carbon without its hydrogen.
+        if _clip(before, after) > _ROUNDING * integration.problem.latest.total:
+            return
+        restored = clipped
+    first.ledger[0].element_correction += restored
+    update_energies(model.matter.substances, model.matter.pieces, first.ledger[0].temperature)
+    for index in range(len(before)):
+        path[END, index], path[DROPPED, index] = after[index, VALUE], after[index, REMAINDER]
+        if model.setup.isothermal:
+            gained = difference(after[index], before[index])
+            accumulate(first.ledger[0].heat, model.matter.substances[index].u * gained)
+            accumulate(first.amounts[index], gained)
+
+
+@inlined
+def _clip(amounts: Floats, clipped: Floats) -> float:
+    """Returns the moles that this adds."""
+    added = 0.0
+    for index in range(len(amounts)):
+        kept = amounts[index, VALUE] > 0
+        clipped[index, VALUE] = amounts[index, VALUE] if kept else 0.0
+        clipped[index, REMAINDER] = amounts[index, REMAINDER] if kept else 0.0
+        added += clipped[index, VALUE] - amounts[index, VALUE]
+    return added
 
 
 @inlined
@@ -227,12 +277,22 @@ def _heat_to_hold(integration: Integration) -> float:
         0.0,
     )
     if design.renewal:
-        pv, others[ENERGY_OUT] = GAS_CONSTANT * ledger.temperature, 0.0
+        pv, carried_off = GAS_CONSTANT * ledger.temperature, others[ENERGY_OUT]
+        others[ENERGY_OUT] = 0.0
         needed -= others[INFLOW] * design.feed_enthalpy
         for index in range(len(amounts)):
             lost, u = others[FIRST_OUTFLOW + index], substances[index].u
             needed += others[INFLOW] * design.feed[index] * u + lost * pv
             others[ENERGY_OUT] += lost * (u + pv)
+        if design.ramps:
+            needed += carried_off - others[ENERGY_OUT]
+            others[ENERGY_OUT] = carried_off
+    if design.ramps:
+        # All is counted at the present temperature, to which the first contents had to come.
+        first = integration.origin
+        needed += energy_and_capacity(substances, first.amounts)[0]
+        update_energies(substances, model.matter.pieces, first.ledger[0].temperature)
+        needed -= energy_and_capacity(substances, first.amounts)[0]
     return needed
 
 

@@ -30,6 +30,7 @@ from wardian.solvers.vessel.stepping.integration import (
     WORK_DONE,
     Integration,
 )
+from wardian.solvers.vessel.stepping.scales import depths_of, raise_scales
 from wardian.solvers.vessel.stepping.state import (
     IGNITION,
     NOBODY,
@@ -39,7 +40,7 @@ from wardian.solvers.vessel.stepping.state import (
     ledger_of,
     new_state,
 )
-from wardian.solvers.vessel.stepping.tick import TickBatch
+from wardian.solvers.vessel.stepping.tick import PIECE, TickBatch
 from wardian.solvers.vessel.thermo.polynomials import (
     GAS_CONSTANT,
     new_summed_polynomials,
@@ -59,12 +60,8 @@ class Feed(NamedTuple):
 
 
 class Reactor:
-    """With `moves`, the volume is a series."""
-
-    def __init__(
-        self, tables: Tables, setup: Array, hold_pressure: bool, moves: bool, feed: Feed | None
-    ) -> None:
-        self._tables, self._design = tables, _design(tables, hold_pressure, moves, feed)
+    def __init__(self, tables: Tables, setup: Array, design: ReactorDesign) -> None:
+        self._tables, self._design = tables, design
         self.runs_free = bool(setup["runs_free"])
         integration, memory = _new_integration(tables, setup, self._design)
         self.integration, self.model, self._flows = (
@@ -87,6 +84,8 @@ class Reactor:
             heat=np.zeros(_TICKS_AT_ONCE),
             outside=np.zeros(_TICKS_AT_ONCE),
             volume=np.zeros(_TICKS_AT_ONCE),
+            pieces=np.zeros(0, PIECE),
+            piece=np.zeros(1, PIECE),
             events=drafts,
             spare=spare,
             places=NOTHING_SAMPLED[0],
@@ -98,14 +97,32 @@ class Reactor:
         held, matter = self.model.state.amounts, self._tables.packed_matter
         held[:], self.ledger["temperature"][...] = amounts, temperature
         self.ledger["energy"][VALUE] = measure(matter, held, temperature).energy
+        self.model.state.scales[:] = total(amounts[:, VALUE]) * self._design.feed
+        self._raise_scales()
         if self.runs_free:
             pv = total(amounts[:, VALUE]) * GAS_CONSTANT * temperature
             self.integration.problem.drive["pressure"] = pv / self._tables.matter.volume
+
+    def start_from(self, other: "Reactor") -> None:
+        """Before the first tick, hold what another of the same tables holds."""
+        ours, theirs = self.model.state, other.model.state
+        ours.amounts[:], ours.scales[:] = theirs.amounts, theirs.scales
+        temperature = self.ledger["temperature"][...] = float(other.ledger["temperature"])
+        energy = measure(self._tables.packed_matter, ours.amounts, temperature).energy
+        self.ledger["energy"][:] = energy, 0.0
+        self.integration.progress["volume"] = other.volume
+        self.integration.problem.drive["pressure"] = other.integration.problem.drive["pressure"]
+
+    def _raise_scales(self) -> None:
+        state, kinetics = self.model.state, self._tables.kinetics
+        transitions = self._tables.matter.transitions
+        raise_scales(kinetics.reactions, kinetics.terms, transitions, state.amounts, state.scales)
 
     def go_on_from_mixing(self, time: float, work: float) -> None:
         """The state has other contents now, so a step that reaches beyond `time` is void."""
         integration, state, progress = self.integration, self.model.state, self.integration.progress
         add_to(integration.flows[WORK_DONE], work)
+        self._raise_scales()
         if self._design.holds_pressure:
             pv = total(state.amounts[:, VALUE]) * GAS_CONSTANT * state.ledger["temperature"][0]
             progress["volume"] = pv / integration.problem.drive["pressure"]
@@ -149,7 +166,10 @@ class Reactor:
         """What later ticks depend on, as views of what is carried."""
         integration, state = self.integration, self.model.state
         arrays = {"amounts": state.amounts, "extents": state.extents, "running": state.running}
-        arrays |= self.ledger | {"steepest": state.ignition.view(np.float64)}
+        arrays |= self.ledger | {
+            "scales": state.scales,
+            "steepest": state.ignition.view(np.float64),
+        }
         if not self.runs_free:
             return arrays
         named = {
@@ -167,6 +187,9 @@ class Reactor:
 
     def upgraded(self, state: Mapping[str, Array]) -> dict[str, Array]:
         """From revision 1 or 2. A free integrator must be new, since it gives what they lack."""
+        of_integrator = {n: a for n, a in self.arrays().items() if n.startswith("reactor_")}
+        scales = np.full(len(state["amounts"]), total(state["amounts"][:, VALUE]))
+        state = {**state, "scales": scales}
         if "reactor_flows" in state:
             added = {
                 "steepest": _ignition_of_revision_2(state, "reactor_present"),
@@ -177,7 +200,7 @@ class Reactor:
                     initial=0.0
                 ),
             }
-            return {**state, **added}
+            return {**of_integrator, **state, **added}
         # No gas has a smaller cv than 3R/2, so this is the most that reactions can have added.
         capacity = 1.5 * GAS_CONSTANT * total(state["amounts"][:, VALUE])
         rise = float(state["reaction_heat"][VALUE]) / capacity if capacity else 0.0
@@ -185,7 +208,6 @@ class Reactor:
         unwatched = joined_late(now, rise).view(np.float64)
         added = {"steepest": unwatched, "reactor_watched": unwatched}
         added["reactor_origin_reaction_heat"] = state["reaction_heat"]
-        of_integrator = {n: a for n, a in self.arrays().items() if n.startswith("reactor_")}
         return {**of_integrator, **added, **state}
 
 
@@ -196,14 +218,23 @@ def _ignition_of_revision_2(state: Mapping[str, Array], prefix: str) -> Floats:
     return found.view(np.float64)
 
 
-def _design(tables: Tables, hold_pressure: bool, moves: bool, feed: Feed | None) -> ReactorDesign:
+def design_of(
+    tables: Tables,
+    feed: Feed | None,
+    *,
+    holds_pressure: bool,
+    moves: bool,
+    exchanges: bool,
+    ramps: bool,
+) -> ReactorDesign:
+    """With `moves`, the volume is a series."""
     renewal, fractions, enthalpy = 0.0, np.zeros(len(tables.index)), 0.0
     if feed is not None:
         renewal, fractions = 1.0 / feed.residence_time, np.array(feed.fractions, np.float64)
         substances = tables.matter.substances
         update_energies(substances, tables.matter.pieces, float(feed.temperature))
         enthalpy = total(fractions * (substances["u"] + GAS_CONSTANT * feed.temperature))
-    return ReactorDesign(bool(hold_pressure), bool(moves), renewal, fractions, enthalpy)
+    return ReactorDesign(holds_pressure, moves, exchanges, ramps, renewal, fractions, enthalpy)
 
 
 def _new_integration(
@@ -211,7 +242,9 @@ def _new_integration(
 ) -> tuple[Integration, Floats]:
     """Also the one vector that holds all that lasts from tick to tick, the whole state first."""
     count, reactions = len(tables.index), len(tables.kinetics.reactions)
-    system, efficiencies, rate_entries = new_equations(tables.kinetics, tables.smooth, design)
+    system, efficiencies, rate_entries = new_equations(
+        tables.kinetics, tables.smooth, bool(setup["isothermal"]), design
+    )
     stepper = new_stepper(system, 0.0, method=IMPLICIT, rtol=float(setup["rtol"]), atol=0.0)
     before, flows = new_state(count, reactions), np.zeros((FIRST_MOLES_LOST + count, 2))
     memory, (whole, origin, flows, origin_flows, progress, drive, watched, *steps) = _end_to_end(
@@ -235,6 +268,7 @@ def _new_integration(
         places=system.pattern.places,
         chain=system.chain,
         rate_entries=rate_entries,
+        depths=depths_of(tables) if setup["of_the_scale"] else np.ones(count),
     )
     integration = Integration(
         problem=problem,

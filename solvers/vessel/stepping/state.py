@@ -31,10 +31,14 @@ IGNITION = np.dtype(
 # Between `coolest` and `warmest`, every substance is within its range. With no surface, transition
 # or reactant of order 0, the rates are `smooth` and have an analytic Jacobian. They are `kinked` if
 # a slope jumps where something runs out. Where the integrator `runs_free`, its steps pass over the
-# ticks.
+# ticks. If it `clips`, none begins from an amount below 0. Unless `atol` is stated, the tolerance
+# of an amount is a share `of_the_scale`, and at most a share `of_a_trace` that can regrow.
+# In a search for a steady state, a tick ends where it is after `pause_after` free steps.
 SETUP = np.dtype(
     [(name, np.int64) for name in ("integrator", "isothermal", "extrapolate", "event_capacity")]
-    + [(name, np.int64) for name in ("smooth", "kinked", "all_gas", "runs_free")]
+    + [(name, np.int64) for name in ("smooth", "kinked", "all_gas", "runs_free", "clips")]
+    + [("pause_after", np.int64)]
+    + [(name, np.float64) for name in ("of_the_scale", "of_a_trace")]
     + [
         (name, np.float64)
         for name in ("seconds", "conductance", "rtol", "atol", "coolest", "warmest")
@@ -66,6 +70,8 @@ class State(NamedTuple):
     """Value and remainder, by reaction."""
     running: Floats
     """1 for a reaction that has started and not yet exhausted a reagent, else 0."""
+    scales: Floats
+    """By substance, about the most that there has been or could form, in moles."""
     ledger: Array
     """One `LEDGER` record."""
     ignition: Array
@@ -85,13 +91,14 @@ class VesselModel(NamedTuple):
 def new_state(substances: int, reactions: int, whole: Floats | None = None) -> State:
     """Zeros, or views of the given vector."""
     records = LEDGER.itemsize // 8, IGNITION.itemsize // 8
-    ends = list(itertools.accumulate([2 * substances, 2 * reactions, reactions, *records]))
+    sizes = 2 * substances, 2 * reactions, reactions, substances, *records
+    ends = list(itertools.accumulate(sizes))
     whole = np.zeros(ends[-1] + 1) if whole is None else whole
-    amounts, extents, running, ledger, ignition = (
+    amounts, extents, running, scales, ledger, ignition = (
         whole[start:end] for start, end in itertools.pairwise([0, *ends])
     )
     pairs = amounts.reshape(-1, 2), extents.reshape(-1, 2)
-    return State(whole, *pairs, running, ledger.view(LEDGER), ignition.view(IGNITION))
+    return State(whole, *pairs, running, scales, ledger.view(LEDGER), ignition.view(IGNITION))
 
 
 def temperature_place(state: State) -> int:

@@ -45,6 +45,13 @@ from wardian.solvers.vessel.thermo.polynomials import (
 MOST_ERROR = 0.01
 _MOST_DRIFT = 1e-13
 EVENT_COLUMNS = "event_row", "event_tick", "event_kind", "event_subject"
+# A part of a tick over which the forcing is straight. `start` and `end` are shares of the tick.
+# `heat`, in J per tick, and `outside` are those at its start, and their slopes are per tick.
+# `volume` is that at its end.
+PIECE = np.dtype(
+    [(name, np.float64) for name in ("start", "end", "heat", "heat_slope")]
+    + [(name, np.float64) for name in ("outside", "outside_slope", "volume")]
+)
 
 
 class TickBatch(NamedTuple):
@@ -59,6 +66,10 @@ class TickBatch(NamedTuple):
     outside: Floats
     """The set or ambient temperature."""
     volume: Floats
+    pieces: Array
+    """If any, they stand for those three. One that ends at 1 ends its tick, as does the last."""
+    piece: Array
+    """The one in hand."""
     events: Array
     spare: int
     """The ticks stop early when fewer events than this would still fit."""
@@ -173,22 +184,26 @@ def _take_until_refused(batch: TickBatch, first: int, count: int) -> int:
         integration.problem.model.report,
     )
     report.rates_are_current = 0
-    taken, ending, recorded = 0, OK, 0
+    taken, ending, recorded, row, share = 0, OK, 0, 0, 1.0
     while taken < count and ending == OK and recorded + batch.spare <= len(events):
         copy(before.whole, model.state.whole)
         # Steps 3 to 5: choose substeps, apply their extents, and follow the heat.
-        tick, drafted = first + taken, 0
-        ending = _integrate(
-            integration, tick, batch.heat[taken], batch.outside[taken], batch.volume[taken]
-        )
-        # ReactionStep 6: check.
+        tick, drafted, substeps, goes_on = first + taken, 0, 0.0, True
+        while goes_on and ending == OK:
+            _load_piece(batch, row, taken)
+            ending = _integrate(integration, tick, batch.piece)
+            row, share = row + 1, batch.piece[0].end
+            substeps += model.state.ledger[0].substeps
+            goes_on = share < 1 and row < len(batch.pieces)
+        model.state.ledger[0].substeps = substeps
+        # Step 6: check.
         if ending == OK:
             ending = _check_drift(model, before, integration.elements.atoms)
         if ending == OK:
             drafted = draft_events(model, before, tick, events[recorded:])
         if drafted > model.setup.event_capacity:
             ending, report.value = EVENTS, drafted
-        # ReactionStep 7: commit, and only then count the events in.
+        # Step 7: commit, and only then count the events in.
         if ending == OK:
             for column in range(len(batch.places)):
                 batch.noted[taken, column] = model.state.whole[batch.places[column]]
@@ -197,35 +212,45 @@ def _take_until_refused(batch: TickBatch, first: int, count: int) -> int:
         else:
             copy(model.state.whole, before.whole)
     if model.setup.runs_free and taken and ending == OK:
-        watch_up_to(integration, (first + taken - 1) * model.setup.seconds)
+        watch_up_to(integration, (first + taken - 2 + share) * model.setup.seconds)
     report.ending, report.events = ending, recorded
     return taken
 
 
 @inlined
-def _integrate(
-    integration: Integration, tick: int, heat: float, outside: float, volume: float
-) -> int:
+def _load_piece(batch: TickBatch, row: int, index: int) -> None:
+    if len(batch.pieces):
+        batch.piece[0] = batch.pieces[row]
+        return
+    piece = batch.piece[0]
+    piece.start, piece.end, piece.heat_slope, piece.outside_slope = 0.0, 1.0, 0.0, 0.0
+    piece.heat, piece.outside = batch.heat[index], batch.outside[index]
+    piece.volume = batch.volume[index]
+
+
+@inlined
+def _integrate(integration: Integration, tick: int, pieces: Array) -> int:
     """Start again while the substeps are too few. Past 64, go implicit, or else force them.
 
     Under `auto`, a tick that proves inaccurate goes implicit too.
     """
-    model, before = integration.problem.model, integration.before
+    model, before, piece = integration.problem.model, integration.before, pieces[0]
     setup, report, ledger = model.setup, model.report, model.state.ledger[0]
     count, stiff = 1, setup.integrator == IMPLICIT and setup.seconds > 0
     report.trace = report.tick_error = 0.0
     while True:
-        exchanged = setup.conductance * (outside - ledger.temperature)
-        ending, applied = _meet_surroundings(integration, heat, outside, exchanged)
+        conductance = 0.0 if integration.problem.design.exchanges else setup.conductance
+        exchanged = conductance * (piece.outside - ledger.temperature)
+        ending, applied = _meet_surroundings(integration, piece.heat, piece.outside, exchanged)
         if ending != OK:
             return ending
         if stiff and setup.integrator != EXPLICIT:
             if setup.runs_free:
-                ending = run_free(integration, tick, applied, volume, exchanged != 0)
+                ending = run_free(integration, tick, pieces, applied, exchanged != 0)
             else:
-                ending = cross_tick(integration, tick, applied)
+                ending = cross_tick(integration, tick, pieces, applied)
             report.trace, report.rates_are_current = integration.problem.drive.trace, 0
-            ledger.implicit_ticks += 1
+            ledger.implicit_ticks += piece.end == 1
             return ending
         if stiff:
             ledger.scaled_ticks += 1

@@ -92,7 +92,7 @@ def test_a_very_slow_decay_is_followed():
     assert at["A"] == pytest.approx(1, 1e-12) and abs(at.B) < 1e-14
 
 
-@pytest.mark.parametrize("seed, end", [(1e-9, 5), (0.0, 0)])
+@pytest.mark.parametrize("seed, end", [(1e-40, 5), (0.0, 0)])
 def test_a_tiny_seed_grows_and_none_does_not(seed, end):
     at = found({"N": seed}, {"N -> 2 N": "1e-3 * N * (1 - N / 5)"})
     assert at["N"] == pytest.approx(end, 1e-12)
