@@ -3,28 +3,26 @@
 import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES
-from wardian.solvers.compiler.kernels import call, inlined, larger, load, out_of_line, splat
+from wardian.solvers.compiler.kernels import inlined, larger, load, out_of_line, splat
 from wardian.solvers.numerics.integration.tableaux import (
     EXPLICIT_A,
     EXPLICIT_ERROR,
     EXPLICIT_STAGES,
 )
-from wardian.solvers.system import cell_loop as loops
 from wardian.solvers.system.workspace import (
     CHUNK,
-    NOTHING,
     OTHER,
     POINT,
     RATES,
     RESULT,
-    SPARE,
     START,
     Work,
     address_of,
     aim,
     collect,
     combine,
-    error_within,
+    error_of_sum,
+    evaluate_chunk,
     largest_lane,
     magnitude,
     set_tolerances,
@@ -33,6 +31,8 @@ from wardian.solvers.system.workspace import (
 )
 
 LAST = EXPLICIT_STAGES - 1
+EXPLICIT_WORK = 9.0
+"""Of a step, in evaluations of the rates."""
 _ROUNDING = 2.0**-60
 _SHARES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 _POINTS = np.array([START, POINT, OTHER, POINT, OTHER, POINT, RESULT])
@@ -41,7 +41,8 @@ _POINTS = np.array([START, POINT, OTHER, POINT, OTHER, POINT, RESULT])
 @out_of_line
 def try_explicit(work: Work) -> float:
     """Returns the error over the tolerance, and leaves the fastest rate in the step's record."""
-    step, arguments, now = work.step, work.arguments, work.patch.clock.time
+    step, now = work.step, work.patch.clock.time
+    step.work += EXPLICIT_WORK
     weigh(work, EXPLICIT_A[1], step.length)
     combine(work, POINT, START, RATES, 1, (0, size_of(work)))
     for stage in range(1, EXPLICIT_STAGES):
@@ -49,32 +50,23 @@ def try_explicit(work: Work) -> float:
         aim(work, _POINTS[stage], time, address_of(work, RATES + stage))
         weigh(work, EXPLICIT_A[min(stage + 1, LAST)], step.length)
         for first in range(0, work.width, CHUNK):
-            end = min(first + CHUNK, work.width)
-            arguments[loops.FIRST], arguments[loops.END] = first, end
-            call(work.rates_code, work.frame, arguments)
+            end = evaluate_chunk(work, first)
             for row in range(0, size_of(work) if stage < LAST else 0, work.stride):
                 combine(work, _POINTS[stage + 1], START, RATES, stage + 1, (row + first, row + end))
         collect(work, work.tallies[stage])
     if not set_tolerances(work, RESULT):
         return np.inf
     weigh(work, EXPLICIT_ERROR, step.length)
-    error = rise = gap = 0.0
-    spare = work.starts[SPARE]
+    error = error_of_sum(work, RATES, EXPLICIT_STAGES)
+    rise = gap = 0.0
     for state in range(len(work.scales)):
         rises = gaps = splat(0.0)
-        for first in range(0, work.width, CHUNK):
-            begin, count = state * work.stride + first, min(CHUNK, work.width - first)
-            # Every chunk's errors go to the same place, which stays in the cache.
-            work.starts[SPARE] = spare - begin
-            combine(work, SPARE, NOTHING, RATES, EXPLICIT_STAGES, (begin, begin + count))
-            error = max(error, error_within(work, work.bank[spare : spare + count], state, first))
-            for at in range(begin, begin + count, LANES):
-                rises = larger(_apart(work, RATES + LAST, RATES + LAST - 1, at), rises)
-                gaps = larger(_apart(work, RESULT, POINT, at), gaps)
+        for at in range(state * work.stride, state * work.stride + work.width, LANES):
+            rises = larger(_apart(work, RATES + LAST, RATES + LAST - 1, at), rises)
+            gaps = larger(_apart(work, RESULT, POINT, at), gaps)
         size = work.scales[state].atol + work.rtol * work.scales[state].largest
         rise = max(rise, largest_lane(work, rises) / size)
         gap = max(gap, largest_lane(work, gaps) / size)
-    work.starts[SPARE] = spare
     # The last two stages are at one time, and differ most along the fastest mode.
     step.fastest = rise / gap if gap > _ROUNDING / work.rtol else 0.0
     return error

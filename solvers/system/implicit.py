@@ -27,7 +27,6 @@ from wardian.solvers.system.workspace import (
     POINT,
     RATES,
     RESULT,
-    SPARE,
     START,
     Work,
     aim,
@@ -38,6 +37,7 @@ from wardian.solvers.system.workspace import (
     interpolate,
     magnitude,
     row_of,
+    scatter,
     set_tolerances,
     size_of,
     weigh,
@@ -47,7 +47,7 @@ _FIRST = RATES + 1
 _GAMMA, _A, _C = float(tableaux.GAMMA[RODAS5P]), tableaux.A[RODAS5P], tableaux.C[RODAS5P]
 _MOST_RECONCILED = 0.1
 """In tolerances."""
-_POWERS, _GOLDEN = 5, 0.6180339887498949
+_POWERS = 5
 
 
 def _time_stages() -> tuple[Floats, Floats]:
@@ -73,7 +73,7 @@ def try_implicit(work: Work, linear: Linear, is_linearised: bool) -> float:
         call(linear.code, work.frame, work.arguments)
     set_tolerances(work, START)
     factorise(work, linear, shift)
-    work.step.work += 2 * (MOST_STAGES + 2) * linear.costs[0]
+    work.step.work += 2 * (MOST_STAGES + 2)
     for stage in range(MOST_STAGES):
         own, tallies = _FIRST + stage, work.tallies[1 + stage]
         if stage:
@@ -167,18 +167,17 @@ def _sums(values: Floats) -> tuple[float, float]:
 def fastest_rate(work: Work, linear: Linear) -> float:
     """|λ|, as the growth of a vector under the Jacobian, once it has turned towards λ's."""
     growth = 1.0
+    scatter(work, OTHER)
     for state in range(len(work.scales)):
         values = work.bank[row_of(work, OTHER, state)]
         for cell in range(len(values)):
-            # Uneven, so that it is at rest in no symmetric system.
-            share = (state * len(values) + cell + 1) * _GOLDEN % 1.0 - 0.5
-            values[cell] = allowed_at(work, state, cell) * share
+            values[cell] *= allowed_at(work, state, cell)
     for power in range(_POWERS):
-        multiply(work, linear, SPARE, OTHER, 0.0)
-        size = error_of(work, SPARE)
+        multiply(work, linear, POINT, OTHER, 0.0)
+        size = error_of(work, POINT)
         if not 0 < size < np.inf:
             return size
         work.weights[0] = 1.0 / size
-        combine(work, OTHER, NOTHING, SPARE, 1, (0, size_of(work)))
+        combine(work, OTHER, NOTHING, POINT, 1, (0, size_of(work)))
         growth *= size if power >= _POWERS - 2 else 1.0
     return float(np.sqrt(growth))

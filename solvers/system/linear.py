@@ -32,6 +32,7 @@ from wardian.solvers.system.workspace import (
     combine,
     copy_vector,
     largest_lane,
+    largest_of,
     magnitude,
     row_of,
     size_of,
@@ -95,7 +96,7 @@ class Linear(NamedTuple):
     blocks: Blocks
     is_iterative: bool
     costs: Floats
-    """For each unknown, the operations of a rate, a factorisation, a solution and an iteration."""
+    """Of a factorisation, a solution and an iteration, in evaluations of the rates."""
 
 
 def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Linear:
@@ -109,6 +110,7 @@ def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Lin
     factorising, solving = len(blocks.eliminating) / states, len(blocks.substituting) / states
     if len(band.values):
         factorising, solving = 20 + band.reach.prod() * 2, 60 + band.reach.sum() * 3
+    iterating = 60 + 6 * (solving + len(matrix) / states)
     return Linear(
         code=address,
         planes=aligned_zeros(((1 + max((e.plane for e in entries), default=0)) * code.stride,)),
@@ -117,9 +119,7 @@ def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Lin
         band=band,
         blocks=blocks,
         is_iterative=is_coupled and not len(band.values),
-        costs=np.array(
-            [20 + code.cost, factorising, solving, 60 + 6 * (solving + len(matrix) / states)]
-        ),
+        costs=np.array([factorising, solving, iterating]) / (10 + code.cost),
     )
 
 
@@ -203,7 +203,7 @@ def _blocks(code: SystemCode, entries: Sequence[Entry], states: int) -> Blocks:
 
 @kernel
 def factorise(work: Work, linear: Linear, shift: float) -> None:
-    work.step.work += linear.costs[1]
+    work.step.work += linear.costs[0]
     if len(linear.band.values):
         _factorise_band(linear, shift)
     else:
@@ -213,7 +213,7 @@ def factorise(work: Work, linear: Linear, shift: float) -> None:
 @kernel
 def solve(work: Work, linear: Linear, role: int, shift: float, is_first: bool) -> bool:
     """The solution takes the place of the right-hand side. False if none was found."""
-    work.step.work += linear.costs[2]
+    work.step.work += linear.costs[1]
     if len(linear.band.values):
         _solve_band(work, linear.band, role)
     elif linear.is_iterative:
@@ -359,7 +359,7 @@ def _iterate(work: Work, linear: Linear, role: int, shift: float, is_first: bool
     for _ in range(_MOST_ITERATIONS):
         if left <= wanted or not np.isfinite(product):
             break
-        work.step.work += linear.costs[3]
+        work.step.work += linear.costs[2]
         _solve_blocks(work, linear.blocks, _SOLVED, _DIRECTION)
         multiply(work, linear, _IMAGE, _SOLVED, shift)
         length = product / _dot(work, _IMAGE, _SHADOW)[0]
@@ -390,16 +390,10 @@ def _add(work: Work, target: int, base: int, factor: float, source: int) -> None
 def _set_weights(work: Work, guess: int, shift: float) -> None:
     """So that a residual counts as the change that it stands for, over the tolerance."""
     for state in range(len(work.scales)):
-        values, weights, most = (
-            work.bank[row_of(work, START, state)],
-            work.bank[row_of(work, _WEIGHT, state)],
-            splat(0.0),
-        )
-        for at in range(0, work.width, LANES):
-            most = larger(magnitude(load(work.bank[row_of(work, guess, state)], at)), most)
-        atol = max(
-            work.scales[state].atol, _OF_THE_FIRST_GUESS * work.rtol * largest_lane(work, most)
-        )
+        values = work.bank[row_of(work, START, state)]
+        weights = work.bank[row_of(work, _WEIGHT, state)]
+        most = largest_of(work, work.bank[row_of(work, guess, state)])
+        atol = max(work.scales[state].atol, _OF_THE_FIRST_GUESS * work.rtol * most)
         for cell in range(len(values)):
             weights[cell] = 1.0 / (shift * (atol + work.rtol * abs(values[cell])))
 

@@ -147,6 +147,7 @@ def _new_work(code: SystemCode, frame: Floats, rtol: float) -> Work:
         step=np.zeros((), workspace.STEP),
         scales=np.zeros(states, workspace.SCALE),
         rtol=rtol,
+        is_plane=len({near.axis for near in code.stencil.neighbours.values()}) > 1,
         width=code.width,
         stride=code.stride,
         bank=aligned_zeros((ROLES * span + margin,)),

@@ -82,7 +82,7 @@ class Stencil:
     def exists(self, neighbour: Neighbour) -> Array:
         """By flat cell."""
         places = np.indices(self._terms.shape)[1 - neighbour.axis].ravel() + neighbour.distance
-        return np.logical_and(places >= 0, places < self._count(neighbour.axis))
+        return np.asarray((places >= 0) & (places < self._count(neighbour.axis)))
 
     def _gain(self, state: int, motion: Motion, axis: int) -> Node:
         graph, passed = self._graph, [self._flux(state, motion, axis, side) for side in range(2)]

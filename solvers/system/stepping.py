@@ -28,13 +28,17 @@ from wardian.solvers.system.explicit import LAST, try_explicit
 from wardian.solvers.system.frames import TIME, UNTIL, call, copy
 from wardian.solvers.system.implicit import try_implicit
 from wardian.solvers.system.linear import Linear
-from wardian.solvers.system.planning import plan_next_step
+from wardian.solvers.system.planning import keep_plan, plan_next_step, plan_retry
+from wardian.solvers.system.stabilised import try_stabilised
 from wardian.solvers.system.switches import ULP, Switches, can_halve, next_switch
 from wardian.solvers.system.workspace import (
+    DOPRI5,
     OTHER,
     POINT,
     RATES,
     RESULT,
+    ROCK4,
+    RODAS,
     START,
     Work,
     allowed_at,
@@ -56,7 +60,7 @@ _MOST_STALLED, _STALLED = 5000, 1e-12
 _UNKNOWNS_IN_A_CALL = 3_000_000
 _FIRST_STEP = 1e-3
 """In ticks."""
-_STRETCH, _REJECTIONS_TO_SWITCH = 1.05, 6
+_STRETCH = 1.05
 _SPENT = 1 - 1e-14
 
 PLAN = np.dtype(
@@ -191,7 +195,8 @@ def _take_step(stepper: Stepper) -> int:
     limit = min(plan.limit, clock.next_stop)
     left = limit - clock.time
     wanted = clock.wanted if clock.wanted > 0 else _FIRST_STEP * plan.numerator / plan.denominator
-    step.is_implicit = clock.is_stiff != 0 or plan.method == IMPLICIT
+    step.method = RODAS if plan.method == IMPLICIT else int(clock.method)
+    step.fastest = clock.fastest
     rejections, is_linearised, step.work = 0, False, 0.0
     while wanted >= SHORTEST_STEP:
         # Two equal steps end a span better than a long one and a sliver.
@@ -201,8 +206,10 @@ def _take_step(stepper: Stepper) -> int:
             step.length = (
                 step.end - clock.time if step.length > 64 * ULP * step.end else step.length
             )
-        if not step.is_implicit:
+        if step.method == DOPRI5:
             error = try_explicit(work)
+        elif step.method == ROCK4:
+            error = try_stabilised(work)
         elif not stepper.linear.code:
             return NEEDS_JACOBIAN
         else:
@@ -219,8 +226,8 @@ def _take_step(stepper: Stepper) -> int:
             else 0.5 * step.fraction * step.length
         )
         rejections += 1
-        if plan.method == AUTO and rejections == _REJECTIONS_TO_SWITCH:
-            step.is_implicit = True
+        if plan.method == AUTO:
+            plan_retry(work, rejections)
     return STUCK
 
 
@@ -319,16 +326,13 @@ def _commit(stepper: Stepper) -> None:
     # The explicit pair's last stage is the next step's first.
     swap(work, RATES, RATES + LAST)
     copy(work.tallies[LAST], work.tallies[0])
-    step.has_rates = not (step.is_implicit or has_changed)
+    step.has_rates = step.method == DOPRI5 and not has_changed
     step.is_settled = not (len(work.seen) or len(stepper.limited) or step.end >= clock.next_stop)
     clock.stalled = clock.stalled + 1 if step.end - clock.time <= _STALLED * clock.time else 0
     tick = np.floor(step.end * plan.denominator / plan.numerator)
     clock.steps_in_tick, clock.tick = clock.steps_in_tick + 1 if tick == clock.tick else 0, tick
     clock.time, clock.before, step.is_pending = step.end, step.length, False
-    clock.wanted, clock.memory, clock.is_stiff = step.wanted, step.memory, step.is_stiff
-    clock.evidence, clock.patience = step.evidence, step.patience
-    clock.steps += 1
-    clock.implicit_steps += step.is_implicit
+    keep_plan(work)
 
 
 @out_of_line

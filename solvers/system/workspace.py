@@ -22,15 +22,18 @@ from wardian.solvers.compiler.kernels import (
     sum_lanes,
 )
 from wardian.solvers.numerics.integration.controller import tolerance
+from wardian.solvers.numerics.integration.rock4_table import CURVE as STABILISED_CURVES
 from wardian.solvers.numerics.integration.tableaux import CURVE, EXPLICIT_CURVE, MOST_STAGES
 from wardian.solvers.system import cell_loop as loops
 from wardian.solvers.system.frames import TIME, UNTIL
 from wardian.solvers.system.scales import absolute_tolerance
 
 NOTHING, START, RESULT, POINT, OTHER, SPARE, RATES = range(-1, 6)
-"""Roles. The explicit stages begin with `RATES`, and the implicit ones follow it."""
+"""Roles. The explicit stages begin with `RATES`, and those of the other methods follow it."""
 KRYLOV = RATES + 1 + MOST_STAGES
 ROLES = KRYLOV + 7
+DOPRI5, RODAS, ROCK4 = range(3)
+"""The explicit, the implicit and the stabilised method."""
 CHUNK = 512
 """So many cells stay in the first-level cache from one part of a pass to the next."""
 _REPAID = 0.01
@@ -43,14 +46,14 @@ def _record(floats: str, integers: str) -> np.dtype[Any]:
 
 
 CLOCK = _record(
-    "time wanted before memory next_stop evidence patience "
-    "is_stiff steps implicit_steps stalled tick steps_in_tick",
+    "time wanted before memory next_stop method fastest evidence spent covered rock_wait "
+    "rodas_wait steps implicit_steps stabilised_steps stalled tick steps_in_tick",
     "",
 )
 """With the arrays of a patch, all that its steps from `time` on depend on."""
 STEP = _record(
-    "length end fraction wanted memory evidence patience fastest work",
-    "is_pending is_implicit is_stiff has_rates is_settled is_corrected cell",
+    "length end fraction wanted memory fastest evidence spent covered rock_wait rodas_wait work",
+    "is_pending method rung next_method has_rates is_settled is_corrected cell",
 )
 """The step in hand, of which `fraction` is kept, and what the clock is to be after it."""
 SCALE = _record(
@@ -78,6 +81,8 @@ class Work(NamedTuple):
     step: Any
     scales: Array
     rtol: float
+    is_plane: bool
+    """Whether something moves along both axes, which makes linear systems costly."""
     width: int
     stride: int
     bank: Floats
@@ -144,6 +149,15 @@ def evaluate(work: Work, point: int, time: float, rates: int, tallies: Floats) -
     collect(work, tallies)
 
 
+@inlined
+def evaluate_chunk(work: Work, first: int) -> int:
+    """As `aim` has set it. Returns where the chunk ends."""
+    end = min(first + CHUNK, work.width)
+    work.arguments[loops.FIRST], work.arguments[loops.END] = first, end
+    call(work.rates_code, work.frame, work.arguments)
+    return end
+
+
 @out_of_line
 def combine(
     work: Work, target: int, base: int, first: int, count: int, span: tuple[int, int]
@@ -183,11 +197,13 @@ def copy_vector(work: Work, target: int, source: int) -> None:
 def weigh_for(work: Work, fraction: float) -> tuple[int, int]:
     """Set the weights of the dense output, and return its first stage and their number."""
     step, rest = work.step, 1.0 - fraction
-    curve, scale = (CURVE, 1.0) if step.is_implicit else (EXPLICIT_CURVE, step.length)
+    curve, scale = (CURVE, 1.0) if step.method == RODAS else (EXPLICIT_CURVE, step.length)
+    if step.method == ROCK4:
+        curve = STABILISED_CURVES[step.rung]
     for stage in range(curve.shape[1]):
         bend = curve[1, stage] + fraction * (curve[2, stage] + rest * curve[3, stage])
         work.weights[stage] = scale * (fraction * (curve[0, stage] + rest * bend))
-    return step.is_implicit, curve.shape[1]
+    return int(step.method != DOPRI5), curve.shape[1]
 
 
 @kernel
@@ -240,7 +256,7 @@ def set_tolerances(work: Work, role: int) -> bool:
 
 
 @out_of_line
-def error_within(work: Work, errors: Floats, state: int, first: int) -> float:
+def _error_within(work: Work, errors: Floats, state: int, first: int) -> float:
     """The largest of some cells' errors over their tolerances, and infinite for NaN."""
     before, after = (
         work.bank[row_of(work, START, state)][first:],
@@ -256,14 +272,48 @@ def error_within(work: Work, errors: Floats, state: int, first: int) -> float:
     return largest_lane(work, most)
 
 
+@out_of_line
+def error_of_sum(work: Work, role: int, count: int) -> float:
+    """Of Σ weight·vector, over `count` roles from this one on."""
+    error, spare = 0.0, work.starts[SPARE]
+    for state in range(len(work.scales)):
+        for first in range(0, work.width, CHUNK):
+            begin, cells = state * work.stride + first, min(CHUNK, work.width - first)
+            # Every chunk's errors go to the same place, which stays in the cache.
+            work.starts[SPARE] = spare - begin
+            combine(work, SPARE, NOTHING, role, count, (begin, begin + cells))
+            error = max(error, _error_within(work, work.bank[spare : spare + cells], state, first))
+    work.starts[SPARE] = spare
+    return error
+
+
 @kernel
 def error_of(work: Work, role: int) -> float:
     error = 0.0
     for state in range(len(work.scales)):
         for first in range(0, work.width, CHUNK):
             errors = work.bank[row_of(work, role, state)][first : first + CHUNK]
-            error = max(error, error_within(work, errors, state, first))
+            error = max(error, _error_within(work, errors, state, first))
     return error
+
+
+@kernel
+def largest_of(work: Work, values: Floats) -> float:
+    most = splat(0.0)
+    for at in range(0, len(values), LANES):
+        most = larger(magnitude(load(values, at)), most)
+    return largest_lane(work, most)
+
+
+@kernel
+def scatter(work: Work, role: int) -> None:
+    """Numbers within ±½ in no order, so that they are at rest in no symmetric system."""
+    seed = 1
+    for state in range(len(work.scales)):
+        values = work.bank[row_of(work, role, state)]
+        for cell in range(len(values)):
+            seed = (1664525 * seed + 1013904223) & 0xFFFFFFFF
+            values[cell] = seed * 2.0**-32 - 0.5
 
 
 @inlined

@@ -14,7 +14,7 @@ from wardian import InputError, WardianWarning
 from wardian.solvers import Context, Grid
 from wardian.solvers.network import Network, NetworkConfig
 from wardian.solvers.system.code import PATCH
-from wardian.solvers.system.workspace import CLOCK
+from wardian.solvers.system.workspace import CLOCK, DOPRI5, RODAS
 from wardian.testing import check_process
 
 ROBERTSON = {
@@ -235,10 +235,10 @@ def test_a_patch_changes_method_with_its_stiffness_and_a_cell_reads_its_own_para
     parameters = {"k": rate.tolist(), "gate": 1}
     process = network(2 * PATCH, species=species, parameters=parameters, rtol=1e-6)
     assert after(process, 2)[0, 0, -1] == pytest.approx(2 + np.sin(2), rel=1e-5)
-    assert clocks_of(process)["is_stiff"].tolist() == [0, 1]
+    assert clocks_of(process)["method"].tolist() == [DOPRI5, RODAS]
     process.set_series("parameters.gate", 1e-6)
     after(process, 40)
-    assert clocks_of(process)["is_stiff"].tolist() == [0, 0]
+    assert clocks_of(process)["method"].tolist() == [DOPRI5, DOPRI5]
 
 
 def test_an_event_happens_in_each_cell_whenever_its_condition_turns_true():
