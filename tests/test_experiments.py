@@ -13,7 +13,11 @@ import pytest
 import wardian
 
 ENDINGS = json.loads((Path(__file__).parent / "released_endings.json").read_text())
-AS_RELEASED = {"plume": ["surface={scheme:upwind,boundary:closed,deposits:{chimney:{capacity:5}}}"]}
+AS_RELEASED = {
+    "plume": ["surface={scheme:upwind,boundary:closed,deposits:{chimney:{capacity:5}}}"],
+    # That release split a network's reactions from its transport, so it ran this one with none.
+    "grazer": ["network.species.snails.diffusion=0", "network.rtol=1e-6", "ticks=300"],
+}
 # Float32 and the integrators' default `rtol` both allow 1e-6. The rest may differ by rounding.
 LOOSE_BLOCKS = "pool", "vessel", "network"
 

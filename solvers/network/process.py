@@ -265,7 +265,7 @@ class Network(Process[NetworkConfig], Continuous):
         return self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
-        return given.numbers_in_use(self._with_tables, self._of_the_file)
+        return given.numbers_in_use(self._with_tables, self._of_the_file) | {("rtol",): self.rtol}
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {name: list(row) for name, row in self._outputs.evaluators.labels.items() if row}

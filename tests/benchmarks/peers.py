@@ -87,6 +87,7 @@ def _surface_case(size, threads):
         np.save(Path(folder, "start.npy"), surface.start_field(size))
         scenario = {
             "grid": {"nx": size, "nz": size},
+            "stepping": "fixed",
             "processes": ["surface"],
             "surface": surface.BOX,
             "threads": threads,

@@ -16,6 +16,7 @@ def _run(surface, output, to_file=False):
     scenario = {
         "ticks": 4000,
         "threads": 1,
+        "stepping": "fixed",
         "grid": {"nx": 256, "nz": 256},
         "processes": ["surface"],
         "surface": {
@@ -67,7 +68,7 @@ def probe_memory():
             probes = {name: {"at": [i, i]} for i, name in enumerate(PROBES)}
             scenario.write_text(
                 f"ticks: {ticks}\ngrid: {{nx: 10, nz: 10}}\nprocesses: [surface]\n"
-                f"surface: {{initial: 1}}\noutput: {{probes: {probes}}}\n"
+                f"stepping: fixed\nsurface: {{initial: 1}}\noutput: {{probes: {probes}}}\n"
             )
             peaks.append(peak_megabytes(scenario, f"hydra.run.dir={folder}/run"))
     detail = f"{peaks[2]:.0f} against {peaks[1]:.0f} MB"

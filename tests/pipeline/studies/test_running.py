@@ -30,6 +30,7 @@ vars: {k: 0.3}
 processes: [network]
 network:
   tick_duration: 0.1
+  atol: 1e-12
   species:
     A: {initial: 10, change: -k*A}
   parameters: {k: "${vars.k}"}

@@ -35,7 +35,7 @@ def test_growing_consumers_are_of_first_order_in_the_tick(clock):
         pool={"resources": {"food": {"initial": 10, "potential": 1}}},
         consumers={"rows": {"bug": {"eats": eats, "initial": 0.01}}},
     )
-    found = wardian.refine(scenario | {"clock": clock})
+    found = wardian.refine(scenario | {"clock": clock, "stepping": "fixed"})
     assert (found.verdict.sel(measure="consumers_potential") == "noise").all()
     found = found.sel(measure="consumers_biomass")
     tick = found.sel(refined="tick")
@@ -47,7 +47,7 @@ def test_growing_consumers_are_of_first_order_in_the_tick(clock):
 
 def test_diffusion_is_of_second_order_in_the_spacing():
     species = {"u": {"initial": "2 + cos(3.141592653589793 * x / 8)", "diffusion": 1}}
-    scenario = on_grid(400, 8, 1, network={"species": species, "tick_duration": 0.005})
+    scenario = on_grid(2, 8, 1, network={"species": species, "rtol": 1e-6})
     end = {"variable": "network_concentration", "select": {"species": "u", "x": 0.5, "z": 0.5}}
     found = refined(scenario, end=end).sel(measure="end", refined="spacing")
     k = math.pi / 8
