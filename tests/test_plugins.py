@@ -139,10 +139,12 @@ def test_a_result_whose_solver_is_not_installed_is_reported_but_not_verified(com
     assert (without.status, "not named after a solver" in without.err) == (2, True)
 
 
-def test_a_solver_withdraws_from_the_pool_and_feeds_a_transfer():
-    result = wardian.run("spill")
+@pytest.mark.parametrize(("stepping", "drains_at_once"), [("fixed", True), ("adaptive", False)])
+def test_a_solver_withdraws_from_the_pool_and_feeds_a_transfer(stepping, drains_at_once):
+    """The sponge is listed before the transfer, but is discrete."""
+    result = wardian.run("spill", f"stepping={stepping}")
     left, kept, ticks = math.exp(-0.1), math.exp(-0.05), result.tick.values
-    held = (1 - left) * kept * (kept**ticks - left**ticks) / (kept - left)
+    held = (1 - left) * kept**drains_at_once * (kept**ticks - left**ticks) / (kept - left)
     cell = result.isel(z=1, x=2)
     np.testing.assert_allclose(cell.sponge_held, held, atol=2e-6)
     drips = cell.pool_concentration.sel(resource="drips")

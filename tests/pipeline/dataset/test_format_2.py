@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 import xarray as xr
 import yaml
+from scipy.linalg import expm
 
 import wardian
+from wardian.solvers.network import process as networks
 from wardian.solvers.vessel import Vessel
 
 pytestmark = pytest.mark.filterwarnings("ignore::wardian.WardianWarning")
@@ -35,25 +37,51 @@ def files():
     return folder
 
 
-def assert_same_numbers(path, released):
+@pytest.fixture
+def network_excused(monkeypatch):
+    """That release split a network's reactions from its transport, which has been corrected."""
+    monkeypatch.setattr(networks, "_ERROR_IN_RTOLS", 1e6)
+
+
+def assert_network_is_exact(dataset, start, end):
+    """Between two ticks, by a matrix exponential and a dose in every fourth tick."""
+    moves = 0.02 * np.eye(6, k=-1) + 0.03 * np.eye(6, k=1)
+    step = expm(30 * (moves - np.diag(moves.sum(axis=1) + 0.001)))
+    field, found = dataset.network_concentration.sel(tick=[start, end]).values
+    for tick in range(start + 1, end + 1):
+        field = field @ step + (tick % 4 == 0)
+    np.testing.assert_allclose(found, field, rtol=1e-6)
+
+
+def assert_same_numbers(path, released, but=()):
     ours, theirs = xr.load_dataset(path), xr.load_dataset(released)
     for name, expected in theirs.items():
-        if expected.dtype.kind == "f" and not name.startswith(("budget_", "exchange_")):
+        if expected.dtype.kind == "f" and not name.startswith(("budget_", "exchange_", *but)):
             rtol = Vessel.revision_tolerance if name.startswith("vessel_") else 1e-9
             np.testing.assert_allclose(ours[name], expected, rtol=rtol, atol=1e-15, err_msg=name)
 
 
 @pytest.mark.parametrize("kind", ["finished", "box", "kiln", "sweep/1", "fit_with_set", *STUDIES])
-def test_it_verifies_and_is_shown(command, files, kind):
+def test_it_verifies_and_is_shown(command, files, kind, request):
+    if kind == "finished":
+        request.getfixturevalue("network_excused")
     for action in "verify", "report", "plot":
         done = command(action, files / kind)
         assert done.status == 0, done.err
 
 
+def test_a_split_network_does_not_verify_and_is_told_of_the_correction(command, files):
+    done = command("verify", files / "finished")
+    assert done.status == 1
+    assert "network_concentration" in done.err and "integrated together" in done.err
+
+
+@pytest.mark.usefixtures("network_excused")
 def test_a_checkpoint_goes_on_to_the_released_result_which_then_verifies(command, files):
     resumed = command("resume", files / "killed")
     assert "starts again" not in resumed.err
-    assert_same_numbers(resumed.path, files / "finished/result.nc")
+    assert_same_numbers(resumed.path, files / "finished/result.nc", ["network_"])
+    assert_network_is_exact(resumed.dataset, 6, 8)
     assert resumed.dataset.format_version == 3
     assert command("verify", files / "killed").status == 0
 
@@ -67,7 +95,9 @@ def test_a_result_goes_further_and_its_config_then_runs_as_a_scenario(command, f
     scenario = yaml.safe_load(resumed.dataset.config)
     scenario["surface"]["supply"] = {"ticks": [1, 2, 3], "values": [0, 3, 5]}
     again = wardian.run(scenario)
-    for name in "surface", "surface_walled", "pool", "network":
+    assert_network_is_exact(resumed.dataset, 8, 12)
+    assert_network_is_exact(again, 0, 12)
+    for name in "surface", "surface_walled", "pool":
         variable = f"{name}_concentration"
         np.testing.assert_allclose(again[variable], resumed.dataset[variable], rtol=1e-9)
 

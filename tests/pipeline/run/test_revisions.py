@@ -176,7 +176,7 @@ def test_what_a_tab_holds_is_judged_by_what_passed_through_it(monkeypatch, share
     transfer = {"from": "surface", "to": "pool", "rate": 0.5}
     blocks = {"surface": {"initial": 7}, "transfer": transfer, "pool": pool}
     scenario = {"ticks": 2, "grid": SCENARIO["grid"], "processes": [*blocks], **blocks}
-    with wardian.run(scenario, [], RESULT) as result:
+    with wardian.run(scenario, ["stepping=fixed"], RESULT) as result:
         tab = result.budget.values.tolist().index("transfer_mass")
     scale("budget_stock", (-1, tab), share)
     revise(monkeypatch, Transfer)
