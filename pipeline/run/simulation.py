@@ -86,7 +86,13 @@ class Simulation:
     def look_ahead(self, share: float, block: str | None = None) -> bool:
         """As `Process.look_ahead`, for one block or for all."""
         chosen = self.processes.values() if block is None else [self.processes[block]]
-        return all(process in self._alone and process.look_ahead(share) for process in chosen)
+        systems = {member: each for each in self._systems for member in each.coupled.members}
+        return all(
+            systems[p].look_ahead(self.tick, share)
+            if p in systems
+            else p in self._alone and p.look_ahead(share)
+            for p in chosen
+        )
 
     def rewind(self) -> None:
         """Stand at tick 0 with no observers, once every process has been restarted."""

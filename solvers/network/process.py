@@ -20,7 +20,7 @@ from wardian.solvers.network.grid.engine import SystemEngine
 from wardian.solvers.network.model.building import Built, built
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.tables import with_tables
-from wardian.solvers.network.outputs import SAMPLED, Outputs
+from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
@@ -126,6 +126,10 @@ class Network(Process[NetworkConfig], Continuous):
         return self._engine.take_ticks(first, count)
 
     def look_ahead(self, share: float) -> bool:
+        if isinstance(self._engine, SystemEngine):
+            is_shown = self._engine.look_ahead(self.tick, share)
+            self._show_moment(self.tick + share * is_shown)
+            return is_shown
         if self.partners or not samples_itself(self._engine):
             return False
         return self._outputs.look_ahead(self._engine, self.tick + share)
@@ -210,6 +214,7 @@ class Network(Process[NetworkConfig], Continuous):
         self._follow_in(terms)
         self._shared.declare_terms(self._stocks.trades_in(terms))
         terms.observers.insert(0, lambda _: self._stocks.show(self._engine.states))
+        terms.observers.append(self._show_moment)
 
     def count_from_here(self) -> None:
         self._stocks.show(self._engine.states)
@@ -225,6 +230,10 @@ class Network(Process[NetworkConfig], Continuous):
         if isinstance(self._engine, SystemEngine):
             return {**self._engine.fresh_state(state["peaks"]), **state}
         return self._engine.upgraded(state) if samples_itself(self._engine) else state
+
+    def _show_moment(self, ticks: float) -> None:
+        engine = self._engine
+        self._outputs.ahead = Ahead(ticks, engine.states, engine.extents) if ticks % 1 else None
 
     def _offered(self, terms: Terms, node: Node) -> Node:
         self._follow_in(terms)

@@ -16,7 +16,7 @@ from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.system import cell_loop as loops
 from wardian.solvers.system.cell_loop import CellLoop, Layout, cell_loop
-from wardian.solvers.system.conditions import Frozen, with_crossings
+from wardian.solvers.system.conditions import Frozen, may_pulse_in_place, with_crossings
 from wardian.solvers.system.events import EventCode, conditions_of
 from wardian.solvers.system.frames import Evaluator, SharedFrame, slots_of
 from wardian.solvers.system.sliding import Sliding, mode_of, thresholds_in
@@ -128,6 +128,9 @@ class SystemCode:
         self.carry = (
             self._loop([stencil.gains[state] for state in self.carried]) if self.carried else 0
         )
+        places = {*terms.nodes, *self.fields} - {*moved}
+        pulses = may_pulse_in_place(graph, model.time, slots.until, moved, places, actual)
+        self.pulse = self._loop([], [pulses]) if pulses != graph.zero else 0
         self.cost = len(graph.needed_for(self._outputs)) / count
         """The operations for one unknown's rate."""
         self.follows_time = model.time in graph.needed_for(self._outputs)

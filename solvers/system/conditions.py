@@ -14,6 +14,7 @@ from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
 JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _KINKS = frozenset({"abs", "min", "max"})
 _TURNING = frozenset({"sin", "cos", "pow", "gamma"})
+_PEAKING = frozenset({"exp", "div", "sin", "cos"})
 _FLOAT_BEFORE = 1.0 - 2.0**-53
 """A positive float times this is the one before it."""
 _ROUNDING, _NEARLY = 2.0**-48, 2.0**-36
@@ -108,6 +109,24 @@ class Frozen:
             self._modes[frozen] = mode = self._graph.input(f"<mode {len(self._modes)}>")
             self.switches[mode] = written
         return self._modes[frozen]
+
+
+def may_pulse_in_place(
+    graph: Graph,
+    time: Node,
+    until: Node,
+    moving: Collection[Node],
+    places: Collection[Node],
+    nodes: Sequence[Node],
+) -> Node:
+    """As the flag `ROUGH`, for the formulas of the time that also read one of the `places`."""
+    curves = _curves(graph, time, moving, nodes)
+    own = {
+        node: is_used
+        for node, is_used in curves.items()
+        if graph.operation_of(node) in _PEAKING and not graph.inputs_of(node).isdisjoint(places)
+    }
+    return graph.total(_may_pulse(graph, own, time, until))
 
 
 def _curves(

@@ -1,5 +1,7 @@
 """The arrays of a system's cells, and the threads that take their patches through time."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, aligned_zeros, padded_zeros
@@ -12,7 +14,15 @@ from wardian.solvers.system.code import SystemCode
 from wardian.solvers.system.crossings import Watch
 from wardian.solvers.system.linear import new_linear
 from wardian.solvers.system.planning import first_clock
-from wardian.solvers.system.stepping import DONE, NEEDS_JACOBIAN, PAUSED, PLAN, Stepper, Stored
+from wardian.solvers.system.stepping import (
+    DONE,
+    NEEDS_JACOBIAN,
+    NEGATIVE,
+    PAUSED,
+    PLAN,
+    Stepper,
+    Stored,
+)
 from wardian.solvers.system.switches import Switches
 from wardian.solvers.system.terms import Terms
 from wardian.solvers.system.workspace import CLOCK, ROLES, Patch, Work
@@ -20,6 +30,7 @@ from wardian.solvers.values.tick_times import ratio_of
 
 _UNKNOWNS_PER_THREAD = 4096
 _NO_PATCH = -1
+_GOING_ON = frozenset({PAUSED, NEEDS_JACOBIAN, NEGATIVE})
 
 
 class Patches:
@@ -67,7 +78,9 @@ class Patches:
         """What is stored has been changed from outside."""
         self._is_stale = True
 
-    def advance(self, target: float, limit: float) -> tuple[int, Stepper, int] | None:
+    def advance(
+        self, target: float, limit: float, on_negative: Callable[[Stepper, int], None]
+    ) -> tuple[int, Stepper, int] | None:
         """Show all at the target. On a failure it returns that, the stepper, and its first cell."""
         plans, count = self._plans, len(self._plans)
         self._prepare()
@@ -75,12 +88,16 @@ class Patches:
         endings = [PAUSED] * count
 
         def take(part: int) -> None:
-            if endings[part] in (PAUSED, NEEDS_JACOBIAN):
+            if endings[part] in _GOING_ON:
                 endings[part] = stepping.advance(self._packed[part], count)
 
-        while PAUSED in endings or NEEDS_JACOBIAN in endings:
-            for part in (part for part in range(count) if endings[part] == NEEDS_JACOBIAN):
-                self._linearise(part)
+        while not _GOING_ON.isdisjoint(endings):
+            for part, ending in enumerate(endings):
+                if ending == NEEDS_JACOBIAN:
+                    self._linearise(part)
+                elif ending == NEGATIVE:
+                    on_negative(self._steppers[part], int(plans["patch"][part]) * self._code.width)
+                    self._steppers[part].work.scales["floor"] = self.scales["floor"]
             in_parallel(take, count)
         failed = [part for part in range(count) if endings[part] != DONE]
         if not failed:
@@ -126,6 +143,7 @@ class Patches:
             linear=new_linear(code, self._shape, False),
             watch=_new_watch(code, frame),
             switches=Switches(values, keep, frame[code.time_modes]),
+            pulse_code=code.pulse,
             limited=self._limited,
             stored=self.stored,
         )

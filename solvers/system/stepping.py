@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.compiler.kernels import call as call_code
 from wardian.solvers.compiler.kernels import kernel, out_of_line
 from wardian.solvers.numerics.integration.controller import (
     SHORTEST_STEP,
@@ -41,7 +42,9 @@ from wardian.solvers.system.workspace import (
     RODAS,
     START,
     Work,
+    aim,
     allowed_at,
+    collect,
     copy_vector,
     evaluate,
     integral,
@@ -52,7 +55,7 @@ from wardian.solvers.system.workspace import (
     swap,
 )
 
-DONE, PAUSED, NEEDS_JACOBIAN, STUCK, TOO_MANY_STEPS = range(5)
+DONE, PAUSED, NEEDS_JACOBIAN, NEGATIVE, STUCK, TOO_MANY_STEPS = range(6)
 """How a call ends, unless it is with one of the failures of `run_events`."""
 MOST_STEPS_IN_A_TICK = 300_000
 _MOST_STALLED, _STALLED = 5000, 1e-12
@@ -61,6 +64,8 @@ _UNKNOWNS_IN_A_CALL = 3_000_000
 _FIRST_STEP = 1e-3
 """In ticks."""
 _STRETCH = 1.05
+_NARROWEST_PULSE = 1e-5
+"""As a share of the time. Bounds that stay loose must not stall the run."""
 _SPENT = 1 - 1e-14
 
 PLAN = np.dtype(
@@ -97,6 +102,7 @@ class Stepper(NamedTuple):
     linear: Linear
     watch: Watch
     switches: Switches
+    pulse_code: int
     limited: Ints
     """Rows of a flux, and the slot of its gate."""
     stored: Stored
@@ -148,6 +154,8 @@ def _reach_target(stepper: Stepper) -> int:
             if step.end > plan.target:
                 return DONE
             _commit(stepper)
+            if _is_below_a_floor(work):
+                return NEGATIVE
         ending = DONE if step.is_settled else _settle(stepper)
         if ending != DONE or clock.time >= plan.target:
             return ending
@@ -157,6 +165,18 @@ def _reach_target(stepper: Stepper) -> int:
         if ending != DONE:
             return ending
         plan.budget -= len(work.scales) * work.width + 200
+
+
+@kernel
+def _is_below_a_floor(work: Work) -> bool:
+    for state in range(len(work.scales)):
+        scale = work.scales[state]
+        for value in work.bank[row_of(work, START, state)][
+            : work.width * (scale.lowest < scale.floor)
+        ]:
+            if value < scale.floor:
+                return True
+    return False
 
 
 @out_of_line
@@ -195,6 +215,9 @@ def _take_step(stepper: Stepper) -> int:
     limit = min(plan.limit, clock.next_stop)
     left = limit - clock.time
     wanted = clock.wanted if clock.wanted > 0 else _FIRST_STEP * plan.numerator / plan.denominator
+    narrowest = _NARROWEST_PULSE * max(clock.time, wanted)
+    while stepper.pulse_code and wanted > narrowest and _may_pulse(stepper, min(wanted, left)):
+        wanted = 0.5 * min(wanted, left)
     step.method = RODAS if plan.method == IMPLICIT else int(clock.method)
     step.fastest = clock.fastest
     rejections, is_linearised, step.work = 0, False, 0.0
@@ -229,6 +252,18 @@ def _take_step(stepper: Stepper) -> int:
         if plan.method == AUTO:
             plan_retry(work, rejections)
     return STUCK
+
+
+@kernel
+def _may_pulse(stepper: Stepper, length: float) -> bool:
+    """Whether a formula of the time and the place may peak unseen in some cell."""
+    work, until = stepper.work, stepper.work.frame[UNTIL]
+    aim(work, START, work.patch.clock.time, 0)
+    work.frame[UNTIL] = work.patch.clock.time + length
+    call_code(stepper.pulse_code, work.frame, work.arguments)
+    collect(work, work.tallies[-1])
+    work.frame[UNTIL] = until
+    return bool(work.tallies[-1, 0] > 0)
 
 
 @out_of_line

@@ -25,6 +25,7 @@ _AIM = 0.25
 """The share of `rtol` at which a step aims, since the errors of many steps add up."""
 _OF_THE_LARGEST, _IF_IT_REGROWS = 1e-3, 1e-6
 """Below this share of a field's largest cell, a cell's error is held absolutely."""
+_NEGLIGIBLE = 1e-12
 _DIP_IF_IT_STAYS = 1e-3
 """A field that does not move can keep its cells' own totals, and so is hardly lifted."""
 _COPIES, _DIAGONALS = 4, 5
@@ -99,7 +100,7 @@ class System:
         while True:
             end = self._look_up_forcing()
             goal, limit = (time_of(min(t, end), self._duration) for t in (target, horizon))
-            if failure := self.patches.advance(goal, limit):
+            if failure := self.patches.advance(goal, limit, self._tell_of_negatives):
                 return self._explained(*failure)
             if target <= end:
                 return None
@@ -187,24 +188,33 @@ class System:
         )
         scales["dip"] = np.where(moves, 1.0, _DIP_IF_IT_STAYS)
         scales["stated"] = [each.atol or 0.0 for each in terms.fields]
+        scales["floor"] = [
+            -math.inf if each.signed else -(each.atol or _NEGLIGIBLE) for each in terms.fields
+        ]
         scales["highest"] = [each.highest for each in terms.fields]
         scales["is_signed"] = [each.signed for each in terms.fields]
 
+    def _tell_of_negatives(self, stepper: Stepper, first_cell: int) -> None:
+        """A species may dip below 0 and recover between two snapshots."""
+        values, floors = self._vector(stepper, START, first_cell), self.patches.scales["floor"]
+        for tell in self._terms.told_of_negatives:
+            tell(first_cell, values, float(stepper.work.patch.clock["time"]))
+        lowest = values.min(axis=1)
+        floors[:] = np.where(lowest < floors, 10 * lowest, floors)
+
+    def _vector(self, stepper: Stepper, role: int, first_cell: int) -> Floats:
+        """On (state, cell of the patch)."""
+        work, count = stepper.work, min(self.code.width, self.code.cells - first_cell)
+        rows = work.bank[work.starts[role] :][: len(work.scales) * work.stride]
+        return rows.reshape(-1, work.stride)[:, :count]
+
     def _explained(self, ending: int, stepper: Stepper, first_cell: int) -> tuple[float, str]:
         terms, work = self._terms, stepper.work
-        time, count = float(work.patch.clock["time"]), min(work.width, self.code.cells - first_cell)
+        time = float(work.patch.clock["time"])
         if ending < 0:
             place = self.place_of(first_cell + int(work.step["cell"]))
             return time, event_fault(ending, stepper.watch.events, self.code.model, time, place)
-        values, slopes = (
-            np.array(
-                [
-                    work.bank[start:][:count]
-                    for start in work.starts[role] + work.stride * np.arange(len(terms.fields))
-                ]
-            )
-            for role in (START, RATES)
-        )
+        values, slopes = (self._vector(stepper, role, first_cell) for role in (START, RATES))
         with np.errstate(all="ignore"):
             paces = np.abs(slopes) / (np.abs(values) + work.scales["atol"][:, None] + 1e-300)
             state, cell = map(int, np.unravel_index(np.argmax(paces), paces.shape))

@@ -131,6 +131,8 @@ class Terms:
         self.signed_inputs: set[Node] = set()
         self.explainers: list[Callable[[int, Floats, float], str | None]] = []
         """Each may name what is not finite, given a patch's first cell, its states and a time."""
+        self.told_of_negatives: list[Callable[[int, Floats, float], None]] = []
+        """Each is given a patch's first cell, its states and the time, if one is below 0."""
         self.observers: list[Callable[[float], None]] = []
         """Each is told the time in ticks whenever the fields have been written."""
         self.next_looks: list[Callable[[int], float]] = []

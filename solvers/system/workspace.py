@@ -57,10 +57,13 @@ STEP = _record(
 )
 """The step in hand, of which `fraction` is kept, and what the clock is to be after it."""
 SCALE = _record(
-    "stated highest least of_peak of_largest dip largest lowest atol",
+    "stated highest floor least of_peak of_largest dip largest lowest atol",
     "is_signed",
 )
-"""By state. `dip` is how many `atol` below 0 a cell may end and be lifted, and not rejected."""
+"""By state. `dip` is how many `atol` below 0 a cell may end and be lifted, and not rejected.
+
+Below `floor`, it may deserve a warning.
+"""
 TERM = np.dtype([("state", np.int64), ("tally", np.int64), ("factor", np.float64)])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.contract.state import copied
@@ -21,7 +21,6 @@ from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.planning import first_clock
-from wardian.solvers.system.signs import signs_of
 from wardian.solvers.system.system import System, memory_for
 from wardian.solvers.system.terms import Entries, Field, Forcing, Terms
 from wardian.solvers.values.tick_times import time_of
@@ -184,8 +183,7 @@ class SystemEngine:
                 terms.event_books.setdefault(indices[state], [(self._added[state], share), *traded])
         terms.explainers.append(self._explain)
         terms.observers.append(self._warn_of_negatives)
-        terms.next_looks.append(self._next_look)
-        vars(self).pop("_drainable", None)
+        terms.told_of_negatives.append(self._warn_in_patch)
 
     def copied(self, nodes: Sequence[Node]) -> list[Node]:
         """The model's nodes, in the system's graph."""
@@ -239,44 +237,31 @@ class SystemEngine:
         moving = self.transport.moving.values() if self.transport else ()
         return [rate.largest > 0 for each in moving for rate in (each.diffusion, each.x, each.z)]
 
-    def _explain(self, first: int, patch: Floats, time: float) -> str | None:
-        around, states = self._surroundings, self.states.reshape(len(self.states), -1).copy()
-        around.move_to(math.floor(time / self._config.tick_duration) + 1)
+    def _with_patch(self, first: int, patch: Floats, time: float) -> tuple[Floats, Ints]:
+        """The states on (state, cell) with those of the system's patch, and its cells."""
+        states = self.states.reshape(len(self.states), -1).copy()
+        self._surroundings.move_to(math.floor(time / self._config.tick_duration) + 1)
         cells = np.arange(first, first + patch.shape[1]) if self._grid else np.zeros(1, int)
         states[:, cells] = patch[self._indices, : len(cells)]
+        return states, cells
+
+    def _explain(self, first: int, patch: Floats, time: float) -> str | None:
+        around, (states, cells) = self._surroundings, self._with_patch(first, patch, time)
         rates = Evaluator(around.slots, [flux.rate for flux in self._model.fluxes])
         are_finite = np.isfinite(around.everywhere(rates, states, time)[:, cells])
         cell = int(cells[are_finite.all(axis=0).argmin()])
         return not_finite(around, cell, states[:, cell], time)
 
-    @functools.cached_property
-    def _drainable(self) -> set[str]:
-        """The keys of the species that a flux or an event might take below 0."""
-        terms, states = self._declared(), zip(self._indices, self._model.states, strict=True)
-        fields = zip(terms.nodes, terms.fields, strict=True)
-        signed = terms.signed_inputs | {node for node, field in fields if field.signed}
-        assigned = [pair for event in terms.events for pair in event.assignments]
-        nodes = [*(flux.rate for flux in terms.fluxes), *(value for _, value in assigned)]
-        signs = signs_of(terms.graph, nodes, signed)
-        drained = {state for state, value in assigned if signs[value].negative is not None}
-        for flux in terms.fluxes:
-            for state, factor in flux.terms:
-                loss = signs[flux.rate][(terms.graph.value_of(factor) or 0.0) > 0]
-                if loss is not None and terms.nodes[state] not in loss:
-                    drained.add(state)
-        return {f"species.{s.name}" for index, s in states if index in drained and not s.signed}
-
-    def _next_look(self, first: int) -> float:
-        """A species may dip below 0 and recover between two snapshots."""
-        return math.inf if self._drainable <= self._inputs.warned else first
+    def _warn_in_patch(self, first: int, patch: Floats, time: float) -> None:
+        states, _ = self._with_patch(first, patch, time)
+        warn_of_negatives(self._surroundings, states, time, self._config.negligible, self._inputs)
 
     def _warn_of_negatives(self, ticks: float) -> None:
-        config = self._config
-        if self.states.min() < -config.negligible:
+        if self.states.min() < -self._config.negligible:
+            time = time_of(ticks, self._config.tick_duration)
             self._surroundings.move_to(math.ceil(ticks))
-            time = time_of(ticks, config.tick_duration)
             warn_of_negatives(
-                self._surroundings, self.states, time, config.negligible, self._inputs
+                self._surroundings, self.states, time, self._config.negligible, self._inputs
             )
 
 

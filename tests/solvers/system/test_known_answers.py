@@ -260,6 +260,36 @@ def test_a_box_a_cell_and_a_uniform_plane_give_the_closed_form(species, end, exp
     assert result.network_concentration.min() >= 0
 
 
+def test_a_pulse_that_comes_to_each_cell_at_another_time_is_found():
+    species = {"dose": {"change": "exp(-((t - 9.3 * x) / 0.01)^2)"}}
+    result = run(1, 50, (4, 1), network={"species": species})
+    assert last(result, "dose") == pytest.approx(0.01 * math.sqrt(math.pi), 1e-3)
+
+
+@pytest.mark.parametrize("block", ["pool", "network"])
+def test_a_fit_reads_a_grid_between_its_ticks(tmp_path, block):
+    rows = "".join(f"{day},{math.exp(-1.3 * day)!r}\n" for day in (0.3, 0.7, 1.4, 2.5))
+    (file := tmp_path / "dye.csv").write_text(f"day,dye\n{rows}")
+    sink = {"resource": "dye", "rate": 0.5, "proportional": True}
+    blocks = {
+        "pool": {"resources": {"dye": {"initial": 1}}, "sinks": {"k": sink}},
+        "network": {
+            "species": {"dye": {"initial": 1, "change": "-k * dye"}},
+            "parameters": {"k": 0.5},
+        },
+    }
+    key = {"pool": "pool.sinks.k.rate", "network": "network.parameters.k"}[block]
+    data = {"file": str(file), "time": "day", "column": "dye", "variable": f"{block}_concentration"}
+    study = {"vary": {"k": {"key": key, "low": 0.1, "high": 5}}, "data": {"dye": data}}
+    given = {
+        "clock": {"unit": "d", "tick": 1, "end": 3},
+        "grid": {"nx": 1, "nz": 1},
+        "study": study,
+    }
+    found = wardian.fit(given | {"processes": [block], block: blocks[block]})
+    assert found.estimate.item() == pytest.approx(1.3, 1e-4)
+
+
 def test_forcing_within_a_tick_is_used_as_it_is_given(tmp_path):
     (file := tmp_path / "rain.csv").write_text("day,rain\n0,0\n0.5,2\n2,2\n")
     series = {"file": str(file), "time": "day", "column": "rain"}
