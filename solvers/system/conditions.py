@@ -120,7 +120,8 @@ def may_pulse_in_place(
     nodes: Sequence[Node],
 ) -> Node:
     """As the flag `ROUGH`, for the formulas of the time that also read one of the `places`."""
-    curves = _curves(graph, time, moving, nodes)
+    # No mode ends a step where such a square is 0.
+    curves = _curves(graph, time, moving, nodes, with_squares=True)
     own = {
         node: is_used
         for node, is_used in curves.items()
@@ -130,7 +131,11 @@ def may_pulse_in_place(
 
 
 def _curves(
-    graph: Graph, time: Node, moving: Collection[Node], nodes: Sequence[Node]
+    graph: Graph,
+    time: Node,
+    moving: Collection[Node],
+    nodes: Sequence[Node],
+    with_squares: bool = False,
 ) -> dict[Node, Node]:
     """The formulas of the time alone that may turn, each with whether the present modes use it."""
     timed, mixed, curves = {time}, set(moving), set[Node]()
@@ -141,7 +146,7 @@ def _curves(
             mixed.add(node)
         elif not timed.isdisjoint(operands):
             timed.add(node)
-            both_vary = len(timed.intersection(operands)) > 1
+            both_vary = sum(o in timed for o in (operands if with_squares else set(operands))) > 1
             # What is made of a curve may magnify a turn that was too slight to count.
             if both_vary or operation in _TURNING or not curves.isdisjoint(operands):
                 curves.add(node)

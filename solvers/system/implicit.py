@@ -45,6 +45,7 @@ from wardian.solvers.system.workspace import (
 
 _FIRST = RATES + 1
 _GAMMA, _A, _C = float(tableaux.GAMMA[RODAS5P]), tableaux.A[RODAS5P], tableaux.C[RODAS5P]
+_UNBOOKED = 1e-13
 _MOST_RECONCILED = 0.1
 """In tolerances."""
 _POWERS = 5
@@ -136,12 +137,18 @@ def _solve_stage(work: Work, linear: Linear, stage: int, shift: float) -> bool:
             total = total + product_at(work, linear, states + tally, own, at)
         responses[tally] = sum_lanes(total)
         tallies[tally] = (tallies[tally] + responses[tally]) / shift
+    for scale in work.scales:
+        scale.passing = 0.0
     for term in work.terms:
+        work.scales[term.state].passing += abs(term.factor * work.tallies[0, term.tally])
         sums[term.state] += term.factor * responses[term.tally]
     for state in range(states):
         values, scale = work.bank[row_of(work, own, state)], work.scales[state]
         net, gross = _sums(values)
         gap = sums[state] / shift - net
+        # Beside all that passes through, it is no leak, and would only stir a steady state.
+        if abs(gap) <= _UNBOOKED * work.step.length * scale.passing:
+            continue
         allowed = work.width * scale.atol + work.rtol * max(gross, scale.largest)
         if (
             not abs(gap)

@@ -83,7 +83,8 @@ class Sliding:
 
     def attracts(self, rates: Sequence[Node], threshold: Threshold) -> Node:
         """Whether both sides drive the state to the level, for rates as they were written."""
-        return self._attracts(*(self._side(rates, threshold, n) for n in range(2)), threshold)
+        lows, highs = (self._side(rates, threshold, side) for side in range(2))
+        return self._attracts(lows, highs, threshold)
 
     def parts(self, rates: Sequence[Node], state: int) -> list[Node]:
         """The terms of a state's rate of change."""

@@ -57,7 +57,7 @@ STEP = _record(
 )
 """The step in hand, of which `fraction` is kept, and what the clock is to be after it."""
 SCALE = _record(
-    "stated highest floor least of_peak of_largest dip largest lowest atol",
+    "stated highest floor least of_peak of_largest dip largest lowest atol passing",
     "is_signed",
 )
 """By state. `dip` is how many `atol` below 0 a cell may end and be lifted, and not rejected.

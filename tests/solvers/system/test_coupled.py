@@ -108,7 +108,7 @@ def test_a_trade_that_one_side_books_wrongly_is_caught_and_named(monkeypatch):
     trade = terms.Terms.trade
     monkeypatch.setattr(terms.Terms, "trade", lambda *given: trade(*given)[1:])
     with pytest.raises(
-        wardian.RunFailed, match="transfer disagrees with pool about water.returned"
+        wardian.RunFailed, match=r"transfer disagrees with pool about water\.returned"
     ):
         wardian.run(EVERYTHING)
 
