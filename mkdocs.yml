@@ -29,6 +29,7 @@ nav:
       - Pool: pool.md
       - Flora: flora.md
       - Coupling: coupling.md
+      - Time steps and steady states: stepping.md
   - Get answers:
       - Analysis: analysis.md
       - Sweeps: sweeps.md

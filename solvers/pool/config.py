@@ -51,7 +51,7 @@ class Source(Rated):
 
 class Sink(Source):
     proportional: bool = False
-    """Ask for the share 1 − exp(−rate × mask × tick_duration), instead of a fixed amount."""
+    """Remove rate × mask × the concentration, instead of a fixed amount."""
 
     @model_validator(mode="before")
     @classmethod
@@ -77,7 +77,7 @@ class Conversion(Rated):
     rate: Annotated[SeriesSpec, in_units(RATE)]
     """Per unit time."""
     origin: Name = Field(alias="from")
-    """The resource that loses the share 1 − exp(−rate × mask × tick_duration)."""
+    """The resource that loses rate × mask × its concentration."""
     to: Name
     """The resource that gains it, of lower potential."""
     efficiency: Share = DEFAULT_EFFICIENCY

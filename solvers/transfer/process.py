@@ -32,7 +32,7 @@ _PASSES = 16  # What a tick costs, in substeps of diffusion.
 
 
 class TransferConfig(Config):
-    """Each tick, the share 1 − exp(−rate × mask × T) moves from one stock to another."""
+    """A flow of rate × mask × what one stock holds, to another."""
 
     origin: Name = Field(alias="from")
     """A stock of potential 0, as `<block>.<stock>` such as `pool.water`, or a surface block."""
@@ -43,7 +43,7 @@ class TransferConfig(Config):
     mask: VaryingSpec = 1.0
     """Multiplies the rate in each cell."""
     tick_duration: NonNegative = 1.0
-    """T, the time that a tick covers. Coupled blocks share it."""
+    """The time that a tick covers. Coupled blocks share it."""
 
     def links(self) -> Iterable[str]:
         return self.origin, self.to
