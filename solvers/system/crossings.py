@@ -237,6 +237,8 @@ def _follow(work: Work, watch: Watch, cell: int, before: float, after: float, en
         step.fraction = min(step.fraction, moment)
         _enter(work, watch, cell)
         _move_to(work, watch, cell, moment)
+    if watch.lands[cell] != _NONE and frame[STATES + watch.lands[cell]] != watch.levels_met[cell]:
+        watch.lands[cell] = _NONE
     for event in range(len(watch.were_true)):
         watch.fired[cell, event] = watch.events.were_true[event] != 0
     watch.fired[cell, -1] = ran > 0

@@ -204,6 +204,13 @@ def test_each_cell_has_its_event_at_its_own_moment():
     assert last(result, "fish") == pytest.approx(start * math.exp(4) / 2**hauls, 2e-4)
 
 
+def test_an_event_refills_a_cell_that_has_just_run_dry():
+    species = {"tank": {"initial": "1 + x / 50", "change": "-2 * (tank > 0)"}}
+    events = {"refill": {"when": "tank <= 0", "set": {"tank": 3}}}
+    result = run(1, 4, (20, 1), network={"species": species, "events": events})
+    assert last(result, "tank") == pytest.approx(2 + result.x.values / 50)
+
+
 def test_noting_when_a_front_arrives_in_each_cell_takes_no_step_for_each():
     species = {
         "weed": {"initial": "exp(-x - z / 7)", "diffusion": 1, "change": "weed * (1 - weed)"},
