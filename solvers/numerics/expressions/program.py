@@ -59,11 +59,6 @@ def routine_of(program: Program, lanes: bool = False, translate: bool | None = N
     return _routine(listing.tobytes(), max(slots, default=0) + 1, LANES if lanes else 1, translate)
 
 
-def as_machine_code(routine: Routine) -> Routine:
-    """For one that has turned out to run often."""
-    return _routine(routine.listing.tobytes(), routine.frame_size, routine.width, True)
-
-
 @functools.lru_cache(256)
 def _routine(steps: bytes, frame_size: int, width: int, translate: bool) -> Routine:
     listing = np.frombuffer(steps, np.int64).reshape(-1, 5)

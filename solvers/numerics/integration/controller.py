@@ -1,21 +1,15 @@
-"""The error of a step, and the length of the next.
+"""The error of a step, and the length of the next. A comparison counts as 1 or 0."""
 
-The formulas have no branch on a number, so that `traced` can write them into a program over lanes.
-A comparison counts as 1 or 0.
-"""
-
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
-from wardian.solvers.numerics.expressions.graph import Graph, Node
 
 _Number: TypeAlias = Any
-"""A float in a kernel, and a node of a graph while it is traced."""
+"""A float in a kernel, where NumPy's functions keep it one."""
 SHORTEST_STEP, LONGEST_STEP = 1e-200, 1e200
 # Factors on a step's length: the bounds of one change, and the cut with no error to go by.
 _MOST_SHRINKING, MOST_GROWTH, _BLIND_CUT = 0.1, 6.0, 0.25
@@ -47,12 +41,6 @@ def error_norm(errors: Floats, tolerances: Floats) -> float:
         ratio = abs(errors[i]) / tolerances[i]
         largest = max(largest, ratio if ratio < np.inf else np.inf)
     return largest
-
-
-def error_norm_in_lanes(graph: Graph, errors: Sequence[Node], tolerances: Sequence[Node]) -> Node:
-    """Of errors that are finite."""
-    ratios = map(graph.div, (graph.apply("abs", error) for error in errors), tolerances)
-    return reduce(graph.larger, ratios, graph.zero)
 
 
 @inlined
