@@ -75,7 +75,7 @@ def test_decay_follows_the_clock_whatever_its_tick_and_unit(more):
 
 def test_a_transfer_follows_the_clock():
     moving = ["processes=[pool,transfer]", "transfer={from: pool.a, to: pool.b, rate: 12 /d}"]
-    result = wardian.run("lake.yaml", [*moving, "pool.sinks.loss=null"])
+    result = wardian.run("lake.yaml", [*moving, "pool.sinks.loss=null", "rtol=1e-6"])
     assert result.transfer_moved[-1] == pytest.approx(6 * (1 - math.exp(-1)), rel=1e-6)
 
 
