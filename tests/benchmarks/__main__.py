@@ -20,6 +20,7 @@ MODULES = [
     "ignition",
     "box",
     "cells",
+    "coupled",
     "network_scaling",
     "peers",
     "transport",

@@ -17,15 +17,15 @@ class Result:
     detail: str = ""
 
 
-def best_seconds(contestants, rounds=ROUNDS):
+def best_seconds(contestants, rounds=ROUNDS, clock=time.perf_counter):
     """The fastest round of each callable. Rounds are interleaved, after one to warm up."""
     best = dict.fromkeys(contestants, float("inf"))
     for round_number in range(rounds + 1):
         for name, work in contestants.items():
-            start = time.perf_counter()
+            start = clock()
             work()
             if round_number:
-                best[name] = min(best[name], time.perf_counter() - start)
+                best[name] = min(best[name], clock() - start)
     return best
 
 
