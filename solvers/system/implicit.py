@@ -10,7 +10,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import LANES, Floats
 from wardian.solvers.compiler.kernels import (
     call,
-    kernel,
+    inlined,
     load,
     on_demand,
     out_of_line,
@@ -20,7 +20,7 @@ from wardian.solvers.compiler.kernels import (
 )
 from wardian.solvers.numerics.integration import tableaux
 from wardian.solvers.numerics.integration.tableaux import MOST_STAGES, RODAS5P
-from wardian.solvers.system.linear import Linear, factorise, multiply, product_at, solve
+from wardian.solvers.system.linear import Linear, factorise, multiply, solve, sum_of_row
 from wardian.solvers.system.workspace import (
     NOTHING,
     OTHER,
@@ -48,7 +48,7 @@ _GAMMA, _A, _C = float(tableaux.GAMMA[RODAS5P]), tableaux.A[RODAS5P], tableaux.C
 _UNBOOKED = 1e-13
 _MOST_RECONCILED = 0.1
 """In tolerances."""
-_POWERS = 5
+_POWERS, _ROUNDING = 5, 2.0**-50
 
 
 def _time_stages() -> tuple[Floats, Floats]:
@@ -73,6 +73,10 @@ def try_implicit(work: Work, linear: Linear, is_linearised: bool) -> float:
         aim(work, START, now, linear.planes.ctypes.data)
         call(linear.code, work.frame, work.arguments)
     set_tolerances(work, START)
+    for scale in work.scales:
+        scale.passing = 0.0
+    for term in work.terms:
+        work.scales[term.state].passing += abs(term.factor * work.tallies[0, term.tally])
     factorise(work, linear, shift)
     work.step.work += 2 * (MOST_STAGES + 2)
     for stage in range(MOST_STAGES):
@@ -111,62 +115,58 @@ def _solve_stage(work: Work, linear: Linear, stage: int, shift: float) -> bool:
     right in the cells that change most. A leak in the rates themselves stays, for the audit.
     """
     own, tallies, states = _FIRST + stage, work.tallies[1 + stage], len(work.scales)
-    sums, responses = work.sums, work.tallies[-1]
+    bank, sums, responses = work.bank, work.sums, work.tallies[-1]
+    if len(linear.by_time.entries):
+        _add_elapsing(work, linear, stage)
+    for state in range(states):
+        sums[state] = _sums(work, own, state)[0]
+    if not solve(work, linear, own, shift, stage == 0):
+        return False
+    reciprocal = 1.0 / shift
+    for tally in range(len(tallies)):
+        responses[tally] = sum_of_row(work, linear, states + tally, own)
+        tallies[tally] = (tallies[tally] + responses[tally]) * reciprocal
+    for term in work.terms:
+        sums[np.uint64(term.state)] += term.factor * responses[np.uint64(term.tally)]
+    for state in range(states):
+        scale, start = work.scales[state], work.starts[own] + state * work.stride
+        net, gross = _sums(work, own, state)
+        gap = sums[state] * reciprocal - net
+        # Beside all that passes through, it is no leak, and would only stir a steady state.
+        if abs(gap) <= max(_UNBOOKED * work.step.length * scale.passing, _ROUNDING * gross):
+            continue
+        most = _MOST_RECONCILED * (work.width * scale.atol + work.rtol * max(gross, scale.largest))
+        if not (abs(gap) <= most or abs(gap) <= most + work.rtol * _sums(work, START, state)[1]):
+            return False
+        for at in range(start, start + work.width if gross > 0 else 0, LANES):
+            store(bank, at, load(bank, at) + (gap / gross) * magnitude(load(bank, at)))
+    return True
+
+
+@out_of_line
+def _add_elapsing(work: Work, linear: Linear, stage: int) -> None:
+    """What the rates gain, in a stage's right-hand side, from the time's own stage."""
+    states, tallies, firsts = len(work.scales), work.tallies[1 + stage], linear.by_time.firsts
     for row in range(states + len(tallies)):
-        total, firsts = splat(0.0), linear.by_time.firsts
+        total, start = splat(0.0), work.starts[_FIRST + stage] + row * work.stride
         for index in range(firsts[row], firsts[row + 1]):
             slopes = linear.planes[linear.by_time.entries[index].plane :]
             for at in range(0, work.width, LANES):
                 gain = (_ELAPSING[stage] * work.step.length) * load(slopes, at)
                 total = total + gain
                 if row < states:
-                    store(
-                        work.bank[row_of(work, own, row)],
-                        at,
-                        load(work.bank[row_of(work, own, row)], at) + gain,
-                    )
-        if row < states:
-            sums[row] = _sums(work.bank[row_of(work, own, row)])[0]
-        else:
+                    store(work.bank, start + at, load(work.bank, start + at) + gain)
+        if row >= states:
             tallies[row - states] += sum_lanes(total)
-    if not solve(work, linear, own, shift, stage == 0):
-        return False
-    for tally in range(len(tallies)):
-        total = splat(0.0)
-        for at in range(0, work.width, LANES):
-            total = total + product_at(work, linear, states + tally, own, at)
-        responses[tally] = sum_lanes(total)
-        tallies[tally] = (tallies[tally] + responses[tally]) / shift
-    for scale in work.scales:
-        scale.passing = 0.0
-    for term in work.terms:
-        work.scales[term.state].passing += abs(term.factor * work.tallies[0, term.tally])
-        sums[term.state] += term.factor * responses[term.tally]
-    for state in range(states):
-        values, scale = work.bank[row_of(work, own, state)], work.scales[state]
-        net, gross = _sums(values)
-        gap = sums[state] / shift - net
-        # Beside all that passes through, it is no leak, and would only stir a steady state.
-        if abs(gap) <= _UNBOOKED * work.step.length * scale.passing:
-            continue
-        allowed = work.width * scale.atol + work.rtol * max(gross, scale.largest)
-        if (
-            not abs(gap)
-            <= _MOST_RECONCILED * allowed
-            + work.rtol * _sums(work.bank[row_of(work, START, state)])[1]
-        ):
-            return False
-        for at in range(0, work.width if gross > 0 else 0, LANES):
-            store(values, at, load(values, at) + (gap / gross) * magnitude(load(values, at)))
-    return True
 
 
-@kernel
-def _sums(values: Floats) -> tuple[float, float]:
-    """Of the values, and of their sizes."""
+@inlined
+def _sums(work: Work, role: int, state: int) -> tuple[float, float]:
+    """Of a state's cells, and of their sizes."""
     net = gross = splat(0.0)
-    for at in range(0, len(values), LANES):
-        net, gross = net + load(values, at), gross + magnitude(load(values, at))
+    start = work.starts[role] + state * work.stride
+    for at in range(start, start + work.width, LANES):
+        net, gross = net + load(work.bank, at), gross + magnitude(load(work.bank, at))
     return sum_lanes(net), sum_lanes(gross)
 
 

@@ -43,6 +43,8 @@ _WIDEST_ON_A_PLANE, _WIDEST_ON_A_LINE, _MOST_BAND_NUMBERS = 72, 260, 2**25
 _NEAR = 4
 """So many unknowns of a substitution stay in registers."""
 _RECIPROCAL = -1
+_RUN = 128
+"""The blocks of so many cells are worked on together."""
 _MOST_ITERATIONS = 500
 _CONVERGED, _ROUNDING = 3e-3, 1e-11
 """The residual's share of the tolerance, and of the right-hand side."""
@@ -61,7 +63,10 @@ class Diagonals(NamedTuple):
 
 class Band(NamedTuple):
     values: Floats
-    """Row by row: `below` places, the diagonal, `above` places, and a vector of zeros."""
+    """Row by row: `below` places, the diagonal, `above` places, and a vector of zeros.
+
+    Once factorised they hold L, the reciprocal of D, and U, where L and U have a diagonal of ones.
+    """
     below: int
     above: int
     reach: Ints
@@ -75,7 +80,7 @@ class Band(NamedTuple):
 
 class Blocks(NamedTuple):
     values: Floats
-    """On (vector of cells, slot, lane). The first slots are the diagonal."""
+    """On (run of cells, slot, cell). The first slots are the diagonal."""
     slots: int
     filling: Ints
     """Rows of a slot and a plane."""
@@ -107,10 +112,13 @@ def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Lin
     band = _band(code, shape, matrix if is_coupled else [])
     local = [entry for entry in matrix if not entry.neighbour]
     blocks = _blocks(code, local, states if is_needed and not len(band.values) else 0)
-    factorising, solving = len(blocks.eliminating) / states, len(blocks.substituting) / states
+    factorising, solving = (
+        3 * (blocks.slots + len(blocks.eliminating)) / states,
+        3 * len(blocks.substituting) / states,
+    )
     if len(band.values):
-        factorising, solving = 20 + band.reach.prod() * 2, 60 + band.reach.sum() * 3
-    iterating = 60 + 6 * (solving + len(matrix) / states)
+        factorising, solving = 200 + band.reach.prod() * 4, 100 + band.reach.sum() * 6
+    iterating = 250 + 10 * solving + 30 * len(matrix) / states
     return Linear(
         code=address,
         planes=aligned_zeros(((1 + max((e.plane for e in entries), default=0)) * code.stride,)),
@@ -224,7 +232,22 @@ def solve(work: Work, linear: Linear, role: int, shift: float, is_first: bool) -
 
 
 @inlined
-def product_at(work: Work, linear: Linear, row: int, role: int, at: int) -> object:
+def sum_of_row(work: Work, linear: Linear, row: int, role: int) -> float:
+    """One row of the Jacobian times a vector, summed over the cells."""
+    total, matrix = splat(0.0), linear.by_state
+    for index in range(matrix.firsts[row], matrix.firsts[row + 1]):
+        entry = matrix.entries[np.uint64(index)]
+        plane, start = entry.plane, work.starts[role] + entry.source
+        # Each entry has a sum of its own, so that the next need not wait for it.
+        part = splat(0.0)
+        for at in range(0, work.width, LANES):
+            part = part + load(linear.planes, plane + at) * load(work.bank, start + at)
+        total = total + part
+    return sum_lanes(total)
+
+
+@inlined
+def _product_at(work: Work, linear: Linear, row: int, role: int, at: int) -> object:
     """One row of the Jacobian times a vector, in the cells from `at` on."""
     result, matrix, start = splat(0.0), linear.by_state, work.starts[role] + at
     for index in range(matrix.firsts[row], matrix.firsts[row + 1]):
@@ -243,7 +266,9 @@ def multiply(work: Work, linear: Linear, target: int, source: int, shift: float)
             work.bank[row_of(work, target, state)],
         )
         for at in range(0, work.width, LANES):
-            store(result, at, shift * load(given, at) - product_at(work, linear, state, source, at))
+            store(
+                result, at, shift * load(given, at) - _product_at(work, linear, state, source, at)
+            )
 
 
 @out_of_line
@@ -266,36 +291,52 @@ def _factorise_band(linear: Linear, shift: float) -> None:
                 for column in range(1, upper + 1, LANES):
                     rest = load(values, to + column) - factor * load(values, at + column)
                     store(values, to + column, rest)
+        for column in range(at + 1, at + upper + 1, LANES):
+            store(values, column, reciprocal * load(values, column))
 
 
 @out_of_line
 def _solve_band(work: Work, band: Band, role: int) -> None:
-    values, side, below, above = band.values, band.side[band.below :], band.below, band.above
-    length = below + 1 + above + LANES
+    side = band.side[band.below :]
     for state in range(len(band.rows)):
         rows, given = band.rows[state], work.bank[row_of(work, role, state)]
         for cell in range(len(rows)):
             side[rows[cell]] = given[cell]
-    a = b = c = d = 0.0
-    for row in range(band.rows.size):
-        near = values[np.uint64(row * length + below - _NEAR) :]
-        rest = side[row] - _far(values, row * length, band.side, row, below - _NEAR)
-        a, b, c, d = rest - near[0] * d - near[1] * c - near[2] * b - near[3] * a, a, b, c
-        side[row] = a
-    a = b = c = d = 0.0
-    for row in range(band.rows.size - 1, -1, -1):
-        at = row * length + below
-        near = values[np.uint64(at) :]
-        rest = side[np.uint64(row)] - _far(
-            values, at + 1 + _NEAR, side, row + 1 + _NEAR, above - _NEAR
-        )
-        rest = (rest - near[4] * d - near[3] * c - near[2] * b) * near[0]
-        a, b, c, d = rest - (near[1] * near[0]) * a, a, b, c
-        side[np.uint64(row)] = a
+    if band.below == band.above == _NEAR:
+        # With these as constants, nothing is left in the loops but the near unknowns.
+        _substitute(band, _NEAR, _NEAR)
+    else:
+        _substitute(band, band.below, band.above)
     for state in range(len(band.rows)):
         rows, given = band.rows[state], work.bank[row_of(work, role, state)]
         for cell in range(len(rows)):
             given[cell] = side[rows[cell]]
+
+
+@inlined
+def _substitute(band: Band, below: int, above: int) -> None:
+    values, side, length = band.values, band.side[below:], below + 1 + above + LANES
+    a = b = c = d = 0.0
+    for row in range(band.rows.size):
+        at = row * length + below
+        rest = side[row] - _far(values, at - below, band.side, row, below - _NEAR)
+        rest = rest - _at(values, at - 4) * d - _at(values, at - 3) * c - _at(values, at - 2) * b
+        a, b, c, d = rest - _at(values, at - 1) * a, a, b, c
+        side[row] = a
+    a = b = c = d = 0.0
+    for row in range(band.rows.size - 1, -1, -1):
+        at = row * length + below
+        rest = _at(side, row) * _at(values, at)
+        rest -= _far(values, at + 1 + _NEAR, side, row + 1 + _NEAR, above - _NEAR)
+        rest = rest - _at(values, at + 4) * d - _at(values, at + 3) * c - _at(values, at + 2) * b
+        a, b, c, d = rest - _at(values, at + 1) * a, a, b, c
+        side[np.uint64(row)] = a
+
+
+@inlined
+def _at(values: Floats, index: int) -> float:
+    """numba tests a signed index for being negative."""
+    return float(values[np.uint64(index)])
 
 
 @inlined
@@ -310,38 +351,60 @@ def _far(values: Floats, at: int, side: Floats, first: int, count: int) -> float
 
 @out_of_line
 def _factorise_blocks(work: Work, linear: Linear, shift: float) -> None:
-    blocks = linear.blocks
-    for at in range(0, work.width, LANES):
-        values = blocks.values[np.uint64(at * blocks.slots) :]
+    blocks, values = linear.blocks, linear.blocks.values
+    for first in range(0, work.width, _RUN):
+        count = min(_RUN, work.width - first)
+        start = first * blocks.slots
         for slot in range(blocks.slots):
-            store(values, LANES * slot, splat(shift if slot < len(work.scales) else 0.0))
+            for at in range(start + slot * count, start + (slot + 1) * count, LANES):
+                store(values, at, splat(shift if slot < len(work.scales) else 0.0))
         for index in range(len(blocks.filling)):
-            to, plane = LANES * blocks.filling[index, 0], blocks.filling[index, 1]
-            store(values, to, load(values, to) - load(linear.planes, plane + at))
+            to, plane = start + count * blocks.filling[index, 0], first + blocks.filling[index, 1]
+            for at in range(0, count, LANES):
+                store(values, to + at, load(values, to + at) - load(linear.planes, plane + at))
         for index in range(len(blocks.eliminating)):
             slots = blocks.eliminating[index]
-            to, one, other = LANES * slots[0], LANES * slots[1], LANES * slots[2]
+            to, one = start + count * slots[0], start + count * slots[1]
             if slots[2] == _RECIPROCAL:
                 pivots = values[np.uint64(to) :]
-                for lane in range(LANES):
-                    pivots[lane] = 1.0 / pivots[lane]
+                for cell in range(count):
+                    pivots[cell] = 1.0 / pivots[cell]
+            elif one == to:
+                _scale(values, to, values, start + count * slots[2], count)
             else:
-                product = load(values, one) * load(values, other)
-                store(values, to, product if one == to else load(values, to) - product)
+                _subtract(values, to, start + count * slots[2], values, one, count)
 
 
 @out_of_line
 def _solve_blocks(work: Work, blocks: Blocks, target: int, source: int) -> None:
     bank, stride = work.bank, work.stride
-    for at in range(0, work.width, LANES):
-        start = work.starts[target] + at
+    for first in range(0, work.width, _RUN):
+        count = min(_RUN, work.width - first)
+        start, given = work.starts[target] + first, work.starts[source] + first
         for row in range(0, size_of(work) if source != target else 0, stride):
-            store(bank, start + row, load(bank, work.starts[source] + at + row))
+            for at in range(row, row + count, LANES):
+                store(bank, start + at, load(bank, given + at))
         for index in range(len(blocks.substituting)):
             places = blocks.substituting[index]
             to, other = start + stride * places[0], start + stride * places[2]
-            product = load(blocks.values, at * blocks.slots + LANES * places[1]) * load(bank, other)
-            store(bank, to, product if other == to else load(bank, to) - product)
+            factors = first * blocks.slots + count * places[1]
+            if other == to:
+                _scale(bank, to, blocks.values, factors, count)
+            else:
+                _subtract(bank, to, other, blocks.values, factors, count)
+
+
+@inlined
+def _scale(values: Floats, to: int, factors: Floats, first: int, count: int) -> None:
+    for at in range(0, count, LANES):
+        store(values, to + at, load(values, to + at) * load(factors, first + at))
+
+
+@inlined
+def _subtract(values: Floats, to: int, other: int, factors: Floats, first: int, count: int) -> None:
+    for at in range(0, count, LANES):
+        product = load(factors, first + at) * load(values, other + at)
+        store(values, to + at, load(values, to + at) - product)
 
 
 @on_demand

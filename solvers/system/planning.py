@@ -43,6 +43,8 @@ from wardian.solvers.system.workspace import (
 # Values of h·|λ|. The explicit pair is stable up to 3.3.
 _HELD_BACK, _STABLE = 2.0, 3.0
 _STEPS_TO_REVIEW, _STEPS_IF_COSTLY, _STEPS_WORTH_SAVING = 8, 2, 4
+_STEPS_IF_CHEAP = 4
+"""So many that are held back lead to a trial of the implicit method, where that costs little."""
 _STEPS_TO_NEW_RADIUS = 3 * _STEPS_TO_REVIEW
 _PATIENCE = 16
 """The work that must be done, for each unit that a trial wasted, before it is repeated."""
@@ -131,7 +133,8 @@ def _review(work: Work, linear: Linear, left: float) -> None:
     if method == DOPRI5:
         is_held_back = step.length * step.fastest > _HELD_BACK
         step.evidence = max(step.evidence + (1.0 if is_held_back else -0.25), 0.0)
-        if step.evidence >= _STEPS_TO_REVIEW and left > _STEPS_WORTH_SAVING * step.length:
+        steps = _STEPS_TO_REVIEW if work.is_plane else _STEPS_IF_CHEAP
+        if step.evidence >= steps and left > _STEPS_WORTH_SAVING * step.length:
             step.evidence = 0.0
             _choose(work, min(_predicted_reach(work), left), EXPLICIT_WORK / step.length, False)
         step.spent = step.covered = 0.0

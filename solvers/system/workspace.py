@@ -168,17 +168,23 @@ def combine(
     """target = base + Σ weight·vector, over `count` roles from `first` on."""
     bank, starts, weights = work.bank, work.starts[first:], work.weights
     to, origin = work.starts[target], work.starts[max(base, 0)]
-    pairs = span[1] - (span[1] - span[0]) % (2 * LANES)
-    for at in range(span[0], pairs, 2 * LANES):
-        one = two = splat(0.0)
+    fours = span[1] - (span[1] - span[0]) % (4 * LANES)
+    for at in range(span[0], fours, 4 * LANES):
+        one = two = three = four = splat(0.0)
         for index in range(count):
-            one = one + weights[index] * load(bank, starts[index] + at)
-            two = two + weights[index] * load(bank, starts[index] + at + LANES)
+            weight, here = weights[index], starts[index] + at
+            one, two = one + weight * load(bank, here), two + weight * load(bank, here + LANES)
+            three = three + weight * load(bank, here + 2 * LANES)
+            four = four + weight * load(bank, here + 3 * LANES)
         if base != NOTHING:
-            one, two = one + load(bank, origin + at), two + load(bank, origin + at + LANES)
+            here = origin + at
+            one, two = one + load(bank, here), two + load(bank, here + LANES)
+            three, four = three + load(bank, here + 2 * LANES), four + load(bank, here + 3 * LANES)
         store(bank, to + at, one)
         store(bank, to + at + LANES, two)
-    for at in range(pairs, span[1], LANES):
+        store(bank, to + at + 2 * LANES, three)
+        store(bank, to + at + 3 * LANES, four)
+    for at in range(fours, span[1], LANES):
         one = splat(0.0)
         for index in range(count):
             one = one + weights[index] * load(bank, starts[index] + at)
