@@ -42,14 +42,14 @@ from wardian.solvers.system.workspace import (
 
 # Values of h·|λ|. The explicit pair is stable up to 3.3.
 _HELD_BACK, _STABLE = 2.0, 3.0
-_STEPS_TO_REVIEW, _STEPS_IF_COSTLY, _STEPS_WORTH_SAVING = 8, 2, 4
+_STEPS_TO_REVIEW, _STEPS_WORTH_SAVING = 8, 4
 _STEPS_IF_CHEAP = 4
 """So many that are held back lead to a trial of the implicit method, where that costs little."""
 _STEPS_TO_NEW_RADIUS = 3 * _STEPS_TO_REVIEW
-_PATIENCE = 16
+_PATIENCE, _IF_MEASURED = 16, 3
 """The work that must be done, for each unit that a trial wasted, before it is repeated."""
-_IMPLICIT_WORK_ON_A_PLANE = 250.0
-"""Of a step whose linear systems are easy."""
+_IF_REACTIONS_ARE_STIFF, _IF_DIFFUSION_IS = 250.0, 1000.0
+"""The least work of an implicit step on a plane, until it has been measured."""
 _STABILISED_REACH = 0.6
 """Its steps, as a share of those that the methods of order 5 can take."""
 _WORTH_SWITCHING = 0.8
@@ -93,6 +93,7 @@ def plan_next_step(
     step.covered = step.length + (0.0 if is_new else clock.covered)
     step.rock_wait = max(clock.rock_wait - step.work, 0.0)
     step.rodas_wait = max(clock.rodas_wait - step.work, 0.0)
+    step.rodas_work = clock.rodas_work
     if is_new and clock.method == ROCK4:
         step.rock_wait = _PATIENCE * step.work
     if stated == AUTO:
@@ -122,6 +123,7 @@ def keep_plan(work: Work) -> None:
     clock.fastest, clock.evidence = step.fastest, step.evidence
     clock.spent, clock.covered = step.spent, step.covered
     clock.rock_wait, clock.rodas_wait = step.rock_wait, step.rodas_wait
+    clock.rodas_work = step.rodas_work
     clock.steps += 1
     clock.implicit_steps += step.method == RODAS
     clock.stabilised_steps += step.method == ROCK4
@@ -140,7 +142,7 @@ def _review(work: Work, linear: Linear, left: float) -> None:
         step.spent = step.covered = 0.0
         return
     step.evidence += 1
-    steps = _STEPS_IF_COSTLY if method == RODAS and work.is_plane else _STEPS_TO_REVIEW
+    steps = 1 if method == RODAS and work.is_plane else _STEPS_TO_REVIEW
     if step.evidence % steps:
         return
     own, mean = step.spent / step.covered, step.covered / steps
@@ -174,16 +176,20 @@ def _choose(work: Work, reach: float, own: float, is_on_trial: bool) -> None:
         if rock < _WORTH_SWITCHING * least:
             best, least, length = ROCK4, rock, rock_length
     if method != RODAS and not step.rodas_wait:
+        guess = _IF_DIFFUSION_IS if method == ROCK4 else _IF_REACTIONS_ARE_STIFF
+        implicit = max(guess, step.rodas_work) / reach
         if not work.is_plane:
             best, least = RODAS, 0.0
-        elif _WORTH_SWITCHING * least * reach > _IMPLICIT_WORK_ON_A_PLANE:
-            best, least, length = RODAS, _IMPLICIT_WORK_ON_A_PLANE / reach, 0.5 * reach
+        elif implicit < _WORTH_SWITCHING * least:
+            best, least, length = RODAS, implicit, 0.5 * reach
     if best == method:
         return
-    if is_on_trial:
-        wait = _PATIENCE * max(step.spent - least * step.covered, 0.25 * step.spent)
-        step.rock_wait += wait if method == ROCK4 else 0.0
-        step.rodas_wait += wait if method == RODAS else 0.0
+    wasted = max(step.spent - least * step.covered, 0.25 * step.spent) * is_on_trial
+    if method == ROCK4:
+        step.rock_wait = _PATIENCE * wasted
+    elif method == RODAS:
+        step.rodas_wait = (_IF_MEASURED if work.is_plane else _PATIENCE) * wasted
+        step.rodas_work = step.work
     if best == ROCK4:
         step.fastest = spectral_radius(work)
         if not 0 < step.fastest < np.inf:

@@ -47,12 +47,13 @@ def _record(floats: str, integers: str) -> np.dtype[Any]:
 
 CLOCK = _record(
     "time wanted before memory next_stop method fastest evidence spent covered rock_wait "
-    "rodas_wait steps implicit_steps stabilised_steps stalled tick steps_in_tick",
+    "rodas_wait rodas_work steps implicit_steps stabilised_steps stalled tick steps_in_tick",
     "",
 )
 """With the arrays of a patch, all that its steps from `time` on depend on."""
 STEP = _record(
-    "length end fraction wanted memory fastest evidence spent covered rock_wait rodas_wait work",
+    "length end fraction wanted memory fastest evidence spent covered rock_wait rodas_wait "
+    "rodas_work work",
     "is_pending method rung next_method has_rates is_settled is_corrected cell",
 )
 """The step in hand, of which `fraction` is kept, and what the clock is to be after it."""

@@ -117,6 +117,12 @@ def test_what_passes_a_wall_is_booked_through_the_stabilised_stages():
     assert shares_of(process)[0] > 0.1
 
 
+def test_a_plane_that_has_settled_is_left_to_long_implicit_steps():
+    process = plane({"u": {"diffusion": 20}}, boundary={"west": {"value": 1}}, tick_duration=1e6)
+    np.testing.assert_allclose(after(process, 1), 1, rtol=1e-5)
+    assert clock_of(process)["steps"] < 1500
+
+
 @pytest.mark.filterwarnings("ignore:.*upwinding")
 def test_wind_is_left_to_the_explicit_pair():
     species = {"u": {"initial": f"2 + sin({WAVE} * x)", "drift": {"x": 1, "z": 0.5}}}
