@@ -73,7 +73,6 @@ def test_a_puff_in_a_wind_keeps_the_peak_of_the_gaussian():
     assert peak == pytest.approx(6 / math.sqrt(36 + 2 * 0.3 * 40), rel=0.01)
 
 
-@pytest.mark.xfail(strict=True, reason="the dispersion of the central slope leaves 0.006")
 def test_a_front_breaks_through_as_ogata_and_banks_say():
     result = run("""
         ticks: 60

@@ -4,6 +4,7 @@ Cells lie flat, row after row, with no margin between. A neighbour is an input a
 a wall is a choice by the cell's own column or row.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -43,9 +44,10 @@ class Term:
 
 
 diffusive_flux: Callable[..., Term] = inspect.unwrap(fluxes.diffusive_flux)
-limited_flux: Callable[..., Term] = fluxes.limited_flux_by(
-    lambda a, b: a.if_below(b, a, b), lambda a, b: b.if_below(a, a, b)
+limited_flux_by = functools.partial(
+    fluxes.limited_flux_by, lambda a, b: a.if_below(b, a, b), lambda a, b: b.if_below(a, a, b)
 )
+_limited_flux: Callable[..., Term] = limited_flux_by(fluxes.third_order_half_slope)
 
 
 class Neighbour(NamedTuple):
@@ -128,11 +130,12 @@ class Stencil:
             drift = Term(graph, graph.mul(velocity[side], graph.constant(1 / spacing)))
             carried = drift * zero.if_below(drift, before, after)
             if motion.is_limited:
-                cells = tuple(zero.if_below(drift, cell(n - 1), cell(n)) for n in (-1, 0, 1))
+                # In the direction of the wind, along which the slope then counts.
+                cells = tuple(zero.if_below(drift, cell(n - 1), cell(-n)) for n in (-1, 0, 1))
                 far = zero.if_below(drift, *(Term(graph, is_passable(n)) for n in (-2, 1)))
-                reach = graph.where(far.node, graph.apply("abs", drift.node), graph.zero)
+                reach = graph.where(far.node, drift.node, graph.zero)
                 reach = reach if wall == "open" else graph.where(at_wall, graph.zero, reach)
-                carried = limited_flux(drift, Term(graph, reach), cells, zero)
+                carried = _limited_flux(drift, Term(graph, reach), cells, zero)
             is_shut = at_wall if wall == "closed" else graph.zero
             parts.append(graph.where(is_shut, graph.zero, carried.node))
         is_open = graph.one

@@ -38,11 +38,22 @@ def reach_of(drift: float) -> float:
     return abs(drift) * (1 - abs(drift))
 
 
-def limited_flux_by(smaller: Callable[..., Any], larger: Callable[..., Any]) -> Callable[..., Any]:
+def central_half_slope(low: Any, donor: Any, high: Any) -> Any:
+    return 0.25 * (high - low)
+
+
+def third_order_half_slope(upwind: Any, donor: Any, downwind: Any) -> Any:
+    """Koren's, for the method of lines, where no error in time offsets the central one's lag."""
+    return (1 / 6) * (donor - upwind) + (1 / 3) * (downwind - donor)
+
+
+def limited_flux_by(
+    smaller: Callable[..., Any], larger: Callable[..., Any], unlimited: Callable[..., Any]
+) -> Callable[..., Any]:
     """The drift at second order, for values that have this minimum and maximum."""
 
     def limited_flux(drift: Any, reach: Any, cells: tuple[Any, Any, Any], zero: Any) -> Any:
-        """b·C + |b|(1 − |b|)·s/2, for the upwind cell's value C and monotonised central slope s.
+        """b·C + |b|(1 − |b|)·s/2, for the upwind cell's value C and monotonised slope s.
 
         `cells` are that cell and its two neighbours, from low to high. This is what lies within b
         of the face under a line that is nowhere negative. So no cell gives more than it has, even
@@ -51,10 +62,10 @@ def limited_flux_by(smaller: Callable[..., Any], larger: Callable[..., Any]) -> 
         low, donor, high = cells
         rise, jump = donor - low, high - donor
         least, most = smaller(larger(rise, jump), zero), larger(smaller(rise, jump), zero)
-        half_slope = smaller(larger(0.25 * (high - low), least), most)
+        half_slope = smaller(larger(unlimited(low, donor, high), least), most)
         return drift * donor + reach * half_slope
 
     return limited_flux
 
 
-limited_flux = inlined(limited_flux_by(smaller, larger))
+limited_flux = inlined(limited_flux_by(smaller, larger, inlined(central_half_slope)))

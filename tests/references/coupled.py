@@ -124,7 +124,8 @@ def transport(field, diffusion, velocity, boundary, free=None):
                 )
                 conductance[face], sloped[face] = 2 if is_held else wall == "open", wall == "open"
         low, donor, high = (c[..., k:][..., : count + 1] for k in (np.arange(3) + (speed <= 0)))
-        slope = np.min(np.abs([2 * (donor - low), 2 * (high - donor), (high - low) / 2]), axis=0)
+        koren = (high - low) / 2 + np.sign(speed) * (high - 2 * donor + low) / 6
+        slope = np.min(np.abs([2 * (donor - low), 2 * (high - donor), koren]), axis=0)
         slope *= np.sign(high - low) * (np.sign(donor - low) == np.sign(high - donor))
         slope *= sloped * (clear[:, :-3] if speed > 0 else clear[:, 3:])
         flux = speed * donor + abs(speed) * slope / 2

@@ -16,6 +16,7 @@ from wardian.pipeline.studies.model import Model, Values
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import series_of
 from wardian.solvers.contract.reader import Conversion
+from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import MOST_CELLS, Grid
@@ -34,7 +35,7 @@ class FinerModel(Model):
 
     def __init__(self, model: Model, by: Refinement) -> None:
         vars(self).update(vars(model))
-        self._by = by
+        self._by, self._unchanged = by, {}
         with giving_arrays(self._given):
             self.scenario, self.obstacles = _finer(model.scenario, by)
 
@@ -73,6 +74,8 @@ def _finer_settings(settings: Settings, by: Refinement) -> Settings:
         update={
             "ticks": settings.ticks * by.ticks,
             "clock": clock,
+            # A grid's default would hide the small changes from which an order is read.
+            "rtol": settings.rtol or (None if settings.from_format else rtol_of([], False)),
             "grid": grid and _finer_grid(grid, by.cells),
             "output": settings.output.model_copy(update={"every": every}),
         }

@@ -145,7 +145,7 @@ class Refine:
         settings = model.scenario.settings
         with unwarned():
             simulation = model.simulation_with({}, 1)
-        self._model, self._noise = model, _NOISE_MARGIN * noise_of(model)
+        self._model, self._noise = model, _NOISE_MARGIN * noise_of(FinerModel(model, Refinement()))
         given = settings.study.measures if settings.study else {}
         self._measures = given or final_stocks(simulation)
         if not self._measures:

@@ -10,7 +10,7 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.system.model import NetworkModel
-from wardian.solvers.system.stencil import Term, diffusive_flux, limited_flux
+from wardian.solvers.system.stencil import Term, diffusive_flux, limited_flux_by
 from wardian.solvers.transport import fluxes
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, X, Z
 from wardian.solvers.transport.fluxes import BACKWARD, DRIFT, FORWARD, REACH, SPREAD
@@ -79,6 +79,7 @@ def moves_at(
 
 
 _upwind_flux: Callable[..., Term] = inspect.unwrap(fluxes.upwind_flux)
+_limited_flux: Callable[..., Term] = limited_flux_by(fluxes.central_half_slope)
 
 
 class StencilForm(NamedTuple):
@@ -188,7 +189,7 @@ class Stencil:
         if motion.drifts:
             drift, zero = weight(DRIFT), Term(graph, graph.zero)
             upwind = tuple(zero.if_below(drift, cell(n - 1), cell(n)) for n in (-1, 0, 1))
-            flux += limited_flux(drift, weight(REACH), upwind, zero)
+            flux += _limited_flux(drift, weight(REACH), upwind, zero)
         return flux.node
 
     def _inside(self, node: Node) -> Node:
