@@ -21,8 +21,8 @@ def _error(found, exact):
     return (abs(found - exact).max(axis=1) / abs(exact).max(axis=1)).max()
 
 
-def _loosest(solve, exact, error, most=1):
-    return next(each for each in TOLERANCES if each <= most and _error(solve(each), exact) <= error)
+def _loosest(solve, exact, error):
+    return next(each for each in TOLERANCES if _error(solve(each), exact) <= error)
 
 
 def _compared(work, against, target, runs, exact, rounds):
@@ -80,9 +80,7 @@ def _py_pde_case(size, span):
     def ours():
         return model.run().network_concentration.values[1:]
 
-    # Each tolerance is compiled anew. Its error is a third of that or more, so few need a trial.
-    error = _error(ours(), exact)
-    tolerance = _loosest(theirs, exact, error, 5 * error)
+    tolerance = _loosest(theirs, exact, _error(ours(), exact))
     runs = {"ours": ours, "theirs": lambda: theirs(tolerance)}
     return _compared(
         f"Brusselator {size}², to t = {span}", "py-pde", "≥ 5", runs, exact, 1 if size > 128 else 3
