@@ -124,7 +124,7 @@ SEDIMENT = {
 
 
 def _sediment_rates(t, y, rates):
-    """The same equations, cell by cell, with the monotonised central slope for burial."""
+    """The same equations, cell by cell, with Koren's limited slope for burial."""
     oxygen, carbon = y[::2], y[1::2]
     oxygen_in, carbon_in = 2 * DIFFUSION * (ABOVE - oxygen[0]) / SPACING, RAIN
     for i in range(CELLS):
@@ -134,7 +134,7 @@ def _sediment_rates(t, y, rates):
             rise = carbon[i] - carbon[i - 1] if i else 0.0
             least, most = min(max(rise, jump), 0.0), max(min(rise, jump), 0.0)
             oxygen_out = DIFFUSION * (oxygen[i] - oxygen[i + 1]) / SPACING
-            carbon_out += BURIAL * min(max(0.25 * (rise + jump), least), most)
+            carbon_out += BURIAL * min(max((rise + 2 * jump) / 6, least), most)
             carbon_out -= MIXING * jump / SPACING
         decayed = DECAY * carbon[i]
         rates[2 * i] = (oxygen_in - oxygen_out) / SPACING - decayed * oxygen[i] / (1 + oxygen[i])
