@@ -9,7 +9,7 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.flows import Flows
-from wardian.solvers.pool.resources import MASS_FLOWS, Resources
+from wardian.solvers.pool.resources import MASS_FLOWS, SMALLEST_FLOAT32, Resources
 from wardian.solvers.values.grid import Grid
 
 TOLERANCE = 1e-6
@@ -18,6 +18,8 @@ TOLERANCE = 1e-6
 def budgets(stock: Resources, initial: Sequence[float], owed: Floats | float) -> dict[str, Budget]:
     ledger, masses = stock.ledger, np.subtract(stock.masses(), owed).tolist()
     flows = {name: sign * ledger[name][:, 0] + 0.0 for name, sign in MASS_FLOWS.items()}
+    # Below its smallest normal number, Float32 rounds to a fixed step.
+    least = SMALLEST_FLOAT32 * stock.values.shape[1]
     made, spent = ledger["made"][:, 0].tolist(), ledger["spent"][:, 0].tolist()
     result = {
         f"mass_{resource}": Budget(
@@ -27,7 +29,7 @@ def budgets(stock: Resources, initial: Sequence[float], owed: Floats | float) ->
             | {"converted": made[index] - spent[index]},
             tolerance=TOLERANCE,
             # What passed through an intermediate cancels in `converted`, but its rounding stays.
-            scale=max(initial[index], masses[index]) + 2 * min(made[index], spent[index]),
+            scale=max(initial[index], masses[index]) + 2 * min(made[index], spent[index]) + least,
         )
         for index, resource in enumerate(stock.names)
     }
@@ -38,6 +40,7 @@ def budgets(stock: Resources, initial: Sequence[float], owed: Floats | float) ->
         flows={name: total(potential * flow) for name, flow in flows.items()}
         | {name: 0.0 - total(ledger[name][:, 0]) for name in ("work", "heat")},
         tolerance=TOLERANCE,
+        scale=total(potential * (np.maximum(initial, masses) + least)),
     )
     return result
 

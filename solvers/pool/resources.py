@@ -20,7 +20,7 @@ from wardian.solvers.numerics.float32 import LARGEST_FLOAT32, stepped
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.config import PoolConfig
 
-_SMALLEST_FLOAT32 = 1.2e-38
+SMALLEST_FLOAT32 = 1.2e-38
 # Each flow's sign, inward positive.
 MASS_FLOWS = {"sourced": 1, "sunk": -1, "supplied": 1, "withdrawn": -1, "returned": 1}
 # One entry per resource, whose totals are pairs: the value and its rounding remainder.
@@ -57,7 +57,7 @@ class Resources:
             field = inputs.field(key, config.resources[name].initial)
             if (largest := field.max()) > LARGEST_FLOAT32:
                 inputs.problem(key, largest, "overflows Float32 (3.4e38); use larger units")
-            elif 0 < largest < _SMALLEST_FLOAT32:
+            elif 0 < largest < SMALLEST_FLOAT32:
                 inputs.problem(key, largest, "underflows Float32 (1.2e-38); use smaller units")
             else:
                 # Adding zero turns −0 into 0, which the steps between Float32 values rely on.

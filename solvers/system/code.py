@@ -16,7 +16,12 @@ from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.system import cell_loop as loops
 from wardian.solvers.system.cell_loop import CellLoop, Layout, cell_loop
-from wardian.solvers.system.conditions import Frozen, may_pulse_in_place, with_crossings
+from wardian.solvers.system.conditions import (
+    Frozen,
+    may_pulse_in_place,
+    turning_points,
+    with_crossings,
+)
 from wardian.solvers.system.events import EventCode, conditions_of
 from wardian.solvers.system.frames import Evaluator, SharedFrame, slots_of
 from wardian.solvers.system.sliding import Sliding, mode_of, thresholds_in
@@ -74,7 +79,7 @@ class SystemCode:
         sliding = Sliding(model, carried)
         rates = self._with_modes(actual, {model.time, *moved})
         rates = sliding.rates(rates, self.thresholds, sides)
-        rates = list(map(self._or_else, rates, actual))
+        rates = self._with_real_roots(list(map(self._or_else, rates, actual)))
         changes = [
             sliding.held(
                 sliding.parts(rates, state),
@@ -82,7 +87,9 @@ class SystemCode:
             )
             for state in range(len(model.states))
         ]
-        watched = [*self._modes, *frozen.watched(conditions), *(frozen.of[c] for c in conditions)]
+        triggers = [frozen.of[condition] for condition in conditions]
+        turns = turning_points(model, moved, [*actual, *triggers])
+        watched = [*self._modes, *turns, *frozen.watched(conditions), *triggers]
         self.modes, self.watches = len(self._modes), len(watched)
 
         self.tallies = [*terms.tallies]
@@ -96,7 +103,13 @@ class SystemCode:
             motion = terms.motions[flow.state]
             self.terms.append((flow.state, len(self.tallies), 1.0))
             self.tallies.append(motion.books[flow.name])
-        summed = [*rates, *(flow.rate for flow in stencil.wall_flows)]
+        self.jump_tallies = {t.state: len(self.tallies) + n for n, t in enumerate(self.thresholds)}
+        """By state, the tally of the jump in its slope at a level."""
+        self.tallies += [() for _ in sides]
+        jumps = self._with_real_roots(
+            [self._or_else(sliding.jumps[side], graph.zero, True) for side in sides]
+        )
+        summed = [*rates, *(flow.rate for flow in stencil.wall_flows), *jumps]
         whole = {carried[state]: gain for state, gain in stencil.gains.items()}
         self._outputs = graph.substituted([*changes, *summed], whole)
 
@@ -125,9 +138,8 @@ class SystemCode:
         count = len(model.states)
         self.rates = self._loop(self._outputs[:count], self._outputs[count:])
         self.watch = self._loop(watched) if watched else 0
-        self.carry = (
-            self._loop([stencil.gains[state] for state in self.carried]) if self.carried else 0
-        )
+        gains = [stencil.gains.get(state, graph.zero) for state in range(count)]
+        self.carry = self._loop(gains) if watched and stencil.gains else 0
         places = {*terms.nodes, *self.fields} - {*moved}
         pulses = may_pulse_in_place(graph, model.time, slots.until, moved, places, actual)
         self.pulse = self._loop([], [pulses]) if pulses != graph.zero else 0
@@ -190,6 +202,41 @@ class SystemCode:
             if not changing.isdisjoint(written):
                 changing.add(node)
         return [new[rate] for rate in rates]
+
+    def _with_real_roots(self, rates: Sequence[Node]) -> list[Node]:
+        """A stage may be slightly below 0 in a tail, where a root of it must still have a value."""
+        graph = self._graph
+        lifted = {
+            s.node: graph.larger(s.node, graph.zero) for s in self.model.states if not s.signed
+        }
+        roots: dict[Node, Node] = {}
+        for node in graph.needed_for(rates):
+            if (operation := graph.operation_of(node)) in ("sqrt", "pow"):
+                base, *power = graph.substituted(graph.operands_of(node), roots)
+                is_whole = (
+                    graph.apply("eq", *power, graph.apply("floor", *power)) if power else graph.zero
+                )
+                base = graph.where(is_whole, base, *graph.substituted([base], lifted))
+                roots[node] = graph.apply(operation, base, *power)
+        return graph.substituted(rates, roots)
+
+    def poles(self, numbers: Floats) -> Floats:
+        """For each state, how far below 0 a divisor first vanishes, as K + S does at −K."""
+        graph, states = self._graph, [state.node for state in self.model.states]
+        divisions = (
+            n
+            for n in graph.needed_for(f.rate for f in self.model.fluxes)
+            if graph.operation_of(n) == "div"
+        )
+        divisors = [graph.operands_of(node)[1] for node in divisions]
+        entries = jacobian(graph, divisors, states)
+        distances = [graph.div(divisors[row], slope) for row, _, slope in entries]
+        nearest = np.full(len(states), np.inf)
+        for (_, state, _), distance in zip(
+            entries, Evaluator(self.slots, distances).at(numbers), strict=True
+        ):
+            nearest[state] = min(nearest[state], distance) if distance > 0 else nearest[state]
+        return nearest
 
     def _or_else(self, node: Node, otherwise: Node, is_slope: bool = False) -> Node:
         """Where the first is not finite, the second."""

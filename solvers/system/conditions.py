@@ -10,6 +10,7 @@ from functools import reduce
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
+from wardian.solvers.system.model import NetworkModel
 
 JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _KINKS = frozenset({"abs", "min", "max"})
@@ -231,6 +232,29 @@ class Branches:
         if condition not in self._modes:
             self._modes[condition] = self._graph.input(f"<branch {len(self._modes)}>")
         return self._modes[condition]
+
+
+def turning_points(
+    model: NetworkModel, moving: Collection[Node], nodes: Sequence[Node]
+) -> list[Node]:
+    """Conditions that change where a side of some comparison may turn back.
+
+    A comparison that holds only around such a point, as `(A - 80)^2 < 1` does, is then seen.
+    """
+    graph, changing, compared = model.graph, {model.time, *moving}, []
+    for node in graph.needed_for(nodes):
+        if not changing.isdisjoint(graph.operands_of(node)):
+            changing.add(node)
+            compared += [node] * (graph.operation_of(node) in JUMPS | _KINKS)
+    unsigned, found = {model.time, *(s.node for s in model.states if not s.signed)}, []
+    for node in filter(changing.__contains__, graph.needed_for(compared)):
+        operation, operands = graph.operation_of(node), graph.operands_of(node)
+        if operation in ("sin", "cos"):
+            found.append(graph.apply("floor", graph.mul(operands[0], graph.constant(2 / math.pi))))
+        elif operation == "pow" or (operation == "mul" and changing.issuperset(operands)):
+            factors = (each for each in operands if each in changing and each not in unsigned)
+            found += [graph.apply("lt", each, graph.zero) for each in factors]
+    return list(dict.fromkeys(found))
 
 
 def gaps_of(graph: Graph, conditions: Sequence[Node]) -> list[Node]:

@@ -27,6 +27,7 @@ from wardian.solvers.system.workspace import (
     SPARE,
     START,
     Work,
+    address_of,
     aim,
     allowed_at,
     combine,
@@ -40,6 +41,7 @@ from wardian.solvers.system.workspace import (
 )
 
 _LOOKS, _MOST_IN_A_CELL, _MOST_CUTS = 3, 6, 4
+_AT_A_KINK, _OF_A_JUMP = 0.02, 0.01
 _MARGIN = 0.1
 """The share of the tolerance for what is left out, which always errs to the same side."""
 _NEVER, _NONE, _NEARBY = 2.0, -1, 2.0**-16
@@ -51,8 +53,7 @@ class Watch(NamedTuple):
     carry_code: int
     looked: Floats
     carried: Floats
-    """On (slot, cell), what transport adds where the step begins."""
-    carried_slots: Ints
+    """On (state, cell), what transport adds where the step begins."""
     field_slots: Ints
     modes: Floats
     """A part of the frame."""
@@ -61,7 +62,7 @@ class Watch(NamedTuple):
     levels: Call
     """For each threshold, whether it attracts, and its level."""
     thresholds: Ints
-    """Rows of a state, and its slot among `carried_slots` or else `_NONE`."""
+    """Rows of a state, and the slot for what transport adds to it or else `_NONE`."""
     events: Events
     were_true: Array
     """On (event, cell)."""
@@ -113,9 +114,8 @@ def settle_cells(work: Work, watch: Watch) -> int:
             watch.were_true[event, cell] = watch.events.were_true[event] != 0
     if has_run:
         _look(work, watch, START, now, work.seen)
-    if watch.carry_code:
-        aim(work, START, now, watch.carried.ctypes.data)
-        call_code(watch.carry_code, work.frame, work.arguments)
+    if watch.carry_code and len(watch.thresholds):
+        _carry(work, watch, START, now, watch.carried.ctypes.data)
     return 0
 
 
@@ -180,6 +180,25 @@ def book_crossings(work: Work, watch: Watch) -> None:
             watch.were_true[event, cell] = watch.fired[cell, event]
 
 
+@on_demand
+def error_of_leaving(work: Work, watch: Watch) -> float:
+    """A state that leaves its level within a step has a kink, which the estimate may not see."""
+    error = 0.0
+    for row in range(len(watch.thresholds)):
+        state, scale = watch.thresholds[row, 0], work.scales[watch.thresholds[row, 0]]
+        jump = _OF_A_JUMP * work.step.length * work.tallies[0, scale.jump_tally] / work.width
+        allowed = scale.atol + work.rtol * max(work.patch.peaks[state], scale.largest, jump)
+        before, after = (
+            work.bank[row_of(work, START, state)],
+            work.bank[row_of(work, RESULT, state)],
+        )
+        slopes = work.bank[row_of(work, RATES, state)]
+        for cell in range(len(after)):
+            if work.seen[row, cell] == ON and slopes[cell] == 0:
+                error = max(error, _AT_A_KINK * abs(after[cell] - before[cell]) / allowed)
+    return error
+
+
 @kernel
 def evaluate_unfrozen(work: Work, watch: Watch, point: int, time: float, rates: int) -> None:
     """Under the modes of that point itself."""
@@ -215,7 +234,26 @@ def _left_out(work: Work, watch: Watch, first: float) -> float:
             longest = max(longest, abs(_lag(work, watch, cell)))
             for state in range(len(work.scales)):
                 work.bank[row_of(work, SPARE, state)][cell] -= watch.bends[cell, state]
-    return float(0.5 * longest * error_of(work, SPARE) / _MARGIN)
+    error = 0.5 * longest * error_of(work, SPARE)
+    if watch.carry_code and error <= _MARGIN:
+        # Between neighbours that cross at different times, the jumps have cancelled by now.
+        _carry(work, watch, POINT, time, address_of(work, OTHER))
+        for cell in range(len(watch.moments)):
+            lag = _lag(work, watch, cell) if watch.moments[cell] <= step.fraction else 0.0
+            for state in range(len(work.scales) if lag else 0):
+                mean = watch.jumps[cell, state] + 0.5 * lag * watch.bends[cell, state]
+                work.bank[row_of(work, POINT, state)][cell] += mean * lag / longest
+        _carry(work, watch, POINT, time, address_of(work, SPARE))
+        work.weights[0] = -1.0
+        combine(work, SPARE, SPARE, OTHER, 1, (0, size_of(work)))
+        error = max(error, longest * error_of(work, SPARE))
+    return float(error / _MARGIN)
+
+
+@kernel
+def _carry(work: Work, watch: Watch, point: int, time: float, results: int) -> None:
+    aim(work, point, time, results)
+    call_code(watch.carry_code, work.frame, work.arguments)
 
 
 @out_of_line
@@ -263,6 +301,7 @@ def _follow(work: Work, watch: Watch, cell: int, before: float, after: float, en
         if _matters(work, watch, cell, middle) or _matters(work, watch, cell, moment):
             step.fraction = min(step.fraction, middle)
             return
+    step.fraction = min(step.fraction, moment)
 
 
 @kernel
@@ -397,8 +436,9 @@ def _enter(work: Work, watch: Watch, cell: int) -> None:
     """Put all of a cell in the frame but its states."""
     for row in range(len(watch.field_slots)):
         work.frame[watch.field_slots[row]] = work.fields[work.margin + row * work.stride + cell]
-    for row in range(len(watch.carried_slots)):
-        work.frame[watch.carried_slots[row]] = watch.carried[row, cell]
+    for row in range(len(watch.thresholds)):
+        if watch.thresholds[row, 1] != _NONE:
+            work.frame[watch.thresholds[row, 1]] = watch.carried[watch.thresholds[row, 0], cell]
     for row in range(len(watch.modes)):
         watch.modes[row] = work.seen[row, cell]
     for event in range(len(watch.were_true)):

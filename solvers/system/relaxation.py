@@ -8,7 +8,7 @@ from wardian.solvers.contract.state import copied
 from wardian.solvers.system.system import System
 from wardian.solvers.system.terms import Terms
 
-_MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**8, 5_000, 200_000
+_MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**7, 3_000, 50_000
 _TIME = re.compile(r" at t = [^,; ]+")
 
 

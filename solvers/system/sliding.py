@@ -56,6 +56,8 @@ class Sliding:
     def __init__(self, model: NetworkModel, others: Mapping[int, Node]) -> None:
         self._graph: Graph = model.graph
         self._others, self._are_signed = others, [state.signed for state in model.states]
+        self.jumps: dict[Node, Node] = {}
+        """By mode, once `rates` has been called, how far its state's slope jumps at the level."""
         self._terms: list[list[tuple[int, Node]]] = [[] for _ in model.states]
         for index, flux in enumerate(model.fluxes):
             for state, coefficient in flux.terms:
@@ -95,6 +97,7 @@ class Sliding:
         """Their sum, without the rounding that would take a sliding state off its level."""
         graph = self._graph
         net, gross = graph.total(parts), graph.total(graph.apply("abs", part) for part in parts)
+        gross = graph.total([gross, *(self.jumps[mode] for mode in modes)])
         noise = graph.mul(graph.constant(_ROUNDING), gross)
         is_on = graph.total(graph.apply("eq", mode, graph.constant(ON)) for mode in modes)
         is_held = graph.apply("and", is_on, graph.apply("lt", graph.apply("abs", net), noise))
@@ -110,16 +113,24 @@ class Sliding:
         )
         rises, falls = graph.apply("lt", zero, above), graph.apply("lt", below, zero)
         is_on = graph.apply("eq", mode, graph.constant(ON))
+        self.jumps[mode] = graph.apply("abs", graph.sub(below, above))
         has_room = len(graph) < _MOST_NODES
 
-        def decided(low: Node, high: Node, level: Node) -> Node:
+        jumping = [term for term in self._terms[threshold.state] if lows[term[0]] != highs[term[0]]]
+        balancing = {}
+        for flux, factor in jumping if len(jumping) == 1 else ():
+            # The same as the mean, without its rounding.
+            rest = self._gain([zero if n == flux else low for n, low in enumerate(lows)], threshold)
+            balancing[flux] = graph.div(graph.neg(rest), factor)
+
+        def decided(flux: int, low: Node, high: Node, level: Node) -> Node:
             if low == high:
                 return low
-            mean = graph.add(low, graph.mul(share, graph.sub(high, low)))
+            mean = balancing.get(flux, graph.add(low, graph.mul(share, graph.sub(high, low))))
             on = graph.where(slides, mean, graph.where(rises, high, graph.where(falls, low, level)))
             return graph.where(is_on, on if has_room else level, graph.where(mode, high, low))
 
-        return list(map(decided, lows, highs, levels))
+        return list(map(decided, range(len(lows)), lows, highs, levels))
 
     def _side(self, rates: Sequence[Node], threshold: Threshold, side: int) -> list[Node]:
         graph, truths = self._graph, threshold.comparisons.items()

@@ -12,6 +12,7 @@ from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import call as call_code
 from wardian.solvers.compiler.kernels import kernel, out_of_line
 from wardian.solvers.numerics.integration.controller import (
+    MOST_GROWTH,
     SHORTEST_STEP,
     step_after_rejection,
 )
@@ -21,6 +22,7 @@ from wardian.solvers.system.crossings import (
     Watch,
     book_crossings,
     cut_and_correct,
+    error_of_leaving,
     evaluate_unfrozen,
     find_crossings,
     settle_cells,
@@ -237,6 +239,8 @@ def _take_step(stepper: Stepper) -> int:
             return NEEDS_JACOBIAN
         else:
             error, is_linearised = try_implicit(work, stepper.linear, is_linearised), True
+        if error <= 1 and len(stepper.watch.thresholds):
+            error = max(error, error_of_leaving(work, stepper.watch))
         if error <= 1:
             plan_next_step(work, stepper.linear, plan.method, error, wanted, rejections, left)
             _end_step(stepper)
@@ -328,11 +332,10 @@ def _end_step(stepper: Stepper) -> None:
         at_tick = (
             max((tick_end - clock.time) / step.length, first) if tick_end < step.end else np.inf
         )
-        most = step.fraction = min(step.fraction, at_tick)
+        step.fraction = min(step.fraction, at_tick)
         cut_and_correct(work, stepper.watch, first)
         step.is_corrected = True
-        if step.fraction < most:
-            step.wanted = min(step.wanted, step.length * max(4 * step.fraction, 0.25))
+        step.wanted = min(step.wanted, step.length * max(MOST_GROWTH * step.fraction, 0.25))
     elif step.fraction < 1:
         interpolate(work, step.fraction, RESULT)
     if step.fraction < 1:

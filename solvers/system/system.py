@@ -25,6 +25,7 @@ _AIM = 0.25
 """The share of `rtol` at which a step aims, since the errors of many steps add up."""
 _OF_THE_LARGEST, _IF_IT_REGROWS = 1e-3, 1e-6
 """Below this share of a field's largest cell, a cell's error is held absolutely."""
+_OF_A_POLE = 0.1
 _NEGLIGIBLE = 1e-12
 _DIP_IF_IT_STAYS = 1e-3
 """A field that does not move can keep its cells' own totals, and so is hardly lifted."""
@@ -172,6 +173,7 @@ class System:
     def _set_scales(self) -> None:
         terms, code, scales = self._terms, self.code, self.patches.scales
         self.load(0)
+        self._look_up_forcing()
         self.changed()
         sizes = np.abs(self.patches.stored.values)
         firsts = np.arange(0, code.cells, code.width)
@@ -191,7 +193,9 @@ class System:
         scales["floor"] = [
             -math.inf if each.signed else -(each.atol or _NEGLIGIBLE) for each in terms.fields
         ]
-        scales["highest"] = [each.highest for each in terms.fields]
+        scales["most_atol"] = _OF_A_POLE * code.poles(self.patches.numbers)
+        scales["jump_tally"] = [code.jump_tallies.get(state, -1) for state in range(len(scales))]
+        scales["highest"] = [math.inf if terms.is_held else each.highest for each in terms.fields]
         scales["is_signed"] = [each.signed for each in terms.fields]
 
     def _tell_of_negatives(self, stepper: Stepper, first_cell: int) -> None:

@@ -36,6 +36,8 @@ DOPRI5, RODAS, ROCK4 = range(3)
 """The explicit, the implicit and the stabilised method."""
 CHUNK = 512
 """So many cells stay in the first-level cache from one part of a pass to the next."""
+_OF_A_JUMP = 1e-5
+"""A state that has only slid along 0 has no scale but what its rates would move in a step."""
 _REPAID = 0.01
 """In `rtol`s, the most that a field gives up at once for the cells that were lifted to 0."""
 
@@ -58,8 +60,8 @@ STEP = _record(
 )
 """The step in hand, of which `fraction` is kept, and what the clock is to be after it."""
 SCALE = _record(
-    "stated highest floor least of_peak of_largest dip largest lowest atol passing",
-    "is_signed",
+    "stated highest floor most_atol least of_peak of_largest dip largest lowest atol passing",
+    "is_signed jump_tally",
 )
 """By state. `dip` is how many `atol` below 0 a cell may end and be lifted, and not rejected.
 
@@ -260,7 +262,11 @@ def set_tolerances(work: Work, role: int) -> bool:
         scale.largest = max(largest_lane(work, most), -scale.lowest)
         is_finite &= sum_lanes(zeros) == 0 and scale.largest <= scale.highest
         least_scale = max(scale.least, scale.of_largest * scale.largest)
+        if scale.jump_tally >= 0:
+            jump = work.tallies[0, scale.jump_tally] / work.width
+            least_scale = max(least_scale, _OF_A_JUMP * jump * work.step.length)
         atol = absolute_tolerance(work.rtol, least_scale, scale.of_peak, work.patch.peaks[state])
+        atol = min(atol, scale.most_atol)
         scale.atol = scale.stated if scale.stated else atol
     return is_finite
 

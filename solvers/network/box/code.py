@@ -14,7 +14,13 @@ from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.program import evaluate
 from wardian.solvers.numerics.integration.stepper import END, Stepper
 from wardian.solvers.numerics.integration.system import System, new_system
-from wardian.solvers.system.conditions import Branches, Frozen, gaps_of, with_crossings
+from wardian.solvers.system.conditions import (
+    Branches,
+    Frozen,
+    gaps_of,
+    turning_points,
+    with_crossings,
+)
 from wardian.solvers.system.events import EventCode, conditions_of
 from wardian.solvers.system.frames import SharedFrame, slots_of
 from wardian.solvers.system.model import NetworkModel
@@ -50,11 +56,12 @@ class BoxCode:
         frozen = Frozen(graph, model.time, unknowns, [*rates, *conditions])
 
         self.follows_time = not frozen.timed.isdisjoint(rates)
-        rates = [frozen.of[rate] for rate in rates]
+        rates = actual = [frozen.of[rate] for rate in rates]
         thresholds = thresholds_in(model, rates, moving)
         rates, sides = _with_sliding(model, rates, thresholds)
         branches = Branches(graph, unknowns, rates)
-        branching = sides | branches.conditions
+        turns = turning_points(model, unknowns, [*actual, *(frozen.of[c] for c in conditions)])
+        branching = sides | branches.conditions | {graph.input(f"<turn {n}>"): n for n in turns}
         live = {
             side: graph.where(branches.live, mode_of(model, threshold), side)
             for side, threshold in zip(sides, thresholds, strict=True)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.integrate import solve_bvp
+from scipy.optimize import brentq
 
 import wardian
 
@@ -204,6 +205,55 @@ def test_each_cell_has_its_event_at_its_own_moment():
     assert last(result, "fish") == pytest.approx(start * math.exp(4) / 2**hauls, 2e-4)
 
 
+def test_a_bucket_tips_every_time_however_smoothly_it_fills():
+    species = {"water": {"change": "0.7 + x"}, "tips": {}}
+    events = {"tip": {"when": "water > 1", "set": {"water": "water - 1", "tips": "tips + 1"}}}
+    result = run(3, 100.1, (2, 1), network={"species": species, "events": events})
+    assert last(result, "tips").tolist() == [360, 660]
+
+
+def test_neighbours_exchange_between_their_two_events():
+    species = {"level": {"initial": [[0.9, 0.5]], "change": 1, "diffusion": 0.2}}
+    events = {"flush": {"when": "level > 1", "set": {"level": 0}}}
+    now, levels = 0.0, np.array([0.9, 0.5])
+
+    def after(span):
+        return levels.mean() + span + (levels - levels.mean()) * math.exp(-0.4 * span)
+
+    while after(3 - now).max() > 1:
+        span = brentq(lambda span: after(span).max() - 1, 0, 3 - now)
+        now, levels = now + span, after(span)
+        levels[levels.argmax()] = 0
+    result = run(1, 3, (2, 1), network={"species": species, "events": events})
+    assert last(result, "level") == pytest.approx(after(3 - now), abs=1e-4)
+
+
+def test_kinetics_of_half_order_leave_a_dead_core():
+    species = {"gas": {"diffusion": 1, "change": "-48 * gas^0.5"}}
+    result = run(
+        2, 1, (100, 1), 0.01, network={"boundary": {"west": {"value": 1}}, "species": species}
+    )
+    assert last(result, "gas") == pytest.approx(
+        np.maximum(1 - 2 * result.x.values, 0) ** 4, abs=1e-3
+    )
+
+
+def test_a_half_saturation_far_below_the_tolerance_gives_what_0_does():
+    def biomass(half):
+        blocks = chemostat(half)
+        blocks["pool"]["resources"]["food"]["diffusion"] = 0.5
+        blocks["pool"]["sources"]["feed"]["mask"] = [[1, 0, 0, 0, 0, 0]]
+        return run(2, 10, (6, 1), **blocks).consumers_biomass.values[-1]
+
+    assert biomass(1e-12) == pytest.approx(biomass(0), abs=1e-3)
+
+
+def test_a_pool_that_decays_out_of_float32_passes_its_audit():
+    sink = {"resource": "trace", "rate": 1, "proportional": True}
+    result = run(30, pool={"resources": {"trace": {"initial": 2e-38}}, "sinks": {"loss": sink}})
+    assert result.pool_sunk[-1].item() == pytest.approx(2e-38, rel=1e-5, abs=0)
+
+
 def test_an_event_refills_a_cell_that_has_just_run_dry():
     species = {"tank": {"initial": "1 + x / 50", "change": "-2 * (tank > 0)"}}
     events = {"refill": {"when": "tank <= 0", "set": {"tank": 3}}}
@@ -233,6 +283,10 @@ def test_noting_when_a_front_arrives_in_each_cell_takes_no_step_for_each():
     [
         ({"a": {"change": 3}, "b": {"change": "where(40 < a < 40.6, 1, 0)"}}, 50, 0.2),
         ({"a": {"change": 3}, "b": {"change": "max(0, 1 - abs(a - 40))"}}, 50, 1 / 3),
+        ({"a": {"change": 1}, "b": {"change": "(a - 70)^2 < 0.25"}}, 100, 1),
+        ({"a": {"change": 1}, "b": {"change": "cos(a) < -0.8"}}, 60 * math.pi, 60 * math.acos(0.8)),
+        ({"a": {"initial": 1, "change": "-a^0.5"}, "b": {"change": "a"}}, 5, 2 / 3),
+        ({"b": {"change": "t / 7 - 3 * (b > 0)"}}, 35, 14),
         ({"b": {"change": "max(0, cos(2 * pi * t))"}}, 20, 20 / math.pi),
         ({"b": {"change": "exp(-((t - 33.3) / 0.02)^2)"}}, 50, 0.02 * math.sqrt(math.pi)),
         ({"a": {"change": 1}, "b": {"change": "floor(a)"}}, 4.5, 8),
