@@ -19,7 +19,7 @@ from wardian.solvers.compiler.kernels import (
     sum_lanes,
 )
 from wardian.solvers.numerics.integration import tableaux
-from wardian.solvers.numerics.integration.tableaux import MOST_STAGES, RODAS5P
+from wardian.solvers.numerics.integration.tableaux import MOST_STAGES
 from wardian.solvers.system.linear import Linear, factorise, multiply, solve, sum_of_row
 from wardian.solvers.system.workspace import (
     NOTHING,
@@ -44,7 +44,7 @@ from wardian.solvers.system.workspace import (
 )
 
 _FIRST = RATES + 1
-_GAMMA, _A, _C = float(tableaux.GAMMA[RODAS5P]), tableaux.A[RODAS5P], tableaux.C[RODAS5P]
+_GAMMA, _A, _C = tableaux.GAMMA, tableaux.A, tableaux.C
 _UNBOOKED = 1e-13
 _MOST_RECONCILED = 0.1
 """In tolerances."""

@@ -58,7 +58,7 @@ class BoxCode:
         self.follows_time = not frozen.timed.isdisjoint(rates)
         rates = actual = [frozen.of[rate] for rate in rates]
         thresholds = thresholds_in(model, rates, moving)
-        rates, sides = _with_sliding(model, rates, thresholds)
+        rates, sides, jumps = _with_sliding(model, rates, thresholds)
         branches = Branches(graph, unknowns, rates)
         turns = turning_points(model, unknowns, [*actual, *(frozen.of[c] for c in conditions)])
         branching = sides | branches.conditions | {graph.input(f"<turn {n}>"): n for n in turns}
@@ -101,9 +101,18 @@ class BoxCode:
         compared = [*watched, *branching.values(), *(c for t in thresholds for c in t.comparisons)]
         self._gaps = layout.place(gaps_of(graph, compared))
         self._levels = layout.place([threshold.level for threshold in thresholds])
+        self._jumps = layout.place(jumps)
         self._sliders = np.array([threshold.state for threshold in thresholds], np.int64)
         self.events = EventCode(model, layout, conditions)
         self.frame_size = layout.size
+
+    def jumps(self, frame: Floats) -> Floats:
+        """For each state, how far its slope jumps at a level, with the states in the frame."""
+        found, (routine, jumps) = np.zeros(len(self.regrows)), self._jumps.within(frame)
+        if len(jumps):
+            evaluate(routine, frame)
+            found[self._sliders] = np.nan_to_num(jumps, posinf=0.0)
+        return found
 
     def problem(self, frame: Floats, stepper: Stepper) -> BoxProblem:
         count = len(self.moving)
@@ -162,8 +171,8 @@ class BoxCode:
 
 def _with_sliding(
     model: NetworkModel, rates: Sequence[Node], thresholds: Sequence[Threshold]
-) -> tuple[list[Node], dict[Node, Node]]:
-    """The rates by Filippov's rule, and for each threshold's mode the one that is to follow it.
+) -> tuple[list[Node], dict[Node, Node], list[Node]]:
+    """The rates by Filippov's rule; by each threshold's mode, the one to follow it; and its jump.
 
     A state that meets a level is on it for as long as both sides drive it there.
     """
@@ -179,7 +188,7 @@ def _with_sliding(
         attracts = apply("and", apply("le", graph.zero, below), apply("lt", above, graph.zero))
         has_met = apply("and", apply("ne", mode, side), apply("ne", mode, graph.constant(UNKNOWN)))
         following[mode] = graph.where(apply("and", attracts, has_met), on, side)
-    return rates, following
+    return rates, following, [sliding.jumps[mode] for mode in modes]
 
 
 def _with_ramps(

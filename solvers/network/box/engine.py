@@ -60,6 +60,7 @@ _UNSAVED = "clock", "floors", "coefficients", "least_scales"
 """Of a box's arrays, those that `arrays` gives in another form or not at all."""
 _PHYSICAL = "states", "extents", "peaks", "event_conditions", "added_by_events"
 """Those that do not depend on how it steps."""
+_OF_A_JUMP = 1e-9
 _idle: WeakKeyDictionary[NetworkModel, tuple[object, list["_Workspace"]]] = WeakKeyDictionary()
 """For each model, the latest settings and the workspaces with them that no box is using."""
 
@@ -203,6 +204,10 @@ class BoxEngine:
         np.abs(self.states, out=self.peaks)
         if self._config.atol is None:
             own["least_scales"][:] = _scales_of(self.peaks.tobytes(), self._code.regrows.tobytes())
+            # A state that slides along 0 has no other scale when it comes to leave it.
+            work.box.problem.states[:] = self.states
+            moved = self._code.jumps(work.box.problem.frame) * self._config.tick_duration
+            np.maximum(own["least_scales"][0], _OF_A_JUMP * moved, out=own["least_scales"][0])
         if self._model.events:
             _copy(own, work.arrays)
             # What fails at the start is not kept, and fails again as the first tick.

@@ -18,7 +18,6 @@ from wardian.solvers.numerics.integration.tableaux import (
     EXPLICIT_STAGES,
     GAMMA,
     MOST_STAGES,
-    RODAS5P,
 )
 from wardian.solvers.numerics.summation import two_sum
 
@@ -125,7 +124,7 @@ def _reconcile(
     It is iterative refinement with the step's own matrix, so a gap along a fast flux is put down
     to that flux's integral, and any other gap to the unknowns.
     """
-    gaps, sizes, scale = system.scratch, system.change, GAMMA[RODAS5P] * step
+    gaps, sizes, scale = system.scratch, system.change, GAMMA * step
     for _ in range(_MOST_REFINEMENTS):
         for i in range(len(gaps)):
             gaps[i], sizes[i] = -change[i] if i < system.unknowns else 0.0, abs(change[i])

@@ -18,7 +18,7 @@ from wardian.solvers.numerics.integration.system import (
     combine,
     factorise_shifted,
 )
-from wardian.solvers.numerics.integration.tableaux import GAMMA, MOST_STAGES, RODAS5P, A, C
+from wardian.solvers.numerics.integration.tableaux import GAMMA, MOST_STAGES, A, C
 
 Evaluate = Callable[[Any, System, Floats], bool]
 """Fills the given rates at y + `change`. False if there is no such state."""
@@ -27,7 +27,7 @@ Evaluate = Callable[[Any, System, Floats], bool]
 @inlined
 def try_step(evaluate: Evaluate, problem: Any, system: System, step: float) -> bool:
     """From `jacobian`, `chain` and the first `rates`, find `change`. Its error is the last u."""
-    if not factorise_shifted(system, 1.0 / (GAMMA[RODAS5P] * step)):
+    if not factorise_shifted(system, 1.0 / (GAMMA * step)):
         return False
     for stage in range(MOST_STAGES):
         if stage and not evaluate(problem, system, system.rates[stage]):
@@ -40,9 +40,9 @@ def try_step(evaluate: Evaluate, problem: Any, system: System, step: float) -> b
 def _take_stage(system: System, stage: int, step: float) -> None:
     """Solve for the stage's u, and move `change` to where the next stage is evaluated."""
     side, rates = system.stages[stage], system.rates
-    combine(system.stages, C[RODAS5P, stage], stage, 1.0 / step, side)
+    combine(system.stages, C[stage], stage, 1.0 / step, side)
     solve_with_flows(system, rates[stage], side)
-    combine(system.stages, A[RODAS5P, stage + 1], stage + 1, 1.0, system.change)
+    combine(system.stages, A[stage + 1], stage + 1, 1.0, system.change)
 
 
 @out_of_line

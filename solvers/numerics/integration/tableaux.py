@@ -1,9 +1,8 @@
-"""The coefficients of two Rosenbrock methods and of an explicit pair.
+"""The coefficients of a Rosenbrock method and of an explicit pair.
 
-The Rosenbrock methods are stiffly accurate, and in each the last stage alone is the error.
-RODAS4 has order 4(3) (Hairer and Wanner, Solving Ordinary Differential Equations II). Rodas5P
-has order 5(4), and loses less of it where fast unknowns follow slow ones (Steinebach, BIT Numerical
-Mathematics 63, 2023). The tests measure each order. Stage i solves
+Rodas5P is stiffly accurate, and its last stage alone is the error. It has order 5(4), and keeps
+most of it where fast unknowns follow slow ones (Steinebach, BIT Numerical Mathematics 63, 2023).
+The tests measure each order. Stage i solves
 
     (1/(γh) − J)·uᵢ = f(y + Σⱼ aᵢⱼ·uⱼ) + Σⱼ (cᵢⱼ/h)·uⱼ
 """
@@ -12,10 +11,7 @@ import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 
-RODAS4, RODAS5P = range(2)
-MOST_STAGES = 8
-# Every table is indexed by the method first.
-STAGES, GAMMA = np.array([6, 8]), np.array([0.25, 0.21193756319429014])
+MOST_STAGES, GAMMA = 8, 0.21193756319429014
 
 
 def _table(*rows: tuple[float, ...]) -> Floats:
@@ -26,77 +22,50 @@ def _table(*rows: tuple[float, ...]) -> Floats:
     return table
 
 
-_FIFTH = 1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950
-_SIXTH = 8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136
-_5P_FIFTH = 2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641
-_5P_SIXTH = (
+_FIFTH = 2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641
+_SIXTH = (
     *(-7.502846399306121, 2.561846144803919, -11.627539656261098),
     *(-0.18268767659942256, 0.030198172008377946),
 )
 # The row after the last stage's gives the new solution.
-A = np.array(
-    [
-        _table(
-            (1.544,),
-            (0.9466785280815826, 0.2557011698983284),
-            (3.314825187068521, 2.896124015972201, 0.9986419139977817),
-            _FIFTH,
-            (*_FIFTH, 1),
-            (*_FIFTH, 1, 1),
-        ),
-        _table(
-            (3,),
-            (2.849394379747939, 0.45842242204463923),
-            (-6.954028509809101, 2.489845061869568, -10.358996098473584),
-            _5P_FIFTH,
-            _5P_SIXTH,
-            (*_5P_SIXTH, 1),
-            (*_5P_SIXTH, 1, 1),
-            (*_5P_SIXTH, 1, 1, 1),
-        ),
-    ]
+A = _table(
+    (3,),
+    (2.849394379747939, 0.45842242204463923),
+    (-6.954028509809101, 2.489845061869568, -10.358996098473584),
+    _FIFTH,
+    _SIXTH,
+    (*_SIXTH, 1),
+    (*_SIXTH, 1, 1),
+    (*_SIXTH, 1, 1, 1),
 )
-C = np.array(
-    [
-        _table(
-            (-5.6688,),
-            (-2.430093356833875, -0.2063599157091915),
-            (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
-            (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
-            (*_SIXTH, -6.058818238834054),
-        ),
-        _table(
-            (-14.155112264123755,),
-            (-17.97296035885952, -2.859693295451294),
-            (147.12150275711716, -1.41221402718213, 71.68940251302358),
-            (165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306),
-            (
-                *(24.854864614690072, -3.0009227002832186, 47.4931110020768),
-                *(5.5814197821558125, -0.6610691825249471),
-            ),
-            (
-                *(30.91273214028599, -3.1208243349937974, 77.79954646070892),
-                *(34.28646028294783, -19.097331116725623, -28.087943162872662),
-            ),
-            (
-                *(37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047),
-                *(-40.06618937091002, -54.66780262877968, -9.48861652309627),
-            ),
-        ),
-    ]
+C = _table(
+    (-14.155112264123755,),
+    (-17.97296035885952, -2.859693295451294),
+    (147.12150275711716, -1.41221402718213, 71.68940251302358),
+    (165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306),
+    (
+        *(24.854864614690072, -3.0009227002832186, 47.4931110020768),
+        *(5.5814197821558125, -0.6610691825249471),
+    ),
+    (
+        *(30.91273214028599, -3.1208243349937974, 77.79954646070892),
+        *(34.28646028294783, -19.097331116725623, -28.087943162872662),
+    ),
+    (
+        *(37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047),
+        *(-40.06618937091002, -54.66780262877968, -9.48861652309627),
+    ),
 )
 
 
-def _quadrature_weights(method: int, of_stages: Floats) -> Floats:
+def _quadrature_weights(of_stages: Floats) -> Floats:
     """The b with Δq = h·Σᵢ bᵢ·(gᵢ + (∂g/∂y)·uᵢ) for dq/dt = g(y), which needs no linear system."""
     weights = of_stages.copy()
-    for stage in reversed(range(STAGES[method])):
-        weights[stage] *= GAMMA[method]
-        weights[:stage] += weights[stage] * C[method, stage, :stage]
+    for stage in reversed(range(MOST_STAGES)):
+        weights[stage] *= GAMMA
+        weights[:stage] += weights[stage] * C[stage, :stage]
     return weights
 
-
-B = np.array([_quadrature_weights(m, A[m, STAGES[m]]) for m in range(len(STAGES))])
 
 # Within a step, both interpolants are y + θ·(p₀ + (1 − θ)·(p₁ + θ·(p₂ + (1 − θ)·p₃))).
 # Rodas5P's has order 4. Its pₖ are sums of the uᵢ, published as p₁ + θ·((p₂ + p₃) − θ·p₃).
@@ -112,8 +81,8 @@ _DENSE = np.array(
         [-0.17202221070155493, -6.710236069923372, 4.883087185713722],
     ]
 ).T
-CURVE = np.array([A[RODAS5P, MOST_STAGES], _DENSE[0], _DENSE[1] + _DENSE[2], -_DENSE[2]])
-CURVE_B = np.array([_quadrature_weights(RODAS5P, weights) for weights in CURVE])
+CURVE = np.array([A[MOST_STAGES], _DENSE[0], _DENSE[1] + _DENSE[2], -_DENSE[2]])
+CURVE_B = np.array([_quadrature_weights(weights) for weights in CURVE])
 
 # Dormand and Prince's explicit pair of order 5(4) (Hairer, Nørsett and Wanner, Solving Ordinary
 # Differential Equations I). Stage i is kᵢ = f(y + h·Σⱼ aᵢⱼ·kⱼ), and the last is at the result.
