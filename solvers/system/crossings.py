@@ -42,7 +42,6 @@ from wardian.solvers.system.workspace import (
 
 _LOOKS, _MOST_IN_A_CELL, _MOST_CUTS = 3, 6, 4
 _AT_A_KINK, _OF_A_JUMP = 0.02, 0.01
-_FINE = 2.0**-26
 _MARGIN = 0.1
 """The share of the tolerance for what is left out, which always errs to the same side."""
 _NEVER, _NONE, _NEARBY = 2.0, -1, 2.0**-16
@@ -371,9 +370,7 @@ def _net(work: Work, by_flux: Floats, by_state: Floats) -> None:
 
 @kernel
 def _first_change(work: Work, watch: Watch, cell: int, before: float, after: float) -> float:
-    # Only an event's time and a level are seen in the result to the last digit.
-    finest = ULP * ULP if len(watch.were_true) or len(watch.thresholds) else _FINE * after
-    while can_halve(before, after, finest):
+    while can_halve(before, after, ULP * ULP):
         middle = 0.5 * (before + after)
         if _has_changed(work, watch, cell, middle):
             after = middle

@@ -198,7 +198,7 @@ def _new_watch(code: SystemCode, frame: Floats) -> Watch:
         code=code.watch,
         carry_code=code.carry,
         looked=aligned_zeros((code.watches, code.stride)),
-        carried=aligned_zeros((states * bool(code.carried), code.stride)),
+        carried=aligned_zeros((states * bool(code.thresholds), code.stride)),
         field_slots=np.array([code.slots.of_node[node] for node in code.fields], np.int64),
         modes=frame[code.cell_modes],
         watched=code.cell_watch.within(frame),
