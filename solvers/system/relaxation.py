@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.state import copied
 from wardian.solvers.system.system import System
@@ -32,6 +34,13 @@ class SystemRelaxation:
 
     def rates(self, values: Floats) -> Floats:
         return self._system.rates_at(values.reshape(self._values.shape)).ravel()
+
+    def floored(self, sizes: Floats) -> Floats:
+        fields, shares = (
+            sizes.reshape(self._values.shape),
+            self._system.patches.scales["of_largest"],
+        )
+        return np.asarray(np.maximum(fields, (shares * fields.max(axis=1))[:, None]).ravel())
 
     def name_of(self, index: int) -> str:
         state, cell = divmod(index, self._system.code.cells)

@@ -20,7 +20,7 @@ _ROUNDING = 1e-13
 _VANISHED = 1e-15
 """The share of its peak below which a variable that is still falling counts as 0."""
 _END_OF_TIME, _LONGEST_FIRST_SPAN = 1e100, 1.0
-_SPANS_JUDGED = 8
+_SPANS_JUDGED, _FEWEST_SPANS = 8, 2
 _MOST_FAULTS, _CUT_AFTER_A_FAULT = 6, 1 / 16
 _MANY_STEPS, _SUDDEN = 200, 8
 """A span that takes so many more steps than so many times the last has met something new."""
@@ -47,6 +47,9 @@ class Relaxation(Protocol):
 
     def rates(self, values: Floats) -> Floats:
         """Their rates of change at any values. It leaves the state alone."""
+
+    def floored(self, sizes: Floats) -> Floats:
+        """Sizes of the variables, raised where a field's largest makes a cell's negligible."""
 
     def name_of(self, index: int) -> str:
         """Of a variable, for a message."""
@@ -88,7 +91,7 @@ class _Search:
     def __init__(self, system: Relaxation) -> None:
         self._system, self._time = system, 0.0
         self._values = system.values()
-        self._peaks = np.abs(self._values)
+        self._peaks = system.floored(np.abs(self._values))
         self._history = deque([self._values], _SPANS_JUDGED + 1)
         """The values each time that the span has doubled."""
         counts = np.arange(1, len(self._values) + 1)
@@ -117,6 +120,9 @@ class _Search:
             elif not faults:
                 span = age
                 self._history.append(self._values)
+                # Where a kink keeps the steps short, each doubling costs as much as all before it.
+                if cost > _MANY_STEPS and self._has_come_to_rest(_FEWEST_SPANS, 10 * system.rtol):
+                    return None
         if self._has_come_to_rest():
             return None
         return self._cycle(span / max(2 * cost, 1)) or self._growth() or self._unrest()
@@ -141,7 +147,7 @@ class _Search:
     def _turnover(self, values: Floats, rates: Floats) -> Floats:
         """Perturbations of uneven size stand in for the Jacobian, and cannot all cancel."""
         responses = [np.abs(self._system.rates(values * each) - rates) for each in self._factors]
-        return np.asarray(np.abs(rates) + np.fmax.reduce(responses) / _PERTURBATION)
+        return self._system.floored(np.abs(rates) + np.fmax.reduce(responses) / _PERTURBATION)
 
     def _first_span(self) -> float:
         values = self._values
@@ -151,29 +157,31 @@ class _Search:
     def _advance(self, span: float) -> str | None:
         if (fault := self._system.advance(span)) is None:
             self._time, self._values = self._time + span, self._system.values()
-            np.maximum(self._peaks, np.abs(self._values), out=self._peaks)
+            np.maximum(self._peaks, self._system.floored(np.abs(self._values)), out=self._peaks)
         return fault
 
     def _changes(self, before: Floats, after: Floats) -> Floats:
         """Relative ones. A fall from next to nothing is none."""
-        sizes = np.maximum(np.abs(before), np.abs(after))
+        sizes = self._system.floored(np.maximum(np.abs(before), np.abs(after)))
         sizes = np.where(np.abs(after) < np.abs(before), sizes + _VANISHED * self._peaks, sizes)
         return np.where(before == after, 0.0, np.abs(after - before) / sizes)
 
     def _change(self, before: Floats, after: Floats) -> float:
         return float(self._changes(before, after).max(initial=0.0))
 
-    def _has_come_to_rest(self) -> bool:
+    def _has_come_to_rest(self, spans: int = _SPANS_JUDGED, noise: float = 0.0) -> bool:
         """Whether the time has doubled again and again with no change beyond the steps' error."""
-        if len(self._history) <= _SPANS_JUDGED:
+        if len(self._history) <= spans:
             return False
-        sizes = np.maximum(np.abs(self._values), self._system.rtol * self._peaks)
-        is_still = np.ptp([*self._history, self._values], axis=0) <= 10 * self._system.rtol * sizes
-        return bool(is_still.all() and not self._keeps_its_pace().any())
+        system, lately = self._system, [*self._history][-spans - 1 :]
+        sizes = np.maximum(system.floored(np.abs(self._values)), system.rtol * self._peaks)
+        is_still = np.ptp([*lately, self._values], axis=0) <= 10 * system.rtol * sizes
+        is_noise = np.abs(lately[-1] - lately[0]) < noise * sizes
+        return bool(is_still.all() and not (self._keeps_its_pace(spans) & ~is_noise).any())
 
-    def _keeps_its_pace(self) -> Array:
+    def _keeps_its_pace(self, spans: int = _SPANS_JUDGED) -> Array:
         """For each variable, whether it moved one way, and about as far or further each time."""
-        moves = np.diff(self._history, axis=0)
+        moves = np.diff([*self._history][-spans - 1 :], axis=0)
         return np.asarray((moves[1:] / moves[:-1] > 0.99).all(axis=0))
 
     def _growth(self) -> str | None:

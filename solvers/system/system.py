@@ -23,7 +23,7 @@ from wardian.solvers.values.tick_times import time_of
 METHODS = {"auto": AUTO, "explicit": EXPLICIT, "implicit": IMPLICIT}
 _AIM = 0.25
 """The share of `rtol` at which a step aims, since the errors of many steps add up."""
-_OF_THE_LARGEST, _IF_IT_REGROWS = 1e-3, 1e-6
+_OF_THE_LARGEST, _IF_IT_DRIFTS, _IF_IT_REGROWS = 1e-3, 1e-2, 1e-6
 """Below this share of a field's largest cell, a cell's error is held absolutely."""
 _OF_A_POLE = 0.1
 _NEGLIGIBLE = 1e-12
@@ -183,7 +183,12 @@ class System:
         moves = np.array([state in terms.motions for state in range(len(regrows))])
         # The far tail of what moves is left to the absolute tolerance, and so is what it makes.
         has_tail = moves | code.are_seeded(regrows & ~moves) if moves.any() else moves
-        scales["of_largest"] = np.where(regrows, _IF_IT_REGROWS * has_tail, _OF_THE_LARGEST)
+        drifts = [
+            state in terms.motions and any(terms.motions[state].velocity)
+            for state in range(len(moves))
+        ]
+        shares = np.where(drifts, _IF_IT_DRIFTS, _OF_THE_LARGEST)
+        scales["of_largest"] = np.where(regrows, _IF_IT_REGROWS * has_tail, shares)
         scales["least"], scales["of_peak"] = (
             least_scales(terms.peaks, regrows),
             shares_of_the_peak(regrows),

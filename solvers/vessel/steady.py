@@ -61,6 +61,9 @@ class VesselRelaxation:
             find_rates_of_change(self._integration, values - self._offsets, rates)
         return rates
 
+    def floored(self, sizes: Floats) -> Floats:
+        return sizes
+
     def name_of(self, index: int) -> str:
         return self._names[index]
 

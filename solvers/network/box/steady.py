@@ -97,6 +97,9 @@ class BoxRelaxation:
         rates = np.bincount(self._term_states, self._terms.at(self._frame), len(values))
         return rates.astype(np.float64, copy=False)
 
+    def floored(self, sizes: Floats) -> Floats:
+        return sizes
+
     def name_of(self, index: int) -> str:
         return self._model.states[index].name
 

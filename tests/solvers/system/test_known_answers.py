@@ -143,6 +143,13 @@ def test_a_biofilm_has_the_profile_of_the_boundary_value_problem(cells):
     assert np.abs(found - exact.sol(x)[0]).max() < 1e-3
 
 
+def test_a_steady_plume_carries_its_source_through_every_section():
+    sources = {"stack": {"at": [4.5, 20.5], "rate": 3}}
+    surface = {"wind": {"x": 2}, "diffusion": 0.02, "sources": sources}
+    result = run(0, 1, (40, 40), top={"initial_state": "steady"}, surface=surface)
+    assert result.surface_concentration[0].sum("z").values[12:] == pytest.approx(1.5, 1e-3)
+
+
 def test_a_river_that_a_network_changes_sags_as_streeter_and_phelps_say():
     def river(inflow):
         return {"wind": {"x": 20}, "boundary": {"west": {"value": inflow}}}
