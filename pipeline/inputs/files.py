@@ -18,12 +18,13 @@ from wardian.pipeline.inputs.text.reading import find_mechanism, read_text
 from wardian.pipeline.inputs.text.tables import read_table
 from wardian.pipeline.inputs.text.yaml_text import check_size, parse_yaml
 from wardian.solvers.compiler.arrays import Array, Floats, digest
-from wardian.solvers.contract.reader import Column, Conversion
+from wardian.solvers.contract.reader import Column, Conversion, units_entry
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
+from wardian.solvers.values.tables import TableFile
 from wardian.solvers.values.varying import Frames, VaryingFile
 
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
@@ -72,9 +73,9 @@ class FileReader:
             self.contents[key] = {"turning": turning(key, sources, grid)}
         return self.contents[key]["turning"]
 
-    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+    def table(self, key: str, source: TableFile, columns: Sequence[Column]) -> Mapping[str, Array]:
         if key not in self.contents:
-            self.contents[key] = read_table(key, Path(file), columns)
+            self.contents[key] = read_table(key, Path(source.file), columns, source)
         return self.contents[key]
 
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
@@ -163,13 +164,15 @@ class StoredReader(FileReader):
         StoredReader({key: entries})._require(key, kinds | {"value": "f"})
         return super().series(key, source, clock)
 
-    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+    def table(self, key: str, source: TableFile, columns: Sequence[Column]) -> Mapping[str, Array]:
         kinds = {
-            c.name: "O" if c.kind == "text" else "i" if c.kind == "integer" and c.required else "f"
+            c.name: "O" if c.is_text else "i" if c.kind == "integer" and c.required else "f"
             for c in columns
         }
-        self._require(key, kinds | {"line": "i"})
-        return super().table(key, file, columns)
+        units = {units_entry(column.name) for column in columns}
+        cells = {name: a for name, a in self.contents.get(key, {}).items() if name not in units}
+        StoredReader({key: cells})._require(key, kinds | {"line": "i"})
+        return super().table(key, source, columns)
 
     def document(self, key: str, file: str, convert: Callable[[Any], Any]) -> Any:
         self._require(key, {"json": "O"}, (1,))

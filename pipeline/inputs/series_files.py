@@ -1,7 +1,6 @@
 """A series from a CSV file, a NetCDF file or pandas, by tick or by time."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,9 +13,10 @@ from wardian.pipeline.inputs.dates import (
     ticks_since_start,
 )
 from wardian.pipeline.inputs.given_arrays import given_series
-from wardian.pipeline.inputs.text.tables import read_table
+from wardian.pipeline.inputs.text.records import read_record, times_of
+from wardian.pipeline.inputs.text.tables import is_table
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, stated_units
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import MOST_CELLS
@@ -25,8 +25,6 @@ from wardian.solvers.values.series import SeriesFile
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def read_series(key: str, source: SeriesFile, clock: Clock | None) -> dict[str, 
     """What `Reader.series` gives."""
     if (given := given_series(source.file)) is not None:
         entries = _from_pandas(key, source, given)
-    elif Path(source.file).suffix.lower() in _TABLE_SUFFIXES:
+    elif is_table(key, source.file):
         entries = _from_table(key, source)
     else:
         entries = _from_netcdf(key, source)
@@ -78,28 +76,22 @@ def _whole(key: str, source: SeriesFile, ticks: Array) -> Ints:
 
 
 def _from_table(key: str, source: SeriesFile) -> _Entries:
-    def read(times: Column) -> dict[str, Array]:
-        columns = times, Column(source.column)
-        path = Path(source.file)
-        return read_table(key, path, columns, True, gaps=[source.column], index=source.time)
-
     name = source.time or "tick"
     if source.column.casefold() == name.casefold():
         raise bad_input(f"{key}.column", source.column, "name the column that holds the values")
-    table = read(Column(name, "text" if source.time else "integer"))
-    times = table[name]
-    if source.time:
-        times = read_times(key, source.file, times.tolist(), source.date_format, table["line"])
-        if times.dtype.kind == "f":
-            # Only the whole table shows whether a point is decimal.
-            times = read(Column(name))[name]
-    return _Entries(times, table[source.column], table["line"])
+    file, time, spelling = source.file, source.time, source.date_format
+    tick = Column("tick", "integer")
+    table = read_record(key, file, source, time, spelling, tick, [source.column])
+    times = times_of(key, file, table, time, spelling) if time else table["tick"]
+    return _Entries(times, table[source.column], table["line"], stated_units(table, source.column))
 
 
 def _from_netcdf(key: str, source: SeriesFile) -> _Entries:
     # xarray is slow to import.
     from wardian.pipeline.inputs.netcdf.variables import numbers, numbers_with_gaps, open_netcdf
 
+    if source.sheet or source.decimal:
+        raise bad_input(key, source.file, "is NetCDF; remove `sheet` and `decimal`")
     name = source.time or "tick"
     with open_netcdf(key, source.file) as file:
         values = file.array(f"{key}.column", source.column, beside=[name])

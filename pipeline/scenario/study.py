@@ -18,6 +18,7 @@ from wardian.solvers.values.schema import (
     Whole,
     form,
 )
+from wardian.solvers.values.tables import Tabular
 
 AXES = ("x", "z")
 MOST_STARTS, MOST_SAMPLES = 10**5, 10**8
@@ -103,7 +104,7 @@ class _Selecting(Config):
     """Labels by dimension, and `x` and `z` in metres. The dimensions that are left are summed."""
 
 
-class Data(_Selecting):
+class Data(Tabular, _Selecting):
     file: Annotated[Name, BeforeValidator(_absolute)]
     """A table of observations."""
     column: Name
@@ -112,6 +113,8 @@ class Data(_Selecting):
     """The column of dates or of elapsed times on the clock; null to use the column `tick`."""
     date_format: str | None = None
     """How the dates are written, such as `%d/%m/%Y`, if not as in ISO 8601."""
+    nodata: Number | tuple[Number, ...] | None = None
+    """The codes for missing values, such as -999. With `[]`, that is a true value."""
     sigma: _Sigma | None = None
     """The standard deviation of an observation, or the column that holds it."""
     errors: Literal["normal", "log"] = "normal"

@@ -24,6 +24,7 @@ from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
+from wardian.solvers.values.tables import TableFile, table_file
 from wardian.solvers.values.timeline import Timeline, moment
 from wardian.solvers.values.units import SPEED, UNIT_IS_OPEN, Dimension, factor
 from wardian.solvers.values.varying import (
@@ -188,15 +189,21 @@ class Inputs(Notes):
         if not (is_finite(value) and low <= value <= high):
             raise bad_input(self.full_key(key), value, within(low, high))
 
-    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
-        """The columns of a CSV file, and `line`."""
+    def table(
+        self, key: str, file: str | TableFile, columns: Sequence[Column]
+    ) -> Mapping[str, Array]:
+        """The columns of a table, and `line`."""
+        source = table_file(file)
         with self._noting():
-            return self.reader(key, file).table(self.full_key(key), file, columns)
-        kinds = {"text": object, "number": np.float64, "integer": np.int64}
-        return {c.name: np.zeros(0, kinds[c.kind]) for c in (Column("line", "integer"), *columns)}
+            return self.reader(key, source.file).table(self.full_key(key), source, columns)
+        kinds = {"number": np.float64, "integer": np.int64}
+        columns = Column("line", "integer"), *columns
+        return {c.name: np.zeros(0, kinds.get(c.kind, object)) for c in columns}
 
-    def cell_problem(self, key: str, file: str, line: int, column: str, fault: str) -> None:
-        self.problem(key, file, f"line {line}, column '{column}' {fault}")
+    def cell_problem(
+        self, key: str, file: str | TableFile, line: int, column: str, fault: str
+    ) -> None:
+        self.problem(key, table_file(file).file, f"line {line}, column '{column}' {fault}")
 
     def patched(
         self, key: str, rows: Mapping[str, _Row | None], imported: Collection[str]

@@ -9,6 +9,7 @@ from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
+from wardian.solvers.values.tables import TableFile
 from wardian.solvers.values.varying import Frames, VaryingFile
 
 Conversion: TypeAlias = Callable[[str], float]
@@ -20,8 +21,26 @@ class Column:
     """A column of a table. Where an optional one is blank or absent, it reads as NaN or ''."""
 
     name: str
-    kind: Literal["text", "number", "integer"] = "number"
+    kind: Literal["text", "expression", "number", "integer"] = "number"
+    """An expression is text too, but the decimal mark of a number in its place is checked."""
     required: bool = True
+    convert: Conversion | None = None
+    """For the units that the table states below its header."""
+    keeps_units: bool = False
+    """Whether they are left to `stated_units` instead. With neither, they are refused."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("text", "expression")
+
+
+def units_entry(column: str) -> str:
+    return f"units of {column}"
+
+
+def stated_units(table: Mapping[str, Array], column: str) -> str:
+    """Those of a column that `keeps_units`, or ''."""
+    return str(table.get(units_entry(column), [""])[0])
 
 
 class Reader(Protocol):
@@ -53,7 +72,7 @@ class Reader(Protocol):
     ) -> Mapping[str, Array]:
         """`tick`, or `time` in ticks since the start; `value`, NaN if blank; perhaps `units`."""
 
-    def table(self, key: str, file: str, columns: Sequence[Column]) -> Mapping[str, Array]:
+    def table(self, key: str, source: TableFile, columns: Sequence[Column]) -> Mapping[str, Array]:
         """An array for each column, and `line`: where in the file each row stands."""
 
     def linked_document(

@@ -11,7 +11,6 @@ from wardian.solvers.values.schedule import Schedule
 from wardian.solvers.values.schema import (
     Config,
     Count,
-    FileName,
     Name,
     NonNegative,
     Number,
@@ -23,6 +22,7 @@ from wardian.solvers.values.schema import (
     Share,
 )
 from wardian.solvers.values.series import SeriesSpec
+from wardian.solvers.values.tables import TableSpec
 
 # Products of a few such numbers stay finite.
 LARGEST = 1e50
@@ -148,14 +148,14 @@ class FloraConfig(Config):
     """Per soil cell, which starts full."""
     species: Annotated[PatchRows[Traits], Patches("species_file")] = {}
     """Rows by name. The group `species` fills this."""
-    species_file: FileName | None = None
-    """More rows: a CSV with `name` and a column per trait. `species` patches it."""
+    species_file: TableSpec | None = None
+    """More rows: a table with `name` and a column per trait. `species` patches it."""
     grammars: Rows[LSystem] = {}
     """More L-systems by name."""
     stands: Rows[Stand] = {}
     """Stands by name."""
-    stands_file: FileName | None = None
-    """More stands: a CSV with `species`, `x`, `z` and optionally `name`, `mass`, `born`."""
+    stands_file: TableSpec | None = None
+    """More stands: a table with `species`, `x`, `z` and optionally `name`, `mass`, `born`."""
     scatter: Scatter = Scatter()
     """More stands, sown at random."""
     soil: Soil | None = None

@@ -19,6 +19,7 @@ from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import LARGEST_INTEGER, by_name, checked
 from wardian.solvers.values.shapes import add_noise
+from wardian.solvers.values.tables import TableFile
 
 _MOST_PROBLEMS = 20
 _COLUMNS = (
@@ -68,7 +69,7 @@ def _note_faults(name: str, stand: Stand, table: SpeciesTable, inputs: Inputs) -
 
 
 def _from_file(
-    file: str, taken: list[str], table: SpeciesTable, inputs: Inputs
+    file: str | TableFile, taken: list[str], table: SpeciesTable, inputs: Inputs
 ) -> tuple[list[str], Array]:
     columns = inputs.table("stands_file", file, _COLUMNS)
     index = {name: place for place, name in enumerate(table.names)}

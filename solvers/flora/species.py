@@ -20,6 +20,7 @@ from wardian.solvers.flora.lsystem import (
 )
 from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.schema import by_name, remedy_for
+from wardian.solvers.values.tables import TableFile
 
 TRAITS = tuple(Traits.model_fields)
 # `grammar` is an index, and `crown_cells` counts the crown's whole disc.
@@ -112,7 +113,7 @@ def generation_at(rows: Array, mass: Floats) -> Ints:
 
 
 def _read_rows(
-    file: str | None, inputs: Inputs
+    file: str | TableFile | None, inputs: Inputs
 ) -> tuple[dict[str, dict[str, Any]], dict[str, int]]:
     """The traits that the file gives for each name, and the name's line."""
     if file is None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -24,6 +25,7 @@ from wardian.solvers.values.schema import (
     form,
     keys_of,
 )
+from wardian.solvers.values.tables import TableSpec
 from wardian.solvers.values.varying import VaryingSpec
 
 
@@ -168,12 +170,19 @@ class EventRow(Config):
 
 
 class TableFiles(Config):
-    species: FileName | None = None
-    """A CSV file of species. `species: {file: F}` says the same."""
-    parameters: FileName | None = None
-    """A CSV file of parameters. `parameters: {file: F}` says the same."""
-    reactions: FileName | None = None
-    """A CSV file of reactions. `reactions: {file: F}` says the same."""
+    species: TableSpec | None = None
+    """A table of species. `species: {file: F}` says the same."""
+    parameters: TableSpec | None = None
+    """A table of parameters. `parameters: {file: F}` says the same."""
+    reactions: TableSpec | None = None
+    """A table of reactions. `reactions: {file: F}` says the same."""
+
+
+def _table_options(rows: Mapping[str, object]) -> list[str]:
+    """Those beside `file`, where a row may have the same name."""
+    is_workbook = re.search(r"\.(xls.?|ods)$", str(rows["file"]), re.I)
+    is_option = {"sheet": is_workbook, "decimal": rows.get("decimal") in ("point", "comma")}
+    return [name for name in is_option if name in rows and is_option[name]]
 
 
 class NetworkConfig(Config):
@@ -234,5 +243,8 @@ class NetworkConfig(Config):
             is_table = isinstance(rows, Mapping) and isinstance(rows.get("file"), str)
             if is_table and isinstance(tables, Mapping):
                 moved[key] = dict(block[key])
-                moved["tables"] = {**tables, key: moved[key].pop("file")}
+                table = moved[key].pop("file")
+                if options := {n: moved[key].pop(n) for n in _table_options(block[key])}:
+                    table = {"file": table, **options}
+                moved["tables"] = {**tables, key: table}
         return moved

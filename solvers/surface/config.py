@@ -24,6 +24,7 @@ from wardian.solvers.values.schema import (
 )
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.shapes import Box
+from wardian.solvers.values.tables import TableFile
 from wardian.solvers.values.units import RATE, SPEED, in_units
 from wardian.solvers.values.varying import VaryingSpec
 
@@ -135,9 +136,9 @@ class PathDeposit(Scheduled):
     """How many walk the path, evenly spaced."""
 
 
-class LogDeposit(_Deposit):
+class LogDeposit(TableFile, _Deposit):
     file: FileName
-    """A CSV log with the columns `tick`, `x`, `z` and optionally `amount`."""
+    """A log with the columns `tick`, `x`, `z` and optionally `amount`."""
 
 
 def _form_of(row: object) -> str | None:

@@ -131,7 +131,7 @@ class _Path(Depositor):
 
 class _Log(Depositor):
     def __init__(self, key: str, row: LogDeposit, inputs: Inputs) -> None:
-        log = inputs.table(f"{key}.file", row.file, _LOG_COLUMNS)
+        log = inputs.table(f"{key}.file", row, _LOG_COLUMNS)
         for column, least, remedy in (
             ("tick", 1, "ticks start at 1; put what is there at tick 0 in `initial`"),
             ("amount", 0, "give an amount of at least 0"),

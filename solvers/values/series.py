@@ -18,6 +18,7 @@ from wardian.solvers.values.schema import (
     form,
     keys_of,
 )
+from wardian.solvers.values.tables import Tabular
 from wardian.solvers.values.timeline import FOR_EVER, Dated, Piece, Timeline, piece_of_ticks
 
 _TICKS_AHEAD = 256
@@ -46,9 +47,9 @@ def _filler(value: object) -> object:
 Filler: TypeAlias = Annotated[Number | Literal["interpolate"] | None, BeforeValidator(_filler)]
 
 
-class SeriesFile(Dated, _Repeating):
+class SeriesFile(Tabular, Dated, _Repeating):
     file: FileName
-    """A CSV or NetCDF file with `tick`, or with what `time` names."""
+    """A table or a NetCDF file with `tick`, or with what `time` names."""
     column: str
     """The column or variable that holds the values."""
     beyond: Literal["hold", "repeat"] | None = None

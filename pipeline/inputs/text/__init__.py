@@ -1,1 +1,1 @@
-"""Text files: CSV tables and YAML."""
+"""Tables, as text or as workbooks, and YAML."""

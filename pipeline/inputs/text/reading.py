@@ -1,5 +1,6 @@
 """Text that users wrote, and the files that hold it."""
 
+import codecs
 import contextlib
 import importlib.util
 import os
@@ -76,9 +77,27 @@ def existing_file(name: str) -> str:
     return str(path.resolve())
 
 
-def read_text(key: str, path: Path) -> str:
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+WINDOWS_1252 = "wardian.windows_1252"
+"""The error handler that reads what is not UTF-8 as spreadsheets and loggers write it."""
+codecs.register_error(WINDOWS_1252, _as_windows_1252)
+
+
+def starts_with(key: str, path: Path, signatures: tuple[bytes, ...]) -> bool:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as stream:
+            return stream.read(8).startswith(signatures)
+    except OSError as error:
+        raise bad_input(key, str(path), f"cannot be read: {error.strerror}") from None
+
+
+def read_text(key: str, path: Path, errors: str = "strict") -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError as error:
         remedy = f"is not UTF-8 (byte {error.start}); save it as UTF-8"
         raise bad_input(key, str(path), remedy) from None

@@ -1,4 +1,4 @@
-"""CSV files as people save them. What is ambiguous is refused, never guessed."""
+"""Tables as people save them. What is ambiguous is refused, never guessed."""
 
 import csv
 import functools
@@ -6,17 +6,19 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from wardian.pipeline.inputs.text.reading import read_text
+from wardian.pipeline.inputs.given_arrays import is_given
+from wardian.pipeline.inputs.text.reading import WINDOWS_1252, read_text, starts_with
+from wardian.pipeline.inputs.text.workbooks import SIGNATURES, NumberCell, read_sheets
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, units_entry
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.values.schema import LARGEST_INTEGER
+from wardian.solvers.values.tables import Tabular
 
 _SEPARATORS = ",;\t| "
 _LINES_ABOVE_HEADER = 50
@@ -25,41 +27,63 @@ _NO_DATA = {"na", "nan", "n/a", "#n/a", "<na>", "null"}
 _COMMENT = re.compile(r"^# .*", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_AMOUNT = re.compile(rf"(?:^|(?<![=<>!])[=:]\s*)({_NUMBER.pattern})(?=$|[\s;,}}])")
+_NO_UNIT = {"", "-", "--", "–", "—", "#", "unit", "units", "none", "text", *_NO_DATA}
+_COUNTS = {"1", "tick", "ticks", "cell", "cells", "count", "rn"}
+_UNIT_OF_TIMES = re.compile(r"\D*|\D+ since .*|.*\b(UTC|GMT) ?[-+][\d:]+\W*|ISO.?8601", re.I)
+_TIME_UNITS = {"s", "min", "h", "d", "day", "days", "hour", "hours", "year", "years"}
+_NETCDF = b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"
 
 _Row = tuple[int, list[str]]
 _Cell = tuple[int, str, str]  # line, column, text
+
+
+def is_table(key: str, file: str) -> bool:
+    """Rather than NetCDF."""
+    return not (is_given(file) or starts_with(key, Path(file), _NETCDF))
 
 
 def read_table(
     key: str,
     path: Path,
     columns: Sequence[Column],
-    allow_others: bool = False,
-    gaps: Sequence[str] = (),
-    index: str | None = None,
+    options: Tabular | None = None,
+    is_record: bool = False,
 ) -> dict[str, Array]:
-    """An array for each of `columns`, and `line`.
+    """What `Reader.table` gives. The first of `columns` says what each row is about.
 
-    The columns `gaps` may have blanks, which are NaN. The column `index` may be a first one that
-    has no header, as pandas writes it.
+    A record has all of `columns`, and perhaps others. Its first may have no header, as pandas
+    writes an index, and a word such as NA is a blank among its numbers.
     """
-    sheet = _Sheet(key, path)
+    needed = [column.name for column in columns if column.required or is_record]
+    sheet = _open_sheet(key, path, options or Tabular(), needed)
     rows = sheet.from_header([column.name for column in columns])
     header_line, header = next(rows)
-    if index and not header[0] and _plain(index) not in map(_plain, header):
+    index = columns[0].name
+    if is_record and columns[0].is_text and not header[0] and _plain(index) not in _plains(header):
         header[0] = index
-    places = sheet.places(header_line, header, columns, allow_others)
+    places = sheet.places(header_line, header, columns, needed, is_record)
+    body = list(rows)
+    units = dict.fromkeys(places, "")
+    if body and (stated := _units_in(body[0][1], header, columns[0], places[index], is_record)):
+        units = {name: stated[place] for name, place in places.items()}
+        # Below its units, a Campbell logger says how it took each value.
+        del body[: 2 if sheet.text.lstrip('"').startswith("TOA5") else 1]
     unnamed = [place for place, name in enumerate(header) if not name]
     lines = []
-    others: list[str] = []
     texts: dict[str, list[str]] = {name: [] for name in places}
-    for line, cells in rows:
+    for line, cells in body:
         if 0 in unnamed and cells[0]:
             # pandas and R write the rows' numbers in a first column with no header.
             if not cells[0].isdecimal():
                 sheet.problem(f"line {header_line}, column 1 has no header; name or remove it")
             cells[0] = ""
-        if len(cells) != len(header) or any(cells[place] for place in unnamed):
+        stray = len(cells) == len(header) and [place for place in unnamed if cells[place]]
+        if stray and sheet.is_workbook:
+            # No comma can have split a cell here, so a record may have remarks beside it.
+            if not is_record:
+                sheet.problem(f"line {line}, column {stray[0] + 1} has no header; name or empty it")
+        elif stray or len(cells) != len(header):
             named = len(header) - len(unnamed)
             sheet.problem(
                 f"line {line} has {len(cells)} cells, but the header names {named}; "
@@ -67,29 +91,82 @@ def read_table(
             )
             continue
         lines.append(line)
-        others += cells if sheet.separator == ";" else []
         for name, place in places.items():
             texts[name].append(cells[place])
 
-    numeric = [c.name for c in columns if c.kind != "text" and c.name in texts]
-    sheet.learn_decimal_mark(text for name in numeric for text in texts[name])
-    if not sheet.knows_decimal_mark:
-        # A column with three decimals throughout leaves it to those that are not read.
-        sheet.learn_decimal_mark(iter(others))
+    sheet.learn_decimal_mark(
+        number
+        for column in columns
+        if column.kind != "text"
+        for text in texts.get(column.name, ())
+        for number in (_amounts(text) if column.is_text else [text])
+    )
     table: dict[str, Array] = {"line": np.array(lines, np.int64)}
     for column in columns:
         column_texts = texts.get(column.name, [""] * len(lines))
-        if column.name in gaps:
+        if is_record and not column.is_text:
             column_texts = ["" if text.lower() in _NO_DATA else text for text in column_texts]
-            column = replace(column, required=False)
         table[column.name] = sheet.column(column, lines, column_texts)
+        if (unit := units.get(column.name)) and column.keeps_units:
+            table[units_entry(column.name)] = np.array([unit], object)
+        elif unit and column.kind != "text":
+            table[column.name] = sheet.converted(column, unit, table[column.name])
     sheet.check()
     return table
 
 
-def read_matrix(key: str, path: Path) -> Floats:
+def _units_in(
+    cells: list[str], header: list[str], first: Column, place: int, is_record: bool
+) -> list[str] | None:
+    """The unit of each column, if the row holds units and cannot be one of data."""
+    if len(cells) > len(header) or any(_NUMBER.fullmatch(c) and c != "1" for c in cells):
+        return None
+    bare = [re.sub(r"^\[(.*)\]$|^\(([^()]*)\)$", r"\1\2", cell.lstrip("# ")) for cell in cells]
+    units = [
+        "" if unit.lower() in _NO_UNIT else unit.strip()
+        for unit in bare + [""] * (len(header) - len(bare))
+    ]
+    # A header that is merged over both rows stands in each. But `day` is a unit too.
+    if units[place] == header[place] and _plain(header[place]) not in _TIME_UNITS:
+        units[place] = ""
+    if first.kind == "text" and not is_record:
+        # Any word may be a name, even NA.
+        is_data = bool(units[place]) or "".join(cells[place : place + 1]).lower() in _NO_DATA
+    else:
+        # Beside a word that is no unit, 1 is a value.
+        is_known = units[place] in _TIME_UNITS or re.search("UTC|since", units[place])
+        is_data = not _UNIT_OF_TIMES.fullmatch(units[place]) or ("1" in cells and not is_known)
+    says_something = any(cell.lower() not in {"", "1", *_NO_DATA} for cell in cells)
+    return units if says_something and not is_data else None
+
+
+def _amounts(text: str) -> list[str]:
+    """The number that a cell of expressions is, or those that it lists, as in `N=1 P=0,06`."""
+    if _NUMBER.fullmatch(text):
+        return [text]
+    return [match[1] for match in _AMOUNT.finditer(text) if match.start()] if text[:1] > "9" else []
+
+
+def _open_sheet(key: str, path: Path, options: Tabular, needed: Sequence[str]) -> "_Sheet":
+    if not starts_with(key, path, SIGNATURES):
+        if options.sheet is not None:
+            raise bad_input(key, str(path), "is not a workbook; remove `sheet`")
+        return _Sheet(key, path, options)
+    sheets = read_sheets(key, path, options.sheet)
+    fitting = [
+        name
+        for name, rows in sheets.items()
+        if any(_plains(needed) <= _plains(row) for row in rows[:_LINES_ABOVE_HEADER])
+    ]
+    if len(sheets) > 1 and len(fitting) != 1:
+        names = ", ".join(f"'{name}'" for name in fitting or sheets)
+        raise bad_input(key, str(path), f"has the sheets {names}; choose one with `sheet`")
+    return _Sheet(key, path, options, sheets[(fitting or [*sheets])[0]] if sheets else [])
+
+
+def read_matrix(key: str, path: Path, options: Tabular | None = None) -> Floats:
     """Rows of numbers with no header. Words above them are a title; `# ` starts a comment."""
-    sheet = _Sheet(key, path)
+    sheet = _open_sheet(key, path, options or Tabular(), [])
     sheet.text = _COMMENT.sub("", sheet.text)
     last_line = sheet.text.rstrip().rpartition("\n")[2]
     sheet.separator = next((mark for mark in "\t;|, " if mark in last_line.strip(" ")), ",")
@@ -110,15 +187,23 @@ def read_matrix(key: str, path: Path) -> Floats:
 
 
 class _Sheet:
-    def __init__(self, key: str, path: Path) -> None:
-        self._key, self._path = key, path
+    """A text file, or the `cells` of a workbook's sheet."""
+
+    def __init__(
+        self, key: str, path: Path, options: Tabular, cells: list[list[str]] | None = None
+    ) -> None:
+        self._key, self._path, self._cells = key, path, cells or []
+        self.is_workbook = cells is not None
+        text = "" if self.is_workbook else read_text(key, path, WINDOWS_1252)
         # macOS may save an accent as a character of its own.
-        self.text = unicodedata.normalize("NFC", read_text(key, path))
+        self.text = unicodedata.normalize("NFC", text)
         self.separator = ","
-        self._decimal_marks: set[str] = set()
+        self._stated_mark = {"point": ".", "comma": ",", None: ""}[options.decimal]
+        self._decimal_marks = set(self._stated_mark)
         self._problems: list[Problem] = []
         if "\0" in self.text:
-            raise bad_input(key, str(path), "is not UTF-8 text; save it as CSV in UTF-8")
+            remedy = "is not a workbook, nor text in UTF-8 or Windows-1252; save it as CSV in UTF-8"
+            raise bad_input(key, str(path), remedy)
 
     def problem(self, fault: str) -> None:
         self._problems.append(Problem(self._key, str(self._path), fault))
@@ -131,6 +216,7 @@ class _Sheet:
 
     def rows(self, strict: bool = True) -> Iterator[_Row]:
         """The rows that are not empty, with their line numbers."""
+        yield from ((line, cells) for line, cells in enumerate(self._cells, 1) if any(cells))
         lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(self.text))
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=strict)
         try:
@@ -144,7 +230,7 @@ class _Sheet:
 
     def from_header(self, names: Sequence[str]) -> Iterator[_Row]:
         """The rows from the header on. The header and separator are those that name most."""
-        wanted = {_plain(name) for name in names}
+        wanted = _plains(names)
         best = (0, True, 0, ",")
         for self.separator in _SEPARATORS:
             # Spaces part the words of a title too, so they are the last resort.
@@ -152,7 +238,7 @@ class _Sheet:
                 break
             for line, cells in itertools.islice(self.rows(strict=False), _LINES_ABOVE_HEADER):
                 header = _uncommented(cells, wanted, self.separator)
-                named = len(wanted & {_plain(cell) for cell in header})
+                named = len(wanted & _plains(header))
                 entry = named, header == cells, -line, self.separator
                 best = max(best, entry, key=lambda entry: entry[:3])
         named, _, line, self.separator = best
@@ -167,7 +253,12 @@ class _Sheet:
         return itertools.chain([(line, _uncommented(cells, wanted, self.separator))], rows)
 
     def places(
-        self, line: int, header: list[str], columns: Sequence[Column], allow_others: bool
+        self,
+        line: int,
+        header: list[str],
+        columns: Sequence[Column],
+        needed: list[str],
+        allow_others: bool,
     ) -> dict[str, int]:
         """Where in a row each column stands."""
         names = {_plain(column.name): column.name for column in columns}
@@ -182,33 +273,44 @@ class _Sheet:
             elif title and not allow_others and not _plain(title).startswith("note"):
                 remedy = suggest(title, names.values())
                 self.problem(f"{where} has the unknown header '{title}'; {remedy}")
-        for column in columns:
-            if column.required and column.name not in places:
-                fault = f"line {line} has no column '{column.name}', only {', '.join(header)}"
+        for name in needed:
+            if name not in places:
+                fault = f"line {line} has no column '{name}', only {', '.join(header)}"
                 dated = "; if it has dates or times, name their column with `time`"
-                self.problem(fault + dated * (column.name == "tick" and allow_others))
+                self.problem(fault + dated * (name == "tick" and allow_others))
         self.check()
         return places
 
-    @property
-    def knows_decimal_mark(self) -> bool:
-        return bool(self._decimal_marks)
-
     def learn_decimal_mark(self, texts: Iterator[str]) -> None:
         """Note the marks of those numbers that cannot be read as thousands."""
-        for text in texts:
+        for text in () if self._stated_mark else texts:
             for mark in ".,":
                 if mark in text and mark not in self._decimal_marks:
                     unambiguous = _NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text)
-                    self._decimal_marks |= {mark} if unambiguous else set()
+                    if unambiguous and not isinstance(text, NumberCell):
+                        self._decimal_marks.add(mark)
+
+    def converted(self, column: Column, units: str, values: Array) -> Array:
+        if units.lower() in _COUNTS and column.convert is None:
+            return values
+        try:
+            if column.convert is None:
+                raise ValueError("it takes no unit; give the model's own numbers, with none")
+            return values * column.convert(units)
+        except ValueError as error:
+            self.problem(f"column '{column.name}' is in '{units}'; {error}")
+            return values
 
     def column(self, column: Column, lines: list[int], texts: list[str]) -> Array:
         cells = list(zip(lines, itertools.repeat(column.name), texts))
-        if column.kind == "text":
-            for cell in cells:
-                if column.required and not cell[2]:
-                    self._cell_problem(cell, "fill it in")
-            return np.array(texts, object)
+        if column.is_text:
+            for line, name, text in cells:
+                if column.required and not text:
+                    self._cell_problem((line, name, text), "fill it in")
+                for number in _amounts(text) if column.kind == "expression" else ():
+                    self._check_mark((line, name, number))
+            # NumPy would make plain strings of a workbook's cells.
+            return np.fromiter(texts, object, len(texts))
         values = np.array([self.number(c) if c[2] or column.required else np.nan for c in cells])
         if column.kind == "integer":
             faulty = (np.fmod(values, 1) != 0) | (np.abs(values) > LARGEST_INTEGER)
@@ -230,12 +332,17 @@ class _Sheet:
                 "give a finite number, with no unit or thousands mark" if text else "fill it in",
             )
             return 0.0
-        # Spreadsheets write semicolons where the comma is decimal, and the point parts thousands.
-        if "," in text or self._decimal_marks == {","} or self.separator == ";":
-            mark = "," if "," in text else "."
-            if _MAYBE_THOUSANDS.fullmatch(text) and self._decimal_marks != {mark}:
-                self._ambiguous(cell)
+        self._check_mark(cell)
         return value
+
+    def _check_mark(self, cell: _Cell) -> None:
+        text = cell[2]
+        # Spreadsheets write semicolons where the comma is decimal, and the point parts thousands.
+        is_doubtful = self.separator == ";" or self.is_workbook or self._decimal_marks == {","}
+        if (is_doubtful or "," in text) and not isinstance(text, NumberCell):
+            mark = "," if "," in text else "."
+            if _MAYBE_THOUSANDS.fullmatch(text.lstrip("−")) and self._decimal_marks != {mark}:
+                self._ambiguous(cell)
 
     def _check_whole_mark(self, cell: _Cell) -> None:
         # Among whole numbers, 2.000 is two only in a file that shows the point to be decimal.
@@ -246,7 +353,7 @@ class _Sheet:
         self._cell_problem(
             cell,
             "its mark may be decimal or part thousands; "
-            "write thousands with no mark, or a decimal with one more 0",
+            "write thousands with no mark, or set `decimal` to point or comma",
         )
 
     def _cell_problem(self, cell: _Cell, remedy: str) -> None:
@@ -260,6 +367,10 @@ def _uncommented(cells: list[str], wanted: set[str], separator: str) -> list[str
     if cells[0] == "#":
         return cells[1:] if separator == " " else cells
     return cells if _plain(cells[0]) in wanted else [cells[0].lstrip("# "), *cells[1:]]
+
+
+def _plains(headers: Iterable[str]) -> set[str]:
+    return set(map(_plain, headers))
 
 
 @functools.lru_cache(maxsize=1024)

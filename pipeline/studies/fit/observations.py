@@ -1,13 +1,13 @@
 """Observations from tables, and how far a run lies from them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wardian.pipeline.inputs.dates import read_times, ticks_since_start
-from wardian.pipeline.inputs.text.tables import read_table
+from wardian.pipeline.inputs.dates import ticks_since_start
+from wardian.pipeline.inputs.nodata import without_nodata
+from wardian.pipeline.inputs.text.records import read_record, times_of
 from wardian.pipeline.scenario.study import Data
 from wardian.pipeline.scenario.tree.editing import leaves
 from wardian.pipeline.studies.model import Model
@@ -147,22 +147,19 @@ def _read(key: str, data: Data) -> tuple[dict[str, Array], int]:
         remedy = "give the times, the values and `sigma` a column each"
         raise bad_input(key, NO_VALUE, f"names a column twice among {', '.join(names)}; {remedy}")
 
-    def read(times: Column) -> tuple[dict[str, Array], int]:
-        columns = [times, *map(Column, numbers)]
-        table = read_table(f"{key}.file", Path(data.file), columns, True, names, data.time)
-        blank = np.isnan(table[data.column])
-        return {name: cells[~blank] for name, cells in table.items()}, int(blank.sum())
-
-    table, skipped = read(Column(time, "text") if data.time else Column(time))
+    at, tick = f"{key}.file", Column("tick", required=False)
+    table = read_record(at, data.file, data, data.time, data.date_format, tick, numbers)
+    for name in numbers:
+        table[name] = without_nodata(at, data.file, table[name], data.nodata)
+    blank = np.isnan(table[data.column])
+    table |= {name: table[name][~blank] for name in ("line", *names)}
     if not len(table["line"]):
         raise bad_input(f"{key}.column", data.column, f"has no values in {data.file}; add some")
-    if not data.time:
+    if data.time:
+        table[time] = times_of(at, data.file, table, time, data.date_format)
+    else:
         _check_cells(key, data, table, time, ~np.isnan(table[time]), "fill it in")
-        return table, skipped
-    texts = table[time].tolist()
-    table[time] = read_times(f"{key}.file", data.file, texts, data.date_format, table["line"])
-    # Only the whole table shows whether a point is decimal.
-    return read(Column(time)) if table[time].dtype.kind == "f" else (table, skipped)
+    return table, int(blank.sum())
 
 
 def _ticks(key: str, data: Data, table: dict[str, Array], clock: Clock | None) -> Floats:

@@ -9,6 +9,7 @@ from wardian.solvers.contract.reader import Column
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
 from wardian.solvers.values.errors import InputError
 from wardian.solvers.values.schema import Config, checked
+from wardian.solvers.values.tables import TableFile
 
 _Row = TypeVar("_Row", bound=Config)
 
@@ -22,15 +23,16 @@ _PARAMETERS = [_NAME, Column("value")]
 _REACTIONS = [
     _NAME,
     Column("equation", "text"),
-    *_optional("text", "rate", "k", "k_reverse", "open"),
+    *_optional("expression", "rate", "k", "k_reverse"),
+    *_optional("text", "open"),
 ]
 _SPECIES = [
     _NAME,
-    *_optional("text", "initial", "change", "contains", "fixed", "signed", "stock"),
+    *_optional("expression", "initial", "change", "contains"),
+    *_optional("text", "fixed", "signed", "stock"),
     *_optional("number", "diffusion", "drift_x", "drift_z"),
 ]
 _WITH_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _CONTENT = re.compile(r"([^\s:=;,]+)\s*[:=]\s*([^\s:=;]*[^\s:=;,])[\s;,]*")
 
 
@@ -52,7 +54,7 @@ def with_tables(config: NetworkConfig, inputs: Inputs) -> NetworkConfig:
 
 def _models(
     group: str,
-    file: str,
+    file: str | TableFile,
     columns: Sequence[Column],
     kind: type[_Row],
     patches: Mapping[str, _Row],
@@ -82,13 +84,14 @@ def _models(
 
 
 def _rows(
-    group: str, file: str, columns: Sequence[Column], inputs: Inputs
+    group: str, file: str | TableFile, columns: Sequence[Column], inputs: Inputs
 ) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """Each row's name, its line, and its cells that are not blank."""
     key = f"{group}.file"
     table = {name: column.tolist() for name, column in inputs.table(key, file, columns).items()}
     lines, names = table.pop("line"), table.pop("name")
-    _read_decimal_commas(key, file, lines, table, inputs)
+    for name in (column.name for column in columns if column.kind == "expression"):
+        table[name] = [t.replace(",", ".") if _WITH_COMMA.fullmatch(t) else t for t in table[name]]
     first: dict[str, int] = {}
     for name, line, *cells in zip(names, lines, *table.values(), strict=True):
         if first.setdefault(name, line) != line:
@@ -96,22 +99,3 @@ def _rows(
             inputs.cell_problem(key, file, line, "name", fault)
         # NaN, which is a blank among numbers, differs from itself.
         yield name, line, {c: v for c, v in zip(table, cells, strict=True) if v == v and v != ""}
-
-
-def _read_decimal_commas(
-    key: str, file: str, lines: Sequence[int], table: Mapping[str, list[Any]], inputs: Inputs
-) -> None:
-    """In columns that may hold expressions too, and so are read as text."""
-    columns = {n: table[n] for n in ("initial", "change", "rate", "k", "k_reverse") if n in table}
-    with_comma = [t for texts in columns.values() for t in texts if _WITH_COMMA.fullmatch(t)]
-    if not with_comma:
-        return
-    is_decimal = not all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))
-    for name, texts in columns.items():
-        for index, text in enumerate(texts):
-            if _MAYBE_THOUSANDS.fullmatch(text) and ("," in text) != is_decimal:
-                fault = f"holds '{text}', whose mark may be decimal or part thousands"
-                remedy = "write thousands with no mark, or a decimal with one more 0"
-                inputs.cell_problem(key, file, lines[index], name, f"{fault}; {remedy}")
-            elif _WITH_COMMA.fullmatch(text):
-                texts[index] = text.replace(",", ".")

@@ -70,7 +70,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("a,1,2", "no header"),
         ("a,1,2\nname,tick,seed_mass", "line 1 holds data above the header"),
         ('name,tick\n"a,1\nb,2', "check its quotes"),
-        ("name,tick\né,1".encode("latin-1"), "save it as UTF-8"),
+        ("name,tick\né,1".encode("utf-16"), "save it as CSV in UTF-8"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_line(text, message):

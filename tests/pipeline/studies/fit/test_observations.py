@@ -48,10 +48,26 @@ def test_tables_as_people_keep_them_give_the_same_observations(text, keys):
     assert (observed.skipped, observed.sigma) == (1, None)
 
 
-def test_another_column_may_show_that_a_comma_is_decimal():
-    assert _observed("day;cells;other\n1;8,486;8,53\n").values.tolist() == [8.486]
-    with pytest.raises(InputError, match="decimal or part thousands"):
-        _observed("day;cells;other\n1;8.486;8,53\n")
+def test_only_a_column_that_is_used_may_show_that_a_comma_is_decimal():
+    text = "day;cells;other\n1;8,486;8,53\n"
+    assert _observed(text, sigma="other").values.tolist() == [8.486]
+    assert _observed(text, decimal="comma").values.tolist() == [8.486]
+    assert _observed("day;cells\n0,5;8,486\n").values.tolist() == [8.486]
+    for doubtful in (text, "day;cells;version\n1;8.486;2.1\n"):
+        with pytest.raises(InputError, match="decimal or part thousands"):
+            _observed(doubtful)
+
+
+def test_a_code_for_missing_values_is_declared_or_refused():
+    text = "day,cells\n1,3\n2,-999\n3,5\n"
+    observed = _observed(text, nodata=-999)
+    assert (observed.values.tolist(), observed.skipped) == ([3, 5], 1)
+    with pytest.raises(InputError, match="nodata: -999"):
+        _observed(text)
+
+
+def test_times_are_in_the_unit_below_their_header():
+    assert _observed("day,cells\nh,\n12,3\n48,5\n").times.tolist() == [0.5, 2]
 
 
 def test_residuals_are_weighted_and_may_compare_logarithms():

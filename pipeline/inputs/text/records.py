@@ -1,0 +1,67 @@
+"""Tables whose rows are at times: series and observations."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wardian.pipeline.inputs.dates import netcdf_times, read_times
+from wardian.pipeline.inputs.text.tables import read_table
+from wardian.pipeline.inputs.text.workbooks import DateCell
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.contract.reader import Column, stated_units
+from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.tables import Tabular
+
+_THREE_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_OFFSET = re.compile(r"\b(?:UTC|GMT) ?([-+])(\d\d?)(?::?(\d\d))?\b")
+_ZONE = re.compile(r"\b(?!GMT)([A-Z]{2,3}T|MES?Z|[A-Z][a-z]+/[A-Z][a-z_]{3,})\b")
+
+
+def read_record(
+    key: str,
+    file: str,
+    options: Tabular,
+    time: str | None,
+    date_format: str | None,
+    tick: Column,
+    values: Sequence[str],
+) -> dict[str, Array]:
+    """`values`, which may have gaps, beside the column `time` as text, or else beside `tick`."""
+    first = tick
+    if time:
+        first = Column(time, "text" if date_format else "expression", False, keeps_units=True)
+    columns = [first, *(Column(name, required=False, keeps_units=True) for name in values)]
+    return read_table(key, Path(file), columns, options, is_record=True)
+
+
+def times_of(
+    key: str, file: str, table: dict[str, Array], time: str, date_format: str | None
+) -> Array:
+    """The column `time` of a record, in the units that it states."""
+    cells, lines, units = table[time].tolist(), table["line"], stated_units(table, time)
+    typed = [i for i, cell in enumerate(cells) if not isinstance(cell, DateCell)]
+    if not typed:
+        date_format = None
+    elif len(typed) < len(cells):
+        # A spreadsheet that takes days for months leaves as text the dates where it cannot.
+        for index in typed:
+            if cells[index] and not re.match(r"\d{4}-", cells[index]):
+                fault = f"line {lines[index]} has the text '{cells[index]}' among cells of dates"
+                remedy = "check that no day and month were swapped, and make all of them dates"
+                raise bad_input(key, file, f"{fault}; {remedy}")
+    if not date_format:
+        # The table has shown these commas to be decimal.
+        cells = [f"{cell}0" if _THREE_DECIMALS.fullmatch(cell) else cell for cell in cells]
+    times = read_times(key, file, cells, date_format, lines)
+    if units and times.dtype.kind == "f":
+        import xarray as xr
+
+        return netcdf_times(key, file, xr.DataArray(times, name=time, attrs={"units": units}))
+    if offset := _OFFSET.search(units):
+        minutes = int(offset[1] + "1") * (60 * int(offset[2]) + int(offset[3] or 0))
+        return np.asarray(times - np.timedelta64(minutes, "m"))
+    if _ZONE.search(units):
+        raise bad_input(key, file, f"has times in '{units}'; write its offset, such as UTC+1")
+    return times
