@@ -46,6 +46,22 @@ class Entry(NamedTuple):
     plane: int
 
 
+def _rooted(terms: Terms) -> list[Node]:
+    """The unsigned states of which a rate takes a power that may lie between 0 and 1."""
+    graph, found = terms.graph, set()
+    for node in graph.needed_for(flux.rate for flux in terms.fluxes):
+        operation, operands = graph.operation_of(node), graph.operands_of(node)
+        if operation == "sqrt" or (
+            operation == "pow" and 0 < (terms.value_at_start(operands[1]) or 0) < 1
+        ):
+            found.add(operands[0])
+    return [
+        node
+        for node, each in zip(terms.nodes, terms.fields, strict=True)
+        if node in found and not each.signed
+    ]
+
+
 class SystemCode:
     def __init__(self, terms: Terms) -> None:
         graph = self._graph = terms.graph
@@ -58,7 +74,8 @@ class SystemCode:
         if cells % self.width:
             self._inside = terms.input(Forcing.as_it_stands(lambda: np.ones(terms.shape)))
         carried = {state: graph.input(f"<carried {state}>") for state in stencil.gains}
-        model = self.model = terms.model(list(carried.values()))
+        self._roundings = {node: graph.input(f"<rounding {node}>") for node in _rooted(terms)}
+        model = self.model = terms.model([*carried.values(), *self._roundings.values()])
         self.fields = [
             n for g in terms.given if g.forcing.is_field for n in g[1:3] if n is not None
         ]
@@ -143,6 +160,10 @@ class SystemCode:
         places = {*terms.nodes, *self.fields} - {*moved}
         pulses = may_pulse_in_place(graph, model.time, slots.until, moved, places, actual)
         self.pulse = self._loop([], [pulses]) if pulses != graph.zero else 0
+        self.rounding_slots = [
+            slots.of_node.get(self._roundings.get(n, -1), -1) for n in terms.nodes
+        ]
+        """By state, where the frame has the size below which its roots are rounded off."""
         self.cost = len(graph.needed_for(self._outputs)) / count
         """The operations for one unknown's rate."""
         self.follows_time = model.time in graph.needed_for(self._outputs)
@@ -218,6 +239,15 @@ class SystemCode:
                 )
                 base = graph.where(is_whole, base, *graph.substituted([base], lifted))
                 roots[node] = graph.apply(operation, base, *power)
+                if (state := graph.operands_of(node)[0]) in self._roundings:
+                    # Its slope has no bound at 0, so within the tolerance it is made a line.
+                    size = graph.add(graph.apply("abs", state), self._roundings[state])
+                    is_steep = graph.apply("lt", *power, graph.one) if power else graph.one
+                    is_steep = graph.where(is_whole, graph.zero, is_steep)
+                    root = graph.apply(operation, graph.where(is_steep, size, base), *power)
+                    roots[node] = graph.where(
+                        is_steep, graph.mul(root, graph.div(state, size)), root
+                    )
         return graph.substituted(rates, roots)
 
     def poles(self, numbers: Floats) -> Floats:

@@ -52,6 +52,7 @@ from wardian.solvers.system.workspace import (
     integral,
     interpolate,
     lift,
+    round_roots,
     row_of,
     set_tolerances,
     swap,
@@ -196,6 +197,7 @@ def _settle(stepper: Stepper) -> int:
     for index in range(len(stepper.limited)):
         moved = work.patch.totals[stepper.limited[index, 0], VALUE]
         frame[stepper.limited[index, 1]] = moved < stepper.stored.allowances[index]
+    round_roots(work)
     failure = settle_cells(work, stepper.watch) if len(work.seen) else 0
     if failure < 0:
         return failure
@@ -366,6 +368,7 @@ def _commit(stepper: Stepper) -> None:
     copy(work.tallies[LAST], work.tallies[0])
     step.has_rates = step.method == DOPRI5 and not has_changed
     step.is_settled = not (len(work.seen) or len(stepper.limited) or step.end >= clock.next_stop)
+    step.is_settled &= not round_roots(work)
     clock.stalled = clock.stalled + 1 if step.end - clock.time <= _STALLED * clock.time else 0
     tick = np.floor(step.end * plan.denominator / plan.numerator)
     clock.steps_in_tick, clock.tick = clock.steps_in_tick + 1 if tick == clock.tick else 0, tick

@@ -199,6 +199,7 @@ class System:
             -math.inf if each.signed else -(each.atol or _NEGLIGIBLE) for each in terms.fields
         ]
         scales["most_atol"] = _OF_A_POLE * code.poles(self.patches.numbers)
+        scales["rounding_slot"] = code.rounding_slots
         scales["jump_tally"] = [code.jump_tallies.get(state, -1) for state in range(len(scales))]
         scales["highest"] = [math.inf if terms.is_held else each.highest for each in terms.fields]
         scales["is_signed"] = [each.signed for each in terms.fields]

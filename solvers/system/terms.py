@@ -283,6 +283,16 @@ class Terms:
         if may_start or any((*diffusion, *velocity)):
             self.motions[state] = motion._replace(diffusion=diffusion, velocity=velocity)
 
+    def value_at_start(self, node: Node) -> float | None:
+        """None unless it is one number for all cells that no state changes."""
+        graph, needed = self.graph, self.graph.inputs_of(node)
+        numbers = {
+            given.value: graph.constant(float(given.forcing.piece(0.0).value))
+            for given in self.given
+            if given.value in needed and not given.forcing.is_field
+        }
+        return graph.value_of(graph.substituted([node], numbers)[0])
+
     def model(self, more_inputs: Sequence[Node]) -> NetworkModel:
         graph = self.graph
         inputs = [node for given in self.given for node in given[1:] if node is not None]

@@ -38,6 +38,10 @@ CHUNK = 512
 """So many cells stay in the first-level cache from one part of a pass to the next."""
 _OF_A_JUMP = 1e-5
 """A state that has only slid along 0 has no scale but what its rates would move in a step."""
+_AN_INSTANT, _IN_AN_INSTANT = 1e-7, 1e-6
+"""A trace that dies out in finite time cannot be followed to the end. In a step this short, as a
+share of the time, that much of its peak is negligible."""
+_ROUNDED, _OF_A_ROUNDING = 1e-3, 0.1
 _REPAID = 0.01
 """In `rtol`s, the most that a field gives up at once for the cells that were lifted to 0."""
 
@@ -61,7 +65,7 @@ STEP = _record(
 """The step in hand, of which `fraction` is kept, and what the clock is to be after it."""
 SCALE = _record(
     "stated highest floor most_atol least of_peak of_largest dip largest lowest atol passing",
-    "is_signed jump_tally",
+    "is_signed jump_tally rounding_slot",
 )
 """By state. `dip` is how many `atol` below 0 a cell may end and be lifted, and not rejected.
 
@@ -248,6 +252,18 @@ def magnitude(values: Any) -> Any:
     return larger(values, -1.0 * values)
 
 
+@kernel
+def round_roots(work: Work) -> bool:
+    """Set the size below which each state's roots are rounded off, and say if there are any."""
+    has_any = False
+    for state in range(len(work.scales)):
+        scale = work.scales[state]
+        if scale.rounding_slot >= 0:
+            size = work.rtol * max(_ROUNDED * work.patch.peaks[state], scale.least)
+            work.frame[scale.rounding_slot], has_any = size, True
+    return has_any
+
+
 @out_of_line
 def set_tolerances(work: Work, role: int) -> bool:
     """From the extremes of a step's result. False if that is not finite."""
@@ -262,11 +278,17 @@ def set_tolerances(work: Work, role: int) -> bool:
         scale.largest = max(largest_lane(work, most), -scale.lowest)
         is_finite &= sum_lanes(zeros) == 0 and scale.largest <= scale.highest
         least_scale = max(scale.least, scale.of_largest * scale.largest)
+        if work.step.length < _AN_INSTANT * work.patch.clock.time:
+            least_scale = max(least_scale, _IN_AN_INSTANT * work.patch.peaks[state])
         if scale.jump_tally >= 0:
             jump = work.tallies[0, scale.jump_tally] / work.width
             least_scale = max(least_scale, _OF_A_JUMP * jump * work.step.length)
         atol = absolute_tolerance(work.rtol, least_scale, scale.of_peak, work.patch.peaks[state])
         atol = min(atol, scale.most_atol)
+        if scale.rounding_slot >= 0:
+            atol = _OF_A_ROUNDING * max(
+                work.frame[scale.rounding_slot], _ROUNDED * work.rtol * scale.largest
+            )
         scale.atol = scale.stated if scale.stated else atol
     return is_finite
 

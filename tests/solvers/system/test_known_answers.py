@@ -245,6 +245,15 @@ def test_kinetics_of_half_order_leave_a_dead_core():
     )
 
 
+def test_what_grows_but_is_lost_at_half_order_dies_out_in_every_cell():
+    species = {
+        "mould": {"initial": "x < 1", "diffusion": 0.05, "change": "0.2 * mould - sqrt(mould)"}
+    }
+    result = run(4, 1, (7, 1), network={"species": species})
+    assert result.network_concentration[1].max() > 0.2
+    assert last(result, "mould") == pytest.approx(0, abs=1e-7)
+
+
 def test_a_half_saturation_far_below_the_tolerance_gives_what_0_does():
     def biomass(half):
         blocks = chemostat(half)
