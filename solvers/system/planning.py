@@ -50,6 +50,8 @@ _PATIENCE, _IF_MEASURED = 16, 3
 """The work that must be done, for each unit that a trial wasted, before it is repeated."""
 _IF_REACTIONS_ARE_STIFF, _IF_DIFFUSION_IS = 250.0, 1000.0
 """The least work of an implicit step on a plane, until it has been measured."""
+_REMEMBERED = 0.99
+"""Of its measured work, at each review. One step may have been dear by chance."""
 _STABILISED_REACH = 0.6
 """Its steps, as a share of those that the methods of order 5 can take."""
 _WORTH_SWITCHING = 0.8
@@ -176,6 +178,7 @@ def _choose(work: Work, reach: float, own: float, is_on_trial: bool) -> None:
         if rock < _WORTH_SWITCHING * least:
             best, least, length = ROCK4, rock, rock_length
     if method != RODAS and not step.rodas_wait:
+        step.rodas_work *= _REMEMBERED
         guess = _IF_DIFFUSION_IS if method == ROCK4 else _IF_REACTIONS_ARE_STIFF
         implicit = max(guess, step.rodas_work) / reach
         if not work.is_plane:
