@@ -98,7 +98,7 @@ class Outline:
             key: self.child(key).default
             for key, field in self.fields.items()
             if one_model and not field.is_required() and key not in tree
-            if key not in ("like", "lonlat") and not self.comes_from_map(tree, key)
+            if key not in ("like", "bounds", "lonlat") and not self.comes_from_map(tree, key)
         }
         for model in self.models:
             if hasattr(model, "defaults_for"):

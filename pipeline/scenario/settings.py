@@ -14,6 +14,7 @@ from wardian.solvers.values.schema import (
     FileName,
     Name,
     NonNegative,
+    Number,
     Position,
     PositiveCount,
     RelativeTolerance,
@@ -133,6 +134,8 @@ class GridLike(Config):
         MapFile | None, BeforeValidator(_as_mapping, json_schema_input_type=str), Whole("map")
     ] = None
     """A GeoTIFF, ESRI ASCII or NetCDF file, or `{file, variable}`, that gives the other keys."""
+    bounds: tuple[Number, Number, Number, Number] | None = None
+    """[west, south, east, north], in metres or degrees, to which the map's grid is cropped."""
 
 
 class LonLat(Config):

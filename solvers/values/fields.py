@@ -37,6 +37,8 @@ class FieldFile(Config):
     """The band of a GeoTIFF, counted from 1."""
     regrid: Literal["nearest", "linear", "mean", "sum"] | None = None
     """How to take values from another grid or CRS. `sum` keeps the total."""
+    nodata: Number | tuple[Number, ...] | None = None
+    """Codes for missing values that the file does not declare. `[]` says that it has none."""
     classes: Rows[Number] = {}
     """The number that each class in the file stands for. It applies before regridding."""
     default: Number | None = None

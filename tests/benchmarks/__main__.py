@@ -31,6 +31,7 @@ MODULES = [
     "output",
     "costs",
     "forcing",
+    "maps",
     "sbml",
     "model",
     "sampling",

@@ -9,6 +9,7 @@ import xarray as xr
 from wardian.pipeline.inputs.dates import in_order, netcdf_times, ticks_since_start
 from wardian.pipeline.inputs.fields.netcdf_fields import (
     OffGrid,
+    field_numbers,
     grid_dimensions,
     on_grid,
     variable_name,
@@ -17,7 +18,7 @@ from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import classified, finished, units_factor
 from wardian.pipeline.inputs.maps.netcdf_rasters import is_placed, map_variable, oriented
 from wardian.pipeline.inputs.netcdf.labels import selected
-from wardian.pipeline.inputs.netcdf.variables import NetcdfFile, numbers_with_gaps, open_netcdf
+from wardian.pipeline.inputs.netcdf.variables import NetcdfFile, open_netcdf
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.clock import Clock
@@ -112,7 +113,7 @@ class NetcdfFrames:
         with open_netcdf(key, source.file) as file:
             array = _variable(key, source, file)
             layers = self._layers(array.isel({self._dimension: self._order[first:][: self._span]}))
-            self._first, self._window = first, numbers_with_gaps(key, source.file, layers)
+            self._first, self._window = first, field_numbers(key, source, layers)
 
     def _way_onto(
         self, grid: Grid, array: xr.DataArray, factor: float
@@ -130,8 +131,9 @@ class NetcdfFrames:
                 return lambda frame: finished(
                     key, source, classified(key, source, frame.take(places)), factor
                 )
-        self._by_placement = True
-        return Regridder(key, source, oriented(key, array)[0], grid, factor)
+        regridder = Regridder(key, source, oriented(key, array)[0], grid, factor)
+        self._by_placement, self._under_grid = True, regridder.window
+        return regridder
 
     def _places(self, grid: Grid, array: xr.DataArray) -> Array:
         """For each cell of the grid, where in a frame its value is."""
@@ -146,7 +148,7 @@ class NetcdfFrames:
     def _layers(self, array: xr.DataArray) -> xr.DataArray:
         """On time and the map's two dimensions, and still unread."""
         if self._by_placement:
-            array = oriented(self._key, array)[1]
+            array = oriented(self._key, array)[1][..., *self._under_grid]
             across = array.dims[-2:]
         else:
             across = tuple(d for d in array.dims if d in grid_dimensions(array.dims).values())

@@ -6,12 +6,19 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.inputs.fields.regridding import Regridder
-from wardian.pipeline.inputs.fields.values import check_gaps, classified, finished, units_factor
+from wardian.pipeline.inputs.fields.values import (
+    check_gaps,
+    classified,
+    finished,
+    screened,
+    units_factor,
+)
 from wardian.pipeline.inputs.maps.netcdf_rasters import (
-    array_raster,
+    IN_DEGREES,
     is_placed,
     lacks_mapping,
     map_variable,
+    oriented,
 )
 from wardian.pipeline.inputs.netcdf.labels import selected
 from wardian.pipeline.inputs.netcdf.variables import (
@@ -28,11 +35,6 @@ from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
-
-_IN_DEGREES = {
-    "x": {"lon", "longitude", "degrees_east", "degree_east"},
-    "z": {"lat", "latitude", "degrees_north", "degree_north"},
-}
 
 
 def read_netcdf_field(
@@ -52,8 +54,22 @@ def read_netcdf_field(
                     raise
             else:
                 return finished(key, source, classified(key, source, values), factor)
-        raster = array_raster(key, array, source.select)
-    return Regridder(key, source, raster.placement, grid, factor)(raster.values)
+        placement, array = oriented(key, array)
+        layer = selected(f"{key}.select", array, source.select, keep=array.dims[-2:])
+        regridder = Regridder(key, source, placement, grid, factor)
+        return regridder(field_numbers(key, source, layer[regridder.window]))
+
+
+def field_numbers(key: str, source: FieldFile, array: xr.DataArray) -> Floats:
+    """Its values, with NaN for no data. In a packed variable, a code is one of the counts."""
+    values = numbers_with_gaps(key, source.file, array)
+    scale, offset = (
+        float(array.attrs.get("scale_factor", 1)),
+        float(array.attrs.get("add_offset", 0)),
+    )
+    if array.dtype.kind == "i" and scale and (scale, offset) != (1, 0):
+        values[np.isnan(screened(key, source, np.round((values - offset) / scale)))] = np.nan
+    return values
 
 
 def variable_name(key: str, source: FieldFile, file: NetcdfFile) -> str:
@@ -71,7 +87,7 @@ def _only_field(key: str, path: str, file: NetcdfFile) -> str:
         dimensions = tuple(dict.fromkeys(d for v in file.variables.values() for d in v.dims))
         remedy = f"has the dimensions {dimensions}, and no variable on x and z"
         raise bad_input(key, path, f"{remedy}; name two of them x and z (or y)")
-    coordinates = file.coordinate_names()
+    coordinates = file.coordinate_names() | {v.attrs.get("bounds") for v in file.variables.values()}
     fields = [name for name in fields if name.rpartition("/")[2] not in coordinates] or fields
     outermost = [name for name in fields if "/" not in name] or fields
     if len(outermost) > 1:
@@ -98,7 +114,7 @@ def on_grid(key: str, source: FieldFile, array: xr.DataArray, grid: Grid) -> Flo
     if (shape := (array.sizes[names["z"]], array.sizes[names["x"]])) != grid.shape:
         raise OffGrid(Problem(key, source.file, wrong_shape(shape, grid)))
     layer = selected(f"{key}.select", array, source.select, keep=names.values())
-    values = numbers_with_gaps(key, source.file, layer)
+    values = field_numbers(key, source, layer)
     check_gaps(key, source, layer.name, values)
     values = values if layer.dims[0] == names["z"] else values.T
     rows, columns = (_direction(key, source.file, layer, axis, grid) for axis in "zx")
@@ -157,4 +173,4 @@ def _step_onto(centres: Floats, coordinate: xr.DataArray, spacing: float) -> int
 
 def _is_in_degrees(name: Hashable, coordinate: xr.DataArray, axis: str) -> bool:
     marks = name, coordinate.attrs.get("standard_name"), coordinate.attrs.get("units")
-    return any(str(mark).lower() in _IN_DEGREES[axis] for mark in marks)
+    return any(str(mark).lower() in IN_DEGREES["x" if axis == "x" else "y"] for mark in marks)

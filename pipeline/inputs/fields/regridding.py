@@ -3,11 +3,11 @@
 import numpy as np
 
 from wardian.pipeline.inputs.fields.values import classified, finished
-from wardian.pipeline.inputs.maps.placement import Placement, Registration
+from wardian.pipeline.inputs.maps.placement import Placement, Registration, Window
 from wardian.solvers.compiler.arrays import Floats
-from wardian.solvers.values.errors import bad_input
+from wardian.solvers.values.errors import InputError, bad_input
 from wardian.solvers.values.fields import FieldFile
-from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.grid import MOST_CELLS, Grid
 
 
 class Regridder:
@@ -16,24 +16,29 @@ class Regridder:
     `factor` converts the units. Like `scale`, it does not apply to `missing`.
     """
 
+    window: Window
+    """The part of the raster that is to be read."""
+
     def __init__(
         self, key: str, source: FieldFile, placement: Placement, grid: Grid, factor: float = 1.0
     ) -> None:
         self._key, self._source, self._shape, self._factor = key, source, grid.shape, factor
         self._blend: _Blend | None = None
         place = Registration(key, placement, grid)
-        if place.in_degrees and grid.crs is None:
+        if (place.in_degrees or place.mesh) and grid.crs is None:
             remedy = "is in degrees, and the grid has no CRS; give grid.crs or grid.like"
             raise bad_input(key, source.file, remedy + ("" if source.regrid else ", and `regrid`"))
-        if place.matches():
+        if window := place.matching_window():
+            self.window = window
             return
         if source.regrid is None:
             remedy = "match the grid to it, or add `regrid`: nearest, linear, mean or sum"
             raise bad_input(key, source.file, f"{_extents(place)}; {remedy}")
         self._blend = _Blend(key, source, place)
+        self.window = self._blend.window
 
     def __call__(self, frame: Floats) -> Floats:
-        """A new array on the grid, from rows that run south to north with NaN for no data."""
+        """A new array on the grid, from the `window`, with NaN for no data."""
         if self._blend is None:
             values = classified(self._key, self._source, frame)
         else:
@@ -61,10 +66,15 @@ class _Blend:
         except weights.Torn:
             remedy = "fails where the grid holds a pole or the world map's edge; choose linear"
             raise bad_input(f"{key}.regrid", source.regrid, remedy) from None
+        except weights.TooLarge:
+            raise _too_large(key, source) from None
         if 0 in self._weights.shape:
             remedy = "they do not overlap, so check grid.origin, grid.crs and the file's CRS"
             raise bad_input(key, source.file, f"{_extents(place)}; {remedy}")
-        self.cells = self._weights.cells
+        self.window, self.cells = self._weights.window, self._weights.cells
+        rows, columns = (len(np.r_[part]) for part in self.window)
+        if rows * columns > MOST_CELLS:
+            raise _too_large(key, source)
         self._cover = self._divisors(np.ones(self._weights.shape))
 
     def __call__(self, values: Floats) -> Floats:
@@ -83,6 +93,11 @@ class _Blend:
         return np.where(cover > 0, 1.0 if self._adds else cover, np.nan)
 
 
+def _too_large(key: str, source: FieldFile) -> InputError:
+    remedy = "has more than 2^28 cells under the grid; crop the grid, or coarsen the file"
+    return bad_input(key, source.file, remedy)
+
+
 def _extents(place: Registration) -> str:
     def spelt(x: Floats, y: Floats, shape: tuple[int, int]) -> str:
         return (
@@ -92,4 +107,7 @@ def _extents(place: Registration) -> str:
 
     other = "" if place.is_parallel else " in another CRS"
     own, grid = spelt(place.x.edges, place.y.edges, place.shape), place.grid
+    if place.mesh is not None:
+        longitudes, latitudes = place.mesh.centres[:, [0, -1], [0, -1]]
+        own = spelt(longitudes, latitudes, place.shape)
     return f"has {own}{other}, but the grid has {spelt(*place.edges(), grid.shape)}"

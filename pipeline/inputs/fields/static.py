@@ -1,11 +1,18 @@
 """A field from a file of any format, on the grid."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from wardian.pipeline.inputs.fields.regridding import Regridder
-from wardian.pipeline.inputs.fields.values import check_gaps, classified, finished, units_factor
+from wardian.pipeline.inputs.fields.values import (
+    check_gaps,
+    classified,
+    finished,
+    screened,
+    units_factor,
+)
 from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver, gdal_raster
 from wardian.pipeline.inputs.text.tables import read_matrix
 from wardian.solvers.compiler.arrays import Floats
@@ -22,9 +29,10 @@ def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | No
     if driver := gdal_driver(key, source.file):
         if source.variable is not None or source.select:
             raise bad_input(key, source.file, "is not NetCDF; remove `variable` and `select`")
-        raster = gdal_raster(key, source.file, driver, source.band)
+        raster = gdal_raster(key, source.file, driver, source.band, partial(screened, key, source))
         factor = units_factor(key, source, raster.units, convert)
-        return Regridder(key, source, raster.placement, grid, factor)(raster.values)
+        regridder = Regridder(key, source, raster.placement, grid, factor)
+        return regridder(raster.read(regridder.window))
     if source.band is not None:
         raise bad_input(f"{key}.band", source.band, "is for a GeoTIFF; remove it")
     if Path(source.file).suffix.lower() in _PLAIN_SUFFIXES:

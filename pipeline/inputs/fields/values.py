@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wardian.pipeline.inputs.nodata import without_nodata
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.errors import NO_VALUE, bad_input
@@ -10,8 +11,16 @@ from wardian.solvers.values.fields import FieldFile
 _MOST_LISTED = 20
 
 
+def screened(key: str, source: FieldFile, values: Floats) -> Floats:
+    """With NaN for `nodata`. A code that `classes` lists is no longer a suspect."""
+    if source.nodata is None and any(float(code) <= -999 for code in source.classes):
+        return values
+    return without_nodata(key, source.file, values, source.nodata)
+
+
 def classified(key: str, source: FieldFile, values: Floats) -> Floats:
-    """Each class as its number. NaN stays NaN."""
+    """Each class as its number, and `nodata` as NaN. NaN stays NaN."""
+    values = screened(key, source, values)
     if not source.classes:
         return values
     codes, numbers = np.array(sorted((float(c), n) for c, n in source.classes.items())).T

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.inputs.fields.static import is_netcdf
+from wardian.pipeline.inputs.maps.curvilinear import Mesh
 from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver
 from wardian.pipeline.inputs.maps.projections import LONLAT, parsed_crs, transformer
 from wardian.pipeline.inputs.maps.rasters import read_placement
@@ -29,19 +30,25 @@ def turning(key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
     if len(stated) > 1:
         raise bad_input(key, NO_VALUE, "x and z differ in `relative_to`; give both the same")
     axes = [_axes(f"{key}.{n}", s, grid.crs, next(iter(stated), None)) for n, s in sources.items()]
-    given = parsed_crs(key, axes[0])
-    if given != parsed_crs(key, axes[-1]):
+    own = axes[0]
+    given = None if isinstance(own, Mesh) else parsed_crs(key, own)
+    # On a staggered grid, the two meshes differ and their axes do not.
+    if given != (None if isinstance(axes[-1], Mesh) else parsed_crs(key, axes[-1])):
         remedy = "x and z are not given along the same pair of axes; if they are, add `relative_to`"
         raise bad_input(key, NO_VALUE, f"{remedy}, and take both from one kind of file")
-    if given == parsed_crs(key, grid.crs):
+    if given is not None and given == parsed_crs(key, grid.crs):
         return np.eye(2)
-    transform = transformer(key, grid.crs, axes[0]).transform
+    project = transformer(key, grid.crs, own.crs if isinstance(own, Mesh) else own).transform
+
+    def transform(x: Floats, z: Floats) -> Any:
+        return own.in_cells(*project(x, z)) if isinstance(own, Mesh) else project(x, z)
+
     x, z = np.meshgrid(grid.x, grid.z)
     with np.errstate(invalid="ignore"):
         # How the given coordinates change along x and along z.
         by_x = np.subtract(transform(x + _STEP, z), transform(x - _STEP, z))
         by_z = np.subtract(transform(x, z + _STEP), transform(x, z - _STEP))
-        if given.is_geographic:
+        if given is not None and given.is_geographic:
             for change in (by_x, by_z):
                 change[0] -= 360 * np.round(change[0] / 360)
         sense = np.sign(by_x[0] * by_z[1] - by_z[0] * by_x[1])
@@ -53,8 +60,8 @@ def turning(key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
     return shares
 
 
-def _axes(key: str, source: FieldFile, own: str, relative_to: str | None) -> str:
-    """The CRS along whose axes a component lies. A file that has none shares the grid's."""
+def _axes(key: str, source: FieldFile, own: str, relative_to: str | None) -> str | Mesh:
+    """The CRS or mesh along whose axes a component lies. A file that has none shares the grid's."""
     if relative_to == "north":
         return LONLAT
     crs = None
@@ -68,7 +75,9 @@ def _axes(key: str, source: FieldFile, own: str, relative_to: str | None) -> str
             array = map_variable(key, source.file, file, variable_name(key, source, file))
             if relative_to is None and _says_compass(array.attrs):
                 return LONLAT
-            crs = oriented(key, array)[0].crs if is_placed(array) else None
+            if is_placed(array):
+                placement = oriented(key, array)[0].seen_from(key, own)
+                return placement.mesh or placement.crs or own
     elif gdal_driver(key, source.file):
         crs = read_placement(key, source.file).crs
     return crs or own

@@ -4,7 +4,7 @@ import os
 import re
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from html import escape
 from pathlib import Path
@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.inputs.given_arrays import given_dataset
-from wardian.pipeline.inputs.maps.placement import Placement, Raster
+from wardian.pipeline.inputs.maps.placement import Placement, Raster, Window
 from wardian.pipeline.inputs.maps.projections import geo_library, in_metres, parsed_crs
-from wardian.solvers.values.errors import bad_input
-from wardian.solvers.values.grid import MOST_CELLS
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.errors import InputError, bad_input
 
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SUFFIXES = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid"}
@@ -55,7 +55,10 @@ def gdal_placement(key: str, file: str, driver: str) -> Placement:
         return _placement(key, file, dataset)
 
 
-def gdal_raster(key: str, file: str, driver: str, band: int | None) -> Raster:
+def gdal_raster(
+    key: str, file: str, driver: str, band: int | None, screen: Callable[[Floats], Floats]
+) -> Raster:
+    """`screen` blanks codes among the numbers of a packed band, before they are unpacked."""
     with _opened(key, file, driver) as dataset:
         placement = _placement(key, file, dataset)
         if band is None and dataset.count > 1:
@@ -67,23 +70,44 @@ def gdal_raster(key: str, file: str, driver: str, band: int | None) -> Raster:
         index = (band or 1) - 1
         if "complex" in dataset.dtypes[index]:
             raise bad_input(key, file, "holds complex numbers; give real ones")
-        values = dataset.read(index + 1, masked=True).astype(np.float64).filled(np.nan)
-        values[_hidden_by_sidecar(key, file, dataset.shape, index + 1)] = np.nan
-        values *= dataset.scales[index]
-        values += dataset.offsets[index]
-        rows, columns = (1 if s > 0 else -1 for s in (dataset.transform.e, dataset.transform.a))
-        values = np.ascontiguousarray(values[::rows, ::columns])
-        return Raster(placement, values, dataset.units[index] or None)
+        scale, offset, units = dataset.scales[index], dataset.offsets[index], dataset.units[index]
+
+    def read(window: Window) -> Floats:
+        rows, columns = window[0], np.r_[window[1]]
+        runs = np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
+        with _opened(key, file, driver) as dataset:
+            parts = [
+                _read_block(key, file, dataset, index + 1, rows, slice(run[0], run[-1] + 1))
+                for run in runs
+            ]
+        values = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.hstack(parts)
+        return values if (scale, offset) == (1, 0) else screen(values) * scale + offset
+
+    return Raster(placement, read, units or None)
 
 
-def _hidden_by_sidecar(key: str, file: str, shape: tuple[int, int], band: int) -> Any:
-    """The cells that a .msk file beside the map marks as having no data."""
+def _read_block(key: str, file: str, dataset: Any, band: int, *block: slice) -> Floats:
+    """`block` and the result count rows from the south and columns from the west."""
+    steps = [1 if step > 0 else -1 for step in (dataset.transform.e, dataset.transform.a)]
+    window = tuple(
+        (part.start, part.stop) if step > 0 else (size - part.stop, size - part.start)
+        for part, step, size in zip(block, steps, dataset.shape, strict=True)
+    )
+    values: Floats = dataset.read(band, window=window, out_dtype=np.float64)
+    empty = dataset.read_masks(band, window=window) == 0
+    # GDAL ignores the code if there is a mask too.
+    if (code := dataset.nodatavals[band - 1]) is not None:
+        empty |= values == (np.float32(code) if dataset.dtypes[band - 1] == "float32" else code)
+        # The ends of Float32's range are often written with six digits.
+        if abs(code) > 1e30:
+            empty |= np.isclose(values, code, 1e-5)
     for sidecar in filter(Path.is_file, (Path(f"{file}.msk"), Path(f"{file}.MSK"))):
         with _opened(key, str(sidecar), "GTiff") as mask:
-            if mask.shape != shape:
+            if mask.shape != dataset.shape:
                 raise bad_input(key, str(sidecar), "has another size than its map; remove it")
-            return mask.read(min(band, mask.count)) == 0
-    return False
+            empty |= mask.read(min(band, mask.count), window=window) == 0
+    values[empty] = np.nan
+    return values[:: steps[0], :: steps[1]]
 
 
 def _check_ascii_values(key: str, file: str, shape: tuple[int, int]) -> None:
@@ -145,19 +169,29 @@ def _apart(rasterio: Any, path: Path) -> Iterator[str]:
 
 def _placement(key: str, file: str, dataset: Any) -> Placement:
     affine, (rows, columns) = dataset.transform, dataset.shape
-    if rows * columns > MOST_CELLS:
-        raise bad_input(key, file, f"its {rows * columns} cells pass the limit of 2^28; crop it")
     if affine.is_identity:
         raise bad_input(key, file, "does not say where its cells lie; georeference it")
     drift = max(abs(affine.b) * rows, abs(affine.d) * columns)
     if not drift < 1e-6 * min(abs(affine.a), abs(affine.e)):
         raise bad_input(key, file, "is rotated or sheared; make it north-up, as gdalwarp does")
     crs, metres = None, 1.0
-    if dataset.crs:
-        crs, metres = in_metres(key, dataset.crs.to_wkt(version="WKT2_2019"))
+    if wkt := dataset.crs.to_wkt(version="WKT2_2019") if dataset.crs else _prj(key, file):
+        crs, metres = in_metres(key, wkt)
         # A site's own system has a unit, but no place on the Earth.
         crs = None if parsed_crs(key, crs).is_engineering else crs
     x = np.sort(affine.c + (np.arange(columns) + 0.5) * affine.a) * metres
     y = np.sort(affine.f + (np.arange(rows) + 0.5) * affine.e) * metres
     precision = 4 * float(np.spacing(max(np.abs(x).max(), np.abs(y).max())))
-    return Placement(x, y, abs(affine.a) * metres, abs(affine.e) * metres, crs, precision)
+    dx, dy = abs(affine.a) * metres, abs(affine.e) * metres
+    return Placement(x, y, dx, dy, crs, precision, names_unit=bool(wkt))
+
+
+def _prj(key: str, file: str) -> str | None:
+    """GDAL passes over a .prj file in any other form than ESRI's."""
+    for path in filter(os.path.isfile, map(Path(file).with_suffix, (".prj", ".PRJ"))):
+        try:
+            return str(parsed_crs(key, path.read_text("utf-8-sig", "replace").strip()).to_wkt())
+        except (InputError, OSError):
+            remedy = "yields no CRS; write the map's CRS in it as WKT, or remove it"
+            raise bad_input(key, str(path), remedy) from None
+    return None

@@ -21,7 +21,7 @@ def geo_library(key: str, name: str) -> Any:
         raise bad_input(key, NO_VALUE, remedy) from None
 
 
-def _offline_pyproj(key: str) -> Any:
+def offline_pyproj(key: str) -> Any:
     """A CRS may name a grid by its URL, which PROJ would fetch if PROJ_NETWORK is set."""
     pyproj = geo_library(key, "pyproj")
     pyproj.network.set_network_enabled(False)
@@ -30,7 +30,7 @@ def _offline_pyproj(key: str) -> Any:
 
 def parsed_crs(key: str, text: str) -> Any:
     """The horizontal part, as a `pyproj.CRS`."""
-    pyproj = _offline_pyproj(key)
+    pyproj = offline_pyproj(key)
     try:
         return pyproj.CRS(text).to_2d()
     except pyproj.exceptions.CRSError:
@@ -64,22 +64,12 @@ def in_metres(key: str, text: str) -> tuple[str, float]:
 
 def transformer(key: str, source: str, target: str) -> Any:
     """A `pyproj.Transformer` that takes and gives east before north."""
-    pyproj = _offline_pyproj(key)
+    pyproj = offline_pyproj(key)
     crs = parsed_crs(key, source), parsed_crs(key, target)
     try:
         return pyproj.Transformer.from_crs(*crs, always_xy=True)
     except pyproj.exceptions.ProjError:
         remedy = f"nothing leads from the CRS '{crs[0].name}' to '{crs[1].name}'; use another"
-        raise bad_input(key, NO_VALUE, remedy) from None
-
-
-def crs_of_mapping(key: str, attributes: Mapping[Any, Any]) -> str:
-    """The CRS that the attributes of a CF grid mapping describe."""
-    pyproj = _offline_pyproj(key)
-    try:
-        return str(pyproj.CRS.from_cf(dict(attributes)).to_wkt())
-    except (pyproj.exceptions.CRSError, KeyError, ValueError) as error:
-        remedy = f"has a grid mapping that cannot be read ({error}); fix it, or add `crs_wkt`"
         raise bad_input(key, NO_VALUE, remedy) from None
 
 

@@ -6,25 +6,38 @@ A cell of the grid has no weights if it lies outside the raster. Its weights nee
 import numpy as np
 from scipy import sparse
 
-from wardian.pipeline.inputs.maps.placement import RasterAxis, Registration
+from wardian.pipeline.inputs.maps.placement import RasterAxis, Registration, Window
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.values.grid import MOST_CELLS
 
 _PAIRS_AT_ONCE = 2**15
 _SLIVER = 1e-12
+_MOST_SPARE_CELLS = 2**20
 
 
 class Torn(Exception):
     """A cell of the grid is no quadrilateral in the raster's CRS."""
 
 
+class TooLarge(Exception):
+    """The grid covers more of the raster's cells than can be held."""
+
+
 class Scattered:
-    """Applies to `raster[cells]`, which has the given `shape` and holds only what is needed."""
+    """Applies to `raster[window][cells]`, which has the given `shape`, and only what is needed."""
 
     def __init__(self, matrix: sparse.csr_array, width: int) -> None:
-        used = np.zeros(matrix.shape[1], bool)
-        used[matrix.indices] = True
-        needed = np.flatnonzero(used)
-        self.cells, self.shape = np.divmod(needed, width), needed.shape
+        needed = np.sort(matrix.indices)
+        needed = needed[np.diff(needed, prepend=-1) > 0]
+        rows, columns = np.divmod(needed, width)
+        down, across = _span(rows), _span(columns)
+        self.window: Window = down, across
+        self.cells, self.shape = (rows - down.start, columns - across.start), needed.shape
+        used = np.flatnonzero(np.bincount(columns))
+        # A grid on a world map's seam needs both ends of the rows, and nothing between.
+        spare = (np.diff(used).max(initial=1) - 1) * (down.stop - down.start)
+        if spare > _MOST_SPARE_CELLS and len(used) < width / 2 < np.diff(used).max():
+            self.window, self.cells = (down, used), (self.cells[0], np.searchsorted(used, columns))
         parts = matrix.data, np.searchsorted(needed, matrix.indices), matrix.indptr
         self._matrix = sparse.csr_array(parts, shape=(matrix.shape[0], len(needed)))
 
@@ -36,15 +49,17 @@ class Separable:
     """As `Scattered`, where rows and columns have weights of their own, which take no memory."""
 
     def __init__(self, rows: sparse.csr_array, columns: sparse.csr_array) -> None:
-        self.cells = tuple(
-            slice(m.indices.min(), m.indices.max() + 1) if m.nnz else slice(0)
-            for m in (rows, columns)
-        )
-        self._rows, self._columns = rows[:, self.cells[0]], columns[:, self.cells[1]]
+        self.window: Window = _span(rows.indices), _span(columns.indices)
+        self.cells = slice(None), slice(None)
+        self._rows, self._columns = rows[:, self.window[0]], columns[:, self.window[1]]
         self.shape = self._rows.shape[1], self._columns.shape[1]
 
     def __call__(self, values: Floats) -> Floats:
         return np.ravel((self._columns @ (self._rows @ values).T).T)
+
+
+def _span(indices: Array) -> slice:
+    return slice(int(indices.min()), int(indices.max()) + 1) if len(indices) else slice(0, 0)
 
 
 def nearest(place: Registration) -> Scattered:
@@ -57,6 +72,9 @@ def nearest(place: Registration) -> Scattered:
 
 def linear(place: Registration) -> Scattered:
     x, y, inside = _centres(place)
+    if place.mesh is not None and place.mesh.corners is not None:
+        among = place.on_file(place.grid.x, place.grid.z, by_centres=True)
+        x, y = (part.ravel()[inside] for part in among)
     u, v = place.x.among_centres(x), place.y.among_centres(y)
     (west, east), (south, north) = np.divmod(u, 1), np.divmod(v, 1)
     corners = (0, 0), (0, 1), (1, 0), (1, 1)
@@ -86,6 +104,8 @@ def overlapping(place: Registration, by_area: bool) -> Scattered | Separable:
     matrix = _projected_shares(place, *place.on_file(x, z))
     matrix.data *= heights[matrix.indices // place.shape[1]]
     matrix.data *= widths[matrix.indices % place.shape[1]]
+    if by_area and place.mesh is not None:
+        matrix.data *= abs(place.mesh.areas()).take(matrix.indices)
     return Scattered(matrix, place.shape[1])
 
 
@@ -108,7 +128,13 @@ def _projected_shares(place: Registration, x: Floats, y: Floats) -> sparse.csr_a
     else:
         # A cell that the edge of a world map cuts has its centre at one end of its corners.
         middles = place.x.in_cells(place.on_file(place.grid.x, place.grid.z)[0]).ravel()
-        if np.any(np.abs(middles - u.mean(0)) > np.ptp(u, 0) / 5 + 1):
+        astray = np.abs(middles - u.mean(0)) > np.ptp(u, 0) / 5 + 1
+        if place.mesh is not None:
+            # Beyond its rim, a curvilinear map has no true cells.
+            is_near = (u > -1) & (u < place.shape[1] + 1) & (v > -1) & (v < place.shape[0] + 1)
+            lost |= astray & ~is_near.any(0)
+            astray &= ~lost
+        if astray.any():
             raise Torn
     u[:, lost] = v[:, lost] = 0
     return _quadrilateral_overlaps(u, v, place.shape, place.x.period)
@@ -163,6 +189,9 @@ def _quadrilateral_overlaps(
     south, heights = _spanned(v.min(0), v.max(0), shape[0])
     counts = widths * heights
     ends = np.cumsum(counts)
+    if ends[-1] > 2 * MOST_CELLS + 9 * len(counts):
+        raise TooLarge
+    index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
     signed = ((u[2] - u[0]) * (v[3] - v[1]) - (u[3] - u[1]) * (v[2] - v[0])) / 2
     kept = np.zeros(len(counts) + 1, np.int64)
     cells, areas = [np.zeros(0, np.int32)], [np.zeros(0)]
@@ -176,7 +205,7 @@ def _quadrilateral_overlaps(
         area = area * np.sign(signed[owner])
         real = area > _SLIVER * np.minimum(1, np.sqrt(np.abs(signed[owner])))
         column = column % period if period else column
-        cells.append((row * shape[1] + column)[real].astype(np.int32))
+        cells.append((row * shape[1] + column)[real].astype(index))
         areas.append(area[real])
         kept[owner[0] + 1 : owner[-1] + 2] += np.bincount(owner - owner[0], real).astype(np.int64)
     parts = np.concatenate(areas), np.concatenate(cells), np.cumsum(kept)

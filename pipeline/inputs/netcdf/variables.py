@@ -118,8 +118,9 @@ def decoded(array: xr.DataArray) -> Floats:
         values = xr.decode_cf(xr.Dataset({"values": (array.dims, counts, packing)}))["values"].data
     result = np.array(values, np.float64, order="C")
 
-    # What was never written holds the library's own fill value.
-    unwritten = netCDF4.default_fillvals.get(stored.dtype.str[1:], ()) if counts is stored else ()
+    # What was never written holds the library's own fill value. Bytes have none to spare.
+    has_default = counts is stored and stored.itemsize > 1
+    unwritten = netCDF4.default_fillvals.get(stored.dtype.str[1:], ()) if has_default else ()
     for marks in (attributes.get("_FillValue", unwritten), attributes.get("missing_value", ())):
         for mark in _as_numbers(marks):
             result[_equal(stored, mark) | _equal(counts, mark)] = np.nan

@@ -101,7 +101,8 @@ class Variants:
             if cautions:
                 return None
             if name in self._on_the_map and settings.grid is not None:
-                block = placed({"grid": settings.grid.model_dump(), name: block}, [])[0][name]
+                around = settings.model_dump(include={"grid", "from_format"})
+                block = placed(around | {name: block}, [])[0][name]
             if (tick := getattr(blocks[name], TICK, None)) is not None:
                 # It may be that of a coupled block, to which a change would have to spread.
                 block = {TICK: tick, **block}

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import netCDF4
 import numpy as np
@@ -63,7 +64,9 @@ def write_map(name="map.tif", driver="GTiff", **options):
 
 
 def read_raster(key, name, band=None):
-    return gdal_raster(key, name, gdal_driver(key, name), band)
+    raster = gdal_raster(key, name, gdal_driver(key, name), band, lambda counts: counts)
+    values = raster.read(tuple(slice(0, size) for size in raster.placement.shape))
+    return SimpleNamespace(placement=raster.placement, values=values)
 
 
 def values_of(name):
@@ -126,6 +129,9 @@ def test_a_sidecars_crs_is_not_fetched(prefix, url):
     write_map("map.asc", "AAIGrid").close()
     Path("map.prj").write_text(f"{prefix}{url}/crs")
     Path("map.asc.aux.xml").write_text(f"<PAMDataset><SRS>{prefix}{url}/crs</SRS></PAMDataset>")
+    with pytest.raises(wardian.InputError, match="yields no CRS"):
+        values_of("map.asc")
+    Path("map.prj").unlink()
     assert np.array_equal(values_of("map.asc"), VALUES)
 
 

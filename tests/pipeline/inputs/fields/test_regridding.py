@@ -214,7 +214,7 @@ OWN, ONE = Grid(nx=2, nz=2, spacing=2), Grid(nx=1, nz=1, spacing=4)
 
 
 @pytest.mark.parametrize(
-    "change", [{"origin": {"x": 1}}, {"origin": {"z": 0.01}}, {"nx": 1}, {"crs": "EPSG:32634"}]
+    "change", [{"origin": {"x": 1}}, {"origin": {"z": 0.01}}, {"nx": 3}, {"crs": "EPSG:32634"}]
 )
 def test_another_grid_is_refused_without_regrid(change):
     tiff([[1.0, 2], [3, 4]], SMALL)

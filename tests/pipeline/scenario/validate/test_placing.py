@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyproj
@@ -14,7 +15,7 @@ from compliance_checker.runner import CheckSuite, ComplianceChecker
 from rasterio.transform import Affine
 
 import wardian
-from wardian import InputError, WardianWarning
+from wardian import InputError
 from wardian.pipeline.inputs.fields.static import read_field
 from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver, gdal_raster
 from wardian.pipeline.inputs.maps.netcdf_rasters import oriented
@@ -45,7 +46,9 @@ def scenario(grid, **place):
 
 
 def read_raster(key, name, band=None):
-    return gdal_raster(key, name, gdal_driver(key, name), band)
+    raster = gdal_raster(key, name, gdal_driver(key, name), band, lambda counts: counts)
+    values = raster.read(tuple(slice(0, size) for size in raster.placement.shape))
+    return SimpleNamespace(placement=raster.placement, values=values)
 
 
 def field_of(name):
@@ -135,7 +138,7 @@ def test_netcdf_in_kilometres_and_float32_that_is_transposed_and_north_up():
 def test_cell_numbers_beside_curved_longitudes_are_not_taken_for_metres():
     coordinates = {"y": range(4), "x": range(6), "lon": (("y", "x"), VALUES)}
     xr.DataArray(VALUES, coordinates, ("y", "x"), name="v").to_netcdf("map.nc")
-    with pytest.raises(InputError, match="no grid mapping"):
+    with pytest.raises(InputError, match="no latitude"):
         grid_of(like="map.nc")
 
 
@@ -220,7 +223,6 @@ def test_a_sweep_keeps_one_mapping_and_joins_no_two(command):
     [
         (Affine(30, 1, 5e5, 1, -30, 6e6), "EPSG:32633", {}, {}, "is rotated"),
         (Affine(30, 0, 5e5, 0, -30.03, 6e6), "EPSG:32633", {}, {}, "30 by 30.03; add grid.spacing"),
-        (DEGREES, "EPSG:4326", {}, {}, "is in degrees; add grid.spacing"),
         (DEGREES, "EPSG:4326", {"spacing": 0.01}, {}, "it is in metres"),
         (DEGREES, "EPSG:4326", {"spacing": 9, "crs": "EPSG:4326"}, {}, "grid.crs .* in degrees"),
         (DEGREES, None, {"crs": "EPSG:32719"}, {}, "seems to be in degrees"),
@@ -240,11 +242,6 @@ def test_a_fault_is_named_once(transform, crs, grid, place, message):
     with pytest.raises(InputError, match=message) as refusal:
         wardian.run(scenario({"like": written(transform, crs)} | grid, **place))
     assert len(refusal.value.problems) == 1
-
-
-def test_a_projection_that_stretches_the_ground_draws_a_warning():
-    with pytest.warns(WardianWarning, match="is 0.68 m on the ground"):
-        grid_of(like=written(crs="EPSG:3857"))
 
 
 def test_without_the_extra_the_command_is_given(monkeypatch):
