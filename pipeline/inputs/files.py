@@ -37,6 +37,11 @@ class FileReader:
         self.contents: dict[str, Mapping[str, Array]] = {}
         self.memos: dict[str, dict[Any, Any]] = {}
 
+    def units(self, key: str, found: str = "") -> str:
+        if found:
+            self.contents[key] = {**self.contents[key], "units": np.array([found], object)}
+        return "".join(map(str, self.contents[key].get("units", ())))
+
     def memo(self, key: str) -> dict[Any, Any]:
         return self.memos.setdefault(key, {})
 
@@ -117,12 +122,18 @@ class FileReader:
         }
 
     def changed_since(self, digests: Mapping[str, str]) -> list[str]:
-        """The keys that have other digests now. In earlier releases, these covered the path."""
+        """The keys that have other digests now. Old ones covered the path, and not all units."""
         return [
             key
             for key, now in self.digests().items()
-            if digests.get(key) != now and digests.get(key) != digest(self.contents[key])
+            if digests.get(key) != now
+            and digests.get(key) != digest(self.contents[key])
+            and digests.get(key) != digest(_without_units(self.contents[key]))
         ]
+
+
+def _without_units(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: array for name, array in arrays.items() if name != "units"}
 
 
 def as_stored_in(folder: Path, contents: Contents) -> Contents:
@@ -159,9 +170,8 @@ class StoredReader(FileReader):
     def series(
         self, key: str, source: SeriesFile, clock: Clock | None = None
     ) -> Mapping[str, Array]:
-        entries = {name: a for name, a in self.contents.get(key, {}).items() if name != "units"}
         kinds = {"time": "f"} if source.time else {"tick": "i"}
-        StoredReader({key: entries})._require(key, kinds | {"value": "f"})
+        self._require(key, kinds | {"value": "f"})
         return super().series(key, source, clock)
 
     def table(self, key: str, source: TableFile, columns: Sequence[Column]) -> Mapping[str, Array]:
@@ -193,7 +203,7 @@ class StoredReader(FileReader):
         forcing, record = Forcing(key, source, grid, clock, convert), self.contents.get(key, {})
         if "times" not in record:
             return None
-        if not forcing.is_whole(record):
+        if not forcing.is_whole(_without_units(record)):
             raise _damaged(key)
         forcing.require_unchanged(record)
         return forcing.frames(record)
@@ -208,6 +218,7 @@ class StoredReader(FileReader):
         self, key: str, kinds: Mapping[str, str], shape: tuple[int, ...] | None = None
     ) -> None:
         arrays = self.contents.get(key, {})
+        arrays = arrays if "units" in kinds else _without_units(arrays)
         shapes = {array.shape if shape else (array.size,) for array in arrays.values()}
         found = {
             name: array.dtype.kind

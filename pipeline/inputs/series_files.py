@@ -60,7 +60,7 @@ def read_series(key: str, source: SeriesFile, clock: Clock | None) -> dict[str, 
         assert clock is not None
         order = in_order(key, source.file, times, clock, entries.lines)
         table = {"time": times[order], "value": entries.values[order]}
-    if clock is not None and entries.units:
+    if entries.units:
         table["units"] = np.array([entries.units], object)
     return table
 

@@ -29,6 +29,7 @@ from wardian.solvers.numerics.summation import total
 from wardian.solvers.pool.process import Pool
 from wardian.solvers.system.terms import Continuous, Entry, Field, Terms
 from wardian.solvers.transport.diffusion import InPlaceDiffusion
+from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.schema import by_name
@@ -65,7 +66,9 @@ class Consumers(Process[ConsumersConfig], Stepping, Continuous):
         inputs.reserve(8 * inputs.grid.cells * (len(self._names) + 2))
         self._biomass = np.zeros((len(self._names), *inputs.grid.shape))
         for biomass, (name, row) in zip(self._biomass, by_name(config.rows), strict=True):
-            biomass[:] = inputs.field(f"rows.{name}.initial", row.initial, high=LARGEST_FLOAT32)
+            biomass[:] = inputs.field(
+                f"rows.{name}.initial", row.initial, 0, LARGEST_FLOAT32, InUnits(None)
+            )
             self._check_resources(f"rows.{name}", row)
         motilities = {f"rows.{name}.motility": row.motility for name, row in by_name(config.rows)}
         in_place = InPlaceDiffusion(self._biomass, None, self.context.threads)

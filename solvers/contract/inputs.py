@@ -1,9 +1,8 @@
 """Turns a process's config into checked arrays, gathering every problem on the way."""
 
-import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,17 @@ from wardian.solvers.contract.notes import Notes, first_outside, within
 from wardian.solvers.contract.reader import Column, Conversion, Reader
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.conversions import (
+    AS_STATED,
+    NOT_CONVERTED,
+    InUnits,
+    Linear,
+    PerTime,
+    Target,
+    conversion,
+    is_share,
+    time_in,
+)
 from wardian.solvers.values.errors import (
     NO_VALUE,
     bad_input,
@@ -26,7 +36,7 @@ from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
 from wardian.solvers.values.tables import TableFile, table_file
 from wardian.solvers.values.timeline import Timeline, moment
-from wardian.solvers.values.units import SPEED, UNIT_IS_OPEN, Dimension, factor
+from wardian.solvers.values.units import SPEED, UNIT_IS_OPEN, Dimension
 from wardian.solvers.values.varying import (
     Frames,
     InTime,
@@ -40,6 +50,8 @@ from wardian.solvers.values.varying import (
 )
 
 _Row = TypeVar("_Row")
+_Read = TypeVar("_Read")
+_Wanted: TypeAlias = Dimension | Target | None
 
 
 class Inputs(Notes):
@@ -60,6 +72,8 @@ class Inputs(Notes):
         """The same for x and for z, where only one of them wraps."""
         self.held: dict[str, float] = {}
         """The series that a script has set."""
+        self.stated_units: dict[str, str] = {}
+        """By key, the units in which a file gave its values."""
 
     @property
     def grid(self) -> Grid:
@@ -72,6 +86,11 @@ class Inputs(Notes):
     @property
     def clock(self) -> Clock | None:
         return self._context.clock
+
+    @property
+    def is_in_metres(self) -> bool:
+        """Without a clock or a projection, the grid's unit of length is the user's own."""
+        return self.clock is not None or self.grid.crs is not None
 
     @property
     def last_tick(self) -> int | None:
@@ -97,6 +116,23 @@ class Inputs(Notes):
         if self.clock is not None and self.clock.is_unit_open and np.any(rates):
             self.problem(key, NO_VALUE, UNIT_IS_OPEN)
 
+    def require_one_time(self, key: str, rates: ArrayLike | None) -> None:
+        """For a row's `rate` times its `mask`, of which just one may be per unit time.
+
+        `rates` is None for a first-order rate, whose file has been converted as such.
+        """
+        row = f"{key}." if key else ""
+        rate, mask = (self.stated_units.get(row + name, "") for name in ("rate", "mask"))
+        rate_is_timed, mask_is_timed = (time_in(units)[0] is not None for units in (rate, mask))
+        if rate_is_timed and mask_is_timed:
+            remedy = f"is per unit time, as is the rate in '{rate}'; give one of them other units"
+            self.problem(f"{row}mask.units", mask, remedy)
+        elif rates is not None and not (rate_is_timed or mask_is_timed):
+            self.require_time_unit(f"{row}rate", rates)
+            if self.clock is not None and rate and not is_share(rate):
+                remedy = f"is not per unit time; say what time it covers, as in `units: {rate}/d`"
+                self.problem(f"{row}rate.units", rate, remedy)
+
     def reserve(self, size: int) -> None:
         """Refuse at once a state of `size` bytes, if that exceeds the free memory."""
         free = self._context.free_memory
@@ -111,11 +147,11 @@ class Inputs(Notes):
         spec: FieldSpec,
         low: float = 0,
         high: float = math.inf,
-        dimension: Dimension | None = None,
+        dimension: _Wanted = None,
     ) -> Floats:
         """A new array on the grid, finite and within the bounds.
 
-        With a clock and a `dimension`, a file's units are converted.
+        With a `dimension`, a file's units are converted.
         """
         grid = self.grid
         with self._noting(), np.errstate(over="ignore", invalid="ignore"):
@@ -136,7 +172,7 @@ class Inputs(Notes):
         low: float = -math.inf,
         high: float = math.inf,
         settable: bool = True,
-        dimension: Dimension | None = None,
+        dimension: _Wanted = None,
     ) -> Series:
         """A series that is finite and within the bounds. `set_series` reaches a `settable` one.
 
@@ -155,7 +191,7 @@ class Inputs(Notes):
         spec: VaryingSpec,
         low: float = -math.inf,
         high: float = math.inf,
-        dimension: Dimension | None = None,
+        dimension: _Wanted = None,
     ) -> Varying:
         """A number, a series, a field or a field in time, finite and within the bounds."""
         if isinstance(spec, VaryingFile) and spec.relative_to is not None:
@@ -221,16 +257,16 @@ class Inputs(Notes):
             raise bad_input(self.full_key(key), file, remedy)
         return self._context.reader
 
-    def _varying(
-        self, key: str, spec: Any, low: float, high: float, dimension: Dimension | None
-    ) -> Varying:
+    def _varying(self, key: str, spec: Any, low: float, high: float, dimension: _Wanted) -> Varying:
         if isinstance(spec, int | float) or is_series(spec):
             return Uniform(self.series(key, spec, low, high, dimension=dimension), self.grid.shape)
         grid = self.grid
         with self._noting():
             if isinstance(spec, VaryingFile):
-                reader, convert = self.reader(key, spec.file), self._conversion(dimension)
-                if frames := reader.frames(self.full_key(key), spec, grid, self.clock, convert):
+                asked = self.full_key(key), spec, grid, self.clock
+                if frames := self._from_file(
+                    key, spec, dimension, lambda r, c: r.frames(*asked, c)
+                ):
                     return self._in_time(key, spec, frames, low, high)
                 if spec.missing == "interpolate":
                     remedy = "is for a field in time, and this one does not change; give a number"
@@ -253,17 +289,42 @@ class Inputs(Notes):
             raise bad_input(self.full_key(key), frame[z, x], within(low, high) + place)
         return InTime(frames, timeline, float(extremes.min()), float(extremes.max()))
 
-    def _conversion(self, dimension: Dimension | None) -> Conversion | None:
-        if dimension is None or self.clock is None:
-            return None
-        return functools.partial(factor, dimension=dimension, clock=self.clock)
+    def _target(self, key: str, spec: SeriesFile | FieldFile, dimension: _Wanted) -> _Wanted:
+        if spec.to is not None:
+            if dimension is not AS_STATED:
+                remedy = "is for a network's parameter; remove it"
+                raise bad_input(self.full_key(f"{key}.to"), spec.to, remedy)
+            return InUnits(spec.to)
+        if isinstance(dimension, Dimension):
+            return dimension if self.clock is not None or dimension.stays_si else None
+        # Earlier releases converted nothing else, and what they stored goes on as it began.
+        return None if self._context.keeps_guesses else dimension
 
-    def _evaluate(
-        self, key: str, spec: FieldSpec, grid: Grid, dimension: Dimension | None
-    ) -> Floats:
+    def _from_file(
+        self,
+        key: str,
+        spec: FieldFile,
+        dimension: _Wanted,
+        read: Callable[[Reader, Conversion | None], _Read],
+    ) -> _Read:
+        """Reads with the conversion that the key needs, and notes the units that it met."""
+        reader, target = self.reader(key, spec.file), self._target(key, spec, dimension)
+        found = ""
+
+        def convert(units: str) -> Linear:
+            nonlocal found
+            found = units
+            return _conversion(units, spec, target, self.clock)
+
+        values = read(reader, convert if target else None)
+        if values is not None and target and not isinstance(target, Dimension):
+            self.stated_units[key] = reader.units(self.full_key(key), found)
+        return values
+
+    def _evaluate(self, key: str, spec: FieldSpec, grid: Grid, dimension: _Wanted) -> Floats:
         if isinstance(spec, FieldFile):
-            convert = self._conversion(dimension)
-            return self.reader(key, spec.file).field(self.full_key(key), spec, grid, convert)
+            asked = self.full_key(key), spec, grid
+            return self._from_file(key, spec, dimension, lambda r, c: r.field(*asked, c))
         if isinstance(spec, TerrainField):
             values = np.zeros(grid.shape)
             for ground in GROUND:
@@ -287,12 +348,15 @@ class Inputs(Notes):
         return values
 
     def _steps(
-        self, key: str, spec: SeriesSpec, low: float, high: float, dimension: Dimension | None
+        self, key: str, spec: SeriesSpec, low: float, high: float, dimension: _Wanted
     ) -> Series:
         given: object = spec
         if isinstance(spec, SeriesFile):
             table = self.reader(key, spec.file).series(self.full_key(key), spec, self.clock)
-            series = series_of(self.full_key(key), spec, table, dimension, self.clock)
+            target = self._target(key, spec, dimension)
+            series = series_of(self.full_key(key), spec, table, target, self.clock)
+            if target and not self._context.keeps_guesses:
+                self.stated_units[key] = _units_of(spec, table)
             given = spec.file
             if series.timeline is not None:
                 return self._dated(key, spec, series, low, high)
@@ -367,24 +431,27 @@ def wrong_shape(shape: tuple[int, ...], grid: Grid) -> str:
     return f"has shape {shape}; the grid needs {grid.shape}: nz rows of nx values"
 
 
-def read_mask(inputs: Inputs, key: str, spec: VaryingSpec) -> Varying:
+def read_mask(inputs: Inputs, key: str, spec: VaryingSpec, amount: str | None = None) -> Varying:
     """A plain number is `Static`, so that nothing is worked out again at each tick."""
     if isinstance(spec, int | float):
         return Static(inputs.field(key, spec, high=LARGEST_FLOAT32))
-    return inputs.varying(key, spec, 0, LARGEST_FLOAT32)
+    return inputs.varying(key, spec, 0, LARGEST_FLOAT32, PerTime(amount))
 
 
 def series_of(
     key: str,
     source: SeriesFile,
     table: Mapping[str, Array],
-    dimension: Dimension | None,
+    dimension: _Wanted,
     clock: Clock | None,
 ) -> Series:
     """Scaled, converted and with no gaps."""
     times, blank = table["time" if source.time else "tick"], np.isnan(table["value"])
     with np.errstate(over="ignore", invalid="ignore"):
-        values = table["value"] * source.scale * _factor(key, source, table, dimension, clock)
+        factor, offset = _conversion_of_series(key, source, table, dimension, clock)
+        values = table["value"] * source.scale * factor
+        if offset:
+            values += offset
         if source.missing == "interpolate" and blank.any():
             times, values = _bridged(key, source, times, values, blank)
         elif isinstance(source.missing, float):
@@ -395,26 +462,31 @@ def series_of(
     return Series(np.zeros(0, np.int64), values, timeline=timeline)
 
 
-def _factor(
-    key: str,
-    source: SeriesFile,
-    table: Mapping[str, Array],
-    dimension: Dimension | None,
-    clock: Clock | None,
-) -> float:
-    if dimension is None:
-        if source.units is not None:
-            remedy = "only a wind, a diffusivity or a first-order rate is converted; use `scale`"
-            raise bad_input(f"{key}.units", source.units, remedy)
-        return 1.0
+def _conversion(
+    units: str, source: SeriesFile | FieldFile, target: _Wanted, clock: Clock | None
+) -> Linear:
+    if source.to and not units:
+        raise ValueError(f"is missing, and the file states none to convert to '{source.to}'")
+    return conversion(units, target, clock)
+
+
+def _units_of(source: SeriesFile, table: Mapping[str, Array]) -> str:
     own = str(table["units"][0]) if "units" in table else ""
-    units = own if source.units is None else source.units
+    return own if source.units is None else source.units
+
+
+def _conversion_of_series(
+    key: str, source: SeriesFile, table: Mapping[str, Array], target: _Wanted, clock: Clock | None
+) -> Linear:
+    if target is None:
+        if source.units is not None:
+            raise bad_input(f"{key}.units", source.units, NOT_CONVERTED)
+        return Linear()
+    units = _units_of(source, table)
     try:
-        return factor(units, dimension, clock)
+        return _conversion(units, source, target, clock)
     except ValueError as error:
-        whose = (
-            "" if source.units is not None or not own else " (set this key to replace the file's)"
-        )
+        whose = " (set this key to replace the file's)" if units and source.units is None else ""
         raise bad_input(f"{key}.units", units or NO_VALUE, f"{error}{whose}") from None
 
 

@@ -6,14 +6,15 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.conversions import Linear
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
 from wardian.solvers.values.tables import TableFile
 from wardian.solvers.values.varying import Frames, VaryingFile
 
-Conversion: TypeAlias = Callable[[str], float]
-"""The factor from the units that it is given to the solver's own, or else `ValueError`."""
+Conversion: TypeAlias = Callable[[str], Linear]
+"""From the units that it is given to the solver's own, or else `ValueError`."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ class Reader(Protocol):
         convert: Conversion | None,
     ) -> Frames | None:
         """A field in time. There is none if the file holds a field that does not change."""
+
+    def units(self, key: str, found: str = "") -> str:
+        """The units in which a field was read. The result keeps those that were just `found`."""
 
     def turning(self, key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
         """The share of each of a wind's components along each of the grid's axes.

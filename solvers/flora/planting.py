@@ -15,6 +15,7 @@ from wardian.solvers.flora.species import SpeciesTable
 from wardian.solvers.flora.stands import BYTES_PER_STAND, STAND, Stands, sown
 from wardian.solvers.numerics.randomness import branch, counter_of
 from wardian.solvers.numerics.summation import accumulate
+from wardian.solvers.values.conversions import Share
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import LARGEST_INTEGER, by_name, checked
@@ -113,7 +114,8 @@ def _scattered(scatter: Scatter, table: SpeciesTable, inputs: Inputs) -> list[Ar
             continue
         draws = np.zeros(inputs.grid.shape)
         add_noise(draws, 1.0, branch(scatter.random_seed, counter_of(species)))
-        chosen = (draws < inputs.field(key, density, high=1)) & ground_mask(inputs.grid, "soil")
+        chances = inputs.field(key, density, high=1, dimension=Share("chance"))
+        chosen = (draws < chances) & ground_mask(inputs.grid, "soil")
         count += int(chosen.sum())
         inputs.reserve(count * BYTES_PER_STAND)
         z, x = np.nonzero(chosen)

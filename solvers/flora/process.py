@@ -30,6 +30,7 @@ from wardian.solvers.flora.species import ROW, SpeciesTable, generation_at
 from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER_LINE, STAND, Plot
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.transport.diffusion import passes_per_call
+from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
@@ -57,7 +58,9 @@ class Flora(Process[FloraConfig], Stepping):
         inputs = self.inputs
         self._grid = inputs.grid
         inputs.reserve(2 * BYTES_PER_CELL * self._grid.cells)
-        self._daylight = inputs.series("daylight", config.daylight, 0, LARGEST)
+        self._daylight = inputs.series(
+            "daylight", config.daylight, 0, LARGEST, dimension=InUnits(None)
+        )
         self._books = np.zeros((), LEDGER)
         own_soil = OwnSoil(config, inputs, self._books) if config.soil is None else None
         self._table = SpeciesTable(config, inputs)

@@ -15,6 +15,7 @@ from wardian.solvers.flora.growth import BOOKING, WHOLE_TICK, booked, grow, in_s
 from wardian.solvers.flora.roots import Bed, drawn, empty_bed
 from wardian.solvers.flora.stands import Plot
 from wardian.solvers.numerics.summation import accumulate, total
+from wardian.solvers.values.conversions import PerTime
 from wardian.solvers.values.grid import ground_mask
 
 TOLERANCE = 1e-10
@@ -34,8 +35,12 @@ class OwnSoil:
     litter = None
 
     def __init__(self, config: FloraConfig, inputs: Inputs, books: Array) -> None:
-        self._rain = inputs.series("rain", config.rain, 0, LARGEST)
-        self._feed = inputs.series("feed", config.feed, 0, LARGEST)
+        self._rain = inputs.series(
+            "rain", config.rain, 0, LARGEST, dimension=PerTime(per_tick=True)
+        )
+        self._feed = inputs.series(
+            "feed", config.feed, 0, LARGEST, dimension=PerTime(per_tick=True)
+        )
         most, is_soil = config.capacity, ground_mask(inputs.grid, "soil").ravel()
         self._books, self._shape = books, inputs.grid.shape
         bed = empty_bed(inputs.grid.cells)

@@ -17,8 +17,11 @@ from wardian.solvers.medium.config import MediumConfig
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.faces import harmonic_faces
+from wardian.solvers.values.conversions import Share
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import LARGEST_INTEGER, by_name
+
+_RELATIVE = Share("relative permeability")
 
 
 class Conductances(NamedTuple):
@@ -124,7 +127,9 @@ class Medium(Process[MediumConfig], Stepping):
 
     def _read_fields(self) -> None:
         inputs, config = self.inputs, self.config
-        self._first = inputs.field("permeability", config.permeability, high=LARGEST_FLOAT32)
+        self._first = inputs.field(
+            "permeability", config.permeability, 0, LARGEST_FLOAT32, _RELATIVE
+        )
         self._changes: dict[int, Floats] = {}
         for name, change in by_name(config.changes):
             if change.tick in self._changes:
@@ -133,7 +138,7 @@ class Medium(Process[MediumConfig], Stepping):
                 )
             key = f"changes.{name}.permeability"
             self._changes[change.tick] = inputs.field(
-                key, change.permeability, high=LARGEST_FLOAT32
+                key, change.permeability, 0, LARGEST_FLOAT32, _RELATIVE
             )
         inputs.check()
         self._ticks = sorted(self._changes)

@@ -4,12 +4,20 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias, cast
 
-from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 
 from wardian.solvers.transport.boundaries import Boundary
 from wardian.solvers.transport.config import Diffusivity, Scheme, Velocity
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
@@ -21,11 +29,13 @@ from wardian.solvers.values.schema import (
     Positive,
     RelativeTolerance,
     Rows,
+    Units,
     Whole,
     form,
     keys_of,
 )
 from wardian.solvers.values.tables import TableSpec
+from wardian.solvers.values.units import NO_PARAMETER, clock_in, in_metres_and_clock, is_quantity
 from wardian.solvers.values.varying import VaryingSpec
 
 
@@ -95,13 +105,16 @@ def _form_of_parameter(value: object) -> str:
     return "<from>" if isinstance(value, FromBlock) or "from" in keys_of(value) else "<varying>"
 
 
-def _refuse_expression(value: object) -> object:
-    if isinstance(value, str) and isinstance(number_or_text(value), str):
-        raise ValueError(
-            "give a number, with a point for decimals and no unit (rates are per `clock.unit`); "
-            "an expression goes in `define`"
-        )
-    return value
+def parameter_of(value: object, clock: Clock | None) -> object:
+    """Text with a unit as a number in metres and `clock.unit`. Other text must be a number."""
+    value = number_or_text(value) if isinstance(value, str) else value
+    if isinstance(value, str) and not is_quantity(value):
+        raise ValueError(NO_PARAMETER)
+    return in_metres_and_clock(value, clock)
+
+
+def _with_unit(value: object, info: ValidationInfo) -> object:
+    return parameter_of(value, cast(Clock | None, clock_in(info)))
 
 
 Parameter: TypeAlias = Annotated[
@@ -109,7 +122,7 @@ Parameter: TypeAlias = Annotated[
     | Annotated[VaryingSpec, form("varying")]
     | Annotated[FromBlock, form("from")],
     Discriminator(_form_of_parameter),
-    BeforeValidator(_refuse_expression),
+    BeforeValidator(_with_unit),
     Whole("series or field"),
 ]
 
@@ -145,6 +158,25 @@ class SpeciesRow(Config):
     """It may be negative without a warning."""
     stock: Name | None = None
     """The stock of another block in which it lives, such as `pool.nitrogen` or `surface`."""
+    units: Units | None = None
+    """Of its concentration, such as `mg/L`. Results carry them, and files are converted to them."""
+    long_name: Name | None = None
+    """What results and plots call it."""
+
+
+class DefineRow(Config):
+    value: Expression
+    """The expression."""
+    units: Units | None = None
+    """Of its value, such as `mg/L`. Results carry them."""
+    long_name: Name | None = None
+    """What results and plots call it."""
+
+
+Definition: TypeAlias = Annotated[
+    Annotated[Expression, form("expression")] | Annotated[DefineRow, form("row")],
+    Discriminator(lambda value: "<row>" if keys_of(value) else "<expression>"),
+]
 
 
 class ReactionRow(Config):
@@ -193,9 +225,9 @@ class NetworkConfig(Config):
     species: Rows[SpeciesRow] = {}
     """What changes, by name."""
     parameters: Rows[Parameter] = {}
-    """Numbers, series, fields, fields in time, or `{from: another block's variable}`."""
-    define: Rows[Expression] = {}
-    """Named expressions, in any order. Each is an output too."""
+    """Numbers, text such as `5000 /d`, series, fields, fields in time, or `{from: VARIABLE}`."""
+    define: Rows[Definition] = {}
+    """Named expressions, in any order, or `{value, units, long_name}`. Each is an output too."""
     reactions: Rows[ReactionRow] = {}
     """What turns species into each other."""
     events: Rows[EventRow] = {}
@@ -218,6 +250,10 @@ class NetworkConfig(Config):
     """How drift is computed. `limited` is second order. `upwind` is first order, and faster."""
     obstacles: FieldSpec = 0.0
     """No flux crosses a face of a cell that is not 0."""
+
+    @property
+    def definitions(self) -> dict[str, float | str]:
+        return {n: d.value if isinstance(d, DefineRow) else d for n, d in self.define.items()}
 
     @property
     def sbml_file(self) -> str | None:

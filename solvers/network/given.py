@@ -14,6 +14,7 @@ from wardian.solvers.network.model.building import Built, expressions_of
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.system.conditions import inexact_equalities
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.values.conversions import AS_STATED, InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.varying import Varying, is_series
@@ -41,9 +42,9 @@ def _source(
     if isinstance(spec, FromBlock):
         return _watched(network, f"{key}.from", spec.source, on_grid)
     if is_series(spec):
-        return inputs.series(key, spec)  # type: ignore[arg-type]
+        return inputs.series(key, spec, dimension=AS_STATED)  # type: ignore[arg-type]
     if on_grid:
-        varying = inputs.varying(key, spec)
+        varying = inputs.varying(key, spec, dimension=AS_STATED)
         return varying.series or varying
     inputs.problem(key, NO_VALUE, f"{_NO_FIELD}; a series from a file needs `column`")
     return 0.0
@@ -58,7 +59,7 @@ def starts_given(config: NetworkConfig, inputs: Inputs, on_grid: bool) -> dict[s
             starts[key] = spec
         elif spec is not None and not isinstance(spec, str):
             if on_grid:
-                starts[key] = inputs.field(key, spec, low=-np.inf)
+                starts[key] = inputs.field(key, spec, low=-np.inf, dimension=InUnits(row.units))
             else:
                 inputs.problem(key, NO_VALUE, _NO_FIELD)
     return starts

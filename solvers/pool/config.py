@@ -8,7 +8,15 @@ from pydantic_core import InitErrorDetails
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement
-from wardian.solvers.values.schema import Config, FirstDefault, Name, NonNegative, Rows, Share
+from wardian.solvers.values.schema import (
+    Config,
+    FirstDefault,
+    Name,
+    NonNegative,
+    Rows,
+    Share,
+    Units,
+)
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import (
     DIFFUSIVITY,
@@ -30,6 +38,10 @@ class Resource(Config):
     """The concentration at tick 0."""
     diffusion: Annotated[NonNegative, in_units(DIFFUSIVITY), FirstDefault(0.1)] = 0.0
     """D, in length² per unit time."""
+    units: Units | None = None
+    """Of its concentration, such as `mg/L`. Results carry them, and files are converted to them."""
+    long_name: Name | None = None
+    """What results and plots call it."""
 
 
 class Rated(Config):

@@ -13,6 +13,7 @@ from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.pool.config import Conversion, PoolConfig, Rated, Sink, Source
 from wardian.solvers.pool.resources import Holdings, Resources, book_conversion, give, held, take
+from wardian.solvers.values.conversions import PerTime
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
@@ -61,21 +62,22 @@ class Flows:
         self.series: list[Series] = []
         self.changing: dict[int, Varying] = {}
         for index, (entry, (key, row)) in enumerate(zip(self.rows, listed, strict=True)):
-            mask = read_mask(inputs, f"{key}.mask", row.mask)
-            self.masks[index] = mask.at(1).ravel()
-            if not isinstance(mask, Static):
-                self.changing[index] = mask
             first_order = isinstance(row, Conversion) or (
                 isinstance(row, Sink) and row.proportional
             )
-            dimension = RATE if first_order else None
+            resource = config.resources.get(row.resource) if isinstance(row, Source) else None
+            amount = resource.units if resource and not first_order else None
+            mask = read_mask(inputs, f"{key}.mask", row.mask, amount)
+            self.masks[index] = mask.at(1).ravel()
+            if not isinstance(mask, Static):
+                self.changing[index] = mask
+            dimension = RATE if first_order else PerTime(amount)
             self.series.append(
                 inputs.series(f"{key}.rate", row.rate, 0, LARGEST_FLOAT32, dimension=dimension)
             )
             _describe(entry, key, row, resources, inputs)
             rate = self.series[-1].values.max()
-            if not first_order:
-                inputs.require_time_unit(f"{key}.rate", rate)
+            inputs.require_one_time(key, None if first_order else rate)
             if (
                 not entry["proportional"]
                 and not float(rate) * mask.largest * self._duration <= LARGEST_FLOAT32

@@ -19,6 +19,7 @@ from wardian.solvers.contract.stock import (
 from wardian.solvers.numerics.float32 import LARGEST_FLOAT32, stepped
 from wardian.solvers.numerics.summation import accumulate, total
 from wardian.solvers.pool.config import PoolConfig
+from wardian.solvers.values.conversions import InUnits
 
 SMALLEST_FLOAT32 = 1.2e-38
 # Each flow's sign, inward positive.
@@ -54,7 +55,8 @@ class Resources:
         self.field_remainders = self.remainders.reshape(self.fields.shape)
         for values, name in zip(self.values, self.names, strict=True):
             key = f"resources.{name}.initial"
-            field = inputs.field(key, config.resources[name].initial)
+            row = config.resources[name]
+            field = inputs.field(key, row.initial, dimension=InUnits(row.units))
             if (largest := field.max()) > LARGEST_FLOAT32:
                 inputs.problem(key, largest, "overflows Float32 (3.4e38); use larger units")
             elif 0 < largest < SMALLEST_FLOAT32:

@@ -15,10 +15,12 @@ from wardian.solvers.values.schema import (
     Config,
     FileName,
     FirstDefault,
+    Name,
     NonNegative,
     Position,
     PositiveCount,
     Rows,
+    Units,
     form,
     keys_of,
 )
@@ -191,6 +193,10 @@ class SurfaceConfig(Config):
     """Multiplies the supply in each cell."""
     scheme: Scheme = "limited"
     """`limited` is second order. `upwind` is first order, and faster."""
+    units: Units | None = None
+    """Of the concentration, such as `mg/L`. Results carry them, and files are converted to them."""
+    long_name: Name | None = None
+    """What results and plots call it."""
 
     @classmethod
     def defaults_for(cls, block: Mapping[str, Any]) -> dict[str, float | None]:

@@ -30,6 +30,7 @@ from wardian.solvers.surface.weather import Weather
 from wardian.solvers.system.terms import Continuous, Field, Terms
 from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import walls_of
+from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
@@ -66,7 +67,7 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         self._weather = weather = Weather(config, inputs, walls, self.may_go_implicit)
         if not (weather.is_even and is_clear and not config.sources):
             inputs.reserve((7 if weather.is_even else 20) * 8 * self._grid.cells)
-        field = inputs.field("initial", config.initial, high=_LARGEST)
+        field = inputs.field("initial", config.initial, 0, _LARGEST, InUnits(config.units))
         self._built_free = np.broadcast_to(
             is_clear or inputs.field("obstacles", config.obstacles, low=-np.inf) == 0, field.shape
         )

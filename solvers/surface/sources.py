@@ -9,10 +9,12 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.surface.config import PointSource, SurfaceConfig
 from wardian.solvers.transport.engine import shared_if_alike
+from wardian.solvers.values.conversions import PerTime
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.schema import Position, by_name
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
+from wardian.solvers.values.units import times_area
 from wardian.solvers.values.varying import Varying
 
 LARGEST_RATE = 1e100
@@ -28,8 +30,9 @@ class Sources:
         self._cells: dict[str, tuple[int, int]] = {}
         for name, row in by_name(config.sources):
             key = f"sources.{name}"
-            rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE)
-            inputs.require_time_unit(f"{key}.rate", rate.values)
+            is_point = isinstance(row, PointSource)
+            emitted = PerTime(times_area(config.units) if is_point else config.units)
+            rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE, dimension=emitted)
             if isinstance(row, PointSource):
                 self.point_rates.append(rate)
                 if remedy := off_the_grid(row.at, inputs):
@@ -37,8 +40,9 @@ class Sources:
                 x, z, _ = (a.item() for a in inputs.plane.locate(*np.array(row.at)[:, None]))
                 self._cells[f"{key}.at"] = z, x
             else:
-                mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE)
+                mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE, emitted)
                 self.areas.append((rate, mask))
+            inputs.require_one_time(key, rate.values)
         cells = np.array(list(self._cells.values()), np.int64)
         rows, columns = cells.reshape(-1, 2).T.copy()
         self.places: tuple[Ints, Ints] = rows, columns
@@ -90,14 +94,15 @@ class Supply:
     """What each free cell gains after a tick's transport."""
 
     def __init__(self, config: SurfaceConfig, inputs: Inputs, free: Array) -> None:
-        self.series = inputs.series("supply", config.supply, 0, LARGEST_RATE)
+        supplied = PerTime(config.units, per_tick=True)
+        self.series = inputs.series("supply", config.supply, 0, LARGEST_RATE, dimension=supplied)
         if inputs.clock is not None and self.series.values.any():
             remedy = (
                 "is an amount per tick, which would change with clock.tick; give a rate per unit "
                 "time in `sources`, as in {rain: {mask: 1, rate: 0.5}}"
             )
             inputs.refuse_guess("supply", NO_VALUE, remedy)
-        self._mask = inputs.varying("supply_mask", config.supply_mask, 0, LARGEST_RATE)
+        self._mask = inputs.varying("supply_mask", config.supply_mask, 0, LARGEST_RATE, supplied)
         self._free = free
         self.lines, self.total = np.zeros((0, 0)), 0.0
         """Each cell's share, in padded lines for each row or one for all, and their sum."""

@@ -93,7 +93,7 @@ class SurfaceStepping:
         self._walls = walls = walls_of(config.boundary)
         self.supply = Supply(config, inputs, free)
         self._depositors = build_depositors(config, inputs)
-        self.wall_values = WallValues(config.boundary, inputs)
+        self.wall_values = WallValues(config.boundary, inputs, config.units)
         self.sources = Sources(config, inputs, free)
         self._piling, self._overflow = Piling(free, walls, inputs), Overflow(config, inputs)
         self.transport = FieldTransport(

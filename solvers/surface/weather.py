@@ -12,6 +12,7 @@ from wardian.solvers.surface.config import LAWS, Downhill, SurfaceConfig
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.stability import excess_of, leaving_rate, stable_substeps
+from wardian.solvers.values.conversions import METRES, InUnits, Share
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import DIFFUSIVITY, RATE
@@ -51,7 +52,8 @@ class Weather:
     ) -> None:
         self._is_implicit = is_implicit
         self._config, self._inputs, self._walls = config, inputs, walls
-        self.humidity = inputs.series("humidity", config.humidity or 0.0, 0, 100)
+        percent = Share("relative humidity", 100)
+        self.humidity = inputs.series("humidity", config.humidity or 0.0, 0, 100, dimension=percent)
         if any(getattr(config, key) is None for key in LAWS):
             inputs.require_time_unit("humidity", True)
         elif config.humidity is not None:
@@ -147,7 +149,10 @@ class Weather:
 
 def _downhill_faces(downhill: Downhill, inputs: Inputs, walls: Walls) -> Faces:
     """Speed × the fall across each face. At a wall the ground keeps its slope, unless it wraps."""
-    elevation = inputs.field("wind.downhill.elevation", downhill.elevation, -_HIGHEST, _HIGHEST)
+    length = METRES if inputs.is_in_metres else InUnits(None)
+    elevation = inputs.field(
+        "wind.downhill.elevation", downhill.elevation, -_HIGHEST, _HIGHEST, length
+    )
 
     def along_rows(heights: Floats, wraps: bool) -> Floats:
         if wraps or heights.shape[1] == 1:

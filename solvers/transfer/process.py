@@ -76,6 +76,7 @@ class Transfer(Process[TransferConfig], Stepping, Continuous):
             all(end is not None and end.inputs.wraps(axis) for end in ends) for axis in range(2)
         )
         self._mask = read_mask(inputs, "mask", config.mask)
+        inputs.require_one_time("", None)
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
         if self._origin.stock.is_same_as(self._to.stock):
             inputs.problem("to", config.to, "is where it comes from; name another stock")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 from pydantic import Discriminator, model_validator
 
 from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.schema import Config, FirstDefault, Whole, form, keys_of
 from wardian.solvers.values.series import Series, SeriesSpec
 from wardian.solvers.values.timeline import FOR_EVER
@@ -93,11 +94,11 @@ def walls_of(boundary: Boundary) -> Walls:
 class WallValues:
     """The value beyond each wall, from west to north. It is 0 but for a Dirichlet wall."""
 
-    def __init__(self, boundary: Boundary, inputs: Inputs) -> None:
+    def __init__(self, boundary: Boundary, inputs: Inputs, units: str | None) -> None:
         sides = _by_side(boundary)
         self._keys = [key for key, _ in sides]
         self._series: dict[str, Series] = {
-            key: inputs.series(f"{key}.value", wall.value, 0, _HIGHEST)
+            key: inputs.series(f"{key}.value", wall.value, 0, _HIGHEST, dimension=InUnits(units))
             for key, wall in dict(sides).items()
             if isinstance(wall, Dirichlet)
         }

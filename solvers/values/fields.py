@@ -47,6 +47,8 @@ class FieldFile(Config):
     """Multiplies the values."""
     units: str | None = None
     """The units of the values after `classes` and `scale`, in place of the file's own."""
+    to: str | None = None
+    """For a network's parameter, the units to convert to. Without it the file's are kept."""
     missing: Number | None = None
     """The value of cells with no data or outside the file. It is not scaled or converted."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -133,6 +134,13 @@ def _no_rows_for_null(rows: object) -> object:
     return {} if rows is None else rows
 
 
+def _refuse_dates(units: str) -> str:
+    # Whatever opens the result would take the values for dates.
+    if "since" in units:
+        raise ValueError("give a unit such as mg/L, and not a date")
+    return units.strip()
+
+
 def _locate(name: object, info: ValidationInfo) -> object:
     # Only the pipeline knows which file named a path.
     return info.context["locate"](name) if info.context and isinstance(name, str) else name
@@ -150,6 +158,8 @@ PositiveCount: TypeAlias = Annotated[int, Field(ge=1, le=LARGEST_INTEGER), _NOT_
 Position: TypeAlias = tuple[Number, Number]
 FileName: TypeAlias = Annotated[str, BeforeValidator(_locate)]
 Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+Units: TypeAlias = Annotated[Name, AfterValidator(_refuse_dates)]
 
 _Row = TypeVar("_Row")
 Rows: TypeAlias = Annotated[dict[Name, _Row], BeforeValidator(_drop_removed_rows)]

@@ -60,6 +60,8 @@ class SeriesFile(Tabular, Dated, _Repeating):
     """Multiplies the values."""
     units: str | None = None
     """The units of the values after `scale`, in place of the file's own."""
+    to: str | None = None
+    """For a network's parameter, the units to convert to. Without it the file's are kept."""
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

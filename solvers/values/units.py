@@ -1,11 +1,12 @@
 """Quantities with units, as numbers in metres and the clock's unit of time."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydantic import BeforeValidator, ValidationInfo
 
@@ -15,18 +16,28 @@ UNIT_IS_OPEN = (
     "is per unit time, but the clock does not say which unit; "
     "set `clock.unit` to s, min, h, d or year"
 )
+NO_PARAMETER = (
+    "give a number, with a point for decimals, and at most a unit of length and time such as /d "
+    "or cm2/s; an expression goes in `define`"
+)
 
 _QUANTITY = re.compile(
     r"\s*([-+]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][-+]?\d{1,3})?+)"
     r"\s*((?:[^\W\d]|[/%]|(?<=\s)1\s*/).{0,80}?)\s*"
 )
 _WORD = re.compile(r"[A-Za-z_]+")
-_SUPERSCRIPTS = str.maketrans("⁻−¹²³", "--123")
+_DEGREES = re.compile(r"(?i)^(?:°|deg(?:rees?)?)?[ _.]?([CF])(?:elsius|ahrenheit)?$")
+_PER_AREA = re.compile(r"(.+?)\s*(?:[ .]m(?:\^|\*\*)?-2|/m(?:\^|\*\*)?2|/m²| m⁻²)")
+_BASES = re.compile(
+    r"(?:[-+.\de]+ ?)?(?:1|(?P<m>m(?P<m_power>-?\d+)?)?\.?(?P<s>s(?P<s_power>-?\d+)?)?)"
+)
+SUPERSCRIPTS = str.maketrans("⁻−¹²³", "--123")
 # UDUNITS has the tropical year, and reads `a` as an area and `mph` as milliphot.
 _SPELLINGS = {
     **dict.fromkeys(("year", "years", "yr", "yrs", "y", "a"), "Julian_year"),
     **{"mins": "min", "secs": "s", "hrs": "h", "per": "/"},
     **{"mph": "(mile/h)", "kph": "(km/h)", "kmh": "(km/h)", "kn": "knot", "kts": "knot"},
+    **dict.fromkeys(("gpm", "masl"), "m"),
 }
 
 
@@ -81,6 +92,15 @@ def unit_of(quantity: str) -> str:
     return match[2] if match else ""
 
 
+def times_area(units: str | None) -> str:
+    """The units of an integral over cells that are measured in metres. They may be unknown."""
+    if not units or _DEGREES.fullmatch(units):
+        return ""
+    if units == "1":
+        return "m2"
+    return amount[1] if (amount := _PER_AREA.fullmatch(units)) else f"{units} m2"
+
+
 def seconds_in(text: str) -> Fraction:
     """A duration such as `10 min`, without rounding."""
     if not (match := _QUANTITY.fullmatch(text)):
@@ -104,6 +124,15 @@ def converted(value: object, dimension: Dimension, clock: _HasUnit | None) -> ob
         return float(Fraction(match[1]) * _exact_factor(match[2], dimension, clock))
     except OverflowError:
         raise ValueError("give a finite number") from None
+
+
+def in_metres_and_clock(value: object, clock: _HasUnit | None) -> object:
+    """As `converted`, for any unit of length and time."""
+    if isinstance(value, Mapping) and isinstance(value.get("values"), list | tuple):
+        return {**value, "values": [in_metres_and_clock(v, clock) for v in value["values"]]}
+    if not (isinstance(value, str) and is_quantity(value)):
+        return value
+    return converted(value, _dimension_of(unit_of(value)), clock)
 
 
 def in_units(dimension: Dimension) -> BeforeValidator:
@@ -142,23 +171,63 @@ def _in_si(units: str, dimension: Dimension) -> Fraction:
         raise ValueError("months differ in length; use d or year")
     if dimension == PRESSURE and units in _PASCALS:
         return Fraction(_PASCALS[units])
+    remedy = f"use a unit of {dimension.name}, such as {dimension.examples}"
+    if _parsed(units) is None:
+        raise ValueError(f"'{units}' is not a known unit; {remedy}")
+    base = f"kg{dimension.mass} m{dimension.length} s{dimension.time} K{dimension.temperature}"
+    if (size := ratio(units, base)) is None:
+        raise ValueError(f"'{units}' is not a {dimension.name}; {remedy}")
+    return size
+
+
+@functools.lru_cache(maxsize=256)
+def ratio(units: str, other: str) -> Fraction | None:
+    """How many of the other units make one of these, if both are known and of one kind."""
     import cf_units
 
-    remedy = f"use a unit of {dimension.name}, such as {dimension.examples}"
-    spelt = _WORD.sub(lambda word: _SPELLINGS.get(word[0], word[0]), units.strip())
-    spelt = re.sub(r"^/", "1/", spelt.translate(_SUPERSCRIPTS))
-    try:
-        with cf_units.suppress_errors():
-            # A ratio, since UDUNITS would also convert a unit to its reciprocal.
-            base = (
-                f"kg{dimension.mass} m{dimension.length} s{dimension.time} K{dimension.temperature}"
-            )
-            ratio = cf_units.Unit(spelt) / cf_units.Unit(base)
-    except ValueError:
-        raise ValueError(f"'{units}' is not a known unit; {remedy}") from None
-    if not ratio.is_dimensionless() or re.search(r"@|\b(since|after|from|ref)\b", spelt):
-        raise ValueError(f"'{units}' is not a {dimension.name}; {remedy}")
-    return _simplest(float(ratio.convert(1.0, "1")))
+    if "month" in f"{units} {other}".lower():
+        raise ValueError("months differ in length; use d or year")
+    ours, theirs = _parsed(units), _parsed(other)
+    if ours is None or theirs is None:
+        return None
+    # A quotient, since UDUNITS would also convert a unit to its reciprocal.
+    quotient = None
+    with cf_units.suppress_errors(), contextlib.suppress(ValueError):
+        quotient = ours / theirs
+    if quotient is None or not quotient.is_dimensionless():
+        return None
+    return _simplest(float(quotient.convert(1.0, "1")))
+
+
+def zero_of(units: str, other: str) -> float:
+    """The zero of these units in others of their kind, as 273.15 for degC in K."""
+    return float(f"{_parsed(units).convert(0.0, _parsed(other)):.13g}")
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(units: str) -> Any:
+    """UDUNITS' unit, or None if it has none."""
+    import cf_units
+
+    spelt = _DEGREES.sub(lambda scale: f"deg{scale[1].upper()}", units.strip())
+    spelt = _WORD.sub(lambda word: _SPELLINGS.get(word[0], word[0]), spelt)
+    spelt = re.sub(r"^/", "1/", spelt.translate(SUPERSCRIPTS))
+    if re.search(r"@|\b(since|after|from|ref)\b", spelt):
+        return None
+    with cf_units.suppress_errors(), contextlib.suppress(ValueError):
+        unit = cf_units.Unit(spelt)
+        return unit if unit.is_udunits() else None
+    return None
+
+
+@functools.lru_cache(maxsize=256)
+def _dimension_of(units: str) -> Dimension:
+    unit = _parsed(units)
+    bases = _BASES.fullmatch(unit.definition) if unit is not None else None
+    if bases is None:
+        raise ValueError(NO_PARAMETER)
+    length, time = (int(bases[f"{n}_power"] or 1) if bases[n] else 0 for n in ("m", "s"))
+    return Dimension("length and time", length, time, "/d or cm2/s")
 
 
 def _simplest(size: float) -> Fraction:

@@ -18,6 +18,7 @@ from wardian.solvers.contract.state import State
 from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.steady import Relaxation
+from wardian.solvers.values.conversions import CUBIC_METRES, KELVIN, InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
@@ -118,7 +119,9 @@ class Vessel(Handled):
     ) -> None:
         super().__init__(config, grid, context)
         inputs = self.inputs
-        power = POWER if config.heat_unit == "W" else None
+        power = (
+            POWER if config.heat_unit == "W" else InUnits("J", "for a power, set `heat_unit: W`")
+        )
         self._heat = inputs.series("heat", config.heat, -1e50, 1e50, dimension=power)
         self.rtol, is_adaptive = (
             rtol_of([config.rtol, self.context.rtol], False),
@@ -131,7 +134,9 @@ class Vessel(Handled):
         if self.context.starts_steady and not config.seconds:
             remedy = "leaves no time for `initial_state: steady`; give a number above 0"
             inputs.problem("tick_seconds", config.seconds, remedy)
-        self._volume = inputs.series("volume", config.volume, 1e-50, 1e50, settable=False)
+        self._volume = inputs.series(
+            "volume", config.volume, 1e-50, 1e50, settable=False, dimension=CUBIC_METRES
+        )
         self._forcing = Forcing(self._heat, config.joules_per_heat, self._outside, self._volume)
         self._ahead: _Ahead | None = None
         self._given = config
@@ -449,16 +454,22 @@ class Vessel(Handled):
         """The first temperature, and the series that the vessel is held at or drawn towards."""
         config, inputs = self.config, self.inputs
         if config.isothermal:
-            series = inputs.series("temperature", config.temperature, COLDEST, HOTTEST)
+            series = inputs.series(
+                "temperature", config.temperature, COLDEST, HOTTEST, dimension=KELVIN
+            )
             is_exact = self._is_continuous or self.context.starts_steady
             return at_start(series) if is_exact else series.at(0), series
-        series = inputs.series("temperature", config.temperature, COLDEST, HOTTEST, settable=False)
+        series = inputs.series(
+            "temperature", config.temperature, COLDEST, HOTTEST, settable=False, dimension=KELVIN
+        )
         if len(series.values) > 1:
             remedy = "changes with the tick; set `isothermal`, or use `ambient.temperature`"
             inputs.problem("temperature", series.values.tolist(), remedy)
         if config.ambient is None:
             return series.at(0), series
-        ambient = inputs.series("ambient.temperature", config.ambient.temperature, COLDEST, HOTTEST)
+        ambient = inputs.series(
+            "ambient.temperature", config.ambient.temperature, COLDEST, HOTTEST, dimension=KELVIN
+        )
         return series.at(0), ambient
 
     def _setup(self, wanted: str) -> Array:

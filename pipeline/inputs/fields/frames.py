@@ -22,6 +22,7 @@ from wardian.pipeline.inputs.netcdf.variables import NetcdfFile, open_netcdf
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.conversions import Linear
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.timeline import moment
@@ -116,7 +117,7 @@ class NetcdfFrames:
             self._first, self._window = first, field_numbers(key, source, layers)
 
     def _way_onto(
-        self, grid: Grid, array: xr.DataArray, factor: float
+        self, grid: Grid, array: xr.DataArray, factor: Linear
     ) -> Callable[[Floats], Floats]:
         """The same choice as for a field that does not change."""
         key, source, placed = self._key, self._source, is_placed(array)

@@ -5,6 +5,7 @@ import numpy as np
 from wardian.pipeline.inputs.fields.values import classified, finished
 from wardian.pipeline.inputs.maps.placement import Placement, Registration, Window
 from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.conversions import UNCHANGED, Linear
 from wardian.solvers.values.errors import InputError, bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import MOST_CELLS, Grid
@@ -20,7 +21,12 @@ class Regridder:
     """The part of the raster that is to be read."""
 
     def __init__(
-        self, key: str, source: FieldFile, placement: Placement, grid: Grid, factor: float = 1.0
+        self,
+        key: str,
+        source: FieldFile,
+        placement: Placement,
+        grid: Grid,
+        factor: Linear = UNCHANGED,
     ) -> None:
         self._key, self._source, self._shape, self._factor = key, source, grid.shape, factor
         self._blend: _Blend | None = None

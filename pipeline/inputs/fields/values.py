@@ -5,6 +5,7 @@ import numpy as np
 from wardian.pipeline.inputs.nodata import without_nodata
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.reader import Conversion
+from wardian.solvers.values.conversions import NOT_CONVERTED, Linear
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.fields import FieldFile
 
@@ -43,9 +44,11 @@ def classified(key: str, source: FieldFile, values: Floats) -> Floats:
     return result
 
 
-def finished(key: str, source: FieldFile, values: Floats, factor: float) -> Floats:
+def finished(key: str, source: FieldFile, values: Floats, factor: Linear) -> Floats:
     """A new array of values on the grid, scaled, with `missing` where they were NaN."""
-    values = np.multiply(values, source.scale * factor, order="C")
+    values = np.multiply(values, source.scale * factor.factor, order="C")
+    if factor.offset:
+        values += factor.offset
     if (empty := np.isnan(values)).any():
         if source.missing is None:
             z, x = np.unravel_index(np.argmax(empty), empty.shape)
@@ -66,14 +69,14 @@ def check_gaps(key: str, source: FieldFile, name: object, values: Floats) -> Non
         raise bad_input(key, source.file, f"{name} has a missing value {remedy}")
 
 
-def units_factor(key: str, source: FieldFile, own: object, convert: Conversion | None) -> float:
+def units_factor(key: str, source: FieldFile, own: object, convert: Conversion | None) -> Linear:
     """`own` is what the file gives as its units, which say nothing of what its classes mean."""
     units = source.units or ("" if source.classes or own is None else str(own).strip())
     if convert is None and source.units:
-        remedy = "needs a `clock`, and a key that is a speed, a diffusivity or a rate; use `scale`"
+        remedy = NOT_CONVERTED
         raise bad_input(f"{key}.units", source.units, remedy)
     if convert is None:
-        return 1.0
+        return Linear()
     try:
         return convert(units)
     except ValueError as error:

@@ -50,7 +50,9 @@ class MovingSpecies(NamedTuple):
 class SpeciesTransport:
     def __init__(self, model: NetworkModel, config: NetworkConfig, inputs: Inputs) -> None:
         self.walls = walls_of(config.boundary)
-        self.wall_values = WallValues(config.boundary, inputs)
+        units = {row.units for row in config.species.values()}
+        shared = units.pop() if len(units) == 1 else None
+        self.wall_values = WallValues(config.boundary, inputs, shared)
         """They are the same for every state."""
         self.free: Array = inputs.field("obstacles", config.obstacles, low=-math.inf) == 0
         self._has_obstacles = not self.free.all()

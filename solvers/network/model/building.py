@@ -100,7 +100,7 @@ _kept: dict[Hashable, Built] = {}
 
 def expressions_of(config: NetworkConfig) -> Iterator[tuple[str, float | str]]:
     """Each key that takes a number or an expression and has one, `initial` apart."""
-    for name, given in config.define.items():
+    for name, given in config.definitions.items():
         yield f"define.{name}", given
     for name, species in config.species.items():
         if species.change is not None:
@@ -159,7 +159,7 @@ class _Builder:
 
     def built(self) -> Built:
         config, scope = self._config, self._scope
-        values = scope.define(config.define)
+        values = scope.define(config.definitions)
         states = [self._state(name, row) for name, row in by_name(config.species)]
         fluxes = [self._reaction(name, row) for name, row in by_name(config.reactions)]
         for name, row in by_name(config.species):

@@ -41,7 +41,7 @@ def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> SbmlPatches
         tuple(name for name, row in species if row.signed),
         (*(("species", name) for name, _ in species), *(("reactions", n) for n, _ in reactions)),
         tuple((name, str(row.rate)) for name, row in reactions if row.rate is not None),
-        _texts(config.define),
+        _texts(config.definitions),
         tuple(
             (name, row.when, bool(row.at_start), _texts(row.set))
             for name, row in sorted(config.events.items())

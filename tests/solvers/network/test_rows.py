@@ -164,7 +164,7 @@ def test_an_output_that_is_no_number_is_named():
         run({"species": {"A": {}}, "define": {"age": "t", "root": "sqrt(1.5 - t)"}})
 
 
-def test_a_parameter_with_a_unit_is_told_to_drop_it():
+def test_a_parameter_with_a_unit_needs_a_clock():
     network = {"parameters": {"k": "0.5 /year"}, "species": {"a": {}}}
-    with pytest.raises(wardian.InputError, match=r"parameters\.k = .*no unit.*`clock\.unit`"):
+    with pytest.raises(wardian.InputError, match=r"parameters\.k = .*add a clock"):
         wardian.run({"ticks": 1, "processes": ["network"], "network": network})
