@@ -56,8 +56,7 @@ def identifier(name: str) -> str:
 def time_units(clock: Clock) -> str:
     if clock.start_date is not None:
         return f"seconds since {clock.start_date.isoformat(' ')}"
-    # To CF, a `year` is the tropical one.
-    return "Julian_year" if clock.unit == "year" else clock.unit
+    return clock.cf_unit
 
 
 def time_attributes(clock: Clock) -> dict[str, str]:
@@ -94,7 +93,7 @@ def with_grid_mapping(contents: Contents, grid: Grid | None) -> Contents:
         return contents
     mapping = Variable(
         (),
-        "1",
+        "",
         "map projection of x and z",
         lambda: np.int32(0),
         attributes=mapping_of_crs(grid.crs),

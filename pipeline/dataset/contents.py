@@ -73,4 +73,5 @@ class Recorder(Protocol):
 
 
 def attributes_of(variable: Variable) -> dict[str, object]:
-    return {"units": variable.units, "long_name": variable.long_name, **variable.attributes}
+    units = {"units": variable.units} if variable.units else {}
+    return {**units, "long_name": variable.long_name, **variable.attributes}

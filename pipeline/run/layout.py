@@ -1,5 +1,6 @@
 """The names and dimensions of a run's dataset."""
 
+import functools
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -54,7 +55,7 @@ def contents_of(
         key = "statistics" if min(taken) in statistics.variables else "probes"
         raise InputError(Problem(f"output.{key}", min(taken), remedy))
     variables = _chosen(variables, settings.output.variables, own | added) | own | added
-    variables = _with_time(variables, simulation)
+    variables = _with_time(_with_label_texts(variables, labels), simulation)
 
     dimensions = {name for variable in variables.values() for name in variable.dimensions}
     coordinates = {n: _cell_centres(settings.grid, n) for n in _CF_AXES if n in dimensions} | {
@@ -124,6 +125,28 @@ def owners_of(simulation: Simulation) -> dict[str, str]:
     return {
         name: block for block in simulation.processes for name in variables_of(block, simulation)
     }
+
+
+def _with_label_texts(
+    variables: dict[str, Variable], labels: Container[str]
+) -> dict[str, Variable]:
+    """With coordinates such as `species_units`, each named by the variables that it describes."""
+    described = dict(variables)
+    for name, variable in variables.items():
+        if not variable.by_label:
+            continue
+        dimension, named = (
+            next(d for d in variable.dimensions if d in labels),
+            _coordinates_of(variable),
+        )
+        for suffix, texts in variable.by_label.items():
+            about = f"{suffix.replace('_', ' ')} of each {dimension}"
+            read = functools.partial(np.array, texts, object)
+            described[f"{dimension}_{suffix}"] = Variable((dimension,), "", about, read)
+            named.append(f"{dimension}_{suffix}")
+        attributes = {**variable.attributes, "coordinates": " ".join(named)}
+        described[name] = replace(variable, attributes=attributes)
+    return described
 
 
 def _with_time(variables: dict[str, Variable], simulation: Simulation) -> dict[str, Variable]:
@@ -213,12 +236,12 @@ def _cell_centres(grid: Grid | None, name: str) -> Coordinate:
 
 def own_variables(simulation: Simulation, audit: Audit) -> Iterator[tuple[str, Variable]]:
     yield "tick", Variable(("tick",), "1", "tick", lambda: np.int64(simulation.tick))
-    for term, long_name, values in (
-        ("stock", "stock of the conserved quantity, in its own units", audit.stocks),
-        ("residual", "stock less initial stock and flows", audit.residuals),
-        ("error", "residual relative to stock and flows", audit.errors),
+    for term, units, long_name, values in (
+        ("stock", "", "stock of the conserved quantity, in its own units", audit.stocks),
+        ("residual", "", "stock less initial stock and flows", audit.residuals),
+        ("error", "1", "residual relative to stock and flows", audit.errors),
     ):
-        yield f"budget_{term}", Variable(("tick", "budget"), "1", long_name, values)
+        yield f"budget_{term}", Variable(("tick", "budget"), units, long_name, values)
     if audit.exchanges:
         long_name = "disagreement between two blocks about what passed between them"
         yield (
@@ -226,4 +249,4 @@ def own_variables(simulation: Simulation, audit: Audit) -> Iterator[tuple[str, V
             Variable(("tick", "exchange"), "1", long_name, lambda: list(audit.exchanges.values())),
         )
     long_name = "cumulative flow, inward positive"
-    yield "budget_flow", Variable(("tick", "flow"), "1", long_name, audit.amounts)
+    yield "budget_flow", Variable(("tick", "flow"), "", long_name, audit.amounts)

@@ -53,6 +53,7 @@ class Statistics:
                     functools.partial(self._result, kind, running),
                     kept | {STATISTIC: kind},
                     may_be_nan=True,
+                    by_label=variable.by_label,
                 )
         if wanted:
             simulation.after_each_tick.append(self._take_in_tick)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.study import AXES
 from wardian.pipeline.studies.model import Model
 from wardian.solvers.compiler.arrays import Ints
+from wardian.solvers.contract.process import agreed
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import Grid
@@ -84,7 +86,17 @@ def selection_of(model: Model, key: str, variable: str, select: Mapping[str, obj
                 raise bad_input(at, label, f"no such label; {suggest(label, row)}")
         labelled[name] = tuple(sorted({row.index(label) for label in wanted}))
     has_ticks = "tick" in output.dimensions
-    return Selection(key, source, output.units, dimensions, has_ticks, labelled, place)
+    units = output.units
+    for name, texts in output.by_label.items():
+        if name.endswith("units"):
+            units = agreed(texts[i] for i in labelled.get(dimensions[0], range(len(texts))))
+    return Selection(key, source, units, dimensions, has_ticks, labelled, place)
+
+
+def units_along(dimension: str, units: Sequence[str]) -> dict[str, Any]:
+    """A coordinate such as `measure_units`, if any are known."""
+    about = {"long_name": f"units of each {dimension}"}
+    return {f"{dimension}_units": (dimension, np.array(units, object), about)} if any(units) else {}
 
 
 def _labels(simulation: Simulation, audit: Audit) -> dict[str, Sequence[str]]:

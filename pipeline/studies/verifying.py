@@ -71,7 +71,8 @@ def _differences(stored: netCDF4.Dataset, fresh: netCDF4.Dataset) -> Iterator[st
             continue
         if name in stored.variables:
             yield from differences_in(name, stored[name], variable)
-        else:
+        # Earlier releases recorded no units.
+        elif not name.endswith("_units"):
             yield f"{name} is missing from the file"
     for name in fresh.ncattrs():
         ours, theirs = getattr(stored, name, "missing"), fresh.getncattr(name)

@@ -77,6 +77,16 @@ class MergedVariable:
     width: int = 1
     """The bytes of its longest text."""
 
+    def describe_too(self, name: str, other: Mapping[str, Any]) -> None:
+        """Keep only what holds for another job as well."""
+        own = self.attributes
+        if own.get("units") != other.get("units"):
+            own.pop("units", None)
+        if own.get("long_name") != other.get("long_name"):
+            own["long_name"] = name.replace("_", " ")
+        if named := f"{own.get('coordinates', '')} {other.get('coordinates', '')}".split():
+            own["coordinates"] = " ".join(dict.fromkeys(named))
+
 
 @dataclass
 class SweepSurvey:
@@ -154,6 +164,7 @@ class SweepSurvey:
                 dimensions, variable.dtype, _attributes(variable)
             )
             self.columns[name] = column
+            column.describe_too(name, _attributes(variable))
             if (column.dimensions, column.dtype) != (dimensions, variable.dtype):
                 self.left_out.add(name)
             column.cells += int(np.prod(variable.shape[: len(dimensions)]))
@@ -196,7 +207,9 @@ def merge(manifest: Manifest) -> list[tuple[Job, JobEnding]]:
         message = f"{SWEEP_NAME} leaves out time, since only some jobs have clock.start"
         warnings.warn(message, WardianWarning, stacklevel=2)
         for column in columns.values():
-            column.attributes.pop("coordinates", None)
+            named = column.attributes.pop("coordinates", "").split()
+            if others := [name for name in named if name not in TIME_COORDINATES]:
+                column.attributes["coordinates"] = " ".join(others)
 
     path = manifest.folder / SWEEP_NAME
     remove_abandoned_drafts(path.parent)
@@ -294,7 +307,8 @@ def _write_endings(
         if entry.name == "last_tick" and not np.isnan(values).any():
             values = values.astype(np.int64)
         stored = write_array(file, entry.name, dimensions, values, 0)
-        stored.setncatts({"long_name": entry.name.replace("_", " "), "units": "1"})
+        units = {} if entry.type is str else {"units": "1"}
+        stored.setncatts({"long_name": entry.name.replace("_", " "), **units})
     audits = {ending.conservation_status for ending in endings}
     errors = [ending.conservation_max_error for ending in endings if ending.state_digest]
     failed = [ending.failure for ending in endings if ending.status == "failed"]

@@ -13,6 +13,7 @@ from wardian.pipeline.dataset.contents import STEP
 from wardian.pipeline.dataset.stored import config_tree, has_probes, is_study, opened, reading
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.pipeline.studies.files import read_study
+from wardian.pipeline.views.drawing.labels import DESCRIBED_BY, of_labels, units_of, with_units
 from wardian.pipeline.views.drawing.times import CLOCK_TIME
 from wardian.solvers.values.errors import bad_input
 
@@ -55,9 +56,19 @@ class Block:
         present = {header: self.last(name) for header, name in columns.items() if self.has(name)}
         if present:
             labels = self.data[dimension][:MOST_ROWS].values.tolist()
-            values = (column[:MOST_ROWS].values.tolist() for column in present.values())
-            rows = list(zip(labels, *values, strict=True))
-            yield Table(title, [dimension, *present], rows, self.data.sizes[dimension])
+            headers, cells = [dimension], [labels]
+            if (names := of_labels(next(iter(present.values())), "long_name")) is not None:
+                headers.append("name")
+                cells.append(names[:MOST_ROWS].values.tolist())
+            mixed = {}
+            for header, column in present.items():
+                headers.append(with_units(header, units_of(column)))
+                cells.append(column[:MOST_ROWS].values.tolist())
+                if not units_of(column) and (each := of_labels(column, "units")) is not None:
+                    mixed[each.name] = each[:MOST_ROWS].values.tolist()
+            headers += ["units"] * len(mixed)
+            rows = list(zip(*cells, *mixed.values(), strict=True))
+            yield Table(title, headers, rows, self.data.sizes[dimension])
 
 
 @contextmanager
@@ -104,6 +115,10 @@ def blocks_of(dataset: xr.Dataset, config: dict[str, Any]) -> list[Block]:
 
 
 def _as_shown(dataset: xr.Dataset) -> xr.Dataset:
+    # xarray gives a variable every coordinate along its dimensions, also another's units.
+    for variable in dataset.data_vars.values():
+        if named := variable.encoding.get("coordinates"):
+            variable.attrs[DESCRIBED_BY] = named
     if "time" in dataset.coords and "time" not in dataset.dims:
         return dataset.rename(time=CLOCK_TIME)
     if GRID_MAPPING in dataset.variables:

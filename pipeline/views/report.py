@@ -10,6 +10,7 @@ from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.views.block import Block, Table, loaded
 from wardian.pipeline.views.blocks import probes
 from wardian.pipeline.views.blocks.registry import view_of
+from wardian.pipeline.views.drawing.labels import units_of, with_units
 from wardian.pipeline.views.drawing.times import moment
 from wardian.pipeline.views.studies import registry as studies
 from wardian.solvers.values.errors import visible
@@ -99,8 +100,7 @@ def _jobs(dataset: xr.Dataset, blocks: Sequence[Block]) -> Table:
     for block in blocks:
         for name in view_of(block).outcomes():
             if (outcome := block.data[name]).dims == status.dims:
-                units = outcome.attrs.get("units", "1")
-                header = f"{block.name}_{name}" + f" ({units})" * (units != "1")
+                header = with_units(f"{block.name}_{name}", units_of(outcome))
                 columns.append((header, outcome.where(status == "complete")))
     columns += [(header, dataset[name]) for header, name in _JOB_COLUMNS.items()]
     cells = (column.broadcast_like(status).values.ravel().tolist() for _, column in columns)

@@ -165,7 +165,7 @@ class Consumers(Process[ConsumersConfig], Stepping, Continuous):
 
     def variables(self) -> Mapping[str, Variable]:
         on_grid = ("tick", "consumer", "z", "x")
-        return {"biomass": Variable(on_grid, "1", "biomass", lambda: self._biomass)}
+        return {"biomass": Variable(on_grid, "", "biomass", lambda: self._biomass)}
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {"consumer": self._names}

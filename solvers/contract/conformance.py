@@ -120,7 +120,7 @@ def _declarations(process: Process[Any]) -> object:
 def _check_variables(process: Process[Any]) -> None:
     sizes = {name: len(labels) for name, labels in process.labels().items()}
     for name, variable in process.variables().items():
-        _require(bool(variable.units and variable.long_name), f"does not describe '{name}'")
+        _require(bool(variable.long_name), f"does not describe '{name}'")
         dimensions = [dimension for dimension in variable.dimensions if dimension != "tick"]
         if {"z", "x"} & set(dimensions):
             sizes["z"], sizes["x"] = process.inputs.grid.shape

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
@@ -36,7 +36,8 @@ _Partner = TypeVar("_Partner", bound="Process[Any]")
 class Variable:
     """An output. With `tick` as its first dimension it is read at every snapshot, else at the end.
 
-    `read` returns the value of the moment, without the `tick` dimension.
+    `read` returns the value of the moment, without the `tick` dimension. `units` are "1" for what is
+    dimensionless, and empty if they are not known.
     """
 
     dimensions: tuple[str, ...]
@@ -48,6 +49,21 @@ class Variable:
     """Whether NaN is one of its values. In any other output, a NaN fails the run."""
     place_of: Callable[[int], str] | None = field(default=None, kw_only=True)
     """Names an element of the flattened value, for the message about a NaN in it."""
+    by_label: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
+    """Texts for the labels of its first dimension after `tick`, such as their `units`."""
+
+
+def agreed(texts: Iterable[str | None]) -> str:
+    """What all of them are, or else nothing."""
+    distinct = set(texts)
+    return distinct.pop() or "" if len(distinct) == 1 else ""
+
+
+def with_labels(variable: Variable, **texts: Sequence[str | None]) -> Variable:
+    """With `by_label`. The units that all labels share become the variable's own."""
+    units = agreed(next((row for name, row in texts.items() if name.endswith("units")), ()))
+    by_label = {name: [text or "" for text in row] for name, row in texts.items() if any(row)}
+    return replace(variable, units=units, by_label=by_label)
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,8 @@ _DESCRIPTIONS = {
     "predicted_generation": ("1", "generation at the predicted ceiling"),
     "predicted_height": ("1", "height in cells at the predicted ceiling"),
     "predicted_pass": ("1", "share of light let through at the predicted ceiling"),
-    "alive_at": ("1", "light that holds the seed's mass"),
-    "branches_at": ("1", "light that holds generation 1"),
+    "alive_at": ("", "light that holds the seed's mass"),
+    "branches_at": ("", "light that holds generation 1"),
 }
 
 
@@ -75,7 +75,7 @@ class FloraOutputs:
             "mass": ("g", "mass", lambda: of("mass")),
             "height": ("1", "height in cells", lambda: of("mass") * of("tall")),
             "leaf": ("1", "leaf area in cells", lambda: of("mass") * of("leafy")),
-            "lit": ("1", "light on the crown", lambda: of("lit")),
+            "lit": ("", "light on the crown", lambda: of("lit")),
             "caught": ("g", "energy caught in the tick", lambda: of("caught")),
             "grown": ("g", "change of mass in the tick", lambda: of("grown")),
             "ceiling": ("g", "mass that the catch could hold", lambda: of("caught") / of("upkeep")),
@@ -95,11 +95,11 @@ class FloraOutputs:
 
     def _of_cells(self) -> dict[str, Variable]:
         on_grid = ("tick", "z", "x")
-        variables = {"light": Variable(on_grid, "1", "light on the ground", self._light)}
+        variables = {"light": Variable(on_grid, "", "light on the ground", self._light)}
         if isinstance(self.soil, OwnSoil):
             for name in self.soil.resources:
                 read = functools.partial(self.soil.field, name)
-                variables[name] = Variable(on_grid, "1", f"{name} in the soil", read)
+                variables[name] = Variable(on_grid, "", f"{name} in the soil", read)
         if self.has_seedlings:
             variables["cover"] = Variable(("tick", "species", "z", "x"), "g", "mass", self._cover)
         return variables
@@ -112,7 +112,7 @@ class FloraOutputs:
     def _of_places(self) -> dict[str, Variable]:
         of, names = self.stands.named, np.array(self.table.names, object)
         readers: dict[str, tuple[str, str, _Reader]] = {
-            "stand_species": ("1", "species", lambda: names[of("species")]),
+            "stand_species": ("", "species", lambda: names[of("species")]),
             "stand_x": ("1", "column of the stand's cell", lambda: of("x")),
             "stand_z": ("1", "row of the stand's cell", lambda: of("z")),
             "born": ("1", "tick of birth", lambda: of("born")),

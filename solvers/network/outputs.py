@@ -2,21 +2,26 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
-from wardian.solvers.contract.process import Refusal, Variable
+from wardian.solvers.contract.inputs import Inputs
+from wardian.solvers.contract.process import Refusal, Variable, agreed, with_labels
 from wardian.solvers.contract.samples import Samples
+from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import NetworkEngine, Sampling
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.system.frames import TIME, Evaluator, X, Z, slots_of
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.tick_times import ratio_of, time_of
+from wardian.solvers.values.units import times_area
 
 SAMPLED = ("concentration", "amount", "value")
 _NUMBERS_AT_ONCE = 1 << 20
@@ -207,7 +212,7 @@ class Outputs:
         return {
             name: Variable(
                 ("tick", *dimensions),
-                "1",
+                "",
                 long_name,
                 reader,
                 may_be_nan=may_be_nan,
@@ -215,7 +220,7 @@ class Outputs:
             )
             for name, (dimensions, long_name, reader) in outputs.items()
             if evaluators.labels[dimensions[0]]
-        } | {"time": Variable(("tick",), "1", "network time", lambda: self.time_of(shown().tick))}
+        } | {"time": Variable(("tick",), "", "network time", lambda: self.time_of(shown().tick))}
 
     def _in_cells(self, evaluator: Evaluator, tick: float, fields: Mapping[int, Floats]) -> Floats:
         grid, parameters = self._grid, self._parameters
@@ -229,6 +234,49 @@ class Outputs:
                     else parameters.field_at(name, tick)
                 )
         return evaluator.over(self.frame(tick), varying, grid.shape)
+
+
+def described(
+    variables: dict[str, Variable],
+    labels: Mapping[str, Sequence[str]],
+    config: NetworkConfig,
+    inputs: Inputs,
+) -> dict[str, Variable]:
+    """With the units and names that the config and the clock give them."""
+    rows: dict[str, list[object]] = {
+        "concentration": [config.species.get(name) for name in labels["species"]],
+        "value": [config.define.get(name) for name in labels["quantity"]],
+    }
+    for name in rows.keys() & variables.keys():
+        units, names = (
+            [getattr(r, key, None) for r in rows[name]] for key in ("units", "long_name")
+        )
+        named = replace(variables[name], long_name=agreed(names) or variables[name].long_name)
+        variables[name] = with_labels(named, units=units, long_name=names)
+    # An SBML species' amount depends on its compartment too.
+    if (held := variables.get("concentration")) and not config.sbml:
+        texts = dict(held.by_label)
+        if "x" in held.dimensions:
+            per_cell = texts.pop("units", ())
+            texts["amount_units"] = list(map(times_area, per_cell)) if inputs.is_in_metres else []
+        variables["amount"] = with_labels(variables["amount"], **texts)
+    if inputs.clock is not None:
+        variables["time"] = replace(variables["time"], units=inputs.clock.cf_unit)
+    if stated := list(units_of_parameters(config, inputs).values()):
+        about = "units of each parameter from a file"
+        variables["parameter_units"] = Variable(
+            ("parameter",), "", about, lambda: np.array(stated, object)
+        )
+    return variables
+
+
+def units_of_parameters(config: NetworkConfig, inputs: Inputs) -> dict[str, str]:
+    """Of those whose files state some."""
+    return {
+        name: getattr(spec, "to", None) or units
+        for name, spec in by_name(config.parameters)
+        if (units := inputs.stated_units.get(f"parameters.{name}"))
+    }
 
 
 def summed(states: Floats) -> Floats:

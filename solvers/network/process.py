@@ -20,7 +20,7 @@ from wardian.solvers.network.grid.engine import SystemEngine
 from wardian.solvers.network.model.building import Built, built
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.tables import with_tables
-from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs
+from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs, described, units_of_parameters
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
@@ -271,13 +271,16 @@ class Network(Process[NetworkConfig], Continuous):
 
     def variables(self) -> Mapping[str, Variable]:
         # In SBML, NaN is a value like any other.
-        return self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
+        plain = self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
+        return described(plain, self._outputs.evaluators.labels, self._with_tables, self.inputs)
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
         return given.numbers_in_use(self._with_tables, self._of_the_file) | {("rtol",): self.rtol}
 
     def labels(self) -> Mapping[str, Sequence[str]]:
-        return {name: list(row) for name, row in self._outputs.evaluators.labels.items() if row}
+        stated = {"parameter": list(units_of_parameters(self.config, self.inputs))}
+        labels = self._outputs.evaluators.labels | stated
+        return {name: list(row) for name, row in labels.items() if row}
 
     def is_obstacle(self, row: int, column: int) -> bool:
         transport = self._engine.transport

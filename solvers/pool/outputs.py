@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
-from wardian.solvers.contract.process import Variable
+from wardian.solvers.contract.process import Variable, agreed, with_labels
 from wardian.solvers.numerics.summation import total
+from wardian.solvers.pool.config import PoolConfig
 from wardian.solvers.pool.flows import Flows
 from wardian.solvers.pool.resources import MASS_FLOWS, SMALLEST_FLOAT32, Resources
 from wardian.solvers.values.grid import Grid
@@ -46,9 +47,17 @@ def budgets(stock: Resources, initial: Sequence[float], owed: Floats | float) ->
 
 
 def variables(
-    stock: Resources, flows: Flows, grid: Grid, tick: Callable[[], int]
+    stock: Resources, flows: Flows, config: PoolConfig, grid: Grid, tick: Callable[[], int]
 ) -> dict[str, Variable]:
     ledger, by_resource = stock.ledger, ("tick", "resource")
+
+    units = [config.resources[name].units for name in stock.names]
+    names = [config.resources[name].long_name for name in stock.names]
+
+    def held(long_name: str, read: Callable[[], Array], *place: str) -> Variable:
+        """A mass is a sum over cells, and so has the units of the concentration."""
+        variable = Variable((*by_resource, *place), "", long_name, read)
+        return with_labels(variable, units=units, long_name=names)
 
     def booked(name: str) -> Callable[[], Floats]:
         return lambda: ledger[name][:, 0]
@@ -58,35 +67,30 @@ def variables(
         return {
             f"{kind}_mask": Variable(
                 (kind, "z", "x"),
-                "1",
+                "",
                 f"mask of the {kind}",
                 lambda: flows.masks_at(tick())[rows].reshape(-1, *grid.shape),
             ),
             f"{kind}_rate": Variable(
-                (kind,), "1", f"last rate of the {kind}", lambda: flows.rates(tick())[0, rows]
+                (kind,), "", f"last rate of the {kind}", lambda: flows.rates(tick())[0, rows]
             ),
             f"{kind}_remaining": Variable(
                 (kind,),
-                "1",
+                "",
                 f"what is left of the {kind}'s budget",
                 lambda: flows.remaining()[rows],
             ),
         }
 
     return {
-        "concentration": Variable(
-            (*by_resource, "z", "x"), "1", "concentration", lambda: stock.fields
-        ),
-        "mass": Variable(by_resource, "1", "mass", lambda: np.array(stock.masses())),
+        "concentration": held(agreed(names) or "concentration", lambda: stock.fields, "z", "x"),
+        "mass": held("mass", lambda: np.array(stock.masses())),
         "potential": Variable(
-            by_resource, "1", "potential held", lambda: ledger["potential"] * stock.masses()
+            by_resource, "", "potential held", lambda: ledger["potential"] * stock.masses()
         ),
-        **{
-            name: Variable(by_resource, "1", f"mass {name} so far", booked(name))
-            for name in MASS_FLOWS
-        },
-        "work": Variable(("tick",), "1", "work so far", lambda: total(booked("work")())),
-        "heat": Variable(("tick",), "1", "heat so far", lambda: total(booked("heat")())),
+        **{name: held(f"mass {name} so far", booked(name)) for name in MASS_FLOWS},
+        "work": Variable(("tick",), "", "work so far", lambda: total(booked("work")())),
+        "heat": Variable(("tick",), "", "heat so far", lambda: total(booked("heat")())),
         **of_rows("source"),
         **of_rows("sink"),
     }

@@ -209,7 +209,9 @@ class Pool(Process[PoolConfig], Stepping, Continuous):
         return self._stocks
 
     def variables(self) -> Mapping[str, Variable]:
-        return outputs.variables(self._stock, self._flows, self._grid, lambda: self.tick)
+        return outputs.variables(
+            self._stock, self._flows, self.config, self._grid, lambda: self.tick
+        )
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         config = self.config

@@ -34,6 +34,7 @@ from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
+from wardian.solvers.values.units import times_area
 
 _LARGEST = 1e290
 _WALLED = "lies in an obstacle, which nothing that it emits can leave"
@@ -209,20 +210,29 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
     def variables(self) -> Mapping[str, Variable]:
         area, record = self._grid.spacing * self._grid.spacing, self._stepping.record
         substeps, spreading = record["last_substeps"], record["last_spreading"]
+        units, name, clock = self.config.units, self.config.long_name, self.inputs.clock
+        integral = times_area(units) if self.inputs.is_in_metres else ""
+        diffusivity = f"m2 {clock.cf_unit}-1" if clock else ""
         amount = Variable(
-            ("tick",), "1", "surface amount", lambda: total(self._transport.field) * area
+            ("tick",),
+            integral,
+            f"amount of {name}" if name else "surface amount",
+            lambda: total(self._transport.field) * area,
         )
         return {
             "concentration": Variable(
-                ("tick", "z", "x"), "1", "surface concentration", lambda: self._transport.field
+                ("tick", "z", "x"),
+                units or "",
+                name or "surface concentration",
+                lambda: self._transport.field,
             ),
             "amount": amount,
             "substeps": Variable(("tick",), "1", "substeps in the tick", lambda: substeps),
             "numerical_diffusion_x": Variable(
-                ("tick",), "1", "diffusion added along x", lambda: spreading[0]
+                ("tick",), diffusivity, "diffusion added along x", lambda: spreading[0]
             ),
             "numerical_diffusion_z": Variable(
-                ("tick",), "1", "diffusion added along z", lambda: spreading[1]
+                ("tick",), diffusivity, "diffusion added along z", lambda: spreading[1]
             ),
         }
 

@@ -125,7 +125,7 @@ class Transfer(Process[TransferConfig], Stepping, Continuous):
         self._mask_holds = range(0)
 
     def variables(self) -> Mapping[str, Variable]:
-        return {"moved": Variable(("tick",), "1", "mass moved so far", lambda: self._moved[0])}
+        return {"moved": Variable(("tick",), "", "mass moved so far", lambda: self._moved[0])}
 
     def sums_over_cells(self) -> Collection[str]:
         return [BUDGETS, "moved"]

@@ -111,6 +111,11 @@ class Clock(Config):
         return self.unit != "s" or (is_text and seconds_in(f"1 {unit_of(str(self.tick))}") != 1)
 
     @property
+    def cf_unit(self) -> str:
+        """`unit` as UDUNITS spells it, to which a `year` is the tropical one."""
+        return "Julian_year" if self.unit == "year" else self.unit
+
+    @property
     def unit_seconds(self) -> float:
         return float(SECONDS[self.unit])
 

@@ -222,7 +222,7 @@ class VesselOutputs:
             "ln_q_over_k": Variable(
                 by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k"), named, may_be_nan=True
             ),
-            "equation": Variable(("reaction",), "1", "equation", self._equations),
+            "equation": Variable(("reaction",), "", "equation", self._equations),
             "ignition_delay": Variable(
                 (),
                 "s",
@@ -239,9 +239,7 @@ class VesselOutputs:
                 "kind of event",
                 lambda: np.array(EVENT_KINDS, object)[self.events["kind"]],
             ),
-            "event_subject": Variable(
-                ("event",), "1", "its reaction or transition", self._subjects
-            ),
+            "event_subject": Variable(("event",), "", "its reaction or transition", self._subjects),
         }
 
     def _book(self, name: str) -> float:

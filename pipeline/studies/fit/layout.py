@@ -9,10 +9,13 @@ import xarray as xr
 from wardian.pipeline.dataset.cf import time_attributes, times_at
 from wardian.pipeline.scenario.settings import Settings
 from wardian.pipeline.studies.fit.observations import Observed, Solution
+from wardian.pipeline.studies.selection import units_along
 from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.contract.process import agreed
 from wardian.solvers.values.clock import Clock
 
 _CURVE_POINTS = 1000
+_IN_UNITS_OF_THE_DATA = "observed", "predicted", "curve"
 
 _VARIABLES = {
     "parameter": {
@@ -66,12 +69,14 @@ _VARIABLES = {
 
 
 def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
-    variables = {}
+    variables, units = {}, list(map(str, columns.get("data_units", ())))
     for dimensions, names in _VARIABLES.items():
         for name in filter(columns.__contains__, names):
             values, attributes = np.asarray(columns[name]), {"long_name": names[name]}
             if clock and name.endswith("_time"):
                 attributes = time_attributes(clock)
+            if name in _IN_UNITS_OF_THE_DATA and agreed(units):
+                attributes["units"] = agreed(units)
             text = values.dtype.kind in "OU"
             # The fast path spares asking pandas whether text holds dates.
             variables[name] = xr.Variable(
@@ -80,7 +85,7 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
                 attributes,
                 fastpath=True,
             )
-    dataset = xr.Dataset(variables)
+    dataset = xr.Dataset(variables, units_along("data", units))
     return xr.decode_cf(dataset, decode_timedelta=False) if clock and clock.start else dataset
 
 
@@ -109,6 +114,7 @@ def observed_rows(
             {
                 "data": data.name,
                 "data_variable": settings.study.data[data.name].variable,
+                "data_units": data.selection.units,
                 "errors": data.errors,
                 "skipped": data.skipped,
                 "curve_time": _times(ticks, data, settings.clock),

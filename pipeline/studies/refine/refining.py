@@ -19,7 +19,7 @@ from wardian.pipeline.scenario.study import Measure
 from wardian.pipeline.studies.measures import Measures, noise_of
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.refine.finer import FinerModel
-from wardian.pipeline.studies.selection import Selection
+from wardian.pipeline.studies.selection import Selection, units_along
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.notes import unwarned
@@ -216,6 +216,7 @@ class Refine:
                 "measure": np.array(list(self._measures), object),
                 "refined": np.array(_REFINED, object),
                 "level": ("level", np.arange(len(_PARTS)), {"long_name": "halvings"}),
+                **units_along("measure", [self._reducer.units[name] for name in self._measures]),
             },
             {"status": "failed", "failure": failures[0]} if rows["failure"][0] else {},
         )

@@ -185,11 +185,9 @@ class Sample:
         for name, values in measured.items():
             measure = self._config.measures[name]
             how = "" if measure.reduce == "none" else f"{measure.reduce.replace('_', ' ')} of "
-            about = {
-                "long_name": how + measure.variable,
-                "units": self._measures.units[name],
-                "measure": name,
-            }
+            about = {"long_name": how + measure.variable, "measure": name}
+            if units := self._measures.units[name]:
+                about["units"] = units
             variables[identifier(name)] = ("sample", "tick")[: values.ndim], values, about
         for name, text in (
             ("status", "how the run ended"),

@@ -13,7 +13,15 @@ from wardian.pipeline.dataset.contents import STATISTIC, STEP
 from wardian.pipeline.dataset.netcdf import SLAB_BYTES
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.blocks import plain
-from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
+from wardian.pipeline.views.drawing.labels import (
+    add_legend,
+    as_text,
+    axis_label,
+    label_names,
+    of_labels,
+    units_of,
+    with_units,
+)
 from wardian.pipeline.views.drawing.panels import MOST_LINES, FieldMap, Panel
 from wardian.pipeline.views.drawing.times import label_time_axis, readable
 from wardian.solvers.compiler.arrays import Array
@@ -45,18 +53,24 @@ def tables(dataset: xr.Dataset) -> Iterator[Table]:
         highest, ticks = peaks(series)
         last = series[-1].values.ravel()
         columns = [highest.tolist(), ticks.tolist(), last.tolist()]
-        headers = [*map(str, series.dims[1:]), "peak", "at tick", "at the end"]
+        headers = [
+            *map(str, series.dims[1:]),
+            with_units("peak", units_of(series)),
+            "at tick",
+            "at the end",
+        ]
         if "step_time" in series.coords:
             times = _times(series, ticks)
             columns.insert(2, times.values.tolist())
-            headers.insert(-1, str(times.long_name) + f" ({times.units})" * (times.units != "1"))
+            headers.insert(-1, with_units(times.long_name, times.units))
         labelled = zip(_labels(series), *columns, strict=True)
         rows = [(*labels, *values) for labels, *values in itertools.islice(labelled, MOST_ROWS)]
         yield Table(str(series.name), headers, rows, len(last))
     if statistics := statistics_in(dataset):
         extremes = [
-            (v.name, v.attrs["units"], float(v.values.min()), float(v.values.max()))
-            for v in statistics
+            (v.name, units_of(v), float(v.values.min()), float(v.values.max()))
+            for statistic in statistics
+            for v in _by_units(statistic)
         ]
         yield Table("statistics over ticks", ("variable", "units", "lowest", "highest"), extremes)
 
@@ -82,7 +96,17 @@ def marked(panel: Panel, dataset: xr.Dataset) -> Panel:
 
 
 def _labels(series: xr.DataArray) -> Iterator[tuple[object, ...]]:
-    return itertools.product(*(series[name].values.tolist() for name in series.dims[1:]))
+    return itertools.product(*(label_names(series, name) for name in series.dims[1:]))
+
+
+def _by_units(statistic: xr.DataArray) -> list[xr.DataArray]:
+    """Labels apart, if their units differ."""
+    each = of_labels(statistic, "units")
+    if each is None or units_of(statistic):
+        return [statistic]
+    dimension = each.dims[0]
+    labels = statistic[dimension].values[:MOST_ROWS]
+    return [statistic.sel({dimension: n}).rename(f"{statistic.name}: {n}") for n in labels]
 
 
 def _slabs(series: xr.DataArray, multiple: int = 1) -> Iterator[tuple[int, Array]]:

@@ -21,7 +21,9 @@ def tables(block: Block) -> Iterator[Table]:
         *("reaction_heat", "implicit_ticks", "scaled_ticks"),
     ]
     rows = [
-        (n, block.last(n).item(), block.data[n].units.strip("1")) for n in names if block.has(n)
+        (n, block.last(n).item(), block.data[n].attrs.get("units", "").strip("1"))
+        for n in names
+        if block.has(n)
     ]
     yield Table("at the end", ("quantity", "value", "units"), rows)
     if _composition(block) == "mole_fraction":

@@ -1,14 +1,17 @@
 """Names, units and legends. A legend stands outside the axes, so that it can hide no data."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import xarray as xr
 
+from wardian.solvers.contract.process import agreed
 from wardian.solvers.values.errors import visible
 
 NOTHING_POSITIVE = "linear: no value above zero"
+DESCRIBED_BY = "described_by"
+"""The attribute in which views keep the names of a variable's own coordinates."""
 
 _LETTER_INCHES = 0.068
 _HANDLE_INCHES = 0.45
@@ -22,8 +25,53 @@ def as_text(text: object) -> str:
 
 
 def axis_label(variable: xr.DataArray) -> str:
-    name, units = variable.attrs.get("long_name", variable.name), variable.attrs.get("units", "1")
-    return as_text(name if units == "1" else f"{name} ({units.replace('Julian_year', 'year')})")
+    name, own = variable.attrs.get("long_name", variable.name), of_labels(variable, "long_name")
+    if own is not None and "x" in variable.dims:
+        name = agreed(own.values.flat) or name
+    return as_text(with_units(name, units_of(variable)))
+
+
+def with_units(name: object, units: str) -> str:
+    return (
+        f"{name} ({units.replace('Julian_year', 'year')})" if units not in ("", "1") else str(name)
+    )
+
+
+def of_labels(variable: xr.DataArray, kind: str) -> xr.DataArray | None:
+    """The coordinate with the `units` or the `long_name` of each of its labels."""
+    for named in variable.attrs.get(DESCRIBED_BY, "").split():
+        for name, coordinate in variable.coords.items():
+            # A block's view has its names without the prefix.
+            if named.endswith(f"_{kind}") and f"_{named}".endswith(f"_{name}"):
+                return coordinate
+    return None
+
+
+def units_of(variable: xr.DataArray) -> str:
+    """Its own, or those that the labels which are left of it share."""
+    each = of_labels(variable, "units")
+    return str(variable.attrs.get("units") or ("" if each is None else agreed(each.values.flat)))
+
+
+def label_names(variable: xr.DataArray, dimension: Hashable) -> list[str]:
+    """For a legend: each with its long name, and its units unless the axis shows them."""
+    names = list(map(str, variable[dimension].values.tolist()))
+
+    def texts(kind: str) -> list[str]:
+        each = of_labels(variable, kind)
+        if each is None or dimension not in each.dims:
+            return [""] * len(names)
+        # In a sweep, a job that lacks the label has no text for it.
+        rows = each.transpose(dimension, ...).values.reshape(len(names), -1)
+        return [agreed(filter(None, row)) for row in rows]
+
+    units = [""] * len(names) if units_of(variable) else texts("units")
+    long_names = texts("long_name")
+    if len(set(long_names)) < len(names):
+        long_names = [
+            f"{n}: {text}" if text else n for n, text in zip(names, long_names, strict=True)
+        ]
+    return [with_units(b or a, c) for a, b, c in zip(names, long_names, units, strict=True)]
 
 
 def panel_width(axes: Any) -> float:

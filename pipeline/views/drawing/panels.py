@@ -7,7 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.views.drawing.labels import NOTHING_POSITIVE, add_legend, as_text, axis_label
+from wardian.pipeline.views.drawing.labels import (
+    NOTHING_POSITIVE,
+    add_legend,
+    as_text,
+    axis_label,
+    label_names,
+)
 from wardian.pipeline.views.drawing.times import label_time_axis, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
 
@@ -25,9 +31,11 @@ def choice_names(outcome: xr.DataArray, along: str, columns: Ints) -> list[str]:
     """Of some lines of a sweep, which count through the dimensions other than `along`."""
     others = [outcome[name] for name in outcome.dims if name != along]
 
+    texts = {labels.name: label_names(outcome, labels.name) for labels in others}
+
     def named(labels: xr.DataArray, index: int) -> str:
         value, key = labels.values[index], labels.attrs.get("long_name", labels.name)
-        return f"{key}={value}" if labels.dtype.kind in "fiu" else str(value)
+        return f"{key}={value}" if labels.dtype.kind in "fiu" else texts[labels.name][index]
 
     places = zip(*np.unravel_index(columns, [labels.size for labels in others]), strict=True)
     return [", ".join(map(named, others, place)) for place in places]
@@ -129,7 +137,7 @@ class Lines:
         lines = axes.plot(along.values, values, marker="o" if len(along) == 1 else None)
         entries = {}
         if variable.ndim == 2:
-            entries = dict(zip(lines, variable[variable.dims[1]].values.tolist(), strict=True))
+            entries = dict(zip(lines, label_names(variable, variable.dims[1]), strict=True))
         if self.logarithmic and np.nanmax(values, initial=0) > 0:
             axes.set_yscale("log")
             axes.set_ylim(
@@ -138,7 +146,7 @@ class Lines:
         entries |= _draw_marks(self.marks, np.ptp(along.values) / 25, axes) if self.marks else {}
         if entries:
             add_legend(axes, list(entries), list(entries.values()))
-        axes.set(title=as_text(title), ylabel=axis_label(self.variable))
+        axes.set(title=as_text(title), ylabel=axis_label(variable))
         label_time_axis(axes, along)
         if along.dtype.kind != "M":
             axes.ticklabel_format(axis="x", scilimits=(-3, 6))

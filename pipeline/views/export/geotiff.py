@@ -12,6 +12,7 @@ from wardian.pipeline.dataset.cf import GRID_MAPPING
 from wardian.pipeline.dataset.machine import free_memory
 from wardian.pipeline.dataset.stored import config_tree
 from wardian.pipeline.inputs.maps.projections import geo_library
+from wardian.pipeline.views.drawing.labels import units_of
 from wardian.solvers.values.errors import bad_input, visible
 
 _MOST_BANDS = 2**16 - 1
@@ -52,7 +53,7 @@ def write_geotiff(values: xr.DataArray, dataset: xr.Dataset, source: Path, path:
                 field = _at_one_tick(values.isel(dict(zip(banded, place, strict=True))), dataset)
                 raster.write(field.transpose("z", "x").values[::-1].astype(dtype), band)
                 raster.set_band_description(band, _description(field))
-                raster.set_band_unit(band, str(values.attrs.get("units", "")))
+                raster.set_band_unit(band, visible(units_of(field)))
         path.write_bytes(memory.getbuffer())
 
 
@@ -93,5 +94,9 @@ def _at_one_tick(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
 
 
 def _description(field: xr.DataArray) -> str:
-    choices = (f"{name}={each.item()}" for name, each in field.coords.items() if not each.ndim)
+    choices = (
+        f"{name}={each.item()}"
+        for name, each in field.coords.items()
+        if not each.ndim and each.item() != "" and not str(name).endswith("_units")
+    )
     return visible(", ".join([str(field.name), *choices]))

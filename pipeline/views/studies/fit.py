@@ -9,7 +9,7 @@ import xarray as xr
 
 from wardian.pipeline.studies.fit.layout import of_data
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.labels import add_legend, as_text
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, with_units
 from wardian.pipeline.views.drawing.panels import Panel
 from wardian.pipeline.views.drawing.times import label_time_axis
 
@@ -179,7 +179,9 @@ def _draw(data: xr.Dataset, axes: Any) -> None:
         shown = np.concatenate([observed, data["predicted"].values])
         axes.set(yscale="log", ylim=(shown.min() / 2, shown.max() * 2))
     add_legend(axes, [points, line], ["observed ± σ" if weighted else "observed", "fitted"])
-    axes.set(title=as_text(data["data"].item()), ylabel=as_text(data["data_variable"].item()))
+    units = data["data_units"].item() if "data_units" in data else ""
+    named = with_units(data["data_variable"].item(), units)
+    axes.set(title=as_text(data["data"].item()), ylabel=as_text(named))
     axes.tick_params(labelbottom=False)
 
     parts = axes.get_subplotspec().subgridspec(2, 1, height_ratios=(3, 1))

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.labels import add_legend, as_text
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, with_units
 from wardian.pipeline.views.drawing.panels import Panel
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.values.errors import first_few
@@ -29,7 +29,8 @@ _MEANINGS = {
 def tables(dataset: xr.Dataset) -> Iterator[Table]:
     for refined in _refined(dataset):
         own = dataset.sel(refined=refined).isel(measure=slice(MOST_ROWS))
-        columns = (own[name].values for name in ("measure", "value", "order", "error", "verdict"))
+        names = [_named(own.isel(measure=index)) for index in range(own.sizes["measure"])]
+        columns = names, *(own[name].values for name in ("value", "order", "error", "verdict"))
         rows = [
             (
                 name,
@@ -118,8 +119,13 @@ def _draw(measure: xr.Dataset, axes: Any) -> None:
     add_legend(axes, lines, labels)
     axes.set_xticks([0, 0.25, 0.5, 1], ["limit", "1/4", "1/2", "1"])
     axes.ticklabel_format(axis="y", useOffset=False)
-    title = as_text(measure.measure.item())
+    title = as_text(_named(measure))
     axes.set(title=title, xlabel="step, as a share of the scenario's", xlim=(-0.05, 1.05))
+
+
+def _named(measure: xr.Dataset) -> str:
+    units = measure["measure_units"].item() if "measure_units" in measure else ""
+    return with_units(measure.measure.item(), "" if " since " in units else units)
 
 
 def _draw_nothing(axes: Any) -> None:

@@ -10,7 +10,7 @@ import xarray as xr
 from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.studies.sample.sampling import kinds_of
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label
+from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label, units_of
 from wardian.pipeline.views.drawing.panels import Panel
 from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_time_axis, readable
 from wardian.solvers.compiler.arrays import Array, Ints
@@ -31,7 +31,7 @@ def tables(dataset: xr.Dataset) -> Iterator[Table]:
             values = measure.isel(tick=-1, missing_dims="ignore").values[complete]
             label = f"{name}, at the end" if "tick" in measure.dims else name
             spread = np.quantile(values, list(_QUANTILES.values())).tolist()
-            rows.append((label, measure.units.strip() if measure.units != "1" else "", *spread))
+            rows.append((label, units if (units := units_of(measure)) != "1" else "", *spread))
         title = f"quantiles of {complete.sum()} complete runs"
         yield Table(title, ("measure", "units", *_QUANTILES), rows)
     for name, ranked in _rankings(dataset).items():
