@@ -4,10 +4,10 @@ clock: {unit: d, start: 2024-01-01, tick: 1, end: 730}
 processes: [network]
 network:
   species:
-    nutrient: {initial: 7, contains: {N: 1}}
-    phytoplankton: {initial: 0.1, contains: {N: 1}}
-    zooplankton: {initial: 0.1, contains: {N: 1}}
-    detritus: {contains: {N: 1}}
+    nutrient: {initial: 7, contains: {N: 1}, units: mmol m-3}
+    phytoplankton: {initial: 0.1, contains: {N: 1}, units: mmol m-3}
+    zooplankton: {initial: 0.1, contains: {N: 1}, units: mmol m-3}
+    detritus: {contains: {N: 1}, units: mmol m-3}
   parameters:
     top_growth: 1.0
     half_nutrient: 0.5

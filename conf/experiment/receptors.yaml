@@ -4,6 +4,8 @@ clock: {unit: s, start: 2024-06-01T06:00, tick: 2 min, end: 6 h}
 grid: {nx: 120, nz: 100, spacing: 100, origin: {x: -4000, z: -3000}}
 processes: [surface]
 surface:
+  units: g m-2
+  long_name: column burden
   # 3 m/s, backing from west to south by 10° every half hour.
   wind:
     x:
@@ -17,7 +19,7 @@ surface:
   boundary: outflow
   scheme: limited
   sources:
-    stack: {at: [50, 50], rate: 100}
+    stack: {at: [50, 50], rate: 100}    # g/s
 output:
   every: 30 min
   probes:

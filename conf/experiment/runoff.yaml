@@ -5,8 +5,10 @@ grid: {nx: 80, nz: 60, spacing: 10}
 processes: [surface, transfer_infiltration, pool]
 stepping: fixed
 
-# Water is in millimetres. It flows at 5 km/h times the slope.
+# Water flows at 5 km/h times the slope.
 surface:
+  units: mm
+  long_name: surface water
   wind:
     downhill:
       speed: 5 km/h
@@ -24,7 +26,7 @@ transfer_infiltration: {from: surface, to: pool.water, rate: 0.6 /h}
 pool:
   boundary: closed
   resources:
-    water: {diffusion: 0.1}
+    water: {diffusion: 0.1, units: mm, long_name: soil water}
 output:
   every: 15 min
   probes:

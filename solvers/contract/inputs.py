@@ -93,6 +93,11 @@ class Inputs(Notes):
         return self.clock is not None or self.grid.crs is not None
 
     @property
+    def is_of_earlier_release(self) -> bool:
+        """Whether an earlier release stored the config, and perhaps what its files held."""
+        return self._context.keeps_guesses
+
+    @property
     def last_tick(self) -> int | None:
         return self._context.last_tick
 

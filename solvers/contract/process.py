@@ -36,8 +36,8 @@ _Partner = TypeVar("_Partner", bound="Process[Any]")
 class Variable:
     """An output. With `tick` as its first dimension it is read at every snapshot, else at the end.
 
-    `read` returns the value of the moment, without the `tick` dimension. `units` are "1" for what is
-    dimensionless, and empty if they are not known.
+    `read` returns the value of the moment, without the `tick` dimension. `units` are "1" for
+    what is dimensionless, and empty if they are not known.
     """
 
     dimensions: tuple[str, ...]

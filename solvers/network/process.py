@@ -278,7 +278,7 @@ class Network(Process[NetworkConfig], Continuous):
         return given.numbers_in_use(self._with_tables, self._of_the_file) | {("rtol",): self.rtol}
 
     def labels(self) -> Mapping[str, Sequence[str]]:
-        stated = {"parameter": list(units_of_parameters(self.config, self.inputs))}
+        stated = {"parameter": list(units_of_parameters(self._with_tables, self.inputs))}
         labels = self._outputs.evaluators.labels | stated
         return {name: list(row) for name, row in labels.items() if row}
 

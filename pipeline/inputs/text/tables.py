@@ -296,7 +296,8 @@ class _Sheet:
         try:
             if column.convert is None:
                 raise ValueError("it takes no unit; give the model's own numbers, with none")
-            return values * column.convert(units)
+            factor, offset = column.convert(units)
+            return values * factor + offset
         except ValueError as error:
             self.problem(f"column '{column.name}' is in '{units}'; {error}")
             return values

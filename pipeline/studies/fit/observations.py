@@ -13,8 +13,9 @@ from wardian.pipeline.scenario.tree.editing import leaves
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection, selection_of
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, stated_units
 from wardian.solvers.values.clock import Clock
+from wardian.solvers.values.conversions import InUnits, Linear, conversion
 from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, bad_input
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.timeline import moment
@@ -107,7 +108,10 @@ def _observed(model: Model, name: str, data: Data) -> Observed:
     key, settings = f"study.data.{name}", model.scenario.settings
     selection = selection_of(model, key, data.variable, data.select)
     table, skipped = _read(key, data)
-    lines, values = table["line"], table[data.column]
+    # An earlier release took the data as they stood.
+    wanted = InUnits(None if settings.from_format else selection.units)
+    factor, offset = _conversion(key, data, table, data.column, wanted)
+    lines, values = table["line"], table[data.column] * factor + offset
     ticks = _ticks(key, data, table, settings.clock)
     _check_in_run(key, data, lines, ticks, settings.ticks, settings.clock)
     if not selection.has_ticks and (ticks < settings.ticks).any():
@@ -122,6 +126,10 @@ def _observed(model: Model, name: str, data: Data) -> Observed:
         _check_cells(key, data, table, data.sigma, sigma > 0, "give a standard deviation above 0")
     else:
         sigma = np.full(len(values), data.sigma or 1.0)
+    if data.sigma is not None and data.errors != "log":
+        if isinstance(data.sigma, str) and stated_units(table, data.sigma):
+            factor = _conversion(key, data, table, data.sigma, wanted).factor
+        sigma = sigma * factor
     # Replicates are sorted too, so that the order of the rows changes no bit.
     order = np.lexsort((sigma, values, ticks))
     return Observed(
@@ -136,6 +144,17 @@ def _observed(model: Model, name: str, data: Data) -> Observed:
         errors=data.errors,
         skipped=skipped,
     )
+
+
+def _conversion(
+    key: str, data: Data, table: dict[str, Array], column: str, wanted: InUnits
+) -> Linear:
+    """From the units that the table states for a column to those of the variable."""
+    try:
+        return conversion(stated_units(table, column), wanted, None)
+    except ValueError as error:
+        remedy = f"column '{column}' is compared with {data.variable}, but {error}"
+        raise bad_input(f"{key}.file", data.file, remedy) from None
 
 
 def _read(key: str, data: Data) -> tuple[dict[str, Array], int]:

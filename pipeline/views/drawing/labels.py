@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from wardian.solvers.contract.process import agreed
@@ -40,10 +41,10 @@ def with_units(name: object, units: str) -> str:
 def of_labels(variable: xr.DataArray, kind: str) -> xr.DataArray | None:
     """The coordinate with the `units` or the `long_name` of each of its labels."""
     for named in variable.attrs.get(DESCRIBED_BY, "").split():
-        for name, coordinate in variable.coords.items():
+        for name in variable.coords:
             # A block's view has its names without the prefix.
             if named.endswith(f"_{kind}") and f"_{named}".endswith(f"_{name}"):
-                return coordinate
+                return variable[name]
     return None
 
 
@@ -62,7 +63,7 @@ def label_names(variable: xr.DataArray, dimension: Hashable) -> list[str]:
         if each is None or dimension not in each.dims:
             return [""] * len(names)
         # In a sweep, a job that lacks the label has no text for it.
-        rows = each.transpose(dimension, ...).values.reshape(len(names), -1)
+        rows = np.moveaxis(each.values, each.dims.index(dimension), 0).reshape(len(names), -1)
         return [agreed(filter(None, row)) for row in rows]
 
     units = [""] * len(names) if units_of(variable) else texts("units")

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.reader import Column
-from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
+from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow, parameter_of
+from wardian.solvers.values.conversions import conversion
 from wardian.solvers.values.errors import InputError
 from wardian.solvers.values.schema import Config, checked
 from wardian.solvers.values.tables import TableFile
+from wardian.solvers.values.units import DIFFUSIVITY, SPEED, is_quantity
 
 _Row = TypeVar("_Row", bound=Config)
 
@@ -19,7 +22,7 @@ def _optional(kind: Any, *names: str) -> list[Column]:
 
 
 _NAME = Column("name", "text")
-_PARAMETERS = [_NAME, Column("value")]
+_PARAMETERS = [_NAME, Column("value", "expression"), *_optional("text", "units")]
 _REACTIONS = [
     _NAME,
     Column("equation", "text"),
@@ -30,8 +33,8 @@ _SPECIES = [
     _NAME,
     *_optional("expression", "initial", "change", "contains"),
     *_optional("text", "fixed", "signed", "stock"),
-    *_optional("number", "diffusion", "drift_x", "drift_z"),
 ]
+_TRANSPORT = {"diffusion": DIFFUSIVITY, "drift_x": SPEED, "drift_z": SPEED}
 _WITH_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 _CONTENT = re.compile(r"([^\s:=;,]+)\s*[:=]\s*([^\s:=;]*[^\s:=;,])[\s;,]*")
 
@@ -40,16 +43,42 @@ def with_tables(config: NetworkConfig, inputs: Inputs) -> NetworkConfig:
     """The config with its tables' rows among its own, which patch them."""
     tables, update = config.tables, dict[str, object]()
     if file := tables.parameters:
-        rows = _rows("parameters", file, _PARAMETERS, inputs)
-        update["parameters"] = {name: row["value"] for name, _, row in rows} | config.parameters
+        update["parameters"] = _parameters(file, config, inputs) | config.parameters
     if file := tables.species:
-        update["species"] = _models("species", file, _SPECIES, SpeciesRow, config.species, inputs)
+        columns = _SPECIES + [
+            Column(
+                name, required=False, convert=partial(conversion, target=kind, clock=inputs.clock)
+            )
+            for name, kind in _TRANSPORT.items()
+        ]
+        columns += [] if inputs.is_of_earlier_release else _optional("text", "units", "long_name")
+        update["species"] = _models("species", file, columns, SpeciesRow, config.species, inputs)
     if file := tables.reactions:
         patches = config.reactions
         update["reactions"] = _models("reactions", file, _REACTIONS, ReactionRow, patches, inputs)
     # Without its rows, every name that a table should have brought would be reported as unknown.
     inputs.check()
     return config.model_copy(update=update) if update else config
+
+
+def _parameters(file: str | TableFile, config: NetworkConfig, inputs: Inputs) -> dict[str, object]:
+    """A unit in a value is converted. One in the column `units` stays, and is recorded."""
+    columns = [_NAME, Column("value")] if inputs.is_of_earlier_release else _PARAMETERS
+    values = {}
+    for name, line, row in _rows("parameters", file, columns, inputs):
+        given = row.get("value", "")
+        number, space, unit = str(given).partition(" ")
+        number = number.replace(",", ".") if _WITH_COMMA.fullmatch(number) else number
+        try:
+            values[name] = parameter_of(number + space + unit, inputs.clock)
+        except ValueError as error:
+            inputs.cell_problem("parameters.file", file, line, "value", f"holds '{given}'; {error}")
+        if "units" in row and is_quantity(given):
+            fault = f"holds '{row['units']}', but the value has a unit too; remove one"
+            inputs.cell_problem("parameters.file", file, line, "units", fault)
+        elif "units" in row and name not in config.parameters:
+            inputs.stated_units[f"parameters.{name}"] = row["units"]
+    return values
 
 
 def _models(
@@ -62,7 +91,7 @@ def _models(
 ) -> dict[str, _Row]:
     models, key = {}, f"{group}.file"
     for name, line, row in _rows(group, file, columns, inputs):
-        for column in ("diffusion", "drift_x", "drift_z"):
+        for column in _TRANSPORT:
             inputs.require_time_unit(key, row.get(column, 0))
         if drift := {axis: row.pop(f"drift_{axis}") for axis in "xz" if f"drift_{axis}" in row}:
             row["drift"] = drift

@@ -121,7 +121,8 @@ def test_a_sweep_claims_only_the_units_that_all_jobs_have(tmp_path, command):
 
 
 def test_a_fit_starts_from_a_parameter_with_a_unit_and_has_its_datas_units(tmp_path):
-    (tmp_path / "seen.csv").write_text(f"day,n\n1,{np.exp(-0.25)}\n2,{np.exp(-0.5)}\n")
+    rows = [f"{day},{1000 * np.exp(-0.25 * day)}" for day in (1, 2)]
+    (tmp_path / "seen.csv").write_text("\n".join(["day,n", "d,ug/L", *rows]))
     scenario = {key: copy.deepcopy(RIVER[key]) for key in ("clock", "processes", "network")}
     scenario["network"]["species"]["nitrate"]["initial"] = 1
     scenario["network"]["parameters"]["k"] = "0.02 /h"

@@ -185,3 +185,20 @@ def test_a_parameter_may_be_written_with_a_unit():
 def test_a_parameter_takes_only_length_and_time(text):
     with pytest.raises(wardian.InputError, match=r"network\.parameters\.k"):
         run(nx=0, network=box(k=text))
+
+
+def test_tables_give_parameters_and_species_their_units(tmp_path):
+    parameters, species = tmp_path / "parameters.csv", tmp_path / "species.csv"
+    parameters.write_text("name;value;units\nk;4,8 /d;\nhalf;0,5;mg/L\n")
+    species.write_text("name,initial,units,long_name\na,1,mg/L,algae\n")
+    network = {"parameters": {"file": str(parameters)}, "species": {"file": str(species)}}
+    result = run(nx=0, network=network | {"define": {"p": "k", "q": "half"}})
+    assert result.network_value[-1].values.tolist() == [0.2, 0.5]
+    assert result.network_parameter_units.sel(parameter="half") == "mg/L"
+    assert result.network_concentration.attrs == {"units": "mg/L", "long_name": "algae"}
+
+
+def test_a_row_of_units_is_read_as_a_variables_units(tmp_path):
+    (tmp_path / "rain.csv").write_text("tick,rain\n,mm/d\n0,5\n")
+    rate = {"file": str(tmp_path / "rain.csv"), "column": "rain", "beyond": "hold"}
+    assert rained_on(rate=rate) == pytest.approx(20, 1e-6)
