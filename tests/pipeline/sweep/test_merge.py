@@ -43,7 +43,7 @@ def test_every_value_is_at_its_labels_and_the_rest_is_missing(
         for name, variable in alone.items():
             joined = sweep[name].isel(job=job, drop=True)
             xr.testing.assert_equal(joined.reindex_like(variable), variable)
-            assert joined.attrs["units"] == variable.attrs["units"]
+            assert joined.attrs.get("units") == variable.attrs.get("units")
             assert joined.count() == variable.count()
         assert sweep.state_digest[job] == alone.state_digest
 
