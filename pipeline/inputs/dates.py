@@ -1,4 +1,4 @@
-"""Dates and elapsed times, from text or from NetCDF, as ticks since the clock's start.
+"""Dates and elapsed times, from text or in any calendar, as ticks since the clock's start.
 
 What may mean two things is refused. pandas would guess: it takes `UTC+2` for two hours behind,
 `12:30` for a time of today, and `1,5 h` for 15 hours.
@@ -7,18 +7,16 @@ What may mean two things is refused. pandas would guess: it takes `UTC+2` for tw
 import calendar
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta, timezone
-from typing import TYPE_CHECKING, Any, TypeVar
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any, NamedTuple, Self, TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, bad_input
-from wardian.solvers.values.timeline import moment, snapped
-
-if TYPE_CHECKING:
-    import xarray as xr
+from wardian.solvers.values.timeline import snapped
 
 _FARTHEST = 2.0**53
 
@@ -52,50 +50,110 @@ _UNKNOWN = (
 _Time = TypeVar("_Time")
 
 
-def read_times(
-    key: str,
-    file: str,
-    texts: Sequence[str],
-    date_format: str | None = None,
-    lines: Ints | None = None,
-) -> Array:
+class Stamps(NamedTuple):
+    """When the values of one file hold, as `ticks_since_start` takes them."""
+
+    times: Array
+    bounds: Array | None = None
+    """The start and the end of each value's interval, if the file states them."""
+    method: str = "mean"
+    """CF's word for what a value is of its interval."""
+
+
+class Reading(NamedTuple):
+    """A file, and what the scenario says of its times."""
+
+    key: str
+    file: str
+    date_format: str | None = None
+    zone: tzinfo | None = UTC
+    """That of dates with no offset. With none, they are refused."""
+    clock: Clock | None = None
+    as_released: bool = False
+    """Whether the scenario was stored in format 2, which read no more than the times."""
+
+    @classmethod
+    def of(
+        cls,
+        key: str,
+        file: str,
+        date_format: str | None,
+        time_zone: str | None,
+        clock: Clock | None,
+        as_released: bool = False,
+    ) -> Self:
+        zone: tzinfo | None = None if clock is not None and clock.start_offset else UTC
+        if time_zone is not None:
+            zone = _zone(f"{key.removesuffix('.file')}.time_zone", time_zone)
+        return cls(key, file, date_format, zone, clock, as_released)
+
+    def codes(self, nodata: float | Sequence[float] | None) -> float | Sequence[float] | None:
+        """Format 2 took every number for a true value."""
+        return () if self.as_released and nodata is None else nodata
+
+    @property
+    def has_start(self) -> bool:
+        return self.clock is not None and self.clock.start is not None
+
+
+def read_times(reading: Reading, texts: Sequence[str], lines: Ints | None = None) -> Array:
     """A column of text as datetime64 in UTC, as timedelta64 or as elapsed numbers."""
     try:
-        return _parse_times([str(text).strip() for text in texts], date_format)
+        return _parse_times([str(text).strip() for text in texts], reading)
     except _Misspelt as error:
         text = str(texts[error.index])[:60]
         holds = f"has the time '{text}'" if text else "has no time"
-        raise bad_input(key, file, f"{row_name(error.index, lines)} {holds}; {error}") from None
+        remedy = f"{row_name(error.index, lines)} {holds}; {error}"
+        raise bad_input(reading.key, reading.file, remedy) from None
 
 
-def netcdf_times(
-    key: str, file: str, times: "xr.DataArray", date_format: str | None = None
-) -> Array:
-    """A coordinate, decoded or as it is stored, as something that `ticks_since_start` takes."""
-    import cftime
+def in_utc(reading: Reading, local: Array) -> Array:
+    """Of datetime64 that have no offset."""
+    if reading.zone is None:
+        assert reading.clock is not None
+        remedy = (
+            f"has dates with no offset, and clock.start has {reading.clock.start_offset}; say "
+            f"which they are in with `time_zone`: '{reading.clock.start_offset}', UTC, or a name "
+            "such as Europe/Paris for clocks that change in summer"
+        )
+        raise bad_input(reading.key, reading.file, remedy)
+    if (offset := reading.zone.utcoffset(None)) is not None:
+        return np.asarray(local - np.timedelta64(offset))
+    import pandas as pd
 
-    from wardian.pipeline.inputs.netcdf.variables import numbers
+    index = pd.DatetimeIndex(local)
+    # The hour that comes twice in autumn is summer time at first.
+    zoned = index.tz_localize(reading.zone, ambiguous=~index.duplicated(), nonexistent="NaT")
+    if (skipped := zoned.isna() & index.notna()).any():
+        remedy = (
+            f"has the time {index[skipped][0]}, which clocks in {reading.zone} skip; if the file "
+            "keeps one offset all year, give that as `time_zone`, such as '+01:00'"
+        )
+        raise bad_input(reading.key, reading.file, remedy)
+    return np.asarray(zoned.tz_convert(None), "M8[us]")
 
-    values, units = times.values, str(times.attrs.get("units", "")).strip()
-    if values.dtype.kind in "US" or (values.size and isinstance(values.flat[0], str)):
-        return read_times(key, file, values.astype(str).tolist(), date_format)
-    if values.dtype.kind in "MmO":
-        return values
-    # xarray writes a missing time as the least Int64.
-    counts = numbers(key, file, times.where(times != -(2**63)) if values.dtype == "i8" else times)
-    if date_format or not units:
-        return read_times(key, file, [f"{count:.17g}" for count in counts], date_format)
-    unit, since, origin = units.replace(" SINCE ", " since ").partition(" since ")
-    if unit.lower() == "nanoseconds":
-        unit, counts = "microseconds", counts / 1000
-    name = str(times.attrs.get("calendar", "standard")).lower()
-    try:
-        if not since:
-            return _elapsed(counts, unit)
-        return np.asarray(cftime.num2date(counts, f"{unit} since {_origin(origin)}", name))
-    except (ValueError, OverflowError, TypeError) as error:
-        remedy = f"{times.name} has the units '{units}', which cannot be read ({error})"
-        raise bad_input(key, file, f"{remedy}; give such as 'days since 2012-01-01'") from None
+
+def refuse_years(reading: Reading, name: str, times: Array) -> None:
+    """Plain numbers are elapsed times, which is not what a column of calendar years means."""
+    clock = reading.clock
+    if times.dtype.kind not in "if" or not times.size or reading.as_released:
+        return
+    if clock is None or clock.start_date is None:
+        return
+    is_in_years = clock.unit == "year" or name.casefold() in ("year", "years", "yr")
+    if is_in_years and times.min() > max(1000, clock.start_date.year / 2):
+        remedy = (
+            f"has times from {times.min():g} on, which would count from clock.start; if they are "
+            "calendar years, add `date_format: '%Y'`"
+        )
+        raise bad_input(reading.key, reading.file, remedy)
+
+
+def real_dates(times: Array) -> Array:
+    """With datetime64 in place of cftime's dates."""
+    if times.dtype.kind != "O":
+        return times
+    return np.array([_same_date(date) for date in times.flat], "M8[us]").reshape(times.shape)
 
 
 def ticks_since_start(key: str, times: Array, clock: Clock | None) -> Floats:
@@ -105,8 +163,7 @@ def ticks_since_start(key: str, times: Array, clock: Clock | None) -> Floats:
             "has times, which need a clock; add one such as clock: {start: 2012-01-01, tick: 1 h}"
         )
         raise bad_input(key, NO_VALUE, remedy)
-    if times.dtype.kind == "O":
-        times = np.array([_same_date(date) for date in times], "M8[us]")
+    times = real_dates(times)
     if times.dtype.kind == "M":
         if clock.start_date is None:
             remedy = f"has dates from {times.min().astype('M8[m]')} on; add `clock.start`"
@@ -123,39 +180,19 @@ def ticks_since_start(key: str, times: Array, clock: Clock | None) -> Floats:
     return snapped(ticks)
 
 
-def in_order(key: str, file: str, ticks: Floats, clock: Clock, lines: Ints | None = None) -> Ints:
-    """The indices that sort the entries, of which no two may have one time."""
-    if not len(ticks):
-        raise bad_input(key, file, "has no entries; add some")
-    order = np.argsort(ticks, kind="stable")
-    if (repeats := np.flatnonzero(np.diff(ticks[order]) == 0)).size:
-        one, other = order[repeats[0] : repeats[0] + 2]
-        remedy = (
-            f"{row_name(one, lines)} and {row_name(other, lines)} are both at "
-            f"{moment(ticks[one], clock)}; list each time once, and give local times their offset"
-        )
-        raise bad_input(key, file, remedy)
-    return order
-
-
 def row_name(index: int, lines: Ints | None) -> str:
     return f"index {index}" if lines is None else f"line {lines[index]}"
 
 
-def _origin(text: str) -> str:
-    """cftime would pass over an offset whose hour has one digit, as in CF's own `-6:00`."""
-    return re.sub(r"(:[\d.]+\s*(?:UTC)?\s*[-+])(\d(?::\d\d)?)$", r"\g<1>0\2", text.strip())
-
-
-def _elapsed(counts: Floats, unit: str) -> Array:
-    import pandas as pd
-
-    if unit.lower() in ("year", "years", "yr"):
-        unit, counts = "days", counts * 365.25
-    if unit.lower() == "m":
-        raise ValueError("that is a length")
-    one = pd.Timedelta(f"1 {'days' if unit == 'd' else unit.lower()}").total_seconds()
-    return np.asarray(np.rint(counts * (one * 1e6)).astype("m8[us]"))
+def _zone(key: str, name: str) -> tzinfo:
+    try:
+        if match := re.fullmatch(r"(?:UTC|GMT)?([-+])(\d\d?)(?::?([0-5]\d))?", name):
+            offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
+            return timezone(-offset if match[1] == "-" else offset)
+        return UTC if name in ("UTC", "Z") else ZoneInfo(name)
+    except (ValueError, KeyError, OSError):
+        remedy = "give UTC, an offset in quotes such as '+10:00', or a name such as Europe/Paris"
+        raise bad_input(key, name, remedy) from None
 
 
 def _same_date(date: Any) -> np.datetime64:
@@ -175,25 +212,26 @@ class _Misspelt(Exception):
         self.index = index
 
 
-def _parse_times(texts: Sequence[str], date_format: str | None) -> Array:
+def _parse_times(texts: Sequence[str], reading: Reading) -> Array:
     """The first entry tells whether all are dates, durations or plain numbers."""
     for index, text in enumerate(texts):
         if not 0 < len(text) <= _LONGEST_TEXT:
             raise _Misspelt(index, _UNKNOWN if text else "fill it in")
-    if date_format is not None:
+    if (date_format := reading.date_format) is not None:
         remedy = f"it does not fit the `date_format` '{date_format}'; fix one of them"
         if not re.search("%[YyGcx]", date_format):
             raise _Misspelt(0, "`date_format` needs a year, such as %Y")
-        return _in_utc(_each(lambda text: datetime.strptime(text, date_format), texts, remedy))
+        dates = _each(lambda text: datetime.strptime(text, date_format), texts, remedy)
+        return _in_utc(reading, dates)
     if all(map(_COMPACT.fullmatch, texts)):
-        return _in_utc(_each(_compact, texts, _UNKNOWN))
+        return _in_utc(reading, _each(_compact, texts, _UNKNOWN))
     if _NUMBER.fullmatch(texts[0]) and not _COMPACT.fullmatch(texts[0]):
         remedy = "give a number like the first, with no thousands mark and a point for decimals"
         return np.array(_each(_number, texts, remedy))
     if _ELAPSED.fullmatch(texts[0]):
         remedy = "give a duration like the first, such as 90 min or 01:30:00"
         return np.array(_each(_duration, texts, remedy), "m8[us]")
-    return _in_utc(_dates(texts))
+    return _in_utc(reading, _dates(texts))
 
 
 def _each(read: Callable[[str], _Time], texts: Sequence[str], remedy: str) -> list[_Time]:
@@ -281,9 +319,12 @@ def _duration(text: str) -> timedelta:
     return timedelta(seconds=sum(float(match[part] or 0) * size for part, size in _SECONDS.items()))
 
 
-def _in_utc(dates: list[datetime]) -> Array:
+def _in_utc(reading: Reading, dates: list[datetime]) -> Array:
     offsets = [date.utcoffset() for date in dates]
     if any(offsets) and None in offsets:
         raise _Misspelt(offsets.index(None), "other times have an offset, so give this one its own")
     local = np.array([date.replace(tzinfo=None) for date in dates], "M8[us]")
-    return np.asarray(local - np.array([offset or timedelta() for offset in offsets], "m8[us]"))
+    times = local - np.array([offset or timedelta() for offset in offsets], "m8[us]")
+    if (unzoned := np.array([offset is None for offset in offsets], bool)).any():
+        times[unzoned] = in_utc(reading, local[unzoned])
+    return np.asarray(times)

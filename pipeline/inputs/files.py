@@ -25,6 +25,7 @@ from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
 from wardian.solvers.values.tables import TableFile
+from wardian.solvers.values.timeline import EXTENT
 from wardian.solvers.values.varying import Frames, VaryingFile
 
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
@@ -36,6 +37,8 @@ class FileReader:
     def __init__(self) -> None:
         self.contents: dict[str, Mapping[str, Array]] = {}
         self.memos: dict[str, dict[Any, Any]] = {}
+        self.as_released = False
+        """Whether the scenario was stored in format 2, and its files keep the meaning they had."""
 
     def units(self, key: str, found: str = "") -> str:
         if found:
@@ -56,7 +59,7 @@ class FileReader:
         self, key: str, source: SeriesFile, clock: Clock | None = None
     ) -> Mapping[str, Array]:
         if key not in self.contents:
-            self.contents[key] = read_series(key, source, clock)
+            self.contents[key] = read_series(key, source, clock, self.as_released)
         return self.contents[key]
 
     def frames(
@@ -67,7 +70,7 @@ class FileReader:
         clock: Clock | None,
         convert: Conversion | None,
     ) -> Frames | None:
-        forcing = Forcing(key, source, grid, clock, convert)
+        forcing = Forcing(key, source, grid, clock, convert, self.as_released)
         if key not in self.contents and forcing.is_in_time():
             embedded = sum(a.nbytes for arrays in self.contents.values() for a in arrays.values())
             self.contents[key] = forcing.record(embedded)
@@ -170,8 +173,13 @@ class StoredReader(FileReader):
     def series(
         self, key: str, source: SeriesFile, clock: Clock | None = None
     ) -> Mapping[str, Array]:
+        entries = {
+            name: array
+            for name, array in self.contents.get(key, {}).items()
+            if (array.dtype.kind, array.shape) != EXTENT.get(name)
+        }
         kinds = {"time": "f"} if source.time else {"tick": "i"}
-        self._require(key, kinds | {"value": "f"})
+        StoredReader({key: entries})._require(key, kinds | {"value": "f"})
         return super().series(key, source, clock)
 
     def table(self, key: str, source: TableFile, columns: Sequence[Column]) -> Mapping[str, Array]:
@@ -200,7 +208,8 @@ class StoredReader(FileReader):
         clock: Clock | None,
         convert: Conversion | None,
     ) -> Frames | None:
-        forcing, record = Forcing(key, source, grid, clock, convert), self.contents.get(key, {})
+        forcing = Forcing(key, source, grid, clock, convert, self.as_released)
+        record = self.contents.get(key, {})
         if "times" not in record:
             return None
         if not forcing.is_whole(_without_units(record)):

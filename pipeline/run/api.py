@@ -98,26 +98,27 @@ def _looks_like_path(name: str) -> bool:
     return name.lower().endswith(YAML_SUFFIXES) or Path(name).name != name
 
 
-def _as_series(value: object) -> "pd.Series | None":
-    """A pandas Series, also for a DataArray that runs along dates or durations alone."""
+def _series_file(value: object) -> dict[str, Any] | None:
+    """The keys for a pandas Series, or for a DataArray that runs along dates or durations alone."""
+    if isinstance(value, pd.Series):
+        time = None if value.index.name == "tick" else "index"
+        return {"column": "values", "time": time, "file": name_for_series(value)}
     if isinstance(value, xr.DataArray) and value.ndim == 1:
         index = value.get_index(value.dims[0])
         if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex | xr.CFTimeIndex):
-            series = value.to_series()
-            series.attrs = dict(value.attrs)
-            return series
-    return value if isinstance(value, pd.Series) else None
+            file = name_for(value.rename("values"))
+            return {"column": "values", "time": value.dims[0], "file": file}
+    return None
 
 
 def as_plain_data(value: Any) -> Any:
     """Python's and NumPy's containers as the plain data that YAML would give."""
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
-    if _as_series(value) is not None:
-        value = {"file": value}
-    if isinstance(value, Mapping) and (series := _as_series(value.get("file"))) is not None:
-        time = None if series.index.name == "tick" else "index"
-        value = {"column": "values", "time": time, **value, "file": name_for_series(series)}
+    if keys := _series_file(value):
+        value = keys
+    elif isinstance(value, Mapping) and (keys := _series_file(value.get("file"))):
+        value = {**keys, **value, "file": keys["file"]}
     if isinstance(value, Mapping):
         return {
             str(key): name_for(item)

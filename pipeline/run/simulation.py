@@ -218,6 +218,7 @@ class _Builder(Mapping[str, Process[Any]]):
     ) -> None:
         self._free = free
         self._scenario, self._reader, self._threads = scenario, reader, threads
+        reader.as_released = scenario.settings.from_format is not None
         self._built: dict[str, Process[Any] | InputError] = {}
 
     def build_all(self) -> dict[str, Process[Any]]:

@@ -4,10 +4,13 @@ Results and sweeps hold it with the defaults of their day filled in, and studies
 Spell the old defaults out here, since released files never change.
 """
 
+import contextlib
 import copy
 import re
 from collections.abc import Iterator
 from typing import Any
+
+from wardian.solvers.values.clock import Clock
 
 _SIDES = "west", "east", "south", "north"
 _WHOLE_REFERENCE = re.compile(r"\$\{\s*([^${}]+?)\s*\}")
@@ -18,6 +21,10 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     tree = copy.deepcopy(stored) | {"stepping": "fixed", "from_format": 2}
     if isinstance(clock := _followed(tree, tree.get("clock")), dict):
         clock.setdefault("unit", "s")
+        # An offset in the start had no bearing on other dates.
+        with contextlib.suppress(ValueError):
+            if (own := Clock(start=_followed(tree, clock.get("start")))).start_offset:
+                clock["start"] = own.start
     listed = _followed(tree, tree.get("processes"))
     for name in map(str, listed if isinstance(listed, list) else ()):
         if rewrite := _BY_SOLVER.get(name.partition("_")[0]):

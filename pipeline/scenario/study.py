@@ -113,6 +113,8 @@ class Data(Tabular, _Selecting):
     """The column of dates or of elapsed times on the clock; null to use the column `tick`."""
     date_format: str | None = None
     """How the dates are written, such as `%d/%m/%Y`, if not as in ISO 8601."""
+    time_zone: Name | None = None
+    """That of dates with no offset: `UTC`, `+10:00` or a name such as `Australia/Sydney`."""
     nodata: Number | tuple[Number, ...] | None = None
     """The codes for missing values, such as -999. With `[]`, that is a true value."""
     sigma: _Sigma | None = None

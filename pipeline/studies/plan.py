@@ -1,5 +1,6 @@
 """All that is needed to run a study again, and to tell whether that would be the same study."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from wardian.pipeline.dataset.cf import FORMAT_VERSION
 from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.dataset.stored import reading
 from wardian.pipeline.inputs.paths import followed, route, split_at_folders
-from wardian.pipeline.inputs.text.reading import Numeral, Text, spelt
+from wardian.pipeline.inputs.text.reading import Numeral, Text, matching_files, spelt
 from wardian.pipeline.scenario import format_2
 from wardian.pipeline.scenario.tree.editing import leaves
 from wardian.pipeline.scenario.tree.extent import check_mapping
@@ -161,8 +162,9 @@ def _folders_read_from(model: Model) -> set[Path]:
     settings = [data.set for data in study.data.values()] if study else []
     for _, text in leaves([resolved_in_part(model.tree)[0], settings]):
         is_relative = isinstance(text, Text) and not Path(text).is_absolute()
-        if is_relative and os.path.isfile(text.folder / text):  # noqa: PTH113
-            used.add(text.folder)
+        with contextlib.suppress(ValueError):
+            if is_relative and os.path.isfile(text.folder / matching_files(text)[0]):  # noqa: PTH113
+                used.add(text.folder)
     own = model.scenario.files.folder
     return used | {own for folder in used if folder.is_relative_to(own)}
 

@@ -35,7 +35,7 @@ from wardian.solvers.values.grid import GROUND, Grid, ground_mask
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.series import Series, SeriesFile, SeriesSpec, Steps, fault_in_steps
 from wardian.solvers.values.tables import TableFile, table_file
-from wardian.solvers.values.timeline import Timeline, moment
+from wardian.solvers.values.timeline import Timeline, moment, timeline_of
 from wardian.solvers.values.units import SPEED, UNIT_IS_OPEN, Dimension
 from wardian.solvers.values.varying import (
     Frames,
@@ -207,7 +207,11 @@ class Inputs(Notes):
         """The speeds along the grid's axes, from the keys `x` and `z` under `key`."""
         noted, specs = len(self._problems), {"x": x, "z": z}
         u, v = (self._varying(f"{key}.{n}", specs[n], -math.inf, math.inf, SPEED) for n in specs)
-        files = {name: spec for name, spec in specs.items() if isinstance(spec, FieldFile)}
+        files = {
+            name: spec.one_by_one()[0] if isinstance(spec, VaryingFile) else spec
+            for name, spec in specs.items()
+            if isinstance(spec, FieldFile)
+        }
         if files and self.grid.crs is not None and len(self._problems) == noted:
             with self._noting():
                 reader = self.reader(key, next(iter(files.values())).file)
@@ -256,7 +260,7 @@ class Inputs(Notes):
                 self.refuse_guess(f"{key}.{name}", NO_VALUE, remedy)
         return {name: row for name, row in rows.items() if row is not None}
 
-    def reader(self, key: str, file: str, instead: str = "pass the values themselves") -> Reader:
+    def reader(self, key: str, file: object, instead: str = "pass the values themselves") -> Reader:
         if self._context.reader is None:
             remedy = f"a solver opens no files; {instead}, or use wardian.run"
             raise bad_input(self.full_key(key), file, remedy)
@@ -283,7 +287,7 @@ class Inputs(Notes):
         self, key: str, spec: VaryingFile, frames: Frames, low: float, high: float
     ) -> Varying:
         assert self.clock is not None
-        timeline = Timeline(frames.times, spec.interpolate, spec.beyond)
+        timeline = timeline_of(frames.times, spec, frames.extent, self.clock)
         self._check_cover(key, spec, timeline, self.clock)
         extremes = np.column_stack([frames.least, frames.most])
         extremes = self._without_rounding(key, extremes, low, high)
@@ -463,8 +467,19 @@ def series_of(
             values[blank] = source.missing
     if source.time is None:
         return Series(times, values, source.period)
-    timeline = Timeline(times, source.interpolate, source.beyond)
+    timeline = timeline_of(times, source, _extent(source, table, times), clock)
     return Series(np.zeros(0, np.int64), values, timeline=timeline)
+
+
+def _extent(source: SeriesFile, table: Mapping[str, Array], kept: Floats) -> Mapping[str, Array]:
+    """The table's, less the blanks that were dropped at its ends."""
+    times = table["time"]
+    if "span" not in table or len(kept) == len(times):
+        return table
+    start, end = table["span"]
+    if kept[-1] < times[-1]:
+        end = kept[-1] if source.interpolate == "linear" else times[times > kept[-1]][0]
+    return {"span": np.array([start if kept[0] == times[0] else kept[0], end])}
 
 
 def _conversion(

@@ -74,7 +74,11 @@ class Reader(Protocol):
     def series(
         self, key: str, source: SeriesFile, clock: Clock | None = None
     ) -> Mapping[str, Array]:
-        """`tick`, or `time` in ticks since the start; `value`, NaN if blank; perhaps `units`."""
+        """`tick`, or `time` in ticks since the start; `value`, NaN if blank; perhaps `units`.
+
+        With `time` it may have `span`, the first step's start and the last one's end, and `years`,
+        if it repeats after so many calendar years.
+        """
 
     def table(self, key: str, source: TableFile, columns: Sequence[Column]) -> Mapping[str, Array]:
         """An array for each column, and `line`: where in the file each row stands."""

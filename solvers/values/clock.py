@@ -3,11 +3,11 @@
 import functools
 import math
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from fractions import Fraction
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ModelWrapValidatorHandler, model_validator
 
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.schema import LARGEST_INTEGER, Config
@@ -20,20 +20,25 @@ _LONGEST = 1e30
 _ROUNDING = Fraction(1, 10**14)
 
 
-def _date(value: object) -> str:
-    """In UTC, as ISO 8601."""
+def _as_written(value: object) -> datetime:
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     if not (match := _YEAR_FIRST.fullmatch(text)):
         raise ValueError(f"give {_A_DATE}")
     year, month, day, hour, rest = match.groups("")
     rest = re.sub(r"(UTC|GMT|z)$", "Z", rest.replace(" ", ""))
     try:
-        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}")
-        if moment.tzinfo is not None:
-            moment = moment.astimezone(UTC).replace(tzinfo=None)
-    except (ValueError, OverflowError):
+        return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}")
+    except ValueError:
         raise ValueError(f"is not in the calendar; give {_A_DATE}") from None
-    return moment.isoformat()
+
+
+def _date(value: object) -> str:
+    """In UTC, as ISO 8601."""
+    moment = _as_written(value)
+    try:
+        return (moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())).isoformat()
+    except OverflowError:
+        raise ValueError(f"is not in the calendar; give {_A_DATE}") from None
 
 
 def spelt_duration(duration: timedelta) -> str:
@@ -102,6 +107,26 @@ class Clock(Config):
     end: _End | None = None
     """A date or a duration, instead of `ticks`. It must be a whole number of ticks."""
 
+    _zone: str | None = None
+    _is_end_unzoned: bool = False
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_offsets(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        clock = handler(given)
+        if not isinstance(given, dict) or clock.start is None:
+            return clock
+        if (start := _as_written(given["start"])).utcoffset():
+            clock._zone = start.replace(microsecond=0).isoformat()[19:]
+            if isinstance(clock.end, str) and not is_quantity(clock.end):
+                clock._is_end_unzoned = _as_written(given["end"]).tzinfo is None
+        return clock
+
+    @property
+    def start_offset(self) -> str | None:
+        """The offset from UTC that `start` was written with, such as `+10:00`, unless it is 0."""
+        return self._zone
+
     @property
     def is_unit_open(self) -> bool:
         """Whether `unit` is left out, though the scenario evidently counts in no seconds."""
@@ -148,6 +173,9 @@ class Clock(Config):
             return self.ticks_in(self.end)
         if self.start_date is None:
             raise ValueError("is a date; add clock.start, or give a duration such as 36 h")
+        if self._is_end_unzoned:
+            example = f"{self.end[:16]}{self._zone}"
+            raise ValueError(f"has no offset, though clock.start has; add it, as in {example}")
         elapsed = datetime.fromisoformat(self.end) - self.start_date
         if elapsed < timedelta(0):
             raise ValueError(f"is before clock.start, {self.start} UTC; give a later date")

@@ -146,6 +146,24 @@ def _locate(name: object, info: ValidationInfo) -> object:
     return info.context["locate"](name) if info.context and isinstance(name, str) else name
 
 
+def _locate_all(names: object, info: ValidationInfo) -> object:
+    given = list(names) if isinstance(names, list | tuple) else [names]
+    if not given or not all(isinstance(name, str) for name in given):
+        raise ValueError("give a file's name, a pattern such as rain_*.nc, or a list of them")
+    found = []
+    for pattern in given:
+        for name in info.context["expand"](pattern) if info.context else [pattern]:
+            try:
+                found.append(_locate(name, info))
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}" if len(given) > 1 else str(error)) from None
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+def each_file(names: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
+
+
 LARGEST_INTEGER = 2**53
 _NOT_BOOLEAN = BeforeValidator(_refuse_boolean)
 
@@ -157,6 +175,7 @@ Count: TypeAlias = Annotated[int, Field(ge=0, le=LARGEST_INTEGER), _NOT_BOOLEAN]
 PositiveCount: TypeAlias = Annotated[int, Field(ge=1, le=LARGEST_INTEGER), _NOT_BOOLEAN]
 Position: TypeAlias = tuple[Number, Number]
 FileName: TypeAlias = Annotated[str, BeforeValidator(_locate)]
+FileNames: TypeAlias = Annotated[str | tuple[str, ...], BeforeValidator(_locate_all)]
 Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 Units: TypeAlias = Annotated[Name, AfterValidator(_refuse_dates)]

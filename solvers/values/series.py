@@ -11,7 +11,7 @@ from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.values.schema import (
     Config,
     Count,
-    FileName,
+    FileNames,
     Number,
     PositiveCount,
     Whole,
@@ -48,14 +48,16 @@ Filler: TypeAlias = Annotated[Number | Literal["interpolate"] | None, BeforeVali
 
 
 class SeriesFile(Tabular, Dated, _Repeating):
-    file: FileName
-    """A table or a NetCDF file with `tick`, or with what `time` names."""
+    file: FileNames
+    """A table or NetCDF file with `tick` or what `time` names; or a list or pattern of them."""
     column: str
     """The column or variable that holds the values."""
     beyond: Literal["hold", "repeat"] | None = None
     """Outside the file, keep the nearest value or start again. Dated series need it for that."""
     missing: Filler = None
-    """What a blank stands for: a number, which is not scaled or converted, or `interpolate`."""
+    """What a blank or a gap stands for: a number, not scaled or converted, or `interpolate`."""
+    nodata: Number | tuple[Number, ...] | None = None
+    """The codes that stand for a blank in the file, such as -999."""
     scale: Number = 1.0
     """Multiplies the values."""
     units: str | None = None
@@ -67,6 +69,8 @@ class SeriesFile(Tabular, Dated, _Repeating):
     def _check_kind(self) -> Self:
         if self.time is None and (self.date_format or self.interpolate != "step"):
             raise ValueError("`date_format` and `interpolate` need `time`; name that column")
+        if self.time is None and self.time_zone:
+            raise ValueError("`time_zone` needs `time`; name that column")
         if self.time is not None and self.period is not None:
             raise ValueError("`period` counts ticks; with `time`, use `beyond: repeat`")
         return self

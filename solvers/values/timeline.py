@@ -1,13 +1,15 @@
 """Entries that have times of their own, and what each gives to the mean over a tick."""
 
+import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.schema import Config, Name
 
@@ -17,6 +19,9 @@ _SLACK = 1e-4
 """The share of a tick by which rounded times may fall short of the run."""
 _MOST_ENTRIES_IN_A_TICK = 1e6
 _MOST_DAYS_ADRIFT = 15
+_DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+EXTENT = {"span": ("f", (2,)), "years": ("i", (1,))}
+"""The kind and shape of what a reader may give beside the times, for `timeline_of`."""
 
 
 class Dated(Config):
@@ -24,6 +29,8 @@ class Dated(Config):
     """The column or coordinate that holds dates or elapsed times. It needs `clock`."""
     date_format: Name | None = None
     """How the dates are spelt, such as `%d/%m/%Y`, where they could mean two things."""
+    time_zone: Name | None = None
+    """That of dates with no offset: `UTC`, `+10:00` or a name such as `Australia/Sydney`."""
     interpolate: Literal["step", "linear"] = "step"
     """Whether a value holds until the next time, or a straight line joins the two."""
     beyond: Literal["hold", "repeat"] | None = None
@@ -53,18 +60,27 @@ class Timeline:
     """`times` ascend, and count ticks since the start: tick n lasts from n − 1 to n.
 
     A step lasts until the next entry, and the last one as long as the one before it. That is also
-    where a repeat begins, so a line that repeats joins its last entry to its first.
+    where a repeat begins, so a line that repeats joins its last entry to its first. A `span` says
+    otherwise when the first step begins and the last one ends.
     """
 
-    def __init__(self, times: Floats, interpolate: str = "step", beyond: str | None = None) -> None:
+    def __init__(
+        self,
+        times: Floats,
+        interpolate: str = "step",
+        beyond: str | None = None,
+        span: Floats | None = None,
+    ) -> None:
         self.times = times
         self._beyond = beyond
         self.is_linear = interpolate == "linear"
         self._repeats = beyond == "repeat" and len(times) > 1
-        closing = float(snapped(2 * times[-1:] - times[-2:][0])[0])
-        self._period = closing - float(times[0])
-        self.start = float(times[0])
-        self.end = float(times[-1]) if self.is_linear else closing
+        self._drifts = self._repeats
+        if span is None:
+            span = np.array([times[0], snapped(2 * times[-1:] - times[-2:][0])[0]])
+        self.start, closing = map(float, span)
+        self._period = closing - self.start
+        self.end = float(times[-1]) if self.is_linear and self.start == times[0] else closing
 
     @property
     def changes_within_ticks(self) -> bool:
@@ -155,12 +171,12 @@ class Timeline:
                 "held throughout; check `clock.start`, `clock.unit` and `date_format`"
             )
         days = self._period * clock.tick_seconds / 86400
-        if self._repeats and clock.start_date and 360 <= days <= 367:
+        if self._drifts and clock.start_date and 360 <= days <= 367:
             laps = max(abs(self.start), abs(last_tick - self.start)) // self._period
             if (drift := laps * abs(days - 365.25)) > _MOST_DAYS_ADRIFT:
                 return (
                     f"the file repeats every {days:g} days, so its seasons slip by up to "
-                    f"{drift:.0f} days from the calendar; list each year of the run"
+                    f"{drift:.0f} days from the calendar; give dates that span a whole year"
                 )
         return None
 
@@ -181,9 +197,102 @@ class Timeline:
         return snapped(self.times[entries] + shifts, np.abs(shifts)), entries
 
     def _place(self, time: float) -> int:
-        laps = math.floor((time - self.start) / self._period) if self._repeats else 0
+        laps = math.floor((time - self.times[0]) / self._period) if self._repeats else 0
         within = np.searchsorted(self.times, time - laps * self._period, "right")
         return laps * len(self.times) + int(within)
+
+
+class _Yearly(Timeline):
+    """Repeats on the same dates. A 29 February is left out, or goes like the 28th."""
+
+    def __init__(
+        self, times: Floats, interpolate: str, span: Floats | None, years: int, clock: Clock
+    ) -> None:
+        super().__init__(times, interpolate, "repeat", span)
+        self._drifts, self._years, self._clock = False, years, clock
+        self._offset = _utc_offset(dates_at(np.array([self.start]), clock)[0])
+        dates = dates_at(times, clock) + self._offset
+        months = dates.astype("M8[M]")
+        # The next lap's first entry closes this one.
+        self._months = np.append(months, months[0] + 12 * years)
+        self._into = np.append(dates - months, dates[0] - months[0])
+        self._lap = functools.lru_cache(maxsize=4)(self._laid_out)
+
+    @property
+    def changes_within_ticks(self) -> bool:
+        return self.is_linear or bool(
+            (self.times % 1).any() or 86400 % self._clock.exact_tick_seconds
+        )
+
+    def _knots(self, start: float, end: float, more: int = 0) -> tuple[Floats, Ints]:
+        mean_period = self._years * 365.2425 * 86400 / self._clock.tick_seconds
+        parts: list[tuple[Floats, Ints]] = []
+        wanted = 2 + more
+        for lap in itertools.count(math.floor((start - self.times[0]) / mean_period) - 1):
+            times, entries = self._lap(lap)
+            passed, within = map(int, times.searchsorted([start, end], "right"))
+            used = slice(max(passed - 2, 0), within + wanted)
+            parts = [*(parts if passed < 2 else ()), (times[used], entries[used])]
+            if (wanted := wanted - (len(times) - within)) <= 0:
+                break
+        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+    def _laid_out(self, lap: int) -> tuple[Floats, Ints]:
+        months = self._months + 12 * self._years * lap
+        dates = np.minimum(months + self._into, months + 1)
+        entries = np.flatnonzero(np.diff(dates) > np.timedelta64(0))
+        gains_a_day = _days_in(months[entries]) > _days_in(self._months[entries])
+        again = entries[gains_a_day & (self._into[entries] >= 27 * _DAY)]
+        added = dates[again] + _DAY
+        again, added = again[added < dates[-1]], added[added < dates[-1]]
+        # A day with one entry at most needs no copy: its step or its line goes on.
+        _, day, counts = np.unique(months[again], return_inverse=True, return_counts=True)
+        again, added = again[counts[day] > 1], added[counts[day] > 1]
+        places = np.searchsorted(dates[entries], added)
+        elapsed = np.insert(dates[entries], places, added) - self._offset - _origin(self._clock)
+        ticks = snapped(elapsed / np.timedelta64(1, "s") / self._clock.tick_seconds)
+        return ticks, np.insert(entries, places, again)
+
+
+def timeline_of(
+    times: Floats, source: Dated, extent: Mapping[str, Array], clock: Clock | None
+) -> Timeline:
+    span = extent.get("span")
+    if "years" in extent and source.beyond == "repeat" and len(times) > 1:
+        assert clock is not None
+        return _Yearly(times, source.interpolate, span, int(extent["years"][0]), clock)
+    return Timeline(times, source.interpolate, source.beyond, span)
+
+
+def whole_years(span: Floats, clock: Clock) -> int:
+    """How many calendar years lie from one time in ticks to another, or 0 if that is not whole."""
+    dates = dates_at(span, clock)
+    dates += _utc_offset(dates[0])
+    months = dates.astype("M8[M]")
+    years, odd = divmod(int(np.ptp(months.astype(np.int64))), 12)
+    return 0 if odd or np.ptp(dates - months) > np.timedelta64(1, "s") else years
+
+
+def dates_at(ticks: Floats, clock: Clock) -> Array:
+    """In UTC, to the millisecond."""
+    return np.asarray(_origin(clock) + np.rint(ticks * clock.tick_seconds * 1e3).astype("m8[ms]"))
+
+
+def _origin(clock: Clock) -> np.datetime64:
+    return np.datetime64(clock.start_date, "us")
+
+
+def _days_in(months: Array) -> Array:
+    return np.asarray((months + 1).astype("M8[D]") - months.astype("M8[D]"))
+
+
+def _utc_offset(start: np.datetime64) -> np.timedelta64:
+    """Data that begin just before a month does are from east of Greenwich, with their own March.
+
+    The further hour is for daylight saving.
+    """
+    early: np.timedelta64 = start.astype("M8[M]") + 1 - start
+    return early + _HOUR if early <= 14 * _HOUR else 0 * _HOUR
 
 
 def snapped(times: Floats, size: Floats | float = 0.0) -> Floats:

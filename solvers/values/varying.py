@@ -3,16 +3,16 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Discriminator
 
-from wardian.solvers.compiler.arrays import Floats, read_only
+from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.values.fields import FieldFile, FieldSpec
-from wardian.solvers.values.schema import Number, Whole, form, keys_of
+from wardian.solvers.values.schema import FileNames, Number, Whole, each_file, form, keys_of
 from wardian.solvers.values.series import Filler, Series, SeriesSpec
 from wardian.solvers.values.timeline import FOR_EVER, Dated, Piece, Timeline, piece_of_ticks
 
@@ -20,10 +20,16 @@ from wardian.solvers.values.timeline import FOR_EVER, Dated, Piece, Timeline, pi
 class VaryingFile(Dated, FieldFile):
     """It is a field in time if its variable has a time that `select` does not fix."""
 
+    file: FileNames  # type: ignore[assignment]
+    """A file as for any field, or a list or pattern of NetCDF files that are joined along time."""
     missing: Filler = None  # type: ignore[assignment]
     """The value of cells with no data, or `interpolate` for the line between a cell's times."""
     relative_to: Literal["north", "grid"] | None = None
     """Whether a wind is east and north, or along its file's axes. By default the file says."""
+
+    def one_by_one(self) -> list[Self]:
+        """The same keys for each of its files."""
+        return [self.model_copy(update={"file": file}) for file in each_file(self.file)]
 
 
 def is_series(value: object) -> bool:
@@ -175,6 +181,8 @@ class Frames:
     most: Floats
     read: Callable[[int], Floats]
     """One frame, which the caller must not change."""
+    extent: Mapping[str, Array] = field(default_factory=dict)
+    """What `timeline_of` takes."""
 
 
 class InTime(Varying):

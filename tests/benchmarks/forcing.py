@@ -1,3 +1,4 @@
+import calendar
 import tempfile
 from pathlib import Path
 
@@ -62,4 +63,40 @@ def hourly_wind_memory():
     yield Result("peak memory, ten such months", "one", longer / month, "≈ 1", detail)
 
 
-BENCHMARKS = [hourly_wind_memory]
+YEARS = """
+clock: {{unit: d, start: 2000-01-01, end: {end}-01-01}}
+grid: {{nx: 128, nz: 128}}
+processes: [pool]
+pool:
+  resources: {{water: {{}}}}
+  sources: {{rain: {{resource: water, rate: 1, mask: {{file: rain_*.nc, variable: rain}}}}}}
+output: {{every: 10000}}
+"""
+
+
+def peak_for_years(years):
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for year in range(2000, 2000 + years):
+            days = 365 + calendar.isleap(year)
+            with netCDF4.Dataset(folder / f"rain_{year}.nc", "w") as file:
+                for dimension, size in (("time", days), ("z", 128), ("x", 128)):
+                    file.createDimension(dimension, size)
+                file.createVariable("time", "f8", ("time",))[:] = np.arange(days)
+                file["time"].units = f"days since {year}-01-01"
+                rain = file.createVariable("rain", "f4", ("time", "z", "x"))
+                rain[:] = rng.random(rain.shape, np.float32)
+        (folder / "rain.yaml").write_text(YEARS.format(end=2000 + years))
+        return peak_megabytes(folder / "rain.yaml", f"hydra.run.dir={folder / 'run'}")
+
+
+def yearly_files_memory():
+    """Three years are the fewest that the result does not embed."""
+    peak_for_years(1)
+    few, many = peak_for_years(3), peak_for_years(20)
+    work = "peak memory, twenty files of a year of daily rain on 128²"
+    yield Result(work, "three", many / few, "≈ 1", f"{many:.0f} against {few:.0f} MB")
+
+
+BENCHMARKS = [hourly_wind_memory, yearly_files_memory]

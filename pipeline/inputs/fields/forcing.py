@@ -17,6 +17,8 @@ from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import each_file
+from wardian.solvers.values.timeline import EXTENT
 from wardian.solvers.values.varying import Frames, VaryingFile
 
 if TYPE_CHECKING:
@@ -33,11 +35,18 @@ class Forcing:
         grid: Grid,
         clock: Clock | None,
         convert: Conversion | None,
+        as_released: bool,
     ) -> None:
         self._key, self._source, self._grid = key, source, grid
-        self._clock, self._convert = clock, convert
+        self._clock, self._convert, self._as_released = clock, convert, as_released
 
     def is_in_time(self) -> bool:
+        if len(parts := self._source.one_by_one()) > 1:
+            for part in parts:
+                if not is_netcdf(self._key, part):
+                    remedy = "has no times to be joined along; list NetCDF files, or name one file"
+                    raise bad_input(self._key, part.file, remedy)
+            return True
         if self._source.band is not None or not is_netcdf(self._key, self._source):
             if self._source.time is not None:
                 remedy = "needs a NetCDF variable; for a table of dates, add `column`"
@@ -53,18 +62,19 @@ class Forcing:
 
         `embedded` is the bytes that the result's other inputs take.
         """
-        frames, file = self._opened(self._source.file), self._source.file
+        files = each_file(self._source.file)
+        frames = self._opened(files)
         count = len(frames.times)
         fits = embedded + 8 * count * self._grid.cells <= MOST_EMBEDDED_BYTES
-        record: dict[str, Array] = {"times": frames.times}
+        record: dict[str, Array] = {"times": frames.times, **frames.extent}
         record |= {"least": np.empty(count), "most": np.empty(count)}
         # A DataArray has no path to go by.
-        if fits or given_dataset(file) is not None:
+        if fits or any(given_dataset(file) is not None for file in files):
             record["frames"] = np.empty((count, *self._grid.shape))
         else:
-            path = Path(file).absolute()
-            record["path"] = np.array([str(path)], object)
-            record["sha256"] = np.array([_sha256(self._key, path)], object)
+            paths = [Path(file).absolute() for file in files]
+            record["path"] = np.array(list(map(str, paths)), object)
+            record["sha256"] = np.array([_sha256(self._key, path) for path in paths], object)
             record["checksums"] = np.empty(count, np.int64)
         for entry in range(count):
             frame = frames.read(entry)
@@ -77,20 +87,22 @@ class Forcing:
 
     def frames(self, record: Mapping[str, Array]) -> Frames:
         read = record["frames"].__getitem__ if "frames" in record else self._from_file(record)
-        return Frames(record["times"], record["least"], record["most"], read)
+        extent = {name: record[name] for name in EXTENT if name in record}
+        return Frames(record["times"], record["least"], record["most"], read, extent)
 
     def is_whole(self, record: Mapping[str, Array]) -> bool:
         each = (record["times"].size,)
-        common = dict.fromkeys(("times", "least", "most"), ("f", each))
+        common: dict[str, object] = dict.fromkeys(("times", "least", "most"), ("f", each))
+        common |= {name: form for name, form in EXTENT.items() if name in record}
+        texts = "O", (len(each_file(self._source.file)),)
         return each != (0,) and {name: (a.dtype.kind, a.shape) for name, a in record.items()} in (
             common | {"frames": ("f", (*each, *self._grid.shape))},
-            common | {"checksums": ("i", each), "path": ("O", (1,)), "sha256": ("O", (1,))},
+            common | {"checksums": ("i", each), "path": texts, "sha256": texts},
         )
 
     def require_unchanged(self, record: Mapping[str, Array]) -> None:
-        if "path" in record:
-            path, then = Path(record["path"][0]), record["sha256"][0]
-            if (now := _sha256(self._key, path)) != then:
+        for path, then in zip(record.get("path", ()), record.get("sha256", ()), strict=True):
+            if (now := _sha256(self._key, Path(path))) != then:
                 remedy = (
                     f"has changed since the run began: its SHA-256 was {then} and is {now}; "
                     "put the original back, or start a new run"
@@ -98,8 +110,7 @@ class Forcing:
                 raise bad_input(self._key, str(path), remedy)
 
     def _from_file(self, record: Mapping[str, Array]) -> Callable[[int], Floats]:
-        path = str(record["path"][0])
-        frames = self._opened(path)
+        frames = self._opened(tuple(map(str, record["path"])))
 
         def read(entry: int) -> Floats:
             frame = frames.read(entry)
@@ -109,16 +120,18 @@ class Forcing:
                     "gives other values on the grid than when the run began; use the same "
                     "versions of wardian and its libraries, or start a new run"
                 )
-                raise bad_input(self._key, path, remedy)
+                raise bad_input(self._key, self._source.file, remedy)
             return frame
 
         return read
 
-    def _opened(self, file: str) -> NetcdfFrames:
+    def _opened(self, files: tuple[str, ...]) -> NetcdfFrames:
         from wardian.pipeline.inputs.fields.frames import NetcdfFrames
 
-        source = self._source.model_copy(update={"file": file})
-        return NetcdfFrames(self._key, source, self._grid, self._clock, self._convert)
+        source = self._source.model_copy(update={"file": files if len(files) > 1 else files[0]})
+        return NetcdfFrames(
+            self._key, source, self._grid, self._clock, self._convert, self._as_released
+        )
 
 
 def _checksum(frame: Floats) -> int:

@@ -1,12 +1,13 @@
 """A NetCDF variable with a time dimension, put on the grid a window of frames at a time."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable
 
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.inputs.dates import in_order, netcdf_times, ticks_since_start
+from wardian.pipeline.inputs.dates import Reading, Stamps, refuse_years
 from wardian.pipeline.inputs.fields.netcdf_fields import (
     OffGrid,
     field_numbers,
@@ -17,14 +18,17 @@ from wardian.pipeline.inputs.fields.netcdf_fields import (
 from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import classified, finished, units_factor
 from wardian.pipeline.inputs.maps.netcdf_rasters import is_placed, map_variable, oriented
-from wardian.pipeline.inputs.netcdf.labels import selected
+from wardian.pipeline.inputs.netcdf.labels import merged, selected, versions
+from wardian.pipeline.inputs.netcdf.times import is_time, rank, stamps_of, with_times
 from wardian.pipeline.inputs.netcdf.variables import NetcdfFile, open_netcdf
+from wardian.pipeline.inputs.time_axis import ABSENT, in_one_unit, row_names, time_axis
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.conversions import Linear
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import each_file
 from wardian.solvers.values.timeline import moment
 from wardian.solvers.values.varying import VaryingFile
 
@@ -32,12 +36,12 @@ _WINDOW_CELLS = 2**20
 
 
 def is_in_time(key: str, source: VaryingFile) -> bool:
-    with open_netcdf(key, source.file) as file:
+    with open_netcdf(key, _path(source)) as file:
         return _time_of(key, source, _variable(key, source, file)) is not None
 
 
 class NetcdfFrames:
-    """Frames are numbered in order of time. The file is open only while a window is read."""
+    """Frames are numbered in order of time, through all the files."""
 
     def __init__(
         self,
@@ -46,30 +50,33 @@ class NetcdfFrames:
         grid: Grid,
         clock: Clock | None,
         convert: Conversion | None,
+        as_released: bool,
     ) -> None:
-        self._key, self._bridges = key, source.missing == "interpolate"
-        self._source = source.model_copy(update={"missing": math.nan}) if self._bridges else source
-        with open_netcdf(key, source.file) as file:
-            array = _variable(key, source, file)
-            time = _time_of(key, source, array)
-            assert time is not None
-            self._dimension = time.dims[0]
-            if clock is None:
-                remedy = (
-                    f"changes along {self._dimension}, which needs a clock such as "
-                    "clock: {start: 2012-01-01, tick: 1 h}; add one, or pick a time with `select`"
-                )
-                raise bad_input(key, source.file, remedy)
-            self._clock = clock
-            dates = netcdf_times(key, source.file, time, source.date_format)
-            ticks = ticks_since_start(key, dates, clock)
-            self._order = in_order(key, source.file, ticks, clock)
-            self.times = ticks[self._order]
-            factor = units_factor(key, source, array.attrs.get("units"), convert)
-            self._onto_grid = self._way_onto(grid, array, factor)
-            cells = math.prod(self._layers(array).shape[1:])
-        self._span = max(1, _WINDOW_CELLS // cells)
-        self._first, self._window = 0, np.zeros(0)
+        self._key, self._source, self._bridges = key, source, source.missing == "interpolate"
+        self._shape = grid.shape
+        if self._bridges:
+            source = source.model_copy(update={"missing": math.nan})
+        if as_released and source.nodata is None:
+            source = source.model_copy(update={"nodata": ()})
+        parts = source.one_by_one()
+        stamps, units, dimensions = zip(
+            *(_survey(key, part, clock, as_released, len(parts) > 1) for part in parts), strict=True
+        )
+        assert clock is not None
+        self._clock = clock
+        in_one_unit(key, source, units)
+        counts = [len(each.times) for each in stamps]
+        names = row_names(each_file(source.file), counts)
+        self.times, self._rows, self.extent = time_axis(
+            key, source, stamps, clock, names, as_released
+        )
+        self._firsts = np.cumsum([0, *counts])
+
+        @functools.lru_cache(maxsize=2)
+        def opened(part: int) -> _FileFrames:
+            return _FileFrames(key, parts[part], dimensions[part], grid, convert)
+
+        self._opened = opened
 
     def read(self, entry: int) -> Floats:
         frame = self._with_gaps(entry)
@@ -85,6 +92,8 @@ class NetcdfFrames:
         """For each cell, the time and the value of the first of the other frames that has one."""
         times, values = np.empty(len(cells)), np.full(len(cells), np.nan)
         for other in others:
+            if self._rows[other] == ABSENT:
+                continue
             empty = np.isnan(values)
             times[empty], values[empty] = (
                 self.times[other],
@@ -99,22 +108,56 @@ class NetcdfFrames:
         raise bad_input(self._key, self._source.file, remedy)
 
     def _with_gaps(self, entry: int) -> Floats:
-        if not 0 <= entry - self._first < len(self._window):
-            self._read_window(entry - entry % self._span)
+        if (row := self._rows[entry]) == ABSENT:
+            return np.full(self._shape, math.nan if self._bridges else self._source.missing)
+        part = int(np.searchsorted(self._firsts, row, "right")) - 1
+        frames = self._opened(part)
+        values = frames.stored(int(row - self._firsts[part]))
         try:
             with np.errstate(over="ignore"):
-                return self._onto_grid(self._window[entry - self._first])
+                return frames.onto_grid(values)
         except InputError as error:
             when = f"at {moment(self.times[entry], self._clock)}"
             problems = (Problem(p.key, p.value, f"{when}, {p.remedy}") for p in error.problems)
             raise InputError(*problems) from None
 
+
+class _FileFrames:
+    """Those of one file, in its own order. It is open only while a window is read."""
+
+    def __init__(
+        self,
+        key: str,
+        source: VaryingFile,
+        along: tuple[Hashable, ...],
+        grid: Grid,
+        convert: Conversion | None,
+    ) -> None:
+        """`along` has the dimension of time, or none if the file holds one moment."""
+        self._key, self._source, self._along = key, source, along
+        with open_netcdf(key, _path(source)) as file:
+            array = versions(_variable(key, source, file), source.select)[0]
+            factor = units_factor(key, source, array.attrs.get("units"), convert)
+            self.onto_grid = self._way_onto(grid, array, factor)
+            cells = math.prod(self._layers(array).shape[-2:])
+        self._span = max(1, _WINDOW_CELLS // cells)
+        self._first, self._window = 0, np.zeros(0)
+
+    def stored(self, index: int) -> Floats:
+        if not 0 <= index - self._first < len(self._window):
+            self._read_window(index - index % self._span)
+        return np.asarray(self._window[index - self._first])
+
     def _read_window(self, first: int) -> None:
         key, source = self._key, self._source
-        with open_netcdf(key, source.file) as file:
+        with open_netcdf(key, _path(source)) as file:
             array = _variable(key, source, file)
-            layers = self._layers(array.isel({self._dimension: self._order[first:][: self._span]}))
-            self._first, self._window = first, field_numbers(key, source, layers)
+            array = array.isel(dict.fromkeys(self._along, slice(first, first + self._span)))
+            window = merged(
+                field_numbers(key, source, self._layers(version))
+                for version in versions(array, source.select)
+            )
+        self._first, self._window = first, window.reshape(-1, *window.shape[-2:])
 
     def _way_onto(
         self, grid: Grid, array: xr.DataArray, factor: Linear
@@ -138,7 +181,9 @@ class NetcdfFrames:
 
     def _places(self, grid: Grid, array: xr.DataArray) -> Array:
         """For each cell of the grid, where in a frame its value is."""
-        frame = self._layers(array)[0] if len(grid_dimensions(array.dims)) == 2 else array
+        frame = array
+        if len(grid_dimensions(array.dims)) == 2:
+            frame = self._layers(array).isel(dict.fromkeys(self._along, 0))
         numbered = frame.copy(data=np.broadcast_to(0.0, frame.shape))
         if frame.size == grid.cells:
             numbered.data = np.arange(frame.size, dtype=np.float64).reshape(frame.shape)
@@ -153,50 +198,61 @@ class NetcdfFrames:
             across = array.dims[-2:]
         else:
             across = tuple(d for d in array.dims if d in grid_dimensions(array.dims).values())
-        kept = self._dimension, *across
+        kept = *self._along, *across
         return selected(f"{self._key}.select", array, self._source.select, kept).transpose(*kept)
 
 
+def _path(source: VaryingFile) -> str:
+    (path,) = each_file(source.file)
+    return path
+
+
+def _survey(
+    key: str, source: VaryingFile, clock: Clock | None, as_released: bool, is_part: bool
+) -> tuple[Stamps, str, tuple[Hashable, ...]]:
+    """One file's times, its units, and the dimension that its times lie along."""
+    path = _path(source)
+    with open_netcdf(key, path) as file:
+        array = _variable(key, source, file)
+        if (time := _time_of(key, source, array, is_part)) is None:
+            remedy = f"{array.name} has no time along which to join it to the other files; add one"
+            raise bad_input(key, path, remedy)
+        if clock is None:
+            remedy = (
+                f"changes along {(*time.dims, time.name)[0]}, which needs a clock such as "
+                "clock: {start: 2012-01-01, tick: 1 h}; add one, or pick a time with `select`"
+            )
+            raise bad_input(key, path, remedy)
+        reading = Reading.of(key, path, source.date_format, source.time_zone, clock, as_released)
+        stamps = stamps_of(reading, file, array, time, source.select)
+        refuse_years(reading, str(time.name), stamps.times)
+        return stamps, str(array.attrs.get("units", "")).strip(), time.dims
+
+
 def _variable(key: str, source: VaryingFile, file: NetcdfFile) -> xr.DataArray:
-    """With every variable that lies along one of its dimensions and may hold its times."""
-    name = variable_name(key, source, file)
-    array = map_variable(key, source.file, file, name)
-    wanted = [n for n, v in file.variables.items() if v.ndim == 1 and _is_dated(v)]
-    beside = file.array(f"{key}.variable", name, [*wanted, source.time or "time"]).coords
-    return array.assign_coords({n: c.variable for n, c in beside.items() if n not in array.coords})
+    array = map_variable(key, _path(source), file, variable_name(key, source, file))
+    return with_times(file, array, source.time or "time")
 
 
-def _time_of(key: str, source: VaryingFile, array: xr.DataArray) -> xr.DataArray | None:
-    """A result's `tick` is a time only if `time` says so: otherwise its last one is meant."""
-    along: dict[object, xr.DataArray] = {
-        name: coordinate
-        for name, coordinate in array.coords.items()
-        if coordinate.ndim == 1 and coordinate.dims[0] not in source.select
-    }
+def _time_of(
+    key: str, source: VaryingFile, array: xr.DataArray, is_part: bool = False
+) -> xr.DataArray | None:
+    """A result's `tick` is a time only if `time` says so: otherwise its last one is meant.
+
+    A file that `is_part` of a list may hold a single moment.
+    """
+    along: dict[object, xr.DataArray] = {}
+    for name, coordinate in array.coords.items():
+        free = [d for d in coordinate.dims if d not in source.select]
+        free = [d for d in free if array.sizes[d] > 1] or free[:1]
+        if len(free) == 1 or (is_part and not coordinate.ndim):
+            along[name] = coordinate.isel({d: 0 for d in coordinate.dims if d not in free})
     if source.time is not None:
         if source.time not in along:
             remedy = f"is no coordinate of {array.name} that `select` leaves free"
             choices = suggest(source.time, list(map(str, along)))
             raise bad_input(f"{key}.time", source.time, f"{remedy}; {choices}")
         return along[source.time]
-    times: list[xr.DataArray] = [
-        coordinate
-        for name, coordinate in along.items()
-        if coordinate.size > 1 and coordinate.dims != ("tick",) and _is_time(name, coordinate)
-    ]
-    return sorted(times, key=_rank)[0] if times else None
-
-
-def _rank(time: xr.DataArray) -> tuple[bool, bool, bool]:
-    """The time at which a forecast holds comes before the time at which it was made."""
-    is_start = time.attrs.get("standard_name") == "forecast_reference_time"
-    return is_start, not _is_dated(time), time.name not in time.dims
-
-
-def _is_dated(coordinate: xr.DataArray | xr.Variable) -> bool:
-    return " since " in str(coordinate.attrs.get("units", "")).lower()
-
-
-def _is_time(name: Hashable, coordinate: xr.DataArray) -> bool:
-    marks = name, coordinate.attrs.get("standard_name"), coordinate.attrs.get("axis")
-    return _is_dated(coordinate) or any(str(mark).lower() in ("time", "t") for mark in marks)
+    times = [c for c in along.values() if c.dims != ("tick",) and is_time(c)]
+    times = [c for c in times if c.size > 1] or (times if is_part else [])
+    return sorted(times, key=rank)[0] if times else None

@@ -1,7 +1,8 @@
 """Picks one layer of a DataArray by a name, a number or a date."""
 
+import functools
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -10,8 +11,9 @@ import cftime
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.inputs.netcdf.reference_times import dates_since, is_dated, seconds_in
 from wardian.pipeline.inputs.netcdf.variables import decoded
-from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import bad_input, suggest
 
 # The standard library's parser knows no 30 February, which a 360-day calendar has.
@@ -32,6 +34,18 @@ def selected(
         remedy = f"is no further dimension of {array.name}; {suggest(dimension, others)}"
         raise bad_input(key, dimension, remedy)
     return array.isel({d: _place(f"{key}.{d}", array, d, chosen.get(d)) for d in others})
+
+
+def versions(array: xr.DataArray, chosen: Mapping[str, str]) -> list[xr.DataArray]:
+    """ERA5 holds final and preliminary hours apart, along `expver`. The final ones come first."""
+    if "expver" not in array.dims or "expver" in chosen:
+        return [array]
+    return [array.isel(expver=index) for index in np.argsort(array["expver"].values)]
+
+
+def merged(layers: Iterable[Floats]) -> Floats:
+    """Each value from the first of the `versions` that has it."""
+    return functools.reduce(lambda first, next_: np.where(np.isnan(first), next_, first), layers)
 
 
 def _place(key: str, array: xr.DataArray, dimension: str, label: str | None) -> int:
@@ -59,7 +73,10 @@ def _place(key: str, array: xr.DataArray, dimension: str, label: str | None) -> 
 
 def _matches(coordinate: xr.DataArray, label: str) -> Array:
     if (dates := _dates(coordinate)) is not None:
-        return _at_date(coordinate, dates, label)
+        at_date = _at_date(coordinate, dates, label)
+        # Months may be picked by their number too.
+        if at_date.any() or not re.match("month|year", coordinate.attrs["units"], re.I):
+            return at_date
     exact = np.array(_spellings(coordinate), str) == label
     if coordinate.dtype.kind in "iuf" and not exact.any():
         with suppress(ValueError), np.errstate(over="ignore"):
@@ -71,11 +88,14 @@ def _matches(coordinate: xr.DataArray, label: str) -> Array:
 def _at_date(coordinate: xr.DataArray, dates: Array, label: str) -> Array:
     with suppress(ValueError):
         wanted = _date(label, dates[0].calendar)
+        slack = _SAME_MOMENT
         if coordinate.dtype == np.float32:
             # Its rounding can amount to minutes.
-            number = cftime.date2num(wanted, coordinate.attrs["units"], wanted.calendar)
-            return np.asarray(decoded(coordinate) == np.float32(number))
-        return np.asarray(np.abs(dates - wanted) < _SAME_MOMENT)
+            with suppress(ValueError):
+                unit = seconds_in(str(coordinate.attrs["units"]).split()[0])
+                spacing = np.spacing(np.abs(decoded(coordinate)).astype(np.float32)).max()
+                slack = max(slack, timedelta(seconds=float(spacing) * unit / 2))
+        return np.asarray(np.abs(dates - wanted) <= slack)
     return np.zeros(len(dates), bool)
 
 
@@ -90,12 +110,14 @@ def _date(text: str, calendar: str) -> Any:
 
 
 def _dates(coordinate: xr.DataArray) -> Array | None:
-    units = str(coordinate.attrs.get("units", ""))
-    calendar = str(coordinate.attrs.get("calendar", "standard"))
-    # A unit that no calendar knows, such as months since a date, leaves the numbers.
+    # Units that cannot be read leave the numbers.
     with suppress(ValueError, OverflowError):
-        if " since " in units and coordinate.size and np.isfinite(n := decoded(coordinate)).all():
-            return np.asarray(cftime.num2date(n, units, calendar))
+        if (
+            is_dated(coordinate.attrs)
+            and coordinate.size
+            and np.isfinite(n := decoded(coordinate)).all()
+        ):
+            return dates_since(n, coordinate.attrs)[0]
     return None
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import glob
 import importlib.util
 import os
 from collections.abc import Iterator
@@ -75,6 +76,19 @@ def existing_file(name: str) -> str:
     if not found:
         raise ValueError(f"no such file; fix the path, which starts from {name.folder}")
     return str(path.resolve())
+
+
+def matching_files(name: str) -> list[str]:
+    """The names that a pattern such as `rain_*.nc` stands for. Any other name stands for itself."""
+    if not isinstance(name, Text) or is_given(name) or glob.escape(name) == name:
+        return [name]
+    if os.path.exists(meant(name, name.folder)):  # noqa: PTH110
+        return [name]
+    home = "~/" if name.startswith("~/") else ""
+    found = glob.glob(name.removeprefix(home), root_dir=meant(home, name.folder))  # noqa: PTH207
+    if not found:
+        raise ValueError(f"matches no file; fix the pattern, which starts from {name.folder}")
+    return [Text.from_folder(home + each, name.folder) for each in sorted(found)]
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, timedelta, timezone
 from pathlib import Path
 
-import numpy as np
-
-from wardian.pipeline.inputs.dates import netcdf_times, read_times
+from wardian.pipeline.inputs.dates import Reading, read_times
 from wardian.pipeline.inputs.text.tables import read_table
 from wardian.pipeline.inputs.text.workbooks import DateCell
 from wardian.solvers.compiler.arrays import Array
@@ -20,26 +19,21 @@ _ZONE = re.compile(r"\b(?!GMT)([A-Z]{2,3}T|MES?Z|[A-Z][a-z]+/[A-Z][a-z_]{3,})\b"
 
 
 def read_record(
-    key: str,
-    file: str,
-    options: Tabular,
-    time: str | None,
-    date_format: str | None,
-    tick: Column,
-    values: Sequence[str],
+    reading: Reading, options: Tabular, time: str | None, tick: Column, values: Sequence[str]
 ) -> dict[str, Array]:
     """`values`, which may have gaps, beside the column `time` as text, or else beside `tick`."""
     first = tick
     if time:
-        first = Column(time, "text" if date_format else "expression", False, keeps_units=True)
+        first = Column(
+            time, "text" if reading.date_format else "expression", False, keeps_units=True
+        )
     columns = [first, *(Column(name, required=False, keeps_units=True) for name in values)]
-    return read_table(key, Path(file), columns, options, is_record=True)
+    return read_table(reading.key, Path(reading.file), columns, options, is_record=True)
 
 
-def times_of(
-    key: str, file: str, table: dict[str, Array], time: str, date_format: str | None
-) -> Array:
+def times_of(reading: Reading, table: dict[str, Array], time: str) -> Array:
     """The column `time` of a record, in the units that it states."""
+    key, file, date_format = reading.key, reading.file, reading.date_format
     cells, lines, units = table[time].tolist(), table["line"], stated_units(table, time)
     typed = [i for i, cell in enumerate(cells) if not isinstance(cell, DateCell)]
     if not typed:
@@ -54,14 +48,19 @@ def times_of(
     if not date_format:
         # The table has shown these commas to be decimal.
         cells = [f"{cell}0" if _THREE_DECIMALS.fullmatch(cell) else cell for cell in cells]
-    times = read_times(key, file, cells, date_format, lines)
-    if units and times.dtype.kind == "f":
-        import xarray as xr
-
-        return netcdf_times(key, file, xr.DataArray(times, name=time, attrs={"units": units}))
+    zone = reading.zone
     if offset := _OFFSET.search(units):
-        minutes = int(offset[1] + "1") * (60 * int(offset[2]) + int(offset[3] or 0))
-        return np.asarray(times - np.timedelta64(minutes, "m"))
-    if _ZONE.search(units):
-        raise bad_input(key, file, f"has times in '{units}'; write its offset, such as UTC+1")
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        zone = timezone(-ahead if offset[1] == "-" else ahead)
+    elif re.search(r"\b(UTC|GMT)\b", units):
+        zone = UTC
+    elif _ZONE.search(units) and zone in (None, UTC):
+        remedy = "write its offset, such as UTC+1, or give `time_zone`"
+        raise bad_input(key, file, f"has times in '{units}'; {remedy}")
+    times = read_times(reading._replace(date_format=date_format, zone=zone), cells, lines)
+    if units and times.dtype.kind == "f":
+        # xarray is slow to import.
+        from wardian.pipeline.inputs.netcdf.times import counted_times
+
+        return counted_times(reading, time, times, {"units": units})
     return times

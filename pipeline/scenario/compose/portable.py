@@ -6,7 +6,7 @@ from typing import Any
 
 from wardian.pipeline.inputs.given_arrays import is_given
 from wardian.pipeline.inputs.paths import respelt, route
-from wardian.pipeline.inputs.text.reading import Numeral, Text, existing_file
+from wardian.pipeline.inputs.text.reading import Numeral, Text, existing_file, matching_files
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.tree.editing import Place, leaves, value_at
@@ -50,7 +50,8 @@ def portable_yaml(tree: dict[str, Any], scenario: Scenario, folder: Path) -> str
             return str(relative)
         is_unchecked = place[:2] == ("grid", "like") or (place[0] == "study" and "set" in place)
         with contextlib.suppress(ValueError):
-            found = existing_file(Text.from_folder(name, text.folder))
+            name = matching_files(Text.from_folder(name, text.folder))[0]
+            found = existing_file(name)
             # One of Cantera's own mechanisms is found from any folder.
             if (found in texts or is_unchecked) and (
                 is_given(name) or (text.folder / name).exists()

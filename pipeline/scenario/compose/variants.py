@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from wardian.pipeline.inputs.text.reading import Text, existing_file
+from wardian.pipeline.inputs.text.reading import Text, existing_file, matching_files
 from wardian.pipeline.scenario import format_2
 from wardian.pipeline.scenario.tree.editing import (
     Place,
@@ -86,7 +86,7 @@ class Variants:
     def _in_part(self, tree: dict[str, Any], reached: list[Place]) -> Scenario | None:
         """None if more than blocks and `vars` has changed, or if there is a problem to word."""
         settings, blocks = self.scenario.settings, dict(self.scenario.blocks)
-        context = {"locate": self._locate, "clock": settings.clock}
+        context = {"locate": self._locate, "expand": matching_files, "clock": settings.clock}
         for name in dict.fromkeys(place[0] for place in reached):
             if name == "vars" and isinstance(tree[name], dict):
                 given = {key: value for key, value in tree[name].items() if value is not None}

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from wardian.pipeline.inputs.text.reading import existing_file
+from wardian.pipeline.inputs.text.reading import existing_file, matching_files
 from wardian.pipeline.scenario.outline import SCENARIO, Outline
 from wardian.pipeline.scenario.registry import listed_blocks, process_class, solver_of
 from wardian.pipeline.scenario.settings import Settings
@@ -90,7 +90,8 @@ def _pruned(model: type[_Model], tree: Any, clock: Clock | None) -> _Model | Non
     """Without each bad value, and without each row that cannot do without it."""
     for _ in range(_MOST_REMOVALS):
         try:
-            return model.model_validate(tree, context={"locate": existing_file, "clock": clock})
+            context = {"locate": existing_file, "expand": matching_files, "clock": clock}
+            return model.model_validate(tree, context=context)
         except ValidationError as error:
             path = _removable(tree, error.errors()[0]["loc"], Outline.of(model))
             if not path:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from wardian.pipeline.inputs.text.reading import matching_files
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.registry import listed_blocks, process_class, solver_names, solver_of
@@ -128,7 +129,12 @@ def _validate(
     files: NamedFiles,
     complete: bool = True,
 ) -> _Model | None:
-    context = {"locate": files.existing, "expect": files.expected, "clock": clock}
+    context = {
+        "locate": files.existing,
+        "expand": matching_files,
+        "expect": files.expected,
+        "clock": clock,
+    }
     try:
         return model.model_validate(tree, context=context)
     except ValidationError as error:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wardian.pipeline.inputs.dates import ticks_since_start
+from wardian.pipeline.inputs.dates import Reading, refuse_years, ticks_since_start
 from wardian.pipeline.inputs.nodata import without_nodata
 from wardian.pipeline.inputs.text.records import read_record, times_of
 from wardian.pipeline.scenario.study import Data
@@ -107,7 +107,11 @@ def _under(model: Model, key: str, data: Data) -> Model:
 def _observed(model: Model, name: str, data: Data) -> Observed:
     key, settings = f"study.data.{name}", model.scenario.settings
     selection = selection_of(model, key, data.variable, data.select)
-    table, skipped = _read(key, data)
+    as_released = settings.from_format is not None
+    reading = Reading.of(
+        f"{key}.file", data.file, data.date_format, data.time_zone, settings.clock, as_released
+    )
+    table, skipped = _read(key, data, reading)
     # An earlier release took the data as they stood.
     wanted = InUnits(None if settings.from_format else selection.units)
     factor, offset = _conversion(key, data, table, data.column, wanted)
@@ -157,7 +161,7 @@ def _conversion(
         raise bad_input(f"{key}.file", data.file, remedy) from None
 
 
-def _read(key: str, data: Data) -> tuple[dict[str, Array], int]:
+def _read(key: str, data: Data, reading: Reading) -> tuple[dict[str, Array], int]:
     """The rows that have a value, with their times read, and how many have none."""
     time = data.time or "tick"
     numbers = [data.column, *([data.sigma] if isinstance(data.sigma, str) else [])]
@@ -166,16 +170,18 @@ def _read(key: str, data: Data) -> tuple[dict[str, Array], int]:
         remedy = "give the times, the values and `sigma` a column each"
         raise bad_input(key, NO_VALUE, f"names a column twice among {', '.join(names)}; {remedy}")
 
-    at, tick = f"{key}.file", Column("tick", required=False)
-    table = read_record(at, data.file, data, data.time, data.date_format, tick, numbers)
+    table = read_record(reading, data, data.time, Column("tick", required=False), numbers)
     for name in numbers:
-        table[name] = without_nodata(at, data.file, table[name], data.nodata)
+        table[name] = without_nodata(
+            reading.key, data.file, table[name], reading.codes(data.nodata)
+        )
     blank = np.isnan(table[data.column])
     table |= {name: table[name][~blank] for name in ("line", *names)}
     if not len(table["line"]):
         raise bad_input(f"{key}.column", data.column, f"has no values in {data.file}; add some")
     if data.time:
-        table[time] = times_of(at, data.file, table, time, data.date_format)
+        table[time] = times_of(reading, table, time)
+        refuse_years(reading, time, table[time])
     else:
         _check_cells(key, data, table, time, ~np.isnan(table[time]), "fill it in")
     return table, int(blank.sum())
@@ -184,8 +190,9 @@ def _read(key: str, data: Data) -> tuple[dict[str, Array], int]:
 def _ticks(key: str, data: Data, table: dict[str, Array], clock: Clock | None) -> Floats:
     if data.time:
         return ticks_since_start(f"{key}.time", table[data.time], clock)
-    if data.date_format:
-        raise bad_input(f"{key}.date_format", data.date_format, "needs `time`; name that column")
+    for name in ("date_format", "time_zone"):
+        if value := getattr(data, name):
+            raise bad_input(f"{key}.{name}", value, "needs `time`; name that column")
     return table["tick"]
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 import wardian
 from wardian import InputError, WardianWarning
-from wardian.pipeline.inputs.dates import read_times
+from wardian.pipeline.inputs.dates import Reading, read_times
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
 from wardian.solvers import Context
@@ -76,14 +76,14 @@ def scenario(rate, tick="1 d", end="2013-01-01"):
     ],
 )
 def test_a_date_reads_the_same_in_any_spelling(text):
-    assert read_times("k", "f", [text]) == np.datetime64("2012-04-13T14:30")
+    assert read_times(Reading("k", "f"), [text]) == np.datetime64("2012-04-13T14:30")
 
 
 @pytest.mark.parametrize(
     "text", ["2012-04", "Apr 2012", "2012-03-31T24:00", "2012-03-31 24:00:00", "2012/4/1 12:00 AM"]
 )
 def test_midnight_has_many_spellings(text):
-    assert read_times("k", "f", [text]) == np.datetime64("2012-04-01")
+    assert read_times(Reading("k", "f"), [text]) == np.datetime64("2012-04-01")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,11 @@ def test_lines_join_the_entries_and_the_ends_hold_or_repeat():
     [
         (DAYS.format(3), {"ticks": 6}, "2012-01-01T00:00 to 2012-01-06T00:00, .* to 2012-01-07"),
         (DAYS.format(3), {"interpolate": "linear"}, "to 2012-01-04T00:00, but"),
-        (DAYS.format(3), {"start": "2012-01-01T00:00+01:00"}, "from 2011-12-31T23:00"),
+        (
+            DAYS.format(3),
+            {"start": "2012-01-01T00:00+01:00", "time_zone": "UTC"},
+            "from 2011-12-31T23:00",
+        ),
         (DAYS.format(""), {}, "line 3, column 'v' is blank; .*`missing`"),
         (DAYS.format(-1), {}, r"at least 0 \(at 2012-01-02T00:00\)"),
         (DAYS.format(3), {"start": None}, "add `clock.start`"),
@@ -161,8 +165,8 @@ def test_a_series_that_cannot_serve_is_refused(text, keys, message):
 def test_a_file_that_is_held_throughout_or_slips_from_the_seasons_warns():
     with pytest.warns(WardianWarning, match="all outside the run"):
         means("date,v\n40909,1\n40910,2\n", beyond="hold")
-    with pytest.warns(WardianWarning, match="every 366 days.* 22 days"):
-        means(YEAR.to_csv(), 30, tick="1 year", beyond="repeat")
+    with pytest.warns(WardianWarning, match="every 365 days.* 25 days"):
+        means(YEAR[:365].to_csv(), 100, tick="1 year", beyond="repeat")
 
 
 @pytest.mark.parametrize(
