@@ -27,6 +27,8 @@ _QUANTITY = re.compile(
 )
 _WORD = re.compile(r"[A-Za-z_]+")
 _DEGREES = re.compile(r"(?i)^(?:°|deg(?:rees?)?)?[ _.]?([CF])(?:elsius|ahrenheit)?$")
+# As GDAL, Esri and PROJ spell it.
+_SURVEY_FOOT = re.compile(r"(?i)US[ _]survey[ _]f(oo|ee)t|Foot_US|ftUS|us-ft")
 _PER_AREA = re.compile(r"(.+?)\s*(?:[ .]m(?:\^|\*\*)?-2|/m(?:\^|\*\*)?2|/m²| m⁻²)")
 _BASES = re.compile(
     r"(?:[-+.\de]+ ?)?(?:1|(?P<m>m(?P<m_power>-?\d+)?)?\.?(?P<s>s(?P<s_power>-?\d+)?)?)"
@@ -210,6 +212,7 @@ def _parsed(units: str) -> Any:
     import cf_units
 
     spelt = _DEGREES.sub(lambda scale: f"deg{scale[1].upper()}", units.strip())
+    spelt = _SURVEY_FOOT.sub("US_survey_foot", spelt)
     spelt = _WORD.sub(lambda word: _SPELLINGS.get(word[0], word[0]), spelt)
     spelt = re.sub(r"^/", "1/", spelt.translate(SUPERSCRIPTS))
     if re.search(r"@|\b(since|after|from|ref)\b", spelt):

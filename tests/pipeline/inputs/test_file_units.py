@@ -84,6 +84,11 @@ def test_water_boils_at_one_temperature(units, value):
     assert value * factor + offset == pytest.approx(373.15, 1e-12)
 
 
+@pytest.mark.parametrize("units", ["US survey foot", "Foot_US", "ftUS"])
+def test_a_survey_foot_is_read_as_maps_spell_it(units):
+    assert InUnits("m").conversion(units, None).factor == pytest.approx(1200 / 3937, 1e-14)
+
+
 def test_a_unit_is_not_converted_to_its_reciprocal():
     with pytest.raises(ValueError, match="cannot be converted"):
         InUnits("s").conversion("s-1", None)
