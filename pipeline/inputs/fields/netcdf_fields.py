@@ -15,6 +15,7 @@ from wardian.pipeline.inputs.fields.values import (
 )
 from wardian.pipeline.inputs.maps.netcdf_rasters import (
     IN_DEGREES,
+    describing_names,
     is_placed,
     lacks_mapping,
     map_variable,
@@ -87,7 +88,7 @@ def _only_field(key: str, path: str, file: NetcdfFile) -> str:
         dimensions = tuple(dict.fromkeys(d for v in file.variables.values() for d in v.dims))
         remedy = f"has the dimensions {dimensions}, and no variable on x and z"
         raise bad_input(key, path, f"{remedy}; name two of them x and z (or y)")
-    coordinates = file.coordinate_names() | {v.attrs.get("bounds") for v in file.variables.values()}
+    coordinates = describing_names(file)
     fields = [name for name in fields if name.rpartition("/")[2] not in coordinates] or fields
     outermost = [name for name in fields if "/" not in name] or fields
     if len(outermost) > 1:

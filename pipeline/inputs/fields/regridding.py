@@ -40,7 +40,7 @@ class Regridder:
         if source.regrid is None:
             remedy = "match the grid to it, or add `regrid`: nearest, linear, mean or sum"
             raise bad_input(key, source.file, f"{_extents(place)}; {remedy}")
-        self._blend = _Blend(key, source, place)
+        self._blend = _Blend(key, source, place, placement)
         self.window = self._blend.window
 
     def __call__(self, frame: Floats) -> Floats:
@@ -56,11 +56,12 @@ class Regridder:
 class _Blend:
     """From the raster's `cells` that the grid needs to the grid's, with NaN for no data."""
 
-    def __init__(self, key: str, source: FieldFile, place: Registration) -> None:
+    def __init__(self, key: str, source: FieldFile, place: Registration, own: Placement) -> None:
         # SciPy is slow to import, and a matching grid has no need of it.
         from wardian.pipeline.inputs.maps import weights
 
         self._adds = source.regrid == "sum"
+        areas = own.areas if source.regrid == "mean" else None
         self._weights: weights.Scattered | weights.Separable
         try:
             if source.regrid == "nearest":
@@ -68,7 +69,7 @@ class _Blend:
             elif source.regrid == "linear":
                 self._weights = weights.linear(place)
             else:
-                self._weights = weights.overlapping(place, by_area=not self._adds)
+                self._weights = weights.overlapping(place, by_area=not (self._adds or areas))
         except weights.Torn:
             remedy = "fails where the grid holds a pole or the world map's edge; choose linear"
             raise bad_input(f"{key}.regrid", source.regrid, remedy) from None
@@ -81,21 +82,25 @@ class _Blend:
         rows, columns = (len(np.r_[part]) for part in self.window)
         if rows * columns > MOST_CELLS:
             raise _too_large(key, source)
+        self._areas = areas(self.window)[self.cells] if areas else None
         self._cover = self._divisors(np.ones(self._weights.shape))
 
     def __call__(self, values: Floats) -> Floats:
         cover, known = self._cover, values
         if (empty := np.isnan(values)).any():
             cover, known = self._divisors(1.0 - empty), np.where(empty, 0.0, values)
-        result = self._weights(known)
+        result = self._weighted(known)
         result /= cover
         if not self._adds:
             # Rounding must not take a mean of shares past 1.
             np.clip(result, np.fmin.reduce(values, None), np.fmax.reduce(values, None), out=result)
         return result
 
+    def _weighted(self, values: Floats) -> Floats:
+        return self._weights(values if self._areas is None else values * self._areas)
+
     def _divisors(self, present: Floats) -> Floats:
-        cover = self._weights(present)
+        cover = self._weighted(present)
         return np.where(cover > 0, 1.0 if self._adds else cover, np.nan)
 
 

@@ -13,7 +13,7 @@ import xarray as xr
 
 from wardian.pipeline.inputs.maps.curvilinear import Mesh, vectors
 from wardian.pipeline.inputs.maps.grid_mappings import crs_of_mapping
-from wardian.pipeline.inputs.maps.placement import Placement, samples
+from wardian.pipeline.inputs.maps.placement import Placement, Window, samples
 from wardian.pipeline.inputs.maps.projections import LONLAT, in_metres, mapping_of_crs, parsed_crs
 from wardian.pipeline.inputs.netcdf.variables import NetcdfFile, axis_of, decoded
 from wardian.solvers.compiler.arrays import Array, Floats
@@ -29,6 +29,7 @@ _SCAN_ANGLE = "projection_{}_angular_coordinate"
 _MAPPING_MARKS = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
 _DECODING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 _VERTEX = "{} at vertex {}"
+_AREA = "cell measure of area"
 _TOUCHING = 1e-3
 """The share of a cell by which bounds that are meant to meet may be apart."""
 
@@ -43,7 +44,7 @@ class _MapDimension(NamedTuple):
 
 
 def map_variable(key: str, path: str, file: NetcdfFile, name: str | None) -> xr.DataArray:
-    """A variable, not yet read, with its grid mappings and cell bounds among its coordinates."""
+    """A variable, not yet read, with its grid mappings, bounds and areas as coordinates."""
     name = name or _only_map(key, path, file)
     dimensions = file.array(f"{key}.variable", name).dims
     along = [n for n, v in file.variables.items() if v.ndim == 1 and v.dims[0] in dimensions]
@@ -59,6 +60,9 @@ def map_variable(key: str, path: str, file: NetcdfFile, name: str | None) -> xr.
     for mapping in _mappings(array):
         if (found := nearest(mapping)) is not None:
             more[mapping] = xr.Variable((), 0, found.attrs)
+    for measure in re.findall(r"area:\s*(\S+)", str(array.attrs.get("cell_measures"))):
+        if (found := nearest(measure)) is not None and {*found.dims} <= {*array.dims}:
+            more[_AREA] = found.copy(deep=False)
     for other, coordinate in array.coords.items():
         bounds = nearest(coordinate.attrs.get("bounds", ""))
         if bounds is None or not _axis_of(other, coordinate):
@@ -85,6 +89,24 @@ def lacks_mapping(array: xr.DataArray) -> bool:
 
 def oriented(key: str, array: xr.DataArray) -> tuple[Placement, xr.DataArray]:
     """Its placement, and the array, still unread, with north and east as its last dimensions."""
+    placement, array = _placed(key, array)
+    if _AREA not in array.coords:
+        return placement, array
+    if not {*array[_AREA].dims} <= {*array.dims[-2:]}:
+        remedy = "has areas that change along a further dimension; fix or remove `cell_measures`"
+        raise bad_input(key, array.name, remedy)
+
+    def areas(window: Window) -> Floats:
+        part = array[..., window[0], window[1]]
+        area = part[_AREA].variable
+        lacking = {d: part.sizes[d] for d in part.dims[-2:] if d not in area.dims}
+        spread = xr.DataArray(area).expand_dims(lacking).transpose(*part.dims[-2:])
+        return np.nan_to_num(_numbers(key, spread))
+
+    return replace(placement, areas=areas), array
+
+
+def _placed(key: str, array: xr.DataArray) -> tuple[Placement, xr.DataArray]:
     coordinates, curved = _map_coordinates(array), _curved_coordinates(array)
     if not coordinates and not curved:
         remedy = (
@@ -199,8 +221,16 @@ def _numbers(key: str, array: xr.DataArray) -> Floats:
         raise bad_input(key, array.name, f"{remedy}; fix it") from None
 
 
+def describing_names(file: NetcdfFile) -> set[str]:
+    """The variables that only say where the cells of others lie, or how large they are."""
+    links = (
+        v.attrs.get(a, "") for v in file.variables.values() for a in ("bounds", "cell_measures")
+    )
+    return file.coordinate_names() | {name for link in links for name in str(link).split()}
+
+
 def _only_map(key: str, path: str, file: NetcdfFile) -> str:
-    coordinates = file.coordinate_names() | {v.attrs.get("bounds") for v in file.variables.values()}
+    coordinates = describing_names(file)
     maps = [
         name
         for name, variable in file.variables.items()

@@ -45,6 +45,8 @@ class Placement:
     mesh: Mesh | None = None
     """For a curvilinear map. If it has a `crs` too, `x` and `y` only count its cells."""
     names_unit: bool = False
+    areas: Callable[[Window], Floats] | None = None
+    """Reads the cells' areas, in any unit, if the file states them. It must still be open."""
 
     @classmethod
     def curvilinear(cls, mesh: Mesh, precision: float) -> "Placement":

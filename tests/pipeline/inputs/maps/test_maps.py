@@ -161,6 +161,14 @@ def test_cell_bounds_give_the_cells(way):
     assert read("map.nc", grid).tolist() == [[0, 1, 0]] * 2
 
 
+def test_a_mean_is_weighted_by_the_areas_that_the_file_states():
+    values = ("y", "x"), [[1.0, 0], [0, np.nan]], {"cell_measures": "volume: v area: wet"}
+    areas = ("x", "y"), [[6.0, 1], [3, 50]]
+    xr.Dataset({"q": values, "wet": areas}, {"y": [1.5, 0.5], "x": [0.5, 1.5]}).to_netcdf("map.nc")
+    assert read("map.nc", Grid(nx=1, nz=1, spacing=2), regrid="mean") == 0.6
+    assert read("map.nc", Grid(nx=1, nz=1, spacing=2), regrid="sum") == 1
+
+
 def test_a_byte_has_no_default_fill_value():
     values = np.array([[0, 255]] * 2, "u1")
     xr.DataArray(values, {"y": [0.5, 1.5], "x": [0.5, 1.5]}).to_netcdf("map.nc")
@@ -312,6 +320,24 @@ def test_only_the_window_under_the_grid_is_read(name):
         assert peak < 30
     with pytest.raises(InputError, match=r"more than 2\^28 cells under the grid"):
         read(name, square(2, 2e5, 8e5, 5.75e6), regrid="mean")
+
+
+def test_frames_are_read_under_the_grid_at_both_ends_of_a_world_map():
+    axes = {"time": np.arange(2.0), "lat": 50 + np.arange(300) / 100, "lon": np.arange(36e3) / 100}
+    with netCDF4.Dataset("map.nc", "w") as file:
+        for axis, values in axes.items():
+            file.createDimension(axis, len(values))
+            file.createVariable(axis, "f8", (axis,))[:] = values
+        file["time"].units = "hours since 2024-06-01"
+        rain = file.createVariable("rain", "i2", tuple(axes), chunksizes=(1, 300, 10))
+        rain[:, :, :10], rain[0, :, -10:], rain[1, :, -10:] = 4, 2, -32768
+        rain.scale_factor = 0.5
+    crs = "+proj=tmerc +lat_0=51.5 +ellps=WGS84"
+    grid = {"nx": 2, "nz": 20, "spacing": 4000, "origin": {"x": -4000}, "crs": crs}
+    mask = {"file": "map.nc", "regrid": "nearest", "nodata": -32768, "missing": 0}
+    given = scenario(grid, decay=0, diffusion=0, sources={"rain": {"rate": 1, "mask": mask}})
+    given |= {"ticks": 2, "clock": {"unit": "h", "start": "2024-06-01"}}
+    np.testing.assert_allclose(wardian.run(given).surface_concentration[-1], [[1, 4]] * 20)
 
 
 def test_a_world_map_is_cropped_and_read_across_its_seam():
