@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _given: ContextVar[dict[str, xr.Dataset]] = ContextVar("given")
 _series: ContextVar[dict[str, pd.Series]] = ContextVar("series")
+_TIME_BOUNDS = ("bounds", "climatology")
 _LIMITS = ("valid_min", "valid_max", "valid_range")
 
 
@@ -85,6 +86,8 @@ def _as_stored(array: xr.DataArray) -> xr.Dataset:
     for name, coordinate in array.coords.items():
         plain = xr.Variable(coordinate.dims, coordinate.values, coordinate.attrs)
         if plain.dtype.kind in "MmO":
+            # `decode_coords="all"` moves the names of a time's bounds out of its attributes.
+            plain.attrs |= {k: v for k, v in coordinate.encoding.items() if k in _TIME_BOUNDS}
             plain.attrs = {k: v for k, v in plain.attrs.items() if k not in ("units", "calendar")}
             plain = xr.coders.CFTimedeltaCoder().encode(xr.coders.CFDatetimeCoder().encode(plain))
         coordinates[name] = plain

@@ -122,6 +122,19 @@ def test_a_line_joins_the_middles_of_intervals_unless_the_values_are_points(mean
     assert means(data, 4, interpolate="linear") == [0, 0, 1, 3]
 
 
+@pytest.mark.parametrize("decode_coords", [True, "all"])
+def test_a_data_array_that_has_left_its_bounds_behind_is_refused(decode_coords):
+    with pytest.raises(InputError, match="edges holds the two ends"):
+        wardian.run(box(xr.decode_cf(MONTHS, decode_coords=decode_coords).v))
+
+
+def test_a_line_through_the_middles_of_months_repeats_by_the_calendar(means):
+    firsts = (pd.date_range("2021-01-01", periods=13, freq="MS") - pd.Timestamp("2021")).days
+    data = record(firsts[1:], None, np.column_stack([firsts[:-1], firsts[1:]]))
+    found = means(data, 15, "2041-01-01", interpolate="linear", beyond="repeat")
+    assert found == pytest.approx(11 * (15 - np.arange(15)) / 31)
+
+
 def test_a_climatology_serves_every_year(means):
     firsts = pd.date_range("1961-01-01", periods=13, freq="MS")
     edges = np.column_stack([firsts[:-1], firsts[1:] + pd.DateOffset(years=29)])
@@ -267,6 +280,11 @@ def test_the_dates_of_netcdf_are_in_utc_unless_a_zone_is_given(means):
     assert means(data, 1, start, "1 h", time_zone="+10:00") == [10]
     data.time.attrs["units"] += " 00:00Z"
     assert means(data, 1, start, "1 h", time_zone="+10:00") == [0]
+
+
+def test_a_data_array_keeps_the_zone_of_its_dates():
+    dates = pd.date_range("2021-01-01T09:00", periods=4, tz="Asia/Tokyo", name="time")
+    assert total(wardian.run(box(xr.DataArray([1, 2, 3, 4], [dates])))) == pytest.approx(10)
 
 
 def test_local_clocks_may_change():
