@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.clock import Clock
-from wardian.solvers.values.conversions import Linear
+from wardian.solvers.values.conversions import InUnits, Linear
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import SeriesFile
@@ -33,6 +33,10 @@ class Column:
     @property
     def is_text(self) -> bool:
         return self.kind in ("text", "expression")
+
+
+def in_units_of(units: str) -> Conversion:
+    return lambda stated: InUnits(units).conversion(stated, None)
 
 
 def units_entry(column: str) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs, numbers
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, in_units_of
 from wardian.solvers.flora.config import LARGEST, FloraConfig, Scatter, Stand
 from wardian.solvers.flora.species import SpeciesTable
 from wardian.solvers.flora.stands import BYTES_PER_STAND, STAND, Stands, sown
@@ -28,7 +28,7 @@ _COLUMNS = (
     Column("x", "integer"),
     Column("z", "integer"),
     Column("name", "text", required=False),
-    Column("mass", required=False),
+    Column("mass", required=False, convert=in_units_of("g")),
     Column("born", "integer", required=False),
 )
 

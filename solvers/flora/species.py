@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, in_units_of
 from wardian.solvers.flora.config import FloraConfig, Traits
 from wardian.solvers.flora.discs import disc_cells
 from wardian.solvers.flora.lsystem import (
@@ -28,10 +28,15 @@ ROW = np.dtype(
     [(name, np.int64 if name in ("grammar", "max_generation") else np.float64) for name in TRAITS]
     + [("crown_cells", np.float64)]
 )
+_IN_GRAMS = dict.fromkeys(("seed", "seg_mass"), in_units_of("g"))
 _COLUMNS = (
     Column("name", "text"),
     Column("grammar", "text", required=False),
-    *(Column(trait, required=False) for trait in TRAITS if trait != "grammar"),
+    *(
+        Column(trait, required=False, convert=_IN_GRAMS.get(trait))
+        for trait in TRAITS
+        if trait != "grammar"
+    ),
 )
 
 

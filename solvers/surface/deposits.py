@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs, numbers
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, in_units_of
 from wardian.solvers.surface.config import (
     LogDeposit,
     PathDeposit,
@@ -22,13 +22,6 @@ from wardian.solvers.transport.ledger import DROP, after_drop
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
-
-_LOG_COLUMNS = (
-    Column("tick", "integer"),
-    Column("x"),
-    Column("z"),
-    Column("amount", required=False),
-)
 
 
 @kernel
@@ -130,8 +123,14 @@ class _Path(Depositor):
 
 
 class _Log(Depositor):
-    def __init__(self, key: str, row: LogDeposit, inputs: Inputs) -> None:
-        log = inputs.table(f"{key}.file", row, _LOG_COLUMNS)
+    def __init__(self, key: str, row: LogDeposit, inputs: Inputs, units: str | None) -> None:
+        columns = (
+            Column("tick", "integer"),
+            Column("x", convert=in_units_of("m")),
+            Column("z", convert=in_units_of("m")),
+            Column("amount", required=False, convert=in_units_of(units) if units else None),
+        )
+        log = inputs.table(f"{key}.file", row, columns)
         for column, least, remedy in (
             ("tick", 1, "ticks start at 1; put what is there at tick 0 in `initial`"),
             ("amount", 0, "give an amount of at least 0"),
@@ -160,7 +159,7 @@ def build_depositors(config: SurfaceConfig, inputs: Inputs) -> list[Depositor]:
         elif isinstance(row, PathDeposit):
             depositors.append(_Path(key, row, inputs, config.tick_duration))
         else:
-            depositors.append(_Log(key, row, inputs))
+            depositors.append(_Log(key, row, inputs, config.units))
     return depositors
 
 

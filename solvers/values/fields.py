@@ -24,11 +24,12 @@ from wardian.solvers.values.schema import (
     keys_of,
 )
 from wardian.solvers.values.shapes import Shape
+from wardian.solvers.values.tables import Tabular
 
 
-class FieldFile(Config):
+class FieldFile(Tabular):
     file: FileName
-    """A NetCDF, GeoTIFF, ESRI ASCII, `.npy` or `.csv` file."""
+    """A NetCDF, GeoTIFF, ESRI ASCII, or `.npy` file, or a table with no header."""
     variable: str | None = None
     """The NetCDF variable. It may be left out if the file has only one on the grid."""
     select: Rows[str] = {}

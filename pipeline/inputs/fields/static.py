@@ -14,15 +14,13 @@ from wardian.pipeline.inputs.fields.values import (
     units_factor,
 )
 from wardian.pipeline.inputs.maps.gdal_rasters import gdal_driver, gdal_raster
-from wardian.pipeline.inputs.text.tables import read_matrix
+from wardian.pipeline.inputs.text.tables import is_table, read_matrix
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import wrong_shape
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.fields import FieldFile
 from wardian.solvers.values.grid import Grid
-
-_PLAIN_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
 
 
 def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | None) -> Floats:
@@ -35,9 +33,11 @@ def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | No
         return regridder(raster.read(regridder.window))
     if source.band is not None:
         raise bad_input(f"{key}.band", source.band, "is for a GeoTIFF; remove it")
-    if Path(source.file).suffix.lower() in _PLAIN_SUFFIXES:
+    if is_table(key, source.file):
         values = classified(key, source, _read_plain(key, source, grid))
         return finished(key, source, values, units_factor(key, source, None, convert))
+    if source.sheet or source.decimal:
+        raise bad_input(key, source.file, "is NetCDF; remove `sheet` and `decimal`")
     # xarray is slow to import.
     from wardian.pipeline.inputs.fields.netcdf_fields import read_netcdf_field
 
@@ -45,8 +45,7 @@ def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | No
 
 
 def is_netcdf(key: str, source: FieldFile) -> bool:
-    is_plain = Path(source.file).suffix.lower() in _PLAIN_SUFFIXES
-    return not (is_plain or gdal_driver(key, source.file))
+    return not (gdal_driver(key, source.file) or is_table(key, source.file))
 
 
 def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
@@ -59,7 +58,7 @@ def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
         values = _read_npy(key, source.file, grid)
         check_gaps(key, source, "the array", values)
         return values
-    values = read_matrix(key, Path(source.file))
+    values = read_matrix(key, Path(source.file), source)
     if values.shape != grid.shape:
         remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
         raise bad_input(key, source.file, remedy)

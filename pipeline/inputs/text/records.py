@@ -13,6 +13,7 @@ from wardian.solvers.contract.reader import Column, stated_units
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.tables import Tabular
 
+_SERIAL_1927 = 10_000
 _THREE_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _OFFSET = re.compile(r"\b(?:UTC|GMT) ?([-+])(\d\d?)(?::?(\d\d))?\b")
 _ZONE = re.compile(r"\b(?!GMT)([A-Z]{2,3}T|MES?Z|[A-Z][a-z]+/[A-Z][a-z_]{3,})\b")
@@ -28,7 +29,8 @@ def read_record(
             time, "text" if reading.date_format else "expression", False, keeps_units=True
         )
     columns = [first, *(Column(name, required=False, keeps_units=True) for name in values)]
-    return read_table(reading.key, Path(reading.file), columns, options, is_record=True)
+    # An earlier release let any column settle a mark, and its fits read their tables again.
+    return read_table(reading.key, Path(reading.file), columns, options, True, reading.as_released)
 
 
 def times_of(reading: Reading, table: dict[str, Array], time: str) -> Array:
@@ -58,6 +60,11 @@ def times_of(reading: Reading, table: dict[str, Array], time: str) -> Array:
         remedy = "write its offset, such as UTC+1, or give `time_zone`"
         raise bad_input(key, file, f"has times in '{units}'; {remedy}")
     times = read_times(reading._replace(date_format=date_format, zone=zone), cells, lines)
+    is_plain = times.dtype.kind == "f" and not (units or reading.as_released)
+    if is_plain and times.size and re.match("(?i)dat[eu]", time) and times.min() > _SERIAL_1927:
+        fault = f"column '{time}' holds {times[0]:g}, which may be a spreadsheet's date"
+        remedy = "format it as one, or put a unit such as days since 1899-12-30 below the header"
+        raise bad_input(key, file, f"{fault}; {remedy}")
     if units and times.dtype.kind == "f":
         # xarray is slow to import.
         from wardian.pipeline.inputs.netcdf.times import counted_times

@@ -19,6 +19,7 @@ from wardian.solvers.contract.reader import Column, units_entry
 from wardian.solvers.values.errors import InputError, Problem, bad_input, suggest
 from wardian.solvers.values.schema import LARGEST_INTEGER
 from wardian.solvers.values.tables import Tabular
+from wardian.solvers.values.units import is_quantity
 
 _SEPARATORS = ",;\t| "
 _LINES_ABOVE_HEADER = 50
@@ -49,14 +50,17 @@ def read_table(
     columns: Sequence[Column],
     options: Tabular | None = None,
     is_record: bool = False,
+    trusts_marks: bool = False,
 ) -> dict[str, Array]:
     """What `Reader.table` gives. The first of `columns` says what each row is about.
 
     A record has all of `columns`, and perhaps others. Its first may have no header, as pandas
-    writes an index, and a word such as NA is a blank among its numbers.
+    writes an index, and a word such as NA is a blank among its numbers. `trusts_marks` takes every
+    mark for a decimal one.
     """
     needed = [column.name for column in columns if column.required or is_record]
     sheet = _open_sheet(key, path, options or Tabular(), needed)
+    sheet.trusts_marks = trusts_marks
     rows = sheet.from_header([column.name for column in columns])
     header_line, header = next(rows)
     index = columns[0].name
@@ -141,9 +145,13 @@ def _units_in(
 
 
 def _amounts(text: str) -> list[str]:
-    """The number that a cell of expressions is, or those that it lists, as in `N=1 P=0,06`."""
+    """The numbers in a cell that may have a decimal comma: `0,5`, `0,5 /d` or `N=1 P=0,06`."""
     if _NUMBER.fullmatch(text):
         return [text]
+    if "." not in text and "," not in text:
+        return []
+    if (number := _NUMBER.match(text)) and is_quantity(text.replace(",", ".", 1)):
+        return [number[0]]
     return [match[1] for match in _AMOUNT.finditer(text) if match.start()] if text[:1] > "9" else []
 
 
@@ -174,6 +182,9 @@ def read_matrix(key: str, path: Path, options: Tabular | None = None) -> Floats:
     rows = list(itertools.dropwhile(lambda row: not any(map(is_number, row[1])), sheet.rows()))
     if not rows:
         raise bad_input(key, str(path), "holds no numbers; separate them with commas")
+    if sheet.is_workbook:
+        margin = min(next(i for i, text in enumerate(cells) if text) for _, cells in rows)
+        rows = [(line, cells[margin:]) for line, cells in rows]
     width = max(max(i for i, text in enumerate(cells) if text) + 1 for _, cells in rows)
     sheet.learn_decimal_mark(text for _, cells in rows for text in cells)
     matrix = np.zeros((len(rows), width))
@@ -198,11 +209,12 @@ class _Sheet:
         # macOS may save an accent as a character of its own.
         self.text = unicodedata.normalize("NFC", text)
         self.separator = ","
+        self.trusts_marks = False
         self._stated_mark = {"point": ".", "comma": ",", None: ""}[options.decimal]
         self._decimal_marks = set(self._stated_mark)
         self._problems: list[Problem] = []
         if "\0" in self.text:
-            remedy = "is not a workbook, nor text in UTF-8 or Windows-1252; save it as CSV in UTF-8"
+            remedy = "is damaged, or in an unknown format or encoding; save it as CSV in UTF-8"
             raise bad_input(key, str(path), remedy)
 
     def problem(self, fault: str) -> None:
@@ -351,6 +363,8 @@ class _Sheet:
             self._ambiguous(cell)
 
     def _ambiguous(self, cell: _Cell) -> None:
+        if self.trusts_marks:
+            return
         self._cell_problem(
             cell,
             "its mark may be decimal or part thousands; "

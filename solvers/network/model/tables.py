@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.reader import Column
+from wardian.solvers.contract.reader import Column, stated_units
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow, parameter_of
 from wardian.solvers.values.conversions import conversion
 from wardian.solvers.values.errors import InputError
@@ -22,7 +22,7 @@ def _optional(kind: Any, *names: str) -> list[Column]:
 
 
 _NAME = Column("name", "text")
-_PARAMETERS = [_NAME, Column("value", "expression"), *_optional("text", "units")]
+_PARAMETERS = [_NAME, Column("value", "expression", keeps_units=True), *_optional("text", "units")]
 _REACTIONS = [
     _NAME,
     Column("equation", "text"),
@@ -31,7 +31,8 @@ _REACTIONS = [
 ]
 _SPECIES = [
     _NAME,
-    *_optional("expression", "initial", "change", "contains"),
+    Column("initial", "expression", required=False, keeps_units=True),
+    *_optional("expression", "change", "contains"),
     *_optional("text", "fixed", "signed", "stock"),
 ]
 _TRANSPORT = {"diffusion": DIFFUSIVITY, "drift_x": SPEED, "drift_z": SPEED}
@@ -117,8 +118,12 @@ def _rows(
 ) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """Each row's name, its line, and its cells that are not blank."""
     key = f"{group}.file"
-    table = {name: column.tolist() for name, column in inputs.table(key, file, columns).items()}
-    lines, names = table.pop("line"), table.pop("name")
+    read = inputs.table(key, file, columns)
+    lines, names = read["line"].tolist(), read["name"].tolist()
+    table = {column.name: read[column.name].tolist() for column in columns[1:]}
+    # The unit below a header is that of each row which names none of its own.
+    if units := stated_units(read, "initial") or stated_units(read, "value"):
+        table["units"] = [own or units for own in table["units"]]
     for name in (column.name for column in columns if column.kind == "expression"):
         table[name] = [t.replace(",", ".") if _WITH_COMMA.fullmatch(t) else t for t in table[name]]
     first: dict[str, int] = {}

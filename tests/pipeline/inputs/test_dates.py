@@ -164,7 +164,7 @@ def test_a_series_that_cannot_serve_is_refused(text, keys, message):
 
 def test_a_file_that_is_held_throughout_or_slips_from_the_seasons_warns():
     with pytest.warns(WardianWarning, match="all outside the run"):
-        means("date,v\n40909,1\n40910,2\n", beyond="hold")
+        means("date,v\n909,1\n910,2\n", beyond="hold")
     with pytest.warns(WardianWarning, match="every 365 days.* 25 days"):
         means(YEAR[:365].to_csv(), 100, tick="1 year", beyond="repeat")
 

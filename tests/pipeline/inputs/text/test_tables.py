@@ -119,6 +119,7 @@ def test_a_faulty_row_is_not_taken_for_units(rows, message):
         ("species", "name;contains\nA;N=1.250"),
         ("species", "name;initial;notes\nA;1.250;2.5"),
         ("species", "name;initial;diffusion\nA;1.250;0,0"),
+        ("parameters", "name;value\nb;1.250 /d"),
         ("parameters", "name;value\na;950\nb;1.250"),
         ("reactions", "name;equation;k\nr;A ->;1.250\nq;A ->;950"),
     ],
@@ -169,6 +170,13 @@ def test_a_series_from_a_workbook(sheets, keys):
         "time": [0, 1, 2],
         "value": [1.125, 2, 3],
     }
+
+
+def test_a_spreadsheets_serial_dates_need_their_unit():
+    with pytest.raises(InputError, match="days since 1899-12-30"):
+        series(text("date,rain\n45444,1\n45444.5,2"), time="date")
+    file = text("date,rain\ndays since 1899-12-30,\n45444,1\n45444.5,2")
+    assert series(file, time="date")["time"] == [0, 12]
 
 
 def test_merged_cells():
@@ -279,6 +287,48 @@ def test_each_kind_of_table_gives_the_same_run_however_it_was_saved(kind):
     digest = wardian.run(scenario({"file": clean})).state_digest
     for table in variants(rows, random.Random(kind)):
         assert wardian.run(scenario(table)).state_digest == digest
+
+
+@pytest.mark.parametrize(
+    "kind, rows",
+    [
+        ("deposits", "tick,x,z,amount\n-,km,cm,g/L\n1,0.0005,112.5,0.002\n2,0.0025,50,0.00025"),
+        ("stands", "species,x,z,mass\n,cells,cells,kg\nfern,0,1,0.001125\nfern,2,0,0.0005"),
+    ],
+)
+def test_units_below_the_header_are_converted(kind, rows):
+    clean, scenario = KINDS[kind]
+    digests = set()
+    for content in rows, "\n".join(",".join(map(str, row)) for row in clean):
+        tree = scenario({"file": text(content)})
+        tree.get("surface", {})["units"] = "mg/L"
+        digests.add(wardian.run(tree).state_digest)
+    assert len(digests) == 1
+
+
+def test_a_networks_units_below_the_header_reach_the_result(command):
+    species = {"file": text("name,initial\n,mg/L\nA,2\nB,3")}
+    result = network(species=species, parameters={"file": text("name,value\n,K\nk,2", "p.csv")})
+    assert result.network_concentration.units == "mg/L"
+    assert result.network_parameter_units.sel(parameter="k") == "K"
+    Path("s.yaml").write_text("{ticks: 1, processes: [network], network: {species: {file: t.csv}}}")
+    path = command("s.yaml").path
+    Path("t.csv").unlink()
+    assert command("verify", path).status == 0
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "about 15", "1 500", "NaN", "n/a"])
+def test_what_is_no_number_or_expression_is_refused(cell):
+    with pytest.raises(InputError, match="initial"):
+        network(species={"file": text(f"name,initial\nA,{cell}")})
+
+
+def test_a_field_from_a_workbook_or_text_of_any_suffix():
+    rows = [[1.125, 2, 3], [4, 5, 6]]
+    book = workbook(other=[[1]], map=[["A map"], [], *([None, *row] for row in rows)])
+    for field in {"file": book, "sheet": "map"}, {"file": text("1.125 2 3\n4 5 6", "f.dat")}:
+        result = wardian.run(GRID | {"processes": ["surface"], "surface": {"initial": field}})
+        assert result.surface_concentration.values[0].tolist() == rows
 
 
 def test_a_unit_that_cannot_take_effect_is_refused():
