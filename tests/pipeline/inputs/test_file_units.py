@@ -207,3 +207,10 @@ def test_a_row_of_units_is_read_as_a_variables_units(tmp_path):
     (tmp_path / "rain.csv").write_text("tick,rain\n,mm/d\n0,5\n")
     rate = {"file": str(tmp_path / "rain.csv"), "column": "rain", "beyond": "hold"}
     assert rained_on(rate=rate) == pytest.approx(20, 1e-6)
+
+
+def test_a_scenario_that_an_earlier_release_stored_goes_on_unconverted(series):
+    sources = {"rain": {"resource": "water", "rate": series(5, "mm/d")}}
+    scenario = {"clock": HOURS, "grid": {"nx": 1, "nz": 1}, "processes": ["pool"]}
+    scenario["pool"] = {"resources": {"water": {}}, "sources": sources}
+    assert wardian.run(scenario | {"from_format": 2}).pool_mass[-1].item() == 480
