@@ -107,7 +107,7 @@ class Network(Process[NetworkConfig], Continuous):
             self._engine = self._engine_for(config, on_grid)
             self._stocks.book_start(self._engine)
             given.check_time_unit(model, config, inputs)
-        if on_grid and config.integrator != "euler":
+        if config.integrator != "euler":
             self.revision_tolerance = _ERROR_IN_RTOLS * self.rtol
         if self.context.starts_steady and config.integrator == "euler":
             remedy = "cannot search for `initial_state: steady`; set integrator=auto"
