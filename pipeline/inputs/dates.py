@@ -122,8 +122,10 @@ def in_utc(reading: Reading, local: Array) -> Array:
     import pandas as pd
 
     index = pd.DatetimeIndex(local)
-    # The hour that comes twice in autumn is summer time at first.
-    zoned = index.tz_localize(reading.zone, ambiguous=~index.duplicated(), nonexistent="NaT")
+    # The hour that comes twice in autumn is summer time at first, and a file may run backwards.
+    is_backwards = len(index) > 1 and index[0] > index[-1]
+    is_summer = ~index.duplicated("last" if is_backwards else "first")
+    zoned = index.tz_localize(reading.zone, ambiguous=is_summer, nonexistent="NaT")
     if (skipped := zoned.isna() & index.notna()).any():
         remedy = (
             f"has the time {index[skipped][0]}, which clocks in {reading.zone} skip; if the file "

@@ -112,7 +112,12 @@ def _from_netcdf(reading: Reading, source: SeriesFile) -> _Entries:
     # xarray is slow to import.
     from wardian.pipeline.inputs.netcdf.labels import merged, versions
     from wardian.pipeline.inputs.netcdf.times import stamps_of, with_times
-    from wardian.pipeline.inputs.netcdf.variables import numbers, numbers_with_gaps, open_netcdf
+    from wardian.pipeline.inputs.netcdf.variables import (
+        numbers,
+        numbers_with_gaps,
+        open_netcdf,
+        without_coded_counts,
+    )
 
     key, path, name = reading.key, reading.file, source.time or "tick"
     if source.sheet or source.decimal:
@@ -135,6 +140,10 @@ def _from_netcdf(reading: Reading, source: SeriesFile) -> _Entries:
         else:
             stamps = Stamps(numbers(key, path, array[name]))
         values = merged(numbers_with_gaps(key, path, layer) for layer in layers)
+        codes = reading.codes(source.nodata)
+        values = without_coded_counts(
+            array, values, lambda counts: without_nodata(key, path, counts, codes)
+        )
         return _Entries(stamps, values, units=str(array.attrs.get("units", "")).strip())
 
 

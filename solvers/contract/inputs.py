@@ -20,6 +20,7 @@ from wardian.solvers.values.conversions import (
     Linear,
     PerTime,
     Target,
+    as_amount,
     conversion,
     is_share,
     time_in,
@@ -121,7 +122,9 @@ class Inputs(Notes):
         if self.clock is not None and self.clock.is_unit_open and np.any(rates):
             self.problem(key, NO_VALUE, UNIT_IS_OPEN)
 
-    def require_one_time(self, key: str, rates: ArrayLike | None) -> None:
+    def require_one_time(
+        self, key: str, rates: ArrayLike | None, amount: str | None = None
+    ) -> None:
         """For a row's `rate` times its `mask`, of which just one may be per unit time.
 
         `rates` is None for a first-order rate, whose file has been converted as such.
@@ -132,10 +135,16 @@ class Inputs(Notes):
         if rate_is_timed and mask_is_timed:
             remedy = f"is per unit time, as is the rate in '{rate}'; give one of them other units"
             self.problem(f"{row}mask.units", mask, remedy)
+        elif as_amount(time_in(rate)[1], amount) and as_amount(time_in(mask)[1], amount):
+            remedy = f"is an amount, as is the rate in '{rate}'; give a weight the units '1'"
+            self.problem(f"{row}mask.units", mask, remedy)
         elif rates is not None and not (rate_is_timed or mask_is_timed):
             self.require_time_unit(f"{row}rate", rates)
             if self.clock is not None and rate and not is_share(rate):
-                remedy = f"is not per unit time; say what time it covers, as in `units: {rate}/d`"
+                remedy = (
+                    "is not per unit time, or not in a known spelling; give units such as m3/s, "
+                    "or the time that each total covers, such as mm/h for hourly ones"
+                )
                 self.problem(f"{row}rate.units", rate, remedy)
 
     def reserve(self, size: int) -> None:

@@ -42,7 +42,7 @@ class Sources:
             else:
                 mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE, emitted)
                 self.areas.append((rate, mask))
-            inputs.require_one_time(key, rate.values)
+            inputs.require_one_time(key, rate.values, emitted.amount)
         cells = np.array(list(self._cells.values()), np.int64)
         rows, columns = cells.reshape(-1, 2).T.copy()
         self.places: tuple[Ints, Ints] = rows, columns

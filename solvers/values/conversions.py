@@ -77,7 +77,7 @@ class PerTime:
     def conversion(self, units: str, clock: Clock | None) -> Linear:
         seconds, rest = time_in(units)
         if seconds is None:
-            return Linear(_SHARES.get(units.lower(), 1.0))
+            return Linear(float(as_amount(units, self.amount) or _SHARES.get(units.lower(), 1)))
         wanted = "1" if rest == "%" else self.amount
         size = (ratio(rest, wanted) if wanted else None) or Fraction(1)
         if clock is not None:
@@ -93,6 +93,13 @@ def conversion(units: str, target: Target | Dimension | None, clock: Clock | Non
         is_known = clock is not None or target.stays_si
         return Linear(factor(units, target, clock)) if is_known else Linear()
     return target.conversion(units, clock) if target and units else Linear()
+
+
+def as_amount(units: str, amount: str | None) -> Fraction | None:
+    """Their size in `amount`, if of its kind. A pure number such as m3/m3 is only a weight."""
+    if not units or not amount or is_share(units) or ratio(units, "1"):
+        return None
+    return ratio(units, amount)
 
 
 def is_share(units: str) -> bool:

@@ -29,6 +29,7 @@ from wardian.pipeline.inputs.netcdf.variables import (
     numbers,
     numbers_with_gaps,
     open_netcdf,
+    without_coded_counts,
 )
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import wrong_shape
@@ -64,13 +65,7 @@ def read_netcdf_field(
 def field_numbers(key: str, source: FieldFile, array: xr.DataArray) -> Floats:
     """Its values, with NaN for no data. In a packed variable, a code is one of the counts."""
     values = numbers_with_gaps(key, source.file, array)
-    scale, offset = (
-        float(array.attrs.get("scale_factor", 1)),
-        float(array.attrs.get("add_offset", 0)),
-    )
-    if array.dtype.kind == "i" and scale and (scale, offset) != (1, 0):
-        values[np.isnan(screened(key, source, np.round((values - offset) / scale)))] = np.nan
-    return values
+    return without_coded_counts(array, values, lambda counts: screened(key, source, counts))
 
 
 def variable_name(key: str, source: FieldFile, file: NetcdfFile) -> str:

@@ -1,6 +1,6 @@
 """Opens the variables of a NetCDF file as DataArrays, and reads their numbers as CF means them."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -105,6 +105,16 @@ def numbers_with_gaps(key: str, file: str, array: xr.DataArray) -> Floats:
     except (TypeError, ValueError) as error:
         remedy = f"{array.name} has an attribute of packing or missing values that is no number"
         raise bad_input(key, file, f"{remedy} ({error}); fix it") from None
+
+
+def without_coded_counts(
+    array: xr.DataArray, values: Floats, screened: Callable[[Floats], Floats]
+) -> Floats:
+    """The array's unpacked values, with NaN where `screened` takes a packed count for no data."""
+    scale, offset = (float(array.attrs.get(name, plain)) for name, plain in _PACKING.items())
+    if array.dtype.kind in "iu" and scale and (scale, offset) != (1, 0):
+        values[np.isnan(screened(np.round((values - offset) / scale)))] = np.nan
+    return values
 
 
 def decoded(array: xr.DataArray) -> Floats:

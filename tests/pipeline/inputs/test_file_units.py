@@ -108,6 +108,13 @@ def test_a_mask_may_hold_the_time(field):
     assert result.surface_concentration[-1].item() == pytest.approx(3, 1e-12)
 
 
+def test_a_mask_may_hold_the_amount(series, field):
+    assert rained_on({"units": "mm"}, rate=1, mask=field(0.001, "m")) == pytest.approx(96, 1e-6)
+    assert rained_on({"units": "ppm"}, rate=1, mask=field(0.5, "m3 m-3")) == pytest.approx(48, 1e-6)
+    with pytest.raises(wardian.InputError, match=r"mask\.units.*is an amount"):
+        rained_on({"units": "mm"}, rate=series(5, "mm/d"), mask=field(1, "m"))
+
+
 def test_just_one_of_rate_and_mask_is_per_unit_time(series, field):
     with pytest.raises(wardian.InputError, match=r"mask\.units.*as is the rate"):
         rained_on(rate=series(5, "mm/d"), mask=field(1, "s-1"))

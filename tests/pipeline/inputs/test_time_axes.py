@@ -291,6 +291,8 @@ def test_local_clocks_may_change():
     hours = pd.date_range("2021-10-30T20:00Z", periods=12, freq="h").tz_convert("Europe/Paris")
     keys = {"tick": "1 h", "time_zone": "Europe/Paris"}
     assert table(hours.tz_localize(None), range(12), 12, hours[0], **keys) == list(range(12))
+    newest_first = hours.tz_localize(None)[::-1]
+    assert table(newest_first, range(12)[::-1], 12, hours[0], **keys) == list(range(12))
     with pytest.raises(InputError, match="which clocks in Europe/Paris skip"):
         table(["2021-03-28 02:00"], [1], 1, **keys)
 
@@ -417,3 +419,11 @@ def test_refining_keeps_bounds_and_gaps():
     measures = {"total": {"variable": "network_concentration"}}
     study = wardian.refine(box(rain, end="90 d", tick="30 d") | {"study": {"measures": measures}})
     np.testing.assert_allclose(study["value"].sel(refined="tick"), 31 + 4 * 28 + 2 * 31)
+
+
+@pytest.mark.parametrize(("kind", "code"), [("i2", -32768), ("u2", 65535)])
+def test_nodata_may_be_a_packed_count(means, kind, code):
+    data = record([0, 1, 2])
+    data["v"] = "time", np.array([2, code, 6], kind), {"scale_factor": 0.5, "add_offset": 2e4}
+    data.v.attrs["_FillValue"] = np.array(1, kind)
+    assert means(data, 3, nodata=code, missing=7) == [20001, 7, 20003]
