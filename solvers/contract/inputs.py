@@ -23,6 +23,8 @@ from wardian.solvers.values.conversions import (
     as_amount,
     conversion,
     is_share,
+    may_be_total,
+    misses,
     time_in,
 )
 from wardian.solvers.values.errors import (
@@ -123,9 +125,13 @@ class Inputs(Notes):
             self.problem(key, NO_VALUE, UNIT_IS_OPEN)
 
     def require_one_time(
-        self, key: str, rates: ArrayLike | None, amount: str | None = None
+        self,
+        key: str,
+        rates: ArrayLike | None,
+        amount: str | None = None,
+        weights: Varying | None = None,
     ) -> None:
-        """For a row's `rate` times its `mask`, of which just one may be per unit time.
+        """For a row's `rate` times its `mask`, which is an `amount` per one unit of time.
 
         `rates` is None for a first-order rate, whose file has been converted as such.
         """
@@ -138,14 +144,27 @@ class Inputs(Notes):
         elif as_amount(time_in(rate)[1], amount) and as_amount(time_in(mask)[1], amount):
             remedy = f"is an amount, as is the rate in '{rate}'; give a weight the units '1'"
             self.problem(f"{row}mask.units", mask, remedy)
-        elif rates is not None and not (rate_is_timed or mask_is_timed):
+        elif rates is None:
+            return
+        elif rate_is_timed or mask_is_timed:
+            # A number without units, other than 1, is the user's own way to the amount.
+            factors = (rate, np.max(rates)), (mask, weights.largest if weights else 1)
+            is_stated = all(units or largest == 1 for units, largest in factors)
+            if amount and is_stated and misses(amount, rate, mask):
+                name, units = ("rate", rate) if rate_is_timed else ("mask", mask)
+                remedy = f"does not come to '{amount}' per unit time; give a `scale` that does"
+                self.problem(f"{row}{name}.units", units, f"{remedy}, and the resulting `units`")
+        else:
             self.require_time_unit(f"{row}rate", rates)
+            remedy = (
+                "is not per unit time, or not in a known spelling; give units such as m3/s, "
+                "or the time that each total covers, such as mm/h for hourly ones"
+            )
+            changes = weights is not None and not isinstance(weights, Static)
             if self.clock is not None and rate and not is_share(rate):
-                remedy = (
-                    "is not per unit time, or not in a known spelling; give units such as m3/s, "
-                    "or the time that each total covers, such as mm/h for hourly ones"
-                )
                 self.problem(f"{row}rate.units", rate, remedy)
+            elif self.clock is not None and changes and may_be_total(mask, amount):
+                self.problem(f"{row}mask.units", mask, f"{remedy}, or '1' for a mere weight")
 
     def reserve(self, size: int) -> None:
         """Refuse at once a state of `size` bytes, if that exceeds the free memory."""

@@ -33,6 +33,7 @@ class Sources:
             is_point = isinstance(row, PointSource)
             emitted = PerTime(times_area(config.units) if is_point else config.units)
             rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE, dimension=emitted)
+            mask = None
             if isinstance(row, PointSource):
                 self.point_rates.append(rate)
                 if remedy := off_the_grid(row.at, inputs):
@@ -42,7 +43,7 @@ class Sources:
             else:
                 mask = inputs.varying(f"{key}.mask", row.mask, 0, LARGEST_RATE, emitted)
                 self.areas.append((rate, mask))
-            inputs.require_one_time(key, rate.values, emitted.amount)
+            inputs.require_one_time(key, rate.values, emitted.amount, mask)
         cells = np.array(list(self._cells.values()), np.int64)
         rows, columns = cells.reshape(-1, 2).T.copy()
         self.places: tuple[Ints, Ints] = rows, columns

@@ -102,6 +102,24 @@ def as_amount(units: str, amount: str | None) -> Fraction | None:
     return ratio(units, amount)
 
 
+def may_be_total(units: str, amount: str | None) -> bool:
+    """Whether they are the amount's, or those in which weather files sum rain, snow and light."""
+    return any(as_amount(units, kind) for kind in (amount, "m", "kg m-2", "J m-2"))
+
+
+def misses(amount: str, *factors: str) -> bool:
+    """Whether factors, each converted as `PerTime` does, are known to come to other units."""
+    rests = [rest for units in factors if units and not is_share(rest := time_in(units)[1])]
+    product = " ".join(f"({rest})" for rest in rests)
+    if not rests or any(as_amount(rest, amount) for rest in rests):
+        return False
+    if not (ratio(product, product) and ratio(amount, amount)) or ratio(product, "1"):
+        return False
+    # A kilogram of water on a square metre is a millimetre deep.
+    as_water = (f"{product} {density}" for density in ("(L/kg)", "(kg/L)"))
+    return all(ratio(units, amount) != 1 for units in (product, *as_water))
+
+
 def is_share(units: str) -> bool:
     return units.lower() in _SHARES
 

@@ -115,6 +115,41 @@ def test_a_mask_may_hold_the_amount(series, field):
         rained_on({"units": "mm"}, rate=series(5, "mm/d"), mask=field(1, "m"))
 
 
+def test_a_flux_of_another_kind_than_its_resource_is_refused(series, field):
+    flux = series(1 / 3600, "kg m-2 s-1")
+    for row in {"rate": flux}, {"rate": 1, "mask": field(1 / 3600, "kg m-2 s-1")}:
+        assert rained_on({"units": "mm"}, **row) == pytest.approx(96, 1e-6)
+        with pytest.raises(wardian.InputError, match=r"units.*does not come to 'm' per"):
+            rained_on({"units": "m"}, **row)
+    scaled = flux | {"scale": 0.001, "units": "m/s"}
+    assert rained_on({"units": "m"}, rate=scaled) == pytest.approx(0.096, 1e-6)
+    by_hand = {"rate": 0.001, "mask": field(1 / 3600, "kg m-2 s-1")}
+    assert rained_on({"units": "m"}, **by_hand) == pytest.approx(0.096, 1e-6)
+
+
+def test_a_rate_and_a_mask_come_to_the_amount_together(series, field):
+    spread = {"units": "kg m-2"}
+    assert rained_on(spread, rate=series(2, "kg/d"), mask=field(1, "m-2")) == pytest.approx(8, 1e-6)
+    with pytest.raises(wardian.InputError, match="does not come to"):
+        rained_on(spread, rate=series(2, "g/d"), mask=field(1, "m-2"))
+
+
+def test_hourly_totals_in_a_mask_must_say_what_they_are_per(tmp_path):
+    hours = np.datetime64("2021-01-01", "ns") + np.arange(24) * np.timedelta64(1, "h")
+    totals = ("time", "z", "x"), np.full((24, 1, 1), 0.001), {"units": "m"}
+    xr.Dataset({"tp": totals}, {"time": hours}).to_netcdf(tmp_path / "tp.nc")
+
+    def rain(**stated):
+        mask = {"file": str(tmp_path / "tp.nc"), "time": "time", **stated}
+        clock = {"unit": "d", "start": "2021-01-01", "tick": "1 h", "end": "1 d"}
+        result = run(clock, surface={"sources": {"rain": {"rate": 1, "mask": mask}}})
+        return result.surface_concentration[-1].item()
+
+    assert rain(units="m/h") == pytest.approx(0.024, 1e-9)
+    with pytest.raises(wardian.InputError, match=r"mask\.units.*not per unit time"):
+        rain()
+
+
 def test_just_one_of_rate_and_mask_is_per_unit_time(series, field):
     with pytest.raises(wardian.InputError, match=r"mask\.units.*as is the rate"):
         rained_on(rate=series(5, "mm/d"), mask=field(1, "s-1"))
