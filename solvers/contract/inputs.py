@@ -147,13 +147,8 @@ class Inputs(Notes):
         elif rates is None:
             return
         elif rate_is_timed or mask_is_timed:
-            # A number without units, other than 1, is the user's own way to the amount.
-            factors = (rate, np.max(rates)), (mask, weights.largest if weights else 1)
-            is_stated = all(units or largest == 1 for units, largest in factors)
-            if amount and is_stated and misses(amount, rate, mask):
-                name, units = ("rate", rate) if rate_is_timed else ("mask", mask)
-                remedy = f"does not come to '{amount}' per unit time; give a `scale` that does"
-                self.problem(f"{row}{name}.units", units, f"{remedy}, and the resulting `units`")
+            largest = weights.largest if weights else 1
+            self.require_amount(amount, {f"{row}rate": np.max(rates), f"{row}mask": largest})
         else:
             self.require_time_unit(f"{row}rate", rates)
             remedy = (
@@ -165,6 +160,16 @@ class Inputs(Notes):
                 self.problem(f"{row}rate.units", rate, remedy)
             elif self.clock is not None and changes and may_be_total(mask, amount):
                 self.problem(f"{row}mask.units", mask, f"{remedy}, or '1' for a mere weight")
+
+    def require_amount(self, amount: str | None, largest: Mapping[str, float]) -> None:
+        """For keys, each with its largest value, whose product is an `amount` per some time."""
+        stated = {key: units for key in largest if (units := self.stated_units.get(key))}
+        # A number without units, other than 1, is the user's own way to the amount.
+        is_by_hand = any(largest[key] != 1 for key in largest if key not in stated)
+        if amount and not is_by_hand and misses(amount, *stated.values()):
+            key = next(key for key, units in stated.items() if not is_share(units))
+            remedy = f"does not come to '{amount}' per unit time; give a `scale` that does"
+            self.problem(f"{key}.units", stated[key], f"{remedy}, and the resulting `units`")
 
     def reserve(self, size: int) -> None:
         """Refuse at once a state of `size` bytes, if that exceeds the free memory."""

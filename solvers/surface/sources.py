@@ -104,6 +104,8 @@ class Supply:
             )
             inputs.refuse_guess("supply", NO_VALUE, remedy)
         self._mask = inputs.varying("supply_mask", config.supply_mask, 0, LARGEST_RATE, supplied)
+        largest = {"supply": self.series.values.max(), "supply_mask": self._mask.largest}
+        inputs.require_amount(config.units, largest)
         self._free = free
         self.lines, self.total = np.zeros((0, 0)), 0.0
         """Each cell's share, in padded lines for each row or one for all, and their sum."""

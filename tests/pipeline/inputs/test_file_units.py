@@ -121,6 +121,8 @@ def test_a_flux_of_another_kind_than_its_resource_is_refused(series, field):
         assert rained_on({"units": "mm"}, **row) == pytest.approx(96, 1e-6)
         with pytest.raises(wardian.InputError, match=r"units.*does not come to 'm' per"):
             rained_on({"units": "m"}, **row)
+    with pytest.raises(wardian.InputError, match=r"supply\.units.*does not come to"):
+        run(None, surface={"units": "m", "supply": flux})
     scaled = flux | {"scale": 0.001, "units": "m/s"}
     assert rained_on({"units": "m"}, rate=scaled) == pytest.approx(0.096, 1e-6)
     by_hand = {"rate": 0.001, "mask": field(1 / 3600, "kg m-2 s-1")}
