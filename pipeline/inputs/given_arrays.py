@@ -84,7 +84,9 @@ def _as_stored(array: xr.DataArray) -> xr.Dataset:
         variable.attrs.setdefault("grid_mapping", marked[0])
     coordinates = {}
     for name, coordinate in array.coords.items():
-        plain = xr.Variable(coordinate.dims, coordinate.values, coordinate.attrs)
+        is_zoned = getattr(array.indexes.get(name), "tz", None)
+        values = array.indexes[name].values if is_zoned else coordinate.values
+        plain = xr.Variable(coordinate.dims, values, coordinate.attrs)
         if plain.dtype.kind in "MmO":
             # `decode_coords="all"` moves the names of a time's bounds out of its attributes.
             plain.attrs |= {k: v for k, v in coordinate.encoding.items() if k in _TIME_BOUNDS}

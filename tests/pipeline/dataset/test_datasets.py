@@ -64,7 +64,8 @@ def test_the_attributes_and_the_history_tell_the_same_account():
     assert result.conservation_surface_mass_final == stock[-1]
     assert result.conservation_surface_mass_decayed < 0
     assert result.conservation_max_error == result.budget_error.max()
-    assert all({"units", "long_name"} <= set(v.attrs) for v in result.data_vars.values())
+    assert all("long_name" in v.attrs for v in result.data_vars.values())
+    assert "units" not in result.surface_concentration.attrs
 
 
 def test_the_groups_hold_the_inputs_and_the_final_state():

@@ -45,6 +45,8 @@ def interrupt(main_thread=threading.get_ident()):
         time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGINT)
 
+# A shell's background job starts with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # The other thread gets its turn only when this one has let go of the interpreter.
 sys.setswitchinterval(1000)
 threading.Thread(target=interrupt, daemon=True).start()
