@@ -46,9 +46,7 @@ class Appender:
         self._layouts: dict[str, _Layout] = {}
         for name, variable in file.variables.items() if self._direct else ():
             # NetCDF gives HDF5 another name for a variable that is named like a dimension.
-            plain = (
-                name.isascii() and name not in file.dimensions and variable.dtype not in (str, "S1")
-            )
+            plain = name.isascii() and name not in file.dimensions and variable.dtype.kind != "S"
             if plain and (level := variable.filters()["complevel"]):
                 chunk = tuple(int(length) for length in variable.chunking())
                 fill = getattr(variable, "_FillValue", 0)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wardian.pipeline.dataset.netcdf import in_slabs, layout_of, read_array
+from wardian.pipeline.dataset.netcdf import in_slabs, read_array
 from wardian.solvers.compiler.arrays import Array, Floats
 
 _WITHIN_A_SERIES = ("tick", "step", "z", "x")
@@ -19,7 +19,7 @@ def differences_in(
 
     It is relative to `size`, if that is more than the values' own.
     """
-    if fault := mismatch(name, layout_of(stored), layout_of(fresh)):
+    if fault := mismatch(name, stored, fresh):
         yield fault
         return
     is_lenient = np.any(tolerance) and fresh.size
@@ -42,7 +42,7 @@ def both(stored: object, fresh: object) -> str:
 
 
 def mismatch(name: str, stored: Any, fresh: Any) -> str | None:
-    """Of type or shape, between two arrays or two layouts."""
+    """Of type or shape, between two arrays or two variables."""
     if (stored.shape, stored.dtype) == (fresh.shape, fresh.dtype):
         return None
     ours, theirs = (f"{values.dtype} of shape {values.shape}" for values in (stored, fresh))
@@ -73,7 +73,7 @@ def _allowance(variable: Any, tolerance: Floats, size: Floats | float) -> Floats
 
 def _slabs(variable: Any) -> Iterator[tuple[slice | None, Array]]:
     """A scalar and a text are read whole, and have no rows."""
-    if not variable.ndim or layout_of(variable).dtype.kind == "O":
+    if not variable.ndim or variable.dtype.kind == "S":
         yield None, read_array(variable)
     else:
         for rows, values in in_slabs(variable, range(variable.shape[0])):

@@ -12,7 +12,6 @@ from xarray.indexes import PandasIndex
 
 from wardian.pipeline.dataset.cf import GRID_MAPPING
 from wardian.pipeline.dataset.contents import Attributes, Contents, attributes_of
-from wardian.pipeline.dataset.netcdf import needs_strings
 from wardian.pipeline.inputs.netcdf.lock import NETCDF_LOCK
 from wardian.solvers.compiler.arrays import Array
 
@@ -96,9 +95,6 @@ class MemoryRecorder:
 
 
 def _decoded(variables: dict[str, xr.Variable], attributes: dict[str, Any]) -> xr.Dataset:
-    for name, variable in variables.items():
-        if variable.dtype.kind == "O" and needs_strings(name, list(map(str, variable.dims))):
-            variable.data = variable.data.astype(str)
     if any(_is_encoded(variable.attrs) for variable in variables.values()):
         return _carrying_crs(xr.decode_cf(xr.Dataset(variables, attrs=attributes)).load())
     named = set()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import netCDF4
 import numpy as np
@@ -95,35 +95,11 @@ def create_variable(
     return variable
 
 
-class Layout(NamedTuple):
-    """Of the values that `read_array` gives, whether text is stored as characters or strings."""
-
-    dimensions: tuple[str, ...]
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
-def layout_of(variable: Any) -> Layout:
-    if variable.dtype == "S1":
-        return Layout(variable.dimensions[:-1], variable.shape[:-1], np.dtype(object))
-    dtype = np.dtype(object) if variable.dtype is str else variable.dtype
-    return Layout(variable.dimensions, variable.shape, dtype)
-
-
-def needs_strings(name: str, dimensions: Sequence[str]) -> bool:
-    """xarray makes objects of characters, which dask cannot chunk unless they are an index."""
-    return list(dimensions) not in ([], [name])
-
-
 def write_array(
     group: netCDF4.Dataset, name: str, dimensions: Sequence[str], array: Array, compression: int
 ) -> Any:
     """Write numbers or text whole, creating the dimensions that the group lacks."""
-    if array.dtype.kind in "OU" and needs_strings(name, dimensions):
-        _add_dimensions(group, dimensions, array.shape)
-        variable, values = group.createVariable(name, str, tuple(dimensions)), array.astype(object)
-    else:
-        variable, values = _define(group, name, dimensions, array, compression)
+    variable, values = _define(group, name, dimensions, array, compression)
     _fill(variable, values)
     return variable
 
@@ -171,9 +147,9 @@ def read_array(variable: Any, index: Any = ...) -> Array:
     """Values as they were written: nothing masked, and text as objects."""
     variable.set_auto_maskandscale(False)
     variable.set_auto_chartostring(False)
-    if not variable.size:
-        return np.zeros(*layout_of(variable)[1:])
-    values = np.asarray(variable[index], object if variable.dtype is str else None)
+    values = (
+        np.asarray(variable[index]) if variable.size else np.zeros(variable.shape, variable.dtype)
+    )
     if values.dtype.kind != "S":
         return values
     joined = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
@@ -184,17 +160,17 @@ def read_array(variable: Any, index: Any = ...) -> Array:
 
 def in_slabs(variable: Any, rows: range) -> Iterator[tuple[range, Array]]:
     """Rows of a variable's first axis, a few megabytes at a time."""
-    row_bytes = np.dtype(variable.dtype).itemsize * math.prod(variable.shape[1:])
+    row_bytes = variable.dtype.itemsize * math.prod(variable.shape[1:])
     count = max(1, SLAB_BYTES // max(1, row_bytes))
     for start in range(0, len(rows), count):
         part = rows[start : start + count]
         yield part, read_array(variable, slice(part.start, part.stop, part.step))[: len(part)]
 
 
-def _characters(texts: Array) -> Array:
-    """Text as UTF-8 along one more axis."""
+def characters(texts: Array, width: int = 1) -> Array:
+    """Text as UTF-8 along one more axis, at least `width` long."""
     encoded = np.array([text.encode() for text in texts.ravel().tolist()], "S")
-    encoded = encoded.astype(f"S{max(1, encoded.itemsize)}")
+    encoded = encoded.astype(f"S{max(width, encoded.itemsize)}")
     return encoded.view("S1").reshape(*texts.shape, encoded.itemsize)
 
 
@@ -205,18 +181,15 @@ def _define(
     is_text = array.dtype.kind in "OU"
     if is_text:
         # Char arrays, unlike strings, pass the CF checker and stay dimension coordinates.
-        dimensions, array = [*dimensions, f"{name}_bytes"], _characters(array)
-    _add_dimensions(group, dimensions, array.shape)
+        # With strings, the library can also crash on opening a file that is already open.
+        dimensions, array = [*dimensions, f"{name}_bytes"], characters(array)
+    for dimension, size in zip(dimensions, array.shape, strict=True):
+        if dimension not in group.dimensions:
+            group.createDimension(dimension, size)
     variable = create_variable(group, name, dimensions, array, compression)
     if is_text:
         variable.setncattr("_Encoding", "utf-8")
     return variable, array
-
-
-def _add_dimensions(group: netCDF4.Dataset, names: Sequence[str], shape: tuple[int, ...]) -> None:
-    for name, size in zip(names, shape, strict=True):
-        if name not in group.dimensions:
-            group.createDimension(name, size)
 
 
 def _fill(variable: Any, values: Array) -> None:

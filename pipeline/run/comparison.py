@@ -13,7 +13,6 @@ import numpy as np
 
 from wardian.pipeline.dataset.cf import identifier, stored_name
 from wardian.pipeline.dataset.differences import both, differences_in, differing, mismatch
-from wardian.pipeline.dataset.netcdf import layout_of
 from wardian.pipeline.dataset.restart import EARLIER_REVISIONS, is_intact, read_restart
 from wardian.pipeline.run.layout import owners_of
 from wardian.pipeline.run.loop import Run
@@ -90,14 +89,14 @@ class Comparison:
             )
         elif self._is_measure(name):
             yield from differences_in(name, stored, fresh, self._tolerances[owner])
-        elif layout_of(stored).dtype != layout_of(fresh).dtype:
+        elif stored.dtype != fresh.dtype:
             yield from differences_in(name, stored, fresh)
         elif any(differences_in(name, stored, fresh)):
             self.excused.append(name)
 
     def _is_measure(self, name: str) -> bool:
         """A dimension with no coordinate, such as that of events, takes its length from the run."""
-        stored, fresh = layout_of(self._stored[name]), layout_of(self._fresh[name])
+        stored, fresh = self._stored[name], self._fresh[name]
         has_other_rows = any(
             ours != theirs and dimension not in self._fresh.variables
             for dimension, ours, theirs in zip(

@@ -7,7 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from wardian.pipeline.dataset.folder import journal_of
-from wardian.pipeline.dataset.netcdf import needs_strings, new_netcdf
+from wardian.pipeline.dataset.netcdf import new_netcdf
 from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.files.atomic import put_in_place
 from wardian.pipeline.files.io_errors import naming_failures
@@ -16,11 +16,9 @@ from wardian.pipeline.jobs.journal import remove_folder, write_folder
 
 
 def write_study(dataset: xr.Dataset, path: Path) -> None:
-    # Text is stored as in a result.
+    # Text is stored as characters, as in a result.
     encoding = {
-        name: {"dtype": str}
-        if needs_strings(str(name), list(map(str, variable.dims)))
-        else {"dtype": "S1", "char_dim_name": _unused(f"{name}_bytes", dataset)}
+        name: {"dtype": "S1", "char_dim_name": _unused(f"{name}_bytes", dataset)}
         for name, variable in dataset.variables.items()
         if variable.dtype.kind in "OU"
     }

@@ -30,10 +30,10 @@ from wardian.pipeline.dataset.folder import SWEEP_NAME, checkpoint_of
 from wardian.pipeline.dataset.netcdf import (
     CHUNK_BYTES,
     SLAB_BYTES,
+    characters,
     create_variable,
     how_many_fit,
     in_slabs,
-    layout_of,
     new_netcdf,
     read_array,
     write_array,
@@ -74,6 +74,8 @@ class MergedVariable:
     attributes: dict[str, Any]
     cells: int = 0
     """How many values the jobs have for it."""
+    width: int = 1
+    """The bytes of its longest text."""
 
     def describe_too(self, name: str, other: Mapping[str, Any]) -> None:
         """Keep only what holds for another job as well."""
@@ -144,7 +146,8 @@ class SweepSurvey:
             if len(self.mappings) > 1:
                 self.left_out.update(GRID)
         for name, variable in variables.items():
-            dimensions, shape, dtype = layout_of(variable)
+            is_text = variable.dtype.kind == "S"
+            dimensions = variable.dimensions[: variable.ndim - is_text]
             if name == STEP and has_probes(result):
                 self.sizes[STEP] = max(self.sizes.get(STEP, 0), len(variable))
                 self.label_attributes.setdefault(STEP, _attributes(variable))
@@ -158,14 +161,15 @@ class SweepSurvey:
                     self.label_attributes.setdefault(name, _attributes(variable))
                 continue
             column = self.columns.get(name) or MergedVariable(
-                dimensions, dtype, _attributes(variable)
+                dimensions, variable.dtype, _attributes(variable)
             )
             self.columns[name] = column
             column.describe_too(name, _attributes(variable))
-            if (column.dimensions, column.dtype) != (dimensions, dtype):
+            if (column.dimensions, column.dtype) != (dimensions, variable.dtype):
                 self.left_out.add(name)
-            column.cells += math.prod(shape)
-            for dimension, size in zip(dimensions, shape, strict=True):
+            column.cells += int(np.prod(variable.shape[: len(dimensions)]))
+            column.width = max(column.width, variable.shape[-1] if is_text else 1)
+            for dimension, size in zip(dimensions, variable.shape, strict=False):
                 self.sizes[dimension] = max(self.sizes.get(dimension, 0), size)
 
 
@@ -364,16 +368,18 @@ def _create(
         column.dtype,
         dict(column.attributes),
     )
-    if dtype.kind == "O":
-        file.createVariable(name, str, dimensions).setncatts(attributes)
-        return
-    if dtype.kind != "f" and column.cells < jobs * math.prod(shape):
+    if dtype.kind == "S":
+        file.createDimension(f"{name}_bytes", column.width)
+        dimensions, shape = [*dimensions, f"{name}_bytes"], [*shape, column.width]
+        attributes["_Encoding"] = "utf-8"
+    elif dtype.kind != "f" and column.cells < jobs * math.prod(shape):
         dtype = np.dtype(np.float64)
     if "flag_values" in attributes:
         attributes["flag_values"] = attributes["flag_values"].astype(dtype)
     one_job = np.broadcast_to(np.zeros((), dtype), [1] * len(swept) + shape)
-    fill = np.nan if dtype.kind == "f" else None
+    fill = {"f": np.nan, "S": b"\0"}.get(dtype.kind)
     stored = create_variable(file, name, dimensions, one_job, _COMPRESSION, fill)
+    stored.set_auto_chartostring(False)
     stored.setncatts(attributes)
 
 
@@ -427,7 +433,9 @@ def _spread(values: Array, indices: list[Array], shape: tuple[int, ...], stored:
         joined = np.full(shape, "" if is_text else np.nan, object if is_text else np.float64)
         joined[np.ix_(*indices)] = values
         values = joined
-    return values if is_text else values.astype(stored.dtype, copy=False)
+    return (
+        characters(values, stored.shape[-1]) if is_text else values.astype(stored.dtype, copy=False)
+    )
 
 
 def share_an_axis(clocks: Sequence[Clock | None]) -> bool:

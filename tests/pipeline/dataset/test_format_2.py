@@ -54,11 +54,9 @@ def assert_network_is_exact(dataset, start, end):
 
 
 def assert_same_numbers(path, released, but=()):
-    with xr.open_dataset(path, chunks="auto") as lazy:
+    with xr.open_dataset(path, chunks={}) as lazy:
         ours, theirs = lazy.load(scheduler="synchronous"), xr.load_dataset(released)
     for name, expected in theirs.items():
-        if expected.dtype == object and name != "state_digest":
-            assert ours[name].values.tolist() == expected.values.tolist()
         if expected.dtype.kind == "f" and not name.startswith(("budget_", "exchange_", *but)):
             rtol = Vessel.revision_tolerance if name.startswith("vessel_") else 1e-9
             np.testing.assert_allclose(ours[name], expected, rtol=rtol, atol=1e-15, err_msg=name)

@@ -171,7 +171,9 @@ def test_verify_needs_only_the_file(command):
 
 
 def rename_species(file):
-    file["flora_stand_species"][0] = "fern"
+    file.set_auto_chartostring(False)
+    names = file["flora_stand_species"]
+    names[0] = np.frombuffer(b"fern".ljust(names.shape[1], b"\0"), "S1")
 
 
 @pytest.mark.parametrize(

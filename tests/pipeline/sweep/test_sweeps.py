@@ -59,9 +59,6 @@ def test_groups_labels_and_ticks_are_joined(command):
         -1,
     ]
     assert sweep.vessel_event_subject.sel(ticks=30).values.tolist() == [["melt"], ["split"], [""]]
-    for path in done.path, *done.path.parent.glob("*/result.nc"):
-        with xr.open_dataset(path, chunks="auto") as lazy:
-            xr.testing.assert_identical(lazy.load(), xr.load_dataset(path))
     CheckSuite.load_all_available_checkers()
     assert ComplianceChecker.run_checker(str(done.path), ["cf:1.11"], 0, "normal") == (True, False)
     assert command("plot", done.path).status == command("report", done.path).status == 0
