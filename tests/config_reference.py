@@ -24,7 +24,7 @@ A default of `null` means that the key is not set. A row of plants, substances o
 such a key from the row that it patches, and the solver's page says which ones a new row needs.
 `<name>` is a name that you choose, and `[]` an entry of a list."""
 # The models require these keys, which a scenario may leave to be worked out from another.
-STAND_INS = {"ticks": "clock.end", "nx": "like", "nz": "like", "at": "lonlat"}
+STAND_INS = {"ticks": "clock.end", "nx": "like", "at": "lonlat"}
 FORMS = {
     "Forms of a field": (
         FieldSpec,

@@ -15,7 +15,7 @@ from wardian.pipeline.run.probes import Probes
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.statistics import Statistics
 from wardian.pipeline.scenario.registry import solver_of
-from wardian.solvers.contract.process import Variable
+from wardian.solvers.contract.process import Variable, without_z
 from wardian.solvers.values.errors import InputError, Problem, suggest
 from wardian.solvers.values.grid import Grid
 
@@ -44,7 +44,7 @@ def contents_of(
     _check_names(variables, labels, dict(own_variables(simulation, audit)))
     sizes = {name: len(row) for name, row in labels.items()}
     if settings.grid is not None:
-        sizes |= {"z": settings.grid.nz, "x": settings.grid.nx}
+        sizes |= {"z": settings.grid.rows, "x": settings.grid.nx}
     variables = {name: with_fixed_shape(name, v, sizes) for name, v in variables.items()}
     # The audit judges its own numbers, by `conservation.on_violation`.
     own = {n: replace(v, may_be_nan=True) for n, v in own_variables(simulation, audit)}
@@ -56,6 +56,8 @@ def contents_of(
         raise InputError(Problem(f"output.{key}", min(taken), remedy))
     variables = _chosen(variables, settings.output.variables, own | added) | own | added
     variables = _with_time(_with_label_texts(variables, labels), simulation)
+    if settings.grid is not None and settings.grid.is_line:
+        variables = {name: without_z(variable) for name, variable in variables.items()}
 
     dimensions = {name for variable in variables.values() for name in variable.dimensions}
     coordinates = {n: _cell_centres(settings.grid, n) for n in _CF_AXES if n in dimensions} | {
@@ -231,6 +233,8 @@ def _cell_centres(grid: Grid | None, name: str) -> Coordinate:
         "standard_name": f"projection_{_CF_AXES[name].lower()}_coordinate",
         "axis": _CF_AXES[name],
     }
+    if grid is not None and grid.is_line:
+        del attributes["standard_name"]  # It may be a depth, or follow a river.
     return Coordinate(getattr(grid, name), attributes)
 
 

@@ -101,7 +101,7 @@ def _cells(probes: Mapping[str, Probe], grid: Grid) -> tuple[Ints, Ints]:
     remedy = (
         f"lies outside the grid; give x from {west:.10g} to below "
         f"{west + grid.nx * grid.spacing:.10g}, and z from {south:.10g} to below "
-        f"{south + grid.nz * grid.spacing:.10g}"
+        f"{south + grid.rows * grid.spacing:.10g}"
     )
     if problems := [
         Problem(f"{_KEY}.{name}.at", list(probe.at), remedy)

@@ -66,6 +66,18 @@ def with_labels(variable: Variable, **texts: Sequence[str | None]) -> Variable:
     return replace(variable, units=units, by_label=by_label)
 
 
+def without_z(variable: Variable) -> Variable:
+    """As it is shown on a line, where a solver's arrays have one row."""
+    if "z" not in variable.dimensions:
+        return variable
+    axis = variable.dimensions.index("z") - len(variable.dimensions)
+    return replace(
+        variable,
+        dimensions=tuple(name for name in variable.dimensions if name != "z"),
+        read=lambda: np.squeeze(variable.read(), axis),
+    )
+
+
 @dataclass(frozen=True)
 class Refusal:
     """Why a tick was not taken. The process stands as the tick before left it."""

@@ -41,7 +41,7 @@ def bands_of(stands: Stands, grid: Grid, threads: int | None) -> list[Rows]:
     records = stands.records
     parts = min(choose_threads(threads, len(records), _STANDS_PER_THREAD), len(records))
     cuts = {int(records[len(records) * part // parts]["z"]) for part in range(1, parts)}
-    return list(pairwise(sorted({0, *cuts, grid.nz})))
+    return list(pairwise(sorted({0, *cuts, grid.rows})))
 
 
 def in_stages(take: Callable[[tuple[int, int], Rows], object], bands: Sequence[Rows]) -> None:

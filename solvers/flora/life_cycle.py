@@ -47,7 +47,7 @@ class Seasons:
             most_seeds=rules.seeds,
             dispersal=float(rules.dispersal),
             nx=grid.nx,
-            nz=grid.nz,
+            nz=grid.rows,
             is_free=self._is_free,
             parents=self._parents,
             draws=self._draws,

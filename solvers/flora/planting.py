@@ -81,7 +81,7 @@ def _from_file(
         if species not in index:
             faults["species"] = f"holds '{species}': {_unknown_species(species, table)}"
         if fault := _fault_in_cell(inputs.grid, x, z):
-            faults["x" if 0 <= z < inputs.grid.nz else "z"] = (
+            faults["x" if 0 <= z < inputs.grid.rows else "z"] = (
                 f"gives the cell {[x, z]}, which {fault}"
             )
         if name and name in seen:
@@ -146,8 +146,8 @@ def _unknown_species(species: str, table: SpeciesTable) -> str:
 
 
 def _fault_in_cell(grid: Grid, x: int, z: int) -> str | None:
-    if not (0 <= x < grid.nx and 0 <= z < grid.nz):
-        return f"is off the grid; give x from 0 to {grid.nx - 1} and z from 0 to {grid.nz - 1}"
+    if not (0 <= x < grid.nx and 0 <= z < grid.rows):
+        return f"is off the grid; give x from 0 to {grid.nx - 1} and z from 0 to {grid.rows - 1}"
     if grid.terrain is not None and grid.terrain[z][x] != GROUND["soil"]:
         ground = "rock" if grid.terrain[z][x] == GROUND["rock"] else "water"
         return f"is {ground}; choose a soil cell ('.' in grid.terrain)"
@@ -229,7 +229,7 @@ class Sower:
         if cells.shape != (count, 2) and (count or cells.size):
             raise bad_input("cells", given, f"give an [x, z] for each of the {count} names")
         cells = cells.reshape(-1, 2)
-        is_cell = (cells >= 0) & (cells < (grid.nx, grid.nz)) & (cells == np.floor(cells))
+        is_cell = (cells >= 0) & (cells < (grid.nx, grid.rows)) & (cells == np.floor(cells))
         x, z = np.where(is_cell, cells, 0).astype(np.int64).T
         for index in np.flatnonzero(~(is_cell.all(axis=1) & self._is_soil[z, x]))[:1]:
             cell = [int(part) if part.is_integer() else part for part in cells[index].tolist()]

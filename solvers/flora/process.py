@@ -83,7 +83,7 @@ class Flora(Process[FloraConfig], Stepping):
         if own_soil is None:
             self._most_ticks = min(MOST_TICKS, passes_per_call(self._grid.shape) // _PASSES + 1)
         self._last_daylight = np.array(self._daylight.at(0))
-        cast_light(self._stands.plot, self._daylight.at(0), (0, self._grid.nz))
+        cast_light(self._stands.plot, self._daylight.at(0), (0, self._grid.rows))
         self._outputs = FloraOutputs(
             grid=self._grid,
             table=self._table,

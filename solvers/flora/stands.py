@@ -167,7 +167,7 @@ class Stands:
             records[name] = column
         bounds = {
             "x": self._grid.nx - 1,
-            "z": self._grid.nz - 1,
+            "z": self._grid.rows - 1,
             "root": WIDEST,
             "reach": WIDEST,
             "species": len(table.names) - 1,
@@ -207,7 +207,7 @@ class Stands:
             stands=self._records,
             first_in_cell=self._first_in_cell,
             nx=self._grid.nx,
-            nz=self._grid.nz,
+            nz=self._grid.rows,
             widest=int(self._widest) + 1,
             walks=self._walks,
             heights=heights,

@@ -21,7 +21,7 @@ from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import by_name
 from wardian.solvers.values.tick_times import ratio_of, time_of
-from wardian.solvers.values.units import times_area
+from wardian.solvers.values.units import integrated
 
 SAMPLED = ("concentration", "amount", "value")
 _NUMBERS_AT_ONCE = 1 << 20
@@ -175,7 +175,7 @@ class Outputs:
         self, engine: NetworkEngine, tick: Callable[[], int], may_be_nan: bool
     ) -> dict[str, Variable]:
         evaluators, grid = self.evaluators, self._grid
-        place, area = (("z", "x"), grid.spacing * grid.spacing) if grid else ((), 1.0)
+        place, area = (("z", "x"), grid.cell_size) if grid else ((), 1.0)
 
         def shown() -> Ahead:
             return self.ahead or Ahead(tick(), engine.states, engine.extents)
@@ -258,7 +258,8 @@ def described(
         texts = dict(held.by_label)
         if "x" in held.dimensions:
             per_cell = texts.pop("units", ())
-            texts["amount_units"] = list(map(times_area, per_cell)) if inputs.is_in_metres else []
+            integrals = [integrated(units, inputs.grid) for units in per_cell]
+            texts["amount_units"] = integrals if inputs.is_in_metres else []
         variables["amount"] = with_labels(variables["amount"], **texts)
     if inputs.clock is not None:
         variables["time"] = replace(variables["time"], units=inputs.clock.cf_unit)

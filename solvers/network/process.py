@@ -71,9 +71,9 @@ class Network(Process[NetworkConfig], Continuous):
         self.stated_rtol, self.stated_method = config.rtol, config.integrator
         self.rtol = rtol_of([config.rtol, self.context.rtol], on_grid)
         if grid:
-            walls = walls_of(config.boundary)
+            walls = walls_of(config.boundary, grid)
             inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
-            inputs.periodic = all(inputs.periodic_axes)
+            inputs.periodic = all(inputs.periodic_axes[: len(grid.axes)])
             rows = _COPIES_OF_THE_STATES * len(config.species) + len(config.define)
             inputs.reserve(8 * rows * grid.cells)
         elif config.space is None:

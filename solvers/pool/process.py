@@ -302,8 +302,8 @@ class _Places:
         if pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
             raise bad_input("cells", pairs.tolist(), "give [x, z] pairs of whole numbers")
         x, z = pairs.astype(np.int64).T
-        if (outside := (x < 0) | (x >= grid.nx) | (z < 0) | (z >= grid.nz)).any():
-            remedy = f"is off the grid; give x below {grid.nx} and z below {grid.nz}, from 0"
+        if (outside := (x < 0) | (x >= grid.nx) | (z < 0) | (z >= grid.rows)).any():
+            remedy = f"is off the grid; give x below {grid.nx} and z below {grid.rows}, from 0"
             raise bad_input("cells", pairs[outside][0].tolist(), remedy)
         return _Places(*np.unique(z * grid.nx + x, return_inverse=True))
 

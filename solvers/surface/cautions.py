@@ -65,7 +65,7 @@ def warn_of_open_sides(
 ) -> None:
     """A strip is usually meant as a line, which loses nothing but through its ends."""
     grid, boundary = inputs.grid, config.boundary
-    if (grid.nx == 1) == (grid.nz == 1) or "boundary" in inputs.warned:
+    if grid.is_line or (grid.nx == 1) == (grid.nz == 1) or "boundary" in inputs.warned:
         return
     if isinstance(boundary, Sides) or boundary in ("closed", "periodic", "outflow"):
         return

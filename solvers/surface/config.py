@@ -72,7 +72,7 @@ class PointSource(Config):
         if by.cells == 1 or by.grid is None:
             return self
         low, high = by.cell_around(self.at)
-        cell = Box(kind="box", value=1 / (by.grid.spacing * by.grid.spacing), low=low, high=high)
+        cell = Box(kind="box", value=1 / by.grid.cell_size, low=low, high=high)
         return AreaSource(mask=ShapesField(shapes={"cell": cell}), rate=self.rate)
 
 

@@ -34,7 +34,7 @@ from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
-from wardian.solvers.values.units import times_area
+from wardian.solvers.values.units import integrated
 
 _LARGEST = 1e290
 _WALLED = "lies in an obstacle, which nothing that it emits can leave"
@@ -59,9 +59,9 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         self, config: SurfaceConfig, grid: Grid | None = None, context: Context | None = None
     ) -> None:
         super().__init__(config, grid, context)
-        inputs, walls = self.inputs, walls_of(config.boundary)
+        inputs, walls = self.inputs, walls_of(config.boundary, self.inputs.grid)
         inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
-        inputs.periodic = all(inputs.periodic_axes)
+        inputs.periodic = all(inputs.periodic_axes[: len(inputs.grid.axes)])
         self._grid, self._plane = inputs.grid, inputs.plane
         is_clear = _is(config.obstacles, 0)
         inputs.reserve(3 * 8 * self._grid.cells)
@@ -115,7 +115,7 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         self._terms, self._state = terms, terms.add_field(self, "concentration", field)
 
     def declare_terms(self, terms: Terms) -> None:
-        state, totals, walls = self._state, self._ledger, walls_of(self.config.boundary)
+        state, totals, walls = self._state, self._ledger, walls_of(self.config.boundary, self._grid)
         values, is_limited = self._stepping.wall_values, self.config.scheme == "limited"
         terms.move(
             state, motion_of(terms, self._weather, walls, values, self._free, is_limited, totals)
@@ -208,10 +208,10 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         return {"concentration": stock}
 
     def variables(self) -> Mapping[str, Variable]:
-        area, record = self._grid.spacing * self._grid.spacing, self._stepping.record
+        area, record = self._grid.cell_size, self._stepping.record
         substeps, spreading = record["last_substeps"], record["last_spreading"]
         units, name, clock = self.config.units, self.config.long_name, self.inputs.clock
-        integral = times_area(units) if self.inputs.is_in_metres else ""
+        integral = integrated(units, self._grid) if self.inputs.is_in_metres else ""
         diffusivity = f"m2 {clock.cf_unit}-1" if clock else ""
         amount = Variable(
             ("tick",),

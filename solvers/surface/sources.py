@@ -14,7 +14,7 @@ from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.schema import Position, by_name
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER
-from wardian.solvers.values.units import times_area
+from wardian.solvers.values.units import integrated
 from wardian.solvers.values.varying import Varying
 
 LARGEST_RATE = 1e100
@@ -24,14 +24,14 @@ class Sources:
     """The rates at which the sources raise the concentration, summed in order of name."""
 
     def __init__(self, config: SurfaceConfig, inputs: Inputs, free: Array) -> None:
-        self._free, self.area = free, inputs.grid.spacing * inputs.grid.spacing
+        self._free, self.area = free, inputs.grid.cell_size
         self.point_rates: list[Series] = []
         self.areas: list[tuple[Series, Varying]] = []
         self._cells: dict[str, tuple[int, int]] = {}
         for name, row in by_name(config.sources):
             key = f"sources.{name}"
             is_point = isinstance(row, PointSource)
-            emitted = PerTime(times_area(config.units) if is_point else config.units)
+            emitted = PerTime(integrated(config.units, inputs.grid) if is_point else config.units)
             rate = inputs.series(f"{key}.rate", row.rate, 0, LARGEST_RATE, dimension=emitted)
             mask = None
             if isinstance(row, PointSource):
@@ -82,12 +82,13 @@ class Sources:
 def off_the_grid(at: Position, inputs: Inputs) -> str | None:
     """The remedy, if a point lies outside. One on the far walls is still on the grid."""
     grid, (x, z) = inputs.grid, at
-    west, south = grid.origin.x, grid.origin.z
-    east, north = west + grid.nx * grid.spacing, south + grid.nz * grid.spacing
+    west, south = grid.origin.x, grid.south
+    east, north = west + grid.nx * grid.spacing, south + grid.rows * grid.spacing
     is_outside = inputs.plane.locate(np.array([x]), np.array([z]))[2].item()
     if not is_outside or (west <= x <= east and south <= z <= north):
         return None
-    extent = f"x from {west:.10g} to {east:.10g} and z from {south:.10g} to {north:.10g}"
+    extent = f"x from {west:.10g} to {east:.10g}"
+    extent += "" if grid.is_line else f" and z from {south:.10g} to {north:.10g}"
     return f"lies outside the grid; give {extent}"
 
 

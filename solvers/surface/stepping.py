@@ -65,7 +65,7 @@ def needs_error_control(
     if max(weather.wind) * h > HIGHEST_PECLET * least:
         return True
     rates = *weather.wind, least, least, weather.decay
-    walls, duration = walls_of(config.boundary), config.tick_duration
+    walls, duration = walls_of(config.boundary, grid), config.tick_duration
     return accurate_substeps(rates, walls, weather.leaving_rate, h, duration) > _STIFF_SUBSTEPS
 
 
@@ -90,7 +90,7 @@ class SurfaceStepping:
     ) -> None:
         """The sources and the supply look at `free`, which `flip` changes."""
         self._config, self._inputs, self._weather, self._free = config, inputs, weather, free
-        self._walls = walls = walls_of(config.boundary)
+        self._walls = walls = walls_of(config.boundary, inputs.grid)
         self.supply = Supply(config, inputs, free)
         self._depositors = build_depositors(config, inputs)
         self.wall_values = WallValues(config.boundary, inputs, config.units)

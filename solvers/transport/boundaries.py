@@ -7,6 +7,7 @@ from pydantic import Discriminator, model_validator
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.values.conversions import InUnits
+from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config, FirstDefault, Whole, form, keys_of
 from wardian.solvers.values.series import Series, SeriesSpec
 from wardian.solvers.values.timeline import FOR_EVER
@@ -86,8 +87,8 @@ class Walls(NamedTuple):
         return tuple(dict.fromkeys(flow for wall, flow in FLOW_THROUGH.items() if wall in self))
 
 
-def walls_of(boundary: Boundary) -> Walls:
-    sides = _by_side(boundary)
+def walls_of(boundary: Boundary, grid: Grid) -> Walls:
+    sides = _by_side(boundary, grid)
     return Walls(*("dirichlet" if isinstance(wall, Dirichlet) else wall for _, wall in sides))
 
 
@@ -95,7 +96,7 @@ class WallValues:
     """The value beyond each wall, from west to north. It is 0 but for a Dirichlet wall."""
 
     def __init__(self, boundary: Boundary, inputs: Inputs, units: str | None) -> None:
-        sides = _by_side(boundary)
+        sides = _by_side(boundary, inputs.grid)
         self._keys = [key for key, _ in sides]
         self._series: dict[str, Series] = {
             key: inputs.series(f"{key}.value", wall.value, 0, _HIGHEST, dimension=InUnits(units))
@@ -118,8 +119,13 @@ class WallValues:
         return min((each.steady_for(tick) for each in self._series.values()), default=FOR_EVER)
 
 
-def _by_side(boundary: Boundary) -> list[tuple[str, Wall]]:
-    """The key and the setting of each wall."""
+def _by_side(boundary: Boundary, grid: Grid) -> list[tuple[str, Wall]]:
+    """The key and the setting of each wall. Nothing crosses a line's south or north."""
+    sides: list[tuple[str, Wall]]
     if isinstance(boundary, Sides):
-        return [(f"boundary.{side}", wall) for side, wall in boundary]
-    return len(Walls._fields) * [("boundary", boundary)]
+        sides = [(f"boundary.{side}", wall) for side, wall in boundary]
+    else:
+        sides = len(Walls._fields) * [("boundary", boundary)]
+    if grid.is_line:
+        sides[SOUTH:] = ("boundary.south", "closed"), ("boundary.north", "closed")
+    return sides

@@ -58,7 +58,7 @@ class Sensed(NamedTuple):
             raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
         grid, kinds = self.grid, [_KINDS[wall] for wall in self.walls]
         x = grid.origin.x, grid.spacing, grid.nx, *kinds[:2], *map(float, self.beyond[:2])
-        z = grid.origin.z, grid.spacing, grid.nz, *kinds[2:], *map(float, self.beyond[2:])
+        z = grid.south, grid.spacing, grid.rows, *kinds[2:], *map(float, self.beyond[2:])
         free = _ALL_FREE if self.free is None else self.free.ravel()
         pairs = np.ascontiguousarray(places).reshape(-1, 2)
         found = np.empty((len(pairs), width))

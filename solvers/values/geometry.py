@@ -60,7 +60,7 @@ class Plane(NamedTuple):
     def of(cls, grid: Grid, periodic: bool) -> "Plane":
         return cls(
             Axis(grid.origin.x, grid.spacing, grid.nx, periodic),
-            Axis(grid.origin.z, grid.spacing, grid.nz, periodic),
+            Axis(grid.south, grid.spacing, grid.rows, periodic),
         )
 
     def locate(

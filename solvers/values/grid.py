@@ -1,4 +1,4 @@
-"""The horizontal grid. Arrays on it are indexed (z, x)."""
+"""The grid: a plane or a line. Arrays on it are indexed (z, x), and a line has one row."""
 
 from typing import Self
 
@@ -20,15 +20,15 @@ class Origin(Config):
 
 
 class Grid(Config):
-    """A rectangle of square cells, with the keys of a scenario's `grid` other than `like`.
+    """A rectangle of square cells, or a line, with the keys of a scenario's `grid` but `like`.
 
-    An array on it has the shape (nz, nx).
+    An array on it has the shape (nz, nx), or (1, nx) on a line.
     """
 
     nx: PositiveCount
     """Cells along x."""
-    nz: PositiveCount
-    """Cells along z."""
+    nz: PositiveCount | None = None
+    """Cells along z. Without it the grid is a line, such as a column or a reach."""
     spacing: Positive = 1.0
     """The side of a cell."""
     origin: Origin = Origin()
@@ -49,12 +49,21 @@ class Grid(Config):
         return self
 
     @model_validator(mode="after")
+    def _check_line(self) -> Self:
+        if self.is_line and self.crs is not None:
+            raise ValueError("a line, which has no nz, lies on no map; add nz, or remove crs")
+        if self.is_line and self.origin.z:
+            raise ValueError("a line, which has no nz, has no z; add nz, or remove origin.z")
+        return self
+
+    @model_validator(mode="after")
     def _check_terrain(self) -> Self:
         if self.terrain is None:
             return self
         remedy = "fix it, or set grid.terrain=null for plain soil"
-        if len(self.terrain) != self.nz:
-            raise ValueError(f"terrain has {len(self.terrain)} rows but nz is {self.nz}; {remedy}")
+        if len(self.terrain) != self.rows:
+            wanted = "a line has one" if self.is_line else f"nz is {self.nz}"
+            raise ValueError(f"terrain has {len(self.terrain)} rows but {wanted}; {remedy}")
         for z, row in enumerate(self.terrain):
             if len(row) != self.nx:
                 raise ValueError(
@@ -67,12 +76,36 @@ class Grid(Config):
         return self
 
     @property
+    def is_line(self) -> bool:
+        """Whether it has no `nz`. With `nz: 1` it is a strip, which has a width and four sides."""
+        return self.nz is None
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return ("x",) if self.is_line else ("x", "z")
+
+    @property
+    def rows(self) -> int:
+        """Of an array on it: `nz`, or 1 on a line."""
+        return self.nz or 1
+
+    @property
     def shape(self) -> tuple[int, int]:
-        return self.nz, self.nx
+        return self.rows, self.nx
+
+    @property
+    def cell_size(self) -> float:
+        """A cell's area h², or its length h on a line. An amount is Σ C times this."""
+        return self.spacing if self.is_line else self.spacing * self.spacing
+
+    @property
+    def south(self) -> float:
+        """The low edge in z. A line's one row is centred on z = 0."""
+        return -self.spacing / 2 if self.is_line else self.origin.z
 
     @property
     def cells(self) -> int:
-        return self.nx * self.nz
+        return self.nx * self.rows
 
     @property
     def x(self) -> Floats:
@@ -82,7 +115,7 @@ class Grid(Config):
     @property
     def z(self) -> Floats:
         """Cell centres along z."""
-        return self.origin.z + (np.arange(self.nz) + 0.5) * self.spacing
+        return self.south + (np.arange(self.rows) + 0.5) * self.spacing
 
 
 def ground_mask(grid: Grid, ground: str) -> Array:

@@ -10,6 +10,8 @@ from typing import Any, Protocol
 
 from pydantic import BeforeValidator, ValidationInfo
 
+from wardian.solvers.values.grid import Grid
+
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "year": 31557600}
 _PASCALS = {"Pa": 1, "kPa": 10**3, "MPa": 10**6, "bar": 10**5, "atm": 101325}
 UNIT_IS_OPEN = (
@@ -30,6 +32,7 @@ _DEGREES = re.compile(r"(?i)^(?:°|deg(?:rees?)?)?[ _.]?([CF])(?:elsius|ahrenhei
 # As GDAL, Esri and PROJ spell it.
 _SURVEY_FOOT = re.compile(r"(?i)US[ _]survey[ _]f(oo|ee)t|Foot_US|ftUS|us-ft")
 _PER_AREA = re.compile(r"(.+?)\s*(?:[ .]m(?:\^|\*\*)?-2|/m(?:\^|\*\*)?2|/m²| m⁻²)")
+_PER_LENGTH = re.compile(r"(.+?)\s*(?:[ .]m(?:\^|\*\*)?-1|/m| m⁻¹)")
 _BASES = re.compile(
     r"(?:[-+.\de]+ ?)?(?:1|(?P<m>m(?P<m_power>-?\d+)?)?\.?(?P<s>s(?P<s_power>-?\d+)?)?)"
 )
@@ -94,13 +97,14 @@ def unit_of(quantity: str) -> str:
     return match[2] if match else ""
 
 
-def times_area(units: str | None) -> str:
+def integrated(units: str | None, grid: Grid) -> str:
     """The units of an integral over cells that are measured in metres. They may be unknown."""
     if not units or _DEGREES.fullmatch(units):
         return ""
+    size, per_size = ("m", _PER_LENGTH) if grid.is_line else ("m2", _PER_AREA)
     if units == "1":
-        return "m2"
-    return amount[1] if (amount := _PER_AREA.fullmatch(units)) else f"{units} m2"
+        return size
+    return amount[1] if (amount := per_size.fullmatch(units)) else f"{units} {size}"
 
 
 def seconds_in(text: str) -> Fraction:

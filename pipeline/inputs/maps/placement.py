@@ -198,7 +198,7 @@ class Registration:
     def edges(self) -> tuple[Floats, Floats]:
         """Those of the grid's columns and rows, in its own coordinates."""
         grid = self.grid
-        x, z = np.arange(grid.nx + 1) * grid.spacing, np.arange(grid.nz + 1) * grid.spacing
+        x, z = np.arange(grid.nx + 1) * grid.spacing, np.arange(grid.rows + 1) * grid.spacing
         return grid.origin.x + x, grid.origin.z + z
 
     def on_file(self, x: Floats, z: Floats, by_centres: bool = False) -> tuple[Floats, Floats]:
@@ -222,7 +222,7 @@ class Registration:
         west, south = (
             int(abs(m - c[0]).argmin()) for m, c in zip(own.middles, corner, strict=True)
         )
-        rows, columns = slice(south, south + grid.nz), slice(west, west + grid.nx)
+        rows, columns = slice(south, south + grid.rows), slice(west, west + grid.nx)
         own_x, own_y = own.middles[0][columns], own.middles[1][rows, None]
         if (len(own_y), len(own_x)) != grid.shape or not abs(corner[0] - own_x[0]) <= slack:
             return None
@@ -230,7 +230,7 @@ class Registration:
         if not (np.all(abs(x - own_x) <= slack) and np.all(abs(y - own_y) <= slack)):
             return None
         # One centre in common says nothing of a cell's size.
-        for axis, size, count in ((0, own.dx, grid.nx), (1, own.dy, grid.nz)):
+        for axis, size, count in ((0, own.dx, grid.nx), (1, own.dy, grid.rows)):
             if count == 1 < own.shape[1 - axis]:
                 x, z = self.edges()
                 edges = self.on_file(x[:2], z[:2])[axis]

@@ -158,4 +158,4 @@ def _at(path: Place, row: Mapping[str, Any], grid: Grid | None) -> list[float]:
 
 def _holds(grid: Grid, x: float, z: float) -> bool:
     across, along = (x - grid.origin.x) / grid.spacing, (z - grid.origin.z) / grid.spacing
-    return 0 <= across <= grid.nx and 0 <= along <= grid.nz
+    return 0 <= across <= grid.nx and 0 <= along <= grid.rows

@@ -86,7 +86,7 @@ def _finer_grid(grid: Grid, parts: int) -> Grid:
     terrain = grid.terrain and tuple(
         "".join(ground * parts for ground in row) for row in grid.terrain for _ in range(parts)
     )
-    sizes = {"nx": grid.nx * parts, "nz": grid.nz * parts, "spacing": grid.spacing / parts}
+    sizes = {"nx": grid.nx * parts, "nz": grid.rows * parts, "spacing": grid.spacing / parts}
     return grid.model_copy(update={**sizes, "terrain": terrain})
 
 

@@ -49,7 +49,7 @@ class MovingSpecies(NamedTuple):
 
 class SpeciesTransport:
     def __init__(self, model: NetworkModel, config: NetworkConfig, inputs: Inputs) -> None:
-        self.walls = walls_of(config.boundary)
+        self.walls = walls_of(config.boundary, inputs.grid)
         units = {row.units for row in config.species.values()}
         shared = units.pop() if len(units) == 1 else None
         self.wall_values = WallValues(config.boundary, inputs, shared)
