@@ -20,6 +20,7 @@ from wardian.pipeline.files.locks import claimed
 from wardian.pipeline.inputs.files import FileReader, as_stored_in
 from wardian.pipeline.inputs.paths import without_folders
 from wardian.pipeline.run.audit import Audit
+from wardian.pipeline.run.index_coordinates import with_index_coordinates
 from wardian.pipeline.run.layout import contents_of, watchers_of
 from wardian.pipeline.run.output_checks import NanWatch
 from wardian.pipeline.run.revisions import changes_since
@@ -164,6 +165,7 @@ class Run:
         try:
             self.probes, self.statistics = watchers_of(self.simulation)
             contents = contents_of(self.simulation, self.audit, self.probes, self.statistics)
+            contents = with_index_coordinates(contents, self.simulation)
         except InputError as error:
             problems += error.problems
         if problems:

@@ -103,7 +103,11 @@ class Outline:
         for model in self.models:
             if hasattr(model, "defaults_for"):
                 defaults |= {k: v for k, v in model.defaults_for(tree).items() if k in defaults}
-        return {key: self.child(key).filled(value) for key, value in tree.items()} | defaults
+        # A row such as `S[0,child]` patches another, and so has no defaults of its own.
+        return {
+            key: value if str(key).endswith("]") else self.child(key).filled(value)
+            for key, value in tree.items()
+        } | defaults
 
 
 def _as_data(default: Any) -> Any:

@@ -10,13 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from wardian.solvers.numerics.expressions.parser import LABELS
+
 ANY_GAS = "M"
 _LONGEST = 100_000
 _DECIMAL, _NAME = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)", r"[^\W\d]\w*"
-_TOKEN = re.compile(rf"{_NAME}|{_DECIMAL}(?:[eE][-+]?[0-9]+)?|\S")
+_SPECIES = rf"{_NAME}(?:{LABELS})?"
+_TOKEN = re.compile(rf"{_SPECIES}|{_DECIMAL}(?:[eE][-+]?[0-9]+)?|\S")
 _IS_NAME = re.compile(_NAME)
 # Without a space, `2E1` is two of the species E1.
-_JOINED = re.compile(rf"({_DECIMAL})({_NAME})")
+_JOINED = re.compile(rf"({_DECIMAL})({_SPECIES})")
 _FALLOFF_PARTNER = re.compile(r"\(\+\s*(\S+)\)(?=\s|$)")
 _COUNT = re.compile(r"(?:[0-9]{1,6}(?:\.[0-9]{0,24})?|\.[0-9]{1,24})(?:[eE][-+]?[0-9]{1,3})?")
 _SMALLEST_COUNT, _LARGEST_COUNT = 1e-24, 1e6
@@ -109,7 +112,7 @@ def _symbolic(text: str) -> Term:
         return Term(joined[1], joined[2])
     coefficient, species = _term(text, _NETWORK)
     coefficient = coefficient.removesuffix("*").rstrip()
-    if not is_name(species) or coefficient.endswith(("-", "/", "^")):
+    if not is_name(species.partition("[")[0]) or coefficient.endswith(("-", "/", "^")):
         raise _NETWORK.fault_in(text)
     return Term(coefficient, species)
 

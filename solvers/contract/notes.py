@@ -2,13 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.numerics.expressions.parser import Rewritten
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning
 
 _ROUNDING = 1e-14
@@ -34,10 +35,18 @@ class Notes:
         self._block = block
         self._problems: list[Problem] = []
         self.warned: set[str] = set()
+        self.as_written: Callable[[str], str] = str
+        """Where one row of the config stands for many, the user's key for one of theirs."""
+        self._of_many: dict[str, Problem] = {}
 
     def problem(self, key: str, value: object, remedy: str) -> None:
         """Note that a key's value is refused, and what to do about it, for `check` to raise."""
-        self._problems.append(Problem(self.full_key(key), value, remedy))
+        value = value.written if isinstance(value, Rewritten) else value
+        problem = Problem(self.full_key(key), value, remedy)
+        if self.as_written(key) != key:
+            # The first stands for all, and `InputError` lists it once.
+            problem = self._of_many.setdefault(problem.key, problem)
+        self._problems.append(problem)
 
     @property
     def noted(self) -> int:
@@ -46,7 +55,7 @@ class Notes:
 
     def check(self) -> None:
         """Raise `InputError` if any problem has been noted."""
-        problems, self._problems = self._problems, []
+        problems, self._problems, self._of_many = self._problems, [], {}
         if problems:
             raise InputError(*problems)
 
@@ -57,11 +66,14 @@ class Notes:
     def warn(self, key: str, message: str) -> None:
         """Warn about a key, once in the life of the process."""
         if key not in self.warned and _warning.get():
-            self.warned.add(key)
-            warnings.warn(f"{self.full_key(key)}: {message}", WardianWarning, stacklevel=3)
+            is_first = self.as_written(key) not in self.warned
+            self.warned |= {key, self.as_written(key)}
+            if is_first:
+                where = f"{self._block}.{key}" if key else self._block
+                warnings.warn(f"{where}: {message}", WardianWarning, stacklevel=3)
 
     def full_key(self, key: str) -> str:
-        return f"{self._block}.{key}" if key else self._block
+        return f"{self._block}.{self.as_written(key)}" if key else self._block
 
     @contextmanager
     def _noting(self) -> Iterator[None]:

@@ -51,6 +51,8 @@ class Variable:
     """Names an element of the flattened value, for the message about a NaN in it."""
     by_label: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
     """Texts for the labels of its first dimension after `tick`, such as their `units`."""
+    by_index: Mapping[str, Sequence[str | float]] = field(default_factory=dict, kw_only=True)
+    """Where each of those labels lies along an index, such as `age`; "" or NaN if nowhere."""
 
 
 def agreed(texts: Iterable[str | None]) -> str:

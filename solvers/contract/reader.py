@@ -29,6 +29,8 @@ class Column:
     """For the units that the table states below its header."""
     keeps_units: bool = False
     """Whether they are left to `stated_units` instead. With neither, they are refused."""
+    among_others: bool = False
+    """Of the first, which holds labels: its header may be blank, and other columns are ignored."""
 
     @property
     def is_text(self) -> bool:

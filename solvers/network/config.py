@@ -4,17 +4,23 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self, TypeAlias, cast
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar, cast
 
+import numpy as np
 from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
     PlainValidator,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
+    field_serializer,
+    field_validator,
     model_validator,
 )
 
+from wardian.solvers.network.index_config import ByIndex, IndexSpec, Over, ValuesByIndex
 from wardian.solvers.transport.boundaries import Boundary
 from wardian.solvers.transport.config import Diffusivity, Scheme, Velocity
 from wardian.solvers.values.clock import Clock
@@ -34,9 +40,11 @@ from wardian.solvers.values.schema import (
     form,
     keys_of,
 )
-from wardian.solvers.values.tables import TableSpec
+from wardian.solvers.values.tables import TableSpec, Tabular
 from wardian.solvers.values.units import NO_PARAMETER, clock_in, in_metres_and_clock, is_quantity
 from wardian.solvers.values.varying import VaryingSpec
+
+_Row = TypeVar("_Row")
 
 
 def sealed(name: str, model: str) -> dict[str, str]:
@@ -82,9 +90,19 @@ def number_or_text(value: object) -> float | str:
 Expression: TypeAlias = Annotated[
     float | str, PlainValidator(number_or_text), Whole("number or expression")
 ]
+
+
+def _form_of_initial(value: object) -> str:
+    if isinstance(value, ByIndex):
+        return "<by_index>"
+    return "<expression>" if isinstance(value, str) else "<field>"
+
+
 Initial: TypeAlias = Annotated[
-    Annotated[Expression, form("expression")] | Annotated[FieldSpec, form("field")],
-    Discriminator(lambda value: "<expression>" if isinstance(value, str) else "<field>"),
+    Annotated[Expression, form("expression")]
+    | Annotated[FieldSpec, form("field")]
+    | Annotated[ValuesByIndex, form("by_index")],
+    Discriminator(_form_of_initial),
     Whole("field or expression"),
 ]
 
@@ -99,9 +117,43 @@ class FromBlock(Config):
         return self
 
 
+class IndexedParameter(Tabular):
+    over: Over
+    """Its indices, such as `[age, age]`."""
+    values: ValuesByIndex | None = None
+    """Nested lists with a level for each index, or one value for all. They may have units."""
+    file: FileName | None = None
+    """A table with a column for each index and one of values, or a matrix with its labels."""
+    column: Name | None = None
+    """The table's column of values, if it is not `value`."""
+    default: Number | None = None
+    """The value of elements that the table lacks. Without it they are refused."""
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _by_index(cls, values: object, info: ValidationInfo) -> object:
+        def number(value: object) -> float:
+            if isinstance(value, Mapping):
+                raise ValueError("give nested lists of numbers, in the order of the labels")
+            return cast(float, number_or_text(_with_unit(value, info)))
+
+        return None if values is None else ByIndex.of(values, number)
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.values is None) == (self.file is None):
+            raise ValueError("give either `values` or `file`")
+        for key in ("column", "default", "sheet", "decimal") if self.file is None else ():
+            if getattr(self, key) is not None:
+                raise ValueError(f"`{key}` is for a `file`; remove it")
+        return self
+
+
 def _form_of_parameter(value: object) -> str:
     if isinstance(value, float | int):
         return "<number>"
+    if "over" in keys_of(value):
+        return "<indexed>"
     return "<from>" if isinstance(value, FromBlock) or "from" in keys_of(value) else "<varying>"
 
 
@@ -114,13 +166,16 @@ def parameter_of(value: object, clock: Clock | None) -> object:
 
 
 def _with_unit(value: object, info: ValidationInfo) -> object:
+    if "over" in keys_of(value):
+        return value
     return parameter_of(value, cast(Clock | None, clock_in(info)))
 
 
 Parameter: TypeAlias = Annotated[
     Annotated[Number, form("number")]
     | Annotated[VaryingSpec, form("varying")]
-    | Annotated[FromBlock, form("from")],
+    | Annotated[FromBlock, form("from")]
+    | Annotated[IndexedParameter, form("indexed")],
     Discriminator(_form_of_parameter),
     BeforeValidator(_with_unit),
     Whole("series or field"),
@@ -142,8 +197,13 @@ class Drift(Config):
 
 
 class SpeciesRow(Config):
+    over: Over | None = None
+    """Its indices, as `[town, age]` or `{p: town, a: age}`. It is a row for each element."""
     initial: Initial | None = None
-    """A number, a field, or an expression of parameters, `x` and `z`. Without it, 0."""
+    """A number, a field, or an expression of parameters, `x` and `z`. Without it, 0.
+
+    With `over`, nested lists give one for each element.
+    """
     change: Expression | None = None
     """Added to its rate of change."""
     diffusion: Diffusivity = 0.0
@@ -163,8 +223,18 @@ class SpeciesRow(Config):
     long_name: Name | None = None
     """What results and plots call it."""
 
+    @field_validator("initial", mode="before")
+    @classmethod
+    def _by_index(cls, initial: object, info: ValidationInfo) -> object:
+        # An `over` that was refused is missing.
+        if info.data.get("over", True) and isinstance(initial, list | tuple | np.ndarray):
+            return ByIndex.of(initial, number_or_text)
+        return initial
+
 
 class DefineRow(Config):
+    over: Over | None = None
+    """Its indices, as `[town, age]` or `{p: town, a: age}`. It is a row for each element."""
     value: Expression
     """The expression."""
     units: Units | None = None
@@ -180,6 +250,8 @@ Definition: TypeAlias = Annotated[
 
 
 class ReactionRow(Config):
+    over: Over | None = None
+    """Its indices, as `[town, age]` or `{p: town, a: age}`. It is a row for each element."""
     equation: str | None = None
     """Such as `2 A + B -> C`, `-> A`, `A ->` or `A <-> B`. A coefficient may be a parameter."""
     rate: Expression | None = None
@@ -193,6 +265,8 @@ class ReactionRow(Config):
 
 
 class EventRow(Config):
+    over: Over | None = None
+    """Its indices, as `[town, age]` or `{p: town, a: age}`. It is a row for each element."""
     when: str
     """A condition. The event happens each time that it turns true."""
     set: Rows[Expression]
@@ -222,6 +296,8 @@ class NetworkConfig(Config):
 
     tick_duration: Positive = 1.0
     """The time that a tick covers. Coupled blocks share it."""
+    indices: Rows[IndexSpec] = {}
+    """What rows may run `over`: each a list of labels, a count, or `{file, column}`."""
     species: Rows[SpeciesRow] = {}
     """What changes, by name."""
     parameters: Rows[Parameter] = {}
@@ -263,6 +339,25 @@ class NetworkConfig(Config):
     def negligible(self) -> float:
         """How far below 0 a species may lie with no warning."""
         return self.atol or 1e-12
+
+    def row_of(self, name: str) -> str:
+        """`S`, for the element `S[0,child]`."""
+        return name.partition("[")[0] if self.indices else name
+
+    def in_order(self, rows: Mapping[str, _Row]) -> list[tuple[str, _Row]]:
+        """By name. The elements of a row stay in the order of its indices."""
+        return sorted(rows.items(), key=lambda item: self.row_of(item[0]))
+
+    @field_serializer("species", "reactions", mode="wrap")
+    def _spell_patches_as_given(
+        self, rows: dict[str, Config], dump: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        """In the row of one element, a default that was spelt out would change that element."""
+        patches = {name: row for name, row in rows.items() if self.row_of(name) != name}
+        given = {
+            n: row.model_dump(mode=info.mode, exclude_unset=True) for n, row in patches.items()
+        }
+        return dump(rows) | given
 
     def links(self) -> list[str]:
         watched = [p.source for p in self.parameters.values() if isinstance(p, FromBlock)]

@@ -18,6 +18,7 @@ from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.engine import NetworkEngine, samples_itself
 from wardian.solvers.network.grid.engine import SystemEngine
 from wardian.solvers.network.model.building import Built, built
+from wardian.solvers.network.model.indices import with_indices
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.tables import with_tables
 from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs, described, units_of_parameters
@@ -65,7 +66,8 @@ class Network(Process[NetworkConfig], Continuous):
         super().__init__(config, grid, context)
         inputs = self.inputs
         self._of_the_file: Mapping[str, float] = {}
-        config = self._with_tables = with_tables(config, inputs)
+        config, self._elements = with_indices(with_tables(config, inputs), inputs)
+        self._with_tables = config
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
         grid = inputs.grid if on_grid else None
         self.stated_rtol, self.stated_method = config.rtol, config.integrator
@@ -145,7 +147,7 @@ class Network(Process[NetworkConfig], Continuous):
         box, parameters, evaluators = self._engine, self._parameters, self._outputs.evaluators
         if not isinstance(box, BoxEngine) or self.config.sbml:
             return None
-        keys = [".".join(place).removeprefix("parameters.") for place in places]
+        keys = [self._elements.key_at(place).removeprefix("parameters.") for place in places]
         starts = {at: key for at, key in enumerate(keys) if key in self._starts}
         others = {at: key for at, key in enumerate(keys) if at not in starts}
         # A coefficient has checks of its own. A bare name is a parameter only under `parameters`.
@@ -246,14 +248,17 @@ class Network(Process[NetworkConfig], Continuous):
         self._shared.follow({name: node for name, node in readings.items() if node is not None})
 
     def set_parameter(self, name: str, value: ArrayLike) -> None:
-        """Hold a parameter at a value from now on. One that is a field takes a field too."""
-        if self._parameters.hold(name, self._settable.checked(name, value)):
+        """Hold a parameter at a value from now on. One that is a field takes a field too.
+
+        One with `over` takes an array, or one number for all. An element is named as `k[child]`.
+        """
+        if self._parameters.hold(self._settable.checked(name, value)):
             self._engine.changed()
 
     def set_series(self, key: str, value: float) -> None:
         names = {key_of(name): name for name in self._model.parameters}
-        if key in names:
-            self.set_parameter(names[key], value)
+        if key in names or self._elements.of_row(str(key)).keys() & names.keys():
+            self.set_parameter(key.removeprefix("parameters."), value)
         elif str(key).startswith("parameters."):
             remedy = f"is no parameter; {suggest(key, names)}"
             raise bad_input(self.inputs.full_key(key), value, remedy)
@@ -272,7 +277,9 @@ class Network(Process[NetworkConfig], Continuous):
     def variables(self) -> Mapping[str, Variable]:
         # In SBML, NaN is a value like any other.
         plain = self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
-        return described(plain, self._outputs.evaluators.labels, self._with_tables, self.inputs)
+        labels = self._outputs.evaluators.labels
+        named = described(plain, labels, self._with_tables, self.inputs)
+        return self._elements.described(named, labels)
 
     def implied_numbers(self) -> Mapping[tuple[str, ...], float]:
         return given.numbers_in_use(self._with_tables, self._of_the_file) | {("rtol",): self.rtol}
@@ -314,7 +321,7 @@ class Network(Process[NetworkConfig], Continuous):
     @functools.cached_property
     def _settable(self) -> Settable:
         fields = self._parameters.varies_in_space
-        return Settable(self._model, self._with_tables, fields, self.inputs)
+        return Settable(self._model, self._with_tables, self._elements, fields, self.inputs)
 
     def _sensed(self, name: str) -> Sensed:
         transport, names = self._engine.transport, self._outputs.evaluators.labels["species"]

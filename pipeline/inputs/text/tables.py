@@ -64,9 +64,10 @@ def read_table(
     rows = sheet.from_header([column.name for column in columns])
     header_line, header = next(rows)
     index = columns[0].name
-    if is_record and columns[0].is_text and not header[0] and _plain(index) not in _plains(header):
+    is_open = is_record or columns[0].among_others
+    if is_open and columns[0].is_text and not header[0] and _plain(index) not in _plains(header):
         header[0] = index
-    places = sheet.places(header_line, header, columns, needed, is_record)
+    places = sheet.places(header_line, header, columns, needed, is_open)
     body = list(rows)
     units = dict.fromkeys(places, "")
     if body and (stated := _units_in(body[0][1], header, columns[0], places[index], is_record)):

@@ -48,12 +48,11 @@ class _Scope:
             self._notes.problem(key, text, str(error))
             return self.faulty
 
-    def define(self, definitions: Mapping[str, float | str]) -> dict[str, Node]:
+    def define(self, definitions: Mapping[str, float | str]) -> None:
         """Add these names, whatever order they use each other in."""
         self.names |= dict.fromkeys(definitions, self.faulty)
         for name in self._in_order(definitions):
             self.names[name] = self.expression(f"define.{name}", definitions[name])
-        return {name: self.names[name] for name in sorted(definitions)}
 
     def _node_of(self, name: str) -> Node | None:
         self.used.add(name)
@@ -119,6 +118,7 @@ def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
     """The caller holds a lock."""
     structure = (
         on_grid,
+        bool(config.indices),
         tuple(config.parameters),
         tuple((key, isinstance(v, str) and v) for key, v in expressions_of(config)),
         tuple(
@@ -146,7 +146,9 @@ class _Builder:
         self._check_names()
         graph = self._graph = Graph()
         self._time, self._x, self._z = (graph.input(f"<{n}>") for n in ("time", "x", "z"))
-        self._index = {name: index for index, name in enumerate(sorted(config.species))}
+        self._index = {
+            name: index for index, name in enumerate(dict(config.in_order(config.species)))
+        }
         self._species = {name: graph.input(name) for name in self._index}
         self._parameters = {name: graph.input(name) for name in sorted(config.parameters)}
         given = {"<time>": self._time, "t": self._time}
@@ -159,14 +161,15 @@ class _Builder:
 
     def built(self) -> Built:
         config, scope = self._config, self._scope
-        values = scope.define(config.definitions)
-        states = [self._state(name, row) for name, row in by_name(config.species)]
-        fluxes = [self._reaction(name, row) for name, row in by_name(config.reactions)]
-        for name, row in by_name(config.species):
+        scope.define(config.definitions)
+        values = {name: scope.names[name] for name, _ in config.in_order(config.define)}
+        states = [self._state(name, row) for name, row in config.in_order(config.species)]
+        fluxes = [self._reaction(name, row) for name, row in config.in_order(config.reactions)]
+        for name, row in config.in_order(config.species):
             if row.change is not None:
                 key, terms = f"species.{name}.change", [(self._index[name], self._graph.one)]
                 fluxes.append(Flux(key, scope.expression(key, row.change), terms, False))
-        events = list(map(self._event, sorted(config.events)))
+        events = [self._event(name) for name, _ in config.in_order(config.events)]
         model = NetworkModel(
             graph=self._graph,
             time=self._time,
@@ -191,7 +194,7 @@ class _Builder:
             self._notes.problem("species", NO_VALUE, remedy)
         for group in ("species", "parameters", "define"):
             for name in getattr(config, group):
-                if not is_name(name):
+                if not is_name(config.row_of(name)):
                     remedy = "cannot stand in an expression; name it with letters, digits and _"
                     self._notes.problem(f"{group}.{name}", NO_VALUE, f"{remedy}, a letter first")
                 elif seen.setdefault(name, group) != group:

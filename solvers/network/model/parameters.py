@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.inputs import Inputs, numbers, wrong_shape
 from wardian.solvers.network.config import FromBlock, NetworkConfig
+from wardian.solvers.network.model.indices import Elements
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
@@ -18,6 +19,7 @@ from wardian.solvers.values.varying import Static, Varying
 
 IS_HELD, HELD_NUMBERS, HELD_FIELDS = "parameter_is_held", "held_numbers", "held_fields"
 _GROUPS = ("species.", "define.", "reactions.", "events.")
+_UNUSED = "is used by no equation once the network has started; build another network"
 
 
 class Parameters:
@@ -102,9 +104,15 @@ class Parameters:
         for index, number in zip(indices, numbers, strict=True):
             self._numbers[index] = self._given[index] = float(number)
 
-    def hold(self, name: str, value: Floats) -> bool:
-        """Give one this value from now on, and say whether that is news."""
-        index = self.names.index(name)
+    def hold(self, values: Mapping[str, Floats]) -> bool:
+        """Give some these values from now on, and say whether that is news."""
+        news = [self._hold(name, value) for name, value in values.items()]
+        if any(news):
+            self._take_held()
+        return any(news)
+
+    def _hold(self, name: str, value: Floats) -> bool:
+        index = self._places[name]
         if name in self.varies_in_space:
             row = int(np.searchsorted(self._fields_among(self._is_held), index))
             if not self._is_held[index]:
@@ -115,7 +123,6 @@ class Parameters:
         if self._is_held[index] and (held == value).all():
             return False
         self._is_held[index], held[...] = 1, value
-        self._take_held()
         return True
 
     def arrays(self) -> dict[str, Array]:
@@ -158,13 +165,33 @@ def key_of(name: str) -> str:
 
 class Settable:
     def __init__(
-        self, model: NetworkModel, config: NetworkConfig, fields: frozenset[str], inputs: Inputs
+        self,
+        model: NetworkModel,
+        config: NetworkConfig,
+        elements: Elements,
+        fields: frozenset[str],
+        inputs: Inputs,
     ) -> None:
-        self._fields, self._inputs = fields, inputs
+        self._elements, self._fields, self._inputs = elements, fields, inputs
         self._faults = _faults(model, config)
         self._names = model.parameters.keys() - self._faults.keys()
 
-    def checked(self, name: str, value: ArrayLike) -> Floats:
+    def checked(self, name: str, value: ArrayLike) -> dict[str, Floats]:
+        """By name. An indexed row stands for those of its elements that an equation uses."""
+        key = key_of(str(name))
+        elements = {k.removeprefix("parameters."): e for k, e in self._elements.of_row(key).items()}
+        if not elements:
+            return {name: self._checked(name, value)}
+        key, indices = self._inputs.full_key(key), next(iter(elements.values())).indices
+        given, shape = numbers(key, value), tuple(len(index.labels) for index in indices)
+        if given.shape not in ((), shape):
+            over = ", ".join(index.name for index in indices)
+            raise bad_input(key, value, f"is over {over}; give one number, or the shape {shape}")
+        used = [each for each in elements if self._faults.get(each) != _UNUSED] or elements
+        given = np.broadcast_to(given, shape)
+        return {each: self._checked(each, given[elements[each].places]) for each in used}
+
+    def _checked(self, name: str, value: ArrayLike) -> Floats:
         inputs = self._inputs
         key = inputs.full_key(key_of(str(name)))
         if not (isinstance(name, str) and name in self._names):
@@ -207,5 +234,5 @@ def _faults(model: NetworkModel, config: NetworkConfig) -> dict[str, str]:
         elif node not in used and name in model.values:
             faults[name] = "is worked out by a formula of the SBML model; set what that uses"
         elif node not in used:
-            faults[name] = f"is used by no equation once the network has started; {anew}"
+            faults[name] = _UNUSED
     return faults

@@ -7,6 +7,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Collection
+from typing import Self
 
 from wardian.solvers.numerics.expressions.functions import FUNCTIONS, power
 from wardian.solvers.numerics.expressions.graph import Graph, Node
@@ -16,9 +17,11 @@ LONGEST_EXPRESSION = 1_000_000
 TIME = "<time>"
 """The name that `time()` asks for, which no name in a text can shadow."""
 
-_TOKEN = re.compile(
-    r"[^\W\d]\w*|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|\*\*|[<>=!]=|&&|\|\||\S"
-)
+NAME, NUMBER = r"[^\W\d]\w*", r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+LABELS = r"\[[^\[\]]*\]"
+"""Those of an element, as in `S[0,child]`, which is one name."""
+
+_TOKEN = re.compile(rf"{NAME}(?:{LABELS})?|{NUMBER}|\*\*|[<>=!]=|&&|\|\||\S")
 _NAME_START = re.compile(r"[^\W\d]")
 _NUMBER_START = re.compile(r"\.?[0-9]")
 _END = ""
@@ -57,6 +60,30 @@ _INSTEAD = {
 
 class ExpressionError(ValueError):
     """A mistake in an expression. The message is one line, in which ▸ marks the place."""
+
+
+class Rewritten(str):
+    """A text that was made from the user's own, in which its mistakes are shown."""
+
+    written: str
+    origin: Callable[[int], int]
+    """From a character's place in this text to its place in `written`."""
+
+    def __new__(cls, text: str, written: str, origin: Callable[[int], int]) -> Self:
+        self = super().__new__(cls, text)
+        self.written, self.origin = written, origin
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def marked(text: str, at: int, fault: str, remedy: str) -> ExpressionError:
+    if isinstance(text, Rewritten):
+        at, text = text.origin(at), text.written
+    start, end = max(0, at - _SHOWN_AROUND), at + _SHOWN_AROUND
+    shown = f"{'…' * (start > 0)}{text[start:at]}▸{text[at:end]}{'…' * (end < len(text))}"
+    return ExpressionError(f"{fault} in `{' '.join(shown.split())}`; {remedy}")
 
 
 def parse(
@@ -175,7 +202,10 @@ class _Parser:
             raise self._error(place, f"'{name}' lacks a value", "add a number or a name")
         if name in FUNCTIONS:
             raise self._error(place, f"'{name}' is a function", f"write {name}(…)")
-        remedy = suggest(name, [known for known in self._known if known != TIME])
+        if (bracket := name.find("[")) > 0:
+            remedy = "write (" if name[:bracket] in FUNCTIONS else "write (, or add `indices`"
+            raise self._error(place, "'[' has no meaning", remedy, bracket)
+        remedy = suggest(name, [known.partition("[")[0] for known in self._known if known != TIME])
         raise self._error(place, f"unknown name '{name[:_SHOWN_AROUND]}'", remedy)
 
     def _open(self, place: int, is_call: bool) -> None:
@@ -249,7 +279,9 @@ class _Parser:
             return self._error(self._brackets[-1][0], "a bracket is never closed", "add )")
         if token == ",":
             return self._error(place, "a comma is outside a function", "write decimals as 1.5")
-        if token not in _INSTEAD and (token == "(" or token[-1].isalnum() or token[0] == "_"):
+        if token not in _INSTEAD and (
+            token == "(" or token[-1].isalnum() or _NAME_START.match(token)
+        ):
             return self._error(place, "an operator is missing", "to multiply, write *")
         return self._foreign(place)
 
@@ -258,10 +290,7 @@ class _Parser:
         remedy = f"write {_INSTEAD[token]}" if token in _INSTEAD else "remove it"
         return self._error(place, f"{token[:_SHOWN_AROUND]!r} has no meaning", remedy)
 
-    def _error(self, place: int, fault: str, remedy: str) -> ExpressionError:
+    def _error(self, place: int, fault: str, remedy: str, within: int = 0) -> ExpressionError:
         text = self._text
         token = next(itertools.islice(_TOKEN.finditer(text), place, None), None)
-        at = token.start() if token else len(text)
-        start, end = max(0, at - _SHOWN_AROUND), at + _SHOWN_AROUND
-        shown = f"{'…' * (start > 0)}{text[start:at]}▸{text[at:end]}{'…' * (end < len(text))}"
-        return ExpressionError(f"{fault} in `{' '.join(shown.split())}`; {remedy}")
+        return marked(text, token.start() + within if token else len(text), fault, remedy)
