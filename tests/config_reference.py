@@ -28,7 +28,8 @@ STAND_INS = {"ticks": "clock.end", "nx": "like", "at": "lonlat"}
 FORMS = {
     "Forms of a field": (
         FieldSpec,
-        "A field is a number, a list of rows, an array in Python, or a mapping of these keys.",
+        "A field is a number, a list of rows, a flat list on a line, an array in Python, or "
+        "a mapping of these keys.",
     ),
     "Forms of a series": (SeriesSpec, "A series is a number, or a mapping of these keys."),
     "A field in time": (

@@ -20,6 +20,7 @@ from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.inputs.given_arrays import giving_arrays, name_for, name_for_series
 from wardian.pipeline.run.loop import Ending, Run, all_problems
 from wardian.pipeline.scenario.compose.composer import YAML_SUFFIXES, Composer, parse_overrides
+from wardian.pipeline.scenario.outline import SCENARIO
 from wardian.pipeline.scenario.tree.extent import check_mapping
 from wardian.solvers.values.clock import spelt_duration
 from wardian.solvers.values.errors import bad_input
@@ -111,8 +112,8 @@ def _series_file(value: object) -> dict[str, Any] | None:
     return None
 
 
-def as_plain_data(value: Any) -> Any:
-    """Python's and NumPy's containers as the plain data that YAML would give."""
+def as_plain_data(value: Any, place: Sequence[str] = ()) -> Any:
+    """Python's and NumPy's containers, at a place in a scenario, as YAML would give them."""
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if keys := _series_file(value):
@@ -123,11 +124,14 @@ def as_plain_data(value: Any) -> Any:
         return {
             str(key): name_for(item)
             if key == "file" and isinstance(item, xr.DataArray)
-            else as_plain_data(item)
+            else as_plain_data(item, (*place, str(key)))
             for key, item in value.items()
         }
     if isinstance(value, xr.DataArray):
-        return {"file": name_for(value)} if value.ndim > 1 else value.values.tolist()
+        whole = SCENARIO.at(place).whole
+        # A field on a line is placed by its coordinate, which a list would lose.
+        is_field = value.ndim > 1 or (value.ndim == 1 and whole and "field" in whole.type_name)
+        return {"file": name_for(value)} if is_field else value.values.tolist()
     if isinstance(value, np.datetime64):
         return str(value.astype("datetime64[us]"))
     if isinstance(value, date):

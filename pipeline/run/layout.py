@@ -15,7 +15,7 @@ from wardian.pipeline.run.probes import Probes
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.statistics import Statistics
 from wardian.pipeline.scenario.registry import solver_of
-from wardian.solvers.contract.process import Variable, without_z
+from wardian.solvers.contract.process import Variable, shown_on
 from wardian.solvers.values.errors import InputError, Problem, suggest
 from wardian.solvers.values.grid import Grid
 
@@ -56,8 +56,7 @@ def contents_of(
         raise InputError(Problem(f"output.{key}", min(taken), remedy))
     variables = _chosen(variables, settings.output.variables, own | added) | own | added
     variables = _with_time(_with_label_texts(variables, labels), simulation)
-    if settings.grid is not None and settings.grid.is_line:
-        variables = {name: without_z(variable) for name, variable in variables.items()}
+    variables = {name: shown_on(settings.grid, variable) for name, variable in variables.items()}
 
     dimensions = {name for variable in variables.values() for name in variable.dimensions}
     coordinates = {n: _cell_centres(settings.grid, n) for n in _CF_AXES if n in dimensions} | {

@@ -13,6 +13,7 @@ from wardian.pipeline.run.sampler import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.settings import Probe
 from wardian.solvers.compiler.arrays import Ints
+from wardian.solvers.contract.axes import fault_in_position
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning, bad_input
@@ -59,7 +60,7 @@ class Probes:
         sampler = self.sampler = Sampler(simulation, elements)
         labels = np.array(list(probes), object)
         self.coordinates["probe"] = Coordinate(labels, {"long_name": "probe"})
-        for axis, centres in ("x", grid.x[columns]), ("z", grid.z[rows]):
+        for axis, centres in zip(grid.axes, (grid.x[columns], grid.z[rows]), strict=False):
             long_name = f"{axis} of the centre of the probe's cell"
             self.places[f"probe_{axis}"] = Variable(("probe",), "m", long_name, centres.copy)
         self.steps[STEP] = Variable((STEP,), "1", "tick", lambda: sampler.ticks)
@@ -95,16 +96,22 @@ def _step_time(sampler: Sampler, clock: Clock) -> Variable:
 
 
 def _cells(probes: Mapping[str, Probe], grid: Grid) -> tuple[Ints, Ints]:
-    x, z = np.array([probe.at for probe in probes.values()]).T
-    columns, rows, outside = Plane.of(grid, periodic=False).locate(x, z)
-    west, south = grid.origin.x, grid.origin.z
-    remedy = (
-        f"lies outside the grid; give x from {west:.10g} to below "
-        f"{west + grid.nx * grid.spacing:.10g}, and z from {south:.10g} to below "
-        f"{south + grid.rows * grid.spacing:.10g}"
-    )
     if problems := [
-        Problem(f"{_KEY}.{name}.at", list(probe.at), remedy)
+        Problem(f"{_KEY}.{name}.at", *fault)
+        for name, probe in probes.items()
+        if (fault := fault_in_position(probe.at, grid))
+    ]:
+        raise InputError(*problems)
+    x, z = np.array([probe.at for probe in probes.values()]).T
+    plane = Plane.of(grid, periodic=False)
+    columns, rows, outside = plane.locate(x, z)
+    spans = (
+        f"{name} from {axis.origin:.10g} to below {axis.origin + axis.cells * axis.spacing:.10g}"
+        for name, axis in zip(grid.axes, plane, strict=False)
+    )
+    remedy = f"lies outside the grid; give {', and '.join(spans)}"
+    if problems := [
+        Problem(f"{_KEY}.{name}.at", probe.model_dump(mode="json")["at"], remedy)
         for (name, probe), is_outside in zip(probes.items(), outside, strict=True)
         if is_outside
     ]:

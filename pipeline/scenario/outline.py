@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import GridLike, LonLat, Settings
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import Patches, Position, Whole
+from wardian.solvers.values.schema import Pair, Patches, Position, Whole
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _stand_ins(model: type[BaseModel]) -> list[type[BaseModel]]:
     if model is Grid:
         return [GridLike]
     at = model.model_fields.get("at")
-    positions: list[object] = [Position, Position | None]
+    positions: list[object] = [Pair, Position | None]
     return [LonLat] if at and at.annotation in positions else []
 
 

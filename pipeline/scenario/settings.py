@@ -15,6 +15,7 @@ from wardian.solvers.values.schema import (
     Name,
     NonNegative,
     Number,
+    Pair,
     Position,
     PositiveCount,
     RelativeTolerance,
@@ -37,7 +38,7 @@ def _as_ticks(value: object, info: ValidationInfo) -> object:
 
 class Probe(Config):
     at: Position
-    """[x, z] of a point in the cell."""
+    """[x, z] of a point in the cell, or x on a line."""
 
 
 def _as_list(value: object) -> object:
@@ -139,5 +140,5 @@ class GridLike(Config):
 
 
 class LonLat(Config):
-    lonlat: Position | None = None
+    lonlat: Pair | None = None
     """Degrees east and north (WGS 84), in place of `at`. The grid needs a CRS."""

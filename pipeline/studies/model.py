@@ -246,4 +246,4 @@ def _plain(key: str, value: object) -> Any:
     if isinstance(value, float):
         return float(value)
     check_mapping({key: value})
-    return anchored(as_plain_data(value), Path.cwd())
+    return anchored(as_plain_data(value, key.split(".")), Path.cwd())

@@ -68,7 +68,8 @@ def selection_of(model: Model, key: str, variable: str, select: Mapping[str, obj
     if np.asarray(output.read()).dtype.kind not in "biuf":
         raise bad_input(f"{key}.variable", variable, "holds text; name a variable of numbers")
     dimensions = tuple(name for name in output.dimensions if name != "tick")
-    known = [name for name in dimensions if name in labels or name in AXES]
+    grid = simulation.scenario.settings.grid
+    known = [name for name in dimensions if name in labels or (grid and name in grid.axes)]
     labelled, place = {}, {}
     for name, value in select.items():
         at = f"{key}.select.{name}"
@@ -77,7 +78,7 @@ def selection_of(model: Model, key: str, variable: str, select: Mapping[str, obj
             raise bad_input(at, value, f"{variable} has no such dimension to select; {remedy}")
         if name in AXES:
             place[name] = float(str(value))
-            _cell(key, name, place[name], simulation.scenario.settings.grid)
+            _cell(key, name, place[name], grid)
             continue
         row = list(labels[name])
         wanted = [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
@@ -119,7 +120,8 @@ def _place_of_probe(
         raise bad_input(f"{key}.select.probe", name, f"name one of `output.probes`; {remedy}")
     if select.keys() & AXES:
         raise bad_input(f"{key}.select.probe", name, "has its own place; remove `x` and `z`")
-    return dict(zip(AXES, probes[name].at, strict=True))
+    grid = simulation.scenario.settings.grid
+    return dict(zip(grid.axes if grid else AXES, probes[name].at, strict=False))
 
 
 def _cell(key: str, axis: str, metres: float, grid: Grid | None) -> int:

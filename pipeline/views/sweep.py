@@ -12,7 +12,13 @@ from wardian.pipeline.dataset.contents import STATISTIC, STEP
 from wardian.pipeline.views.block import Block
 from wardian.pipeline.views.blocks import plain, probes
 from wardian.pipeline.views.blocks.registry import view_of
-from wardian.pipeline.views.drawing.labels import add_legend, as_text, axis_label, panel_width
+from wardian.pipeline.views.drawing.labels import (
+    add_legend,
+    as_text,
+    axis_label,
+    panel_width,
+    position_label,
+)
 from wardian.pipeline.views.drawing.panels import MOST_LINES, Panel, choice_names
 from wardian.pipeline.views.drawing.times import CLOCK_TIME, label_time_axis, moment, readable
 from wardian.solvers.compiler.arrays import Array, Ints
@@ -41,6 +47,10 @@ def drawable(dataset: xr.Dataset) -> Iterator[str]:
 def panels(dataset: xr.Dataset, blocks: Sequence[Block], tick: int | None) -> Iterator[Panel]:
     for variable in (*probes.series_in(dataset), *probes.statistics_in(dataset)):
         yield panel_of(variable, str(variable.name), dataset, tick)
+    for block in blocks:
+        for name in dict.fromkeys(["concentration", *view_of(block).outcomes()]):
+            if block.has(name):
+                yield from _profiles(block.data[name], block.name, dataset, tick)
     chosen = [(block, name) for block in blocks for name in view_of(block).outcomes()]
     for block, name in chosen[:_MOST_OUTCOMES]:
         if name == "ignition_delay" and (panel := _delays_against_temperature(block, dataset)):
@@ -73,6 +83,30 @@ def courses(dataset: xr.Dataset, blocks: Sequence[Block], names: Sequence[str]) 
         yield functools.partial(_draw, _course(variable, dataset), dataset, title)
 
 
+def named_panels(name: str, dataset: xr.Dataset, tick: int | None) -> list[Panel]:
+    along_line = list(_profiles(dataset[name], name, dataset, tick, most=None))
+    return along_line or [panel_of(dataset[name], name, dataset, tick)]
+
+
+def _profiles(
+    variable: xr.DataArray,
+    title: str,
+    dataset: xr.Dataset,
+    tick: int | None,
+    most: int | None = plain.MOST_MAPS,
+) -> Iterator[Panel]:
+    """Of a variable on a line: a curve along it for each job, in a panel for each label."""
+    if plain.cell_dimensions(variable) != ("x",) or not plain.is_map(variable):
+        return
+    when = f" at {_moment(dataset, tick)}" * ("tick" in variable.dims)
+    for own, named in plain.by_label(variable, title, most, dimensions(dataset)):
+        yield functools.partial(_draw, _final(own, dataset, tick, False), dataset, named + when)
+
+
+def _moment(dataset: xr.Dataset, tick: int | None) -> str:
+    return "the end" if tick is None else moment(dataset.sel(tick=[tick]), 0)
+
+
 def _changes(variable: xr.DataArray) -> bool:
     return "tick" in variable.dims or STEP in variable.dims
 
@@ -89,7 +123,7 @@ def panel_of(variable: xr.DataArray, title: str, dataset: xr.Dataset, tick: int 
     elif tick is None and len(_seeds(dataset)) == len(dimensions(dataset)):
         outcome, title = _course(variable, dataset), title + summed
     else:
-        when = "the end" if tick is None else moment(dataset.sel(tick=[tick]), 0)
+        when = _moment(dataset, tick)
         outcome, title = _final(variable, dataset, tick), f"{title} at {when}{summed}"
     return functools.partial(_draw, outcome, dataset, title)
 
@@ -123,17 +157,20 @@ def _highest_cell(statistic: xr.DataArray, _: float) -> Array:
     return statistic.max([name for name in _CELLS if name in statistic.dims]).values
 
 
-def _final(variable: xr.DataArray, dataset: xr.Dataset, tick: int | None) -> xr.DataArray:
-    """At a tick or each job's own last, summed over cells."""
+def _final(
+    variable: xr.DataArray, dataset: xr.Dataset, tick: int | None, summed: bool = True
+) -> xr.DataArray:
+    """At a tick or each job's own last."""
+    cells = plain.cell_dimensions(variable) if summed else ()
 
     def final(own: xr.DataArray, last_tick: float) -> Array | float:
         at = last_tick if tick is None else tick
         if at > last_tick:
             return np.nan
         values = (own.sel(tick=at) if "tick" in own.dims else own).values
-        return values.sum(axis=(-2, -1)) if "x" in own.dims else values
+        return np.asarray(values.sum(axis=tuple(range(-len(cells), 0))))
 
-    return _by_job(variable, ["tick", *_CELLS], dataset, final)
+    return _by_job(variable, ["tick", *cells], dataset, final)
 
 
 def _course(variable: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
@@ -162,7 +199,13 @@ def _draw(
     notes = [f"highest {MOST_LINES} of {len(present)}"] * (len(present) > MOST_LINES)
     if along:
         if along == "tick":
-            lines = _draw_in_time(_times(outcome, seeds, highest), table[..., highest], axes)
+            times = _times(outcome, seeds, highest)
+            lines = _draw_curves(times.values, table[..., highest], axes)
+            label_time_axis(axes, times)
+        elif along == "x":
+            places = np.broadcast_to(one.x.values[:, np.newaxis], (length, len(highest)))
+            lines = _draw_curves(places, table[..., highest], axes)
+            axes.set_xlabel(position_label(one.x))
         else:
             lines = _draw_along(one[along], table[..., highest], axes)
         if names and lines:
@@ -178,9 +221,10 @@ def _draw(
 
 
 def _along(outcome: xr.DataArray, keys: Sequence[str]) -> str:
-    """Time if there is any. Or else the key with most values, and numbers before text."""
-    if "tick" in outcome.dims:
-        return "tick"
+    """Time or x if there is any. Or else the key with most values, and numbers before text."""
+    for name in "tick", "x":
+        if name in outcome.dims:
+            return name
     return max(
         keys, key=lambda name: (outcome.sizes[name], outcome[name].dtype.kind in "fiu"), default=""
     )
@@ -195,18 +239,15 @@ def _times(outcome: xr.DataArray, seeds: Sequence[str], columns: Ints) -> xr.Dat
     return readable(xr.DataArray(values, name=time.name, attrs=time.attrs))
 
 
-def _draw_in_time(times: xr.DataArray, table: Array, axes: Any) -> list[Any]:
-    """`table` is on (replicate, tick, line). A line passes over other jobs' snapshots."""
+def _draw_curves(places: Array, table: Array, axes: Any) -> list[Any]:
+    """`table` is on (replicate, tick or x, line). A line passes over other jobs' snapshots."""
     lines = []
-    for own, spread in zip(
-        times.values.T, _range_and_median(table).transpose(2, 0, 1), strict=True
-    ):
+    for own, spread in zip(places.T, _range_and_median(table).transpose(2, 0, 1), strict=True):
         kept = np.isfinite(spread[1])
         low, median, high = spread[:, kept]
         lines += axes.plot(own[kept], median, "-" if len(median) > 1 else "o", alpha=0.85)
         if len(table) > 1:
             _draw_range(axes, lines[-1], low, high)
-    label_time_axis(axes, times)
     return lines
 
 

@@ -124,7 +124,7 @@ def _check_variables(process: Process[Any]) -> None:
         dimensions = [dimension for dimension in variable.dimensions if dimension != "tick"]
         if {"z", "x"} & set(dimensions):
             sizes["z"], sizes["x"] = process.inputs.grid.shape
-        shape = process.read(name).shape
+        shape = np.shape(variable.read())
         matches = len(shape) == len(dimensions) and all(
             sizes.setdefault(dimension, size) == size
             for dimension, size in zip(dimensions, shape, strict=True)

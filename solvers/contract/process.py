@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract import copying
+from wardian.solvers.contract.axes import check_axes
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
@@ -68,9 +69,9 @@ def with_labels(variable: Variable, **texts: Sequence[str | None]) -> Variable:
     return replace(variable, units=units, by_label=by_label)
 
 
-def without_z(variable: Variable) -> Variable:
-    """As it is shown on a line, where a solver's arrays have one row."""
-    if "z" not in variable.dimensions:
+def shown_on(grid: Grid | None, variable: Variable) -> Variable:
+    """Without z on a line, where a solver's arrays have one row."""
+    if grid is None or not grid.is_line or "z" not in variable.dimensions:
         return variable
     axis = variable.dimensions.index("z") - len(variable.dimensions)
     return replace(
@@ -160,6 +161,8 @@ class Process(ABC, Generic[_Config]):
         self.context = context or Context()
         self.name = self.context.name or type(self).__name__.lower()
         self.inputs = Inputs(self.name, grid, self.context)
+        if grid is not None:
+            check_axes(config, grid, self.inputs)
         self.partners: list[Process[Any]] = []
         """The processes that this one reads or changes; it takes turns with them tick by tick."""
         self.visitor: str | None = None
@@ -340,11 +343,15 @@ class Process(ABC, Generic[_Config]):
             variable.read()
 
     def read(self, name: str) -> Array:
-        """An output as it stands: a read-only view that holds until the process next changes."""
+        """An output as it stands: a read-only view that holds until the process next changes.
+
+        On a line it has no z, as in a result.
+        """
         variables = self.variables()
         if name not in variables:
             raise bad_input("name", name, f"is not a variable; {suggest(name, variables)}")
-        return read_only(np.asarray(variables[name].read()))
+        variable = shown_on(self.inputs.given_grid, variables[name])
+        return read_only(np.asarray(variable.read()))
 
     def set_series(self, key: str, value: float) -> None:
         """Hold the series under a config key, such as `wind.x`, at a value from the next tick."""

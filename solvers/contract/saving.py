@@ -26,6 +26,7 @@ from wardian.solvers.contract.state import config_stamp
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
+from wardian.solvers.values.schema import OnLine
 
 Solver: TypeAlias = type[Process[Any]]
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
@@ -199,6 +200,8 @@ def _plain(value: object) -> Any:
         return {field.alias or name: _plain(getattr(value, name)) for name, field in fields}
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, OnLine):
+        return value[0]
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.ndarray | np.generic | date) or type(value) in (float, int, str, bool):

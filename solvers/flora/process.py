@@ -31,7 +31,7 @@ from wardian.solvers.flora.stands import BYTES_PER_CELL, BYTES_PER_STAND, LEDGER
 from wardian.solvers.numerics.summation import total
 from wardian.solvers.transport.diffusion import passes_per_call
 from wardian.solvers.values.conversions import InUnits
-from wardian.solvers.values.errors import bad_input, suggest
+from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import checked
 
@@ -57,6 +57,9 @@ class Flora(Process[FloraConfig], Stepping):
         super().__init__(config, grid, context)
         inputs = self.inputs
         self._grid = inputs.grid
+        if self._grid.is_line:
+            remedy = f"is missing, but crowns and roots are discs, so {self.name} needs a plane"
+            raise bad_input("grid.nz", NO_VALUE, f"{remedy}; add it")
         inputs.reserve(2 * BYTES_PER_CELL * self._grid.cells)
         self._daylight = inputs.series(
             "daylight", config.daylight, 0, LARGEST, dimension=InUnits(None)

@@ -18,6 +18,7 @@ from wardian.solvers.numerics.float32 import LARGEST_FLOAT32
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.transport.faces import harmonic_faces
 from wardian.solvers.values.conversions import Share
+from wardian.solvers.values.fields import as_rows
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import LARGEST_INTEGER, by_name
 
@@ -96,7 +97,7 @@ class Medium(Process[MediumConfig], Stepping):
 
     def set_permeability(self, permeability: Floats) -> None:
         """Replace the field between ticks."""
-        given = numbers("permeability", permeability)
+        given = as_rows(numbers("permeability", permeability))
         field = self.inputs.field("permeability", given, high=LARGEST_FLOAT32)
         self.inputs.check()
         self._become(field)

@@ -58,7 +58,7 @@ class Source(Rated):
     """The most mass that it may ever move; null for no end."""
 
     def refined(self, by: Refinement) -> Self:
-        return self.model_copy(update={"budget": self.budget and self.budget * by.cells**2})
+        return self.model_copy(update={"budget": self.budget and self.budget * by.parts_of_cell})
 
 
 class Sink(Source):

@@ -298,6 +298,8 @@ class _Places:
     @staticmethod
     def of(cells: ArrayLike, grid: Grid) -> "_Places":
         pairs = np.asarray(cells)
+        if grid.is_line:
+            return _Places.on_line(pairs, grid)
         pairs = pairs.reshape(-1, 2) if pairs.shape in ((0,), (2,)) else pairs
         if pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
             raise bad_input("cells", pairs.tolist(), "give [x, z] pairs of whole numbers")
@@ -306,6 +308,16 @@ class _Places:
             remedy = f"is off the grid; give x below {grid.nx} and z below {grid.rows}, from 0"
             raise bad_input("cells", pairs[outside][0].tolist(), remedy)
         return _Places(*np.unique(z * grid.nx + x, return_inverse=True))
+
+    @staticmethod
+    def on_line(cells: Array, grid: Grid) -> "_Places":
+        if cells.ndim > 1 or (cells.size and cells.dtype.kind not in "iu"):
+            raise bad_input("cells", cells.tolist(), "give whole numbers, each an x on the line")
+        x = cells.astype(np.int64).ravel()
+        if (outside := (x < 0) | (x >= grid.nx)).any():
+            remedy = f"is off the grid; give x below {grid.nx}, from 0"
+            raise bad_input("cells", x[outside][0].item(), remedy)
+        return _Places(*np.unique(x, return_inverse=True))
 
     def amounts(self, key: str, given: ArrayLike) -> Floats:
         """One checked amount for each entry."""

@@ -63,7 +63,7 @@ def diffusion_through(
 ) -> Callable[[int, float], None]:
     """What lets a field diffuse with a coefficient."""
     graph, walls = terms.graph, Walls(*4 * [boundary])
-    permeability = Forcing.as_it_stands(lambda: medium.read("permeability")) if medium else None
+    permeability = Forcing.as_it_stands(lambda: medium.arrays()["permeability"]) if medium else None
 
     @functools.cache
     def faces(axis: int) -> FacePair | None:

@@ -1,10 +1,12 @@
 """The forms in which config gives a value for every cell."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import (
+    BeforeValidator,
     Discriminator,
     PlainSerializer,
     PlainValidator,
@@ -12,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from wardian.solvers.compiler.arrays import unmasked
+from wardian.solvers.compiler.arrays import Array, unmasked
 from wardian.solvers.values.schema import (
     Config,
     FileName,
@@ -109,16 +111,33 @@ def _form_of(value: object) -> str:
     return "<rows>" if isinstance(value, list | tuple) else "<number>"
 
 
+def as_rows(values: Array) -> Array:
+    """A flat array is one row, which is a field on a line."""
+    return values[np.newaxis] if values.ndim == 1 else values
+
+
+def _as_list_of_rows(given: Sequence[object]) -> Sequence[object]:
+    return [given] if given and not any(map(_is_a_row, given)) else given
+
+
+def _is_a_row(value: object) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
+
+
+_Rows: TypeAlias = Annotated[
+    tuple[tuple[Number, ...], ...],
+    BeforeValidator(_as_list_of_rows, json_schema_input_type=tuple[Number, ...]),
+]
 _FromPython: TypeAlias = Annotated[
     Any,
     # A copy, since a game may go on drawing on its array, and a solver is rebuilt from its config.
-    PlainValidator(lambda values: unmasked(values).copy()),
+    PlainValidator(lambda values: as_rows(unmasked(values)).copy()),
     PlainSerializer(lambda array: array.tolist()),
 ]
 
 FieldSpec: TypeAlias = Annotated[
     Annotated[Number, form("number")]
-    | Annotated[tuple[tuple[Number, ...], ...], form("rows")]
+    | Annotated[_Rows, form("rows")]
     | Annotated[FieldFile, form("file")]
     | Annotated[TerrainField, form("terrain")]
     | Annotated[ShapesField, form("shapes")]

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.geometry import Plane
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import Position
+from wardian.solvers.values.schema import OnLine, Position
 from wardian.solvers.values.series import SeriesSpec, Steps
 
 BUDGETS = "budgets"
@@ -36,6 +37,15 @@ class Refinement:
     sums_over_cells: frozenset[str] = frozenset()
     """The outputs, by their names in a dataset, that grow with the number of cells."""
 
+    @property
+    def parts_of_cell(self) -> int:
+        """Into how many each cell is cut. A line is cut along x alone."""
+        return self.cells if self.grid and self.grid.is_line else self.cells * self.cells
+
+    def in_every_part(self, field: Array) -> Floats:
+        """Each cell's value in all the cells that it is cut into."""
+        return np.asarray(field).repeat(self.parts_of_cell // self.cells, -2).repeat(self.cells, -1)
+
     def first_part_of(self, tick: int) -> int:
         return (tick - 1) * self.ticks + 1
 
@@ -58,4 +68,6 @@ class Refinement:
         if outside[0]:
             raise Unrefinable("at", "lies outside the grid; give a point inside it")
         x, z, half = float(grid.x[column[0]]), float(grid.z[row[0]]), grid.spacing / 2
+        if grid.is_line:
+            return OnLine((x - half, z)), OnLine((x + half, z))
         return (x - half, z - half), (x + half, z + half)

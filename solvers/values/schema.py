@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import (
@@ -10,9 +11,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     Tag,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
 )
 from pydantic_core import ErrorDetails
 
@@ -141,6 +145,28 @@ def _refuse_dates(units: str) -> str:
     return units.strip()
 
 
+class OnPlane(tuple[float, float]):
+    """A position that was given as [x, z]."""
+
+
+class OnLine(tuple[float, float]):
+    """A position that was given by x alone. Its z is 0, on which a line is centred."""
+
+
+def _in_a_list(position: object) -> object:
+    return [position] if isinstance(position, Real | str) else position
+
+
+def _as_position(given: Any, as_pair: ValidatorFunctionWrapHandler) -> OnLine | OnPlane:
+    if isinstance(given, OnLine) or (isinstance(given, list | tuple) and len(given) == 1):
+        return OnLine(as_pair((given[0], 0.0)))
+    return OnPlane(as_pair(given))
+
+
+def _as_given(position: tuple[float, float]) -> float | tuple[float, float]:
+    return position[0] if isinstance(position, OnLine) else (position[0], position[1])
+
+
 def _locate(name: object, info: ValidationInfo) -> object:
     # Only the pipeline knows which file named a path.
     return info.context["locate"](name) if info.context and isinstance(name, str) else name
@@ -173,7 +199,13 @@ NonNegative: TypeAlias = Annotated[float, Field(ge=0), _NOT_BOOLEAN]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1), _NOT_BOOLEAN]
 Count: TypeAlias = Annotated[int, Field(ge=0, le=LARGEST_INTEGER), _NOT_BOOLEAN]
 PositiveCount: TypeAlias = Annotated[int, Field(ge=1, le=LARGEST_INTEGER), _NOT_BOOLEAN]
-Position: TypeAlias = tuple[Number, Number]
+Pair: TypeAlias = tuple[Number, Number]
+Position: TypeAlias = Annotated[
+    Pair,
+    WrapValidator(_as_position),
+    BeforeValidator(_in_a_list, json_schema_input_type=Number | tuple[Number]),
+    PlainSerializer(_as_given),
+]
 FileName: TypeAlias = Annotated[str, BeforeValidator(_locate)]
 FileNames: TypeAlias = Annotated[str | tuple[str, ...], BeforeValidator(_locate_all)]
 Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]

@@ -55,7 +55,7 @@ class Forcing:
         # xarray is slow to import.
         from wardian.pipeline.inputs.fields.frames import is_in_time
 
-        return is_in_time(self._key, self._source)
+        return is_in_time(self._key, self._source, self._grid)
 
     def record(self, embedded: int) -> dict[str, Array]:
         """Reads every frame, so that a fault is found before the run.

@@ -15,6 +15,7 @@ from wardian.pipeline.inputs.fields.netcdf_fields import (
     on_grid,
     variable_name,
 )
+from wardian.pipeline.inputs.fields.profiles import Profile
 from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import classified, finished, units_factor
 from wardian.pipeline.inputs.maps.netcdf_rasters import is_placed, map_variable, oriented
@@ -35,9 +36,9 @@ from wardian.solvers.values.varying import VaryingFile
 _WINDOW_CELLS = 2**20
 
 
-def is_in_time(key: str, source: VaryingFile) -> bool:
+def is_in_time(key: str, source: VaryingFile, grid: Grid) -> bool:
     with open_netcdf(key, _path(source)) as file:
-        return _time_of(key, source, _variable(key, source, file)) is not None
+        return _time_of(key, source, _variable(key, source, file, grid)) is not None
 
 
 class NetcdfFrames:
@@ -60,7 +61,8 @@ class NetcdfFrames:
             source = source.model_copy(update={"nodata": ()})
         parts = source.one_by_one()
         stamps, units, dimensions = zip(
-            *(_survey(key, part, clock, as_released, len(parts) > 1) for part in parts), strict=True
+            *(_survey(key, part, grid, clock, as_released, len(parts) > 1) for part in parts),
+            strict=True,
         )
         assert clock is not None
         self._clock = clock
@@ -134,13 +136,13 @@ class _FileFrames:
         convert: Conversion | None,
     ) -> None:
         """`along` has the dimension of time, or none if the file holds one moment."""
-        self._key, self._source, self._along = key, source, along
+        self._key, self._source, self._along, self._grid = key, source, along, grid
         with open_netcdf(key, _path(source)) as file:
-            array = versions(_variable(key, source, file), source.select)[0]
+            array = versions(_variable(key, source, file, grid), source.select)[0]
             factor = units_factor(key, source, array.attrs.get("units"), convert)
             self.onto_grid = self._way_onto(grid, array, factor)
-            cells = math.prod(self._layers(array).shape[-2:])
-        self._span = max(1, _WINDOW_CELLS // cells)
+            self._frame_shape = self._layers(array).shape[len(along) :]
+        self._span = max(1, _WINDOW_CELLS // math.prod(self._frame_shape))
         self._first, self._window = 0, np.zeros(0)
 
     def stored(self, index: int) -> Floats:
@@ -151,13 +153,13 @@ class _FileFrames:
     def _read_window(self, first: int) -> None:
         key, source = self._key, self._source
         with open_netcdf(key, _path(source)) as file:
-            array = _variable(key, source, file)
+            array = _variable(key, source, file, self._grid)
             array = array.isel(dict.fromkeys(self._along, slice(first, first + self._span)))
             window = merged(
                 field_numbers(key, source, self._layers(version))
                 for version in versions(array, source.select)
             )
-        self._first, self._window = first, window.reshape(-1, *window.shape[-2:])
+        self._first, self._window = first, window.reshape(-1, *self._frame_shape)
 
     def _way_onto(
         self, grid: Grid, array: xr.DataArray, factor: Linear
@@ -165,6 +167,9 @@ class _FileFrames:
         """The same choice as for a field that does not change."""
         key, source, placed = self._key, self._source, is_placed(array)
         self._by_placement = False
+        if grid.is_line:
+            self._profile = Profile(key, source, array, grid, factor)
+            return self._profile
         if source.regrid is None and not (placed and grid.crs):
             try:
                 places = self._places(grid, array)
@@ -192,8 +197,11 @@ class _FileFrames:
         return on_grid(self._key, whole, numbered, grid).astype(np.intp)
 
     def _layers(self, array: xr.DataArray) -> xr.DataArray:
-        """On time and the map's two dimensions, and still unread."""
-        if self._by_placement:
+        """On time and the map's two dimensions, or the line's one, and still unread."""
+        across: tuple[Hashable, ...]
+        if self._grid.is_line:
+            across = (self._profile.dimension,)
+        elif self._by_placement:
             array = oriented(self._key, array)[1][..., *self._under_grid]
             across = array.dims[-2:]
         else:
@@ -208,12 +216,12 @@ def _path(source: VaryingFile) -> str:
 
 
 def _survey(
-    key: str, source: VaryingFile, clock: Clock | None, as_released: bool, is_part: bool
+    key: str, source: VaryingFile, grid: Grid, clock: Clock | None, as_released: bool, is_part: bool
 ) -> tuple[Stamps, str, tuple[Hashable, ...]]:
     """One file's times, its units, and the dimension that its times lie along."""
     path = _path(source)
     with open_netcdf(key, path) as file:
-        array = _variable(key, source, file)
+        array = _variable(key, source, file, grid)
         if (time := _time_of(key, source, array, is_part)) is None:
             remedy = f"{array.name} has no time along which to join it to the other files; add one"
             raise bad_input(key, path, remedy)
@@ -229,8 +237,8 @@ def _survey(
         return stamps, str(array.attrs.get("units", "")).strip(), time.dims
 
 
-def _variable(key: str, source: VaryingFile, file: NetcdfFile) -> xr.DataArray:
-    array = map_variable(key, _path(source), file, variable_name(key, source, file))
+def _variable(key: str, source: VaryingFile, file: NetcdfFile, grid: Grid) -> xr.DataArray:
+    array = map_variable(key, _path(source), file, variable_name(key, source, file, grid.is_line))
     return with_times(file, array, source.time or "time")
 
 

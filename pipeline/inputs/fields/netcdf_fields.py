@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.inputs.fields.profiles import Profile, only_profile
 from wardian.pipeline.inputs.fields.regridding import Regridder
 from wardian.pipeline.inputs.fields.values import (
     check_gaps,
@@ -43,9 +44,13 @@ def read_netcdf_field(
     key: str, source: FieldFile, grid: Grid, convert: Conversion | None
 ) -> Floats:
     with open_netcdf(key, source.file) as file:
-        name = variable_name(key, source, file)
+        name = variable_name(key, source, file, grid.is_line)
         array = map_variable(key, source.file, file, name)
         factor = units_factor(key, source, array.attrs.get("units"), convert)
+        if grid.is_line:
+            profile = Profile(key, source, array, grid, factor)
+            layer = selected(f"{key}.select", array, source.select, keep=[profile.dimension])
+            return profile(field_numbers(key, source, layer))
         placed = is_placed(array)
         # With no two CRSs to compare, it is enough that any coordinates are the grid's.
         if source.regrid is None and (grid.crs is None or not placed or lacks_mapping(array)):
@@ -68,8 +73,9 @@ def field_numbers(key: str, source: FieldFile, array: xr.DataArray) -> Floats:
     return without_coded_counts(array, values, lambda counts: screened(key, source, counts))
 
 
-def variable_name(key: str, source: FieldFile, file: NetcdfFile) -> str:
-    return source.variable or _only_field(key, source.file, file)
+def variable_name(key: str, source: FieldFile, file: NetcdfFile, on_line: bool = False) -> str:
+    only = only_profile if on_line else _only_field
+    return source.variable or only(key, source.file, file)
 
 
 def _only_field(key: str, path: str, file: NetcdfFile) -> str:

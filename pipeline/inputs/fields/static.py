@@ -19,12 +19,15 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import wrong_shape
 from wardian.solvers.contract.reader import Conversion
 from wardian.solvers.values.errors import bad_input
-from wardian.solvers.values.fields import FieldFile
+from wardian.solvers.values.fields import FieldFile, as_rows
 from wardian.solvers.values.grid import Grid
 
 
 def read_field(key: str, source: FieldFile, grid: Grid, convert: Conversion | None) -> Floats:
     if driver := gdal_driver(key, source.file):
+        if grid.is_line:
+            remedy = "is a map, but the grid is a line; add grid.nz, or give a table or NetCDF"
+            raise bad_input(key, source.file, remedy)
         if source.variable is not None or source.select:
             raise bad_input(key, source.file, "is not NetCDF; remove `variable` and `select`")
         raster = gdal_raster(key, source.file, driver, source.band, partial(screened, key, source))
@@ -59,6 +62,8 @@ def _read_plain(key: str, source: FieldFile, grid: Grid) -> Floats:
         check_gaps(key, source, "the array", values)
         return values
     values = read_matrix(key, Path(source.file), source)
+    if grid.is_line and values.shape[1] == 1:
+        values = values.T
     if values.shape != grid.shape:
         remedy = f"{wrong_shape(values.shape, grid)}, with no header and no index column"
         raise bad_input(key, source.file, remedy)
@@ -70,8 +75,8 @@ def _read_npy(key: str, file: str, grid: Grid) -> Floats:
         array = np.lib.format.open_memmap(file, mode="r")
     except (OSError, ValueError) as error:
         raise bad_input(key, file, f"is no .npy file of numbers ({error}); use np.save") from None
-    if array.shape != grid.shape:
+    if as_rows(array).shape != grid.shape:
         raise bad_input(key, file, wrong_shape(array.shape, grid))
     if array.dtype.kind not in "biuf":
         raise bad_input(key, file, f"the array holds {array.dtype}; give real numbers")
-    return np.array(array, np.float64, order="C")
+    return np.array(as_rows(array), np.float64, order="C")

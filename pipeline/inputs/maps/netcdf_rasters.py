@@ -344,7 +344,7 @@ def _axis(
     key: str, array: xr.DataArray, coordinate: xr.DataArray, crs: str | None, metres: float
 ) -> _MapDimension:
     in_degrees = crs == LONLAT or (crs is not None and parsed_crs(key, crs).is_geographic)
-    scale = _degrees(coordinate) if in_degrees else _metres_in_unit(key, coordinate, crs, metres)
+    scale = _degrees(coordinate) if in_degrees else metres_in_unit(key, coordinate, crs, metres)
     given = _numbers(key, coordinate)
     kind = np.float32 if coordinate.dtype == np.float32 else np.float64
     precision = float(np.spacing(kind(np.abs(given).max(initial=0)))) * scale
@@ -426,7 +426,7 @@ def _scanned(coordinate: xr.DataArray, mapping: Mapping[Any, Any]) -> float | No
     return (_size(coordinate, "rad") or 0) * float(mapping.get("perspective_point_height", 0))
 
 
-def _metres_in_unit(key: str, coordinate: xr.DataArray, crs: str | None, metres: float) -> float:
+def metres_in_unit(key: str, coordinate: xr.DataArray, crs: str | None, metres: float) -> float:
     """`metres` is the length of the CRS's own unit."""
     if length := _size(coordinate, "m"):
         # Files say "ft" for the survey foot too.

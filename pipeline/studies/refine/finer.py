@@ -55,8 +55,8 @@ class FinerModel(Model):
 def _finer(scenario: Scenario, by: Refinement) -> tuple[Scenario, list[str]]:
     """The scenario for a `FinerReader`, and what keeps it from being the same problem."""
     refiner = _ConfigRefiner(by)
-    if by.grid is not None and by.grid.cells * by.cells**2 > MOST_CELLS:
-        return scenario, [f"grid: {by.cells**2} times its cells pass the limit of 2^28"]
+    if by.grid is not None and by.grid.cells * by.parts_of_cell > MOST_CELLS:
+        return scenario, [f"grid: {by.parts_of_cell} times its cells pass the limit of 2^28"]
     blocks = {name: refiner.block(name, config) for name, config in scenario.blocks.items()}
     settings = _finer_settings(scenario.settings, by)
     return replace(scenario, settings=settings, blocks=blocks), refiner.obstacles
@@ -83,10 +83,15 @@ def _finer_settings(settings: Settings, by: Refinement) -> Settings:
 
 
 def _finer_grid(grid: Grid, parts: int) -> Grid:
+    rows = range(1 if grid.is_line else parts)
     terrain = grid.terrain and tuple(
-        "".join(ground * parts for ground in row) for row in grid.terrain for _ in range(parts)
+        "".join(ground * parts for ground in row) for row in grid.terrain for _ in rows
     )
-    sizes = {"nx": grid.nx * parts, "nz": grid.rows * parts, "spacing": grid.spacing / parts}
+    sizes = {
+        "nx": grid.nx * parts,
+        "nz": grid.nz and grid.nz * parts,
+        "spacing": grid.spacing / parts,
+    }
     return grid.model_copy(update={**sizes, "terrain": terrain})
 
 
@@ -134,7 +139,7 @@ class _ConfigRefiner:
         if isinstance(value, dict):
             return {name: self._value(f"{key}.{name}", v, is_field) for name, v in value.items()}
         if is_field and isinstance(value, tuple | np.ndarray) and np.ndim(value) == 2:
-            return in_every_part(np.array(value), by.cells)
+            return by.in_every_part(np.array(value))
         if isinstance(value, tuple | list):
             return type(value)(self._value(f"{key}.{i}", v, is_field) for i, v in enumerate(value))
         return value
@@ -151,11 +156,6 @@ class _ConfigRefiner:
         changed = {name: v for name, v in values.items() if v is not getattr(config, name)}
         config = config.model_copy(update=changed)
         return config.refined(self._by) if hasattr(config, "refined") else config
-
-
-def in_every_part(field: Array, parts: int) -> Floats:
-    """Each cell's value in all the cells that it is cut into."""
-    return np.asarray(field).repeat(parts, -2).repeat(parts, -1)
 
 
 def finer_steps(steps: Steps, by: Refinement) -> Steps:
@@ -199,7 +199,7 @@ class FinerReader(FileReader):
     ) -> Floats:
         if source.regrid in _ON_ANY_GRID:
             return super().field(key, source, grid, convert)
-        return self._cut(super().field(key, source, self._by.grid or grid, convert))
+        return self._by.in_every_part(super().field(key, source, self._by.grid or grid, convert))
 
     def frames(
         self,
@@ -213,11 +213,11 @@ class FinerReader(FileReader):
             return super().frames(key, source, grid, clock, convert)
         if (uncut := super().frames(key, source, self._by.grid or grid, clock, convert)) is None:
             return None
-        return replace(uncut, read=lambda index: self._cut(uncut.read(index)))
+        return replace(uncut, read=lambda index: self._by.in_every_part(uncut.read(index)))
 
     def turning(self, key: str, sources: Mapping[str, FieldFile], grid: Grid) -> Floats:
         shares = super().turning(key, sources, self._by.grid or grid)
-        return self._cut(shares) if shares.ndim > 2 else shares
+        return self._by.in_every_part(shares) if shares.ndim > 2 else shares
 
     def series(
         self, key: str, source: SeriesFile, clock: Clock | None = None
@@ -233,6 +233,3 @@ class FinerReader(FileReader):
         period = source.period and source.period // self._by.ticks
         ticks, values = _stretched(ticks, values, period, self._by)
         return {**table, "tick": ticks, "value": values}
-
-    def _cut(self, field: Floats) -> Floats:
-        return in_every_part(field, self._by.cells)

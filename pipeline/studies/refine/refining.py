@@ -242,7 +242,7 @@ class Refine:
             return nothing, nothing, outcome.conservation_max_error, outcome.failure
         of_parts, series = iter(outcome.series), {}
         for name, own in parts.items():
-            cells = by.cells**2 if self._growths[name] is CellScaling.WITH_CELLS else 1
+            cells = by.parts_of_cell if self._growths[name] is CellScaling.WITH_CELLS else 1
             series[name] = sum((next(of_parts) for _ in own), np.zeros(1)) / cells
         reduced = self._reducer.reduced(replace(outcome, series=list(series.values())))
         values = [_number(reduced[name], measure, by) for name, measure in self._measures.items()]

@@ -32,6 +32,13 @@ def panels(block: Block) -> Iterator[Panel]:
     for name in (course, "extent", *(["value"] if in_a_box else [])):
         if block.has(name):
             yield Lines(data[name], f"{block.name} {name}", along, _spans_decades(data[name]))
+    yield from _hydrograph(block, along)
+
+
+def _hydrograph(block: Block, along: xr.DataArray | None) -> Iterator[Lines]:
+    """Of those species and sides through which anything flows."""
+    if block.has("boundary_flow") and (flows := plain.nonzero_lines(block.data.boundary_flow)).size:
+        yield Lines(flows, f"{block.name} boundary flow", along)
 
 
 def outcomes(block: Block) -> list[str]:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from wardian.pipeline.views.drawing.labels import (
     with_units,
 )
 from wardian.pipeline.views.drawing.panels import MOST_LINES, FieldMap, Panel
+from wardian.pipeline.views.drawing.profiles import LineField
 from wardian.pipeline.views.drawing.times import label_time_axis, readable
 from wardian.solvers.compiler.arrays import Array
 
@@ -85,14 +86,23 @@ def panels(
         if only in (None, statistic.name):
             for drawn in plain.maps(statistic, str(statistic.name), most=most_maps):
                 # A square-root scale shows what reaches a probe beside the source's own peak.
-                yield _ProbedMap(drawn.field, drawn.title, gamma=0.5, dataset=dataset)
+                yield _with_probes(replace(drawn, gamma=0.5), dataset)
 
 
 def marked(panel: Panel, dataset: xr.Dataset) -> Panel:
     """A map also shows where the probes are, unless they are so many that they would hide it."""
     if type(panel) is FieldMap and dataset.sizes["probe"] <= MOST_LINES:
-        return _ProbedMap(**vars(panel), dataset=dataset)
+        return _with_probes(panel, dataset)
     return panel
+
+
+def _with_probes(drawn: FieldMap, dataset: xr.Dataset) -> FieldMap:
+    if "z" in drawn.field.dims:
+        return _ProbedMap(**vars(drawn), dataset=dataset)
+    if not 0 < dataset.sizes.get("probe", 0) <= MOST_LINES:
+        return drawn
+    places = zip(dataset.probe_x.values.tolist(), dataset.probe.values, strict=True)
+    return LineField(**vars(drawn), marks=list(places))
 
 
 def _labels(series: xr.DataArray) -> Iterator[tuple[object, ...]]:

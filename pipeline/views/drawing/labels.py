@@ -32,6 +32,10 @@ def axis_label(variable: xr.DataArray) -> str:
     return as_text(with_units(name, units_of(variable)))
 
 
+def position_label(centres: xr.DataArray) -> str:
+    return axis_label(centres.assign_attrs(long_name=centres.name))
+
+
 def with_units(name: object, units: str) -> str:
     return (
         f"{name} ({units.replace('Julian_year', 'year')})" if units not in ("", "1") else str(name)

@@ -13,6 +13,7 @@ from wardian.pipeline.views.drawing.labels import (
     as_text,
     axis_label,
     label_names,
+    position_label,
 )
 from wardian.pipeline.views.drawing.times import label_time_axis, moment, time_axis
 from wardian.solvers.compiler.arrays import Array, Ints
@@ -43,7 +44,10 @@ def choice_names(outcome: xr.DataArray, along: str, columns: Ints) -> list[str]:
 
 @dataclass(frozen=True)
 class FieldMap:
-    """A field on (tick, z, x) at one snapshot, or on (z, x). Only these are animated."""
+    """A field on (tick, z, x) at one snapshot, or on (z, x). Only these are animated.
+
+    One on a line, without z, is drawn as profiles and as position against time.
+    """
 
     field: xr.DataArray
     title: str
@@ -60,6 +64,10 @@ class FieldMap:
         shown = self.field.isel(tick=index, z=every, x=every, missing_dims="ignore")
         return np.asarray(shown.values)
 
+    def show(self, drawn: Any, index: int) -> None:
+        """Move what a call has drawn on to another snapshot."""
+        drawn.set_data(self.frame(index))
+
     def extremes(self, index: int) -> Array:
         """Of the values that the scale can show."""
         values = self.frame(index)
@@ -71,9 +79,7 @@ class FieldMap:
         x, z = self.field.x.values, self.field.z.values
         half = max(np.ptp(x) / max(1, len(x) - 1), np.ptp(z) / max(1, len(z) - 1)) / 2 or 0.5
         dated = "tick" in self.field.dims and "tick" in self.field.coords
-        index = -1
-        if dated and self.tick is not None:
-            index = int(np.abs(self.field.tick.values - self.tick).argmin())
+        index = self._snapshot() if dated else -1
         shown = self.extremes(index) if limits is None else limits
         image = axes.imshow(
             self.frame(index),
@@ -87,8 +93,7 @@ class FieldMap:
         axes.figure.colorbar(
             image, axes.inset_axes((1.03, 0, 0.04, 1)), label=axis_label(self.field)
         )
-        for name, label in ("x", axes.set_xlabel), ("z", axes.set_ylabel):
-            label(axis_label(self.field[name].assign_attrs(long_name=name)))
+        axes.set(xlabel=position_label(self.field.x), ylabel=position_label(self.field.z))
         # A map's coordinates are read in full, not as an offset and a remainder.
         axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))
         captioned = dated and limits is None
@@ -98,6 +103,9 @@ class FieldMap:
             above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
             axes.annotate(moment(self.field, index), (0.5, 1), (0, 4), size="small", **above)
         return image
+
+    def _snapshot(self) -> int:
+        return -1 if self.tick is None else int(np.abs(self.field.tick.values - self.tick).argmin())
 
     def _colouring(self, values: Array) -> dict[str, Any]:
         from matplotlib.cm import ScalarMappable

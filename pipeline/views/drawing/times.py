@@ -38,6 +38,18 @@ def moment(data: xr.Dataset | xr.DataArray, index: int) -> str:
     return f"{text} ({time.item():.9g} {time.units})"
 
 
+def short_moments(variable: xr.DataArray, indices: list[int]) -> list[str]:
+    """For a legend: some snapshots' times, or their ticks if there is no clock."""
+    times = time_axis(variable)[indices]
+    if times.dtype.kind == "M":
+        dates = times.values
+        unit = next((u for u in "Dms" if (dates == dates.astype(f"M8[{u}]")).all()), "us")
+        return [str(date).replace("T", " ") for date in dates.astype(f"M8[{unit}]")]
+    if times.name == "tick":
+        return [f"tick {tick}" for tick in times.values]
+    return [f"{time:.4g} {times.units}" for time in times.values]
+
+
 def label_time_axis(axes: Any, along: xr.DataArray) -> None:
     axes.set_xlabel(axis_label(along))
     if along.dtype.kind != "M":

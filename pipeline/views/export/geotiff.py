@@ -20,7 +20,8 @@ _MOST_BANDS = 2**16 - 1
 
 def write_geotiff(values: xr.DataArray, dataset: xr.Dataset, source: Path, path: Path) -> None:
     if not {"z", "x"} <= set(values.dims):
-        raise bad_input("VARIABLE", values.name, "is not on the grid; export it as .csv")
+        fault = "lies on a line, which makes no map" if "x" in values.dims else "is not on the grid"
+        raise bad_input("VARIABLE", values.name, f"{fault}; export it as .csv")
     rasterio = geo_library("-o", "rasterio")
     banded = {d: size for d, size in values.sizes.items() if d not in ("tick", "z", "x")}
     if (count := math.prod(banded.values())) > _MOST_BANDS:

@@ -18,6 +18,7 @@ from wardian.pipeline.views.blocks import plain, probes
 from wardian.pipeline.views.blocks.registry import view_of
 from wardian.pipeline.views.drawing.labels import as_text, height_below
 from wardian.pipeline.views.drawing.panels import FieldMap, Lines, Panel
+from wardian.pipeline.views.drawing.profiles import LineField, SpaceTime
 from wardian.pipeline.views.drawing.scales import make_logarithmic, space_ticks
 from wardian.pipeline.views.drawing.times import CLOCK_TIME
 from wardian.pipeline.views.figure.choices import Choices, check_variables
@@ -85,7 +86,7 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
     if of_sweep:
         if choices.variables and "tick" not in dataset[list(choices.variables)].dims:
             choices.refuse_moment("the variable has no snapshots; leave it out")
-        named = [sweep.panel_of(dataset[name], name, dataset, tick) for name in choices.variables]
+        named = [p for name in choices.variables for p in sweep.named_panels(name, dataset, tick)]
         return named or list(sweep.panels(dataset, blocks, tick))
     panels = [panel for name in choices.variables for panel in _named_panels(dataset, blocks, name)]
     if not choices.variables:
@@ -95,14 +96,20 @@ def panels_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices) ->
         panels = [probes.marked(panel, dataset) for panel in panels]
     if not changing_maps(panels):
         choices.refuse_moment("picks the snapshot of a map, and none is drawn; leave it out")
-    return [
-        replace(panel, tick=tick, logarithmic=choices.log) if isinstance(panel, FieldMap) else panel
-        for panel in panels
-    ]
+    return [shown for panel in panels for shown in _as_chosen(panel, tick, choices.log)]
+
+
+def _as_chosen(panel: Panel, tick: int | None, log: bool) -> Iterator[Panel]:
+    if not isinstance(panel, FieldMap):
+        yield panel
+        return
+    chosen = replace(panel, tick=tick, logarithmic=log)
+    yield from [chosen] if "z" in chosen.field.dims else LineField(**vars(chosen)).panels()
 
 
 def changing_maps(panels: Sequence[Panel]) -> list[FieldMap]:
-    return [panel for panel in panels if isinstance(panel, FieldMap) and "tick" in panel.field.dims]
+    maps = (p for p in panels if isinstance(p, FieldMap) and not isinstance(p, SpaceTime))
+    return [panel for panel in maps if "tick" in panel.field.dims]
 
 
 def laid_out(count: int, title: str, choices: Choices) -> tuple[Figure, list[Any]]:
@@ -154,7 +161,9 @@ def _drawable(dataset: xr.Dataset) -> Iterator[str]:
         labels = set(variable.dims) - {"tick", "z", "x"}
         spread = "tick" in variable.dims or plain.is_map(variable)
         numeric = variable.size and variable.dtype.kind in "fiu"
-        if name in series or (numeric and spread and len(labels) <= 1):
+        if name in series or (
+            numeric and spread and len(labels) <= (1 if "x" in variable.dims else 2)
+        ):
             yield str(name)
 
 
@@ -174,7 +183,8 @@ def _named_panels(dataset: xr.Dataset, blocks: Sequence[Block], name: str) -> It
         for drawn in plain.maps(variable, name, most=None):
             yield replace(drawn, colours=like.colours, gamma=like.gamma) if like else drawn
     elif "x" in variable.dims:
-        yield Lines(variable.isel(z=0, x=0, drop=True), name, along)
+        yield Lines(variable.isel(z=0, x=0, drop=True, missing_dims="ignore"), name, along)
     else:
         lines = (panel for panel in usual if isinstance(panel, Lines))
-        yield next(lines, Lines(variable, name, along))
+        flat = variable if variable.ndim <= 2 else plain.nonzero_lines(variable)
+        yield next(lines, Lines(flat, name, along))

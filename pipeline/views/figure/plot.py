@@ -130,7 +130,7 @@ def _animate(
         writer.setup(figure, draft, dpi)
         for index in frames:
             for field, image in zip(maps, images, strict=True):
-                image.set_data(field.frame(index))
+                field.show(image, index)
             figure.suptitle(as_text(f"{title}: " * bool(title) + moment(dataset, index)))
             with rc_context({"savefig.bbox": None}):
                 writer.grab_frame()
