@@ -41,6 +41,10 @@ def _surface(tree: dict[str, Any], block: dict[str, Any]) -> None:
         block.setdefault("humidity", 50.0)
     elif block.get("humidity") == 50:
         block["humidity"] = None
+    if isinstance(wind := _followed(tree, block.setdefault("wind", {})), dict):
+        wind.setdefault("around_obstacles", False)
+        if isinstance(downhill := _followed(tree, wind.get("downhill")), dict):
+            downhill.setdefault("pits", "keep")
     for deposit in _rows(tree, block, "deposits"):
         deposit.setdefault("capacity", 5.0)
 

@@ -22,7 +22,7 @@ from wardian.solvers.contract.copying import Saved
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.contract.process import Process
 from wardian.solvers.contract.reader import Reader
-from wardian.solvers.contract.state import config_stamp
+from wardian.solvers.contract.state import config_stamp, with_first_defaults
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
@@ -61,7 +61,8 @@ def rebuilt(
 
     def config(model: type[BaseModel], number: int | None) -> Any:
         if number is not None and number not in configs:
-            configs[number] = model.model_validate(unpacked(document["configs"][number], data, {}))
+            settings = unpacked(document["configs"][number], data, {})
+            configs[number] = with_first_defaults(model.model_validate(settings))
         return None if number is None else configs[number]
 
     made: dict[int, Any] = {}

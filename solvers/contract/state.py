@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,6 +12,7 @@ from wardian.solvers.compiler.arrays import Array, digest
 from wardian.solvers.values.schema import FirstDefault
 
 State: TypeAlias = Mapping[str, Array]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 REVISION, CONFIG = "wardian_revision", "wardian_config"
 PAIR = (2,)
@@ -25,6 +26,18 @@ def copied(state: State) -> dict[str, Array]:
 def config_stamp(*configs: BaseModel | None) -> Array:
     """Tells configs apart. Neither a later release's new keys nor its new defaults change it."""
     return np.frombuffer(hashlib.sha256(_spelt(configs).encode()).digest(), np.uint8)
+
+
+def with_first_defaults(config: _Model) -> _Model:
+    """For a config that was saved with all its keys: one that it lacks came in a later release."""
+    changes = {}
+    for name, field in type(config).model_fields.items():
+        marks = [mark for mark in field.metadata if isinstance(mark, FirstDefault)]
+        if marks and name not in config.model_fields_set:
+            changes[name] = marks[0].values[0]
+        elif isinstance(part := getattr(config, name), BaseModel):
+            changes[name] = with_first_defaults(part)
+    return config.model_copy(update=changes)
 
 
 def _spelt(value: object) -> str:

@@ -7,14 +7,11 @@ from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.surface.config import SurfaceConfig
 from wardian.solvers.surface.weather import TickRates
-from wardian.solvers.transport.boundaries import Sides, Walls
+from wardian.solvers.transport.boundaries import Sides
 from wardian.solvers.values.geometry import ROUNDING
 from wardian.solvers.values.schema import by_name
 
-# Counted from tick 0, so that what is found does not depend on the spacing of snapshots.
-TICKS_BETWEEN_LOOKS = 16
 _REAL_SHARE = 0.01
-_PILED = 0.05  # A cell that holds this share more than the one upwind of it is a pile.
 
 
 class Overflow:
@@ -82,61 +79,3 @@ def warn_of_open_sides(
             f"about {100 * (1 - max(1 - share, 0) ** substeps):.3g}% of the field escapes in a "
             f"tick; for a line, give the walls by side: {{{ends[0]}: {kind}, {ends[1]}: {kind}}}",
         )
-
-
-class Piling:
-    """Watches the free cells that touch an obstacle, on each of their four sides."""
-
-    def __init__(self, free: Array, walls: Walls, inputs: Inputs) -> None:
-        self._free, self._walls, self._inputs = free, walls, inputs
-        self._fronts: list[tuple[int, int, Array, Array, Array]] = []
-        """An axis, the direction of the obstacle, and the cells, their faces and those behind."""
-        self._find_fronts()
-
-    def forget(self) -> None:
-        """The obstacles have changed. They may do so in every frame, so wait for the next look."""
-        self._fronts, self._is_stale = [], "obstacles" not in self._inputs.warned
-
-    def _find_fronts(self) -> None:
-        free, walls, self._is_stale = self._free, self._walls, False
-        for axis, wall in enumerate(() if free.all() else (walls.south, walls.west)):
-            for ahead in -1, 1:
-                is_front = free & ~np.roll(free, -ahead, axis) & np.roll(free, ahead, axis)
-                if wall != "periodic":
-                    is_front.swapaxes(0, axis)[[0, -1]] = False
-                cells = np.array(np.divmod(np.flatnonzero(is_front), free.shape[1]))
-                faces, behind = cells.copy(), cells.copy()
-                faces[axis] += ahead > 0
-                behind[axis] = (behind[axis] - ahead) % free.shape[axis]
-                if cells.size:
-                    self._fronts.append((axis, ahead, cells, faces, behind))
-
-    @property
-    def is_watching(self) -> bool:
-        return self._is_stale or bool(self._fronts)
-
-    def check(self, field: Floats, conditions: TickRates, tick: int) -> None:
-        """Warn of a real amount that lies higher than upwind, in a wind that can have raised it."""
-        grid = self._inputs.grid
-        if self._is_stale and tick % TICKS_BETWEEN_LOOKS == 0:
-            self._find_fronts()
-        for axis, ahead, cells, faces, behind in self._fronts:
-            velocity, diffusion = (
-                values[*faces] if isinstance(values := given[1 - axis], np.ndarray) else values
-                for given in conditions[:2]
-            )
-            is_pressed = ahead * velocity * grid.spacing > _PILED * diffusion
-            if not np.any(is_pressed):
-                continue
-            held, upwind = field[*cells], field[*behind]
-            piles = held * (is_pressed & (held > (1 + _PILED) * upwind))
-            if piles.any() and piles.max() > _REAL_SHARE * field.max():
-                worst, self._fronts = piles.argmax(), []
-                z, x = cells[:, worst]
-                self._inputs.warn(
-                    "obstacles",
-                    "a wind does not go round them, and piles matter against them: by tick "
-                    f"{tick}, [{grid.x[x]:.10g}, {grid.z[z]:.10g}] holds {held[worst]:.3g} and the "
-                    f"cell upwind {upwind[worst]:.3g}; give a `wind` that flows round them",
-                )
-                return

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Discriminator, Field, model_validator
 
@@ -41,6 +41,8 @@ class Downhill(Config):
     """The height of the ground, in the grid's unit of length."""
     speed: Annotated[NonNegative, in_units(SPEED)]
     """The velocity down a slope of 1."""
+    pits: Annotated[Literal["refuse", "keep"], FirstDefault("keep", "refuse")] = "refuse"
+    """A closed depression traps all that runs into it, so one is refused unless this is `keep`."""
 
     def refined(self, by: Refinement) -> Self:
         ground = self.elevation
@@ -60,6 +62,8 @@ class Wind(Config):
     """Velocity along z."""
     downhill: Downhill | None = None
     """Adds to each face's velocity `speed` × the slope across it."""
+    around_obstacles: Annotated[bool, FirstDefault(False)] = True
+    """Whether it is diverted round `obstacles`. If not, it piles matter against them."""
 
 
 class PointSource(Config):
@@ -173,7 +177,7 @@ class SurfaceConfig(Config):
     """D, in length² per unit time."""
     decay: Annotated[Annotated[Coefficient, in_units(RATE)] | None, FirstDefault(None)] = 0.0
     """λ, per unit time."""
-    wind: Wind = Wind()
+    wind: Annotated[Wind, FirstDefault(Wind(around_obstacles=False), Wind())] = Wind()
     """What carries the field."""
     tick_duration: NonNegative = 1.0
     """T, the time that a tick covers. Coupled blocks share it."""

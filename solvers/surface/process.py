@@ -28,7 +28,7 @@ from wardian.solvers.surface.stepping import SurfaceStepping
 from wardian.solvers.surface.terms import booked, declare_decay, declare_sources, motion_of
 from wardian.solvers.surface.weather import Weather
 from wardian.solvers.system.terms import Continuous, Field, Terms
-from wardian.solvers.transport import ledger
+from wardian.solvers.transport import diversion, ledger
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input
@@ -79,6 +79,8 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         self._transport, self._ledger = stepping.transport, stepping.transport.ledger
         for key in self._stepping.sources.walled_points():
             inputs.refuse_guess(key, NO_VALUE, f"{_WALLED}; move it to a free cell")
+        if weather.diverted:
+            inputs.reserve(diversion.BYTES_PER_CELL * self._grid.cells)
         inputs.check()
         is_supplied = stepping.supply.series.values.any()
         if not (is_supplied or _is(config.supply_mask, 1)):

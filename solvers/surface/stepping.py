@@ -14,9 +14,7 @@ from wardian.solvers.contract.process import MOST_SUBSTEPS
 from wardian.solvers.contract.samples import Samples
 from wardian.solvers.contract.steps import MOST_TICKS, Step
 from wardian.solvers.surface.cautions import (
-    TICKS_BETWEEN_LOOKS,
     Overflow,
-    Piling,
     warn_of_clamping,
     warn_of_open_sides,
 )
@@ -95,7 +93,7 @@ class SurfaceStepping:
         self._depositors = build_depositors(config, inputs)
         self.wall_values = WallValues(config.boundary, inputs, config.units)
         self.sources = Sources(config, inputs, free)
-        self._piling, self._overflow = Piling(free, walls, inputs), Overflow(config, inputs)
+        self._overflow = Overflow(config, inputs)
         self.transport = FieldTransport(
             field,
             free,
@@ -106,6 +104,7 @@ class SurfaceStepping:
             is_accurate=context.is_adaptive,
             has_sources=bool(config.sources),
         )
+        weather.move_obstacles(self.transport.free)
         self._conditions = TickRates(Faces(0.0, 0.0), Faces(0.0, 0.0), 0.0)
         self._prepared = self._forced = range(0)
         self._forcing, self._timetable = FieldForcing(), self._plan(1, 0)
@@ -124,6 +123,8 @@ class SurfaceStepping:
     @property
     def needs_error_control(self) -> bool:
         weather, grid = self._weather, self._inputs.grid
+        if weather.diverted:
+            return True  # The wind's speed at a corner has no bound that substeps could go by.
         forcings = *weather.forcings, *self.sources.forcings, *self.wall_values.forcings
         return needs_error_control(self._config, grid, weather.extremes({}), forcings)
 
@@ -133,6 +134,7 @@ class SurfaceStepping:
 
     def forget(self) -> None:
         """Call this when a series has been set."""
+        self._weather.look_for_wind()
         self._prepared = self._forced = range(0)
         self._timetable = self._timetable._replace(ticks=range(0))
 
@@ -140,7 +142,8 @@ class SurfaceStepping:
         """Turn these cells from free to obstacles, or back."""
         self._free.reshape(-1)[cells] ^= True
         self.transport.flip(cells)
-        self._piling.forget()
+        if len(cells) and self._weather.move_obstacles(self.transport.free):
+            self._prepared = range(0)
         self.supply.holds, self._steps_need = range(0), (None, None, None)
         if self._forced and (areal := self._forcing.areal) is not None:
             places = np.divmod(cells, areal.shape[1])
@@ -152,8 +155,6 @@ class SurfaceStepping:
         ticks = min(most, table.ticks.stop - first, self._forced.stop - first)
         if is_supplied:
             ticks = supply.prepare(first, ticks)
-        if is_watching := self._piling.is_watching:
-            ticks = min(ticks, -first % TICKS_BETWEEN_LOOKS + 1)
         # The closed box takes a changing weather as fast as a steady one.
         shortest = ticks if transport.is_box else min(ticks, _SHORTEST_STEADY_SPELL)
         is_fitful = len(self._prepared) < shortest
@@ -172,8 +173,6 @@ class SurfaceStepping:
             self._note(ticks * self._substeps)
         if len(table.drops):
             self._check(table.drops[table.first_drop[offset] : table.first_drop[offset + ticks]])
-        if is_watching:
-            self._piling.check(transport.field, self._conditions, first + ticks - 1)
         return ticks
 
     def end_tick(self, tick: int) -> None:
@@ -193,8 +192,6 @@ class SurfaceStepping:
         is_open_strip = 1 in self._free.shape and self._walls.flows and "boundary" not in warned
         if is_open_strip or (self._config.scheme == "upwind" and "scheme" not in warned):
             tick = first + self._weather.steady_for(first) - 1
-        if self._piling.is_watching:
-            tick = min(tick, first + -first % TICKS_BETWEEN_LOOKS)
         return tick
 
     def observe(self, ticks: float) -> None:
@@ -205,8 +202,6 @@ class SurfaceStepping:
             self._look_at_weather(tick)
             self._check_scheme(0.0, MOST_SUBSTEPS)
         self._note(0)
-        if self._piling.is_watching:
-            self._piling.check(self.transport.field, self._conditions, tick)
 
     def _check(self, drops: Array) -> None:
         if np.count_nonzero(drops["clamped"]):
@@ -215,7 +210,7 @@ class SurfaceStepping:
 
     def steady_for(self, first: int) -> int:
         """How many ticks can be taken by `steps`."""
-        if self._depositors or self._piling.is_watching or not self.transport.is_in_place:
+        if self._depositors or not self.transport.is_in_place:
             return 0
         table, supply = self._look_up(first, 1), self.supply
         supply.prepare(first, 1)
@@ -277,7 +272,9 @@ class SurfaceStepping:
     def _prepare(self, tick: int) -> None:
         duration = self._config.tick_duration
         self._look_at_weather(tick)
-        self._substeps = self.transport.prepare(*self._conditions, duration)
+        self._substeps = self.transport.prepare(
+            *self._conditions, duration, self._weather.diverted is not None
+        )
         self._check_scheme(duration / self._substeps, self._substeps)
 
     def _look_at_weather(self, tick: int) -> None:

@@ -12,8 +12,9 @@ from wardian.solvers.surface.weather import Weather, by_law
 from wardian.solvers.system.terms import Entries, FacePair, Forcing, Motion, Terms, beside
 from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, WallValues, X, Z
-from wardian.solvers.values.timeline import Piece
-from wardian.solvers.values.varying import Varying
+from wardian.solvers.transport.diversion import DivertedWind
+from wardian.solvers.values.timeline import Piece, shared_span
+from wardian.solvers.values.varying import Static, Varying
 
 
 def booked(totals: Floats, flow: int, sign: float = 1.0) -> Entries:
@@ -30,7 +31,9 @@ def motion_of(
     totals: Floats,
 ) -> Motion:
     wind = weather.given["wind.x"], weather.given["wind.z"]
-    motion = terms.motion(walls, values, _rate(weather, "diffusion"), wind, free, is_limited)
+    # Rates that are declared and not used would still be kept up to date in every cell.
+    given = 2 * [Static(np.zeros(1))] if weather.diverted else wind
+    motion = terms.motion(walls, values, _rate(weather, "diffusion"), given, free, is_limited)
 
     def downhill(axis: int, pair: FacePair | None) -> FacePair | None:
         if weather.downhill is None:
@@ -43,12 +46,27 @@ def motion_of(
 
     crossed = totals[ledger.CROSSED], 1.0, -1.0
     return motion._replace(
-        velocity=list(map(downhill, (X, Z), motion.velocity)),
+        velocity=diverted_velocity(terms, weather.diverted)
+        if weather.diverted
+        else list(map(downhill, (X, Z), motion.velocity)),
         books={
             name: [*booked(totals, ledger.NAMES.index(name)), crossed]
             for name in FLOW_THROUGH.values()
         },
     )
+
+
+def diverted_velocity(terms: Terms, wind: DivertedWind) -> list[FacePair | None]:
+    """For `Motion.velocity`."""
+
+    def on(axis: int, side: int) -> Node:
+        def piece(time: float) -> Piece:
+            value, slope, start, end = wind.piece(time, axis)
+            return Piece(beside(value, axis, side), beside(slope, axis, side), start, end)
+
+        return terms.input(Forcing(piece, True, wind.is_linear))
+
+    return [(on(axis, 0), on(axis, 1)) for axis in (X, Z)]
 
 
 def declare_decay(terms: Terms, state: int, weather: Weather, totals: Floats) -> None:
@@ -78,7 +96,7 @@ def declare_sources(
 def _points(sources: Sources, shape: Sequence[int], time: float) -> Piece:
     """All in one field, however many there are."""
     pieces = [rate.piece(time) for rate in sources.point_rates]
-    start, end = max(piece.start for piece in pieces), min(piece.end for piece in pieces)
+    start, end = shared_span(pieces)
     value, slope = np.zeros((2, *shape))
     np.add.at(value, sources.places, np.array([piece.at(start) for piece in pieces]))
     np.add.at(slope, sources.places, np.array([piece.slope for piece in pieces]))

@@ -6,19 +6,20 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.surface.config import LAWS, Downhill, SurfaceConfig
+from wardian.solvers.surface.config import LAWS, SurfaceConfig
+from wardian.solvers.surface.terrain import downhill_faces
 from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.diversion import DivertedWind
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.transport.stability import excess_of, leaving_rate, stable_substeps
-from wardian.solvers.values.conversions import METRES, InUnits, Share
+from wardian.solvers.values.conversions import Share
 from wardian.solvers.values.errors import NO_VALUE
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import DIFFUSIVITY, RATE
 from wardian.solvers.values.varying import Varying
 
-_HIGHEST = 1e100
 _Humidity = TypeVar("_Humidity", float, Floats)
 
 
@@ -64,15 +65,42 @@ class Weather:
             if (spec := getattr(config, key)) is not None:
                 self.given[key] = inputs.varying(key, spec, 0, math.inf, dimension)
         downhill = config.wind.downhill
-        self.downhill = None if downhill is None else _downhill_faces(downhill, inputs, walls)
+        self.downhill = None if downhill is None else downhill_faces(downhill, inputs, walls)
         self._even: dict[str, Series] = {
             key: given.series for key, given in self.given.items() if given.series is not None
         }
-        self.is_even = downhill is None and len(self._even) == len(self.given)
-        """Whether every cell has the same weather."""
+        self._is_given_even = downhill is None and len(self._even) == len(self.given)
+        self._has_uneven_wind = any(v.series is None and v.largest for v in (x, z)) or (
+            self.downhill is not None and any(map(np.any, self.downhill))
+        )
+        self._round_obstacles: DivertedWind | None = None
+        self.diverted: DivertedWind | None = None
+        """The wind, if there is one and it has obstacles to go round."""
         self._diffusion: Faces = Faces(0.0, 0.0)
         self._diffusion_holds = range(0)
         self.check_substeps({})
+
+    @property
+    def is_even(self) -> bool:
+        """Whether every cell has the same weather."""
+        return self._is_given_even and self.diverted is None
+
+    def move_obstacles(self, free: Array | None) -> bool:
+        """Call this whenever they change. Returns whether the wind changes with them."""
+        was_diverted, self._round_obstacles = self.diverted is not None, None
+        if free is not None and self._config.wind.around_obstacles:
+            wind = self.given["wind.x"], self.given["wind.z"]
+            self._round_obstacles = DivertedWind(wind, free, self._walls, self.downhill)
+        self.look_for_wind()
+        return was_diverted or self.diverted is not None
+
+    def look_for_wind(self) -> None:
+        """Call this when a series has been set. Calm air keeps the speed of an even weather."""
+        self.diverted = self._round_obstacles
+        if self.diverted and not self._has_uneven_wind:
+            even = (self._even[key] for key in ("wind.x", "wind.z") if key in self._even)
+            if not any(series.values.any() for series in even):
+                self.diverted = None
 
     def over(self, first: int, count: int) -> tuple[Floats, Floats, Floats, Floats]:
         """D, λ, vx and vz of an even weather, at `count` ticks from `first` on."""
@@ -127,6 +155,8 @@ class Weather:
         return by_law(key, self.humidity.at(tick))
 
     def _velocity(self, tick: int) -> Faces:
+        if self.diverted:
+            return self.diverted.at(tick)
         x, z = self._even.get("wind.x"), self._even.get("wind.z")
         if x is not None and z is not None:
             wind = Faces(x.at(tick), z.at(tick))
@@ -145,24 +175,3 @@ class Weather:
             self._diffusion = harmonic_faces(cells, self._walls)
             self._diffusion_holds = range(tick, tick + self.given["diffusion"].steady_for(tick))
         return self._diffusion
-
-
-def _downhill_faces(downhill: Downhill, inputs: Inputs, walls: Walls) -> Faces:
-    """Speed × the fall across each face. At a wall the ground keeps its slope, unless it wraps."""
-    length = METRES if inputs.is_in_metres else InUnits(None)
-    elevation = inputs.field(
-        "wind.downhill.elevation", downhill.elevation, -_HIGHEST, _HIGHEST, length
-    )
-
-    def along_rows(heights: Floats, wraps: bool) -> Floats:
-        if wraps or heights.shape[1] == 1:
-            falls = -np.diff(np.pad(heights, ((0, 0), (1, 1)), "wrap"))
-        else:
-            falls = np.pad(-np.diff(heights), ((0, 0), (1, 1)), "edge")
-        with np.errstate(over="ignore"):
-            return np.asarray(downhill.speed * (falls / inputs.grid.spacing))
-
-    return Faces(
-        np.ascontiguousarray(along_rows(elevation, walls.west == "periodic")),
-        np.ascontiguousarray(along_rows(elevation.T, walls.south == "periodic").T),
-    )

@@ -137,15 +137,23 @@ class FieldTransport:
         return self._is_closed_upwind and self._faces.free is None
 
     def prepare(
-        self, velocity: Faces, diffusion: Faces, decay: Floats | float, duration: float
+        self,
+        velocity: Faces,
+        diffusion: Faces,
+        decay: Floats | float,
+        duration: float,
+        is_diverted: bool = False,
     ) -> int:
-        """Set the weather of the coming ticks, and return the substeps that each will take."""
+        """Set the weather of the coming ticks, and return the substeps that each will take.
+
+        A wind that `is_diverted` round obstacles must be prepared again after a `flip`.
+        """
         self._conditions, self._sources_for = (velocity, diffusion, decay, duration), None
         rates = *velocity, *diffusion, decay
         if self.is_box and not any(isinstance(r, np.ndarray) and r.ndim for r in rates):
             self._substeps = int(self._use_box(np.array([rates], np.float64), duration)[0])
         else:
-            self._use_faces(rates, self._faces.set_rates(rates), duration)
+            self._use_faces(rates, self._faces.set_rates(rates, is_diverted), duration)
         return self._substeps
 
     def flip(self, cells: Ints) -> None:

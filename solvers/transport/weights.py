@@ -3,6 +3,7 @@
 A rate that is the same everywhere comes as a single row.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from wardian.solvers.transport.fluxes import (
     FORWARD,
     REACH,
     SPREAD,
+    central_half_slope,
+    limited_flux_by,
     reach_of,
     upwind_weights,
 )
@@ -37,6 +40,7 @@ _READS = 3
 """Face (line, x) depends on `passable` from [line, x] to so many places further on."""
 # Even if both of a cell's faces are corrected by this much, they take no more than it holds.
 _LARGEST_CORRECTION = (1 - CFL_MARGIN) / 2
+_limited_flux = inlined(limited_flux_by(min, max, inlined(central_half_slope)))
 
 # What changes from one wind to the next. `sent` is what a plain cell sends towards each side.
 # `is_halved` says that diffusion and decay act both before and after the drift, and `halves_x` that
@@ -118,7 +122,7 @@ class FaceWeights:
         is_strang: bool = False,
     ) -> None:
         """With `is_strang`, the limited scheme's stages are in an order that is symmetric."""
-        self._is_strang = is_strang
+        self._is_strang, self._keeps_even = is_strang, False
         self._free, self._obstacles = free, free.size - int(np.count_nonzero(free))
         self._walls, self._is_limited = walls, is_limited
         self._spacing, self._threads = spacing, threads
@@ -139,8 +143,12 @@ class FaceWeights:
     def free(self) -> Array | None:
         return self._free if self._obstacles else None
 
-    def set_rates(self, rates: Sequence[Floats | float]) -> float:
-        """Set u, w, D along x and z, and λ, and return the fastest leaving rate."""
+    def set_rates(self, rates: Sequence[Floats | float], is_diverted: bool = False) -> float:
+        """Set u, w, D along x and z, and λ, and return the fastest leaving rate.
+
+        A wind that `is_diverted` turns too sharply for tracing; see `_undo_compression`.
+        """
+        self._keeps_even = is_diverted and self._is_limited and not self._is_strang
         varies = [isinstance(values, np.ndarray) and values.ndim > 0 for values in rates]
         if not any(varies):
             return self.set_even_rates([*map(float, rates)])
@@ -162,7 +170,7 @@ class FaceWeights:
         """The same where all cells have the same."""
         for index, row in enumerate(self._even_rows):
             row.fill(numbers[index])
-        self._rates, self._varies = self._even_rows, (False, False)
+        self._rates, self._varies, self._keeps_even = self._even_rows, (False, False), False
         self._take_form((self._obstacles > 0, False, True))
         return self._even_leaving(*numbers[:4])
 
@@ -171,7 +179,7 @@ class FaceWeights:
         rates, h = tuple(self._rates[:4]), self._spacing
         turns, decays = self._set_stages()
         scales = substep / h, substep / turns / (h * h)
-        is_traced = self._is_limited and is_split and self._varies[0]
+        is_traced = self._is_limited and is_split and self._varies[0] and not self._keeps_even
         traced = self._traced if is_traced else self._untraced
         self._substep, self._face_terms = substep, (rates, scales, traced[0])
         lines = self.weights.faces.shape[2]
@@ -182,6 +190,9 @@ class FaceWeights:
             _fill_faces(self.packed, self._barriers, rates, own, scales, traced[part])
 
         in_parallel(fill, parts)
+        if self._keeps_even:
+            beyond = tuple(float(wall == "dirichlet") for wall in self._walls.along(Z))
+            _undo_compression(self.packed, self._barriers, beyond, np.empty((4, self.weights.nx)))
         return _fill_step(self.packed, rates, self._rates[4], (*scales, substep / decays))
 
     @property
@@ -261,12 +272,12 @@ class FaceWeights:
 
     def _fastest_leaving(self) -> float:
         (nz, nx), parts, rates = self._free.shape, self._threads, tuple(self._rates[:4])
-        fastest = np.zeros((parts, 2, nx))
+        fastest, in_turn = np.zeros((parts, 2, nx)), self._is_limited and not self._keeps_even
 
         def search(part: int) -> None:
             rows = nz * part // parts, nz * (part + 1) // parts, nz
             raise_to_leaving_rates(
-                fastest[part], rates, self._wall_factors, rows, self._spacing, self._is_limited
+                fastest[part], rates, self._wall_factors, rows, self._spacing, in_turn
             )
 
         in_parallel(search, parts)
@@ -484,6 +495,46 @@ def _correction(
     u, w = (own, -across) if axis == X else (across, own)
     correction = -0.25 * scale * scale * (u * changes[0] + w * changes[1])
     return min(max(correction, -_LARGEST_CORRECTION), _LARGEST_CORRECTION)
+
+
+@unchecked
+@kernel
+def _undo_compression(
+    weights: Weights, barriers: _Barriers, beyond: tuple[float, ...], room: Floats
+) -> None:
+    """Set the drifts along z so that a field of 1 sends its true flux, though x has moved first.
+
+    That move leaves ρ = 1 − Δb in each cell, with the half slope s along the wind. The drift β
+    for which β(ρ + (1 − β)s) is the face's own |b| then keeps an even field even, in any wind
+    without divergence. No cell gives more than it has while its drifts outward, along both axes,
+    add up to less than 1. `beyond` is such a field's value beyond the south and the north wall.
+    """
+    faces, nx, nz, passable = weights.faces, weights.nx, weights.nz, barriers.passable
+    for line in range(-3, nz + 1):
+        row, newest = line + 1, room[(line + 3) % 4]
+        if 0 <= row < nz or weights.wraps_z:
+            along_x = faces[X, DRIFT, row % nz, LANES:]
+            for x in range(nx):
+                newest[x] = 1.0 - (along_x[x + 1] - along_x[x])
+        else:
+            newest[:] = beyond[int(row > 0)]
+        if line < 0:
+            continue
+        far_before, before, after = room[line % 4], room[(line + 1) % 4], room[(line + 2) % 4]
+        drift, reach = faces[Z, DRIFT, line, LANES:], faces[Z, REACH, line, LANES:]
+        forwards, backwards = passable[line, 2:], passable[line + 3, 2:]
+        sloped = barriers.sloped[SOUTH if line == 0 else NORTH] if line % nz == 0 else 1.0
+        for x in range(nx):
+            b = drift[x]
+            cells = (
+                (far_before[x], before[x], after[x]) if b > 0 else (newest[x], after[x], before[x])
+            )
+            has_slope = sloped * np.float64(forwards[x] if b > 0 else backwards[x])
+            slope = _limited_flux(0.0, has_slope, cells, 0.0)
+            at_face = cells[1] + slope
+            root = at_face + math.sqrt(max(at_face * at_face - 4 * slope * abs(b), 0.0))
+            drift[x] = 2 * b / root if cells[1] > 0 else b
+            reach[x] = reach_of(drift[x]) * has_slope
 
 
 @inlined

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
@@ -49,6 +49,16 @@ class Piece(NamedTuple):
 
     def at(self, time: float) -> Floats | float:
         return self.value + self.slope * (time - self.start)
+
+
+def shared_span(pieces: Sequence[Piece]) -> tuple[float, float]:
+    """The start and the end of their sum.
+
+    A level piece may start wherever it was asked for, which must not move the start of a line: a
+    resumed run asks at other times, and would round otherwise.
+    """
+    lines = [piece for piece in pieces if np.any(piece.slope)] or pieces
+    return max(piece.start for piece in lines), min(piece.end for piece in pieces)
 
 
 def piece_of_ticks(value: Floats | float, tick: int, count: int) -> Piece:

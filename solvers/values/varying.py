@@ -14,7 +14,14 @@ from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.values.fields import FieldFile, FieldSpec
 from wardian.solvers.values.schema import FileNames, Number, Whole, each_file, form, keys_of
 from wardian.solvers.values.series import Filler, Series, SeriesSpec
-from wardian.solvers.values.timeline import FOR_EVER, Dated, Piece, Timeline, piece_of_ticks
+from wardian.solvers.values.timeline import (
+    FOR_EVER,
+    Dated,
+    Piece,
+    Timeline,
+    piece_of_ticks,
+    shared_span,
+)
 
 
 class VaryingFile(Dated, FieldFile):
@@ -162,7 +169,7 @@ class Turned(Varying):
 
     def piece(self, time: float) -> Piece:
         (a, b), (first, second) = self._shares, (each.piece(time) for each in self._given)
-        start, end = max(first.start, second.start), min(first.end, second.end)
+        start, end = shared_span((first, second))
         value = a * first.at(start) + b * second.at(start)
         return Piece(value, a * first.slope + b * second.slope, start, end)
 

@@ -1,5 +1,6 @@
 """Changing a surface's obstacles between frames, against building it anew."""
 
+import functools
 import itertools
 import time
 
@@ -8,11 +9,13 @@ import numpy as np
 from benchmarks.timing import Result, best_seconds
 from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
+from wardian.solvers.transport.boundaries import Walls
+from wardian.solvers.transport.diversion import diverted
+from wardian.solvers.transport.faces import Faces
 
 SIZE = 1024
 START = np.random.default_rng(0).random((SIZE, SIZE))
-# Too gentle to pile anything against a wall, so the surface never stops looking for that.
-EVEN = {"wind": {"x": 0.004}}
+EVEN = {"wind": {"x": 0.004, "around_obstacles": False}}
 
 
 def _build(start=START, **config):
@@ -44,7 +47,6 @@ def _compare(name, frames, config):
         return _build(surface.read("concentration"), obstacles=next(turns), **config)
 
     def frames_with(change):
-        """So many that each has its share of the occasional look for piles."""
         for _ in range(16):
             change()
             surface.advance()
@@ -72,8 +74,9 @@ def changing_obstacles():
     noise = np.random.default_rng(1).random((2, SIZE, SIZE)) < 0.1
     yield from _compare("a wall moves", _moving_wall(), EVEN)
     yield from _compare("given in Float64", _moving_wall(float), EVEN)
-    yield from _compare("a wind by cell", _moving_wall(), {"wind": {"x": 0.004 * START}})
-    limited = {"wind": {"x": 0.004 * START}, "scheme": "limited"}
+    uneven = {"wind": EVEN["wind"] | {"x": 0.004 * START}}
+    yield from _compare("a wind by cell", _moving_wall(), uneven)
+    limited = uneven | {"scheme": "limited"}
     yield from _compare("a wind by cell, `limited`", _moving_wall(), limited)
     area = {"sources": {"a": {"mask": START, "rate": 0.1}}}
     yield from _compare("an area source", _moving_wall(), EVEN | area)
@@ -96,4 +99,18 @@ def first_obstacles():
     yield Result("the first obstacles and a tick", "a rebuild and a tick", old / new, "", detail)
 
 
-BENCHMARKS = [changing_obstacles, first_obstacles]
+def diverted_wind():
+    for size in 128, SIZE:
+        free, corners = np.ones((size, size), bool), (size * size // 400, 2)
+        for z, x in np.random.default_rng(2).integers(0, size, corners):
+            free[z : z + 12, x : x + 9] = False
+        config = SurfaceConfig(initial=1, wind={"x": 0.004}, obstacles=~free)
+        surface = Surface(config, Grid(nx=size, nz=size), Context(threads=1))
+        solve = functools.partial(diverted, Faces(1.0, 0.0), free, Walls(*4 * ["outflow"]))
+        seconds = best_seconds({"solve": solve, "tick": surface.advance}, 3)
+        detail = f"{1e3 * seconds['solve']:.0f} ms; a substep {1e3 * seconds['tick']:.2g} ms"
+        ratio = seconds["tick"] / seconds["solve"]
+        yield Result(f"a wind through a town, {size}²", "a substep", ratio, "", detail)
+
+
+BENCHMARKS = [changing_obstacles, first_obstacles, diverted_wind]

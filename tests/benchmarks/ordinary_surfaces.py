@@ -42,7 +42,10 @@ def _cases(buildings, mask, eddies):
         "open": ({"boundary": "open"}, "even"),
         "periodic": ({"boundary": "periodic"}, "even"),
         "walls by side": ({"boundary": sides}, "even"),
-        "16 obstacles": ({"obstacles": buildings}, "obstacles"),
+        "16 obstacles": (
+            {"obstacles": buildings, "wind": WIND | {"around_obstacles": False}},
+            "obstacles",
+        ),
         "supply": ({"supply": RATE, "supply_mask": mask}, "fed"),
         "a point source": ({"sources": {"stack": {"at": [3, 3], "rate": 1}}}, "even"),
         "an area source": ({"sources": {"rain": rain}}, "fed"),

@@ -48,7 +48,7 @@ def scenario(seed):
             "initial": field(),
             "diffusion": maybe(rate(-3, 2)),
             "decay": maybe(rate()),
-            "wind": velocity(),
+            "wind": velocity() | {"around_obstacles": False},
             "boundary": boundary(),
             "obstacles": obstacles(),
             "sources": {"rain": {"mask": field(), "rate": rate(-2, 1)}},

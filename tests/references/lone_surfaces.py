@@ -63,6 +63,7 @@ def lone_surface(seed, shape=(28, 36), peclet=(0.2, 5)):
     if rng.random() < 0.25 and min(shape) > 1:
         config["obstacles"] = 1.0 * (abs(x - 22) < 2) * (abs(z - shape[0] // 2) < 3)
         is_sharp |= config["obstacles"] > 0
+        config["wind"] = config.get("wind", {"x": 0, "z": 0}) | {"around_obstacles": False}
     is_sharp[[0, -1], 0] |= kind == "dirichlet"
     return config, binary_dilation(is_sharp, np.ones((5, 5)))
 

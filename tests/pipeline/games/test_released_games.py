@@ -76,9 +76,18 @@ def test_a_released_state_fits_only_the_settings_that_it_was_made_with():
     written = {"diffusion": 0.2, "decay": 0, "wind": {"x": 0.1}, "initial": 1}
     with pytest.raises(wardian.InputError, match="another config"):
         Surface(SurfaceConfig(**written), grid).restore(state)
+    written["wind"]["around_obstacles"] = False
     surface = Surface(SurfaceConfig(**written, scheme="upwind", boundary="closed"), grid)
     surface.restore(state)
     assert surface.tick == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*upwinding")
+def test_a_released_wind_does_not_go_round_obstacles_and_keeps_its_pits():
+    game = wardian.load(FORMATS / "1_walled_winds.wardian")
+    for surface, expected in zip(game["surfaces"], game["five_ticks_later"], strict=True):
+        surface.advance(5)
+        assert_as_released(surface, "concentration", expected)
 
 
 def test_a_released_rack_without_reactions_goes_on():

@@ -102,8 +102,6 @@ def test_it_warns_as_a_surface_built_so_does():
     surface = build(np.ones((3, 9)), wind={"x": 0.3}, sources={"a": {"at": [6, 1], "rate": 0}})
     with pytest.warns(WardianWarning, match="sources.a.at.*lies in an obstacle"):
         surface.set_obstacles(np.tile(np.arange(9) == 6, (3, 1)))
-    with pytest.warns(WardianWarning, match="piles matter"):
-        surface.advance(16)
     with pytest.warns(WardianWarning, match="withdraw.*outside the grid"):
         surface.withdraw([-4, 1], 1)
 

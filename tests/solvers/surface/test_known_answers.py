@@ -85,7 +85,9 @@ def test_downhill_on_a_plane_is_an_even_wind(boundary, scheme):
 def test_a_pit_gathers_all_that_lies_round_it():
     grid = Grid(nx=5, nz=5)
     bowl = np.abs(grid.x - 1.5) + np.abs(grid.z[:, None] - 3.5)
-    surface = after(grid, 60, initial=1, wind={"downhill": {"elevation": bowl, "speed": 1}})
+    surface = after(
+        grid, 60, initial=1, wind={"downhill": {"elevation": bowl, "speed": 1, "pits": "keep"}}
+    )
     assert surface.read("concentration")[3, 1] == pytest.approx(25)
 
 

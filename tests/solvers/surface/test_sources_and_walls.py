@@ -135,29 +135,6 @@ def test_bad_input_is_refused(config, message):
         build(**config)
 
 
-def plume_past(obstacle, **config):
-    obstacles = np.zeros((5, 12))
-    obstacles[obstacle] = 1
-    sources = {"stack": {"at": [3.5, 2.5], "rate": 1}}
-    return build(12, 5, 1, obstacles=obstacles, sources=sources, boundary="outflow", **config)
-
-
-def test_a_wind_that_piles_matter_against_an_obstacle_says_so_once():
-    surface = plume_past((2, 8), wind={"x": 0.5}, diffusion=0.02)
-    with pytest.warns(WardianWarning, match=r"surface\.obstacles: .*\[7\.5, 2\.5\]"):
-        surface.advance(100)
-    surface.advance(100)
-
-
-@pytest.mark.parametrize(
-    "obstacle, wind, diffusion",
-    [((2, 1), 0.5, 0), ((4, 8), 0.5, 0), ((3, slice(None)), 0.5, 0.1), ((2, 4), 0.001, 1)],
-    ids=["upwind", "aside", "alongside", "in a faint wind"],
-)
-def test_an_obstacle_that_stops_no_wind_borne_matter_draws_no_warning(obstacle, wind, diffusion):
-    after(plume_past(obstacle, wind={"x": wind}, diffusion=diffusion), 100)
-
-
 def test_a_strip_is_pointed_to_walls_by_side_which_draw_no_warning():
     with pytest.warns(WardianWarning, match="by side: {west: open, east: open}"):
         after(build(nz=1, initial=1, diffusion=0.4, boundary="open"))

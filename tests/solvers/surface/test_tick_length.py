@@ -10,7 +10,6 @@ from wardian.solvers import Context, Grid
 from wardian.solvers.surface import Surface, SurfaceConfig
 from wardian.solvers.values.clock import Clock
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*piles matter")
 SHAPE = 28, 36
 
 

@@ -126,11 +126,3 @@ def test_an_open_strip_says_what_its_sides_lose():
     with pytest.warns(WardianWarning, match=r"grid\.nz = 1.* 9\.52% "):
         result = wardian.run(scenario({"surface": surface}, 1, 31, 1))
     assert result.surface_amount[-1] == pytest.approx(1 - 0.0952, abs=1e-4)
-
-
-def test_a_pile_is_seen_between_snapshots():
-    wind = {"x": {"ticks": [1, 20], "values": [0.5, 0]}}
-    surface = {"initial": 1, "diffusion": 0.5, "decay": 0, "wind": wind, "boundary": "periodic"}
-    blocks = {"surface": surface | {"obstacles": np.eye(1, 8, 5)}}
-    with pytest.warns(WardianWarning, match="piles matter against them: by tick 16"):
-        wardian.Model(scenario(blocks, 100, 8, 1)).simulation_with({}).advance(100)
