@@ -1,16 +1,22 @@
 """Checks every budget and every exchange at every snapshot."""
 
+import itertools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.run.simulation import Simulation
-from wardian.solvers.contract.budget import Budget
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.contract.budget import Budget, BudgetTable
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, Exchange, exchanges_of
 from wardian.solvers.contract.process import Process
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning, suggest
+
+_TERMS = "stock", "residual", "error", "tolerance"
 
 
 @dataclass(frozen=True)
@@ -36,28 +42,67 @@ class _BrokenExchange:
         return f"{self.block} {self.exchange.disagreement}, in {ticks}"
 
 
+class _Budgets(Mapping[str, Budget]):
+    """Those of all blocks by their names in the dataset, with the scenario's tolerances."""
+
+    def __init__(self, of_blocks: dict[str, Mapping[str, Budget]], stated: Mapping[str, float]):
+        self.of_blocks, self._stated = of_blocks, stated
+        self.owners: dict[str, tuple[str, str]] = {}
+        """Each one's block, and its name there."""
+        for block, budgets in of_blocks.items():
+            for quantity in budgets:
+                if (name := f"{block}_{quantity}") in self.owners:
+                    remedy = f"has the budget {name}, as another block does; give it another suffix"
+                    raise InputError(Problem("processes", block, remedy))
+                self.owners[name] = block, quantity
+
+    def __getitem__(self, name: str) -> Budget:
+        block, quantity = self.owners[name]
+        budget = self.of_blocks[block][quantity]
+        return replace(budget, tolerance=self._stated[name]) if name in self._stated else budget
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.owners
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.owners)
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+
 class Audit:
     """`budgets` and `exchanges` are as last measured. The rest goes by the names of both."""
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._rules = simulation.scenario.settings.conservation
-        self.budgets: dict[str, Budget] = {}
+        first = {block: process.budgets() for block, process in simulation.processes.items()}
+        self.budgets = _Budgets(first, self._rules.tolerance)
         self.exchanges: dict[str, float] = {}
-        self.blocks: dict[str, str] = {}
+        self.blocks = {name: block for name, (block, _) in self.budgets.owners.items()}
         """The block that answers for each."""
-        self._errors: dict[str, float] = {}
-        self._faults: dict[str, _BrokenBudget | _BrokenExchange] = {}
-        self._measure()
+        self._names, self._flows_of = list(self.budgets), {b: _flows_of(first[b]) for b in first}
         self.flows = {
-            f"{name}.{flow}": (name, flow)
-            for name, budget in self.budgets.items()
-            for flow in budget.flows
+            f"{block}_{quantity}.{flow}": (f"{block}_{quantity}", flow)
+            for block, budgets in self._flows_of.items()
+            for quantity, flows in budgets.items()
+            for flow in flows
         }
         """By label, the budget and the name of each flow that is recorded."""
-        self.max_errors = dict.fromkeys([*self.budgets, *self.exchanges], 0.0)
+        self._places = {name: place for place, name in enumerate(self._names)}
+        self._measured = list(np.zeros((len(_TERMS), len(self._names))))
+        self._stocks, self._residuals, self._errors, self._tolerances = self._measured
+        self._amounts, self._recorded = np.zeros(len(self.flows)), np.arange(len(self.flows))
+        self._faults: dict[str, _BrokenBudget | _BrokenExchange] = {}
+        self._measure()
+        self._worst = np.zeros(len(self._names) + len(self.exchanges))
         self.violated: set[str] = set()
         self._last_audited = -1
+
+    @property
+    def max_errors(self) -> dict[str, float]:
+        return dict(zip([*self._names, *self.exchanges], self._worst.tolist(), strict=True))
 
     def unknown_tolerances(self) -> list[Problem]:
         return [
@@ -66,18 +111,23 @@ class Audit:
             if name not in self.budgets and (remedy := suggest(name, self.budgets))
         ]
 
-    def stocks(self) -> list[float]:
-        return [float(budget.stock) for budget in self.budgets.values()]
+    def stocks(self) -> Floats:
+        return self._stocks.copy()
 
-    def residuals(self) -> list[float]:
-        return [float(budget.residual) for budget in self.budgets.values()]
+    def residuals(self) -> Floats:
+        return self._residuals.copy()
 
-    def errors(self) -> list[float]:
-        return list(self._errors.values())
+    def errors(self) -> Floats:
+        return self._errors.copy()
 
-    def amounts(self) -> list[float]:
+    def amounts(self) -> Floats:
         """Of the `flows`, in their order."""
-        return [float(self.budgets[name].flows[flow]) for name, flow in self.flows.values()]
+        return self._amounts[self._recorded]
+
+    def keep_flows(self, are_kept: Sequence[bool]) -> None:
+        """Record only some of the `flows`."""
+        self.flows = dict(itertools.compress(self.flows.items(), are_kept))
+        self._recorded = self._recorded[np.array(are_kept, bool)]
 
     def terms(self, name: str) -> dict[str, float]:
         """A budget as the dataset's attributes give it."""
@@ -86,7 +136,7 @@ class Audit:
             "initial": budget.initial,
             "final": budget.stock,
             "residual": budget.residual,
-            "max_error": self.max_errors[name],
+            "max_error": float(self._worst[self._places[name]]),
             "tolerance": budget.tolerance,
             **budget.flows,
         }
@@ -96,9 +146,11 @@ class Audit:
 
     def check(self) -> str | None:
         """Audit the present state, and return the reason to stop if there is one."""
-        for name, error in self._measure().items():
-            if error > self.max_errors[name]:
-                self.max_errors[name] = error
+        self._measure()
+        errors = self._errors
+        if self.exchanges:
+            errors = np.concatenate([errors, list(self.exchanges.values())])
+        np.fmax(self._worst, errors, out=self._worst)
         first, last = self._last_audited + 1, self._simulation.tick
         self._last_audited = last
         if not self._faults:
@@ -118,13 +170,13 @@ class Audit:
 
     def rewind(self) -> None:
         """Forget all checks, for a simulation that starts again."""
-        self.max_errors = dict.fromkeys(self.max_errors, 0.0)
+        self._worst[:] = 0.0
         self.violated, self._last_audited = set(), -1
 
     def recall(self, max_errors: Iterable[float], last_audited: int) -> None:
         """Go on from earlier snapshots, whose worst errors come in the order of `max_errors`."""
         self._measure()
-        self.max_errors = dict(zip(self.max_errors, max_errors, strict=True))
+        self._worst[:] = list(max_errors)
         self.violated = {n for n, error in self.max_errors.items() if error > self.tolerance(n)}
         self._last_audited = last_audited
 
@@ -151,26 +203,28 @@ class Audit:
                 attributes[identifier(f"conservation_{name}_{term}")] = float(value)
         return attributes
 
-    def _measure(self) -> dict[str, float]:
-        """The errors of budgets and exchanges, by name."""
-        self._errors, self._faults = {}, {}
+    def _measure(self) -> None:
+        self._faults, budget_at, flow_at = {}, 0, 0
         for block, process in self._simulation.processes.items():
-            for quantity, budget in process.budgets().items():
-                self._measure_budget(block, f"{block}_{quantity}", budget)
+            budgets = self.budgets.of_blocks[block] = process.budgets()
+            if len(budgets) != len(self._flows_of[block]):
+                remedy = "has gained or lost a budget; have its solver keep the same ones"
+                raise InputError(Problem("processes", block, remedy))
+            measured, amounts = _measured(budgets, self._flows_of[block])
+            stop = budget_at + len(measured[0])
+            for row, values in zip(self._measured, measured, strict=True):
+                row[budget_at:stop] = values
+            self._amounts[flow_at : flow_at + len(amounts)] = amounts
+            budget_at, flow_at = stop, flow_at + len(amounts)
+        for name, tolerance in self._rules.tolerance.items():
+            if name in self._places:
+                self._tolerances[self._places[name]] = tolerance
+        for place in (self._errors > self._tolerances).nonzero()[0].tolist():
+            name = self._names[place]
+            self._faults[name] = _BrokenBudget(self.blocks[name], name, self.budgets[name])
+        for block, process in self._simulation.processes.items():
             if process.partners:
                 self._measure_exchanges(block, process)
-        return self._errors | self.exchanges
-
-    def _measure_budget(self, block: str, name: str, budget: Budget) -> None:
-        if name in self._errors:
-            remedy = f"has the budget {name}, as another block does; give it another suffix"
-            raise InputError(Problem("processes", block, remedy))
-        if name in self._rules.tolerance:
-            budget = replace(budget, tolerance=self._rules.tolerance[name])
-        self.budgets[name], self.blocks[name] = budget, block
-        error = self._errors[name] = float(budget.error)
-        if error > budget.tolerance:
-            self._faults[name] = _BrokenBudget(block, name, budget)
 
     def _measure_exchanges(self, block: str, process: Process[Any]) -> None:
         for partner in process.partners:
@@ -182,3 +236,20 @@ class Audit:
                 self.exchanges[name] = exchange.error
                 if exchange.error > EXCHANGE_TOLERANCE:
                     self._faults[name] = _BrokenExchange(block, exchange)
+
+
+def _flows_of(budgets: Mapping[str, Budget]) -> dict[str, Sequence[str]]:
+    if isinstance(budgets, BudgetTable):
+        return dict.fromkeys(budgets, budgets.flows)
+    return {quantity: list(budget.flows) for quantity, budget in budgets.items()}
+
+
+def _measured(
+    budgets: Mapping[str, Budget], flows: Mapping[str, Sequence[str]]
+) -> tuple[Sequence[Any], Floats | list[float]]:
+    """A block's stocks, residuals, errors and tolerances; and the amounts of its flows."""
+    if isinstance(budgets, BudgetTable):
+        return (budgets.stocks, *budgets.imbalances(), budgets.tolerance), budgets.amounts.T.ravel()
+    each = [budgets[quantity] for quantity in flows]
+    terms = [[getattr(budget, term) for budget in each] for term in _TERMS]
+    return terms, [budgets[name].flows[flow] for name, names in flows.items() for flow in names]

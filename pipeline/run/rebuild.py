@@ -56,11 +56,12 @@ def leave_out_what_is_newer(run: Run, file: netCDF4.Dataset, began: Mapping[str,
         if name in file.variables or owners.get(name) not in revised
     }
     stored = set(read_array(file["flow"]))
-    audit.flows = {
-        label: (budget, flow)
-        for label, (budget, flow) in audit.flows.items()
-        if label in stored or audit.blocks[budget] not in revised
-    }
+    audit.keep_flows(
+        [
+            label in stored or audit.blocks[budget] not in revised
+            for label, (budget, _) in audit.flows.items()
+        ]
+    )
     flows = replace(contents.coordinates["flow"], values=np.array(list(audit.flows), object))
     run.contents = replace(
         contents, history=history, coordinates={**contents.coordinates, "flow": flows}

@@ -1,8 +1,12 @@
 """The account of one conserved quantity."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+
+from wardian.solvers.compiler.arrays import Floats
 
 _SMALLEST_SCALE = 1e-300
 
@@ -38,6 +42,47 @@ class Budget:
         if not (math.isfinite(scale) and math.isfinite(residual)):
             return math.inf
         return 0.0 if scale < _SMALLEST_SCALE else abs(residual) / scale
+
+
+class BudgetTable(Mapping[str, Budget]):
+    """Budgets with the same flows and tolerance, of which hundreds are audited as fast as one.
+
+    `terms` is on (term, budget): the initial stock, the stock, the scale, and then each flow.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, int], flows: Sequence[str], terms: Floats, tolerance: float
+    ) -> None:
+        self._columns, self.flows, self._terms = columns, flows, terms
+        self.stocks, self.amounts, self.tolerance = terms[1], terms[3:], tolerance
+
+    def __getitem__(self, name: str) -> Budget:
+        initial, stock, scale, *amounts = self._terms[:, self._columns[name]].tolist()
+        flows = dict(zip(self.flows, amounts, strict=True))
+        return Budget(
+            initial=initial, stock=stock, flows=flows, tolerance=self.tolerance, scale=scale
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    @np.errstate(all="ignore")
+    def imbalances(self) -> tuple[Floats, Floats]:
+        """Each one's `residual` and `error`, to the bit."""
+        net = gross = 0.0
+        for amounts in self.amounts:
+            net, gross = net + amounts, gross + np.abs(amounts)
+        residuals, scales = self.stocks - self._terms[0] - net, self._terms[2] + gross
+        errors = np.abs(residuals) / scales
+        errors[scales < _SMALLEST_SCALE] = 0.0
+        errors[~(np.isfinite(scales) & np.isfinite(residuals))] = math.inf
+        return residuals, errors
 
 
 def _in_order(terms: Iterable[float]) -> float:

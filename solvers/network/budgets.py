@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
-from wardian.solvers.contract.budget import Budget
+from wardian.solvers.contract.budget import BudgetTable
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.engine import NetworkEngine
@@ -84,6 +84,8 @@ class Ledger:
     ) -> None:
         evaluators = outputs.evaluators
         self._names = [state.name for state in model.states]
+        budgets = [*self._names, *(f"total_{thing}" for thing in contents)]
+        self._columns = {name: column for column, name in enumerate(budgets)}
         self._states, self._fluxes = evaluators.term_states, evaluators.term_fluxes
         self._coefficients = evaluators.coefficients.at(outputs.frame(0))
         self._contents = contents
@@ -101,7 +103,7 @@ class Ledger:
         """A copy is built from partners that have moved on, and could not work these out again."""
         return {"initial_stocks": self._initial, "initial_sizes": self._least_scale}
 
-    def budgets(self, engine: NetworkEngine, owed: Floats | None = None) -> dict[str, Budget]:
+    def budgets(self, engine: NetworkEngine, owed: Floats | None = None) -> BudgetTable:
         count, states, extents = len(self._names), engine.states, engine.extents
         with np.errstate(over="ignore", invalid="ignore"):
             moved = self._coefficients * extents[self._fluxes]
@@ -116,27 +118,22 @@ class Ledger:
                 held_here = self._borrowed.on_the_tab()
                 stocks[list(held_here)] = list(held_here.values())
             stocks = stocks if owed is None else stocks - owed
-            columns = (a.tolist() for a in (self._initial, stocks, scales, *flows.values()))
-            budgets = {
-                name: Budget(
-                    initial=initial,
-                    stock=stock,
-                    flows=dict(zip(flows, amounts, strict=True)),
-                    tolerance=TOLERANCE,
-                    scale=scale,
-                )
-                for name, initial, stock, scale, *amounts in zip(self._names, *columns, strict=True)
-            }
-            for thing, content in self._contents.items():
-                held = {name: total(content * amounts) for name, amounts in flows.items()}
-                budgets[f"total_{thing}"] = Budget(
-                    initial=total(content * self._initial),
-                    stock=total(content * stocks),
-                    flows=held | {"reacted": total(self._made[thing] * extents)},
-                    tolerance=TOLERANCE,
-                    scale=total(np.abs(content) * scales),
-                )
-        return budgets
+            terms = np.array([self._initial, stocks, scales, *flows.values()])
+            if self._contents:
+                totals = (self._totals(thing, terms, extents) for thing in self._contents)
+                terms = np.column_stack([terms, *totals])
+        return BudgetTable(self._columns, list(flows), terms, TOLERANCE)
+
+    def _totals(self, thing: str, terms: Floats, extents: Floats) -> list[float]:
+        initial, stocks, scales, _, *others = terms
+        content = self._contents[thing]
+        return [
+            total(content * initial),
+            total(content * stocks),
+            total(np.abs(content) * scales),
+            total(self._made[thing] * extents),
+            *(total(content * amounts) for amounts in others),
+        ]
 
 
 def _made(fluxes: Ints, amounts: Floats, count: int) -> Floats:

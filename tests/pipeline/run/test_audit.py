@@ -1,10 +1,12 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import wardian
 from wardian import InputError, RunFailed, WardianWarning
+from wardian.solvers.contract.budget import BudgetTable
 from wardian.solvers.surface import Surface
 from wardian.solvers.transfer import Transfer
 
@@ -120,3 +122,13 @@ def test_a_tolerance_holds_for_its_own_budget_alone(misstate):
     assert failure.value.dataset.conservation_surface_mass_tolerance == 0.01
     with pytest.raises(InputError, match="did you mean 'surface_mass'"):
         wardian.run("trail", ["conservation.tolerance.surface_mas=1"])
+
+
+def test_a_table_of_budgets_has_the_errors_of_each_to_the_bit():
+    random = np.random.default_rng(0)
+    terms = random.choice([0, 1e-310, 0.1, -0.3, 7e15, 1e308, np.inf, np.nan], (6, 400))
+    terms[:, 200:] = random.normal(size=(6, 200))
+    terms[2] = abs(terms[2])
+    table = BudgetTable({str(n): n for n in range(400)}, ["a", "b", "c"], terms, 1e-10)
+    each = [(budget.residual, budget.error) for budget in table.values()]
+    np.testing.assert_array_equal(np.transpose(table.imbalances()), each)
