@@ -24,6 +24,7 @@ SECTIONS = {
     "Your own equations: [network](network.md)": {
         "predator_prey": ("-v network_concentration", ONE_PANEL),
         "npzd": ("-v network_concentration", ONE_PANEL),
+        "epidemic": ("-v network_concentration -l I", ONE_PANEL),
         "gray_scott": ("-v network_concentration -l catalyst", ONE_PANEL),
         "klausmeier": ("-v network_concentration -l plants", ONE_PANEL),
     },

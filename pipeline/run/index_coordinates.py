@@ -14,6 +14,8 @@ from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 INDEX = "index"
 """The attribute that marks such a coordinate, and names its index."""
+ROW = "name"
+"""Stands there for the coordinate that names each element's row, such as `species_name`."""
 
 
 def indices_of(block: str, simulation: Simulation) -> dict[str, dict[str, Sequence[str | float]]]:
@@ -37,13 +39,19 @@ def with_index_coordinates(contents: Contents, simulation: Simulation) -> Conten
     return contents
 
 
+def _index_of(name: str, dimension: str) -> str:
+    """`age`, for `age`, `reaction_age` and `network_b_age` alike."""
+    prefix = dimension[: dimension.rfind("_") + 1]
+    return name.removeprefix(f"{dimension}_" if name.startswith(f"{dimension}_") else prefix)
+
+
 def _with_indices(
     contents: Contents, block: str, dimension: str, indices: Mapping[str, Sequence[str | float]]
 ) -> Contents:
     def naming(variables: Mapping[str, Variable]) -> dict[str, Variable]:
         named = dict(variables)
         for name, variable in variables.items():
-            if dimension in variable.dimensions and (variable.by_label or variable.dimensions[1:]):
+            if dimension in variable.dimensions and not name.startswith(f"{dimension}_"):
                 listed = " ".join([str(variable.attributes.get("coordinates", "")), *indices])
                 attributes = {**variable.attributes, "coordinates": listed.strip()}
                 named[name] = replace(variable, attributes=attributes)
@@ -62,9 +70,9 @@ def _with_indices(
         name: Variable(
             (dimension,),
             "",
-            f"{name.removeprefix(f'{dimension}_')} of each {dimension}",
+            f"{_index_of(name, dimension)} of each {dimension}",
             functools.partial(np.array, row, object if isinstance(row[0], str) else None),
-            {INDEX: name.removeprefix(f"{dimension}_")},
+            {INDEX: _index_of(name, dimension)},
             may_be_nan=True,
         )
         for name, row in indices.items()

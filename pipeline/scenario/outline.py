@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from wardian.pipeline.scenario.registry import process_class, solver_names, solver_of
 from wardian.pipeline.scenario.settings import GridLike, LonLat, Settings
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import Pair, Patches, Position, Whole
+from wardian.solvers.values.schema import Pair, Patches, Position, Whole, is_element
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,8 @@ class Outline:
         for model in self.models:
             if hasattr(model, "defaults_for"):
                 defaults |= {k: v for k, v in model.defaults_for(tree).items() if k in defaults}
-        # A row such as `S[0,child]` patches another, and so has no defaults of its own.
         return {
-            key: value if str(key).endswith("]") else self.child(key).filled(value)
+            key: value if is_element(key) else self.child(key).filled(value)
             for key, value in tree.items()
         } | defaults
 

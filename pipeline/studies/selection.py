@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wardian.pipeline.run.audit import Audit
+from wardian.pipeline.run.index_coordinates import indices_of
 from wardian.pipeline.run.layout import labels_of, own_variables, variables_of
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.scenario.study import AXES
@@ -70,22 +71,27 @@ def selection_of(model: Model, key: str, variable: str, select: Mapping[str, obj
     dimensions = tuple(name for name in output.dimensions if name != "tick")
     grid = simulation.scenario.settings.grid
     known = [name for name in dimensions if name in labels or (grid and name in grid.axes)]
-    labelled, place = {}, {}
+    along = {name: (name, labels[name]) for name in dimensions if name in labels}
+    along |= _indices_along(dimensions, simulation)
+    labelled, place = dict[str, tuple[int, ...]](), {}
     for name, value in select.items():
         at = f"{key}.select.{name}"
-        if name not in known:
-            remedy = suggest(name, known) if known else "remove it"
+        if name not in known and name not in along:
+            remedy = suggest(name, [*known, *along]) if known else "remove it"
             raise bad_input(at, value, f"{variable} has no such dimension to select; {remedy}")
         if name in AXES:
             place[name] = float(str(value))
             _cell(key, name, place[name], grid)
             continue
-        row = list(labels[name])
+        dimension, row = along[name]
         wanted = [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
         for label in wanted:
-            if label not in row:
-                raise bad_input(at, label, f"no such label; {suggest(label, row)}")
-        labelled[name] = tuple(sorted({row.index(label) for label in wanted}))
+            if not label or label not in row:
+                raise bad_input(at, label, f"no such label; {suggest(label, filter(None, row))}")
+        so_far = labelled.get(dimension, range(len(row)))
+        labelled[dimension] = tuple(index for index in so_far if row[index] in wanted)
+        if not labelled[dimension]:
+            raise bad_input(at, value, f"no {dimension} has this and the other labels; remove one")
     has_ticks = "tick" in output.dimensions
     units = output.units
     for name, texts in output.by_label.items():
@@ -109,6 +115,19 @@ def _labels(simulation: Simulation, audit: Audit) -> dict[str, Sequence[str]]:
     for block in simulation.processes:
         labels |= labels_of(block, simulation)
     return labels
+
+
+def _indices_along(
+    dimensions: Sequence[str], simulation: Simulation
+) -> dict[str, tuple[str, Sequence[str]]]:
+    """For each coordinate such as `age`, its dimension and its values as text."""
+    return {
+        name: (dimension, [str(value) if value == value else "" for value in values])
+        for block in simulation.processes
+        for dimension, indices in indices_of(block, simulation).items()
+        if dimension in dimensions
+        for name, values in indices.items()
+    }
 
 
 def _place_of_probe(

@@ -6,7 +6,7 @@ holding a slab of one job at a time.
 
 import math
 import warnings
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -42,6 +42,7 @@ from wardian.pipeline.dataset.stored import UnusableFile, config_tree, has_probe
 from wardian.pipeline.files.atomic import remove_abandoned_drafts
 from wardian.pipeline.files.io_errors import naming_netcdf_failures
 from wardian.pipeline.inputs.paths import without_folders
+from wardian.pipeline.run.index_coordinates import INDEX
 from wardian.pipeline.scenario.tree.timing import clock_of
 from wardian.pipeline.sweep.jobs import read_through
 from wardian.pipeline.sweep.manifest import Job, Manifest
@@ -89,12 +90,34 @@ class MergedVariable:
 
 
 @dataclass
+class MergedIndex:
+    """A coordinate such as `age`. It follows from the label, and so needs no row for each job."""
+
+    dimension: str
+    attributes: dict[str, Any]
+    values: dict[str, Any] = field(default_factory=dict)
+    """By label, where it has one."""
+
+    def add(self, labels: Array, values: Array) -> bool:
+        """Whether the jobs so far agree."""
+        given = [(k, v) for k, v in zip(labels, values.tolist(), strict=True) if v == v and v != ""]
+        kinds = {isinstance(v, str) for _, v in [*given, *self.values.items()]}
+        return len(kinds) < 2 and all(self.values.setdefault(k, v) == v for k, v in given)
+
+    def along(self, labels: Iterable[str]) -> Array:
+        if any(isinstance(value, str) for value in self.values.values()):
+            return np.array([self.values.get(label, "") for label in labels], object)
+        return np.array([self.values.get(label, np.nan) for label in labels])
+
+
+@dataclass
 class SweepSurvey:
     endings: list[JobEnding] = field(default_factory=list)
     columns: dict[str, MergedVariable] = field(default_factory=dict)
     labels: dict[str, dict[Any, None]] = field(default_factory=dict)
     """The values along each dimension that has a coordinate."""
     label_attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    indices: dict[str, MergedIndex] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     """The largest size of each other dimension."""
     left_out: set[str] = field(default_factory=set)
@@ -160,6 +183,12 @@ class SweepSurvey:
                     self.labels.setdefault(name, {}).update(values)
                     self.label_attributes.setdefault(name, _attributes(variable))
                 continue
+            if INDEX in variable.ncattrs():
+                first = MergedIndex(dimensions[0], _attributes(variable))
+                index = self.indices.setdefault(name, first)
+                if not index.add(read_array(result[index.dimension]), read_array(variable)):
+                    self.left_out.add(name)
+                continue
             column = self.columns.get(name) or MergedVariable(
                 dimensions, variable.dtype, _attributes(variable)
             )
@@ -202,14 +231,15 @@ def merge(manifest: Manifest) -> list[tuple[Job, JobEnding]]:
             f"{SWEEP_NAME} leaves out {', '.join(dropped)}, whose {reason} differ between jobs"
         )
         warnings.warn(message, WardianWarning, stacklevel=2)
+    if unlike := sorted(survey.left_out & survey.indices.keys()):
+        message = f"{SWEEP_NAME} leaves out {', '.join(unlike)}, on which the jobs disagree"
+        warnings.warn(message, WardianWarning, stacklevel=2)
+        _unname(columns.values(), unlike)
     clocks = [survey.clocks.get(manifest.result(job)) for job in jobs]
     if any(clocks) and not share_an_axis(clocks):
         message = f"{SWEEP_NAME} leaves out time, since only some jobs have clock.start"
         warnings.warn(message, WardianWarning, stacklevel=2)
-        for column in columns.values():
-            named = column.attributes.pop("coordinates", "").split()
-            if others := [name for name in named if name not in TIME_COORDINATES]:
-                column.attributes["coordinates"] = " ".join(others)
+        _unname(columns.values(), TIME_COORDINATES)
 
     path = manifest.folder / SWEEP_NAME
     remove_abandoned_drafts(path.parent)
@@ -218,6 +248,7 @@ def merge(manifest: Manifest) -> list[tuple[Job, JobEnding]]:
         taken = {
             *survey.columns,
             *survey.labels,
+            *survey.indices,
             *survey.sizes,
             *(TIME_COORDINATES if any(clocks) else ()),
             "job",
@@ -227,6 +258,10 @@ def merge(manifest: Manifest) -> list[tuple[Job, JobEnding]]:
         dimensions, places = _write_choices(file, jobs, taken)
         _write_endings(file, dimensions, places, survey)
         positions = _write_labels(file, survey, columns)
+        for name, index in survey.indices.items():
+            if name not in survey.left_out and index.dimension in positions:
+                values = index.along(positions[index.dimension])
+                write_array(file, name, [index.dimension], values, 0).setncatts(index.attributes)
         if share_an_axis(clocks):
             write_times(file, dimensions, places, clocks, len({*survey.clocks.values()}) == 1)
         if "x" in positions and (mapping := next(iter(survey.mappings.values()))):
@@ -241,6 +276,13 @@ def merge(manifest: Manifest) -> list[tuple[Job, JobEnding]]:
                             with naming_netcdf_failures(path):
                                 write()
     return list(zip(jobs, survey.endings, strict=True))
+
+
+def _unname(columns: Iterable[MergedVariable], coordinates: Container[str]) -> None:
+    for column in columns:
+        named = column.attributes.pop("coordinates", "").split()
+        if others := [name for name in named if name not in coordinates]:
+            column.attributes["coordinates"] = " ".join(others)
 
 
 def _holds_a_sweep(path: Path) -> bool:

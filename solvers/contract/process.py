@@ -53,7 +53,7 @@ class Variable:
     by_label: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
     """Texts for the labels of its first dimension after `tick`, such as their `units`."""
     by_index: Mapping[str, Sequence[str | float]] = field(default_factory=dict, kw_only=True)
-    """Where each of those labels lies along an index, such as `age`; "" or NaN if nowhere."""
+    """Coordinates by which those labels can be grouped, such as `age`; "" or NaN for none."""
 
 
 def agreed(texts: Iterable[str | None]) -> str:

@@ -26,7 +26,7 @@ from wardian.solvers.contract.state import config_stamp, with_first_defaults
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 from wardian.solvers.values.grid import Grid
-from wardian.solvers.values.schema import OnLine
+from wardian.solvers.values.schema import OnLine, is_element
 
 Solver: TypeAlias = type[Process[Any]]
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
@@ -194,13 +194,19 @@ class _Description:
         return self._numbers[id(config)]
 
 
-def _plain(value: object) -> Any:
+def _plain(value: object, is_patch: bool = False) -> Any:
     """Unlike `model_dump`, this keeps arrays as they are."""
     if isinstance(value, BaseModel):
         fields = type(value).model_fields.items()
-        return {field.alias or name: _plain(getattr(value, name)) for name, field in fields}
+        return {
+            field.alias or name: _plain(getattr(value, name), is_patch)
+            for name, field in fields
+            if not is_patch or name in value.model_fields_set
+        }
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, is_patch or is_element(key)) for key, item in value.items()}
+    if hasattr(value, "as_given"):
+        return value.as_given()
     if isinstance(value, OnLine):
         return value[0]
     if isinstance(value, list | tuple):

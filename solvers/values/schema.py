@@ -222,6 +222,11 @@ def by_name(rows: Mapping[str, _Row]) -> list[tuple[str, _Row]]:
     return sorted(rows.items(), key=lambda item: item[0])
 
 
+def is_element(name: object) -> bool:
+    """Such a row, as `S[0,child]`, patches another, and so its defaults are never spelt out."""
+    return str(name).endswith("]")
+
+
 def keys_of(value: Any) -> set[str]:
     """The keys of a mapping or a model, for telling the forms of a value apart."""
     if isinstance(value, BaseModel):

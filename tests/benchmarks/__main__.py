@@ -19,6 +19,7 @@ MODULES = [
     "mechanisms",
     "ignition",
     "box",
+    "indices",
     "cells",
     "coupled",
     "network_scaling",

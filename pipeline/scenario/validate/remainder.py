@@ -36,6 +36,8 @@ class Remainder:
     blocks: Mapping[str, Config]
     doubtful: frozenset[str]
     """The top-level keys that lost a value, or that depend on one that did."""
+    unindexed: frozenset[str]
+    """The blocks that lost an index or an `over`, on which any of their values may depend."""
 
     def stands(self, problem: Problem) -> bool:
         """Whether the scenario would have this problem however its bad values were fixed."""
@@ -46,19 +48,24 @@ class Remainder:
             return False
         if path[0] not in self.doubtful:
             return True
+        if path[0] in self.unindexed or "[" in problem.key:
+            return False
         # A series depends on no other key, and a field on none but the grid.
         whole = SCENARIO.at(path).whole
         if whole is None or path[0] not in self.blocks:
             return False
         given = value_at(self.blocks[path[0]].model_dump(exclude_unset=True), tuple(path[1:]))
-        if isinstance(given, str) and "expression" in whole.type_name:
+        texts = [leaf for _, leaf in leaves(given)] if isinstance(given, list) else [given]
+        if any(isinstance(text, str) for text in texts) and "expression" in whole.type_name:
             return False  # It may name a row that was lost.
         needs_grid = "field" in whole.type_name and not isinstance(given, float)
         return given is not None and not (needs_grid and "grid" in self.doubtful)
 
 
 def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remainder | None:
-    doubtful = {problem.key.split(".")[0] for problem in problems}
+    paths = [problem.key.split(".") for problem in problems]
+    doubtful = {path[0] for path in paths}
+    unindexed = frozenset(path[0] for path in paths if {"indices", "over"} & {*path})
     doubtful |= {place[0] for place, value in leaves(tree) if value is UNRESOLVED}
     doubtful -= {"vars"}
     solvers = {name: solver for name in listed_blocks(tree) if (solver := solver_of(name))}
@@ -83,7 +90,7 @@ def remainder_of(tree: Mapping[str, Any], problems: Iterable[Problem]) -> Remain
         return None
     if settings.stepping == "adaptive":
         blocks = with_one_tick(blocks, [])
-    return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)))
+    return Remainder(settings, blocks, frozenset(_with_dependants(doubtful, blocks)), unindexed)
 
 
 def _pruned(model: type[_Model], tree: Any, clock: Clock | None) -> _Model | None:

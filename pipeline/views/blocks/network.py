@@ -1,12 +1,13 @@
 """The view of a network."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
 
 from wardian.pipeline.views.block import Block, Table
-from wardian.pipeline.views.blocks import plain
+from wardian.pipeline.views.blocks import indexed, plain
 from wardian.pipeline.views.drawing.panels import Lines, Panel
 from wardian.pipeline.views.drawing.times import CLOCK_TIME
 
@@ -31,7 +32,7 @@ def panels(block: Block) -> Iterator[Panel]:
     course = "concentration" if in_a_box and block.has("concentration") else "amount"
     for name in (course, "extent", *(["value"] if in_a_box else [])):
         if block.has(name):
-            yield Lines(data[name], f"{block.name} {name}", along, _spans_decades(data[name]))
+            yield from _lines(data[name], f"{block.name} {name}", along)
     yield from _hydrograph(block, along)
 
 
@@ -39,6 +40,16 @@ def _hydrograph(block: Block, along: xr.DataArray | None) -> Iterator[Lines]:
     """Of those species and sides through which anything flows."""
     if block.has("boundary_flow") and (flows := plain.nonzero_lines(block.data.boundary_flow)).size:
         yield Lines(flows, f"{block.name} boundary flow", along)
+
+
+def _lines(variable: xr.DataArray, title: str, along: xr.DataArray | None) -> Iterator[Lines]:
+    if not indexed.is_crowded(variable):
+        yield Lines(variable, title, along, _spans_decades(variable))
+    elif variable.name == "value":
+        yield from indexed.each_row(variable, title, along)
+    else:
+        most = 1 if variable.name == "extent" else None
+        yield from itertools.islice(indexed.sums(variable, title, along), most)
 
 
 def outcomes(block: Block) -> list[str]:

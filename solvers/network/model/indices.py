@@ -7,13 +7,14 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Variable
+from wardian.solvers.contract.state import config_stamp
 from wardian.solvers.network.config import DefineRow, IndexedParameter, NetworkConfig
 from wardian.solvers.network.index_config import ByIndex, Loops, told_apart
 from wardian.solvers.network.model.index_values import MOST_ELEMENTS, flattened, index_of, values_of
@@ -32,13 +33,15 @@ from wardian.solvers.numerics.expressions.parser import ExpressionError
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
 from wardian.solvers.values.schema import Config, Whole
 
-MOST_CHARACTERS = 10_000_000
+MOST_CHARACTERS = 5_000_000
+_MOST_KEPT = 2
 _NAMED = "parameters", "species", "define"
 _GROUPS = *_NAMED, "reactions", "events"
 _DIMENSIONS = {"species": "species", "reaction": "reactions", "quantity": "define"}
 _PLAIN_TEXTS = "equation", "when"
 
 _Writer: TypeAlias = Callable[[Places], Any]
+_Coordinates: TypeAlias = dict[str, list[Any]]
 
 
 class Element(NamedTuple):
@@ -54,6 +57,7 @@ class Elements:
     by_key: dict[str, Element] = field(default_factory=dict)
     patched: dict[str, str] = field(default_factory=dict)
     """The keys that an element's own row gives, each with that row's spelling of it."""
+    _coordinates: dict[str, _Coordinates] = field(default_factory=dict)
 
     def as_written(self, key: str) -> str:
         """The key that the user gave, for one of an element."""
@@ -87,32 +91,29 @@ class Elements:
         described = dict(variables)
         for name, variable in variables.items() if self.by_key else ():
             along = next((d for d in variable.dimensions[1:2] if d in _DIMENSIONS), None)
-            if along and (found := self._coordinates_along(along, labels[along])):
-                by_label = {**variable.by_label, "name": found[0]}
-                described[name] = replace(variable, by_label=by_label, by_index=found[1])
+            if along and along not in self._coordinates:
+                self._coordinates[along] = self._coordinates_along(along, labels[along])
+            if along:
+                described[name] = replace(variable, by_index=self._coordinates[along])
         return described
 
-    def _coordinates_along(
-        self, dimension: str, labels: Sequence[str]
-    ) -> tuple[list[str], dict[str, list[Any]]] | None:
-        if dimension not in self._coordinates:
-            names, by_index = list(labels), dict[str, list[Any]]()
-            for at, label in enumerate(labels):
-                if element := self.by_key.get(f"{_DIMENSIONS[dimension]}.{label}"):
-                    names[at], indices, places = element
-                    apart = told_apart([index.name for index in indices])
-                    for name, index, place in zip(apart, indices, places, strict=True):
-                        # A result has one `age`, and that is the species'.
-                        name = name if dimension == "species" else f"{dimension}_{name}"
-                        if name not in by_index:
-                            by_index[name] = [math.nan if index.is_counted else ""] * len(labels)
-                        by_index[name][at] = place if index.is_counted else index.labels[place]
-            self._coordinates[dimension] = (names, by_index) if by_index else None
-        return self._coordinates[dimension]
-
-    @functools.cached_property
-    def _coordinates(self) -> dict[str, tuple[list[str], dict[str, list[Any]]] | None]:
-        return {}
+    def _coordinates_along(self, dimension: str, labels: Sequence[str]) -> _Coordinates:
+        names, by_index = list(labels), dict[str, list[Any]]()
+        # A result has only one `age`, and that is the species'.
+        prefix, group = f"{dimension}_" * (dimension != "species"), _DIMENSIONS[dimension]
+        at = {f"{group}.{label}": place for place, label in enumerate(labels)}
+        for keys in (keys for keys in self._rows.values() if keys[0] in at):
+            row, indices, _ = self.by_key[keys[0]]
+            apart = told_apart([index.name for index in indices])
+            for key in keys:
+                names[at[key]] = row
+            for axis, (name, index) in enumerate(zip(apart, indices, strict=True)):
+                nowhere = [math.nan if index.is_counted else ""] * len(labels)
+                column = by_index.setdefault(prefix + name, nowhere)
+                values = range(len(index.labels)) if index.is_counted else index.labels
+                for key in keys:
+                    column[at[key]] = values[self.by_key[key].places[axis]]
+        return by_index and {f"{dimension}_name": names, **dict(sorted(by_index.items()))}
 
     @functools.cached_property
     def _rows(self) -> dict[str, list[str]]:
@@ -125,6 +126,16 @@ class Elements:
             (key.partition("[")[0], tuple(map(str, element.places))): key
             for key, element in self.by_key.items()
         }
+
+
+class _Written(NamedTuple):
+    rows: Mapping[str, Any]
+    elements: Mapping[str, Element]
+    size: int
+
+
+_kept: dict[Hashable, dict[Hashable, _Written]] = {}
+"""For the indices and names of a few networks, the latest rows, of which a study changes few."""
 
 
 def with_indices(config: NetworkConfig, inputs: Inputs) -> tuple[NetworkConfig, Elements]:
@@ -169,23 +180,47 @@ class _Expansion:
             {name: list(scope.values()) for name, scope in named.items() if scope},
             {name for name, scope in named.items() if not scope} | {"t", "x", "z"} - named.keys(),
         )
+        self._context = (
+            tuple((i.name, tuple(i.labels), i.is_counted) for i in self._indices.values()),
+            tuple((name, *(i.name for i in scope.values())) for name, scope in named.items()),
+        )
+        """All that a row's elements depend on, beside the row."""
         self._size = 0
         """The characters that the texts met so far will come to."""
 
     def groups(self) -> dict[str, dict[str, Any]]:
+        known = _kept.pop(self._context, {})
+        stamps = {
+            at: (*at, config_stamp(row).tobytes()) if self._scopes[at] else at
+            for at, row in self._rows.items()
+        }
         writers, sizes = {}, {}
         for at, row in self._rows.items():
+            # A file may have changed, though its name has not.
+            if self._scopes[at] and stamps[at] in known and not getattr(row, "file", None):
+                sizes[at] = known[stamps[at]].size
+                continue
             self._size = 0
             with self._noting():
                 writers[at] = self._row_writer(*at, row, self._scopes[at], self._counts.get(at, 1))
             sizes[at] = self._size
         self._inputs.check()
         self._refuse_past(MOST_CHARACTERS, sizes, "characters of expressions")
-        groups: dict[str, dict[str, Any]] = {group: {} for group in _GROUPS}
-        for (group, name), write in writers.items():
+        for at, write in writers.items():
             with self._noting():
-                groups[group].update(self._written_out(group, name, write))
+                known[stamps[at]] = self._written_out(*at, write, sizes[at])
         self._inputs.check()
+        _kept[self._context] = {stamp: known[stamp] for stamp in stamps.values()}
+        for context in list(_kept)[:-_MOST_KEPT]:
+            _kept.pop(context, None)
+        groups: dict[str, dict[str, Any]] = {group: {} for group in _GROUPS}
+        for (group, name), stamp in stamps.items():
+            groups[group] |= known[stamp].rows
+            self.elements.by_key |= known[stamp].elements
+            # A chain of one link has no step to the next.
+            if not known[stamp].rows and self._counts[group, name] > 1:
+                remedy = "is left out altogether, since a subscript always leaves its range"
+                self._inputs.warn(f"{group}.{name}", remedy)
         self._size = sum(sizes.values())
         for (group, name), patch in self._patches.items():
             with self._noting():
@@ -308,25 +343,17 @@ class _Expansion:
 
         return write
 
-    def _written_out(self, group: str, name: str, write: _Writer) -> Iterator[tuple[str, Any]]:
+    def _written_out(self, group: str, name: str, write: _Writer, size: int) -> _Written:
         scope = self._scopes[group, name]
         if not scope:
-            yield name, write({})
-            return
-        indices, before = list(scope.values()), len(self.elements.by_key)
+            return _Written({name: write({})}, {}, size)
+        indices, rows, elements = list(scope.values()), {}, {}
         labels = itertools.product(*(index.labels for index in indices))
         for places, own in zip(each_place(scope), labels, strict=True):
-            try:
-                row = write(places)
-            except OutOfRange:
-                continue
-            label = label_of(name, own)
-            self.elements.by_key[f"{group}.{label}"] = Element(name, indices, (*places.values(),))
-            yield label, row
-        # A chain of one link has no step to the next.
-        if len(self.elements.by_key) == before and all(len(i.labels) > 1 for i in indices):
-            remedy = "is left out altogether, since a subscript always leaves its range"
-            self._inputs.warn(f"{group}.{name}", remedy)
+            with suppress(OutOfRange):
+                rows[label := label_of(name, own)] = write(places)
+                elements[f"{group}.{label}"] = Element(name, indices, tuple(places.values()))
+        return _Written(rows, elements, size)
 
     def _patch(self, group: str, typed: str, patch: Any, rows: dict[str, Any]) -> None:
         """A row that is named for one element changes that element."""
