@@ -46,6 +46,22 @@ _UNKNOWN = (
     "write a date such as 2012-04-03 14:30+02:00, or give its spelling in `date_format`, "
     "such as '%d/%m/%y %H:%M'"
 )
+DOUBTS = {
+    "accumulated": (
+        "holds totals up to each time, and does not say since when; if each is for the step that "
+        "ends there, as in ERA5, add `stamped: end`; if they run on, as ERA5-Land's do from "
+        "00 UTC and a forecast's from its start, first take their differences"
+    ),
+    "forecast": (
+        "holds a forecast's statistics up to each time, and does not say since when; if each is "
+        "for the step that ends there, add `stamped: end`, and otherwise first work those out"
+    ),
+    "end within days": (
+        "holds GRIB's statistics a day or more apart, which end at their times unless they were "
+        "resampled; add `stamped: end`, or `stamped: start` if each time begins its step"
+    ),
+}
+"""What to say where a file leaves its steps open. The last holds only for long steps."""
 
 _Time = TypeVar("_Time")
 
@@ -58,6 +74,8 @@ class Stamps(NamedTuple):
     """The start and the end of each value's interval, if the file states them."""
     method: str = "mean"
     """CF's word for what a value is of its interval."""
+    stamped: str = "start"
+    """Without bounds, the end of its step that a time marks: `start`, `end`, or one in `DOUBTS`."""
 
 
 class Reading(NamedTuple):

@@ -16,7 +16,7 @@ from wardian.pipeline.inputs.dates import (
 from wardian.pipeline.inputs.given_arrays import given_series
 from wardian.pipeline.inputs.nodata import without_nodata
 from wardian.pipeline.inputs.text.records import read_record, times_of
-from wardian.pipeline.inputs.text.tables import is_table
+from wardian.pipeline.inputs.text.tables import is_table, stamped_in
 from wardian.pipeline.inputs.time_axis import ABSENT, in_one_unit, row_names, time_axis
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.reader import Column, stated_units
@@ -104,7 +104,8 @@ def _from_table(reading: Reading, source: SeriesFile) -> _Entries:
         remedy = "name the column that holds the values"
         raise bad_input(f"{reading.key}.column", source.column, remedy)
     table = read_record(reading, source, source.time, Column("tick", "integer"), [source.column])
-    stamps = Stamps(times_of(reading, table, source.time) if source.time else table["tick"])
+    times = times_of(reading, table, source.time) if source.time else table["tick"]
+    stamps = Stamps(times, stamped=stamped_in(table, source.column))
     return _Entries(stamps, table[source.column], table["line"], stated_units(table, source.column))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.pipeline.inputs.dates import Stamps, real_dates, row_name, ticks_since_start
+from wardian.pipeline.inputs.dates import DOUBTS, Stamps, real_dates, row_name, ticks_since_start
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import InputError, bad_input
@@ -53,7 +53,7 @@ def time_axis(
     def refusal(remedy: str) -> InputError:
         return bad_input(key, source.file, remedy)
 
-    times, bounds, method = _joined(parts, refusal)
+    times, bounds, method, _ = _joined(parts, refusal)
     ticks = ticks_since_start(key, times if bounds is None else bounds[:, 0], clock)
     assert clock is not None
     rows = np.argsort(ticks, kind="stable")
@@ -67,11 +67,19 @@ def time_axis(
     if as_released:
         return TimeAxis(ticks, rows, {})
 
+    is_at_end = bounds is None and _is_stamped_at_end(source, parts, ticks, clock, refusal)
     if bounds is None:
         scale = _in_months(key, times, clock) or _in_own_calendar(key, times, ticks, clock)
-        starts = scale.positions
-        steps = _steps(starts)
-        ends = starts + steps
+        if is_at_end:
+            ends = scale.positions
+            steps = _steps(-ends[::-1])[::-1]
+            follows = np.diff(ends, prepend=-np.inf) == steps
+            starts = np.where(follows, np.roll(ends, 1), ends - steps)
+            ticks = np.where(follows, np.roll(ticks, 1), scale.ticks(starts))
+        else:
+            starts = scale.positions
+            steps = _steps(starts)
+            ends = starts + steps
     else:
         edges = bounds[rows].ravel()
         scale = _in_own_calendar(key, edges, ticks_since_start(key, edges, clock), clock)
@@ -108,7 +116,7 @@ def time_axis(
         rows = np.insert(rows, gaps[each] + 1, ABSENT)
 
     span = np.array([ticks[0], last])
-    if bounds is not None and source.interpolate == "linear":
+    if (bounds is not None or is_at_end) and source.interpolate == "linear":
         ticks = (ticks + np.append(ticks[1:], last)) / 2
         if method == "point":
             ticks[rows != ABSENT] = ticks_since_start(key, times, clock)
@@ -160,6 +168,25 @@ def _joined(parts: Sequence[Stamps], refusal: Callable[[str], InputError]) -> St
     bounds = [part.bounds for part in parts if part.bounds is not None]
     times = joined([part.times for part in parts])
     return Stamps(times, joined(bounds) if bounds else None, parts[0].method)
+
+
+def _is_stamped_at_end(
+    source: SeriesFile | VaryingFile,
+    parts: Sequence[Stamps],
+    ticks: Floats,
+    clock: Clock,
+    refusal: Callable[[str], InputError],
+) -> bool:
+    if source.stamped:
+        return source.stamped == "end"
+    stamped, *others = sorted({part.stamped for part in parts})
+    # The shortest day of a zone with daylight saving has 23 hours.
+    is_within_days = (np.diff(ticks) * clock.tick_seconds < 22 * 3600).any()
+    if stamped in DOUBTS and not (stamped == "end within days" and is_within_days):
+        raise refusal(DOUBTS[stamped])
+    if others:
+        raise refusal("differ in which end of its step a time marks; make them agree")
+    return stamped != "start"
 
 
 def _calendar(times: Array) -> str | None:

@@ -130,6 +130,7 @@ class Inputs(Notes):
         rates: ArrayLike | None,
         amount: str | None = None,
         weights: Varying | None = None,
+        rate_has_unit: bool = False,
     ) -> None:
         """For a row's `rate` times its `mask`, which is an `amount` per one unit of time.
 
@@ -141,6 +142,9 @@ class Inputs(Notes):
         if rate_is_timed and mask_is_timed:
             remedy = f"is per unit time, as is the rate in '{rate}'; give one of them other units"
             self.problem(f"{row}mask.units", mask, remedy)
+        elif rate_has_unit and mask_is_timed:
+            remedy = "is per unit time, as is the rate; give a plain `rate: 1` for a map of rates"
+            self.problem(f"{row}mask.units", mask, f"{remedy}, or a mere weight the units '1'")
         elif as_amount(time_in(rate)[1], amount) and as_amount(time_in(mask)[1], amount):
             remedy = f"is an amount, as is the rate in '{rate}'; give a weight the units '1'"
             self.problem(f"{row}mask.units", mask, remedy)

@@ -37,6 +37,8 @@ class Stock:
     _: KW_ONLY
     potential: float = 0.0
     """The energy in a unit of it."""
+    units: str | None = None
+    """Those of the field, if they are known. A transfer converts between two that are."""
     block: str = ""
     """The name of the owner, under which a partner lists it in `exchanges()`."""
     name: str = ""

@@ -26,7 +26,7 @@ from wardian.solvers.values.units import (
     in_units,
     is_quantity,
 )
-from wardian.solvers.values.varying import VaryingSpec
+from wardian.solvers.values.varying import MaskedRate, VaryingSpec
 
 DEFAULT_EFFICIENCY = 0.4
 
@@ -44,7 +44,7 @@ class Resource(Config):
     """What results and plots call it."""
 
 
-class Rated(Config):
+class Rated(MaskedRate):
     rate: SeriesSpec
     """Per cell and unit time."""
     mask: VaryingSpec = 1.0

@@ -77,7 +77,9 @@ class Flows:
             )
             _describe(entry, key, row, resources, inputs)
             rate = self.series[-1].values.max()
-            inputs.require_one_time(key, None if first_order else rate, amount, mask)
+            inputs.require_one_time(
+                key, None if first_order else rate, amount, mask, row.rate_has_unit
+            )
             if (
                 not entry["proportional"]
                 and not float(rate) * mask.largest * self._duration <= LARGEST_FLOAT32

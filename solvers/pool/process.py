@@ -251,7 +251,8 @@ class Pool(Process[PoolConfig], Stepping, Continuous):
         potential = self._stock.potential[self.resources[index]]
         totals = {trade: [(self._stock.totals[trade][index], 1.0)] for trade in TRADES}
         book = functools.partial(self._book, index)
-        return Stock(lambda: field, book, potential=potential, totals=totals)
+        units = self.config.resources[self.resources[index]].units
+        return Stock(lambda: field, book, potential=potential, units=units, totals=totals)
 
     def _book(self, index: int, flow: str, moved: float) -> None:
         accumulate(self._stock.totals[flow][index], moved)

@@ -206,7 +206,9 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         # Steps can hold the address only of a field that stays in one array.
         signs = zip(TRADES, (-1.0, 1.0), strict=True) if self._transport.is_in_place else ()
         totals = {trade: [(row, sign) for row in rows] for trade, sign in signs}
-        stock = Stock(lambda: self._transport.field, self._book_trade, totals=totals)
+        stock = Stock(
+            lambda: self._transport.field, self._book_trade, units=self.config.units, totals=totals
+        )
         return {"concentration": stock}
 
     def variables(self) -> Mapping[str, Variable]:

@@ -21,17 +21,18 @@ from wardian.solvers.numerics.summation import accumulate, sum_flat
 from wardian.solvers.system.terms import Continuous, Terms
 from wardian.solvers.transfer.ends import end_at
 from wardian.solvers.transport.diffusion import passes_per_call
+from wardian.solvers.values.conversions import stock_ratio
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
-from wardian.solvers.values.schema import Config, Name, NonNegative
+from wardian.solvers.values.schema import Name, NonNegative
 from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import RATE, in_units
-from wardian.solvers.values.varying import VaryingSpec
+from wardian.solvers.values.varying import MaskedRate, VaryingSpec
 
 _PASSES = 16  # What a tick costs, in substeps of diffusion.
 
 
-class TransferConfig(Config):
+class TransferConfig(MaskedRate):
     """A flow of rate × mask × what one stock holds, to another."""
 
     origin: Name = Field(alias="from")
@@ -76,10 +77,20 @@ class Transfer(Process[TransferConfig], Stepping, Continuous):
             all(end is not None and end.inputs.wraps(axis) for end in ends) for axis in range(2)
         )
         self._mask = read_mask(inputs, "mask", config.mask)
-        inputs.require_one_time("", None)
+        inputs.require_one_time("", None, rate_has_unit=config.rate_has_unit)
         self._origin, self._to = end_at(self, "from", config.origin), end_at(self, "to", config.to)
         if self._origin.stock.is_same_as(self._to.stock):
             inputs.problem("to", config.to, "is where it comes from; name another stock")
+        try:
+            self._ratio = stock_ratio(self._origin.stock.units, self._to.stock.units)
+            """What arrives for each unit that leaves. The transfer's own books count the latter."""
+        except ValueError as error:
+            remedy = (
+                "give both stocks `units` of one kind, or let a network's reaction convert them"
+            )
+            inputs.problem(
+                "to", config.to, f"has other units than {config.origin}: {error}; {remedy}"
+            )
         inputs.check()
         cells = inputs.grid.cells
         self._sharing = _Sharing(
@@ -111,31 +122,35 @@ class Transfer(Process[TransferConfig], Stepping, Continuous):
         return self.partners
 
     def declare_terms(self, terms: Terms) -> None:
-        graph, ends = terms.graph, ((self._origin, WITHDRAWN), (self._to, RETURNED))
-        origin, to = (terms.of_stock(end.stock) for end, _ in ends)
+        graph, ends = (
+            terms.graph,
+            ((self._origin, WITHDRAWN, 1.0), (self._to, RETURNED, self._ratio)),
+        )
+        origin, to = (terms.of_stock(end.stock) for end, *_ in ends)
         rate = graph.mul(
             graph.mul(terms.input(self._rate), terms.input(self._mask)), terms.nodes[origin]
         )
-        books = [(self._moved, 1.0), *((end.settled, 1.0) for end, _ in ends)]
-        trades = [entry for end, trade in ends for entry in terms.trade(end.stock, trade)]
-        terms.add_flux(self.name, rate, {origin: -1.0, to: 1.0}, [*books, *trades])
+        books = [(self._moved, 1.0), *((end.settled, size) for end, _, size in ends)]
+        trades = [e for end, trade, size in ends for e in terms.trade(end.stock, trade, size)]
+        terms.add_flux(self.name, rate, {origin: -1.0, to: self._ratio}, [*books, *trades])
 
     def set_series(self, key: str, value: float) -> None:
         super().set_series(key, value)
         self._mask_holds = range(0)
 
     def variables(self) -> Mapping[str, Variable]:
-        return {"moved": Variable(("tick",), "", "mass moved so far", lambda: self._moved[0])}
+        units = self._origin.stock.units or ""
+        return {"moved": Variable(("tick",), units, "mass moved so far", lambda: self._moved[0])}
 
     def sums_over_cells(self) -> Collection[str]:
         return [BUDGETS, "moved"]
 
     def budgets(self) -> Mapping[str, Budget]:
         """The stock is what is on its way, because Float32 cannot yet show it."""
-        debt, credit = self._origin.outstanding(), self._to.outstanding()
+        debt, credit = self._origin.outstanding(), self._to.outstanding() / self._ratio
         flows = {
             "withdrawn": float(self._origin.settled[0]),
-            "returned": 0.0 - float(self._to.settled[0]),
+            "returned": 0.0 - float(self._to.settled[0]) / self._ratio,
         }
         return {
             "mass": Budget(
@@ -145,8 +160,9 @@ class Transfer(Process[TransferConfig], Stepping, Continuous):
 
     def exchanges(self) -> Exchanges:
         entries: dict[str, dict[str, tuple[float, float]]] = {}
-        for end, trade, sign in (self._origin, "withdrawn", 1), (self._to, "returned", -1):
-            terms = sign * float(self._moved[0]), -sign * end.outstanding()
+        ends = (self._origin, "withdrawn", 1, 1.0), (self._to, "returned", -1, self._ratio)
+        for end, trade, sign, size in ends:
+            terms = sign * size * float(self._moved[0]), -sign * end.outstanding()
             entries.setdefault(end.stock.block, {})[end.stock.item(trade)] = terms
         return entries
 
@@ -164,6 +180,7 @@ class Transfer(Process[TransferConfig], Stepping, Continuous):
             compiled(_share_out, self._sharing),
             *self._origin.taking(self._sharing.shares, amounts),
             compiled(_count, _Counting(amounts, self._moved)),
+            *([] if self._ratio == 1 else [compiled(_convert, _Converting(amounts, self._ratio))]),
             *self._to.giving(amounts),
         ]
 
@@ -184,6 +201,18 @@ def _share_out(sharing: _Sharing, first: int, offset: int) -> bool:
         sharing.rate_of_shares[0] = rate
         for cell in range(len(shares)):
             shares[cell] = first_order_share(rate * sharing.duration * sharing.mask[cell])
+    return False
+
+
+class _Converting(NamedTuple):
+    amounts: Floats
+    ratio: float
+
+
+@kernel
+def _convert(converting: _Converting, first: int, offset: int) -> bool:
+    for cell in range(len(converting.amounts)):
+        converting.amounts[cell] *= converting.ratio
     return False
 
 

@@ -120,6 +120,19 @@ def misses(amount: str, *factors: str) -> bool:
     return all(ratio(units, amount) != 1 for units in (product, *as_water))
 
 
+def stock_ratio(units: str | None, other: str | None) -> float:
+    """How many of the other units make one of these, or else `ValueError`. Unknown ones give 1."""
+    if not units or not other or units == other:
+        return 1.0
+    if (size := ratio(units, other)) and not zero_of(units, other):
+        return float(size)
+    # Only a depth is taken for water: mg/L and m3/m3 differ by the density of what is dissolved.
+    for depth, mass, power in (units, other, 1), (other, units, -1):
+        if ratio(depth, "m") and (size := ratio(f"({depth}) (kg/L)", mass)):
+            return float(size**power)
+    raise ValueError(f"'{units}' cannot be converted to '{other}'")
+
+
 def is_share(units: str) -> bool:
     return units.lower() in _SHARES
 

@@ -71,6 +71,8 @@ class SeriesFile(Tabular, Dated, _Repeating):
             raise ValueError("`date_format` and `interpolate` need `time`; name that column")
         if self.time is None and self.time_zone:
             raise ValueError("`time_zone` needs `time`; name that column")
+        if self.time is None and self.stamped:
+            raise ValueError("`stamped` needs `time`; name that column")
         if self.time is not None and self.period is not None:
             raise ValueError("`period` counts ticks; with `time`, use `beyond: repeat`")
         return self

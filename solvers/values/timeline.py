@@ -31,6 +31,8 @@ class Dated(Config):
     """How the dates are spelt, such as `%d/%m/%Y`, where they could mean two things."""
     time_zone: Name | None = None
     """That of dates with no offset: `UTC`, `+10:00` or a name such as `Australia/Sydney`."""
+    stamped: Literal["start", "end"] | None = None
+    """Which end of its step a time marks, if the file has no bounds. By default the file says."""
     interpolate: Literal["step", "linear"] = "step"
     """Whether a value holds until the next time, or a straight line joins the two."""
     beyond: Literal["hold", "repeat"] | None = None

@@ -5,14 +5,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import Discriminator
+from pydantic import Discriminator, ModelWrapValidatorHandler, model_validator
 
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.values.fields import FieldFile, FieldSpec
-from wardian.solvers.values.schema import FileNames, Number, Whole, each_file, form, keys_of
+from wardian.solvers.values.schema import Config, FileNames, Number, Whole, each_file, form, keys_of
 from wardian.solvers.values.series import Filler, Series, SeriesSpec
 from wardian.solvers.values.timeline import (
     FOR_EVER,
@@ -22,6 +22,7 @@ from wardian.solvers.values.timeline import (
     piece_of_ticks,
     shared_span,
 )
+from wardian.solvers.values.units import is_quantity
 
 
 class VaryingFile(Dated, FieldFile):
@@ -61,6 +62,27 @@ VaryingSpec: TypeAlias = Annotated[
     Discriminator(_form_of),
     Whole("series or field"),
 ]
+
+
+class MaskedRate(Config):
+    """The base of a row whose `rate` is multiplied by a `mask`."""
+
+    _rate_has_unit: bool = False
+
+    @property
+    def rate_has_unit(self) -> bool:
+        """Whether it was written with one, which validation has converted away."""
+        return self._rate_has_unit
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_unit(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        row = validate(given)
+        if isinstance(given, Mapping):
+            rate = given["rate"]
+            values = rate.get("values", ()) if isinstance(rate, Mapping) else [rate]
+            row._rate_has_unit = any(map(is_quantity, values))
+        return row
 
 
 class Varying(ABC):

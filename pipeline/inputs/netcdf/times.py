@@ -19,6 +19,11 @@ from wardian.solvers.values.errors import bad_input
 _REFERENCE, _PERIOD = "forecast_reference_time", "forecast_period"
 _A_TIME = "(s|sec|second|min|minute|h|hr|hour|d|day|week|month|a|yr|year)s?"
 _PER_TIME = re.compile(rf"(/|\bper )\s*\d*\s*{_A_TIME}\b|\b{_A_TIME}(\^|\*\*)?-1", re.I)
+_ECMWF_TOTALS = {
+    "m": "tp cp lsp ro sro ssro pev",
+    "m of water equivalent": "e es sf csf lsf smlt",
+    "J m**-2": "ssrd strd ssr str tsr ttr tisr fdir uvb slhf sshf",
+}
 
 
 def with_times(file: NetcdfFile, array: xr.DataArray, name: str) -> xr.DataArray:
@@ -72,7 +77,7 @@ def stamps_of(
         made = real_dates(decoder.decoded(parts[1]))
         times, bounds = made + times, None if bounds is None else made[:, None] + bounds
     if bounds is None or (bounds[:, 0] == bounds[:, 1]).all():
-        return Stamps(times)
+        return Stamps(times, stamped=_stamped(array))
     method = _method(array, time, parts[0])
     is_sum = method == "sum" and not _PER_TIME.search(str(array.attrs.get("units", "")))
     return Stamps(times, bounds, "mean" if method == "sum" and not is_sum else method)
@@ -122,6 +127,20 @@ def _parts(reading: Reading, array: xr.DataArray, time: xr.DataArray) -> list[xr
     if is_period:
         return [time, others[_REFERENCE]] if _REFERENCE in others else [time]
     return [others[_PERIOD], time] if _PERIOD in others else [time]
+
+
+def _stamped(array: xr.DataArray) -> str:
+    """GRIB's statistics end at their valid time. ERA5's monthly means have other step types."""
+    step_type, name = array.attrs.get("GRIB_stepType"), PurePosixPath(str(array.name)).name
+    # ECMWF's grib_to_netcdf kept no step type, and WRF says it in words.
+    is_total = name in _ECMWF_TOTALS.get(str(array.attrs.get("units")), "").split()
+    is_total |= str(array.attrs.get("description")).startswith("ACCUMULATED")
+    if str(step_type) == "accum" or (step_type is None and is_total):
+        return "accumulated"
+    if str(step_type) not in ("avg", "max", "min"):
+        return "start"
+    is_forecast = any(_role(name, c) == _PERIOD and c.size > 1 for name, c in array.coords.items())
+    return "forecast" if is_forecast else "end within days"
 
 
 def _method(array: xr.DataArray, *times: xr.DataArray) -> str:

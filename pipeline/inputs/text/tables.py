@@ -69,11 +69,13 @@ def read_table(
         header[0] = index
     places = sheet.places(header_line, header, columns, needed, is_open)
     body = list(rows)
-    units = dict.fromkeys(places, "")
+    units, processing = dict.fromkeys(places, ""), dict[int, str]()
     if body and (stated := _units_in(body[0][1], header, columns[0], places[index], is_record)):
         units = {name: stated[place] for name, place in places.items()}
+        del body[0]
         # Below its units, a Campbell logger says how it took each value.
-        del body[: 2 if sheet.text.lstrip('"').startswith("TOA5") else 1]
+        if body and sheet.text.lstrip('"').startswith("TOA5"):
+            processing = dict(enumerate(body.pop(0)[1]))
     unnamed = [place for place, name in enumerate(header) if not name]
     lines = []
     texts: dict[str, list[str]] = {name: [] for name in places}
@@ -112,12 +114,23 @@ def read_table(
         if is_record and not column.is_text:
             column_texts = ["" if text.lower() in _NO_DATA else text for text in column_texts]
         table[column.name] = sheet.column(column, lines, column_texts)
+        if is_record and (taken := processing.get(places.get(column.name, -1))):
+            table[_processing_entry(column.name)] = np.array([taken], object)
         if (unit := units.get(column.name)) and column.keeps_units:
             table[units_entry(column.name)] = np.array([unit], object)
         elif unit and column.kind != "text":
             table[column.name] = sheet.converted(column, unit, table[column.name])
     sheet.check()
     return table
+
+
+def stamped_in(record: dict[str, Array], column: str) -> str:
+    """A logger stores a total, a mean or an extreme when its step ends. `Smp` is a sample."""
+    return "start" if record.get(_processing_entry(column), ["Smp"])[0] == "Smp" else "end"
+
+
+def _processing_entry(column: str) -> str:
+    return f"processing of {column}"
 
 
 def _units_in(

@@ -137,12 +137,12 @@ def test_a_rate_and_a_mask_come_to_the_amount_together(series, field):
 
 
 def test_hourly_totals_in_a_mask_must_say_what_they_are_per(tmp_path):
-    hours = np.datetime64("2021-01-01", "ns") + np.arange(24) * np.timedelta64(1, "h")
+    hours = np.datetime64("2021-01-01", "ns") + np.arange(1, 25) * np.timedelta64(1, "h")
     totals = ("time", "z", "x"), np.full((24, 1, 1), 0.001), {"units": "m"}
     xr.Dataset({"tp": totals}, {"time": hours}).to_netcdf(tmp_path / "tp.nc")
 
     def rain(**stated):
-        mask = {"file": str(tmp_path / "tp.nc"), "time": "time", **stated}
+        mask = {"file": str(tmp_path / "tp.nc"), "time": "time", "stamped": "end", **stated}
         clock = {"unit": "d", "start": "2021-01-01", "tick": "1 h", "end": "1 d"}
         result = run(clock, surface={"sources": {"rain": {"rate": 1, "mask": mask}}})
         return result.surface_concentration[-1].item()
@@ -258,3 +258,65 @@ def test_a_scenario_that_an_earlier_release_stored_goes_on_unconverted(series):
     scenario = {"clock": HOURS, "grid": {"nx": 1, "nz": 1}, "processes": ["pool"]}
     scenario["pool"] = {"resources": {"water": {}}, "sources": sources}
     assert wardian.run(scenario | {"from_format": 2}).pool_mass[-1].item() == 480
+
+
+def first_order_blocks(kind, **row):
+    pool = {"resources": {"a": {"initial": 1, "potential": int(kind == "conversions")}, "b": {}}}
+    if kind == "transfer":
+        return {"pool": pool, "transfer": {"from": "pool.a", "to": "pool.b"} | row}
+    ends = {"resource": "a", "proportional": True} if kind == "sinks" else {"from": "a", "to": "b"}
+    return {"pool": pool | {kind: {"loss": ends | row}}}
+
+
+@pytest.mark.parametrize("unit", ["h", "d"])
+@pytest.mark.parametrize("kind", ["transfer", "sinks", "conversions"])
+def test_a_first_order_rate_times_its_mask_has_one_time(field, kind, unit):
+    clock = HOURS | {"unit": unit}
+    for rate in "1 /d", {"ticks": [1, 2], "values": [0, "2 /h"]}:
+        with pytest.raises(wardian.InputError, match=r"mask\.units.*as is the rate"):
+            run(clock, **first_order_blocks(kind, rate=rate, mask=field(0.1, "d-1")))
+    for rate, units in (2, "d-1"), ("2 /d", "1"):
+        result = run(clock, **first_order_blocks(kind, rate=rate, mask=field(0.1, units)))
+        assert result.pool_mass[-1, 0] == pytest.approx(np.exp(-0.8), rel=1e-3)
+
+
+def soaking(above, below, stepping="adaptive", is_upward=False):
+    blocks = {
+        "surface": {"initial": 8, "units": above},
+        "pool": {"resources": {"water": {"initial": 8, "units": below}}},
+        "transfer": dict(
+            zip(["from", "to"], ["surface", "pool"][:: 1 - 2 * is_upward], strict=True)
+        )
+        | {"rate": np.log(2) / 3},
+    }
+    grid = {"nx": 1, "nz": 1}
+    return wardian.run(
+        {"ticks": 3, "grid": grid, "stepping": stepping, "processes": list(blocks), **blocks}
+    )
+
+
+@pytest.mark.parametrize("stepping", ["adaptive", "fixed"])
+@pytest.mark.parametrize(
+    "above, below, ratio",
+    [
+        ("m", "mm", 1000),
+        ("mg/L", "g m-3", 1),
+        ("cm", "kg m-2", 10),
+        ("gC", "gC", 1),
+        ("m", None, 1),
+    ],
+)
+def test_a_transfer_converts_between_its_stocks_units(stepping, above, below, ratio):
+    down, up = (soaking(above, below, stepping, is_upward) for is_upward in (False, True))
+    assert down.pool_mass[-1].item() == pytest.approx(8 + 4 * ratio, rel=1e-4)
+    assert up.surface_amount[-1] - 8 == pytest.approx(4 / ratio, rel=1e-4)
+    assert down.transfer_moved[-1] == pytest.approx(4, rel=1e-4)
+    assert down.transfer_moved.units == above
+
+
+@pytest.mark.parametrize(
+    "above, below", [("mm", "mg/L"), ("gC m-2", "gN m-2"), ("degC", "K"), ("mg/L", "m3/m3")]
+)
+def test_a_transfer_between_units_of_different_kinds_is_refused(above, below):
+    with pytest.raises(wardian.InputError, match=f"transfer.to.*'{above}' cannot .* '{below}'"):
+        soaking(above, below)

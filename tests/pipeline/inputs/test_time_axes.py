@@ -427,3 +427,86 @@ def test_nodata_may_be_a_packed_count(means, kind, code):
     data["v"] = "time", np.array([2, code, 6], kind), {"scale_factor": 0.5, "add_offset": 2e4}
     data.v.attrs["_FillValue"] = np.array(1, kind)
     assert means(data, 3, nodata=code, missing=7) == [20001, 7, 20003]
+
+
+def grib(step_type, times=(1, 2, 3, 4), values=(5, 0, 7, 1), **keys):
+    data = record(list(times), values, **{"units": HOURS} | keys)
+    data.v.attrs["GRIB_stepType"] = step_type
+    return data
+
+
+@pytest.mark.parametrize("step_type", ["avg", "max", "min"])
+def test_gribs_statistics_end_at_their_times(means, step_type):
+    assert means(grib(step_type), 4, tick="1 h") == [5, 0, 7, 1]
+    assert means(grib(step_type), 4, "2021-01-01T01:00", "1 h", as_released=True) == [5, 0, 7, 1]
+
+
+@pytest.mark.parametrize("step_type", ["instant", "avgad"])
+def test_gribs_other_values_start_at_their_times(means, step_type):
+    assert means(grib(step_type), 4, "2021-01-01T01:00", "1 h") == [5, 0, 7, 1]
+
+
+def test_totals_that_may_run_on_are_refused_until_their_steps_are_named(means):
+    with pytest.raises(InputError, match=r"ERA5, add `stamped: end`.*ERA5-Land"):
+        means(grib("accum"), 3, tick="1 h")
+    assert means(grib("accum"), 4, tick="1 h", stamped="end") == [5, 0, 7, 1]
+    parts = [grib("accum", [4, 3], [1, 7]), grib("accum", [1, 2], [5, 0])]
+    assert means(parts, 2, tick="2 h", stamped="end") == [2.5, 4]
+    bounded = grib("accum", bounds=[[0, 1], [1, 2], [2, 3], [3, 4]])
+    assert means(bounded, 4, tick="1 h") == [5, 0, 7, 1]
+
+
+@pytest.mark.parametrize(
+    "name, attributes",
+    [
+        ("tp", {"units": "m"}),
+        ("ssrd", {"units": "J m**-2"}),
+        ("RAINNC", {"description": "ACCUMULATED TOTAL GRID SCALE PRECIPITATION"}),
+    ],
+)
+def test_totals_are_known_without_a_step_type(name, attributes):
+    data = record([0, 1, 2]).rename(v=name)
+    data[name].attrs = attributes
+    data.to_netcdf("old.nc")
+    with pytest.raises(InputError, match="holds totals up to each time"):
+        forcing_of({"file": "old.nc", "column": name, "time": "time"}, 2)
+
+
+def test_statistics_that_may_be_resampled_or_run_on_are_refused(means):
+    daily = grib("avg", units=DAYS)
+    with pytest.raises(InputError, match="resampled; add `stamped: end`, or `stamped: start`"):
+        means(daily, 4)
+    assert means(daily, 4, "2021-01-02", stamped="start") == [5, 0, 7, 1]
+    lead = "time", [1, 2, 3, 4], {"standard_name": "forecast_period", "units": "hours"}
+    with pytest.raises(InputError, match="a forecast's statistics"):
+        means(grib("avg").assign_coords(step=lead), 4, tick="1 h")
+    with pytest.raises(InputError, match="differ in which end"):
+        means([grib("avg"), grib("instant", [5, 6, 7, 8])], 4, tick="1 h")
+
+
+def test_steps_that_end_at_their_times_are_as_those_with_such_bounds(means):
+    times = np.array([1, 2, 3, 4, 5, 9, 10, 11, 12, 13])
+    bare, bounded = record(times), record(times, bounds=np.column_stack([times - 1, times]))
+    assert means(bare, 10, stamped="end", missing=-1) == [0, 1, 2, 3, 4, -1, -1, -1, 5, 6]
+    with pytest.raises(InputError, match="gap from 2021-01-06T00:00 to 2021-01-09T00:00"):
+        means(bare, 10, stamped="end")
+    keys = {"interpolate": "linear", "missing": "interpolate", "beyond": "repeat"}
+    assert means(bare, 20, stamped="end", **keys) == means(bounded, 20, **keys)
+
+
+def test_a_first_month_that_ends_at_its_time_is_a_calendar_month():
+    found = table(["2021-02-01", "2021-03-01", "2021-04-01"], [1, 2, 3], 90, stamped="end")
+    assert found == 31 * [1] + 28 * [2] + 31 * [3]
+
+
+def test_a_loggers_totals_end_at_their_times_and_its_samples_start_there():
+    rows = [f'"2021-01-0{day} 00:00:00",{day},{10 * day},{day}' for day in (2, 3, 4)]
+    header = ['"TOA5","mast"', '"TIMESTAMP","RECORD","rain","level"', '"TS","RN","",""']
+    Path("mast.dat").write_text("\n".join([*header, '"","","Tot","Smp"', *rows]))
+
+    def second_day(column, **keys):
+        keys |= {"file": "mast.dat", "column": column, "time": "TIMESTAMP"}
+        return forcing_of(keys, 1, "2021-01-02").at(1)[0, 0]
+
+    assert (second_day("rain"), second_day("level")) == (30, 2)
+    assert second_day("rain", stamped="start") == 20

@@ -72,7 +72,8 @@ def test_a_loggers_file():
     header = '"TOA5","mast","CR300","7"\n"time","RECORD","rain"\n"TS","RN","mm"\n"","","Tot"\n'
     file = text(header + lines(",", "0,1.5", "1,2", "2,3"), "mast.dat")
     assert series(file)["units"] == ["mm"]
-    assert rained(file) == pytest.approx(6.5)
+    assert series(file)["time"] == [-1, 0, 1]
+    assert rained(file, stamped="start") == pytest.approx(6.5)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
