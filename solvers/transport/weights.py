@@ -148,7 +148,7 @@ class FaceWeights:
 
         A wind that `is_diverted` turns too sharply for tracing; see `_undo_compression`.
         """
-        self._keeps_even = is_diverted and self._is_limited and not self._is_strang
+        self._keeps_even = is_diverted and self._is_limited
         varies = [isinstance(values, np.ndarray) and values.ndim > 0 for values in rates]
         if not any(varies):
             return self.set_even_rates([*map(float, rates)])
@@ -257,7 +257,7 @@ class FaceWeights:
         step["is_halved"], step["decays_first"] = is_halved, splits_decay or not diffuses
         # The axes commute, or tracing makes up for their order, but not at corners like these.
         has_corners = self._obstacles > 0 or "dirichlet" in self._walls
-        step["halves_x"] = self._is_strang and all(advects) and has_corners
+        step["halves_x"] = self._is_strang and all(advects) and has_corners and not self._keeps_even
         turns = 2 if is_halved else 1
         return turns, turns * (2 if splits_decay and diffuses else 1)
 

@@ -57,6 +57,15 @@ def test_an_even_field_stays_even(stepping, scheme, boundary, wind):
     np.testing.assert_allclose(result.surface_concentration, 3, rtol=1e-8)
 
 
+def test_so_it_does_in_the_substeps_of_strang_splitting():
+    config = SurfaceConfig(
+        initial=3, obstacles=TOWN, wind={"x": 2, "z": -1}, diffusion=0.4, boundary=INFLOW
+    )
+    surface = Surface(config, GRID, Context(is_adaptive=True))
+    surface.advance(6)
+    np.testing.assert_allclose(surface.read("concentration"), 3, rtol=1e-8)
+
+
 def test_a_wind_that_is_not_to_go_round_them_piles_matter_against_them():
     wind = {"x": 1, "around_obstacles": False}
     result = run({"initial": 3, "wind": wind, "boundary": {"west": {"value": 3}}}, stepping="fixed")
