@@ -153,7 +153,12 @@ class _ConfigRefiner:
             )
             for name, field in type(config).model_fields.items()
         }
-        changed = {name: v for name, v in values.items() if v is not getattr(config, name)}
+        # A mere copy of a default must not count as given, as it would in the row of one element.
+        changed = {
+            name: value
+            for name, value in values.items()
+            if name in config.model_fields_set or value != getattr(config, name)
+        }
         config = config.model_copy(update=changed)
         return config.refined(self._by) if hasattr(config, "refined") else config
 

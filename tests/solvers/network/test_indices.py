@@ -16,7 +16,9 @@ from scipy.stats import poisson
 import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.scenario.compose.groups import SHIPPED
+from wardian.pipeline.studies.refine.finer import FinerModel
 from wardian.solvers.network import Network, NetworkConfig
+from wardian.solvers.values.refinement import Refinement
 
 EACH = {"p": "town", "a": "age"}
 RATE = "beta * S[p,a] * sum(contact[a,b] * I[p,b] for b in age)"
@@ -196,6 +198,17 @@ def test_a_saved_game_keeps_what_an_elements_row_leaves_alone():
     network = wardian.load("game.wardian")
     network.advance(3)
     assert network.read("concentration").tolist() == [1, 5]
+
+
+def test_refining_keeps_lists_by_index_and_what_an_elements_row_leaves_alone():
+    row = {"over": ["n", "n"], "initial": [[1, 2], [3, 4]], "drift": {"x": 0.1}}
+    block = {"indices": {"n": 2}, "species": {"A": row, "A[1,0]": {"initial": 5}}}
+    model = wardian.Model(scenario(block, grid={"nx": 2, "nz": 2}))
+    network = FinerModel(model, Refinement(cells=2, grid=model.scenario.settings.grid))
+    network = network.simulation_with({}).processes["network"]
+    assert network.read("amount").tolist() == [4, 8, 20, 16]
+    network.advance(1)
+    np.testing.assert_allclose(network.read("amount") / [4, 8, 20, 16], 0.95, rtol=1e-3)
 
 
 def test_events_run_over_indices():
