@@ -1,3 +1,4 @@
+import gc
 import math
 import os
 import subprocess
@@ -25,6 +26,17 @@ hypothesis.settings.register_profile(
     "fuzz", deadline=None, database=None, max_examples=5000, derandomize=False
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # At Python's default of 700, a tenth of the tests' time goes on looking for cycles.
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    # Modules and tests stay for good, so a collection need not go through them.
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

@@ -122,6 +122,7 @@ def test_kill_9_at_random_moments(command):
 def test_a_full_disk(command, monkeypatch, foreseen):
     scenario = [
         "experiment=plume",
+        "ticks=70",
         "output.every=2",
         "output.compression=0",
         "output.checkpoint_seconds=0",
