@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import netCDF4
@@ -33,15 +36,23 @@ def test_threads_and_snapshot_spacing_change_no_bit(experiment):
     assert wardian.run(experiment, ["ticks=149"]).state_digest not in digests
 
 
-def test_the_cpus_features_change_no_bit(python):
+def test_the_cpus_features_change_no_bit():
+    """CI names a Python with other versions of the libraries, which must change no bit either."""
     script = """
-import sys, wardian
+import gc, sys, wardian
+gc.set_threshold(100_000)
 for experiment in sys.argv[1:]:
     print(wardian.run(experiment, ["ticks=150"]).state_digest)
 """
-    generic = python("-c", script, *EXPERIMENTS, NUMBA_CPU_NAME="generic")
+    generic = subprocess.run(
+        [os.environ.get("OTHER_PYTHON", sys.executable), "-c", script, *EXPERIMENTS],
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
     expected = [wardian.run(experiment, ["ticks=150"]).state_digest for experiment in EXPERIMENTS]
-    assert generic.out.split() == expected, generic.err
+    assert generic.stdout.split() == expected, generic.stderr
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
