@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract import copying
-from wardian.solvers.contract.axes import check_axes
+from wardian.solvers.contract.axes import check_axes, refuse_series_across
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
@@ -355,6 +355,7 @@ class Process(ABC, Generic[_Config]):
 
     def set_series(self, key: str, value: float) -> None:
         """Hold the series under a config key, such as `wind.x`, at a value from the next tick."""
+        refuse_series_across(self.inputs.full_key(key), value, self.inputs.given_grid)
         self.inputs.hold_series(key, value)
 
     def state(self) -> dict[str, Array]:

@@ -107,6 +107,11 @@ class Grid(Config):
     def cells(self) -> int:
         return self.nx * self.rows
 
+    def name_of_cell(self, cell: int) -> str:
+        """For a message, from its place in a flattened field."""
+        z, x = divmod(cell, self.nx)
+        return f"x = {x}" if self.is_line else f"x = {x}, z = {z}"
+
     @property
     def x(self) -> Floats:
         """Cell centres along x."""

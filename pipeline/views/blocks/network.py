@@ -8,7 +8,7 @@ import xarray as xr
 
 from wardian.pipeline.views.block import Block, Table
 from wardian.pipeline.views.blocks import indexed, plain
-from wardian.pipeline.views.drawing.panels import Lines, Panel
+from wardian.pipeline.views.drawing.panels import MOST_LINES, Lines, Panel
 from wardian.pipeline.views.drawing.times import CLOCK_TIME
 
 _WIDEST_LINEAR_RANGE = 1e3
@@ -39,7 +39,10 @@ def panels(block: Block) -> Iterator[Panel]:
 def _hydrograph(block: Block, along: xr.DataArray | None) -> Iterator[Lines]:
     """Of those species and sides through which anything flows."""
     if block.has("boundary_flow") and (flows := plain.nonzero_lines(block.data.boundary_flow)).size:
-        yield Lines(flows, f"{block.name} boundary flow", along)
+        # An outflow is negative, and so would never be among the highest lines.
+        largest = np.sort(np.argsort(-abs(flows).max("tick").values, kind="stable")[:MOST_LINES])
+        among = f" (largest {MOST_LINES} of {flows.shape[1]})" * (flows.shape[1] > MOST_LINES)
+        yield Lines(flows[:, largest], f"{block.name} boundary flow{among}", along)
 
 
 def _lines(variable: xr.DataArray, title: str, along: xr.DataArray | None) -> Iterator[Lines]:

@@ -87,7 +87,7 @@ def nonzero_lines(variable: xr.DataArray) -> xr.DataArray:
     """A variable on `tick` and several kinds of label as one line for each that is ever not 0."""
     names = itertools.product(*(label_names(variable, name) for name in variable.dims[1:]))
     values = variable.values.reshape(len(variable), -1)
-    is_shown = np.asarray(values.any(axis=0))
+    is_shown = np.asarray((np.abs(values) > 0).any(axis=0))
     labels = [", ".join(parts) for parts in itertools.compress(names, is_shown)]
     times = variable.isel(dict.fromkeys(variable.dims[1:], 0), drop=True).coords
     about = {

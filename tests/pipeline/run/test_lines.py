@@ -285,6 +285,8 @@ def test_a_script_reads_and_writes_a_line_without_z():
     np.testing.assert_array_equal(medium.read("permeability"), X)
     config = SurfaceConfig(diffusion=0.01, sources={"pipe": {"at": 1.3, "rate": 3}})
     check_process(lambda: Surface(config, grid))
+    with pytest.raises(wardian.InputError, match="is along z"):
+        Surface(config, grid).set_series("wind.z", 1)
 
 
 def test_a_line_is_drawn_as_profiles_and_as_position_against_time():
