@@ -1,7 +1,6 @@
 """The settings of a network block."""
 
 import hashlib
-import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar, cast
@@ -11,7 +10,6 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
-    PlainValidator,
     SerializationInfo,
     SerializerFunctionWrapHandler,
     ValidationInfo,
@@ -20,9 +18,16 @@ from pydantic import (
     model_validator,
 )
 
+from wardian.solvers.network.expression_config import Expression, number_or_text
 from wardian.solvers.network.index_config import ByIndex, IndexSpec, Over, ValuesByIndex
-from wardian.solvers.transport.boundaries import Boundary
-from wardian.solvers.transport.config import Diffusivity, Scheme, Velocity
+from wardian.solvers.network.transport_config import (
+    Diffusivity,
+    Drift,
+    NetworkBoundary,
+    SpeciesBoundary,
+    TaxisRow,
+)
+from wardian.solvers.transport.config import Scheme
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
@@ -71,27 +76,6 @@ class LoadedSbml(Config):
         return given
 
 
-def number_or_text(value: object) -> float | str:
-    """Text that is only a number is that number, so that changing it compiles nothing."""
-    if isinstance(value, str):
-        try:
-            number = float(value)
-        except ValueError:
-            return value
-        return number if math.isfinite(number) and "_" not in value else value
-    try:
-        if not isinstance(value, bool) and math.isfinite(value):  # type: ignore[arg-type]
-            return float(value)  # type: ignore[arg-type]
-    except (TypeError, OverflowError):
-        pass
-    raise ValueError("give a finite number, or an expression such as `rate * prey`")
-
-
-Expression: TypeAlias = Annotated[
-    float | str, PlainValidator(number_or_text), Whole("number or expression")
-]
-
-
 def _form_of_initial(value: object) -> str:
     if isinstance(value, ByIndex):
         return "<by_index>"
@@ -102,6 +86,12 @@ Initial: TypeAlias = Annotated[
     Annotated[Expression, form("expression")]
     | Annotated[FieldSpec, form("field")]
     | Annotated[ValuesByIndex, form("by_index")],
+    Discriminator(_form_of_initial),
+    Whole("field or expression"),
+]
+
+Profile: TypeAlias = Annotated[
+    Annotated[Expression, form("expression")] | Annotated[FieldSpec, form("field")],
     Discriminator(_form_of_initial),
     Whole("field or expression"),
 ]
@@ -189,13 +179,6 @@ _Sbml: TypeAlias = Annotated[
 ]
 
 
-class Drift(Config):
-    x: Velocity = 0.0
-    """Velocity along x, in length per unit time."""
-    z: Velocity = 0.0
-    """Velocity along z."""
-
-
 class SpeciesRow(Config):
     over: Over | None = None
     """Its indices, as `[town, age]` or `{p: town, a: age}`. It is a row for each element."""
@@ -207,9 +190,17 @@ class SpeciesRow(Config):
     change: Expression | None = None
     """Added to its rate of change."""
     diffusion: Diffusivity = 0.0
-    """D on a grid, in length² per unit time."""
+    """D on a grid, in length² per unit time. An expression may name species."""
     drift: Drift = Drift()
     """What carries it on a grid."""
+    taxis: TaxisRow | None = None
+    """Movement up a gradient, as in chemotaxis or overland flow."""
+    boundary: SpeciesBoundary | None = None
+    """Its own walls, which replace the block's side by side."""
+    porosity: Profile | None = None
+    """θ, the share of the volume that it lives in, or a reach's cross-section. Without it, 1."""
+    retardation: Profile | None = None
+    """R, all that is held for each unit that is free to move, as by sorption. Without it, 1."""
     contains: Rows[Number] = {}
     """What a unit of it holds of each conserved thing."""
     fixed: bool = False
@@ -320,8 +311,8 @@ class NetworkConfig(Config):
     """The absolute error allowed in a step. By default it follows each species' own scale."""
     space: Literal["box", "grid"] | None = None
     """By default `grid` if the scenario has one, or else `box`."""
-    boundary: Boundary = "outflow"
-    """The walls, for every species, as the surface's."""
+    boundary: NetworkBoundary = "outflow"
+    """The walls of each species that does not state its own."""
     scheme: Scheme = "limited"
     """How drift is computed. `limited` is second order. `upwind` is first order, and faster."""
     obstacles: FieldSpec = 0.0

@@ -11,13 +11,21 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Process
 from wardian.solvers.network.config import FromBlock, NetworkConfig, Parameter
 from wardian.solvers.network.model.building import Built, expressions_of
+from wardian.solvers.network.model.faults import faults_in_transport
+from wardian.solvers.network.model.surroundings import Surroundings
+from wardian.solvers.network.model.transport import (
+    STORAGE_KEYS,
+    storage_given,
+    transport_expressions,
+)
 from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.system.conditions import inexact_equalities
+from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.conversions import AS_STATED, InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.series import Series
-from wardian.solvers.values.varying import Varying, is_series
+from wardian.solvers.values.varying import Static, Varying, is_series
 
 _MOST_SLIPS = 5
 _NEEDS_A_GRID = "needs a grid; add one such as grid: {nx: 40, nz: 26}, or remove it"
@@ -28,8 +36,16 @@ def parameters_given(
     config: NetworkConfig, network: Process[Any], on_grid: bool
 ) -> dict[str, float | Series | Varying]:
     """The parameters by name, and the plain numbers that stand for expressions by key."""
-    numbers = {key: value for key, value in expressions_of(config) if isinstance(value, float)}
-    return numbers | {
+    inputs, keys = network.inputs, (*expressions_of(config), *transport_expressions(config))
+    given: dict[str, float | Series | Varying] = {k: v for k, v in keys if isinstance(v, float)}
+    for key, spec in storage_given(config):
+        if isinstance(spec, float):
+            given[key] = spec
+        elif not isinstance(spec, str):
+            if not on_grid:
+                raise bad_input(inputs.full_key(key), NO_VALUE, _NO_FIELD)
+            given[key] = Static(inputs.field(key, spec))
+    return given | {
         name: spec if isinstance(spec, float) else _source(name, spec, network, on_grid)
         for name, spec in config.parameters.items()
     }
@@ -92,6 +108,9 @@ def refuse_transport(config: NetworkConfig, inputs: Inputs) -> None:
             inputs.problem(f"species.{name}.diffusion", NO_VALUE, _NEEDS_A_GRID)
         if not all(isinstance(v, float) and v == 0 for v in (row.drift.x, row.drift.z)):
             inputs.problem(f"species.{name}.drift", NO_VALUE, _NEEDS_A_GRID)
+        for key in "taxis", "boundary":
+            if getattr(row, key) is not None:
+                inputs.problem(f"species.{name}.{key}", NO_VALUE, _NEEDS_A_GRID)
     if config.boundary not in ("closed", "outflow"):
         inputs.problem("boundary", NO_VALUE, _NEEDS_A_GRID)
     if not (isinstance(config.obstacles, float) and config.obstacles == 0):
@@ -114,6 +133,51 @@ def check_coefficients(
     for flux in evaluators.term_fluxes[faulty]:
         remedy = "has a coefficient that is not finite; check the parameters in it"
         inputs.problem(f"reactions.{model.fluxes[flux].name}.equation", NO_VALUE, remedy)
+
+
+def check_integrals(
+    model: NetworkModel, config: NetworkConfig, on_grid: bool, inputs: Inputs
+) -> None:
+    graph = model.graph
+    integrals = set(graph.integrals())
+    if not integrals or (on_grid and config.integrator != "euler"):
+        return
+    named = {**model.named, **{f"species.{s.name}.initial": s.initial for s in model.states}}
+    remedy = "has an integral over cells, which needs a grid; add one such as grid: {nx: 40}"
+    if on_grid:
+        used = {flux.rate for flux in model.fluxes}
+        named = {key: node for key, node in named.items() if node in used}
+        remedy = "has an integral over cells, which needs error control; remove `integrator: euler`"
+    for key, node in named.items():
+        if not integrals.isdisjoint(graph.needed_for([node])):
+            raise bad_input(inputs.full_key(key), NO_VALUE, remedy)
+
+
+def check_storage(
+    model: NetworkModel, outputs: Outputs, given: Mapping[str, object], inputs: Inputs
+) -> None:
+    """The amount θRC would change by itself if θR did."""
+    keys = [f"species.{model.states[s].name}.{key}" for s in model.storage for key in STORAGE_KEYS]
+    keys, slots = [key for key in keys if key in model.named], outputs.evaluators.slots
+    evaluator = Evaluator(slots, [model.named[key] for key in keys])
+    for name, slot in slots.of_parameter.items():
+        if slot in evaluator.reads and not isinstance(given[name], float | Static):
+            remedy = "decides a porosity or a retardation, and so cannot vary; give one that stays"
+            inputs.problem(f"parameters.{name}", NO_VALUE, remedy)
+    empty = np.zeros(len(model.states))
+    for key, values in zip(keys, outputs.evaluated(evaluator, 0, empty), strict=True):
+        if (is_wrong := ~(np.isfinite(values) & (values > 0))).any():
+            z, x = divmod(int(is_wrong.argmax()), values.shape[-1] if values.ndim else 1)
+            place = f" (at cell x = {x}, z = {z})" if not is_wrong.all() else ""
+            remedy = f"give a finite value above 0{place}; for solid cells, use `obstacles`"
+            inputs.problem(key, values.flat[is_wrong.argmax()], remedy)
+    inputs.check()
+
+
+def check_transport(surroundings: Surroundings, initial: Floats, inputs: Inputs) -> None:
+    surroundings.move_to(1)
+    for key, fault in faults_in_transport(surroundings, initial.reshape(len(initial), -1), 0.0):
+        inputs.problem(key, NO_VALUE, f"{fault}; check the expression and its parameters")
 
 
 def check_start(

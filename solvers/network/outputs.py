@@ -171,6 +171,9 @@ class Outputs:
         frame[list(starts)] = list(starts.values())
         return self.evaluators.initial.at(frame)
 
+    def shown(self, engine: NetworkEngine, tick: int) -> Ahead:
+        return self.ahead or Ahead(tick, engine.states, engine.extents)
+
     def variables(
         self, engine: NetworkEngine, tick: Callable[[], int], may_be_nan: bool
     ) -> dict[str, Variable]:
@@ -178,7 +181,7 @@ class Outputs:
         place, area = (("z", "x"), grid.cell_size) if grid else ((), 1.0)
 
         def shown() -> Ahead:
-            return self.ahead or Ahead(tick(), engine.states, engine.extents)
+            return self.shown(engine, tick())
 
         def read(name: str) -> Floats:
             return self.read(name, *shown()[:2])
@@ -233,7 +236,9 @@ class Outputs:
                     if self._shows_means
                     else parameters.field_at(name, tick)
                 )
-        return evaluator.over(self.frame(tick), varying, grid.shape)
+        frame = self.frame(tick)
+        varying |= self.evaluators.slots.integrals(frame, varying, grid, evaluator.reads)
+        return evaluator.over(frame, varying, grid.shape)
 
 
 def described(
@@ -261,6 +266,9 @@ def described(
             integrals = [integrated(units, inputs.grid) for units in per_cell]
             texts["amount_units"] = integrals if inputs.is_in_metres else []
         variables["amount"] = with_labels(variables["amount"], **texts)
+        if "boundary_flow" in variables and inputs.clock and (amount := variables["amount"].units):
+            per_time = f"{amount} {inputs.clock.cf_unit}-1"
+            variables["boundary_flow"] = replace(variables["boundary_flow"], units=per_time)
     if inputs.clock is not None:
         variables["time"] = replace(variables["time"], units=inputs.clock.cf_unit)
     if stated := list(units_of_parameters(config, inputs).values()):

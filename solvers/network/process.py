@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats
@@ -16,18 +17,20 @@ from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
 from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.engine import NetworkEngine, samples_itself
+from wardian.solvers.network.grid.boundary_flows import BoundaryFlows
 from wardian.solvers.network.grid.engine import SystemEngine
 from wardian.solvers.network.model.building import Built, built
 from wardian.solvers.network.model.indices import with_indices
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
+from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.network.model.tables import with_tables
+from wardian.solvers.network.model.transport import sides_of, stated_walls
 from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs, described, units_of_parameters
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.system.steady import Relaxation
 from wardian.solvers.system.terms import Continuous, Terms
-from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.transport.sensing import Sensed
 from wardian.solvers.values.errors import bad_input, suggest
 from wardian.solvers.values.grid import Grid
@@ -66,6 +69,7 @@ class Network(Process[NetworkConfig], Continuous):
         super().__init__(config, grid, context)
         inputs = self.inputs
         self._of_the_file: Mapping[str, float] = {}
+        self._flows: BoundaryFlows | None = None
         config, self._elements = with_indices(with_tables(config, inputs), inputs)
         self._with_tables = config
         on_grid = config.space == "grid" or (config.space is None and grid is not None)
@@ -73,8 +77,8 @@ class Network(Process[NetworkConfig], Continuous):
         self.stated_rtol, self.stated_method = config.rtol, config.integrator
         self.rtol = rtol_of([config.rtol, self.context.rtol], on_grid)
         if grid:
-            walls = walls_of(config.boundary, grid)
-            inputs.periodic_axes = walls.west == "periodic", walls.south == "periodic"
+            walls = stated_walls(config, None, grid)
+            inputs.periodic_axes = tuple(wall.kind == "periodic" for wall in walls[::2])
             inputs.periodic = all(inputs.periodic_axes[: len(grid.axes)])
             rows = _COPIES_OF_THE_STATES * len(config.species) + len(config.define)
             inputs.reserve(8 * rows * grid.cells)
@@ -92,9 +96,10 @@ class Network(Process[NetworkConfig], Continuous):
             if not made.is_sound:
                 inputs.check()
             model = self._model = made.model
+            given.check_integrals(model, config, on_grid, inputs)
             # An SBML model's starting values are among its parameters.
             starting = {k: v if isinstance(v, float) else Static(v) for k, v in starts.items()}
-            sources = {**defaults, **starting, **sources}
+            sources = self._sources = {**defaults, **starting, **sources}
             shape = grid.shape if grid else ()
             parameters = self._parameters = Parameters(list(model.parameters), sources, shape)
             outputs = self._outputs = Outputs(
@@ -117,6 +122,8 @@ class Network(Process[NetworkConfig], Continuous):
         given.check_unused(self.config.parameters, made, self.context.added, inputs)
         if self._engine.transport:
             self._engine.transport.check_trapped(parameters.initial)
+        if model.transport:
+            given.check_transport(Surroundings(model, parameters, grid), parameters.initial, inputs)
         inputs.check()
 
     def take_ticks(self, first: int, count: int) -> Refusal | None:
@@ -239,13 +246,14 @@ class Network(Process[NetworkConfig], Continuous):
 
     def _offered(self, terms: Terms, node: Node) -> Node:
         self._follow_in(terms)
-        return self._shared.copied([node])[0]
+        return self._shared.in_terms.copy_of(node)
 
     def _follow_in(self, terms: Terms) -> None:
         """What the system does not hold is read before each tick."""
         readings = {name: terms.reading(*place) for name, place in self._followed.items()}
         self._lags = None in readings.values()
-        self._shared.follow({name: node for name, node in readings.items() if node is not None})
+        held = {name: node for name, node in readings.items() if node is not None}
+        self._shared.in_terms.follow(held)
 
     def set_parameter(self, name: str, value: ArrayLike) -> None:
         """Hold a parameter at a value from now on. One that is a field takes a field too.
@@ -253,7 +261,7 @@ class Network(Process[NetworkConfig], Continuous):
         One with `over` takes an array, or one number for all. An element is named as `k[child]`.
         """
         if self._parameters.hold(self._settable.checked(name, value)):
-            self._engine.changed()
+            self._changed()
 
     def set_series(self, key: str, value: float) -> None:
         names = {key_of(name): name for name in self._model.parameters}
@@ -264,7 +272,7 @@ class Network(Process[NetworkConfig], Continuous):
             raise bad_input(self.inputs.full_key(key), value, remedy)
         else:
             super().set_series(key, value)
-            self._engine.changed()
+            self._changed()
 
     def sample(self, species: str, positions: ArrayLike) -> Floats:
         """The concentration at each [x, z]. Nothing is sensed through a wall."""
@@ -277,6 +285,11 @@ class Network(Process[NetworkConfig], Continuous):
     def variables(self) -> Mapping[str, Variable]:
         # In SBML, NaN is a value like any other.
         plain = self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
+        if self._sides:
+            about, is_partial = "net inward flow through each side", bool(self._stocks)
+            plain["boundary_flow"] = Variable(
+                ("tick", "species", "side"), "", about, self._boundary_flow, may_be_nan=is_partial
+            )
         labels = self._outputs.evaluators.labels
         named = described(plain, labels, self._with_tables, self.inputs)
         return self._elements.described(named, labels)
@@ -286,7 +299,7 @@ class Network(Process[NetworkConfig], Continuous):
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         stated = {"parameter": list(units_of_parameters(self._with_tables, self.inputs))}
-        labels = self._outputs.evaluators.labels | stated
+        labels = self._outputs.evaluators.labels | stated | {"side": list(self._sides)}
         return {name: list(row) for name, row in labels.items() if row}
 
     def is_obstacle(self, row: int, column: int) -> bool:
@@ -309,7 +322,7 @@ class Network(Process[NetworkConfig], Continuous):
         self._parameters.restore(state)
         self._outputs.ahead = None
         # A box notes this in its state, which is then overwritten, so its steps go on as saved.
-        self._engine.changed()
+        self._changed()
 
     def exchanges(self) -> Exchanges:
         return self._stocks.exchanges()
@@ -322,6 +335,31 @@ class Network(Process[NetworkConfig], Continuous):
     def _settable(self) -> Settable:
         fields = self._parameters.varies_in_space
         return Settable(self._model, self._with_tables, self._elements, fields, self.inputs)
+
+    @property
+    def _sides(self) -> Sequence[str]:
+        """Those of `boundary_flow`."""
+        transport = self._engine.transport
+        return sides_of(self.inputs.grid) if transport and transport.moving else ()
+
+    def _boundary_flow(self) -> Floats:
+        """It is NaN for a species that another block carries."""
+        if self._flows is None:
+            transport, duration = self._engine.transport, self.config.tick_duration
+            assert transport is not None
+            self._flows = BoundaryFlows(
+                self._model, self._parameters, transport, self.inputs.grid, duration
+            )
+        flows = self._flows.at(*self._outputs.shown(self._engine, self.tick)[:2])
+        flows[list(self._stocks.on_the_tab())] = np.nan
+        by_state: dict[int | None, Floats] = dict(enumerate(flows))
+        nothing = np.zeros(len(self._sides))
+        return np.array([by_state.get(each.state, nothing) for each in self._model.species])
+
+    def _changed(self) -> None:
+        self._engine.changed()
+        if self._flows:
+            self._flows.forget()
 
     def _sensed(self, name: str) -> Sensed:
         transport, names = self._engine.transport, self._outputs.evaluators.labels["species"]
@@ -337,6 +375,8 @@ class Network(Process[NetworkConfig], Continuous):
 
     def _start_from(self, starts: Mapping[str, float | Floats]) -> None:
         model, outputs, config = self._model, self._outputs, self._with_tables
+        if model.storage:
+            given.check_storage(model, outputs, self._sources, self.inputs)
         initial = outputs.initial(starts)
         given.check_start(model, config, outputs, initial, self.inputs)
         self._open_ledger(initial)

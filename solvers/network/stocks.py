@@ -15,9 +15,10 @@ from wardian.solvers.network.engine import NetworkEngine
 from wardian.solvers.numerics.summation import VALUE, accumulate, total
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.terms import Entries, Terms
+from wardian.solvers.values.conversions import stock_ratio
 from wardian.solvers.values.errors import NO_VALUE
 
-_OF_ITS_OWNER = ("initial", "diffusion", "drift")
+_OF_ITS_OWNER = ("initial", "diffusion", "drift", "taxis", "boundary", "porosity", "retardation")
 
 
 class _Borrowed:
@@ -141,6 +142,9 @@ class Stocks:
             if getattr(row, setting) != SpeciesRow.model_fields[setting].default:
                 remedy = f"is up to {block}, where the species lives; set it there"
                 inputs.problem(f"species.{name}.{setting}", NO_VALUE, remedy)
+        if not _is_same(row.units, stock.units):
+            remedy = f"differs from '{stock.units}', in which {block} holds it; use those"
+            inputs.refuse_guess(f"species.{name}.units", row.units, remedy)
         for other in self._species:
             if (other.stock.block, other.stock.name) == (stock.block, stock.name):
                 inputs.problem(key, row.stock, f"is already the species {other.name}; use that")
@@ -149,3 +153,11 @@ class Stocks:
             inputs.problem(key, row.stock, remedy)
             return None
         return stock
+
+
+def _is_same(units: str | None, other: str | None) -> bool:
+    """Or unknown."""
+    try:
+        return stock_ratio(units, other) == 1
+    except ValueError:
+        return False

@@ -1,8 +1,8 @@
 """Elementary functions that give the same bits on every machine.
 
 libm and NumPy choose their code by the CPU's features. These use only +, −, × and ÷, with fixed
-coefficients in a fixed order. `exp` and `ln` have no branches, so loops over them vectorise. The
-hardware's square root is correctly rounded everywhere, and needs no stand-in.
+coefficients in a fixed order. `exp`, `ln` and `power` have no branches, so loops over them
+vectorise. The hardware's square root is correctly rounded everywhere, and needs no stand-in.
 """
 
 import numpy as np
@@ -115,10 +115,14 @@ def ln(x: float) -> float:
     half_square = 0.5 * f * f
     small = s * (half_square + z * (2 / 3 + z * _atanh_tail(z))) + twos * LN2_LOW - half_square
     head = twos * LN2_HIGH + f
-    result = head + (((twos * LN2_HIGH - head) + f) + small)
-    result = x if x == np.inf else result
-    result = -np.inf if x == 0.0 else result
-    return result if x >= 0.0 else np.nan
+    return _at_the_ends(x, head + (((twos * LN2_HIGH - head) + f) + small))
+
+
+@inlined
+def _at_the_ends(x: float, logarithm: float) -> float:
+    logarithm = x if x == np.inf else logarithm
+    logarithm = -np.inf if x == 0.0 else logarithm
+    return logarithm if x >= 0.0 else np.nan
 
 
 @inlined
@@ -130,13 +134,9 @@ def _two_product(a: float, b: float) -> tuple[float, float]:
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-@kernel
+@inlined
 def power(x: float, y: float) -> float:
     """x^y for x ≥ 0, within 1 ulp where |y| ≤ 32. The logarithm is carried in two parts."""
-    if y == 0.0 or y == 1.0 or y == 2.0:
-        return 1.0 if y == 0.0 else x if y == 1.0 else x * x
-    if not (0.0 < x < np.inf and abs(y * ln(x)) < 750.0):
-        return exp(y * ln(x))
     twos, mantissa = _split(x)
     below, below_rest = two_sum(mantissa, 1.0)
     s = (mantissa - 1.0) / below
@@ -147,7 +147,13 @@ def power(x: float, y: float) -> float:
     head, rest = two_sum(twos * LN2_HIGH, 2 * s)
     head, rest = two_sum(head, rest + small)
     exponent, exponent_rest = _two_product(y, head)
-    return exp_of_sum(exponent, exponent_rest + y * rest)
+    rough = y * _at_the_ends(x, head)
+    is_ordinary = abs(rough) < 750.0
+    correction = exponent_rest + y * rest
+    result = exp_of_sum(exponent if is_ordinary else rough, correction if is_ordinary else 0.0)
+    result = x * x if y == 2.0 else result
+    result = x if y == 1.0 else result
+    return 1.0 if y == 0.0 else result
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.compiler.kernels import inlined, kernel
 from wardian.solvers.numerics.elementary import exp, power, sin
 
 _SQRT_TWO_PI = 2.5066282746310007
@@ -10,17 +10,14 @@ _LARGEST_GAMMA_ARGUMENT = 171.62437695630272
 _STIRLING_FROM = 12.0
 
 
-@kernel
+@inlined
 def real_power(x: float, y: float) -> float:
     """x^y, where a negative x needs a whole y; otherwise NaN."""
-    if x == 1.0:
-        return 1.0
-    if not x < 0.0:
-        return power(x, y)
-    if y != np.floor(y):
-        return np.nan
-    size = 1.0 if x == -1.0 else power(-x, y)
-    return size if 0.5 * y == np.floor(0.5 * y) else -size
+    size = power(-x if x < 0.0 else x, y)
+    size = 1.0 if abs(x) == 1.0 else size
+    signed = size if 0.5 * y == np.floor(0.5 * y) else -size
+    signed = signed if y == np.floor(y) else np.nan
+    return signed if x < 0.0 else size
 
 
 @kernel

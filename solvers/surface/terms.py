@@ -9,7 +9,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.surface.sources import Sources
 from wardian.solvers.surface.weather import Weather, by_law
-from wardian.solvers.system.terms import Entries, FacePair, Forcing, Motion, Terms, beside
+from wardian.solvers.system.terms import ByCell, Entries, FacePair, Forcing, Motion, Terms, beside
 from wardian.solvers.transport import ledger
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, WallValues, X, Z
 from wardian.solvers.transport.diversion import DivertedWind
@@ -33,10 +33,11 @@ def motion_of(
     wind = weather.given["wind.x"], weather.given["wind.z"]
     # Rates that are declared and not used would still be kept up to date in every cell.
     given = 2 * [Static(np.zeros(1))] if weather.diverted else wind
-    motion = terms.motion(walls, values, _rate(weather, "diffusion"), given, free, is_limited)
+    beyond = [terms.input(each or 0.0) for each in values.by_side()]
+    motion = terms.motion(walls, beyond, _rate(weather, "diffusion"), given, free, is_limited)
 
-    def downhill(axis: int, pair: FacePair | None) -> FacePair | None:
-        if weather.downhill is None:
+    def downhill(axis: int, pair: FacePair | ByCell | None) -> FacePair | ByCell | None:
+        if weather.downhill is None or isinstance(pair, ByCell):
             return pair
         low, high = (
             terms.graph.add(own, terms.field(beside(weather.downhill[axis], axis, side)))

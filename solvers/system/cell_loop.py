@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     numbers: Mapping[Node, int]
     """The slots of a frame."""
     planes: Mapping[Node, tuple[int, int]]
-    """An argument, and how far the first cell's value lies from that address."""
+    """For any node, an argument and how far the first cell's value lies from that address."""
     stride: int
     """From one row of results to the next."""
 
@@ -40,7 +40,7 @@ def cell_loop(
 ) -> CellLoop:
     """Each of `sums` is added to a vector of its own."""
     graph, assembly = layout.graph, assembly_for(LANES)
-    nodes, constants = graph.needed_for([*results, *sums]), list[float]()
+    nodes, constants = graph.needed_for([*results, *sums], layout.planes), list[float]()
     values: dict[Node, str] = {}
 
     def work_out(node: Node) -> None:

@@ -4,6 +4,7 @@ Within a step the rates are smooth. Each comparison in them is read as a *mode*,
 only between steps: for all cells at once if the time alone decides it, and else cell by cell.
 """
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Floats
+from wardian.solvers.compiler.arrays import LANES, Array, Floats
+from wardian.solvers.numerics.expressions.costs import costly_parts
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.system import cell_loop as loops
@@ -24,8 +26,11 @@ from wardian.solvers.system.conditions import (
 )
 from wardian.solvers.system.events import EventCode, conditions_of
 from wardian.solvers.system.frames import Evaluator, SharedFrame, slots_of
+from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.neighbours import Neighbour, Neighbours
+from wardian.solvers.system.quadrature import rule_for
 from wardian.solvers.system.sliding import Sliding, mode_of, thresholds_in
-from wardian.solvers.system.stencil import Neighbour, Stencil
+from wardian.solvers.system.stencil import Stencil
 from wardian.solvers.system.terms import Forcing, Terms
 
 PATCH = 64
@@ -38,7 +43,10 @@ _ALIASING = 256
 
 
 class Entry(NamedTuple):
-    """One diagonal of the Jacobian. Rows past the states are tallies, and column None the time."""
+    """One diagonal of the Jacobian. Column None is the time.
+
+    Rows past the states are tallies and then integrands, and columns past them are integrals.
+    """
 
     row: int
     column: int | None
@@ -62,34 +70,47 @@ def _rooted(terms: Terms) -> list[Node]:
     ]
 
 
+def _runs(cells: Array) -> list[list[int]]:
+    """Where each run of vectors that hold any of these cells begins and ends."""
+    vectors = np.logical_or.reduceat(cells, np.arange(0, len(cells), LANES))
+    edges = np.flatnonzero(np.diff(vectors, prepend=False, append=False))
+    return list((LANES * edges).reshape(-1, 2).tolist())
+
+
 class SystemCode:
     def __init__(self, terms: Terms) -> None:
         graph = self._graph = terms.graph
         self.cells = cells = terms.shape[0] * terms.shape[1]
-        self.is_one_patch = bool(terms.motions or terms.limits) or cells <= PATCH
+        self.is_one_patch = bool(terms.motions or terms.limits or terms.integrals) or cells <= PATCH
         self.width = -(-cells // LANES) * LANES if self.is_one_patch else PATCH
         self.stride = self.width + LANES * (self.width % _ALIASING == 0)
-        stencil = self.stencil = Stencil(terms)
+        near = self.neighbours = Neighbours(terms)
+        # The Jacobian needs each rate as one formula.
+        stencil, staged = Stencil(terms, near), Stencil(terms, near, may_stage=True)
         self._inside = graph.one
         if cells % self.width:
             self._inside = terms.input(Forcing.as_it_stands(lambda: np.ones(terms.shape)))
         carried = {state: graph.input(f"<carried {state}>") for state in stencil.gains}
         self._roundings = {node: graph.input(f"<rounding {node}>") for node in _rooted(terms)}
         model = self.model = terms.model([*carried.values(), *self._roundings.values()])
-        self.fields = [
-            n for g in terms.given if g.forcing.is_field for n in g[1:3] if n is not None
-        ]
+        self.fields = terms.planes()
         """The inputs that have a plane each."""
         moving = {*stencil.gains, *(state for flux in model.fluxes for state, _ in flux.terms)}
-        moved = [terms.nodes[state] for state in sorted(moving)]
+        integrals = self._integrals = [each.node for each in terms.integrals]
+        moved = [*(terms.nodes[state] for state in sorted(moving)), *integrals]
 
         conditions = with_crossings(graph, model.time, moved, conditions_of(model))
         written = [flux.rate for flux in model.fluxes]
+        integrands = [each.integrand for each in terms.integrals]
+        formulas = [*integrands, *(n for m in terms.motions.values() for n in m.formulas(graph))]
         self.frozen = frozen = Frozen(
-            graph, model.time, [*terms.nodes, *self.fields], [*written, *conditions]
+            graph, model.time, [*terms.nodes, *self.fields], [*written, *conditions, *formulas]
         )
         actual = [frozen.of[rate] for rate in written]
-        self.thresholds = thresholds_in(model, actual, moving)
+        # Of the conditions in transport and in integrands, only those on the time have modes.
+        timed = {node: mode for node, mode in frozen.of.items() if mode in frozen.switches}
+        self._integrands = self._with_real_roots(graph.substituted(integrands, timed))
+        self.thresholds = thresholds_in(model, actual, moving, integrals)
         self._modes: dict[Node, Node] = {}
         """By its actual value, the input that stands for each of a cell's switches."""
         sides = [self._mode(mode_of(model, threshold)) for threshold in self.thresholds]
@@ -108,6 +129,8 @@ class SystemCode:
         turns = turning_points(model, moved, [*actual, *triggers])
         watched = [*self._modes, *turns, *frozen.watched(conditions), *triggers]
         self.modes, self.watches = len(self._modes), len(watched)
+        assigned = (value for event in model.events for _, value in event.assignments)
+        self.watches_integrals = bool({*integrals} & {*graph.needed_for([*watched, *assigned])})
 
         self.tallies = [*terms.tallies]
         self.terms = [
@@ -126,9 +149,14 @@ class SystemCode:
         jumps = self._with_real_roots(
             [self._or_else(sliding.jumps[side], graph.zero, True) for side in sides]
         )
-        summed = [*rates, *(flow.rate for flow in stencil.wall_flows), *jumps]
-        whole = {carried[state]: gain for state, gain in stencil.gains.items()}
-        self._outputs = graph.substituted([*changes, *summed], whole)
+
+        def outputs(of: Stencil) -> list[Node]:
+            summed = [*rates, *(flow.rate for flow in of.wall_flows), *jumps]
+            whole = {carried[state]: gain for state, gain in of.gains.items()}
+            return graph.substituted(graph.substituted([*changes, *summed], whole), timed)
+
+        self._outputs, quick = outputs(stencil), outputs(staged)
+        stages = graph.substituted([*near.stages], timed)
 
         slots = self.slots = slots_of(model)
         layout = SharedFrame(slots, [*frozen.switches, *self._modes.values()])
@@ -148,28 +176,52 @@ class SystemCode:
         }
         """By state, the slot for what transport adds to it, where a threshold needs that."""
 
-        self._layout = self._laid_out(terms)
         self.frame_size = layout.size
         self._constants: list[float] = []
         self._loops: list[CellLoop] = []
+        self._layout = self._laid_out(terms)
+        self._set_steady_parts_aside(terms, [*quick, *stages, *self._integrands])
+        self.stages = [
+            (code, self.fields.index(plane), first, end)
+            for code, (plane, needed) in zip(
+                [self._loop([node]) for node in stages], near.stages.values(), strict=True
+            )
+            for first, end in _runs(needed.ravel())
+        ]
+        """As the workspace's `STAGE`."""
+        self.integrals = [
+            (weight, self._loop([integrand]), self.fields.index(node), cells, run, is_cumulative)
+            for (node, _, is_cumulative), integrand in zip(
+                terms.integrals, self._integrands, strict=True
+            )
+            for run, weight in [rule_for(terms.grid, is_cumulative)]
+        ]
+        """As the workspace's `INTEGRAL`."""
         count = len(model.states)
-        self.rates = self._loop(self._outputs[:count], self._outputs[count:])
+        self.rates = self._loop(quick[:count], quick[count:])
         self.watch = self._loop(watched) if watched else 0
-        gains = [stencil.gains.get(state, graph.zero) for state in range(count)]
-        self.carry = self._loop(gains) if watched and stencil.gains else 0
+        gains = graph.substituted([staged.gains.get(n, graph.zero) for n in range(count)], timed)
+        self.carry = self._loop(gains) if watched and staged.gains else 0
         places = {*terms.nodes, *self.fields} - {*moved}
-        pulses = may_pulse_in_place(graph, model.time, slots.until, moved, places, actual)
+        smooth = [*actual, *(frozen.of[node] for node in formulas)]
+        pulses = may_pulse_in_place(graph, model.time, slots.until, moved, places, smooth)
         self.pulse = self._loop([], [pulses]) if pulses != graph.zero else 0
         self.rounding_slots = [
             slots.of_node.get(self._roundings.get(n, -1), -1) for n in terms.nodes
         ]
         """By state, where the frame has the size below which its roots are rounded off."""
-        self.cost = len(graph.needed_for(self._outputs)) / count
+        self.cost = len(graph.needed_for([*quick, *stages], self._layout.planes)) / count
         """The operations for one unknown's rate."""
-        self.follows_time = model.time in graph.needed_for(self._outputs)
-        self.margin = LANES * -(
-            -max(map(abs, map(stencil.offset, stencil.neighbours.values())), default=0) // LANES
-        )
+        self.margin = LANES * -(-self.neighbours.farthest() // LANES)
+
+    @property
+    def local_model(self) -> NetworkModel:
+        """With each integral's integrand in its place, for telling what feeds what."""
+        rates = [flux.rate for flux in self.model.fluxes]
+        for node, integrand in reversed([*zip(self._integrals, self._integrands, strict=True)]):
+            rates = self._graph.substituted(rates, {node: integrand})
+        fluxes = [f._replace(rate=r) for f, r in zip(self.model.fluxes, rates, strict=True)]
+        return dataclasses.replace(self.model, fluxes=fluxes)
 
     def frame(self) -> Floats:
         """With the constants of the loops that have been made so far."""
@@ -178,15 +230,16 @@ class SystemCode:
     @functools.cached_property
     def jacobian(self) -> tuple[int, list[Entry]]:
         """The loop that fills its planes. It is made only for a system that turns out stiff."""
-        graph, states = self._graph, {state.node: i for i, state in enumerate(self.model.states)}
+        graph, unknowns = self._graph, [*(s.node for s in self.model.states), *self._integrals]
+        indices = {node: index for index, node in enumerate(unknowns)}
         columns: dict[Node, tuple[int | None, Neighbour | None]] = {
-            node: (index, None) for node, index in states.items()
+            node: (index, None) for node, index in indices.items()
         }
-        near = self.stencil.neighbours.items()
-        columns |= {node: (states[each.of], each) for node, each in near if each.of in states}
+        near = self.neighbours.of_input.items()
+        columns |= {node: (indices[each.of], each) for node, each in near if each.of in indices}
         columns[self.model.time] = None, None
         places, planes, entries = list(columns.values()), dict[Node, int](), []
-        for row, column, slope in jacobian(graph, self._outputs, list(columns)):
+        for row, column, slope in jacobian(graph, self._outputs + self._integrands, [*columns]):
             entries.append(Entry(row, *places[column], planes.setdefault(slope, len(planes))))
         return self._loop([self._or_else(slope, graph.zero, True) for slope in planes]), entries
 
@@ -204,17 +257,19 @@ class SystemCode:
         return self._modes.setdefault(actual, self._graph.input(f"<cell mode {actual}>"))
 
     def _with_modes(self, rates: Sequence[Node], changing: set[Node]) -> list[Node]:
-        """A threshold's comparisons are left to `Sliding`."""
-        graph, new = self._graph, dict[Node, Node]()
+        """A threshold's comparisons are left to `Sliding`, and an integral's kinks to the error."""
+        graph, new, integrated = self._graph, dict[Node, Node](), {*self._integrals}
         left = {node for threshold in self.thresholds for node in threshold.comparisons}
         for node in graph.needed_for(rates):
             operation, written = graph.operation_of(node), graph.operands_of(node)
             operands = [new[operand] for operand in written]
+            if not integrated.isdisjoint(written):
+                integrated.add(node)
             if node in left or changing.isdisjoint(written):
                 new[node] = node
             elif operation in _JUMPS:
                 new[node] = self._mode(node)
-            elif operation in _KINKS:
+            elif operation in _KINKS and node not in integrated:
                 is_less = self._mode(graph.apply("lt", *(*written, graph.zero)[:2]))
                 a, b = operands if len(operands) > 1 else (operands[0], graph.neg(operands[0]))
                 new[node] = graph.where(is_less, *((a, b) if operation == "min" else (b, a)))
@@ -289,13 +344,25 @@ class SystemCode:
             for bank, nodes in banks.items()
             for row, node in enumerate(nodes)
         }
-        for node, neighbour in self.stencil.neighbours.items():
+        for node, neighbour in self.neighbours.of_input.items():
             bank, start = planes[neighbour.of]
-            planes[node] = bank, start + self.stencil.offset(neighbour)
+            planes[node] = bank, start + self.neighbours.offset(neighbour)
         modes = {
             node: slot for slot, node in enumerate(self.frozen.switches, self.time_modes.start)
         }
         return Layout(self._graph, self.slots.of_node | modes, planes, self.stride)
+
+    def _set_steady_parts_aside(self, terms: Terms, nodes: Sequence[Node]) -> None:
+        """What only the forcing changes, such as a profile of porosity, gets a plane of its own."""
+        layout, neighbours = self._layout, self.neighbours
+        given = {*self.fields} - {*self._integrals, *(s.plane for s in neighbours.stages.values())}
+        given |= {node for node, near in neighbours.of_input.items() if near.of in given}
+        parts = costly_parts(self._graph, nodes, given, terms.numbers())
+        self.steady = self._loop(parts) if parts else 0
+        self.field_rows = len(self.fields) + len(parts)
+        rows = enumerate(parts, len(self.fields))
+        own = {node: (loops.FIELDS, row * self.stride) for row, node in rows}
+        self._layout = layout._replace(planes={**layout.planes, **own})
 
     def _loop(self, results: Sequence[Node], sums: Sequence[Node] = ()) -> int:
         graph = self._graph

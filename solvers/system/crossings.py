@@ -34,13 +34,14 @@ from wardian.solvers.system.workspace import (
     copy_vector,
     error_of,
     evaluate,
+    field_of,
     interpolate,
     row_of,
     size_of,
     weigh_for,
 )
 
-_LOOKS, _MOST_IN_A_CELL, _MOST_CUTS = 3, 6, 4
+_LOOKS, _MOST_IN_A_CELL, _MOST_CUTS, _MOST_ROUNDS = 3, 6, 4, 1000
 _AT_A_KINK, _OF_A_JUMP = 0.02, 0.01
 _MARGIN = 0.1
 """The share of the tolerance for what is left out, which always errs to the same side."""
@@ -51,6 +52,8 @@ class Watch(NamedTuple):
     code: int
     """The loop that gives all that is watched: modes, other comparisons, and events' conditions."""
     carry_code: int
+    reads_integrals: bool
+    """One cell cannot then be followed alone, and a step ends at the first crossing of any."""
     looked: Floats
     carried: Floats
     """On (state, cell), what transport adds where the step begins."""
@@ -90,8 +93,24 @@ def settle_cells(work: Work, watch: Watch) -> int:
 
     It returns a failure of `run_events`, or else 0.
     """
-    now, first, has_run = work.patch.clock.time, len(work.seen) - len(watch.were_true), False
-    _look(work, watch, START, now, work.seen)
+    now = work.patch.clock.time
+    # Through an integral, one cell's event can set off another's.
+    for _ in range(_MOST_ROUNDS):
+        _look(work, watch, START, now, work.seen)
+        ran = _run_due_events(work, watch)
+        if ran < 0:
+            return ran
+        if not ran:
+            break
+    if watch.carry_code and len(watch.thresholds):
+        _carry(work, watch, START, now, watch.carried.ctypes.data)
+    return 0
+
+
+@out_of_line
+def _run_due_events(work: Work, watch: Watch) -> int:
+    """Returns whether any ran, or a failure."""
+    now, first, has_run = work.patch.clock.time, len(work.seen) - len(watch.were_true), 0
     for cell in range(work.width if len(watch.were_true) else 0):
         differs = False
         for event in range(len(watch.were_true)):
@@ -109,14 +128,10 @@ def settle_cells(work: Work, watch: Watch) -> int:
         for state in range(len(work.scales) if ran else 0):
             values = work.bank[row_of(work, START, state)]
             _book_jump(work, state, work.frame[STATES + state] - values[cell])
-            values[cell], has_run = work.frame[STATES + state], True
+            values[cell], has_run = work.frame[STATES + state], 1
         for event in range(len(watch.were_true)):
             watch.were_true[event, cell] = watch.events.were_true[event] != 0
-    if has_run:
-        _look(work, watch, START, now, work.seen)
-    if watch.carry_code and len(watch.thresholds):
-        _carry(work, watch, START, now, watch.carried.ctypes.data)
-    return 0
+    return has_run
 
 
 @on_demand
@@ -128,18 +143,43 @@ def find_crossings(work: Work, watch: Watch) -> float:
         moments[cell] = _NEVER
     for look in range(1, _LOOKS + 1):
         fraction = end * look / _LOOKS if look < _LOOKS else end
-        interpolate(work, fraction, POINT)
-        _look(work, watch, POINT, _time_at(work, fraction), watch.looked)
+        before = end * (look - 1) / _LOOKS
+        if not _has_any_changed(work, watch, fraction):
+            if step.fraction <= fraction:
+                break
+            continue
+        if watch.reads_integrals:
+            while can_halve(before, fraction, ULP * ULP):
+                middle = 0.5 * (before + fraction)
+                if _has_any_changed(work, watch, middle):
+                    fraction = middle
+                else:
+                    before = middle
+            _has_any_changed(work, watch, fraction)
+            step.fraction = end = fraction
         for row in range(len(work.seen)):
             seen, looked = work.seen[row], watch.looked[row]
             for cell in range(work.width if _any_differ(seen, looked) else 0):
                 if moments[cell] == _NEVER and _differ(watch, row, seen[cell], looked[cell]):
-                    _follow(work, watch, cell, end * (look - 1) / _LOOKS, fraction, end)
+                    _follow(work, watch, cell, before, fraction, end)
                     first = min(first, moments[cell])
         if step.fraction <= fraction:
             break
     step.fraction = max(step.fraction, min(first, end))
     return first
+
+
+@out_of_line
+def _has_any_changed(work: Work, watch: Watch, fraction: float) -> bool:
+    """It leaves all that is watched there in `looked`."""
+    interpolate(work, fraction, POINT)
+    _look(work, watch, POINT, _time_at(work, fraction), watch.looked)
+    for row in range(len(work.seen)):
+        seen, looked = work.seen[row], watch.looked[row]
+        for cell in range(work.width if _any_differ(seen, looked) else 0):
+            if _differ(watch, row, seen[cell], looked[cell]):
+                return True
+    return False
 
 
 @on_demand
@@ -435,7 +475,7 @@ def _time_at(work: Work, fraction: float) -> float:
 def _enter(work: Work, watch: Watch, cell: int) -> None:
     """Put all of a cell in the frame but its states."""
     for row in range(len(watch.field_slots)):
-        work.frame[watch.field_slots[row]] = work.fields[work.margin + row * work.stride + cell]
+        work.frame[watch.field_slots[row]] = work.fields[field_of(work, row)][cell]
     for row in range(len(watch.thresholds)):
         if watch.thresholds[row, 1] != _NONE:
             work.frame[watch.thresholds[row, 1]] = watch.carried[watch.thresholds[row, 0], cell]

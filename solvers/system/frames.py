@@ -5,7 +5,7 @@ results behind those.
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,8 @@ from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line, pack
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.program import Program, Routine, evaluate, routine_of, run
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.quadrature import integrate, rule_for
+from wardian.solvers.values.grid import Grid
 
 TIME, UNTIL, X, Z, STATES = range(5)
 """Places in a frame. `UNTIL` ends a span over which a box bounds its conditions."""
@@ -34,6 +36,10 @@ class Slots:
         nodes += model.parameters.values()
         self.of_node = {node: slot for slot, node in enumerate(nodes)}
         self.of_parameter = {name: self.of_node[node] for name, node in model.parameters.items()}
+        self.of_integral: dict[Node, int] = {}
+        for node in graph.integrals():
+            self.of_node[node] = self.of_integral[node] = len(self.of_node)
+        self._integrands: dict[Node, Evaluator] = {}
         self.of_start: dict[str, int] = {}
         """By config key, the slots of the starting values that are given as numbers or fields."""
         for node in graph.needed_for(state.initial for state in model.states):
@@ -44,6 +50,20 @@ class Slots:
         frame = np.zeros(len(self.of_node))
         frame[TIME], frame[self.parameters] = time, numbers
         return frame
+
+    def integrals(
+        self, frame: Floats, varying: Mapping[int, Floats], grid: Grid, wanted: Container[int]
+    ) -> dict[int, Floats]:
+        """By slot and on (z, x), from `varying` as `Evaluator.over` takes it."""
+        found: dict[int, Floats] = {}
+        for node, slot in self.of_integral.items():
+            if slot in wanted:
+                if node not in self._integrands:
+                    self._integrands[node] = Evaluator(self, self.graph.operands_of(node)[:1])
+                [found[slot]] = self._integrands[node].over(frame, {**varying, **found}, grid.shape)
+                is_cumulative = self.graph.operation_of(node) == "cumulative"
+                integrate(found[slot].reshape(-1), *rule_for(grid, is_cumulative), is_cumulative)
+        return found
 
 
 _slots: WeakKeyDictionary[NetworkModel, Slots] = WeakKeyDictionary()

@@ -20,7 +20,7 @@ from wardian.solvers.compiler.kernels import (
 )
 from wardian.solvers.numerics.integration import tableaux
 from wardian.solvers.numerics.integration.tableaux import MOST_STAGES
-from wardian.solvers.system.linear import Linear, factorise, multiply, solve, sum_of_row
+from wardian.solvers.system.linear import Linear, complete, factorise, multiply, solve, sum_of_row
 from wardian.solvers.system.workspace import (
     NOTHING,
     OTHER,
@@ -123,6 +123,7 @@ def _solve_stage(work: Work, linear: Linear, stage: int, shift: float) -> bool:
     if not solve(work, linear, own, shift, stage == 0):
         return False
     reciprocal = 1.0 / shift
+    complete(work, linear, own)
     for tally in range(len(tallies)):
         responses[tally] = sum_of_row(work, linear, states + tally, own)
         tallies[tally] = (tallies[tally] + responses[tally]) * reciprocal

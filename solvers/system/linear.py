@@ -2,8 +2,9 @@
 
 Where the band is narrow, as on a line, by its LU. Otherwise by the LU of each cell's own block,
 which is exact if nothing moves, and else preconditions BiCGStab (van der Vorst, SIAM J. Sci. Stat.
-Comput. 13, 1992). Pivots are on the diagonal: one that vanishes spoils the step, and a shorter one
-has a larger shift.
+Comput. 13, 1992). Integrals over the cells tie every cell to every other, so with them either LU is
+only the preconditioner. Pivots are on the diagonal: one that vanishes spoils the step, and a
+shorter one has a larger shift.
 """
 
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from wardian.solvers.compiler.kernels import (
 )
 from wardian.solvers.numerics.integration.sparse_lu import analyse, clear
 from wardian.solvers.system.code import Entry, SystemCode
+from wardian.solvers.system.quadrature import integrate
 from wardian.solvers.system.workspace import (
     KRYLOV,
     START,
@@ -37,6 +39,7 @@ from wardian.solvers.system.workspace import (
     row_of,
     size_of,
 )
+from wardian.solvers.transport.boundaries import X, Z
 
 _WEIGHT, _RESIDUAL, _SHADOW, _DIRECTION, _IMAGE, _SOLVED, _SMOOTHED = range(KRYLOV, KRYLOV + 7)
 _WIDEST_ON_A_PLANE, _WIDEST_ON_A_LINE, _MOST_BAND_NUMBERS = 72, 260, 2**25
@@ -73,6 +76,8 @@ class Band(NamedTuple):
     """How many of those places are used."""
     slots: Array
     """On (entry, cell), its place in `values`."""
+    planes: Ints
+    """By entry."""
     rows: Array
     """On (state, cell)."""
     side: Floats
@@ -96,7 +101,7 @@ class Linear(NamedTuple):
     planes: Floats
     by_state: Diagonals
     by_time: Diagonals
-    """The rows of both are the states, and then the tallies."""
+    """The rows of both are the states, then the tallies, and then the integrands."""
     band: Band
     blocks: Blocks
     is_iterative: bool
@@ -106,8 +111,9 @@ class Linear(NamedTuple):
 
 def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Linear:
     address, entries = code.jacobian if is_needed else (0, [])
-    states, rows = len(code.model.states), len(code.model.states) + len(code.tallies)
-    matrix = [entry for entry in entries if entry.row < states and entry.column is not None]
+    states = len(code.model.states)
+    rows = states + len(code.tallies) + len(code.integrals)
+    matrix = [e for e in entries if e.row < states and e.column is not None and e.column < states]
     is_coupled = any(entry.neighbour for entry in matrix)
     band = _band(code, shape, matrix if is_coupled else [])
     local = [entry for entry in matrix if not entry.neighbour]
@@ -126,7 +132,7 @@ def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Lin
         by_time=_diagonals(code, rows, [e for e in entries if e.column is None]),
         band=band,
         blocks=blocks,
-        is_iterative=is_coupled and not len(band.values),
+        is_iterative=bool(len(code.integrals)) or (is_coupled and not len(band.values)),
         costs=np.array([factorising, solving, iterating]) / (10 + code.cost),
     )
 
@@ -134,7 +140,7 @@ def new_linear(code: SystemCode, shape: tuple[int, int], is_needed: bool) -> Lin
 def _diagonals(code: SystemCode, rows: int, entries: Sequence[Entry]) -> Diagonals:
     places = [
         (
-            (column or 0) * code.stride + (code.stencil.offset(near) if near else 0),
+            (column or 0) * code.stride + (code.neighbours.offset(near) if near else 0),
             plane * code.stride,
         )
         for _, column, near, plane in entries
@@ -146,7 +152,8 @@ def _diagonals(code: SystemCode, rows: int, entries: Sequence[Entry]) -> Diagona
 def _band(code: SystemCode, shape: tuple[int, int], entries: Sequence[Entry]) -> Band:
     """Empty if there are no entries, or if it would be too wide."""
     none = np.zeros((0, 0), np.uint32)
-    empty = Band(np.zeros(0), 0, 0, np.zeros(2, np.int64), none, none, np.zeros(0))
+    planes = np.array([entry.plane * code.stride for entry in entries], np.int64)
+    empty = Band(np.zeros(0), 0, 0, np.zeros(2, np.int64), none, planes, none, np.zeros(0))
     states, widest = len(code.model.states), _WIDEST_ON_A_LINE if 1 in shape else _WIDEST_ON_A_PLANE
     if not entries or states * min(shape) > widest:
         return empty
@@ -154,8 +161,8 @@ def _band(code: SystemCode, shape: tuple[int, int], entries: Sequence[Entry]) ->
     cells, distances = np.arange(code.cells), np.zeros((len(entries), code.cells), np.int64)
     for own, (row, column, near, _) in zip(distances, entries, strict=True):
         # Where there is no such neighbour the entry is 0, and may go anywhere.
-        exists = code.stencil.exists(near) if near else slice(None)
-        others = cells[exists] + (code.stencil.offset(near) if near else 0)
+        exists = code.neighbours.exists(near) if near else slice(None)
+        others = cells[exists] + (code.neighbours.offset(near) if near else 0)
         own[exists] = rows[column][others] - rows[row][exists]
     reach = np.array([-min(distances.min(), 0), max(distances.max(), 0)])
     below, above = (_NEAR + -(-max(int(far) - _NEAR, 0) // LANES) * LANES for far in reach)
@@ -167,17 +174,17 @@ def _band(code: SystemCode, shape: tuple[int, int], entries: Sequence[Entry]) ->
         aligned_zeros((-(-length * rows.size // LANES) * LANES,)),
         np.zeros(below + rows.size + above),
     )
-    return Band(values, below, above, reach, slots.astype(np.uint32), rows.astype(np.uint32), side)
+    slots, rows = slots.astype(np.uint32), rows.astype(np.uint32)
+    return Band(values, below, above, reach, slots, planes, rows, side)
 
 
 def _order(shape: tuple[int, int], entries: Sequence[Entry]) -> Ints:
     """Each cell's place: along the shorter axis first, and on a ring from both ends in turn."""
     places = list(np.indices(shape))
-    for near in {
-        (e.neighbour.axis) for e in entries if e.neighbour and abs(e.neighbour.distance) > 2
-    }:
-        own, count = places[1 - near], shape[1 - near]
-        places[1 - near] = np.minimum(2 * own, 2 * (count - own) - 1)
+    for axis in X, Z:
+        if any(e.neighbour and abs(e.neighbour.distances[axis]) > 2 for e in entries):
+            own, count = places[1 - axis], shape[1 - axis]
+            places[1 - axis] = np.minimum(2 * own, 2 * (count - own) - 1)
     slow = int(shape[1] > shape[0])
     return np.asarray((places[slow] * shape[1 - slow] + places[1 - slow]).ravel())
 
@@ -222,13 +229,32 @@ def factorise(work: Work, linear: Linear, shift: float) -> None:
 def solve(work: Work, linear: Linear, role: int, shift: float, is_first: bool) -> bool:
     """The solution takes the place of the right-hand side. False if none was found."""
     work.step.work += linear.costs[1]
-    if len(linear.band.values):
-        _solve_band(work, linear.band, role)
-    elif linear.is_iterative:
+    if linear.is_iterative:
         return _iterate(work, linear, role, shift, is_first)
-    else:
-        _solve_blocks(work, linear.blocks, role, role)
+    _solve_by_lu(work, linear, role, role)
     return True
+
+
+@kernel
+def _solve_by_lu(work: Work, linear: Linear, target: int, source: int) -> None:
+    if len(linear.band.values):
+        _solve_band(work, linear.band, target, source)
+    else:
+        _solve_blocks(work, linear.blocks, target, source)
+
+
+@out_of_line
+def complete(work: Work, linear: Linear, role: int) -> None:
+    """Fill the vector's last rows with how much it changes each integral."""
+    first = len(work.scales) + work.tallies.shape[1]
+    for index in range(len(work.integrals)):
+        each, values = (
+            work.integrals[index],
+            work.bank[row_of(work, role, len(work.scales) + index)],
+        )
+        for at in range(0, work.width, LANES):
+            store(values, at, _product_at(work, linear, first + index, role, at))
+        integrate(values[: each.cells], each.run, each.weight, each.is_cumulative)
 
 
 @inlined
@@ -260,6 +286,7 @@ def _product_at(work: Work, linear: Linear, row: int, role: int, at: int) -> obj
 
 @out_of_line
 def multiply(work: Work, linear: Linear, target: int, source: int, shift: float) -> None:
+    complete(work, linear, source)
     for state in range(len(work.scales)):
         given, result = (
             work.bank[row_of(work, source, state)],
@@ -277,7 +304,7 @@ def _factorise_band(linear: Linear, shift: float) -> None:
     values, length = band.values, band.below + 1 + band.above + LANES
     clear(values)
     for index in range(len(band.slots)):
-        slots, plane = band.slots[index], linear.planes[linear.by_state.entries[index].plane :]
+        slots, plane = band.slots[index], linear.planes[band.planes[index] :]
         for cell in range(len(slots)):
             values[slots[cell]] -= plane[cell]
     size, lower, upper = band.rows.size, band.reach[0], band.reach[1]
@@ -296,10 +323,10 @@ def _factorise_band(linear: Linear, shift: float) -> None:
 
 
 @out_of_line
-def _solve_band(work: Work, band: Band, role: int) -> None:
+def _solve_band(work: Work, band: Band, target: int, source: int) -> None:
     side = band.side[band.below :]
     for state in range(len(band.rows)):
-        rows, given = band.rows[state], work.bank[row_of(work, role, state)]
+        rows, given = band.rows[state], work.bank[row_of(work, source, state)]
         for cell in range(len(rows)):
             side[rows[cell]] = given[cell]
     if band.below == band.above == _NEAR:
@@ -308,7 +335,7 @@ def _solve_band(work: Work, band: Band, role: int) -> None:
     else:
         _substitute(band, band.below, band.above)
     for state in range(len(band.rows)):
-        rows, given = band.rows[state], work.bank[row_of(work, role, state)]
+        rows, given = band.rows[state], work.bank[row_of(work, target, state)]
         for cell in range(len(rows)):
             given[cell] = side[rows[cell]]
 
@@ -410,7 +437,7 @@ def _subtract(values: Floats, to: int, other: int, factors: Floats, first: int, 
 @on_demand
 def _iterate(work: Work, linear: Linear, role: int, shift: float, is_first: bool) -> bool:
     copy_vector(work, _SHADOW, role)
-    _solve_blocks(work, linear.blocks, role, role)
+    _solve_by_lu(work, linear, role, role)
     if is_first:
         _set_weights(work, role, shift)
     multiply(work, linear, _IMAGE, role, shift)
@@ -423,12 +450,12 @@ def _iterate(work: Work, linear: Linear, role: int, shift: float, is_first: bool
         if left <= wanted or not np.isfinite(product):
             break
         work.step.work += linear.costs[2]
-        _solve_blocks(work, linear.blocks, _SOLVED, _DIRECTION)
+        _solve_by_lu(work, linear, _SOLVED, _DIRECTION)
         multiply(work, linear, _IMAGE, _SOLVED, shift)
         length = product / _dot(work, _IMAGE, _SHADOW)[0]
         _add(work, role, role, length, _SOLVED)
         _add(work, _RESIDUAL, _RESIDUAL, -length, _IMAGE)
-        _solve_blocks(work, linear.blocks, _SOLVED, _RESIDUAL)
+        _solve_by_lu(work, linear, _SOLVED, _RESIDUAL)
         multiply(work, linear, _SMOOTHED, _SOLVED, shift)
         along, left = _dot(work, _RESIDUAL, _SMOOTHED)
         if left <= wanted:

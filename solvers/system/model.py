@@ -1,10 +1,13 @@
 """A network's equations, as nodes of one graph. Its numbers are elsewhere, in `Parameters`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wardian.solvers.numerics.expressions.graph import Graph, Node
+
+SLOPE = "<slope>"
+"""The input that stands for `slope` in a taxis' speed."""
 
 
 class StateVariable(NamedTuple):
@@ -67,3 +70,13 @@ class NetworkModel:
     values: Mapping[str, Node]
     named: Mapping[str, Node]
     """Every expression by its key within the block, each after those that it uses."""
+    transport: Mapping[str, Node] = field(default_factory=dict)
+    """By key, the expressions of diffusion, drift, taxis and boundaries."""
+    storage: Mapping[int, "Storage"] = field(default_factory=dict)
+    """By state. Such a state is θRC."""
+
+
+class Storage(NamedTuple):
+    porosity: Node
+    capacity: Node
+    """Porosity × retardation."""

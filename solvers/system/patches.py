@@ -152,7 +152,7 @@ class Patches:
 def _new_work(code: SystemCode, frame: Floats, rtol: float) -> Work:
     states, tallies, margin = len(code.model.states), len(code.tallies), code.margin
     # A neighbour beyond the first or last cell is read, and not used. It must be a finite number.
-    span = margin + states * code.stride + LANES
+    span = margin + (states + len(code.integrals)) * code.stride + LANES
     clock, arguments = np.zeros(1, CLOCK), np.zeros(loops.ARGUMENTS, np.int64)
     work = Work(
         patch=Patch(
@@ -165,13 +165,16 @@ def _new_work(code: SystemCode, frame: Floats, rtol: float) -> Work:
         step=np.zeros((), workspace.STEP),
         scales=np.zeros(states, workspace.SCALE),
         rtol=rtol,
-        is_plane=len({near.axis for near in code.stencil.neighbours.values()}) > 1,
+        is_plane=code.neighbours.span_a_plane(),
         width=code.width,
         stride=code.stride,
         bank=aligned_zeros((ROLES * span + margin,)),
         starts=margin + span * np.arange(ROLES),
-        fields=aligned_zeros((len(code.fields) * code.stride + 2 * margin,)),
+        fields=aligned_zeros((code.field_rows * code.stride + 2 * margin,)),
         margin=margin,
+        steady_code=code.steady,
+        integrals=np.array(code.integrals, workspace.INTEGRAL),
+        stages=np.array(code.stages, workspace.STAGE),
         seen=aligned_zeros((code.watches, code.stride)),
         frame=frame,
         arguments=arguments,
@@ -197,6 +200,7 @@ def _new_watch(code: SystemCode, frame: Floats) -> Watch:
     return Watch(
         code=code.watch,
         carry_code=code.carry,
+        reads_integrals=code.watches_integrals,
         looked=aligned_zeros((code.watches, code.stride)),
         carried=aligned_zeros((states * bool(code.thresholds), code.stride)),
         field_slots=np.array([code.slots.of_node[node] for node in code.fields], np.int64),

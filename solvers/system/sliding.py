@@ -25,12 +25,15 @@ class Threshold(NamedTuple):
 
 
 def thresholds_in(
-    model: NetworkModel, rates: Sequence[Node], moving: Collection[int]
+    model: NetworkModel,
+    rates: Sequence[Node],
+    moving: Collection[int],
+    integrals: Collection[Node] = (),
 ) -> list[Threshold]:
     """The comparisons of a state that moves with something that stays put within a step."""
     graph, states = model.graph, {model.states[index].node: index for index in moving}
     changing, found = (
-        {model.time, *states},
+        {model.time, *states, *integrals},
         dict[tuple[int, Node], dict[Node, tuple[bool, bool, bool]]](),
     )
     for node in graph.needed_for(rates):

@@ -81,9 +81,10 @@ def try_stabilised(work: Work) -> float:
         for earlier in range(stage):
             share += FINISHING[rung, first + earlier]
         point, following = (OTHER, RESULT) if stage % 2 else (RESULT, OTHER)
-        aim(work, point if stage else POINT, now, address_of(work, _MEAN + 1 + stage))
+        time = now + share * step.length
+        aim(work, point if stage else POINT, time, address_of(work, _MEAN + 1 + stage))
         # Order 4 puts the last stage 1% beyond the step, where the same branches must go on.
-        work.frame[TIME] = now + share * step.length
+        work.frame[TIME] = time
         weigh(work, FINISHING[rung, first + stage : first + 2 * stage + 1], step.length)
         for cell in range(0, work.width, CHUNK):
             end = evaluate_chunk(work, cell)

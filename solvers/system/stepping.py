@@ -49,6 +49,7 @@ from wardian.solvers.system.workspace import (
     collect,
     copy_vector,
     evaluate,
+    field_of,
     integral,
     interpolate,
     lift,
@@ -410,8 +411,10 @@ def _exchange(stepper: Stepper, inward: bool) -> None:
         _transfer(patch.totals[tally], stored.totals[plan.patch, tally], 0, inward)
     if inward:
         for row in range(len(stored.fields)):
-            own = work.fields[work.margin + row * work.stride :][: work.width]
-            _transfer(own, stored.fields[row], first, True)
+            _transfer(work.fields[field_of(work, row)], stored.fields[row], first, True)
+        if work.steady_code:
+            aim(work, START, 0.0, work.fields[field_of(work, len(stored.fields))].ctypes.data)
+            call_code(work.steady_code, work.frame, work.arguments)
         plan.holds, work.step.is_pending, work.step.is_settled = plan.patch, False, False
 
 

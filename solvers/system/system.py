@@ -141,19 +141,14 @@ class System:
     def _look_up_forcing(self) -> float:
         """Returns the time in ticks up to which all of it is smooth."""
         now, patches, slots = float(self._piece_start), self.patches, self.code.slots.of_node
-        for index, (forcing, *nodes) in enumerate(self._terms.given):
+        for index, given in enumerate(self._terms.given):
             if self._piece_ends[index] > now:
                 continue
-            piece = forcing.piece(now)
-            numbers = (
-                piece.value,
-                piece.slope / self._duration,
-                time_of(piece.start, self._duration),
-            )
-            for node, number in zip(nodes, numbers, strict=True):
+            piece = given.forcing.piece(now)
+            for node, number in given.numbers(piece, self._duration):
                 if node in self._rows:
                     patches.stored.fields[self._rows[node]].reshape(self._terms.shape)[:] = number
-                elif node is not None:
+                else:
                     patches.numbers[slots[node]] = number
             self._piece_ends[index] = piece.end
             patches.forget()
@@ -179,12 +174,12 @@ class System:
         firsts = np.arange(0, code.cells, code.width)
         self.patches.stored.peaks[:] = np.maximum.reduceat(sizes, firsts, axis=1).T
         terms.peaks[:] = sizes.max(axis=1)
-        regrows = can_regrow(code.model, terms.signed_inputs)
+        regrows = can_regrow(code.local_model, terms.signed_inputs)
         moves = np.array([state in terms.motions for state in range(len(regrows))])
         # The far tail of what moves is left to the absolute tolerance, and so is what it makes.
         has_tail = moves | code.are_seeded(regrows & ~moves) if moves.any() else moves
         drifts = [
-            state in terms.motions and any(terms.motions[state].velocity)
+            state in terms.motions and terms.motions[state].is_carried
             for state in range(len(moves))
         ]
         shares = np.where(drifts, _IF_IT_DRIFTS, _OF_THE_LARGEST)

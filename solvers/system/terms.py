@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.stock import RETURNED, WITHDRAWN, Stock
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.system.model import Event, Flux, NetworkModel, StateVariable
-from wardian.solvers.transport.boundaries import Walls, WallValues, X, Z
+from wardian.solvers.transport.boundaries import Walls, X, Z
 from wardian.solvers.transport.faces import Faces, harmonic_faces, mean_faces
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.series import Series
+from wardian.solvers.values.tick_times import time_of
 from wardian.solvers.values.timeline import Piece
 from wardian.solvers.values.varying import Static, Varying
 
@@ -25,6 +26,7 @@ Entry: TypeAlias = tuple[Floats, float] | tuple[Floats, float, float]
 Entries: TypeAlias = Sequence[Entry]
 FacePair: TypeAlias = tuple[Node, Node]
 """A value on a cell's low face and on its high face."""
+_Rate = TypeVar("_Rate")
 
 
 class Forcing(NamedTuple):
@@ -82,19 +84,60 @@ class Field:
         )
 
 
+@dataclass(frozen=True)
+class ByCell:
+    """A rate that is a formula in each cell, from which the stencil works out each face's."""
+
+    node: Node
+
+
+class Taxis(NamedTuple):
+    """A velocity of `speed` × ∇`up`."""
+
+    up: Node
+    speed: Node
+    slope: Node
+    """The input of `speed` that stands for |∇`up`|."""
+    exits: Sequence[bool]
+    """By side, whether it carries the field out."""
+
+
 class Motion(NamedTuple):
     """What moves a field. Each rate is by axis, and None where it is 0."""
 
     walls: Walls
-    diffusion: Sequence[FacePair | None]
-    velocity: Sequence[FacePair | None] = (None, None)
+    diffusion: Sequence[FacePair | ByCell | None]
+    velocity: Sequence[FacePair | ByCell | None] = (None, None)
     beyond: Sequence[Node] = ()
-    """The value at each Dirichlet wall, and 0 at the others."""
-    free: Node | None = None
-    """A field that is 0 in obstacles."""
+    """By side, the value or the flux that its wall states, or else 0."""
+    free: Array | None = None
+    """False in obstacles."""
     is_limited: bool = True
     books: Mapping[str, Entries] = {}
     """By the name of a flow through walls."""
+    exchange: Sequence[Node] = ()
+    """By side, the transfer velocity of a Robin wall."""
+    taxis: Sequence[Taxis | None] = (None, None)
+    porosity: Node | None = None
+    """It multiplies the taxis and each rate that is `ByCell`."""
+
+    @property
+    def is_carried(self) -> bool:
+        return any((*self.velocity, *self.taxis))
+
+    def formulas(self, graph: Graph) -> list[Node]:
+        """All that a user may have written, with some number for a taxis' slope."""
+        rates = [r.node for r in (*self.diffusion, *self.velocity) if isinstance(r, ByCell)]
+        for taxis in filter(None, self.taxis):
+            rates += graph.substituted([taxis.up, taxis.speed], {taxis.slope: graph.one})
+        return [*rates, *self.beyond, *self.exchange]
+
+
+class Integral(NamedTuple):
+    node: Node
+    """A field that is worked out anew before each pass over the cells."""
+    integrand: Node
+    is_cumulative: bool
 
 
 class Given(NamedTuple):
@@ -102,6 +145,13 @@ class Given(NamedTuple):
     value: Node
     slope: Node | None = None
     since: Node | None = None
+
+    def numbers(self, piece: Piece, duration: float) -> list[tuple[Node, Floats | float]]:
+        """Each of its inputs, with what that is while the piece holds."""
+        if self.slope is None or self.since is None:
+            return [(self.value, piece.value)]
+        slope, since = piece.slope / duration, time_of(piece.start, duration)
+        return [(self.value, piece.value), (self.slope, slope), (self.since, since)]
 
 
 class Terms:
@@ -120,6 +170,12 @@ class Terms:
         self.tallies: list[Entries] = []
         """Where each flux is booked."""
         self.motions: dict[int, Motion] = {}
+        self.capacities: dict[int, Node] = {}
+        """By field, θR where that is not 1. The field is then θRC, which is what is conserved."""
+        self.integrals: list[Integral] = []
+        """Each comes after those that it reads."""
+        self.coordinates: dict[int, Node] = {}
+        """By axis, those that have been asked for."""
         self.events: list[Event] = []
         self.were_true: list[Array] = []
         """For each event, its condition in each cell as last seen. The owner keeps them."""
@@ -197,12 +253,50 @@ class Terms:
         self.given.append(Given(forcing, value, slope, since))
         return graph.add(value, graph.mul(slope, graph.sub(self.time, since)))
 
+    def scratch(self) -> Node:
+        """A plane of zeros, which the integrator fills before each pass over the cells."""
+        return self.input(Forcing.as_it_stands(lambda: np.zeros((1, 1))))
+
     def field(self, values: Array | float) -> Node:
         """One that never changes."""
         values = np.broadcast_to(np.asarray(values, np.float64), self.shape)
         if values.min() == values.max():
             return self.graph.constant(values.flat[0])
         return self.input(Forcing.as_it_stands(lambda: values))
+
+    def coordinate(self, axis: int) -> Node:
+        if axis not in self.coordinates:
+            assert self.grid is not None
+            centres = self.grid.x if axis == X else self.grid.z[:, None]
+            self.coordinates[axis] = self.input(Forcing.as_it_stands(lambda: centres))
+        return self.coordinates[axis]
+
+    def at_wall(self, node: Node, axis: int, side: int, held: Mapping[Node, Node] = {}) -> Node:
+        """At the coordinate of the low wall (0) or the high one (1), with parts that are `held`."""
+        assert self.grid is not None
+        low = self.grid.origin.x if axis == X else self.grid.south
+        place = self.graph.constant(low + side * self.shape[1 - axis] * self.grid.spacing)
+        moved = {self.coordinates[axis]: place} if axis in self.coordinates else {}
+        return self.graph.substituted([node], {**held, **moved})[0]
+
+    def integral(self, integrand: Node, is_cumulative: bool) -> Node:
+        node = self.scratch()
+        self.integrals.append(Integral(node, integrand, is_cumulative))
+        return node
+
+    def concentration(self, state: int) -> Node:
+        return self.graph.div(self.nodes[state], self.capacities.get(state, self.graph.one))
+
+    def planes(self) -> list[Node]:
+        """The inputs beside the states that have a value for each cell."""
+        fields = (given for given in self.given if given.forcing.is_field)
+        return [node for given in fields for node in (given.value, given.slope) if node is not None]
+
+    def numbers(self) -> list[Node]:
+        """The inputs that the forcing gives, and that all cells share."""
+        planes = set(self.planes())
+        nodes = (node for given in self.given for node in given[1:] if node is not None)
+        return [node for node in nodes if node not in planes]
 
     def on_faces(
         self, source: Varying | Forcing, faces_of: Callable[[Floats | float], Faces], axis: int
@@ -240,9 +334,9 @@ class Terms:
     def motion(
         self,
         walls: Walls,
-        values: WallValues,
-        diffusion: Varying | Forcing,
-        velocity: Sequence[Varying],
+        beyond: Sequence[Node],
+        diffusion: Varying | Forcing | ByCell,
+        velocity: Sequence[Varying | ByCell],
         free: Array,
         is_limited: bool,
     ) -> Motion:
@@ -251,14 +345,20 @@ class Terms:
         def mean(cells: Floats | float) -> Faces:
             return mean_faces(cells, cells, walls)
 
+        def harmonic(cells: Floats | float) -> Faces:
+            return harmonic_faces(cells, walls)
+
+        def on_faces(
+            rate: Varying | Forcing | ByCell, faces_of: Callable[[Floats | float], Faces], axis: int
+        ) -> FacePair | ByCell | None:
+            return rate if isinstance(rate, ByCell) else self.on_faces(rate, faces_of, axis)
+
         return Motion(
             walls,
-            diffusion=[
-                self.on_faces(diffusion, lambda c: harmonic_faces(c, walls), a) for a in (X, Z)
-            ],
-            velocity=[self.on_faces(velocity[axis], mean, axis) for axis in (X, Z)],
-            beyond=[self.input(each or 0.0) for each in values.by_side()],
-            free=None if free.all() else self.field(free),
+            diffusion=[on_faces(diffusion, harmonic, axis) for axis in (X, Z)],
+            velocity=[on_faces(velocity[axis], mean, axis) for axis in (X, Z)],
+            beyond=beyond,
+            free=None if free.all() else free,
             is_limited=is_limited,
         )
 
@@ -268,9 +368,7 @@ class Terms:
         If it `may_start` to move later, the system's state has room for that.
         """
 
-        def kept(
-            rates: Sequence[FacePair | None], passed: Collection[str]
-        ) -> list[FacePair | None]:
+        def kept(rates: Sequence[_Rate | None], passed: Collection[str]) -> list[_Rate | None]:
             return [
                 rates[axis]
                 if self.shape[1 - axis] > 1 or set(motion.walls.along(axis)) & set(passed)
@@ -278,10 +376,13 @@ class Terms:
                 for axis in (X, Z)
             ]
 
-        diffusion = kept(motion.diffusion, ("open", "dirichlet"))
-        velocity = kept(motion.velocity, ("open", "dirichlet", "outflow"))
-        if may_start or any((*diffusion, *velocity)):
-            self.motions[state] = motion._replace(diffusion=diffusion, velocity=velocity)
+        motion = motion._replace(
+            diffusion=kept(motion.diffusion, ("open", "dirichlet", "robin")),
+            velocity=kept(motion.velocity, ("open", "dirichlet", "robin", "outflow")),
+            taxis=kept(motion.taxis, ()),
+        )
+        if may_start or motion.is_carried or any(motion.diffusion) or "flux" in motion.walls:
+            self.motions[state] = motion
 
     def value_at_start(self, node: Node) -> float | None:
         """None unless it is one number for all cells that no state changes."""

@@ -1,7 +1,8 @@
 """The arrays in which a patch of cells is integrated, and the passes over them that all steps use.
 
 A *vector* has a row of cells for each state. All lie in one bank, where `starts` finds each by its
-role, so that two change roles without being copied.
+role, so that two change roles without being copied. Behind those rows is one for each integral over
+the cells, which only a product with the Jacobian uses.
 """
 
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from wardian.solvers.numerics.integration.rock4_table import CURVE as STABILISED
 from wardian.solvers.numerics.integration.tableaux import CURVE, EXPLICIT_CURVE, MOST_STAGES
 from wardian.solvers.system import cell_loop as loops
 from wardian.solvers.system.frames import TIME, UNTIL
+from wardian.solvers.system.quadrature import integrate
 from wardian.solvers.system.scales import absolute_tolerance
 
 NOTHING, START, RESULT, POINT, OTHER, SPARE, RATES = range(-1, 6)
@@ -72,6 +74,10 @@ SCALE = _record(
 Below `floor`, it may deserve a warning.
 """
 TERM = np.dtype([("state", np.int64), ("tally", np.int64), ("factor", np.float64)])
+STAGE = _record("", "code row first end")
+"""A loop, the row among the fields that it fills, and a run of cells in which that is needed."""
+INTEGRAL = _record("weight", "code row cells run is_cumulative")
+"""The loop of an integrand, its row among the fields, and what `integrate` takes."""
 
 
 class Patch(NamedTuple):
@@ -100,6 +106,10 @@ class Work(NamedTuple):
     fields: Floats
     """A row for each field, after a margin."""
     margin: int
+    steady_code: int
+    """The loop that fills the rows after the given ones, with what follows from those alone."""
+    integrals: Array
+    stages: Array
     seen: Floats
     """On (watch, cell): the modes, and all else that is watched, where the step begins."""
     frame: Floats
@@ -122,6 +132,12 @@ def row_of(work: Work, role: int, state: int) -> slice:
 
 
 @inlined
+def field_of(work: Work, row: int) -> slice:
+    start = work.margin + row * work.stride
+    return slice(start, start + work.width)
+
+
+@inlined
 def size_of(work: Work) -> int:
     return len(work.scales) * work.stride
 
@@ -138,11 +154,24 @@ def address_of(work: Work, role: int) -> int:
 
 @kernel
 def aim(work: Work, point: int, time: float, results: int) -> None:
-    """Set the arguments of a loop over all cells, which is to write to an address."""
+    """Set the arguments of a loop over all cells, which is to write to an address.
+
+    The planes that it may read, and that follow the states, are filled first.
+    """
     arguments = work.arguments
     work.frame[TIME] = min(time, work.frame[UNTIL])
     arguments[loops.FIRST], arguments[loops.END] = 0, work.width
-    arguments[loops.POINT], arguments[loops.RESULTS] = address_of(work, point), results
+    arguments[loops.POINT] = address_of(work, point)
+    for each in work.integrals:
+        values = work.fields[field_of(work, each.row)][: each.cells]
+        arguments[loops.RESULTS] = values.ctypes.data
+        call(each.code, work.frame, arguments)
+        integrate(values, each.run, each.weight, each.is_cumulative)
+    for stage in work.stages:
+        arguments[loops.FIRST], arguments[loops.END] = stage.first, stage.end
+        arguments[loops.RESULTS] = work.fields[field_of(work, stage.row)].ctypes.data
+        call(stage.code, work.frame, arguments)
+    arguments[loops.FIRST], arguments[loops.END], arguments[loops.RESULTS] = 0, work.width, results
 
 
 @kernel

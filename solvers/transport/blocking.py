@@ -40,7 +40,7 @@ class Band(NamedTuple):
     mirrors: int
     """A bit for each wall beyond which the nearest cell is repeated."""
     beyond: Floats
-    """The value beyond each of the other walls."""
+    """On (field, side), the value beyond each of the other walls."""
     width: int
     """Of one field's line. Those of all the fields lie end to end."""
     ring: Floats
@@ -91,7 +91,7 @@ class Blocking:
         (fields, nz, nx), lines = shape, 1 << (2 * lag + fronts - 1).bit_length()
         # The bands' discarded rows are a cache line apart.
         self.tallies = np.zeros((depth, nz + LANES * (threads - 1) + 1, sums))
-        self._beyond, width = np.zeros(len(walls)), line_width(nx)
+        self._beyond, width = np.zeros((fields, len(walls))), line_width(nx)
         self.rings = [aligned_zeros((_SPARE_LINES + lines, fields * width)) for _ in range(threads)]
         closed = sum(1 << side for side, wall in enumerate(walls) if wall == "closed")
         self.bands = [
@@ -116,10 +116,12 @@ class Blocking:
             for number, ring in enumerate(self.rings)
         ]
 
-    def set_beyond(self, values: Sequence[float]) -> None:
+    def set_beyond(self, values: Sequence[float] | Floats) -> None:
+        """By side, or on (field, side)."""
         self._beyond[:] = values
         for ring in self.rings:
-            ring[BELOW], ring[ABOVE] = values[SOUTH], values[NORTH]
+            for line, side in (BELOW, SOUTH), (ABOVE, NORTH):
+                ring[line].reshape(len(self._beyond), -1)[:] = self._beyond[:, [side]]
 
     def in_each_band(self, take_pass: Callable[..., object], *work: object) -> None:
         bands = self.bands
@@ -152,7 +154,7 @@ def load_rows(band: Band, work: Any, stage: Stage) -> None:
         for field in range(len(old)):
             line = band.ring[slot(band, 0, row), field * band.width :]
             copy(line[LANES:], old[field, wrapped(band, row)], band.nx)
-            fill_margins(line, band)
+            fill_margins_of(field, line, band)
 
 
 @inlined
@@ -223,14 +225,19 @@ def tally_row(band: Band, row: int) -> int:
 
 @inlined
 def fill_margins(line: Floats, band: Band) -> None:
+    fill_margins_of(0, line, band)
+
+
+@inlined
+def fill_margins_of(field: int, line: Floats, band: Band) -> None:
     """Two ghost cells at either end."""
     end = LANES + band.nx
     if band.wraps_x:
         line[LANES - 1], line[end] = line[end - 1], line[LANES]
         line[LANES - 2], line[end + 1] = line[end - 2], line[LANES + 1]
     else:
-        before = line[LANES] if _mirrors(band, WEST) else band.beyond[WEST]
-        after = line[end - 1] if _mirrors(band, EAST) else band.beyond[EAST]
+        before = line[LANES] if _mirrors(band, WEST) else band.beyond[field, WEST]
+        after = line[end - 1] if _mirrors(band, EAST) else band.beyond[field, EAST]
         line[LANES - 2] = line[LANES - 1] = before
         line[end] = line[end + 1] = after
 

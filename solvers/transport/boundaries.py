@@ -16,7 +16,10 @@ WEST, EAST, SOUTH, NORTH = range(4)
 X, Z = range(2)
 CONDUCTANCE = {"closed": 0.0, "outflow": 0.0, "open": 1.0, "periodic": 1.0, "dirichlet": 2.0}
 """The factor on D at a wall. A Dirichlet value lies half a cell away, and clean air a whole one."""
+OF_STATED_FLUX = ("flux", "robin")
+"""Walls whose condition gives the whole flux, by drift and diffusion together."""
 FLOW_THROUGH = {"open": "escaped", "outflow": "escaped", "dirichlet": "entered"}
+FLOW_THROUGH |= dict.fromkeys(OF_STATED_FLUX, "entered")
 """The flow that books what crosses a wall."""
 _HIGHEST = 1e100
 
@@ -71,7 +74,10 @@ Boundary: TypeAlias = Annotated[
 
 
 class Walls(NamedTuple):
-    """Each is `closed` (no flux), `open`, `periodic` (in pairs), `outflow` or `dirichlet`."""
+    """Each is `closed` (no flux), `open`, `periodic` (in pairs), `outflow` or `dirichlet`.
+
+    A network's may also be one of `OF_STATED_FLUX`.
+    """
 
     west: str = "closed"
     east: str = "closed"

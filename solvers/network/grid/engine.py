@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -12,17 +12,17 @@ from wardian.solvers.contract.process import Refusal
 from wardian.solvers.contract.state import copied
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.grid.cell_events import CellEvents
+from wardian.solvers.network.grid.copying import ModelInTerms
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
-from wardian.solvers.network.model.faults import not_finite, warn_of_negatives
+from wardian.solvers.network.model.faults import fault_in_transport, not_finite, warn_of_negatives
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.network.model.surroundings import Surroundings
-from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.planning import first_clock
 from wardian.solvers.system.system import System, memory_for
-from wardian.solvers.system.terms import Entries, Field, Forcing, Terms
+from wardian.solvers.system.terms import Entries, Field, Terms
 from wardian.solvers.values.tick_times import time_of
 
 Trade = Callable[[float], Entries]
@@ -42,21 +42,22 @@ class SystemEngine:
         self._inputs, self._threads = inputs, threads
         self._grid = grid = inputs.grid if parameters.initial.ndim > 1 else None
         self.transport = None if grid is None else SpeciesTransport(model, config, inputs)
-        moves = bool(self.transport and self.transport.moving)
+        moves = bool(self.transport and (self.transport.moving or model.graph.integrals()))
         inputs.reserve(memory_for(parameters.initial.size, moves))
         self.states: Floats = np.array(parameters.initial, np.float64, order="C")
         self._surroundings = Surroundings(model, parameters, grid)
         count, cells = len(model.states), self.states[0].size
         self._extents = np.zeros((len(model.fluxes), 2))
-        names = self.transport.walls.flows if self.transport else ()
+        names = self.transport.flows if self.transport else ()
         self._flows = {name: np.zeros((count, 2)) for name in names}
         self._added = np.zeros((count, 2))
         self._were_true = np.zeros((len(model.events), cells), np.uint8)
         self.is_shared, self.is_alone = False, True
         """Whether its system is one of several blocks; whether nothing else acts between ticks."""
-        self._terms: Terms | None = None
+        self._in_terms: ModelInTerms | None = None
         self._indices: list[int] = []
-        self._copies: dict[Node, Node] = {}
+        if self.transport:
+            self.transport.check_scheme()
 
     @property
     def extents(self) -> Floats:
@@ -69,11 +70,11 @@ class SystemEngine:
 
     @property
     def peaks(self) -> Floats:
-        return np.asarray(self._declared().peaks[self._indices])
+        return np.asarray(self.in_terms.terms.peaks[self._indices])
 
     @property
     def owed(self) -> Floats:
-        return np.asarray(self._declared().owed[self._indices] * self._own_share)
+        return np.asarray(self.in_terms.terms.owed[self._indices] * self._own_share)
 
     def run_first_events(self) -> None:
         """What fails here is not kept, and fails again in the first tick."""
@@ -117,7 +118,7 @@ class SystemEngine:
 
     def declare_fields(self, terms: Terms, borrowed: Mapping[int, int]) -> None:
         """`borrowed` are, by state, the fields that other blocks have declared."""
-        self._terms, self._indices, self._copies = terms, [], {self._model.time: terms.time}
+        self._indices = []
         self._share = self.states[0].size / math.prod(terms.shape)
         """A box among blocks on a grid stands in every cell."""
         self._own_share = np.array(
@@ -134,19 +135,17 @@ class SystemEngine:
                 if own
                 else borrowed[index]
             )
-            self._copies[state.node] = terms.nodes[self._indices[-1]]
-
-    def follow(self, parameters: Mapping[str, Node]) -> None:
-        """Those that are something in the system."""
-        self._copies |= {self._model.parameters[name]: node for name, node in parameters.items()}
+        self._in_terms = ModelInTerms(self._model, self._parameters, terms, self._indices)
 
     def declare_terms(self, trades: Mapping[int, Trade]) -> None:
-        terms, model, indices, share = self._declared(), self._model, self._indices, self._share
+        copies, model, indices, share = self.in_terms, self._model, self._indices, self._share
+        terms = copies.terms
+        copies.declare_storage()
         slots, nodes = self._surroundings.slots, [c for flux in model.fluxes for _, c in flux.terms]
         factors = iter(
             Evaluator(slots, nodes).at(slots.frame(0, self._parameters.numbers(0))).tolist()
         )
-        rates = self.copied([flux.rate for flux in model.fluxes])
+        rates = copies.copied([flux.rate for flux in model.fluxes])
         for flux, rate, extent in zip(model.fluxes, rates, self._extents, strict=True):
             changes = {state: next(factors) for state, _ in flux.terms}
             traded = [
@@ -158,7 +157,7 @@ class SystemEngine:
                 {indices[s]: c for s, c in changes.items()},
                 [(extent, share), *traded],
             )
-        for index, motion in self.transport.motions(terms).items() if self.transport else ():
+        for index, motion in self.transport.motions(copies).items() if self.transport else ():
             books = {name: [(totals[index], 1.0)] for name, totals in self._flows.items()}
             terms.move(indices[index], motion._replace(books=books), True)
         for event, were_true in zip(
@@ -167,10 +166,12 @@ class SystemEngine:
             targets, values = (
                 zip(*event.assignments, strict=True) if event.assignments else ((), ())
             )
-            assignments = list(zip([indices[s] for s in targets], self.copied(values), strict=True))
+            assignments = list(
+                zip([indices[s] for s in targets], copies.copied(values), strict=True)
+            )
             [condition], factors_of_event = (
-                self.copied([event.condition]),
-                self.copied(event.factors),
+                copies.copied([event.condition]),
+                copies.copied(event.factors),
             )
             terms.events.append(
                 event._replace(
@@ -185,38 +186,12 @@ class SystemEngine:
         terms.observers.append(self._warn_of_negatives)
         terms.told_of_negatives.append(self._warn_in_patch)
 
-    def copied(self, nodes: Sequence[Node]) -> list[Node]:
-        """The model's nodes, in the system's graph."""
-        old, terms, copies = self._model.graph, self._declared(), self._copies
-        for node in old.needed_for(nodes):
-            if node in copies:
-                continue
-            if (value := old.value_of(node)) is not None:
-                copies[node] = terms.graph.constant(value)
-            elif operands := old.operands_of(node):
-                copies[node] = terms.graph.apply(
-                    old.operation_of(node), *(copies[o] for o in operands)
-                )
-            else:
-                copies[node] = self._input(terms, node)
-        return [copies[node] for node in nodes]
-
-    def _input(self, terms: Terms, node: Node) -> Node:
-        model, parameters = self._model, self._parameters
-        if node in (model.x, model.z):
-            assert self._grid is not None
-            return terms.field(self._grid.x if node == model.x else self._grid.z[:, None])
-        name = self._names[node]
-        is_linear = getattr(parameters.source(name), "is_linear", False)
-        piece = functools.partial(parameters.piece, name)
-        given = terms.input(Forcing(piece, name in parameters.varies_in_space, is_linear))
-        if np.min(getattr(parameters.source(name), "values", piece(0.0).value)) < 0:
-            terms.signed_inputs |= terms.graph.inputs_of(given)
-        return given
-
-    @functools.cached_property
-    def _names(self) -> dict[Node, str]:
-        return {node: name for name, node in self._model.parameters.items()}
+    @property
+    def in_terms(self) -> ModelInTerms:
+        if self._in_terms is None:
+            _ = self._system
+        assert self._in_terms is not None
+        return self._in_terms
 
     @functools.cached_property
     def _system(self) -> System:
@@ -225,12 +200,6 @@ class SystemEngine:
         self.declare_terms({})
         assert config.rtol is not None
         return System(terms, config.tick_duration, config.rtol, config.integrator, self._threads)
-
-    def _declared(self) -> Terms:
-        if self._terms is None:
-            _ = self._system
-        assert self._terms is not None
-        return self._terms
 
     def _present_form(self) -> list[bool]:
         """Rates that are 0 are left out of the code, until a script sets them."""
@@ -250,7 +219,9 @@ class SystemEngine:
         rates = Evaluator(around.slots, [flux.rate for flux in self._model.fluxes])
         are_finite = np.isfinite(around.everywhere(rates, states, time)[:, cells])
         cell = int(cells[are_finite.all(axis=0).argmin()])
-        return not_finite(around, cell, states[:, cell], time)
+        return not_finite(around, cell, states[:, cell], time) or fault_in_transport(
+            around, states, time
+        )
 
     def _warn_in_patch(self, first: int, patch: Floats, time: float) -> None:
         states, _ = self._with_patch(first, patch, time)

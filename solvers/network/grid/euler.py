@@ -52,11 +52,11 @@ class Euler:
         self._cells = np.array(parameters.initial, order="C").reshape(-1, *self._shape)
         self.transport = None if grid is None else SpeciesTransport(model, config, inputs)
         if self.transport:
-            self.transport.check_substeps()
+            self.transport.check_plain_steps()
         self._surroundings = Surroundings(model, parameters, grid)
         self._surroundings.move_to(1)
         self._events = CellEvents(self._surroundings, self._cells) if model.events else None
-        count, names = len(model.states), self.transport.walls.flows if self.transport else ()
+        count, names = len(model.states), self.transport.flows if self.transport else ()
         self._first_total = {name: len(model.fluxes) + count * i for i, name in enumerate(names)}
         self._totals = np.zeros((len(model.fluxes) + count * len(names), 2))
         """Each flux's extent, and then what has come in to each state by each flow."""
@@ -186,8 +186,8 @@ class Euler:
         self._sweep.set(values)
         steady = min(self._moved.stop - tick, self._parameters.steady_for(tick))
         if transport is not None:
-            self._sweep.set_beyond(transport.wall_values.at(tick))
-            steady = min(steady, transport.wall_values.steady_for(tick))
+            self._sweep.set_beyond(transport.values_at(tick))
+            steady = min(steady, transport.values_steady_for(tick))
         self._prepared = range(tick, tick + steady)
         return self._sweep
 

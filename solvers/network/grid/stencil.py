@@ -10,15 +10,13 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.grid.species_transport import SpeciesTransport
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.system.model import NetworkModel
-from wardian.solvers.system.stencil import Term, diffusive_flux, limited_flux_by
+from wardian.solvers.system.stencil import HIGH, LOW, Term, diffusive_flux, limited_flux_by
 from wardian.solvers.transport import fluxes
 from wardian.solvers.transport.boundaries import FLOW_THROUGH, Walls, X, Z
 from wardian.solvers.transport.fluxes import BACKWARD, DRIFT, FORWARD, REACH, SPREAD
 from wardian.solvers.transport.stability import stable_substeps
 from wardian.solvers.transport.weights import FaceWeights
 
-LOW, HIGH = range(2)
-"""A cell's two faces along an axis."""
 Key = tuple[str | int, ...]
 Values = dict[Key, Floats | float]
 """What a stencil's inputs are given: numbers, or planes with the lines of `lines_of_rows`."""

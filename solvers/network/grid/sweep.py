@@ -12,15 +12,16 @@ from wardian.solvers.compiler.kernels import call, inlined, kernel, out_of_line,
 from wardian.solvers.compiler.threads import choose_threads
 from wardian.solvers.network.grid import row_code as rows
 from wardian.solvers.network.grid.row_code import HERE, LEAST, MOST, NEW, PLANES, SUMS, TIME_SLOT
-from wardian.solvers.network.grid.stencil import HIGH, INSIDE, LOW, STEP, StencilForm, Values
+from wardian.solvers.network.grid.stencil import INSIDE, STEP, StencilForm, Values
 from wardian.solvers.numerics.summation import VALUE, accumulate, sum_flat
 from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.stencil import HIGH, LOW
 from wardian.solvers.transport.blocking import (
     Band,
     Blocking,
     Front,
     Stage,
-    fill_margins,
+    fill_margins_of,
     line_of,
     line_width,
     passes,
@@ -143,7 +144,7 @@ class EulerSweep:
         self._room.scales[: self._fluxes] = duration / substeps
         self.set({STEP: duration / substeps})
 
-    def set_beyond(self, values: Sequence[float]) -> None:
+    def set_beyond(self, values: Floats) -> None:
         self._blocking.set_beyond(values)
 
     def take(
@@ -202,7 +203,7 @@ def _step_rows(band: Band, room: _Room, stage: Stage) -> None:
     for row in range(stage.start, stage.stop if radius else stage.start):
         line = band.ring[slot(band, stage.lag + radius, row)]
         for state in range(room.extremes.shape[1]):
-            fill_margins(line[state * band.width :], band)
+            fill_margins_of(state, line[state * band.width :], band)
 
 
 @inlined

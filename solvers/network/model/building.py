@@ -1,19 +1,28 @@
 """From the rows of a config to a model, which is kept for configs that differ only in numbers."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from wardian.solvers.chemistry.equation import Term, is_name, parse_symbolic
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
+from wardian.solvers.network.model.storage import with_storage
+from wardian.solvers.network.model.transport import (
+    STORAGE_KEYS,
+    storage_given,
+    transport_expressions,
+)
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
 from wardian.solvers.system.model import (
+    SLOPE,
     Event,
     Flux,
     NetworkModel,
     ReportedSpecies,
     StateVariable,
+    Storage,
 )
 from wardian.solvers.values.errors import NO_VALUE, suggest
 from wardian.solvers.values.schema import by_name
@@ -33,7 +42,8 @@ class _Scope:
         self.used: set[str] = set()
         self.faulty = graph.input("<faulty>")
 
-    def expression(self, key: str, given: float | str) -> Node:
+    def expression(self, key: str, given: object) -> Node:
+        """What is not text becomes an input."""
         if isinstance(given, str):
             node = self.parsed(key, given)
         else:
@@ -47,6 +57,12 @@ class _Scope:
         except ExpressionError as error:
             self._notes.problem(key, text, str(error))
             return self.faulty
+
+    @contextmanager
+    def naming(self, name: str, node: Node) -> Iterator[None]:
+        outer, self.names = self.names, self.names | {name: node}
+        yield
+        self.names = outer
 
     def define(self, definitions: Mapping[str, float | str]) -> None:
         """Add these names, whatever order they use each other in."""
@@ -116,11 +132,12 @@ def expressions_of(config: NetworkConfig) -> Iterator[tuple[str, float | str]]:
 
 def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
     """The caller holds a lock."""
+    keys = *expressions_of(config), *transport_expressions(config), *storage_given(config)
     structure = (
         on_grid,
         bool(config.indices),
         tuple(config.parameters),
-        tuple((key, isinstance(v, str) and v) for key, v in expressions_of(config)),
+        tuple((key, isinstance(v, str) and v) for key, v in keys),
         tuple(
             (name, isinstance(row.initial, str) and row.initial, row.fixed, row.signed)
             for name, row in config.species.items()
@@ -142,7 +159,7 @@ def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
 
 class _Builder:
     def __init__(self, config: NetworkConfig, on_grid: bool, notes: Notes) -> None:
-        self._config, self._notes = config, notes
+        self._config, self._notes, self._on_grid = config, notes, on_grid
         self._check_names()
         graph = self._graph = Graph()
         self._time, self._x, self._z = (graph.input(f"<{n}>") for n in ("time", "x", "z"))
@@ -158,6 +175,8 @@ class _Builder:
         self._changing = self._states | {self._time, self._x, self._z}
         self._coefficients = {"": graph.one}
         self._closed: dict[str, Sequence[tuple[int, Node]]] = {}
+        self._measures: dict[str, int | None] = {}
+        """By flux, the state in whose concentration its rate is written."""
 
     def built(self) -> Built:
         config, scope = self._config, self._scope
@@ -169,7 +188,9 @@ class _Builder:
             if row.change is not None:
                 key, terms = f"species.{name}.change", [(self._index[name], self._graph.one)]
                 fluxes.append(Flux(key, scope.expression(key, row.change), terms, False))
+                self._measures[key] = self._index[name]
         events = [self._event(name) for name, _ in config.in_order(config.events)]
+        transport, storage = self._transport(), self._storage()
         model = NetworkModel(
             graph=self._graph,
             time=self._time,
@@ -184,7 +205,10 @@ class _Builder:
             ],
             values=values,
             named=scope.named,
+            transport=transport,
         )
+        if storage:
+            model = with_storage(model, storage, [self._measures.get(f.name) for f in fluxes])
         return Built(model, self._closed, unused=frozenset(self._parameters.keys() - scope.used))
 
     def _check_names(self) -> None:
@@ -206,10 +230,50 @@ class _Builder:
         if not isinstance(row.initial, str):
             return StateVariable(name, self._species[name], self._graph.input(key), row.signed)
         initial = self._scope.parsed(key, row.initial)
-        if used := self._graph.inputs_of(initial) & self._states:
-            remedy = f"depends on the species {self._graph.name_of(min(used))}; use parameters"
-            self._notes.problem(key, row.initial, remedy)
+        self._refuse_reading(key, row.initial, initial, self._states, "use parameters")
         return StateVariable(name, self._species[name], initial, row.signed)
+
+    def _transport(self) -> dict[str, Node]:
+        graph, scope, nodes = self._graph, self._scope, dict[str, Node]()
+        expressions = list(transport_expressions(self._config)) if self._on_grid else []
+        slope, rows = graph.input(SLOPE), self._config.species.items() if expressions else ()
+        # A stage may be just below 0, where a root has no value and D may have the wrong sign.
+        unsigned = (self._species[name] for name, row in rows if not row.signed)
+        lifted = {node: graph.larger(node, graph.zero) for node in unsigned}
+        for key, given in expressions:
+            if key.endswith(".taxis.speed"):
+                with scope.naming("slope", slope):
+                    node = scope.expression(key, given)
+            else:
+                node = scope.expression(key, given)
+            if key.rpartition(".")[2] in ("value", "flux", "exchange"):
+                remedy = "use parameters and t, or `exchange` for a flux that follows the species"
+                self._refuse_reading(key, given, node, self._states, remedy)
+            [nodes[key]] = [node] if key.endswith(".up") else graph.substituted([node], lifted)
+            [scope.named[key]] = graph.substituted([nodes[key]], {slope: graph.one})
+        return nodes
+
+    def _storage(self) -> dict[int, Storage]:
+        graph, nodes, changing = self._graph, dict[str, Node](), self._states | {self._time}
+        for key, given in storage_given(self._config):
+            nodes[key] = self._scope.expression(key, given)
+            self._refuse_reading(key, given, nodes[key], changing, "use parameters, x and z")
+        storage = {}
+        for name, index in self._index.items() if nodes else ():
+            pores, held = (nodes.get(f"species.{name}.{key}", graph.one) for key in STORAGE_KEYS)
+            if (capacity := graph.mul(pores, held)) != graph.one:
+                storage[index] = Storage(pores, capacity)
+        return storage
+
+    def _refuse_reading(
+        self, key: str, given: object, node: Node, inputs: Set[Node], remedy: str
+    ) -> None:
+        if used := self._graph.inputs_of(node) & inputs:
+            first = min(used)
+            what = (
+                "the time" if first == self._time else f"the species {self._graph.name_of(first)}"
+            )
+            self._notes.problem(key, given, f"depends on {what}; {remedy}")
 
     def _reaction(self, name: str, row: ReactionRow) -> Flux:
         key, graph, scope = f"reactions.{name}", self._graph, self._scope
@@ -223,6 +287,7 @@ class _Builder:
             self._notes.problem(f"{key}.equation", row.equation or NO_VALUE, str(error))
             return Flux(name, scope.faulty, [])
         left, right = (self._side(f"{key}.equation", row, side) for side in (reactants, products))
+        self._measures[name] = self._index.get(next((s for _, s in (*reactants, *products)), ""))
         if fault := _fault_in_law(set(law), reversible):
             self._notes.problem(key, NO_VALUE, fault)
             rate = scope.faulty

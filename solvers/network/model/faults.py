@@ -1,5 +1,7 @@
 """Names the expression behind a cell that is not finite, or is negative."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
@@ -26,6 +28,27 @@ def not_finite(surroundings: Surroundings, cell: int, states: Floats, time: floa
     causes = set(model.graph.needed_for(rates))
     first = next(index for index in failing if nodes[index] in causes)
     return f"{list(named)[first]} is {values[first]} at t = {time:g}{surroundings.place_of(cell)}"
+
+
+def fault_in_transport(surroundings: Surroundings, states: Floats, time: float) -> str | None:
+    """As a sentence, the first of `faults_in_transport`. `states` are on (state, cell)."""
+    for key, fault in faults_in_transport(surroundings, states, time):
+        return f"{key} {fault}"
+    return None
+
+
+def faults_in_transport(
+    surroundings: Surroundings, states: Floats, time: float
+) -> Iterator[tuple[str, str]]:
+    """The keys of expressions that are not finite, or are below 0 where they must not be."""
+    model = surroundings.model
+    nodes = [model.named[key] for key in model.transport]
+    rows = surroundings.everywhere(Evaluator(surroundings.slots, nodes), states, time)
+    for key, values in zip(model.transport, rows, strict=True):
+        is_wrong = ~np.isfinite(values) | (values < 0) & key.endswith((".diffusion", ".exchange"))
+        if is_wrong.any():
+            cell = int(is_wrong.argmax())
+            yield key, f"is {values[cell]:.3g} at t = {time:g}{surroundings.place_of(cell)}"
 
 
 def gains(surroundings: Surroundings, cell: int, states: Floats, time: float) -> Floats:
@@ -57,6 +80,7 @@ def warn_of_negatives(
 ) -> None:
     """Once for each state that is not `signed`, with the flux that drains it even when empty."""
     model, states = surroundings.model, states.reshape(len(states), -1)
+    surroundings.take_integrals(states, time)
     for index in np.flatnonzero(states.min(axis=1) < -atol).tolist():
         key = f"species.{model.states[index].name}"
         if model.states[index].signed or key in inputs.warned:

@@ -213,12 +213,14 @@ def _faults(model: NetworkModel, config: NetworkConfig) -> dict[str, str]:
     """By name, why setting it would do nothing, or would falsify a budget."""
     graph, anew = model.graph, "build another network"
     running = [*model.values.values(), *(flux.rate for flux in model.fluxes)]
+    running += model.transport.values()
     running += (species.concentration for species in model.species)
     for event in model.events:
         running += event.condition, *event.factors, *(value for _, value in event.assignments)
     used = set(graph.needed_for(running))
     coefficients = set(graph.needed_for(c for flux in model.fluxes for _, c in flux.terms))
     sizes = set(graph.needed_for(s.amount for s in model.species if s.state is not None))
+    capacities = set(graph.needed_for(each.capacity for each in model.storage.values()))
     states, faults = {state.name for state in model.states}, {}
     for name, node in model.parameters.items():
         if isinstance(config.parameters.get(name), FromBlock):
@@ -229,6 +231,8 @@ def _faults(model: NetworkModel, config: NetworkConfig) -> dict[str, str]:
             faults[name] = f"is changed by a rule or an event of the SBML model; {anew}"
         elif node in sizes:
             faults[name] = f"decides a compartment's size, and so cannot vary; {anew}"
+        elif node in capacities:
+            faults[name] = f"decides a porosity or a retardation, and so cannot vary; {anew}"
         elif node in coefficients:
             faults[name] = f"is a reaction's coefficient, and so cannot vary; {anew}"
         elif node not in used and name in model.values:

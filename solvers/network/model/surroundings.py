@@ -25,6 +25,7 @@ class Surroundings:
         if grid is not None:
             places = {model.x: grid.x[None, :], model.z: grid.z[:, None]}
             places = {node: values for node, values in places.items() if node in read}
+            places |= {node: np.zeros(1) for node in slots_of(model).of_integral if node in read}
         self._shape = (1, 1) if grid is None else grid.shape
         self.fields = np.zeros((len(self._names) + len(places), self._shape[0] * self._shape[1]))
         """On (field, cell)."""
@@ -72,8 +73,18 @@ class Surroundings:
 
     def everywhere(self, evaluator: Evaluator, states: Floats, time: float) -> Floats:
         """A new array on (expression, cell), from states on (state, cell)."""
+        self.take_integrals(states, time)
         varying = dict(enumerate(states, STATES)) | self._field_rows
         return evaluator.over(self.frame(time), varying, states.shape[1:])
+
+    def take_integrals(self, states: Floats, time: float) -> None:
+        """They stay among the `fields`."""
+        if self.grid is not None and self.slots.of_integral:
+            varying = dict(enumerate(states, STATES)) | self._field_rows
+            planes = {slot: cells.reshape(self._shape) for slot, cells in varying.items()}
+            found = self.slots.integrals(self.frame(time), planes, self.grid, self._field_rows)
+            for slot, values in found.items():
+                self._field_rows[slot][:] = values.reshape(-1)
 
     def place_of(self, cell: int) -> str:
         """For a message, with a space before it."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.model.transport import storage_given, transport_expressions
 from wardian.solvers.network.sbml.symbols import Meaningless
 from wardian.solvers.values.errors import suggest
 
@@ -55,6 +56,7 @@ def _texts(rows: Mapping[str, float | str]) -> tuple[tuple[str, str], ...]:
 
 def _unpatchable(config: NetworkConfig) -> Iterator[str]:
     yield from (f"tables.{key}" for key, file in config.tables if file is not None)
+    yield from (key for key, _ in (*transport_expressions(config), *storage_given(config)))
     for name, species in config.species.items():
         for key in ("change", "stock", "contains"):
             if getattr(species, key) not in (None, {}):

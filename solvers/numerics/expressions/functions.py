@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from wardian.solvers.numerics.expressions.graph import Graph, Node
+from wardian.solvers.numerics.expressions.graph import INTEGRALS, Graph, Node
 
 _LARGEST_MULTIPLIED_POWER = 16
 _LN_2 = 0.6931471805599453
@@ -74,6 +74,11 @@ def _of_one_over(function: _Unary) -> _Unary:
 
 def _primitive(operation: str) -> Callable[..., Node]:
     return lambda graph, *arguments: graph.apply(operation, *arguments)
+
+
+def _over_cells(operation: str) -> Function:
+    """With x as an operand, nothing takes it for a constant."""
+    return Function(lambda graph, e: graph.apply(operation, e, graph.input("<x>")))
 
 
 def _number(value: float) -> Function:
@@ -231,6 +236,7 @@ _OF_ONE_ARGUMENT: dict[str, _Unary] = {
 
 FUNCTIONS: dict[str, Function] = {
     **{name: Function(build) for name, build in _OF_ONE_ARGUMENT.items()},
+    **{name: _over_cells(name) for name in INTEGRALS},
     "min": _repeated("min"),
     "max": _repeated("max"),
     "and": _repeated("and", 1.0),

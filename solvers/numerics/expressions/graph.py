@@ -1,11 +1,13 @@
 """Expressions as one graph, in which equal subexpressions are one node."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from wardian.solvers.numerics.expressions.primitives import PRIMITIVES
 
 Node = int
+INTEGRALS = ("integral", "cumulative")
+"""Operations over all the cells of a grid. What evaluates one cell reads them as it does inputs."""
 
 
 class Graph:
@@ -38,7 +40,7 @@ class Graph:
         return node
 
     def apply(self, operation: str, *nodes: Node) -> Node:
-        """One of `PRIMITIVES`, applied to the nodes."""
+        """One of `PRIMITIVES`, applied to the nodes, or one of `INTEGRALS` to a node and x."""
         key = (operation, nodes)
         node = self._known.get(key)
         if node is not None:
@@ -111,14 +113,20 @@ class Graph:
         """The inputs on which the node depends."""
         return frozenset(self._names.keys() & self._reached_from([node]))
 
-    def needed_for(self, nodes: Iterable[Node]) -> list[Node]:
-        """The nodes and all that they depend on, with operands before their users."""
-        return sorted(self._reached_from(nodes))
+    def needed_for(self, nodes: Iterable[Node], given: Container[Node] = ()) -> list[Node]:
+        """The nodes and all that they depend on, with operands before their users.
+
+        What only the `given` ones depend on is left out.
+        """
+        return sorted(self._reached_from(nodes, given))
+
+    def integrals(self) -> list[Node]:
+        return [node for node, operation in enumerate(self._operations) if operation in INTEGRALS]
 
     def substituted(self, nodes: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
         """The nodes with all replacements made at once, and the constants that result folded."""
         new: dict[Node, Node] = {}
-        for node in self.needed_for(nodes):
+        for node in self.needed_for(nodes, replacements):
             if node in replacements:
                 new[node] = replacements[node]
                 continue
@@ -127,12 +135,13 @@ class Graph:
             new[node] = node if operands == old else self.apply(self._operations[node], *operands)
         return [new[node] for node in nodes]
 
-    def _reached_from(self, nodes: Iterable[Node]) -> set[Node]:
+    def _reached_from(self, nodes: Iterable[Node], given: Container[Node] = ()) -> set[Node]:
         reached = set(nodes)
         waiting = list(reached)
         operands = self._operands
         while waiting:
-            for operand in operands[waiting.pop()]:
+            node = waiting.pop()
+            for operand in () if node in given else operands[node]:
                 if operand not in reached:
                     reached.add(operand)
                     waiting.append(operand)

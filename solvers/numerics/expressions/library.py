@@ -3,9 +3,11 @@
 import functools
 from collections.abc import Callable
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import LANES, Floats
 from wardian.solvers.compiler.assembly import Assembly
-from wardian.solvers.compiler.kernels import address_of, kernel
+from wardian.solvers.compiler.kernels import address_of, kernel, out_of_line
 from wardian.solvers.numerics.expressions.primitives import PRIMITIVES
 
 CALLED = {"exp": 1, "log": 1, "sin": 1, "cos": 1, "atan": 1, "gamma": 1, "pow": 2}
@@ -26,10 +28,16 @@ def address(operation: str, width: int) -> int:
     return address_of((_unary if operands == 1 else _binary)(function), pointers=1)
 
 
+@out_of_line
+def _lanes() -> int:
+    """LLVM unrolls a loop whose length it knows, and then no longer makes vectors of it."""
+    return int(np.int64(LANES))
+
+
 def _unary(function: Callable[[float], float]) -> Callable[[Floats], None]:
     @kernel
     def in_lanes(passed: Floats) -> None:
-        for lane in range(LANES):
+        for lane in range(_lanes()):
             passed[lane] = function(passed[lane])
 
     return in_lanes
@@ -38,7 +46,7 @@ def _unary(function: Callable[[float], float]) -> Callable[[Floats], None]:
 def _binary(function: Callable[[float, float], float]) -> Callable[[Floats], None]:
     @kernel
     def in_lanes(passed: Floats) -> None:
-        for lane in range(LANES):
+        for lane in range(_lanes()):
             passed[lane] = function(passed[lane], passed[LANES + lane])
 
     return in_lanes

@@ -22,7 +22,7 @@ def listing_of(
     graph: Graph, inputs: Mapping[Node, int], outputs: Sequence[tuple[int, Node]]
 ) -> Ints:
     """The writes come last, in their given order."""
-    nodes = graph.needed_for([node for _, node in outputs])
+    nodes = graph.needed_for([node for _, node in outputs], inputs)
     row_of = {node: row for row, node in enumerate(nodes)}
     words: list[int] = []
     for node in nodes:

@@ -81,13 +81,13 @@ def test_a_leak_in_a_flux_is_caught_and_named(monkeypatch, flux, field, budget):
     ],
 )
 def test_a_leak_between_cells_is_caught_and_named(monkeypatch, field, budget, rtol):
-    flux = stencil.Stencil._flux
+    flux = stencil.Face.flux
 
-    def leaking(self, state, motion, axis, side):
-        share = 0.99 if side and self._terms.fields[state].name == field else 1.0
-        return self._graph.mul(self._graph.constant(share), flux(self, state, motion, axis, side))
+    def leaking(self):
+        share = 0.99 if self._side and self._terms.fields[self._state].name == field else 1.0
+        return self._graph.mul(self._graph.constant(share), flux(self))
 
-    monkeypatch.setattr(stencil.Stencil, "_flux", leaking)
+    monkeypatch.setattr(stencil.Face, "flux", leaking)
     monkeypatch.setitem(EVERYTHING, "rtol", rtol)
     monkeypatch.setitem(EVERYTHING["network"], "integrator", "implicit" if rtol > 1e-5 else "auto")
     assert broken_budgets() - {"pool_potential"} == {budget}

@@ -7,7 +7,7 @@ import pytest
 
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.functions import FUNCTIONS
-from wardian.solvers.numerics.expressions.graph import Graph
+from wardian.solvers.numerics.expressions.graph import INTEGRALS, Graph
 from wardian.solvers.numerics.expressions.parser import (
     LONGEST_EXPRESSION,
     ExpressionError,
@@ -15,7 +15,9 @@ from wardian.solvers.numerics.expressions.parser import (
     parse,
 )
 
-OF_ONE_ARGUMENT = [name for name, kind in FUNCTIONS.items() if kind.fewest == kind.most == 1]
+OF_ONE_ARGUMENT = [
+    name for name, f in FUNCTIONS.items() if f.fewest == f.most == 1 and name not in INTEGRALS
+]
 SIZES = [1e-12, 1e-3, 0.0999, 0.1001, 0.3, 0.499, 0.501, 0.9, 1.1, 1.99, 2.01, 7.3, 41.7, 160.5]
 
 
