@@ -202,9 +202,8 @@ class Inputs(Notes):
             )
             if (index := first_outside(values, low, high)) is None:
                 return values
-            z, x = divmod(index, grid.nx)
-            place = "" if isinstance(spec, float) else f" (at cell x = {x}, z = {z})"
-            self.problem(key, values[z, x], within(low, high) + place)
+            place = "" if isinstance(spec, float) else f" (at cell {grid.name_of_cell(index)})"
+            self.problem(key, values.flat[index], within(low, high) + place)
         return np.full(grid.shape, max(float(low), 0.0))
 
     def series(
@@ -330,9 +329,9 @@ class Inputs(Notes):
         extremes = self._without_rounding(key, extremes, low, high)
         if (index := first_outside(extremes, low, high)) is not None:
             frame, when = frames.read(index // 2), moment(frames.times[index // 2], self.clock)
-            z, x = divmod(first_outside(frame, low, high) or 0, self.grid.nx)
-            place = f" (at cell x = {x}, z = {z}, at {when})"
-            raise bad_input(self.full_key(key), frame[z, x], within(low, high) + place)
+            cell = first_outside(frame, low, high) or 0
+            place = f" (at cell {self.grid.name_of_cell(cell)}, at {when})"
+            raise bad_input(self.full_key(key), frame.flat[cell], within(low, high) + place)
         return InTime(frames, timeline, float(extremes.min()), float(extremes.max()))
 
     def _target(self, key: str, spec: SeriesFile | FieldFile, dimension: _Wanted) -> _Wanted:
@@ -474,6 +473,9 @@ def numbers(key: str, given: ArrayLike) -> Floats:
 
 
 def wrong_shape(shape: tuple[int, ...], grid: Grid) -> str:
+    if grid.is_line:
+        found = f"{shape[-1]} values" if shape[:-1] in ((), (1,)) and shape else f"shape {shape}"
+        return f"has {found}; the line needs nx = {grid.nx} values"
     return f"has shape {shape}; the grid needs {grid.shape}: nz rows of nx values"
 
 

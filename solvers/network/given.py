@@ -117,6 +117,17 @@ def refuse_transport(config: NetworkConfig, inputs: Inputs) -> None:
         inputs.problem("obstacles", NO_VALUE, _NEEDS_A_GRID)
 
 
+def refuse_z(model: NetworkModel, inputs: Inputs) -> None:
+    """For a network on a line. Of the keys that come to z, the simplest is one that names it."""
+    graph = model.graph
+    nodes = {**model.named, **{f"species.{s.name}.initial": s.initial for s in model.states}}
+    if model.z in graph.needed_for(list(nodes.values())):
+        needs = {key: graph.needed_for([node]) for key, node in nodes.items()}
+        key = min((key for key in needs if model.z in needs[key]), key=lambda key: len(needs[key]))
+        remedy = "uses z, but the grid is a line, since it has no nz; use x, or add grid.nz"
+        inputs.problem(key, NO_VALUE, remedy)
+
+
 def check_coefficients(
     model: NetworkModel, outputs: Outputs, given: Mapping[str, object], inputs: Inputs
 ) -> None:
@@ -187,8 +198,8 @@ def check_start(
     for index in np.flatnonzero(~is_finite).tolist():
         name, values = model.states[index].name, initial[index]
         if (row := config.species.get(name)) and row.initial is not None:
-            z, x = divmod(int(np.argmin(np.isfinite(values))), initial.shape[-1])
-            place = f" at cell x = {x}, z = {z}" if values.ndim else ""
+            cell = int(np.argmin(np.isfinite(values)))
+            place = f" at cell {inputs.grid.name_of_cell(cell)}" if values.ndim else ""
             remedy = f"is not finite{place}; check the expression and its parameters"
             inputs.problem(f"species.{name}.initial", row.initial, remedy)
         elif config.sbml:

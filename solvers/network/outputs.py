@@ -194,7 +194,7 @@ class Outputs:
 
         def place_of(element: int) -> str:
             quantity, cell = divmod(element, grid.cells if grid else 1)
-            where = f", in cell x = {cell % grid.nx}, z = {cell // grid.nx}" if grid else ""
+            where = f", in cell {grid.name_of_cell(cell)}" if grid else ""
             time = time_of(tick(), self._duration)
             return f"define.{evaluators.labels['quantity'][quantity]} at t = {time:g}{where}"
 

@@ -97,6 +97,8 @@ class Network(Process[NetworkConfig], Continuous):
                 inputs.check()
             model = self._model = made.model
             given.check_integrals(model, config, on_grid, inputs)
+            if grid and grid.is_line:
+                given.refuse_z(model, inputs)
             # An SBML model's starting values are among its parameters.
             starting = {k: v if isinstance(v, float) else Static(v) for k, v in starts.items()}
             sources = self._sources = {**defaults, **starting, **sources}

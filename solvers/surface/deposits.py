@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import kernel
+from wardian.solvers.contract.axes import as_pairs
 from wardian.solvers.contract.inputs import Inputs, numbers
 from wardian.solvers.contract.reader import Column, in_units_of
 from wardian.solvers.surface.config import (
@@ -21,6 +22,7 @@ from wardian.solvers.surface.sources import off_the_grid
 from wardian.solvers.transport.ledger import DROP, after_drop
 from wardian.solvers.values.errors import bad_input
 from wardian.solvers.values.geometry import ROUNDING
+from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import by_name
 
 
@@ -43,12 +45,15 @@ def withdraw_from(field: Floats, rows: Ints, columns: Ints, amounts: Floats) -> 
         field[rows[index], columns[index]], amounts[index] = left, held - left
 
 
-def places_and_amounts(positions: ArrayLike, amount: ArrayLike) -> tuple[Floats, Floats]:
+def places_and_amounts(
+    positions: ArrayLike, amount: ArrayLike, grid: Grid
+) -> tuple[Floats, Floats]:
     """What a script gave, as rows of [x, z] and a new array with an amount for each."""
-    places = numbers("positions", positions)
+    places = as_pairs(numbers("positions", positions), grid)
     places = places.reshape(-1, 2) if places.shape in ((0,), (2,)) else places
     if places.ndim != 2 or places.shape[1] != 2 or not np.isfinite(places).all():
-        raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
+        remedy = "give finite values of x" if grid.is_line else "give finite [x, z] pairs"
+        raise bad_input("positions", np.asarray(positions).tolist(), remedy)
     amounts = numbers("amount", amount)
     if amounts.shape not in ((), (len(places),)) or not np.all(amounts >= 0):
         remedy = "give a number of at least 0, or one for each position"
@@ -78,7 +83,7 @@ class _Place(Depositor):
     def __init__(self, key: str, row: PlaceDeposit, inputs: Inputs) -> None:
         self._row = row
         if remedy := off_the_grid(row.at, inputs):
-            inputs.refuse_guess(f"{key}.at", list(row.at), remedy)
+            inputs.refuse_guess(f"{key}.at", list(row.at[: len(inputs.grid.axes)]), remedy)
         self._cell = inputs.plane.locate(*np.array(row.at)[:, None])
 
     def drops(self, first: int, count: int) -> Array:
@@ -126,8 +131,7 @@ class _Log(Depositor):
     def __init__(self, key: str, row: LogDeposit, inputs: Inputs, units: str | None) -> None:
         columns = (
             Column("tick", "integer"),
-            Column("x", convert=in_units_of("m")),
-            Column("z", convert=in_units_of("m")),
+            *(Column(axis, convert=in_units_of("m")) for axis in inputs.grid.axes),
             Column("amount", required=False, convert=in_units_of(units) if units else None),
         )
         log = inputs.table(f"{key}.file", row, columns)
@@ -139,7 +143,7 @@ class _Log(Depositor):
                 fault = f"holds {log[column][index]:g}; {remedy}"
                 inputs.cell_problem(f"{key}.file", row.file, log["line"][index], column, fault)
         amount = np.where(np.isnan(log["amount"]), row.amount, log["amount"])
-        cells = inputs.plane.locate(log["x"], log["z"])
+        cells = inputs.plane.locate(log["x"], log.get("z", np.zeros_like(log["x"])))
         drops = make_drops(cells, log["tick"], amount, row.cap)
         # A canonical order, so that shuffling the lines of a log changes no bit.
         self._drops = drops[np.lexsort((amount, drops["column"], drops["row"], drops["tick"]))]

@@ -1,6 +1,7 @@
 """The surface as a process."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +33,7 @@ from wardian.solvers.transport import diversion, ledger
 from wardian.solvers.transport.boundaries import walls_of
 from wardian.solvers.values.conversions import InUnits
 from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.fields import as_rows
 from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.units import integrated
@@ -144,7 +146,7 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
         capacity: float | None = None,
     ) -> Floats:
         """Drop at each [x, z] in turn, between ticks, and return what each drop really added."""
-        places, amounts = places_and_amounts(positions, amount)
+        places, amounts = places_and_amounts(positions, amount, self._grid)
         if capacity is None and not amounts.max(initial=0) <= _LARGEST:
             raise bad_input("amount", amounts.max(), "give a finite number, or a `capacity`")
         if capacity is not None and not (is_finite(capacity) and capacity >= 0):
@@ -159,7 +161,7 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
 
     def withdraw(self, positions: ArrayLike, amount: ArrayLike) -> Floats:
         """Take from the cell at each [x, z] in turn, and return what each really took."""
-        places, amounts = places_and_amounts(positions, amount)
+        places, amounts = places_and_amounts(positions, amount, self._grid)
         columns, rows, clamped = self._plane.locate(*places.T)
         if clamped.any():
             warn_of_clamping(self.inputs, "withdraw")
@@ -232,12 +234,15 @@ class Surface(Process[SurfaceConfig], Stepping, Continuous):
             ),
             "amount": amount,
             "substeps": Variable(("tick",), "1", "substeps in the tick", lambda: substeps),
-            "numerical_diffusion_x": Variable(
-                ("tick",), diffusivity, "diffusion added along x", lambda: spreading[0]
-            ),
-            "numerical_diffusion_z": Variable(
-                ("tick",), diffusivity, "diffusion added along z", lambda: spreading[1]
-            ),
+            **{
+                f"numerical_diffusion_{axis}": Variable(
+                    ("tick",),
+                    diffusivity,
+                    f"diffusion added along {axis}",
+                    partial(spreading.take, index),
+                )
+                for index, axis in enumerate(self._grid.axes)
+            },
         }
 
     def is_obstacle(self, row: int, column: int) -> bool:
@@ -306,6 +311,7 @@ def _cells_to_flip(obstacles: ArrayLike, free: Array, grid: Grid) -> Ints:
         values = obstacles  # Converting it to Float64 would cost more than all the rest.
     else:
         values = numbers("obstacles", obstacles)
+    values = as_rows(values)
     if values.shape not in ((), grid.shape):
         raise bad_input("obstacles", NO_VALUE, wrong_shape(values.shape, grid))
     if values.dtype.kind != "f":

@@ -37,7 +37,7 @@ class Sources:
             if isinstance(row, PointSource):
                 self.point_rates.append(rate)
                 if remedy := off_the_grid(row.at, inputs):
-                    inputs.problem(f"{key}.at", list(row.at), remedy)
+                    inputs.problem(f"{key}.at", list(row.at[: len(inputs.grid.axes)]), remedy)
                 x, z, _ = (a.item() for a in inputs.plane.locate(*np.array(row.at)[:, None]))
                 self._cells[f"{key}.at"] = z, x
             else:

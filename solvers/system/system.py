@@ -252,8 +252,8 @@ class System:
         )
 
     def place_of(self, cell: int) -> str:
-        row, column = divmod(cell, self._terms.shape[1])
-        return "" if self._terms.grid is None else f" in cell x = {column}, z = {row}"
+        grid = self._terms.grid
+        return "" if grid is None else f" in cell {grid.name_of_cell(cell)}"
 
 
 _KEPT = "clocks", "values", "were_true", "totals", "peaks", "owed", "allowances", "shown_owed"

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.contract.axes import as_pairs
 from wardian.solvers.contract.inputs import numbers
 from wardian.solvers.transport.boundaries import Walls
 from wardian.solvers.values.errors import bad_input
@@ -49,10 +50,11 @@ class Sensed(NamedTuple):
         return self._at(positions, 1)[..., 0]
 
     def gradient(self, positions: ArrayLike) -> Floats:
-        return self._at(positions, 2)
+        slopes = self._at(positions, 2)
+        return slopes[..., 0] if self.grid.is_line else slopes
 
     def _at(self, positions: ArrayLike, width: int) -> Floats:
-        places = numbers("positions", positions)
+        places = as_pairs(numbers("positions", positions), self.grid)
         places = places.reshape(0, 2) if places.shape == (0,) else places
         if places.shape[-1:] != (2,):
             raise bad_input("positions", places.tolist(), "give finite [x, z] pairs")
@@ -65,7 +67,8 @@ class Sensed(NamedTuple):
         scratch = np.empty(_BATCH, np.int32), np.empty(2 * _BATCH)
         bad = _sense(self.field.ravel(), free, x, z, pairs.ravel(), found.ravel(), *scratch)
         if bad >= 0:
-            raise bad_input(f"positions[{bad}]", pairs[bad].tolist(), "give a finite [x, z] pair")
+            remedy = "give a finite x" if grid.is_line else "give a finite [x, z] pair"
+            raise bad_input(f"positions[{bad}]", pairs[bad, : len(grid.axes)].tolist(), remedy)
         return found.reshape(*places.shape[:-1], width)
 
 

@@ -13,6 +13,7 @@ from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.model.indices import Elements
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
+from wardian.solvers.values.fields import as_rows
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.timeline import FOR_EVER, Piece
 from wardian.solvers.values.varying import Static, Varying
@@ -198,7 +199,7 @@ class Settable:
             fault = self._faults.get(str(name))
             remedy = fault or f"is no parameter; {suggest(str(name), sorted(self._names))}"
             raise bad_input(key, value, remedy)
-        given = numbers(key, value)
+        given = as_rows(numbers(key, value))
         if given.ndim and name not in self._fields:
             remedy = "is one number; give one, or make it a field in the config"
             raise bad_input(key, value, remedy)

@@ -90,7 +90,7 @@ class Surroundings:
         """For a message, with a space before it."""
         if self.grid is None:
             return ""
-        return f" in cell x = {cell % self.grid.nx}, z = {cell // self.grid.nx}"
+        return f" in cell {self.grid.name_of_cell(cell)}"
 
 
 def _expressions(model: NetworkModel) -> list[Node]:

@@ -12,6 +12,7 @@ import wardian
 from wardian.pipeline.run.loop import Loop
 from wardian.solvers import Grid
 from wardian.solvers.medium import Medium, MediumConfig
+from wardian.solvers.network import Network, NetworkConfig
 from wardian.solvers.pool import Pool, PoolConfig
 from wardian.solvers.surface import Surface, SurfaceConfig
 from wardian.testing import check_process
@@ -289,6 +290,51 @@ def test_a_script_reads_and_writes_a_line_without_z():
         Surface(config, grid).set_series("wind.z", 1)
 
 
+def test_a_script_gives_positions_and_fields_by_x_alone():
+    surface = Surface(SurfaceConfig(initial=3 * X), Grid(**REACH))
+    np.testing.assert_allclose(surface.sample([1, 2.2]), [3, 6.6])
+    np.testing.assert_allclose(surface.gradient([1, 2.2]), [3, 3])
+    assert surface.deposit([0.1, 4.9], 1).tolist() == [1, 1]
+    assert surface.withdraw(0.1, 9).tolist() == [1.375]
+    surface.set_obstacles(X > 4)
+    assert surface.read("concentration")[[0, 15, 16]].tolist() == [0, 11.625, 0]
+    assert "numerical_diffusion_z" not in surface.variables()
+    with pytest.raises(wardian.InputError, match="give a flat list of x"):
+        surface.sample([[1, 0]])
+    config = NetworkConfig(parameters={"k": 0 * X}, species={"A": {"change": "k"}})
+    network = Network(config, Grid(**REACH))
+    network.set_parameter("k", X)
+    network.advance()
+    np.testing.assert_allclose(network.sample("A", [1, 2]), [1, 2])
+
+
+def test_a_log_of_deposits_needs_no_z():
+    Path("drops.csv").write_text("tick,x,amount\n1,0.3,2\n")
+    field = wardian.run(
+        _surface(ticks=1, deposits={"log": {"file": "drops.csv"}})
+    ).surface_concentration
+    np.testing.assert_array_equal(field[-1], 2 * (X == 0.375))
+
+
+@pytest.mark.parametrize(
+    ("network", "key"),
+    [
+        ({"species": {"A": {"initial": "x + z"}}}, "species.A.initial"),
+        ({"species": {"A": {"change": "a"}}, "define": {"a": "b", "b": "z"}}, "define.b"),
+    ],
+)
+def test_z_in_an_expression_is_refused(network, key):
+    assert "uses z" in _problems(_river(network=network))[f"network.{key}"]
+
+
+def test_a_message_names_a_cell_by_x_alone():
+    assert _problems(_surface(initial=X - 1))["surface.initial"].endswith("(at cell x = 0)")
+    assert (
+        "has 19 values; the line needs nx = 20"
+        in _problems(_surface(initial=X[1:]))["surface.initial"]
+    )
+
+
 def test_a_line_is_drawn_as_profiles_and_as_position_against_time():
     result = wardian.run(_surface(ticks=10, initial=X, decay=0.1))
     profiles, against_time = wardian.plot(result, "surface_concentration").axes
@@ -300,6 +346,15 @@ def test_a_line_is_drawn_as_profiles_and_as_position_against_time():
     )
     (one,) = wardian.plot(result, "surface_concentration", tick=3).axes[0].lines
     np.testing.assert_array_equal(one.get_ydata(), result.surface_concentration[3])
+
+
+def test_a_hydrograph_has_the_largest_flows_in_or_out():
+    drifting = {f"S{n}": {"initial": n, "drift": {"x": 1}} for n in range(12)}
+    result = wardian.run(_river(network={"species": drifting}))
+    (axes,) = wardian.plot(result, "network_boundary_flow").axes
+    assert sorted(line.get_ydata()[0] for line in axes.lines) == list(range(-11, -1))
+    assert "S11, east" in [text.get_text() for text in axes.get_legend().get_texts()]
+    assert not wardian.plot(result, "network_boundary_flow", label="S0").axes[0].lines
 
 
 def test_a_sweep_on_a_line_draws_a_profile_for_each_job(command):
