@@ -19,6 +19,7 @@ nav:
   - Build a model:
       - Scenarios: scenarios.md
       - Network: network.md
+      - Indices: indices.md
       - SBML models: sbml.md
       - Surface: surface.md
       - Places and dates: places.md
