@@ -19,6 +19,7 @@ nav:
   - Build a model:
       - Scenarios: scenarios.md
       - Network: network.md
+      - Reactive transport: transport.md
       - Indices: indices.md
       - SBML models: sbml.md
       - Surface: surface.md

@@ -28,11 +28,16 @@ SECTIONS = {
         "gray_scott": ("-v network_concentration -l catalyst", ONE_PANEL),
         "klausmeier": ("-v network_concentration -l plants", ONE_PANEL),
     },
-    "Plumes, trails and runoff: [surface](surface.md)": {
+    "Columns, lakes and slopes: [reactive transport](transport.md)": {
+        "sediment": ("-v network_concentration -l oxygen", TWO_PANELS),
+        "lake": ("-v network_concentration -l algae", TWO_PANELS),
+        "chemotaxis": ("-v network_concentration -l cells", ONE_PANEL),
+        "runoff": ("-v network_concentration -v network_boundary_flow -l water --log", TWO_PANELS),
+    },
+    "Plumes and trails: [surface](surface.md)": {
         "trail": ("-v surface_concentration", ONE_PANEL),
         "plume": ("-v surface_concentration --log", ONE_PANEL),
         "receptors": ("-v surface_concentration_max -v surface_concentration_probe", TWO_PANELS),
-        "runoff": ("-v pool_concentration -v surface_concentration_probe", TWO_PANELS),
     },
     "Chemistry and phases: [vessel](vessel.md)": {
         "kettle": ("-v vessel_temperature", ONE_PANEL),

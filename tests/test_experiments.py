@@ -18,6 +18,7 @@ AS_RELEASED = {
     # That release split a network's reactions from its transport, so it ran this one with none.
     "grazer": ["network.species.snails.diffusion=0", "network.rtol=1e-6", "ticks=300"],
 }
+REPLACED = {"runoff": Path(__file__).parent / "released_runoff.yaml"}
 # Float32 and the integrators' default `rtol` both allow 1e-6. The rest may differ by rounding.
 LOOSE_BLOCKS = "pool", "vessel", "network"
 
@@ -25,7 +26,9 @@ LOOSE_BLOCKS = "pool", "vessel", "network"
 @pytest.mark.parametrize("experiment", ENDINGS)
 def test_it_ends_where_it_did(experiment):
     overrides = "output.every=1000000", "stepping=fixed"
-    result = wardian.run(experiment, [*overrides, *AS_RELEASED.get(experiment, [])])
+    result = wardian.run(
+        REPLACED.get(experiment, experiment), [*overrides, *AS_RELEASED.get(experiment, [])]
+    )
     tolerance = 1e-6 if any(block in result.processes for block in LOOSE_BLOCKS) else 1e-9
     for name, released in ENDINGS[experiment].items():
         values = result[name][-1].values.astype(float).ravel()

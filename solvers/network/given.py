@@ -178,10 +178,10 @@ def check_storage(
     empty = np.zeros(len(model.states))
     for key, values in zip(keys, outputs.evaluated(evaluator, 0, empty), strict=True):
         if (is_wrong := ~(np.isfinite(values) & (values > 0))).any():
-            z, x = divmod(int(is_wrong.argmax()), values.shape[-1] if values.ndim else 1)
-            place = f" (at cell x = {x}, z = {z})" if not is_wrong.all() else ""
+            cell = int(is_wrong.argmax())
+            place = "" if is_wrong.all() else f" (at cell {inputs.grid.name_of_cell(cell)})"
             remedy = f"give a finite value above 0{place}; for solid cells, use `obstacles`"
-            inputs.problem(key, values.flat[is_wrong.argmax()], remedy)
+            inputs.problem(key, values.flat[cell], remedy)
     inputs.check()
 
 

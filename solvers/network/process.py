@@ -288,7 +288,7 @@ class Network(Process[NetworkConfig], Continuous):
         # In SBML, NaN is a value like any other.
         plain = self._outputs.variables(self._engine, lambda: self.tick, bool(self.config.sbml))
         if self._sides:
-            about, is_partial = "net inward flow through each side", bool(self._stocks)
+            about, is_partial = "inward flow", bool(self._stocks)
             plain["boundary_flow"] = Variable(
                 ("tick", "species", "side"), "", about, self._boundary_flow, may_be_nan=is_partial
             )

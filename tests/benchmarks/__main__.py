@@ -22,6 +22,7 @@ MODULES = [
     "indices",
     "cells",
     "coupled",
+    "taxis",
     "network_scaling",
     "peers",
     "transport",

@@ -123,11 +123,13 @@ def transport(field, diffusion, velocity, boundary, free=None):
                     wall != "closed",
                 )
                 conductance[face], sloped[face] = 2 if is_held else wall == "open", wall == "open"
-        low, donor, high = (c[..., k:][..., : count + 1] for k in (np.arange(3) + (speed <= 0)))
+        low, donor, high = (
+            c[..., k:][..., : count + 1].copy() for k in (np.arange(3) + (speed <= 0))
+        )
         # Upwind of a face, the line through a wall's value goes on to the next cell's centre.
-        if speed > 0 and isinstance(walls[0], dict) and count > 1:
+        if speed > 0 and isinstance(walls[0], dict):
             low[..., 1] = 2 * low[..., 1] - donor[..., 1]
-        if speed < 0 and isinstance(walls[1], dict) and count > 1:
+        if speed < 0 and isinstance(walls[1], dict):
             high[..., -2] = 2 * high[..., -2] - donor[..., -2]
         koren = (high - low) / 2 + np.sign(speed) * (high - 2 * donor + low) / 6
         slope = np.min(np.abs([2 * (donor - low), 2 * (high - donor), koren]), axis=0)

@@ -1,5 +1,6 @@
 """From the rows of a config to a model, which is kept for configs that differ only in numbers."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -9,10 +10,12 @@ from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
 from wardian.solvers.network.model.storage import with_storage
 from wardian.solvers.network.model.transport import (
+    NEVER_NEGATIVE,
     STORAGE_KEYS,
     storage_given,
     transport_expressions,
 )
+from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
 from wardian.solvers.system.model import (
@@ -29,6 +32,7 @@ from wardian.solvers.values.schema import by_name
 
 _MOST_KEPT = 16
 _HIGHEST_PRODUCT = 8
+_STRAYING = 1e-3
 
 
 class _Scope:
@@ -251,7 +255,17 @@ class _Builder:
                 self._refuse_reading(key, given, node, self._states, remedy)
             [nodes[key]] = [node] if key.endswith(".up") else graph.substituted([node], lifted)
             [scope.named[key]] = graph.substituted([nodes[key]], {slope: graph.one})
+            if key.endswith(NEVER_NEGATIVE):
+                nodes[key] = self._unless_negative(nodes[key])
         return nodes
+
+    def _unless_negative(self, node: Node) -> Node:
+        """NaN, which stops the run, where it is further below 0 than species' errors explain."""
+        graph, species = self._graph, sorted(self._states & self._graph.inputs_of(node))
+        parts = (graph.mul(slope, species[n]) for _, n, slope in jacobian(graph, [node], species))
+        size = graph.total(graph.apply("abs", part) for part in parts)
+        is_wrong = graph.apply("lt", node, graph.mul(graph.constant(-_STRAYING), size))
+        return graph.where(is_wrong, graph.constant(math.nan), graph.larger(node, graph.zero))
 
     def _storage(self) -> dict[int, Storage]:
         graph, nodes, changing = self._graph, dict[str, Node](), self._states | {self._time}

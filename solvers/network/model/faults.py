@@ -7,6 +7,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.model.surroundings import Surroundings
+from wardian.solvers.network.model.transport import NEVER_NEGATIVE
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 
@@ -45,7 +46,7 @@ def faults_in_transport(
     nodes = [model.named[key] for key in model.transport]
     rows = surroundings.everywhere(Evaluator(surroundings.slots, nodes), states, time)
     for key, values in zip(model.transport, rows, strict=True):
-        is_wrong = ~np.isfinite(values) | (values < 0) & key.endswith((".diffusion", ".exchange"))
+        is_wrong = ~np.isfinite(values) | (values < 0) & key.endswith(NEVER_NEGATIVE)
         if is_wrong.any():
             cell = int(is_wrong.argmax())
             yield key, f"is {values[cell]:.3g} at t = {time:g}{surroundings.place_of(cell)}"
@@ -96,5 +97,5 @@ def warn_of_negatives(
             remedy = "make that rate vanish with it, or set `signed: true`"
             inputs.warn(key, f"{found}, taken there by {cause}; {remedy}")
         elif lowest < -_STRAYING * atol:
-            remedy = "check its events and the length of the steps, or set `signed: true`"
+            remedy = "check its events, any `flux` at a wall and the steps, or set `signed: true`"
             inputs.warn(key, f"{found}, though no reaction drains it now; {remedy}")

@@ -10,6 +10,7 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config
 
 STORAGE_KEYS = "porosity", "retardation"
+NEVER_NEGATIVE = ".diffusion", ".exchange"
 
 
 class StatedWall(NamedTuple):
