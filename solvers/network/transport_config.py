@@ -14,14 +14,14 @@ from wardian.solvers.values.series import SeriesSpec
 from wardian.solvers.values.units import DIFFUSIVITY, SPEED, Dimension, clock_in, converted
 from wardian.solvers.values.varying import VaryingSpec
 
-_WITH_A_UNIT = re.compile(r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?+\s*[^\W\d]")
+WITH_A_UNIT = re.compile(r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?+\s*[^\W\d]")
 """A word straight after a number, which no expression has."""
 
 
 def _in_units(dimension: Dimension | None) -> BeforeValidator:
     def convert(value: object, info: ValidationInfo) -> object:
         if dimension is not None:
-            if isinstance(value, str) and not _WITH_A_UNIT.match(value):
+            if isinstance(value, str) and not WITH_A_UNIT.match(value):
                 # An expression's numbers have no units, and so need the clock's.
                 converted(1.0 if value != "0" else value, dimension, clock_in(info))
             else:

@@ -6,13 +6,17 @@ from functools import partial
 from typing import Any, TypeVar
 
 from wardian.solvers.contract.inputs import Inputs
-from wardian.solvers.contract.reader import Column, stated_units
+from wardian.solvers.contract.reader import Column, stated_units, units_entry
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow, parameter_of
+from wardian.solvers.network.expression_config import number_or_text
+from wardian.solvers.network.model.transport import STORAGE_KEYS
+from wardian.solvers.network.transport_config import WITH_A_UNIT
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.conversions import conversion
 from wardian.solvers.values.errors import InputError
 from wardian.solvers.values.schema import Config, checked
 from wardian.solvers.values.tables import TableFile
-from wardian.solvers.values.units import DIFFUSIVITY, SPEED, is_quantity
+from wardian.solvers.values.units import DIFFUSIVITY, SPEED, Dimension, converted, is_quantity
 
 _Row = TypeVar("_Row", bound=Config)
 
@@ -36,7 +40,7 @@ _SPECIES = [
     *_optional("text", "fixed", "signed", "stock"),
 ]
 _TRANSPORT = {"diffusion": DIFFUSIVITY, "drift_x": SPEED, "drift_z": SPEED}
-_WITH_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+_WITH_COMMA = re.compile(r"[-+−]?[0-9]*,[0-9]+([eE][-+]?[0-9]+)?")
 _CONTENT = re.compile(r"([^\s:=;,]+)\s*[:=]\s*([^\s:=;]*[^\s:=;,])[\s;,]*")
 
 
@@ -46,13 +50,7 @@ def with_tables(config: NetworkConfig, inputs: Inputs) -> NetworkConfig:
     if file := tables.parameters:
         update["parameters"] = _parameters(file, config, inputs) | config.parameters
     if file := tables.species:
-        columns = _SPECIES + [
-            Column(
-                name, required=False, convert=partial(conversion, target=kind, clock=inputs.clock)
-            )
-            for name, kind in _TRANSPORT.items()
-        ]
-        columns += [] if inputs.is_of_earlier_release else _optional("text", "units", "long_name")
+        columns = _columns_of_species(inputs)
         update["species"] = _models("species", file, columns, SpeciesRow, config.species, inputs)
     if file := tables.reactions:
         patches = config.reactions
@@ -62,16 +60,45 @@ def with_tables(config: NetworkConfig, inputs: Inputs) -> NetworkConfig:
     return config.model_copy(update=update) if update else config
 
 
+def _columns_of_species(inputs: Inputs) -> list[Column]:
+    if inputs.is_of_earlier_release:
+        return _SPECIES + [
+            Column(
+                name, required=False, convert=partial(conversion, target=kind, clock=inputs.clock)
+            )
+            for name, kind in _TRANSPORT.items()
+        ]
+    return [
+        *_SPECIES,
+        *(Column(name, "expression", required=False, keeps_units=True) for name in _TRANSPORT),
+        *_optional("expression", *STORAGE_KEYS),
+        *_optional("text", "units", "long_name"),
+    ]
+
+
+def _rate_of_transport(text: str, units: str, kind: Dimension, clock: Clock | None) -> object:
+    """A number in metres and `clock.unit`, or an expression. `units` are those of its column."""
+    if WITH_A_UNIT.match(text):
+        if units:
+            raise ValueError(f"its column is in '{units}' too; remove one of the units")
+        return converted(text, kind, clock)
+    rate = number_or_text(text.replace("−", "-"))
+    if not units:
+        return rate
+    if not isinstance(rate, int | float):
+        raise ValueError(f"an expression cannot be in '{units}'; give each number its own unit")
+    factor, offset = conversion(units, target=kind, clock=clock)
+    return rate * factor + offset
+
+
 def _parameters(file: str | TableFile, config: NetworkConfig, inputs: Inputs) -> dict[str, object]:
     """A unit in a value is converted. One in the column `units` stays, and is recorded."""
     columns = [_NAME, Column("value")] if inputs.is_of_earlier_release else _PARAMETERS
     values = {}
     for name, line, row in _rows("parameters", file, columns, inputs):
         given = row.get("value", "")
-        number, space, unit = str(given).partition(" ")
-        number = number.replace(",", ".") if _WITH_COMMA.fullmatch(number) else number
         try:
-            values[name] = parameter_of(number + space + unit, inputs.clock)
+            values[name] = parameter_of(_with_point(str(given)), inputs.clock)
         except ValueError as error:
             inputs.cell_problem("parameters.file", file, line, "value", f"holds '{given}'; {error}")
         if "units" in row and is_quantity(given):
@@ -92,8 +119,15 @@ def _models(
 ) -> dict[str, _Row]:
     models, key = {}, f"{group}.file"
     for name, line, row in _rows(group, file, columns, inputs):
-        for column in _TRANSPORT:
-            inputs.require_time_unit(key, row.get(column, 0))
+        for column, dimension in _TRANSPORT.items():
+            units, given = row.pop(units_entry(column), ""), row.get(column, 0)
+            if isinstance(given, str):
+                try:
+                    row[column] = _rate_of_transport(given, units, dimension, inputs.clock)
+                except ValueError as error:
+                    inputs.cell_problem(key, file, line, column, f"holds '{given}'; {error}")
+                    del row[column]
+            inputs.require_time_unit(key, row.get(column, 0) != 0)
         if drift := {axis: row.pop(f"drift_{axis}") for axis in "xz" if f"drift_{axis}" in row}:
             row["drift"] = drift
         if text := row.pop("contains", "").strip("{} "):
@@ -113,6 +147,12 @@ def _models(
     return models
 
 
+def _with_point(text: str) -> str:
+    """A number with a decimal comma may have a unit after it."""
+    number, space, unit = text.partition(" ")
+    return number.replace(",", ".") + space + unit if _WITH_COMMA.fullmatch(number) else text
+
+
 def _rows(
     group: str, file: str | TableFile, columns: Sequence[Column], inputs: Inputs
 ) -> Iterator[tuple[str, int, dict[str, Any]]]:
@@ -124,8 +164,9 @@ def _rows(
     # The unit below a header is that of each row which names none of its own.
     if units := stated_units(read, "initial") or stated_units(read, "value"):
         table["units"] = [own or units for own in table["units"]]
+    table |= {units_entry(name): [stated_units(read, name)] * len(lines) for name in _TRANSPORT}
     for name in (column.name for column in columns if column.kind == "expression"):
-        table[name] = [t.replace(",", ".") if _WITH_COMMA.fullmatch(t) else t for t in table[name]]
+        table[name] = [_with_point(text) for text in table[name]]
     first: dict[str, int] = {}
     for name, line, *cells in zip(names, lines, *table.values(), strict=True):
         if first.setdefault(name, line) != line:
