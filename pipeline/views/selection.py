@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import xarray as xr
 
+from wardian.pipeline.run.index_coordinates import INDEX
 from wardian.pipeline.views.drawing.times import readable
 from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import bad_input, suggest
@@ -24,11 +25,15 @@ def places_of_labels(
     known: dict[str, list[tuple[str, int]]] = {}
     for name, coordinate in values.coords.items():
         is_text = coordinate.dtype.kind in "OU"
-        if coordinate.ndim == 1 and (is_text or name in swept):
-            choice = coordinate.attrs["long_name"] if name in swept else name
+        choice = coordinate.attrs.get("long_name" if name in swept else INDEX)
+        if coordinate.ndim == 1 and (is_text or choice):
             for place, label in enumerate(coordinate.values.tolist()):
-                spelling = _plain(f"{choice}={label}") if name in swept else str(label)
-                known.setdefault(spelling, []).append((str(name), place))
+                spellings = [str(label)] if is_text and name not in swept else []
+                # A row that lacks an index has a blank there, or NaN.
+                if name in swept or (choice and label == label and label != ""):
+                    spellings.append(_plain(f"{choice}={label}"))
+                for spelling in spellings:
+                    known.setdefault(spelling, []).append((str(name), place))
     chosen: dict[str, set[int]] = {}
     for label in labels:
         if not (found := known.get(label) or known.get(_plain(label))):
@@ -42,7 +47,9 @@ def places_of_labels(
         dimension = str(values[name].dims[0])
         kept[dimension] = kept.get(dimension, places) & places
     if not all(kept.values()):
-        raise bad_input(key, list(labels), "no job has all of these; leave one out")
+        raise bad_input(
+            key, list(labels), f"{'no job' if swept else 'nothing'} has all of these; leave one out"
+        )
     return {dimension: sorted(places) for dimension, places in kept.items()}
 
 

@@ -152,7 +152,7 @@ def _times(series: xr.DataArray, ticks: Array) -> xr.DataArray:
 
 
 def _draw_series(series: xr.DataArray, axes: Any) -> None:
-    labels, title = [", ".join(map(str, row)) for row in _labels(series)], str(series.name)
+    labels, title = [", ".join(map(str, row)) for row in _labels(series)], as_text(series.name)
     columns = np.sort(np.argsort(-peaks(series)[0], kind="stable")[:MOST_LINES])
     if len(labels) > MOST_LINES:
         title += f"\n(highest {MOST_LINES} of {len(labels)})"
@@ -160,7 +160,7 @@ def _draw_series(series: xr.DataArray, axes: Any) -> None:
     along = _times(series, ticks)
     lines = axes.plot(along.values, values, marker="o" if len(series) == 1 else None)
     add_legend(axes, lines, [labels[column] for column in columns])
-    axes.set(title=as_text(title), ylabel=axis_label(series))
+    axes.set(title=title, ylabel=axis_label(series))
     label_time_axis(axes, along)
 
 

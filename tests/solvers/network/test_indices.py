@@ -443,6 +443,16 @@ def test_a_result_verifies_resumes_and_exports_without_its_tables(command):
     assert table[table.tick == 0].set_index("town").network_amount.to_dict() == {0: 0, 1: 2, 2: 0}
 
 
+@pytest.mark.parametrize("age", ["adult", "age=adult"])
+def test_a_label_selects_along_a_counted_index(age):
+    result = run(ticks=3)
+    (axes,) = wardian.plot(result, "network_amount", label=["I", "town=1", age]).axes
+    (line,) = axes.lines
+    np.testing.assert_array_equal(line.get_ydata(), result.network_amount.sel(species="I[1,adult]"))
+    with pytest.raises(wardian.InputError, match="is no label"):
+        wardian.plot(result, "network_amount", label="town=3")
+
+
 def test_a_sweep_over_a_count_groups_by_index_within_each_job(command):
     block = changed({"species.I.initial": "p + 1"})
     Path("mine.yaml").write_text(yaml.safe_dump(scenario(block), sort_keys=False))

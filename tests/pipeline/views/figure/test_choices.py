@@ -94,6 +94,12 @@ def test_a_map_beside_the_lines_of_probes_shows_where_they_are(result, names):
     assert axes.texts[-1].get_text() == "well"
 
 
+def test_the_title_over_many_probes_has_two_lines(result):
+    many = result.isel(probe=[0] * 11).assign_coords(probe=list("abcdefghijk"))
+    (axes,) = wardian.plot(many, "pool_concentration_probe", label="salt").axes
+    assert axes.get_title().splitlines() == ["pool_concentration_probe", "(highest 10 of 11)"]
+
+
 def test_a_narrow_map_has_two_coordinates_to_give_its_scale():
     axes = Figure((2, 2)).add_axes((0, 0, 1, 1), xlim=(301900, 335740))
     space_ticks(axes)
