@@ -10,6 +10,7 @@ from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig, ReactionRow, SpeciesRow
 from wardian.solvers.network.model.storage import with_storage
 from wardian.solvers.network.model.transport import (
+    AT_WALLS,
     NEVER_NEGATIVE,
     STORAGE_KEYS,
     storage_given,
@@ -250,7 +251,7 @@ class _Builder:
                     node = scope.expression(key, given)
             else:
                 node = scope.expression(key, given)
-            if key.rpartition(".")[2] in ("value", "flux", "exchange"):
+            if key.endswith(AT_WALLS):
                 remedy = "use parameters and t, or `exchange` for a flux that follows the species"
                 self._refuse_reading(key, given, node, self._states, remedy)
             [nodes[key]] = [node] if key.endswith(".up") else graph.substituted([node], lifted)

@@ -7,7 +7,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.model.surroundings import Surroundings
-from wardian.solvers.network.model.transport import NEVER_NEGATIVE
+from wardian.solvers.network.model.transport import AT_WALLS, NEVER_NEGATIVE, sides_of
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 
@@ -43,13 +43,27 @@ def faults_in_transport(
 ) -> Iterator[tuple[str, str]]:
     """The keys of expressions that are not finite, or are below 0 where they must not be."""
     model = surroundings.model
-    nodes = [model.named[key] for key in model.transport]
-    rows = surroundings.everywhere(Evaluator(surroundings.slots, nodes), states, time)
-    for key, values in zip(model.transport, rows, strict=True):
-        is_wrong = ~np.isfinite(values) | (values < 0) & key.endswith(NEVER_NEGATIVE)
-        if is_wrong.any():
-            cell = int(is_wrong.argmax())
-            yield key, f"is {values[cell]:.3g} at t = {time:g}{surroundings.place_of(cell)}"
+    inside = [key for key in model.transport if not key.endswith(AT_WALLS)]
+    evaluator = Evaluator(surroundings.slots, [model.named[key] for key in inside])
+    rows = dict(zip(inside, surroundings.everywhere(evaluator, states, time), strict=True))
+    for key in model.transport:
+        if key in rows:
+            places = [("", np.arange(states.shape[1]), rows[key])]
+        else:
+            assert surroundings.grid is not None
+            sides, named = sides_of(surroundings.grid), key.split(".")[-2]
+            places = [
+                (f" on the {name} wall", *surroundings.at_wall(model.named[key], i, states, time))
+                for i, name in enumerate(sides)
+                if named in (name, "boundary")
+            ]
+        for wall, cells, values in places:
+            is_wrong = ~np.isfinite(values) | (values < 0) & key.endswith(NEVER_NEGATIVE)
+            if is_wrong.any():
+                first = is_wrong.argmax()
+                place = surroundings.place_of(int(cells[first]))
+                yield key, f"is {values[first]:.3g} at t = {time:g}{place}{wall}"
+                break
 
 
 def gains(surroundings: Surroundings, cell: int, states: Floats, time: float) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.system.frames import STATES, TIME, Evaluator, slots_of
@@ -76,6 +76,18 @@ class Surroundings:
         self.take_integrals(states, time)
         varying = dict(enumerate(states, STATES)) | self._field_rows
         return evaluator.over(self.frame(time), varying, states.shape[1:])
+
+    def at_wall(self, node: Node, side: int, states: Floats, time: float) -> tuple[Ints, Floats]:
+        """The cells along a side, counted from west to north, and an expression at their wall."""
+        assert self.grid is not None
+        grid, model, (is_along_z, is_high) = self.grid, self.model, divmod(side, 2)
+        coordinate, low = (model.z, grid.south) if is_along_z else (model.x, grid.origin.x)
+        place = low + is_high * grid.shape[1 - is_along_z] * grid.spacing
+        held = {integral: integral for integral in self.slots.of_integral}
+        there = model.graph.substituted([node], held | {coordinate: model.graph.constant(place)})
+        rows = np.arange(grid.cells).reshape(grid.shape)
+        cells = (rows if is_along_z else rows.T)[-is_high]
+        return cells, self.everywhere(Evaluator(self.slots, there), states, time)[0, cells]
 
     def take_integrals(self, states: Floats, time: float) -> None:
         """They stay among the `fields`."""

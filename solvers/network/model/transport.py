@@ -10,6 +10,7 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.schema import Config
 
 STORAGE_KEYS = "porosity", "retardation"
+AT_WALLS = ".value", ".flux", ".exchange"
 NEVER_NEGATIVE = ".diffusion", ".exchange"
 
 

@@ -55,6 +55,27 @@ def on_a_line(row, grid=None, **network):
     return scenario({"species": {"A": row}} | network, grid or {"nx": 8, "spacing": 0.125})
 
 
+def test_a_walls_expression_need_not_hold_away_from_the_wall():
+    wall = {"value": "sqrt(0.25 - x)", "exchange": "integral(x) - x"}
+    result = wardian.run(on_a_line({"diffusion": 1, "boundary": {"west": wall}}))
+    inflow = result.network_boundary_flow.sel(tick=0, side="west")
+    np.testing.assert_allclose(inflow, 0.5 / (1 / 0.5 + 0.125 / 2))
+
+
+@pytest.mark.parametrize(
+    ("boundary", "fault"),
+    [
+        ({"west": {"value": "log(x)"}}, "value: is -inf .* on the west wall"),
+        ({"east": {"value": 1, "exchange": "1.9 - x"}}, "exchange: is -0.1 .* on the east wall"),
+        ({"flux": "1 / (1.5 - z)"}, "flux: is inf .* on the north wall"),
+    ],
+)
+def test_a_walls_expression_is_checked_at_the_wall(boundary, fault):
+    grid = {"nx": 4, "nz": 3, "spacing": 0.5}
+    with pytest.raises(wardian.InputError, match=fault):
+        wardian.run(on_a_line({"diffusion": 1, "boundary": boundary}, grid))
+
+
 def test_it_keeps_the_contract():
     check_process(lambda: Network(NetworkConfig(**EVERYTHING), Grid(**PLANE)))
 
