@@ -75,7 +75,7 @@ def _terrain():
 
 
 def overland_flow_against_landlab():
-    """At Landlab's default step, and at the longest whose hydrograph is right within a tenth."""
+    """Landlab takes its default step. Its outlet's discharge swings, so it is a minute's mean."""
     from landlab import RasterModelGrid
     from landlab.components import OverlandFlow
 
@@ -104,37 +104,36 @@ def overland_flow_against_landlab():
     def ours():
         return -model.run().network_boundary_flow.values[1:, 0, 1]
 
-    def theirs(alpha):
+    def theirs():
         grid = RasterModelGrid(ground.shape, CELL)
         grid.add_field("topographic__elevation", ground.flatten())
         grid.add_zeros("surface_water__depth")
         [outlet] = grid.set_watershed_boundary_condition(
             "topographic__elevation", return_outlet_id=True
         )
-        flow = OverlandFlow(grid, alpha=alpha, mannings_n=ROUGHNESS, steep_slopes=True)
+        flow = OverlandFlow(grid, mannings_n=ROUGHNESS, steep_slopes=True)
         now, link, discharges = 0.0, grid.links_at_node[outlet][2], []
         for minute in range(MINUTES):
             flow.rainfall_intensity = RAIN * (minute < STORM)
+            passed = 0.0
             while (left := 60 * (minute + 1) - now) > 1e-9:
                 step = min(flow.calc_time_step(), left)
                 flow.overland_flow(step)
                 now += step
-            discharges.append(CELL * grid.at_link["surface_water__discharge"][link])
+                passed += step * CELL * grid.at_link["surface_water__discharge"][link]
+            discharges.append(passed / 60)
         return np.array(discharges)
 
+    runs, found = {"ours": ours, "theirs": theirs}, {}
+    keeping = {name: lambda n=name: found.update({n: runs[n]()}) for name in runs}
     with threadpool_limits(1):
-        exact = theirs(0.05)
-        steps = 0.7, 0.5, 0.35, 0.25, 0.15, 0.1
-        fair = next(a for a in steps if abs(theirs(a) - exact).max() < 0.1 * exact.max())
-        for alpha in dict.fromkeys((steps[0], fair)):
-            runs = {"ours": ours, "theirs": lambda a=alpha: theirs(a)}
-            seconds = best_seconds(runs, 2, time.process_time)
-            detail = " against ".join(
-                f"{seconds[name]:.3g} s (peak {run().max():.3g} m³/s at {run().argmax() + 1} min)"
-                for name, run in runs.items()
-            )
-            ratio, work = seconds["theirs"] / seconds["ours"], "A storm's hydrograph on 76 × 55"
-            yield Result(work, f"Landlab, alpha = {alpha}", ratio, "≥ 1", detail)
+        seconds = best_seconds(keeping, 2, time.process_time)
+    detail = " against ".join(
+        f"{seconds[name]:.3g} s (peak {flow.max():.3g} m³/s at {flow.argmax() + 1} min)"
+        for name, flow in found.items()
+    )
+    ratio = seconds["theirs"] / seconds["ours"]
+    yield Result("A storm's hydrograph on 76 × 55", "Landlab", ratio, "≥ 1", detail)
 
 
 BENCHMARKS = [keller_segel_against_py_pde, overland_flow_against_landlab]
