@@ -22,7 +22,7 @@ def keller_segel_against_py_pde():
 
 
 def _keller_segel(size, span):
-    """Its stepper is compiled beforehand. Stability sets its step, so its tolerance is loose."""
+    """Its stepper is compiled beforehand. Stability sets its step, whatever its tolerance."""
     import pde
 
     pde.config["backend.numba.multithreading"] = "never"
@@ -46,7 +46,7 @@ def _keller_segel(size, span):
     grid = pde.CartesianGrid([[0, size * SPACING]] * 2, size, periodic=True)
     climbing = f"{ATTRACTION} * (n * laplace(c) + dot(gradient(n), gradient(c)))"
     equations = pde.PDE({"c": "laplace(c) + n - c", "n": f"laplace(n) - {climbing} + n * (1 - n)"})
-    solver = pde.solvers.RungeKuttaSolver(equations, backend="numba", adaptive=True, tolerance=1e-2)
+    solver = pde.solvers.RungeKuttaSolver(equations, backend="numba", adaptive=True)
     state = pde.FieldCollection([pde.ScalarField(grid, field) for field in start])
     stepper = solver.make_stepper(state, dt=1e-3)
 
