@@ -214,7 +214,7 @@ def check_start(
     for event in model.events if config.integrator == "euler" else ():
         if event.name in config.events and any(
             model.graph.operation_of(node) != "ne"
-            for node in inexact_equalities(model.graph, model.time, [event.condition])
+            for node in inexact_equalities(model.graph, [model.time], [event.condition])
         ):
             inputs.warn(
                 f"events.{event.name}.when",

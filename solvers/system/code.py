@@ -23,6 +23,7 @@ from wardian.solvers.system.conditions import (
     may_pulse_in_place,
     turning_points,
     with_crossings,
+    with_pulses_shown,
 )
 from wardian.solvers.system.events import EventCode, conditions_of
 from wardian.solvers.system.frames import Evaluator, SharedFrame, slots_of
@@ -99,7 +100,7 @@ class SystemCode:
         integrals = self._integrals = [each.node for each in terms.integrals]
         moved = [*(terms.nodes[state] for state in sorted(moving)), *integrals]
 
-        conditions = with_crossings(graph, model.time, moved, conditions_of(model))
+        conditions = with_crossings(model, moved, conditions_of(model))
         written = [flux.rate for flux in model.fluxes]
         integrands = [each.integrand for each in terms.integrals]
         formulas = [*integrands, *(n for m in terms.motions.values() for n in m.formulas(graph))]
@@ -116,6 +117,7 @@ class SystemCode:
         sides = [self._mode(mode_of(model, threshold)) for threshold in self.thresholds]
         sliding = Sliding(model, carried)
         rates = self._with_modes(actual, {model.time, *moved})
+        rates = with_pulses_shown(model, moved, rates, self._has_changed)
         rates = sliding.rates(rates, self.thresholds, sides)
         rates = self._with_real_roots(list(map(self._or_else, rates, actual)))
         changes = [
@@ -255,6 +257,11 @@ class SystemCode:
 
     def _mode(self, actual: Node) -> Node:
         return self._modes.setdefault(actual, self._graph.input(f"<cell mode {actual}>"))
+
+    def _has_changed(self, condition: Node) -> Node:
+        actuals = {mode: actual for actual, mode in self._modes.items()}
+        [actual] = self._graph.substituted([condition], actuals)
+        return self._graph.apply("ne", condition, self._mode(actual))
 
     def _with_modes(self, rates: Sequence[Node], changing: set[Node]) -> list[Node]:
         """A threshold's comparisons are left to `Sliding`, and an integral's kinks to the error."""

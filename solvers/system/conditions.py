@@ -1,10 +1,10 @@
 """Sorts a model's conditions into those that the time decides and those that must be watched.
 
-An equality on the time is made to hold at the moment it is crossed, though no float may meet it.
+An equality is made to hold at the moment it is crossed, though no float may meet it.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 
 from wardian.solvers.numerics.expressions.derivatives import jacobian
@@ -16,6 +16,9 @@ JUMPS = frozenset({"lt", "le", "eq", "ne", "floor", "ceil"})
 _KINKS = frozenset({"abs", "min", "max"})
 _TURNING = frozenset({"sin", "cos", "pow", "gamma"})
 _PEAKING = frozenset({"exp", "div", "sin", "cos"})
+_SIGNED = frozenset({"sub", "neg", "log", "sin", "cos"})
+_FLANKS = {"exp": 0, "div": 1, "pow": 0}
+"""The operand by which each can make a pulse of a square."""
 _FLOAT_BEFORE = 1.0 - 2.0**-53
 """A positive float times this is the one before it."""
 _ROUNDING, _NEARLY = 2.0**-48, 2.0**-36
@@ -257,15 +260,61 @@ def turning_points(
     return list(dict.fromkeys(found))
 
 
+def with_pulses_shown(
+    model: NetworkModel,
+    moving: Collection[Node],
+    rates: Sequence[Node],
+    has_changed: Callable[[Node], Node],
+) -> list[Node]:
+    """Rates in which no step can pass over a pulse such as exp(−u²) or 1/(1 + u²) unawares.
+
+    `has_changed` watches a condition, and gives whether it differs from its mode. Well beyond u = 0
+    a pulse is back at its peak until the mode follows, so the error control rejects such a step.
+    """
+    graph, apply = model.graph, model.graph.apply
+    changing, signed = set(moving), {state.node for state in model.states if state.signed}
+    centres: dict[Node, set[Node]] = {}
+    """By node, each u of which it reads a power, with no pulse in between."""
+    new: dict[Node, Node] = {}
+    for node in graph.needed_for(rates):
+        operation, written = graph.operation_of(node), graph.operands_of(node)
+        operands = [new[operand] for operand in written]
+        centres[node] = {u for operand in written for u in centres[operand]}
+        is_square = operation == "mul" and written[0] == written[1]
+        if not changing.isdisjoint(written):
+            changing.add(node)
+        if is_square or operation == "pow":
+            centres[node] |= {written[0]} & changing & signed
+        elif operation in _SIGNED or not signed.isdisjoint(written):
+            signed.add(node)
+        if (graph.value_of(node) or 0) < 0:
+            signed.add(node)
+        if (place := _FLANKS.get(operation)) is not None:
+            flank = operands[place]
+            for u in sorted(centres[written[place]]):
+                [peak] = graph.substituted([written[place]], {u: graph.zero})
+                if operation == "exp":
+                    is_far = apply("lt", graph.add(flank, graph.one), peak)
+                else:
+                    is_far = apply("lt", graph.add(peak, peak), flank)
+                    is_far = apply("and", is_far, apply("lt", graph.zero, peak))
+                is_past = apply("and", has_changed(apply("lt", u, graph.zero)), is_far)
+                operands[place] = graph.where(is_past, peak, operands[place])
+            if operation != "pow":
+                centres[node] -= centres[written[place]]
+        new[node] = node if tuple(operands) == written else apply(operation, *operands)
+    return [new[rate] for rate in rates]
+
+
 def gaps_of(graph: Graph, conditions: Sequence[Node]) -> list[Node]:
     """The difference between the two sides of each that is an inequality."""
     inequalities = (node for node in conditions if graph.operation_of(node) in ("lt", "le"))
     return list(dict.fromkeys(graph.sub(*graph.operands_of(node)) for node in inequalities))
 
 
-def inexact_equalities(graph: Graph, time: Node, conditions: Sequence[Node]) -> list[Node]:
-    """Each `==`, `!=` and `not` (which is `== 0`) that is given a smooth formula of the time."""
-    smooth, found = {time}, []
+def inexact_equalities(graph: Graph, inputs: Collection[Node], conditions: Sequence[Node]) -> list[Node]:
+    """Each `==`, `!=` and `not` (which is `== 0`) that is given a smooth formula of the inputs."""
+    smooth, found = set(inputs), []
     for node in graph.needed_for(conditions):
         operation, sides = graph.operation_of(node), smooth.intersection(graph.operands_of(node))
         if operation in ("eq", "ne", "not") and sides:
@@ -276,14 +325,18 @@ def inexact_equalities(graph: Graph, time: Node, conditions: Sequence[Node]) -> 
 
 
 def with_crossings(
-    graph: Graph, time: Node, moving: Collection[Node], conditions: Sequence[Node]
+    model: NetworkModel, moving: Collection[Node], conditions: Sequence[Node]
 ) -> list[Node]:
-    """`moving` are the states that change between events.
+    """Of the events' conditions. `moving` are the states that change between events.
 
     An equality of the time itself with a constant is kept, since some float meets it exactly.
     """
-    replacements = {}
-    for node in inexact_equalities(graph, time, conditions):
+    graph, time, replacements = model.graph, model.time, {}
+    conditions = [
+        condition if event.is_exact else _with_states_met(model, moving, condition)
+        for event, condition in zip(model.events, conditions, strict=True)
+    ]
+    for node in inexact_equalities(graph, [time], conditions):
         left, right = (*graph.operands_of(node), graph.zero)[:2]
         other = left if right == time else right
         if time not in (left, right) or graph.inputs_of(other) & {time, *moving}:
@@ -292,6 +345,34 @@ def with_crossings(
             is_equality = graph.operation_of(node) != "ne"
             replacements[node] = met if is_equality else graph.apply("not", met)
     return graph.substituted(conditions, replacements) if replacements else list(conditions)
+
+
+def _with_states_met(model: NetworkModel, moving: Collection[Node], condition: Node) -> Node:
+    """Each equality of moving states is a narrow window, of which both sides are watched."""
+    graph, apply, replacements = model.graph, model.graph.apply, {}
+    timed = inexact_equalities(graph, [model.time], [condition])
+    # A window has no width at 0, which an unsigned state has reached once it is below.
+    lifted = {
+        state.node: graph.larger(state.node, graph.zero)
+        for state in model.states
+        if state.node in moving and not state.signed
+    }
+    for node in inexact_equalities(graph, moving, [condition]):
+        if node in timed:
+            continue
+        gap, states = graph.sub(*(*graph.operands_of(node), graph.zero)[:2]), list(moving)
+        slopes = jacobian(graph, [gap], states)
+        size = graph.total(apply("abs", graph.mul(states[n], slope)) for _, n, slope in slopes)
+        is_empty = apply("eq", *graph.substituted([gap], lifted), graph.zero)
+        met = apply("or", is_empty, _within_rounding(graph, gap, size))
+        replacements[node] = apply("not", met) if graph.operation_of(node) == "ne" else met
+    return graph.substituted([condition], replacements)[0]
+
+
+def _within_rounding(graph: Graph, gap: Node, size: Node) -> Node:
+    """It is two comparisons, so that each side of the narrow window is watched."""
+    apply, margin = graph.apply, graph.mul(graph.constant(_NEARLY), size)
+    return apply("and", apply("le", graph.neg(margin), gap), apply("le", gap, margin))
 
 
 def _gap(graph: Graph, time: Node, left: Node, right: Node) -> tuple[Node, Node, Node]:
@@ -303,13 +384,9 @@ def _gap(graph: Graph, time: Node, left: Node, right: Node) -> tuple[Node, Node,
 
 
 def _nearly_met(graph: Graph, time: Node, left: Node, right: Node) -> Node:
-    """For sides that read a moving state, whose past is not known.
-
-    It is two comparisons, so that each side of the narrow window is watched.
-    """
-    apply, (gap, _, size) = graph.apply, _gap(graph, time, left, right)
-    margin = graph.mul(graph.constant(_NEARLY), size)
-    return apply("and", apply("le", graph.neg(margin), gap), apply("le", gap, margin))
+    """For sides that read a moving state, whose past is not known."""
+    gap, _, size = _gap(graph, time, left, right)
+    return _within_rounding(graph, gap, size)
 
 
 def _met(graph: Graph, time: Node, left: Node, right: Node) -> Node:

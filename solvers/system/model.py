@@ -44,6 +44,8 @@ class Event(NamedTuple):
     """If any, what multiplies each new value. They are always read as the event runs."""
     is_fault: bool = False
     """It stands for a constraint that no longer holds, and stops the run."""
+    is_exact: bool = False
+    """An equality of states holds only if they are the same float, not as it is crossed."""
 
 
 class ReportedSpecies(NamedTuple):

@@ -20,6 +20,7 @@ from wardian.solvers.system.conditions import (
     gaps_of,
     turning_points,
     with_crossings,
+    with_pulses_shown,
 )
 from wardian.solvers.system.events import EventCode, conditions_of
 from wardian.solvers.system.frames import SharedFrame, slots_of
@@ -52,7 +53,7 @@ class BoxCode:
         moving = sorted({state for state, _, _ in terms})
         unknowns = [states[state] for state in moving]
         rates = [flux.rate for flux in model.fluxes]
-        conditions = with_crossings(graph, model.time, unknowns, conditions_of(model))
+        conditions = with_crossings(model, unknowns, conditions_of(model))
         frozen = Frozen(graph, model.time, unknowns, [*rates, *conditions])
 
         self.follows_time = not frozen.timed.isdisjoint(rates)
@@ -67,6 +68,13 @@ class BoxCode:
             for side, threshold in zip(sides, thresholds, strict=True)
         }
         rates = graph.substituted(branches.nodes, live) if live else branches.nodes
+
+        def has_changed(condition: Node) -> Node:
+            mode = graph.input(f"<flank {condition}>")
+            [branching[mode]] = graph.substituted([condition], branches.conditions)
+            return graph.where(branches.live, graph.zero, graph.apply("ne", condition, mode))
+
+        rates = with_pulses_shown(model, unknowns, rates, has_changed)
 
         more = [*frozen.switches, *branching, branches.live]
         layout = SharedFrame(slots, [*more, *(node for piece in pieces for node in piece)])

@@ -187,10 +187,10 @@ class _Builder:
             self._named |= {f"events.{name}.set.{target}": new[target] for target in new}
             options = {key: row[key] for key in Event._field_defaults if key in row}
             assignments, factors = self._as_states(new)
-            yield Event(name, condition, assignments, factors=factors, **options)
+            yield Event(name, condition, assignments, factors=factors, is_exact=True, **options)
         for line, formula in self._data["constraints"]:
             name = f"the constraint on line {line} of the SBML model"
-            yield Event(name, graph.apply("not", symbols.formula(formula)), [], is_fault=True)
+            yield Event(name, graph.apply("not", symbols.formula(formula)), [], is_fault=True, is_exact=True)
 
     def _as_states(self, new: Mapping[str, Node]) -> tuple[list[tuple[int, Node]], list[Node]]:
         """An event's assignments and factors.
