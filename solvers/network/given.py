@@ -221,6 +221,21 @@ def check_start(
                 "needs t, or a formula of it, to equal a value exactly, so `euler` may miss its "
                 "moments; compare with < or >=, as in `rem(t, period) < period / 2`",
             )
+    graph, moving = model.graph, {state for flux in model.fluxes for state, _ in flux.terms}
+    for event in (each for each in model.events if each.name in config.events):
+        for state in (model.states[index] for index in moving if model.states[index].signed):
+            # Nothing gives a scale for how near to 0 counts as equal.
+            if any(
+                graph.operation_of(node) == "eq"
+                and {*graph.operands_of(node)} == {state.node, graph.zero}
+                for node in graph.needed_for([event.condition])
+            ):
+                inputs.refuse_guess(
+                    f"events.{event.name}.when",
+                    config.events[event.name].when,
+                    f"needs the signed {state.name} to be exactly 0, which it may pass unseen; "
+                    f"write `{state.name} <= 0` for a fall or `{state.name} >= 0` for a rise",
+                )
     if any(row.at_start is None for row in config.events.values()):
         truths = outputs.evaluated(outputs.evaluators.conditions, 0, initial)
         for event, truth in zip(model.events, truths, strict=True):

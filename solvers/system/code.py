@@ -20,6 +20,7 @@ from wardian.solvers.system import cell_loop as loops
 from wardian.solvers.system.cell_loop import CellLoop, Layout, cell_loop
 from wardian.solvers.system.conditions import (
     Frozen,
+    gaps_of,
     may_pulse_in_place,
     turning_points,
     with_crossings,
@@ -131,6 +132,10 @@ class SystemCode:
         turns = turning_points(model, moved, [*actual, *triggers])
         watched = [*self._modes, *turns, *frozen.watched(conditions), *triggers]
         self.modes, self.watches = len(self._modes), len(watched)
+        jumping = {*graph.needed_for(actual)} & {*self._modes}
+        gaps = gaps_of(graph, [*sorted(jumping), *frozen.watched(conditions)])
+        gaps = [gap for gap in gaps if not graph.inputs_of(gap).isdisjoint(moved)]
+        self.gap_count = len(gaps)
         assigned = (value for event in model.events for _, value in event.assignments)
         self.watches_integrals = bool({*integrals} & {*graph.needed_for([*watched, *assigned])})
 
@@ -169,6 +174,7 @@ class SystemCode:
         has_watches = bool(watched)
         self.cell_rates = layout.place(rates if has_watches else [], often=has_watches)
         self.cell_watch = layout.place(watched, often=has_watches)
+        self.cell_gaps = layout.place(gaps)
         self.levels = layout.place(
             [n for t in self.thresholds for n in (sliding.attracts(actual, t), t.level)]
         )
@@ -202,6 +208,7 @@ class SystemCode:
         count = len(model.states)
         self.rates = self._loop(quick[:count], quick[count:])
         self.watch = self._loop(watched) if watched else 0
+        self.gaps = self._loop(gaps) if gaps else 0
         gains = graph.substituted([staged.gains.get(n, graph.zero) for n in range(count)], timed)
         self.carry = self._loop(gains) if watched and staged.gains else 0
         places = {*terms.nodes, *self.fields} - {*moved}

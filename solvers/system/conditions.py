@@ -312,7 +312,9 @@ def gaps_of(graph: Graph, conditions: Sequence[Node]) -> list[Node]:
     return list(dict.fromkeys(graph.sub(*graph.operands_of(node)) for node in inequalities))
 
 
-def inexact_equalities(graph: Graph, inputs: Collection[Node], conditions: Sequence[Node]) -> list[Node]:
+def inexact_equalities(
+    graph: Graph, inputs: Collection[Node], conditions: Sequence[Node]
+) -> list[Node]:
     """Each `==`, `!=` and `not` (which is `== 0`) that is given a smooth formula of the inputs."""
     smooth, found = set(inputs), []
     for node in graph.needed_for(conditions):

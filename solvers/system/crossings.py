@@ -42,6 +42,7 @@ from wardian.solvers.system.workspace import (
 )
 
 _LOOKS, _MOST_IN_A_CELL, _MOST_CUTS, _MOST_ROUNDS = 3, 6, 4, 1000
+_NARROWINGS = 24
 _AT_A_KINK, _OF_A_JUMP = 0.02, 0.01
 _MARGIN = 0.1
 """The share of the tolerance for what is left out, which always errs to the same side."""
@@ -55,6 +56,11 @@ class Watch(NamedTuple):
     reads_integrals: bool
     """One cell cannot then be followed alone, and a step ends at the first crossing of any."""
     looked: Floats
+    gap_code: int
+    gaps: Call
+    """The difference between the sides of each comparison."""
+    gaps_seen: Floats
+    """The gaps in all cells at a step's start, then at its middle, then at its end."""
     carried: Floats
     """On (state, cell), what transport adds where the step begins."""
     field_slots: Ints
@@ -138,6 +144,8 @@ def _run_due_events(work: Work, watch: Watch) -> int:
 def find_crossings(work: Work, watch: Watch) -> float:
     """Within the step's `fraction`, which it may lower. Returns the first one's, or more than 1."""
     step, moments, first = work.step, watch.moments, _NEVER
+    if watch.gap_code:
+        _stop_at_grazes(work, watch)
     end = step.fraction
     for cell in range(len(moments)):
         moments[cell] = _NEVER
@@ -167,6 +175,59 @@ def find_crossings(work: Work, watch: Watch) -> float:
             break
     step.fraction = max(step.fraction, min(first, end))
     return first
+
+
+@out_of_line
+def _stop_at_grazes(work: Work, watch: Watch) -> None:
+    """Lower the step's `fraction` to where a gap that closes only briefly is furthest past 0."""
+    end, count, seen = work.step.fraction, len(watch.gaps.results), watch.gaps_seen
+    for look in range(3):
+        fraction = 0.5 * look * end
+        role = START if look == 0 else RESULT if fraction == 1 else POINT
+        if role == POINT:
+            interpolate(work, fraction, POINT)
+        aim(work, role, _time_at(work, fraction), seen[look * count].ctypes.data)
+        call_code(watch.gap_code, work.frame, work.arguments)
+    for row in range(count):
+        a, b, c = seen[row], seen[count + row], seen[2 * count + row]
+        near = 0
+        for cell in range(work.width):
+            near += _may_graze(a[cell], b[cell], c[cell])
+        for cell in range(work.width if near else 0):
+            if _may_graze(a[cell], b[cell], c[cell]):
+                _stop_at_graze(work, watch, cell, row, np.sign(a[cell]), end)
+
+
+@inlined
+def _may_graze(a: float, b: float, c: float) -> bool:
+    """Whether a parabola through gaps of one sign turns near them, and near 0 for its bend."""
+    bend = (a - 2 * b + c) * np.sign(a)
+    is_near = (abs(a - c) < 3 * bend) & (min(abs(a), abs(b), abs(c)) < bend)
+    return bool((a * b > 0) & (a * c > 0) & is_near)
+
+
+@out_of_line
+def _stop_at_graze(work: Work, watch: Watch, cell: int, row: int, sign: float, end: float) -> None:
+    """By ternary search."""
+    _enter(work, watch, cell)
+    watch.moments[cell], low, high = _NEVER, 0.0, end
+    for _ in range(_NARROWINGS):
+        early, late = (2 * low + high) / 3, (low + 2 * high) / 3
+        if sign * _gap_at(work, watch, cell, row, early) < sign * _gap_at(
+            work, watch, cell, row, late
+        ):
+            high = late
+        else:
+            low = early
+    if sign * _gap_at(work, watch, cell, row, high) < 0:
+        work.step.fraction = min(work.step.fraction, high)
+
+
+@out_of_line
+def _gap_at(work: Work, watch: Watch, cell: int, row: int, fraction: float) -> float:
+    _move_to(work, watch, cell, fraction)
+    call(watch.gaps, work.frame)
+    return float(watch.gaps.results[row])
 
 
 @out_of_line

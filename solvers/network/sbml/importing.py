@@ -190,7 +190,9 @@ class _Builder:
             yield Event(name, condition, assignments, factors=factors, is_exact=True, **options)
         for line, formula in self._data["constraints"]:
             name = f"the constraint on line {line} of the SBML model"
-            yield Event(name, graph.apply("not", symbols.formula(formula)), [], is_fault=True, is_exact=True)
+            yield Event(
+                name, graph.apply("not", symbols.formula(formula)), [], is_fault=True, is_exact=True
+            )
 
     def _as_states(self, new: Mapping[str, Node]) -> tuple[list[tuple[int, Node]], list[Node]]:
         """An event's assignments and factors.

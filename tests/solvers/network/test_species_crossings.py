@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import wardian
@@ -44,7 +45,9 @@ def test_an_equality_of_species_fires_once_as_it_is_crossed(place, when, moment)
         "count": {"initial": 0},
         "moment": {"initial": 0},
     }
-    found = final(place, species, {"meet": {"when": when, "set": {"count": "count + 1", "moment": "t"}}})
+    found = final(
+        place, species, {"meet": {"when": when, "set": {"count": "count + 1", "moment": "t"}}}
+    )
     assert (found.sel(species="count") == 1).all()
     assert found.sel(species="moment").values == pytest.approx(moment, rel=1e-4)
 
@@ -60,3 +63,24 @@ def test_a_peak_that_barely_passes_a_threshold_fires(place, change):
     event = {"when": f"A > {10 + 4.3**2 / 2 - 0.02}", "set": {"moment": "t"}}
     found = final(place, species, {"peak": event})
     assert found.sel(species="moment").values == pytest.approx(4.1, rel=1e-3)
+
+
+def test_a_signed_species_equal_to_zero_is_refused():
+    species = {"V": {"initial": 1, "change": -0.3, "signed": True}}
+    with pytest.raises(wardian.InputError, match=r"events\.rest\.when.*V <= 0"):
+        final({}, species, {"rest": {"when": "V == 0", "set": {"V": 1}}})
+
+
+def test_a_peak_that_diffusion_brings_fires():
+    """The middle of three cells, between a full one and an empty one, with decay."""
+    times = np.linspace(0, 10, 100_001)
+    middle = (1 - np.exp(-0.3 * times)) / 3 * np.exp(-0.1 * times)
+    level = 0.998 * middle.max()
+    species = {
+        "A": {"initial": "x < 1", "diffusion": 0.1, "change": "-0.1 * A"},
+        "moment": {"initial": 0},
+    }
+    event = {"when": f"A > {level}", "at_start": False, "set": {"moment": "t"}}
+    found = final({"grid": {"nx": 3, "spacing": 1}}, species, {"peak": event})
+    moment = found.sel(species="moment").values.ravel()[1]
+    assert moment == pytest.approx(times[np.argmax(middle > level)], rel=1e-2)
