@@ -118,6 +118,7 @@ class SystemCode:
         sides = [self._mode(mode_of(model, threshold)) for threshold in self.thresholds]
         sliding = Sliding(model, carried)
         rates = self._with_modes(actual, {model.time, *moved})
+        self.first_flank = len(self._modes)
         rates = with_pulses_shown(model, moved, rates, self._has_changed)
         rates = sliding.rates(rates, self.thresholds, sides)
         rates = self._with_real_roots(list(map(self._or_else, rates, actual)))
@@ -132,7 +133,7 @@ class SystemCode:
         turns = turning_points(model, moved, [*actual, *triggers])
         watched = [*self._modes, *turns, *frozen.watched(conditions), *triggers]
         self.modes, self.watches = len(self._modes), len(watched)
-        jumping = {*graph.needed_for(actual)} & {*self._modes}
+        jumping = {*graph.needed_for(actual)} & {*list(self._modes)[: self.first_flank]}
         gaps = gaps_of(graph, [*sorted(jumping), *frozen.watched(conditions)])
         gaps = [gap for gap in gaps if not graph.inputs_of(gap).isdisjoint(moved)]
         self.gap_count = len(gaps)

@@ -56,6 +56,8 @@ class Watch(NamedTuple):
     reads_integrals: bool
     """One cell cannot then be followed alone, and a step ends at the first crossing of any."""
     looked: Floats
+    first_flank: int
+    """The modes from this one on tell the side of a pulse, and may wait for the next step."""
     gap_code: int
     gaps: Call
     """The difference between the sides of each comparison."""
@@ -201,9 +203,10 @@ def _stop_at_grazes(work: Work, watch: Watch) -> None:
 @inlined
 def _may_graze(a: float, b: float, c: float) -> bool:
     """Whether a parabola through gaps of one sign turns near them, and near 0 for its bend."""
-    bend = (a - 2 * b + c) * np.sign(a)
-    is_near = (abs(a - c) < 3 * bend) & (min(abs(a), abs(b), abs(c)) < bend)
-    return bool((a * b > 0) & (a * c > 0) & is_near)
+    bend = a - 2 * b + c
+    is_near = (abs(a) < abs(bend)) | (abs(b) < abs(bend)) | (abs(c) < abs(bend))
+    turns = (a * bend > 0) & (abs(a - c) < 3 * abs(bend))
+    return bool((a * b > 0) & (a * c > 0) & turns & is_near)
 
 
 @out_of_line
@@ -494,7 +497,8 @@ def _has_changed(work: Work, watch: Watch, cell: int, fraction: float) -> bool:
 def _differ(watch: Watch, row: int, seen: float, now: float) -> bool:
     """A state on its level leaves it smoothly, and is not watched until the next step."""
     is_sliding = row < len(watch.thresholds) and seen == ON
-    return seen != now and not is_sliding and not (np.isnan(seen) and np.isnan(now))
+    may_wait = is_sliding or watch.first_flank <= row < len(watch.modes)
+    return seen != now and not may_wait and not (np.isnan(seen) and np.isnan(now))
 
 
 @out_of_line

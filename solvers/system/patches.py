@@ -202,6 +202,7 @@ def _new_watch(code: SystemCode, frame: Floats) -> Watch:
         carry_code=code.carry,
         reads_integrals=code.watches_integrals,
         looked=aligned_zeros((code.watches, code.stride)),
+        first_flank=code.first_flank,
         gap_code=code.gaps,
         gaps=code.cell_gaps.within(frame),
         gaps_seen=aligned_zeros((3 * code.gap_count, code.stride)),
