@@ -27,7 +27,7 @@ from wardian.pipeline.studies.sample.sensitivity import (
 )
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.values.errors import InputError, Problem, WardianWarning
+from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, bad_input
 
 _TEXTS = "status", "failure", "warnings"
 _RESERVED = {
@@ -49,7 +49,7 @@ class Sample:
         self._model, self._config, self._noise = model, config, noise_of(model)
         problems: list[Problem] = []
         try:
-            self._parameters = parameters_of(model, need_bounds=config.design != "local")
+            self._parameters = _of_the_model(model, need_bounds=config.design != "local")
         except InputError as error:
             problems += error.problems
         try:
@@ -74,7 +74,7 @@ class Sample:
             raise InputError(*problems)
 
     def work(self, indices: range) -> Rows:
-        count, keys = len(indices), [parameter.key for parameter in self._parameters]
+        count, keys = len(indices), [str(parameter.key) for parameter in self._parameters]
         rows: dict[str, Array] = {name: np.full(count, "", object) for name in _TEXTS}
         rows["values"] = np.empty((count, len(keys)))
         rows["conservation_max_error"] = np.empty(count)
@@ -153,7 +153,7 @@ class Sample:
         for value in parameter.low, parameter.high, parameter.start * 1.01:
             number = int(value) if math.isfinite(value) and value == int(value) else value
             with contextlib.suppress(InputError):
-                clock = self._model.scenario_with({parameter.key: number}).settings.clock
+                clock = self._model.scenario_with({str(parameter.key): number}).settings.clock
                 if clock is not None and times_at(1, clock) != times_at(1, own):
                     return True
         return False
@@ -162,7 +162,7 @@ class Sample:
         if isinstance(self._design, LocalDesign):
             return list(self._design.values(index).tolist())
         point = self._design.point(index).tolist()
-        return [p.from_unit(unit) for p, unit in zip(self._parameters, point, strict=True)]
+        return [p.from_quantile(unit) for p, unit in zip(self._parameters, point, strict=True)]
 
     def _fault_in(self, reduced: dict[str, Any]) -> str:
         for name, value in reduced.items():
@@ -220,7 +220,7 @@ class Sample:
             for place, equation in process.equations().items()
         }
         return [
-            rows.get(max((row for row in rows if p.key.startswith(row)), key=len, default=""), "")
+            rows.get(max(filter(str(p.key).startswith, rows), key=len, default=""), "")
             for p in self._parameters
         ]
 
@@ -244,6 +244,13 @@ class Sample:
             name: (("measure", "parameter"), values, {"long_name": texts[name], "units": "1"})
             for name, values in found.items()
         }, doubts
+
+
+def _of_the_model(model: Model, need_bounds: bool) -> list[Parameter]:
+    """Those without a key belong to a fit's observations, and change no run."""
+    if parameters := [p for p in parameters_of(model, need_bounds) if p.key]:
+        return parameters
+    raise bad_input("study.vary", NO_VALUE, "has no row with a `key`, so no run differs; add one")
 
 
 def kinds_of(texts: Iterable[object]) -> list[tuple[int, int, str]]:
