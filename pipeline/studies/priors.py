@@ -73,7 +73,7 @@ def _distribution(kind: str, numbers: tuple[float, ...]) -> Any:
     from scipy import stats
 
     a, b = numbers[0], numbers[-1]
-    family, *arguments = {
+    calls: dict[str, tuple[Any, ...]] = {
         "normal": (stats.norm, a, b),
         "lognormal": (stats.lognorm, b, 0, a),
         "laplace": (stats.laplace, a, b),
@@ -83,7 +83,8 @@ def _distribution(kind: str, numbers: tuple[float, ...]) -> Any:
         "rayleigh": (stats.rayleigh, 0, a),
         "uniform": (stats.uniform, a, b - a),
         "loguniform": (stats.loguniform, a, b),
-    }[kind]
+    }
+    family, *arguments = calls[kind]
     return family(*arguments)
 
 
@@ -110,4 +111,8 @@ def _log_density(kind: str, numbers: tuple[float, ...], x: Floats) -> _Terms:
     if kind == "laplace":
         return -np.abs(z) - math.log(2 * b), -np.sign(z) / b, 0.0
     spread = 1 + z * z
-    return -np.log(math.pi * b * spread), -2 * z / (b * spread), 2 * (spread - 2) / (b * spread) ** 2
+    return (
+        -np.log(math.pi * b * spread),
+        -2 * z / (b * spread),
+        2 * (spread - 2) / (b * spread) ** 2,
+    )

@@ -46,7 +46,9 @@ class Misfit:
     latest_warnings: list[str] = field(default_factory=list)
 
     def values_at(self, unit: Floats) -> dict[str, float]:
-        return {p.key: float(p.from_unit(u)) for p, u in zip(self.parameters, unit, strict=True)}
+        return {
+            str(p.key): float(p.from_unit(u)) for p, u in zip(self.parameters, unit, strict=True)
+        }
 
     @functools.cached_property
     def _runs(self) -> list[tuple[list[Observed], Floats, list[Ints]]]:
@@ -100,7 +102,7 @@ class Misfit:
     def _fail(self, values: Mapping[str, float], reason: str) -> None:
         self.failed_runs += 1
         if not self.first_failure:
-            place = ", ".join(f"{p.name} = {values[p.key]:.6g}" for p in self.parameters)
+            place = ", ".join(f"{p.name} = {values[str(p.key)]:.6g}" for p in self.parameters)
             self.first_failure = f"with {place}: {reason}"
 
 
@@ -176,7 +178,7 @@ class Fit:
     def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         if dataset.attrs.get("status") == "failed":
             return
-        keys = [parameter.key for parameter in self._parameters]
+        keys = [str(parameter.key) for parameter in self._parameters]
         values = dict(zip(keys, dataset["estimate"].values.tolist(), strict=True))
         write_text(folder / FITTED_NAME, self._model.yaml_with(values, final_folder))
         outcome = self._model.write(values, folder / RESULT_NAME, final_folder)
@@ -277,7 +279,7 @@ def _sizes(data: Observed) -> Floats:
 
 
 def _moves_the_clock(model: Model, parameter: Parameter) -> bool:
-    if parameter.key.partition(".")[0] in model.scenario.blocks:
+    if not parameter.key or parameter.key.partition(".")[0] in model.scenario.blocks:
         return False
     low, high = (
         model.scenario_with({parameter.key: bound}).settings

@@ -109,7 +109,7 @@ def _observed(model: Model, name: str, data: Data) -> Observed:
     selection = selection_of(model, key, data.variable, data.select)
     as_released = settings.from_format is not None
     reading = Reading.of(
-        f"{key}.file", data.file, data.date_format, data.time_zone, settings.clock, as_released
+        f"{key}.file", str(data.file), data.date_format, data.time_zone, settings.clock, as_released
     )
     table, skipped = _read(key, data, reading)
     # An earlier release took the data as they stood.

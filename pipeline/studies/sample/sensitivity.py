@@ -124,7 +124,7 @@ class LocalDesign:
 def local_design_of(model: Model, parameters: Sequence[Parameter], noise: float) -> LocalDesign:
     # The cube root balances the solver's noise against the error of the difference.
     step = float(np.clip(float(f"{noise ** (1 / 3):.1g}"), _LEAST_STEP, _GREATEST_STEP))
-    own, allows = {p.key: float(model.value_of(p.key)) for p in parameters}, checker(model)
+    own, allows = {str(p.key): float(p.start) for p in parameters}, checker(model)
     steps = [_steps(allows, own, parameter, step) for parameter in parameters]
     return LocalDesign(np.array(list(own.values())), np.array(steps))
 
@@ -138,7 +138,7 @@ def _steps(
     """One to each side, or two to one side where the key is at its limit."""
 
     def is_allowed(change: float) -> bool:
-        return allows(own | {parameter.key: own[parameter.key] * (1 + change)})
+        return allows(own | {str(parameter.key): parameter.start * (1 + change)})
 
     if parameter.scale != "integer":
         for steps in (-step, step), (-step, -2 * step), (step, 2 * step):
