@@ -3,7 +3,7 @@
 import decimal
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -45,8 +45,11 @@ class Parameter:
     scale: Literal["linear", "log", "integer"]
     start: float
     prior: CutPrior | None = None
-    each: tuple[str, str] | None = None
-    """The name that it shares with its like, and its label in their column."""
+    each: str | None = None
+    """The column of the data, for each of whose labels there is such a parameter."""
+
+    def name_for(self, label: str) -> str:
+        return f"{self.name}[{label}]"
 
     def log_prior(self, values: ArrayLike) -> Floats:
         """What a fit adds to the log-likelihood: 0 without a prior, and −inf outside one."""
@@ -98,12 +101,12 @@ class Parameter:
 
 
 def parameters_of(
-    model: Model, need_bounds: bool = True, labels: Mapping[str, Sequence[str]] | None = None
+    model: Model, need_bounds: bool = True, need_keys: bool = False
 ) -> list[Parameter]:
     """In the order of their names, so that the order of the rows changes no result.
 
-    `labels` holds, for each row with `each`, the values in its column. Without them there is one
-    parameter for the row.
+    A row with `each` is still one parameter, since only a fit knows the labels. With
+    `need_keys`, those that have none are left out: they change no run.
     """
     study = model.scenario.settings.study
     if study is None or not study.vary:
@@ -113,6 +116,8 @@ def parameters_of(
     by_row: dict[str, list[Parameter]] = {}
     problems: list[Problem] = []
     for row, varied in by_name(study.vary):
+        if need_keys and varied.key is None:
+            continue
         if need_bounds:
             problems += [
                 Problem(f"{_KEY}.{row}.{bound}", NO_VALUE, "is missing; add it")
@@ -130,20 +135,22 @@ def parameters_of(
             for p in found
             if p.key in keys
         ]
-        problems += _refused_bounds(model, row, found)
         parameters += found
-        by_row[row] = found
+        by_row[row] = [parameter for parameter in found if parameter.key]
+    # One try of all at once is enough for nearly every study, however many rows it has.
+    if any(_refusal(model, parameters, name) for name in ("low", "high", "scale")):
+        problems += [p for row, found in by_row.items() for p in _refused(model, row, found)]
     if problems:
         raise InputError(*problems)
-    named = sorted(((p, row) for row, ps in by_row.items() for p in ps), key=lambda x: x[0].name)
-    return [each for p, row in named for each in _for_each(p, (labels or {}).get(row))]
+    if not parameters:
+        raise bad_input(_KEY, NO_VALUE, "has no row with a `key`, so no run differs; add one")
+    return sorted(parameters, key=lambda parameter: parameter.name)
 
 
-def _for_each(parameter: Parameter, labels: Sequence[str] | None) -> list[Parameter]:
+def for_each(parameter: Parameter, labels: Sequence[str] | None) -> list[Parameter]:
     if labels is None:
         return [parameter]
-    name = parameter.name
-    return [replace(parameter, name=f"{name}[{label}]", each=(name, label)) for label in labels]
+    return [replace(parameter, name=parameter.name_for(label)) for label in labels]
 
 
 def _of_row(model: Model, row: str, varied: Varied, taken: set[str]) -> list[Parameter]:
@@ -155,7 +162,7 @@ def _of_row(model: Model, row: str, varied: Varied, taken: set[str]) -> list[Par
         low, high = prior.low, prior.high
     if varied.key is None:
         assert varied.start is not None
-        return [Parameter(row, None, low, high, varied.scale, varied.start, prior)]
+        return [Parameter(row, None, low, high, varied.scale, varied.start, prior, varied.each)]
     try:
         keys = dict(model.expand(varied.key)) if "*" in varied.key else {row: varied.key}
         own = {key: model.value_of(key) for key in keys.values()}
@@ -166,30 +173,44 @@ def _of_row(model: Model, row: str, varied: Varied, taken: set[str]) -> list[Par
         keys = {f"{row}_{name}": key for name, key in keys.items()}
     starts = own if varied.start is None else dict.fromkeys(own, varied.start)
     return [
-        Parameter(name, key, low, high, varied.scale, starts[key], prior)
+        Parameter(name, key, low, high, varied.scale, starts[key], prior, varied.each)
         for name, key in keys.items()
     ]
 
 
-def _refused_bounds(model: Model, row: str, parameters: list[Parameter]) -> list[Problem]:
+def _tried(parameter: Parameter, name: str) -> float:
+    """A bound, or for `scale` a value between them. It is not finite if there is none."""
+    if name != "scale":
+        return float(getattr(parameter, name))
+    is_bounded = math.isfinite(parameter.high - parameter.low)
+    return parameter.from_unit(1 / math.pi) if is_bounded else math.nan
+
+
+def _refusal(model: Model, parameters: Sequence[Parameter], name: str) -> Problem | None:
+    values = {
+        p.key: int(value) if p.scale == "integer" else value
+        for p in parameters
+        if p.key and math.isfinite(value := _tried(p, name))
+    }
+    try:
+        # Some limits are checked only when a block is built.
+        with unwarned():
+            if values:
+                model.simulation_with(values, 1)
+    except InputError as error:
+        return error.problems[0]
+    return None
+
+
+def _refused(model: Model, row: str, parameters: Sequence[Parameter]) -> list[Problem]:
     """Each bound, and a value between them, must be one that the key takes."""
-    if not (keys := [parameter.key for parameter in parameters if parameter.key]):
-        return []
-    first, problems = parameters[0], []
-    tried = {b: v for b, v in (("low", first.low), ("high", first.high)) if math.isfinite(v)}
-    if len(tried) == 2:
-        tried["scale"] = first.from_unit(1 / math.pi)
-    for name, value in tried.items():
-        number = int(value) if first.scale == "integer" else value
-        try:
-            # Some limits are checked only when a block is built.
-            with unwarned():
-                model.simulation_with(dict.fromkeys(keys, number), 1)
-        except InputError as error:
-            fault = error.problems[0]
-            if name != "scale":
-                problems.append(Problem(f"{_KEY}.{row}.{name}", value, f"is refused: {fault}"))
-            elif not problems and fault.key == first.key and "whole number" in fault.remedy:
-                remedy = f"{fault.key} takes whole numbers; use the scale `integer`"
-                problems.append(Problem(f"{_KEY}.{row}.scale", first.scale, remedy))
+    problems = [
+        Problem(f"{_KEY}.{row}.{name}", _tried(parameters[0], name), f"is refused: {fault}")
+        for name in ("low", "high")
+        if (fault := _refusal(model, parameters, name))
+    ]
+    fault = None if problems else _refusal(model, parameters, "scale")
+    if fault and fault.key == parameters[0].key and "whole number" in fault.remedy:
+        remedy = f"{fault.key} takes whole numbers; use the scale `integer`"
+        problems.append(Problem(f"{_KEY}.{row}.scale", parameters[0].scale, remedy))
     return problems

@@ -1,7 +1,7 @@
 """Tables whose rows are at times: series and observations."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import UTC, timedelta, timezone
 from pathlib import Path
 
@@ -20,7 +20,13 @@ _ZONE = re.compile(r"\b(?!GMT)([A-Z]{2,3}T|MES?Z|[A-Z][a-z]+/[A-Z][a-z_]{3,})\b"
 
 
 def read_record(
-    reading: Reading, options: Tabular, time: str | None, tick: Column, values: Sequence[str]
+    reading: Reading,
+    options: Tabular,
+    time: str | None,
+    tick: Column,
+    values: Sequence[str],
+    given: list[list[str]] | None = None,
+    only: Container[int] | None = None,
 ) -> dict[str, Array]:
     """`values`, which may have gaps, beside the column `time` as text, or else beside `tick`."""
     first = tick
@@ -30,7 +36,8 @@ def read_record(
         )
     columns = [first, *(Column(name, required=False, keeps_units=True) for name in values)]
     # An earlier release let any column settle a mark, and its fits read their tables again.
-    return read_table(reading.key, Path(reading.file), columns, options, True, reading.as_released)
+    path, trusts_marks = Path(reading.file), reading.as_released
+    return read_table(reading.key, path, columns, options, True, trusts_marks, given, only)
 
 
 def times_of(reading: Reading, table: dict[str, Array], time: str) -> Array:

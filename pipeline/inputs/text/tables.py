@@ -6,7 +6,8 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -51,21 +52,28 @@ def read_table(
     options: Tabular | None = None,
     is_record: bool = False,
     trusts_marks: bool = False,
+    given: list[list[str]] | None = None,
+    only: Container[int] | None = None,
 ) -> dict[str, Array]:
     """What `Reader.table` gives. The first of `columns` says what each row is about.
 
     A record has all of `columns`, and perhaps others. Its first may have no header, as pandas
     writes an index, and a word such as NA is a blank among its numbers. `trusts_marks` takes every
-    mark for a decimal one.
+    mark for a decimal one. `given` cells stand for the file, and `only` names the lines to read.
     """
     needed = [column.name for column in columns if column.required or is_record]
-    sheet = _open_sheet(key, path, options or Tabular(), needed)
+    sheet = _open_sheet(key, path, options or Tabular(), needed, given)
     sheet.trusts_marks = trusts_marks
     rows = sheet.from_header([column.name for column in columns])
     header_line, header = next(rows)
     index = columns[0].name
     is_open = is_record or columns[0].among_others
-    if is_open and columns[0].is_text and not header[0] and _plain(index) not in _plains(header):
+    if (
+        is_open
+        and columns[0].is_text
+        and not header[0]
+        and plain_header(index) not in _plains(header)
+    ):
         header[0] = index
     places = sheet.places(header_line, header, columns, needed, is_open)
     body = list(rows)
@@ -108,11 +116,15 @@ def read_table(
         for text in texts.get(column.name, ())
         for number in (_amounts(text) if column.is_text else [text])
     )
+    if only is not None:
+        kept = [line in only for line in lines]
+        lines = list(itertools.compress(lines, kept))
+        texts = {name: list(itertools.compress(cells, kept)) for name, cells in texts.items()}
     table: dict[str, Array] = {"line": np.array(lines, np.int64)}
     for column in columns:
         column_texts = texts.get(column.name, [""] * len(lines))
         if is_record and not column.is_text:
-            column_texts = ["" if text.lower() in _NO_DATA else text for text in column_texts]
+            column_texts = ["" if is_missing(text) else text for text in column_texts]
         table[column.name] = sheet.column(column, lines, column_texts)
         if is_record and (taken := processing.get(places.get(column.name, -1))):
             table[_processing_entry(column.name)] = np.array([taken], object)
@@ -122,6 +134,34 @@ def read_table(
             table[column.name] = sheet.converted(column, unit, table[column.name])
     sheet.check()
     return table
+
+
+def read_cells(
+    key: str,
+    path: Path,
+    names: Sequence[str],
+    options: Tabular,
+    given: list[list[str]] | None = None,
+    may_lack_first: bool = False,
+) -> dict[str, Array]:
+    """The columns `names` of a record and all its others, as text. The lines are under ''."""
+    needed = names[may_lack_first:]
+    _, header = next(_open_sheet(key, path, options, needed, given).from_header(names))
+    counts = Counter(map(plain_header, header))
+    if plain_header(names[0]) in counts:
+        needed = names
+    taken = {"", "line", *_plains(needed)}
+    others = [h for h in header if plain_header(h) not in taken and counts[plain_header(h)] == 1]
+    # Under its own name, a column `line` would hide the lines.
+    others += ["Line"] * (counts["line"] == 1 and "line" not in _plains(needed))
+    columns = [Column(name, "text", required=False) for name in (*needed, *others)]
+    table = read_table(key, path, columns, options, True, given=given)
+    return {"": table["line"]} | {column.name: table[column.name] for column in columns}
+
+
+def is_missing(text: str) -> bool:
+    """Of a cell among numbers."""
+    return not text or text.lower() in _NO_DATA
 
 
 def stamped_in(record: dict[str, Array], column: str) -> str:
@@ -145,7 +185,7 @@ def _units_in(
         for unit in bare + [""] * (len(header) - len(bare))
     ]
     # A header that is merged over both rows stands in each. But `day` is a unit too.
-    if units[place] == header[place] and _plain(header[place]) not in _TIME_UNITS:
+    if units[place] == header[place] and plain_header(header[place]) not in _TIME_UNITS:
         units[place] = ""
     if first.kind == "text" and not is_record:
         # Any word may be a name, even NA.
@@ -169,7 +209,15 @@ def _amounts(text: str) -> list[str]:
     return [match[1] for match in _AMOUNT.finditer(text) if match.start()] if text[:1] > "9" else []
 
 
-def _open_sheet(key: str, path: Path, options: Tabular, needed: Sequence[str]) -> "_Sheet":
+def _open_sheet(
+    key: str,
+    path: Path,
+    options: Tabular,
+    needed: Sequence[str],
+    given: list[list[str]] | None = None,
+) -> "_Sheet":
+    if given is not None:
+        return _Sheet(key, path, options, given)
     if not starts_with(key, path, SIGNATURES):
         if options.sheet is not None:
             raise bad_input(key, str(path), "is not a workbook; remove `sheet`")
@@ -287,16 +335,16 @@ class _Sheet:
         allow_others: bool,
     ) -> dict[str, int]:
         """Where in a row each column stands."""
-        names = {_plain(column.name): column.name for column in columns}
+        names = {plain_header(column.name): column.name for column in columns}
         places: dict[str, int] = {}
         for place, title in enumerate(header):
-            name = names.get(_plain(title))
+            name = names.get(plain_header(title))
             where = f"line {line}, column {place + 1}"
             if name in places:
                 self.problem(f"{where} repeats the header '{title}'; remove or rename one")
             elif name is not None:
                 places[name] = place
-            elif title and not allow_others and not _plain(title).startswith("note"):
+            elif title and not allow_others and not plain_header(title).startswith("note"):
                 remedy = suggest(title, names.values())
                 self.problem(f"{where} has the unknown header '{title}'; {remedy}")
         for name in needed:
@@ -395,13 +443,13 @@ def _uncommented(cells: list[str], wanted: set[str], separator: str) -> list[str
     """`np.savetxt` writes its header after a `#`."""
     if cells[0] == "#":
         return cells[1:] if separator == " " else cells
-    return cells if _plain(cells[0]) in wanted else [cells[0].lstrip("# "), *cells[1:]]
+    return cells if plain_header(cells[0]) in wanted else [cells[0].lstrip("# "), *cells[1:]]
 
 
 def _plains(headers: Iterable[str]) -> set[str]:
-    return set(map(_plain, headers))
+    return set(map(plain_header, headers))
 
 
 @functools.lru_cache(maxsize=1024)
-def _plain(header: str) -> str:
+def plain_header(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", header.strip().casefold())

@@ -1,6 +1,5 @@
 """`wardian fit`: bounded least squares from several starts."""
 
-import functools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,96 +13,47 @@ import xarray as xr
 from wardian.pipeline.dataset.folder import RESULT_NAME
 from wardian.pipeline.files.atomic import write_text
 from wardian.pipeline.jobs.journal import Rows
-from wardian.pipeline.studies.fit.layout import fit_dataset, observed_rows
+from wardian.pipeline.studies.fit.layout import fit_dataset
 from wardian.pipeline.studies.fit.least_squares import (
     GATHERED_NOISE,
     Iterate,
     LeastSquares,
     value_per_unit,
 )
-from wardian.pipeline.studies.fit.observations import Observed, Solution, observations_of
+from wardian.pipeline.studies.fit.likelihood import Likelihood
+from wardian.pipeline.studies.fit.observations import Observed
 from wardian.pipeline.studies.fit.uncertainty import interval_of, uncertainty_of, within_reach
-from wardian.pipeline.studies.measures import noise_of
 from wardian.pipeline.studies.model import Model
-from wardian.pipeline.studies.parameters import Parameter, parameters_of
-from wardian.pipeline.studies.trial import trial
-from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.pipeline.studies.parameters import Parameter
+from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.values.errors import NO_VALUE, WardianWarning, bad_input
 
 FITTED_NAME = "fitted.yaml"
 _PRECISION_OF_SEARCH = 1e-8
-_UNKNOWN = np.full(1, np.nan)
 
 
 @dataclass
 class Misfit:
-    parameters: Sequence[Parameter]
-    observations: Sequence[Observed]
+    likelihood: Likelihood
     runs: int = 0
     failed_runs: int = 0
     first_failure: str = ""
     conservation_max_error: float = 0.0
     latest_warnings: list[str] = field(default_factory=list)
 
-    def values_at(self, unit: Floats) -> dict[str, float]:
-        return {
-            str(p.key): float(p.from_unit(u)) for p, u in zip(self.parameters, unit, strict=True)
-        }
-
-    @functools.cached_property
-    def _runs(self) -> list[tuple[list[Observed], Floats, list[Ints]]]:
-        """The data that share a run, their moments between ticks, and each one's place or −1."""
-        runs = []
-        for model in {id(data.model): data.model for data in self.observations}.values():
-            together = [data for data in self.observations if data.model is model]
-            ticks = np.unique(np.concatenate([data.ticks for data in together]))
-            moments = ticks[ticks % 1 > 0]
-            places = [np.where(d.ticks % 1, moments.searchsorted(d.ticks), -1) for d in together]
-            runs.append((together, moments, places))
-        return runs
-
-    def solutions(self, values: Mapping[str, float]) -> list[Solution] | None:
-        """One for each set of observations, or None if a run fails."""
-        found: dict[str, Solution] = {}
-        self.latest_warnings = []
-        for together, moments, places in self._runs:
-            first = together[0]
-            free = {key: value for key, value in values.items() if key not in first.fixed}
-            outcome = trial(first.model, free, [data.selection for data in together], moments)
-            self.runs += 1
-            if outcome.status != "complete":
-                self._fail(values, outcome.failure)
-                return None
-            worst = max(self.conservation_max_error, outcome.conservation_max_error)
-            self.conservation_max_error = worst
-            self.latest_warnings += outcome.warnings
-            for index, data in enumerate(together):
-                exact = np.concatenate((outcome.at_moments[index], _UNKNOWN))[places[index]]
-                found[data.name] = Solution(outcome.series[index], exact)
-        return [found[data.name] for data in self.observations]
-
     def residuals_at(self, unit: Floats) -> Floats:
         """Of all observations; NaN if a run fails."""
-        values = self.values_at(unit)
-        parts = []
-        for data, solution in zip(self.observations, self.solutions(values) or (), strict=False):
-            part = data.residuals(data.predicted(solution))
-            if not (np.abs(part) < 1e150).all():
-                fault = "is not finite, or is beyond all measure"
-                if data.errors == "log":
-                    fault = "is not above 0, as `errors: log` needs"
-                self._fail(values, f"a prediction for {data.name} {fault}")
-                break
-            parts.append(part)
-        if len(parts) < len(self.observations):
-            return np.full(sum(len(data.values) for data in self.observations), np.nan)
-        return np.concatenate(parts)
-
-    def _fail(self, values: Mapping[str, float], reason: str) -> None:
-        self.failed_runs += 1
-        if not self.first_failure:
-            place = ", ".join(f"{p.name} = {values[str(p.key)]:.6g}" for p in self.parameters)
-            self.first_failure = f"with {place}: {reason}"
+        pairs = zip(self.likelihood.parameters, unit, strict=True)
+        values = {p.name: p.from_unit(u) for p, u in pairs}
+        found = self.likelihood.at(np.array([[*values.values()]]))
+        self.runs += found.runs
+        self.latest_warnings = list(found.warnings)
+        self.conservation_max_error = max(self.conservation_max_error, found.conservation_max_error)
+        if found.failures[0]:
+            self.failed_runs += 1
+            place = ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
+            self.first_failure = self.first_failure or f"with {place}: {found.failures[0]}"
+        return np.asarray(found.residuals[0])
 
 
 class Fit:
@@ -115,11 +65,10 @@ class Fit:
         from scipy.stats import qmc
 
         self._model = model
-        self._parameters = parameters = parameters_of(model)
-        self._observations = observations = observations_of(model)
-        _check(model, parameters, observations)
-        self._noise = max(map(noise_of, {id(d.model): d.model for d in observations}.values()))
-        self._sizes = np.concatenate([_sizes(data) for data in observations])
+        self._likelihood = likelihood = Likelihood(model)
+        self._parameters = parameters = likelihood.parameters
+        _check(model, parameters, likelihood.observations)
+        self._noise, self._sizes = likelihood.noise, likelihood.sizes
         study = model.scenario.settings.study
         assert study is not None
         self.count = study.starts
@@ -135,11 +84,14 @@ class Fit:
         }
 
     def dataset(self, rows: Rows) -> xr.Dataset:
-        misfit = Misfit(self._parameters, self._observations)
+        misfit = Misfit(self._likelihood)
         sums, ends = rows["sum_of_squares"].copy(), rows["end"].copy()
         columns: dict[str, Any] = {
             "parameter": [p.name for p in self._parameters],
-            **{n: [getattr(p, n) for p in self._parameters] for n in ("key", "low", "high")},
+            **{
+                n: [getattr(p, n) or 0.0 if n != "key" else p.key or "" for p in self._parameters]
+                for n in ("key", "low", "high")
+            },
             "start_value": [self._values(unit) for unit in self._starts],
             "start_failure": rows["failure"],
             "start_outcome": ["failed"] * self.count,
@@ -178,8 +130,8 @@ class Fit:
     def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
         if dataset.attrs.get("status") == "failed":
             return
-        keys = [str(parameter.key) for parameter in self._parameters]
-        values = dict(zip(keys, dataset["estimate"].values.tolist(), strict=True))
+        pairs = zip(self._parameters, dataset["estimate"].values.tolist(), strict=True)
+        values = {p.key: value for p, value in pairs if p.key and not p.each}
         write_text(folder / FITTED_NAME, self._model.yaml_with(values, final_folder))
         outcome = self._model.write(values, folder / RESULT_NAME, final_folder)
         if outcome.status == "interrupted":
@@ -197,7 +149,7 @@ class Fit:
         return np.array([p.from_unit(u) for p, u in zip(self._parameters, unit, strict=True)])
 
     def _from_start(self, unit: Floats) -> dict[str, object]:
-        misfit = Misfit(self._parameters, self._observations)
+        misfit = Misfit(self._likelihood)
         search = self._search(misfit)
         point = search.point(unit)
         if not misfit.failed_runs:
@@ -214,9 +166,7 @@ class Fit:
     def _conclude(self, misfit: Misfit, unit: Floats) -> tuple[Iterate, dict[str, Any]]:
         search = self._search(misfit)
         point, jacobian = search.polish(search.point(unit))
-        has_sigma = np.concatenate(
-            [np.full(len(data.values), data.sigma is not None) for data in self._observations]
-        )
+        has_sigma = self._likelihood.has_sigma
         uncertainty = uncertainty_of(jacobian, point.residuals, has_sigma)
         estimate = self._values(point.unit)
         per_unit = [value_per_unit(*pair) for pair in zip(self._parameters, estimate, strict=True)]
@@ -227,11 +177,7 @@ class Fit:
         is_log = np.array([p.scale == "log" for p in self._parameters])
         freedom = math.inf if has_sigma.all() else uncertainty.degrees_of_freedom
         low, high = interval_of(estimate, error, is_log, freedom)
-        solutions = misfit.solutions(misfit.values_at(point.unit))
-        assert solutions is not None
-        return point, observed_rows(
-            self._observations, solutions, self._model.scenario.settings
-        ) | {
+        return point, self._likelihood.rows(estimate) | {
             "estimate": estimate,
             "standard_error": error,
             "estimate_low": low,
@@ -270,12 +216,6 @@ def _bounds(point: Iterate, jacobian: Floats) -> Array:
     low = (point.unit < 1e-3) & (point.unit + wanted < 1e-12)
     high = (point.unit > 1 - 1e-3) & (point.unit + wanted > 1 - 1e-12)
     return np.where(low, "low", np.where(high, "high", ""))
-
-
-def _sizes(data: Observed) -> Floats:
-    """The size of what is observed, in the units of each residual."""
-    size = 1.0 if data.errors == "log" else np.abs(data.values).max()
-    return np.full(len(data.values), size / (1.0 if data.sigma is None else data.sigma))
 
 
 def _moves_the_clock(model: Model, parameter: Parameter) -> bool:

@@ -1,20 +1,16 @@
 """What `fit.nc` holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.dataset.cf import time_attributes, times_at
-from wardian.pipeline.scenario.settings import Settings
-from wardian.pipeline.studies.fit.observations import Observed, Solution
+from wardian.pipeline.dataset.cf import time_attributes
 from wardian.pipeline.studies.selection import units_along
-from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.process import agreed
 from wardian.solvers.values.clock import Clock
 
-_CURVE_POINTS = 1000
 _IN_UNITS_OF_THE_DATA = "observed", "predicted", "curve"
 
 _VARIABLES = {
@@ -46,6 +42,7 @@ _VARIABLES = {
     "observation": {
         "observation_data": "row of study.data",
         "observation_time": "tick",
+        "observation_condition": "value in the column `data_condition`",
         "observed": "observed value",
         "predicted": "predicted value",
         "sigma": "standard deviation, where given",
@@ -54,11 +51,17 @@ _VARIABLES = {
     },
     "data": {
         "data": "row of study.data",
+        "data_row": "row of study.data, without the labels of an experiment",
+        "data_condition": "the column of `set` in which the row's experiments differ most",
         "data_variable": "what the observations are compared with",
         "errors": "whether values or their logarithms are compared",
         "skipped": "blanks that were skipped",
     },
-    "data curve_point": {"curve_time": "tick", "curve": "the fitted run"},
+    "data curve_point": {
+        "curve_time": "tick",
+        "curve_condition": "value in the column `data_condition`",
+        "curve": "the fitted run",
+    },
     "start": {
         "start_sum_of_squares": "sum of squares at which the start ended",
         "start_outcome": "best, elsewhere (as good, at other values), worse or failed",
@@ -87,48 +90,6 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
             )
     dataset = xr.Dataset(variables, units_along("data", units))
     return xr.decode_cf(dataset, decode_timedelta=False) if clock and clock.start else dataset
-
-
-def observed_rows(
-    observations: Sequence[Observed], solutions: Sequence[Solution], settings: Settings
-) -> dict[str, Any]:
-    """The variables on `observation` and `data`."""
-    assert settings.study is not None
-    points = min(_CURVE_POINTS, max(len(solution.series) for solution in solutions))
-    along, whole = [], []
-    for data, solution in zip(observations, solutions, strict=True):
-        values, predicted = solution.series, data.predicted(solution)
-        ticks = np.linspace(0, len(values) - 1, points).round().astype(np.int64)
-        along.append(
-            {
-                "observation_data": np.full(len(predicted), data.name),
-                "observation_time": _times(data.ticks, data, settings.clock),
-                "observed": data.values,
-                "predicted": predicted,
-                "sigma": np.full(len(predicted), np.nan) if data.sigma is None else data.sigma,
-                "residual": data.residuals(predicted),
-                "interpolation_error": data.interpolation_error(solution),
-            }
-        )
-        whole.append(
-            {
-                "data": data.name,
-                "data_variable": settings.study.data[data.name].variable,
-                "data_units": data.selection.units,
-                "errors": data.errors,
-                "skipped": data.skipped,
-                "curve_time": _times(ticks, data, settings.clock),
-                "curve": values[ticks],
-            }
-        )
-    joined = {name: np.concatenate([row[name] for row in along]) for name in along[0]}
-    return joined | {name: np.array([row[name] for row in whole]) for name in whole[0]}
-
-
-def _times(ticks: Array, data: Observed, clock: Clock | None) -> Floats:
-    """On the scenario's clock, though `set` may have given the data another."""
-    own = data.model.scenario.settings.clock
-    return times_at(ticks, own, like=clock) if own and clock else ticks.astype(np.float64)
 
 
 def of_data(dataset: xr.Dataset, name: str) -> xr.Dataset:

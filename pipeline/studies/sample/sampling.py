@@ -27,7 +27,7 @@ from wardian.pipeline.studies.sample.sensitivity import (
 )
 from wardian.pipeline.studies.trial import trial
 from wardian.solvers.compiler.arrays import Array, Floats
-from wardian.solvers.values.errors import NO_VALUE, InputError, Problem, WardianWarning, bad_input
+from wardian.solvers.values.errors import InputError, Problem, WardianWarning
 
 _TEXTS = "status", "failure", "warnings"
 _RESERVED = {
@@ -49,7 +49,7 @@ class Sample:
         self._model, self._config, self._noise = model, config, noise_of(model)
         problems: list[Problem] = []
         try:
-            self._parameters = _of_the_model(model, need_bounds=config.design != "local")
+            self._parameters = parameters_of(model, config.design != "local", need_keys=True)
         except InputError as error:
             problems += error.problems
         try:
@@ -244,13 +244,6 @@ class Sample:
             name: (("measure", "parameter"), values, {"long_name": texts[name], "units": "1"})
             for name, values in found.items()
         }, doubts
-
-
-def _of_the_model(model: Model, need_bounds: bool) -> list[Parameter]:
-    """Those without a key belong to a fit's observations, and change no run."""
-    if parameters := [p for p in parameters_of(model, need_bounds) if p.key]:
-        return parameters
-    raise bad_input("study.vary", NO_VALUE, "has no row with a `key`, so no run differs; add one")
 
 
 def kinds_of(texts: Iterable[object]) -> list[tuple[int, int, str]]:

@@ -1,10 +1,9 @@
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from wardian import InputError, Model
-from wardian.pipeline.studies.fit.observations import Solution, observations_of
+from wardian.pipeline.studies.fit.observations import observations_of
 
 PLAIN = "day,cells\n0.5,1.25\n2,3.5\n2,4.5\n3,\n"
 CLOCK = {"tick": 0.5, "unit": "d", "start": "2020-03-01", "end": 4}
@@ -43,7 +42,6 @@ def _observed(text, **keys):
 def test_tables_as_people_keep_them_give_the_same_observations(text, keys):
     observed = _observed(text, **keys)
     assert observed.ticks.tolist() == [1, 4, 4]
-    assert observed.times.tolist() == [0.5, 2, 2]
     assert observed.values.tolist() == [1.25, 3.5, 4.5]
     assert (observed.skipped, observed.sigma) == (1, None)
 
@@ -67,29 +65,7 @@ def test_a_code_for_missing_values_is_declared_or_refused():
 
 
 def test_times_are_in_the_unit_below_their_header():
-    assert _observed("day,cells\nh,\n12,3\n48,5\n").times.tolist() == [0.5, 2]
-
-
-def test_residuals_are_weighted_and_may_compare_logarithms():
-    text, predicted = "day,cells,sd\n2,8,0.5\n3,NA,NA\n1,3,2\n", np.array([1.0, 2.0])
-    assert _observed(text).residuals(predicted).tolist() == [2, 6]
-    assert _observed(text, sigma="sd").residuals(predicted).tolist() == [1, 12]
-    logs = _observed(text, sigma=0.1, errors="log")
-    assert logs.residuals(predicted) == pytest.approx(10 * np.log([3, 4]))
-    assert not np.isfinite(logs.residuals(np.array([0.0, -1.0]))).any()
-
-
-def test_the_error_of_interpolating_is_exact_for_a_parabola_and_ignores_a_jump_next_door():
-    observed = _observed("day,cells\n0.1,0\n1.25,0\n2,0\n3.9,0\n4,0\n")
-    parabola, early, late = (
-        Solution(series, np.full(5, np.nan))
-        for series in (np.arange(9.0) ** 2, 1.0 * (np.arange(9) > 2), 1.0 * (np.arange(9) > 3))
-    )
-    error = observed.predicted(parabola) - observed.ticks**2
-    assert error == pytest.approx([0.16, 0.25, 0, 0.16, 0])
-    assert observed.interpolation_error(parabola) == pytest.approx(error)
-    assert not observed.interpolation_error(late).any()
-    assert observed.interpolation_error(early)[1] > 0.1
+    assert _observed("day,cells\nh,\n12,3\n48,5\n").ticks.tolist() == [1, 4]
 
 
 def test_equal_conditions_share_a_model_whose_own_span_counts():

@@ -1,0 +1,220 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from wardian import InputError, Model
+from wardian.pipeline.studies.experiments import Experiments, Simulated
+from wardian.pipeline.studies.fit.likelihood import Likelihood
+
+K = {"key": "network.parameters.k", "low": 0.01, "high": 5}
+FREE = {"start": 0.5, "low": 0.01, "high": 5}
+DOSED = {"network.parameters.dose": {"column": "dose"}}
+SUBJECTS = "id,dose,t,y,sd\n10,3,1,1.5,.1\n2,1,2,.5,.2\n2.0,1.0,1,.7,.3\n10,3,3,.6,.4\n10,3,4,,\n"
+# In the order of fit.nc.
+DOSE, TIME, SEEN, SD = np.array([[1, 1, 3, 3], [1, 2, 1, 3], [0.7, 0.5, 1.5, 0.6], [3, 2, 1, 4]])
+
+
+def scenario(text=SUBJECTS, vary=None, others=None, **keys):
+    """A decays to B."""
+    Path("t.csv").write_text(text)
+    row = {"file": "t.csv", "time": "t", "column": "y", "variable": "network_concentration"}
+    row |= {"select": {"species": "A"}}
+    data = {"seen": row | keys} | {name: row | more for name, more in (others or {}).items()}
+    species = {"A": {"initial": "dose", "change": "-k * A"}, "B": {"change": "k * A"}}
+    network = {"species": species, "parameters": {"k": 1, "dose": 1}, "tick_duration": 0.5}
+    return {
+        "ticks": 8,
+        "processes": ["network"],
+        "network": network | {"rtol": 1e-10},
+        "study": {"vary": vary or {"k": K}, "data": data},
+    }
+
+
+def likelihood(*arguments, **keys):
+    return Likelihood(Model(scenario(*arguments, **keys)))
+
+
+def test_each_subject_has_its_own_dose_and_rate_and_times_need_no_clock():
+    found = pickle.loads(pickle.dumps(likelihood(vary={"k": K | {"each": "ID"}}, set=DOSED)))
+    assert [parameter.name for parameter in found.parameters] == ["k[2]", "k[10]"]
+    rows = found.rows([0.3, 0.6])
+    assert rows["predicted"] == pytest.approx(DOSE * np.exp(-TIME * [0.3, 0.3, 0.6, 0.6]))
+    assert rows["data"].tolist() == ["seen[id=2]", "seen[id=10]"]
+    assert (rows["observation_time"].tolist(), rows["skipped"].sum()) == (TIME.tolist(), 1)
+    assert rows["curve"][1] == pytest.approx(3 * np.exp(-0.6 * rows["curve_time"][1]))
+    assert not rows["interpolation_error"].any()
+
+
+@pytest.mark.parametrize(
+    ("keys", "density"),
+    [
+        ({"sigma": 0.2}, lambda p: stats.norm(p, 0.2)),
+        ({"sigma": "SD"}, lambda p: stats.norm(p, SD / 10)),
+        ({"sigma": "s * value + sd"}, lambda p: stats.norm(p, 0.7 * p + SD / 10)),
+        ({"sigma": "s", "errors": "log"}, lambda p: stats.lognorm(0.7, scale=p)),
+        ({"sigma": "s", "distribution": "laplace"}, lambda p: stats.laplace(p, 0.7)),
+        ({}, lambda p: stats.norm(p, np.sqrt(np.mean((SEEN - p) ** 2)))),
+    ],
+)
+def test_the_likelihood_is_the_density_of_the_observations(keys, density):
+    outputs = {"made": {"variable": "network_concentration", "select": {"species": "B"}}}
+    vary = {"k": K, "s": FREE}
+    found = likelihood(vary=vary, set=DOSED, formula="s * value + made", outputs=outputs, **keys)
+    predicted = DOSE * (1 - 0.3 * np.exp(-0.4 * TIME))
+    total = found.at(np.array([[1, 1], [0.4, 0.7]])).negative_log_likelihood[1]
+    assert total == pytest.approx(-density(predicted).logpdf(SEEN).sum())
+
+
+@pytest.mark.parametrize("errors", ["normal", "log"])
+def test_slopes_pass_through_formula_and_sigma(errors, monkeypatch):
+    vary = {"gain": FREE | {"each": "id"}, "k": K, "s": FREE}
+    keys = {"formula": "gain * value^s + k", "sigma": "sqrt(s * value + sd * gain)"}
+    found = likelihood(vary=vary, set=DOSED, errors=errors, **keys)
+
+    def closed_form(sets, slopes=False):
+        values = DOSE * np.exp(-sets[:, [2]] * TIME)
+        by_rate = (-TIME * values)[..., None] * (np.arange(4) == 2)
+        return Simulated(values, by_rate if slopes else None, [""] * len(sets), 0, 0.0, ())
+
+    monkeypatch.setattr(found._readout.experiments, "run", closed_form)
+    point, steps = np.array([1.2, 0.8, 0.4, 0.7]), 1e-6 * np.eye(4)
+    exact, up, down = found.at(point[None], True), found.at(point + steps), found.at(point - steps)
+    assert pytest.approx((up.residuals - down.residuals) / 2e-6) == exact.residual_slopes[0].T
+    assert pytest.approx(np.log(up.sigma / down.sigma) / 2e-6) == exact.log_sigma_slopes[0].T
+
+
+def test_a_sigma_that_is_not_above_zero_fails_only_its_own_set():
+    found = likelihood(vary={"k": K, "s": FREE}, sigma="s - 1").at(np.array([[1, 2], [1, 0.5]]))
+    assert found.failures == ["", "`sigma` of seen is -0.5, and must be above 0"]
+    assert np.isnan(found.negative_log_likelihood).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"network.parameters.k": "${vars.slow}"},
+        ["network.parameters.k=${vars.slow}"],
+        {"network.parameters": {"k": "${......vars.slow}"}},
+        "${vars.condition}",
+    ],
+)
+def test_a_reference_in_set_follows_the_varied_key(written):
+    tree = scenario(vary={"slow": K | {"key": "vars.slow"}}, set=written)
+    tree["vars"] = {"slow": 1}
+    if isinstance(written, str):
+        tree["vars"]["condition"] = {"network.parameters.k": "${.." + "slow}"}
+    found = Likelihood(Model(tree)).at(np.array([[0.25]]))
+    assert found.predicted[0] == pytest.approx(np.exp(-0.25 * np.array([1, 1, 2, 3])))
+
+
+def test_a_reference_that_would_stay_frozen_is_refused():
+    tree = scenario(vary={"s": K | {"key": "vars.s"}}, sigma="${vars.s}") | {"vars": {"s": 1}}
+    with pytest.raises(InputError, match=r"seen\.sigma.*would not follow vars\.s"):
+        Likelihood(Model(tree))
+
+
+LONG = "what;run;t;y\nA;3,0;1;0,5\nB;3;1;<0,1\n A ;03;2;0,25\nA;4;3;0,125\n"
+
+
+@pytest.mark.parametrize(
+    ("where", "seen"),
+    [
+        ({"What": "a"}, [0.5, 0.25, 0.125]),
+        ({"what": "A", "run": 3}, [0.5, 0.25]),
+        ({"what": "A", "run": [4.0]}, [0.125]),
+    ],
+)
+def test_where_takes_its_rows_however_they_are_spelt_and_reads_no_others(where, seen):
+    assert likelihood(LONG, where=where).observed.tolist() == seen
+
+
+def test_labels_that_differ_only_in_case_are_what_the_study_says():
+    table = "gas,t,y\nCO,1,1\nCo,1,2\n"
+    assert likelihood(table, where={"gas": ["CO", "Co"]}).observed.tolist() == [1, 2]
+    apart = likelihood(table, others={"z": {"where": {"gas": "CO"}}}, where={"gas": "Co"})
+    assert apart.observed.tolist() == [2, 1]
+
+
+def test_tables_in_the_scenario_keep_the_order_that_they_state():
+    def row(times, places):
+        return {"file": None, "table": {"t": times, "y": places, "n": places}, "order": "n"}
+
+    found = likelihood(others={"a": row([2, 1], [0, 3])}, **row([0.25, 4], [2, -999]))
+    rows = found.rows([1.0])
+    assert rows["observed"].tolist() == [-999, 0, 2, 3]
+    assert rows["predicted"] == pytest.approx(np.exp(-np.array([4, 2, 0.25, 1])))
+    assert found.at(np.ones((1, 1))).runs == 1
+
+
+@pytest.mark.parametrize("time", ["t", None])
+def test_inf_is_the_steady_state(time):
+    table = f"{time or 'tick'},y\nInf,1\n2,1\n∞,2\n"
+    (observed,) = likelihood(table, time=time).observations
+    assert observed.ticks.tolist() == [4 if time else 2, np.inf, np.inf]
+
+
+def test_a_variable_without_ticks_is_one_panel_against_its_column():
+    Path("t.csv").write_text("rate,left\n0.5,1.5\n0.25,5.5\n")
+    row = {"file": "t.csv", "column": "left", "variable": "pool_source_remaining"}
+    row["set"] = {"pool.sources.vent.rate": {"column": "rate"}}
+    sources = {"vent": {"resource": "food", "rate": 1, "budget": 9}}
+    tree = {"ticks": 4, "grid": {"nx": 2, "nz": 2}, "processes": ["pool"]}
+    tree["pool"] = {"resources": {"food": {"potential": 1}}, "sources": sources}
+    vary = {"budget": {"key": "pool.sources.vent.budget", "low": 1, "high": 20}}
+    rows = Likelihood(Model(tree | {"study": {"vary": vary, "data": {"left": row}}})).rows([10.0])
+    assert (rows["data"].tolist(), rows["data_condition"].tolist()) == (["left"], ["rate"])
+    assert (
+        rows["observation_condition"].tolist() == rows["curve_condition"][0].tolist() == [0.25, 0.5]
+    )
+    assert rows["predicted"].tolist() == rows["curve"][0].tolist() == pytest.approx([6, 2])
+
+
+def test_the_error_of_a_straight_line_between_ticks_is_exact_for_a_parabola(monkeypatch):
+    def parabola(self, sets, slopes=False):
+        ticks = np.concatenate([t for each in wanted[id(self)] for t in each.ticks])
+        values = np.interp(ticks, np.arange(9), np.arange(9) ** 2)
+        return Simulated(values[None], None, [""], 1, 0.0, ())
+
+    def keep(self, experiments, columns):
+        wanted[id(self)], self.has_exact_slopes, self.noise = experiments, False, 1e-8
+
+    wanted = {}
+    monkeypatch.setattr(Experiments, "__init__", keep)
+    monkeypatch.setattr(Experiments, "run", parabola)
+    rows = likelihood("t,y\n0.1,0\n1.25,0\n2,0\n3.9,0\n4,0\n").rows([1.0])
+    assert rows["interpolation_error"] == pytest.approx([0.16, 0.25, 0, 0.16, 0])
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "message"),
+    [
+        ("name,t,y\nA,1,1\nB,1,2\n", {}, r"rows of A, B.*add `where: \{name: A\}`"),
+        ("analyte,t,y\ndrug,1,1\nother,2,2\n", {}, "add `where: {analyte: drug}`"),
+        (LONG, {"where": {"wat": "A"}}, r"seen\.where = 'wat'.*what"),
+        (LONG, {"where": {"what": "C"}}, r"seen\.where\.what = 'C': no row"),
+        (LONG, {"where": {"what": "B", "run": 4}}, "no row of the table has all"),
+        ("s,t,y\nAnn,1,1\nann,2,1\n", {"where": {"s": "Ann"}}, "has 'Ann' and 'ann'"),
+        ("s,t,y\nAnn,1,1\nann,2,1\n", {"vary": {"k": K | {"each": "s"}}}, "has 'Ann' and 'ann'"),
+        ("s,t,y\nx,1,1\n,2,1\nz,1,1\n", {"where": {"s": "x"}}, "line 3.*the label above"),
+        ("s,t,y\nx,1,1\n,2,1\n", {"vary": {"k": K | {"each": "s"}}}, "line 3, column 's' is blank"),
+        (SUBJECTS, {"vary": {"k": K | {"each": "who"}}}, r"vary\.k\.each = 'who': is no column"),
+        (SUBJECTS, {"vary": {"s": FREE | {"each": "id"}}}, "no observation depends on s"),
+        ("t,y\n1,1\n", {"set": DOSED}, r"seen\.set = 'dose': is no column"),
+        ("t,y,dose\n1,1,NA\n", {"set": DOSED}, "line 2, column 'dose' is blank"),
+        (SUBJECTS, {"formula": "2 * valeu"}, r"seen\.formula.*`2 \* ▸valeu`.*value"),
+        (SUBJECTS, {"formula": "integral(value)"}, "no cells to integrate"),
+        (SUBJECTS, {"sigma": "sdd"}, r"seen\.sigma.*▸sdd.*'sd'"),
+        (SUBJECTS, {"sigma": "1 - 2"}, "above 0"),
+        (SUBJECTS, {"vary": {"s": {"low": 0, "high": 1}}}, "give a `key`, or a `start`"),
+        (SUBJECTS, {"vary": {"k": K | {"prior": {"normal": [1, 0]}}}}, r"prior\.normal"),
+        (SUBJECTS, {"vary": {"k": K | {"prior": {"gauss": [1, 1]}}}}, r"prior\.gauss"),
+        (SUBJECTS, {"vary": {"k": K | {"prior": {"normal": [90, 1]}}}}, "has no weight"),
+        ("t,y\n4.5,1\n", {}, "line 2 is at time 4.5, after the run ends at time 4"),
+    ],
+)
+def test_a_fault_is_refused_before_any_run(table, keys, message):
+    with pytest.raises(InputError, match=message):
+        likelihood(table, **keys)
