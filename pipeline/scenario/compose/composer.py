@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wardian.pipeline.inputs.petab.problem import is_problem
+from wardian.pipeline.inputs.petab.scenario import scenario_of
 from wardian.pipeline.inputs.text.reading import anchored, read_text, spelt
 from wardian.pipeline.inputs.text.yaml_text import MOST_DEPTH, check_size, parse_yaml
 from wardian.pipeline.scenario.compose.groups import landing_of, libraries
@@ -104,7 +106,10 @@ class Composer:
             self._scenario_folder = scenario.absolute().parent
             self._folders.insert(0, self._scenario_folder)
             document = self._read(scenario.absolute())
-            self._scenario = _Document(document.source, {"name": scenario.stem} | document.tree)
+            tree = document.tree
+            if is_problem(tree):
+                tree = anchored(scenario_of(tree, scenario.absolute()), self._scenario_folder)
+            self._scenario = _Document(document.source, {"name": scenario.stem} | tree)
         elif scenario is not None:
             self._scenario = _Document("mapping", anchored(dict(scenario), self._working_folder))
 

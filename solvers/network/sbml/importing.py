@@ -113,7 +113,8 @@ class _Builder:
     def model(self) -> NetworkModel:
         data, graph, symbols = self._data, self._graph, self._symbols
         values = {name: symbols.value(name) for name in (*data["quantities"], *data["reactions"])}
-        values |= {name: symbols.value(name) for name, _ in self._patches.define}
+        defined = (name for name, _ in self._patches.define if name not in data["species"])
+        values |= {name: symbols.value(name) for name in defined}
         for name in data["assignment_rules"]:
             self._named[f"sbml: the rule for {name}"] = symbols.value(name)
         states = [
@@ -181,12 +182,24 @@ class _Builder:
 
     def _events(self) -> Iterator[Event]:
         graph, symbols = self._graph, self._symbols
+        # Each state as it will be once the intervention that is due, if any, has run.
+        coming: dict[Node, Node] = {}
         for name, row in self._data["events"].items():
-            condition = self._named[f"events.{name}.when"] = symbols.formula(row["condition"])
+            condition = self._named[f"events.{name}.when"] = self._condition(row)
             new = {target: symbols.formula(value) for target, value in row["assignments"].items()}
             self._named |= {f"events.{name}.set.{target}": new[target] for target in new}
             options = {key: row[key] for key in Event._field_defaults if key in row}
-            assignments, factors = self._as_states(new)
+            assignments, factors = self._as_states(new, "at" in row)
+            if "done" in row:
+                is_due = graph.where(self._states[row["done"]], graph.zero, condition)
+                for target, (_, value), factor in zip(new, assignments, factors, strict=True):
+                    state = self._states[target]
+                    later = graph.mul(value, factor)
+                    coming[state] = graph.where(is_due, later, coming.get(state, state))
+            elif coming:
+                places, values = [place for place, _ in assignments], [v for _, v in assignments]
+                condition, *values = graph.substituted([condition, *values], coming)
+                assignments = list(zip(places, values, strict=True))
             yield Event(name, condition, assignments, factors=factors, is_exact=True, **options)
         for line, formula in self._data["constraints"]:
             name = f"the constraint on line {line} of the SBML model"
@@ -194,20 +207,33 @@ class _Builder:
                 name, graph.apply("not", symbols.formula(formula)), [], is_fault=True, is_exact=True
             )
 
-    def _as_states(self, new: Mapping[str, Node]) -> tuple[list[tuple[int, Node]], list[Node]]:
+    def _condition(self, event: Mapping[str, Any]) -> Node:
+        graph, symbols = self._graph, self._symbols
+        if "at" not in event:
+            return symbols.formula(event["condition"])
+        moment = graph.constant(event["at"])
+        elapsed = moment if symbols.start is None else graph.sub(moment, symbols.start)
+        return graph.apply("le", elapsed, symbols.time)
+
+    def _as_states(
+        self, new: Mapping[str, Node], is_intervention: bool
+    ) -> tuple[list[tuple[int, Node]], list[Node]]:
         """An event's assignments and factors.
 
         A concentration is set in the compartment as it is when the event runs, and a species
-        keeps its amount when the event then changes that size.
+        keeps its amount when the event then changes that size. An intervention sets it in the
+        compartment as it leaves it.
         """
         graph, symbols, species = self._graph, self._symbols, self._data["species"]
         values, factors = dict(new), dict.fromkeys(new, graph.one)
         for name in filter(symbols.is_diluted, new):
-            size = symbols.value(species[name]["compartment"])
+            compartment = species[name]["compartment"]
+            is_resized = is_intervention and compartment in new
+            size = new[compartment] if is_resized else symbols.value(compartment)
             factors[name] = graph.div(size, symbols.unit(name))
         for name in filter(species.__contains__, self._data["rate_rules"]):
             compartment = species[name]["compartment"]
-            if compartment in new and not species[name]["means_amount"]:
+            if compartment in new and not species[name]["means_amount"] and not is_intervention:
                 values[name] = graph.div(new.get(name, graph.one), new[compartment])
                 factors[name] = symbols.value(compartment) if name in new else symbols.amount(name)
         return [(self._index[name], values[name]) for name in values], [*factors.values()]

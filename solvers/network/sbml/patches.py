@@ -1,12 +1,16 @@
 """An SBML model's data with the block's rows laid over it, and its numbers set apart."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model.transport import storage_given, transport_expressions
 from wardian.solvers.network.sbml.symbols import Meaningless
+from wardian.solvers.numerics.expressions.parser import NUMBER, names_in
 from wardian.solvers.values.errors import suggest
+
+_AT = re.compile(rf"\s*at\(\s*([-+]?{NUMBER})\s*\)\s*")
 
 
 class SbmlPatches(NamedTuple):
@@ -82,9 +86,17 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
 
     for section, name in patches.mentioned:
         _require(f"{section}.{name}", name, data[section])
-    for name, _ in patches.parameters:
+    named = _named_by(patches)
+    for name, changes in patches.parameters:
         if name in species:
             raise Meaningless(f"parameters.{name}", f"is a species; set species.{name}.initial")
+        if name == "time" and name not in quantities:
+            if changes:
+                raise Meaningless("parameters.time", "is where time starts; give a number")
+            data["start"] = name
+        # A name that nothing uses is more likely misspelt than new.
+        if (name in named or name == data.get("start")) and name not in data["reactions"]:
+            quantities.setdefault(name, {"constant": True})
         _require(f"parameters.{name}", name, quantities)
         _require_no_rule(f"parameters.{name}", name, data)
         starts.pop(name, None)
@@ -101,9 +113,13 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
     for name, text in patches.rates:
         data["reactions"][name]["rate"] = (f"reactions.{name}.rate", text)
     for name, text in patches.define:
-        if name in quantities or name in species or name in data["reactions"]:
-            raise Meaningless(f"define.{name}", "is an id of the model; choose another name")
-        data["assignment_rules"][name] = (f"define.{name}", text)
+        key = f"define.{name}"
+        if name in data["reactions"] or name in data["assignment_rules"]:
+            raise Meaningless(key, "is an id of the model; choose another name")
+        if name in dict(patches.parameters):
+            raise Meaningless(key, f"is given as parameters.{name} too; remove one")
+        is_id = name in quantities or name in species
+        (starts if is_id else data["assignment_rules"])[name] = (key, text)
     for name, when, at_start, values in patches.events:
         for target, _ in values:
             _require(f"events.{name}.set.{target}", target, quantities | species)
@@ -113,7 +129,36 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
             "true_at_start": not at_start,
             "assignments": {to: (f"events.{name}.set.{to}", text) for to, text in values},
         }
+        if moment := _AT.fullmatch(when):
+            data["events"][name]["at"] = float(moment[1])
+    _settle_interventions(data)
     _settle_reactions(data)
+
+
+def _named_by(patches: SbmlPatches) -> set[str]:
+    texts = [text for _, text in (*patches.initials, *patches.rates, *patches.define) if text]
+    for _, when, _, values in patches.events:
+        texts += [when, *(part for pair in values for part in pair)]
+    return {name for text in texts for name in names_in(text)}
+
+
+def _settle_interventions(data: dict[str, Any]) -> None:
+    """Events `at` a time come first, and keep the concentrations in a compartment that they set.
+
+    Beside other events, each gets a state `done`, by which those can tell that it is due.
+    """
+    interventions = {name: row for name, row in data["events"].items() if "at" in row}
+    for name, row in interventions.items():
+        resized = [*row["assignments"]]
+        for each, species in data["species"].items():
+            is_free = not species["means_amount"] and each not in data["assignment_rules"]
+            if is_free and species["compartment"] in resized:
+                row["assignments"].setdefault(each, [each])
+        if len(data["events"]) > len(interventions):
+            row["done"] = done = f"{name} is done"
+            data["quantities"][done] = {"value": 0.0, "constant": False}
+            row["assignments"][done] = [1.0]
+    data["events"] = interventions | data["events"]
 
 
 def _require(key: str, name: str, known: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from wardian.solvers.numerics.expressions.functions import FUNCTIONS, Function
 from wardian.solvers.numerics.expressions.graph import Graph, Node
-from wardian.solvers.numerics.expressions.parser import ExpressionError, names_in, parse
+from wardian.solvers.numerics.expressions.parser import TIME, ExpressionError, names_in, parse
 
 Formula: TypeAlias = list[Any] | tuple[str, str]
 """The file's, in postfix order, or else a row's key and text."""
@@ -41,6 +41,8 @@ class Symbols:
         self._graph, self._data, self._given = graph, data, given
         self._states, self._varying = states, varying
         self.time = graph.input("<time>")
+        self.start = given[data["start"]] if "start" in data else None
+        """The model's time where the network's is 0, if they differ."""
         self._species, self._rules = data["species"], data["assignment_rules"]
         self._known = {*given, *data["reactions"], *self._rules}
         self._answers: dict[Question, Node] = {}
@@ -107,9 +109,11 @@ class Symbols:
         return int(answer)
 
     def _formula(self, formula: Formula, at_start: bool) -> Answering:
-        time = self._graph.zero if at_start else self.time
+        time = elapsed = self._graph.zero if at_start else self.time
+        if self.start is not None:
+            time = self._graph.add(elapsed, self.start)
         if isinstance(formula, tuple):
-            return (yield from self._text(*formula, time, at_start))
+            return (yield from self._text(*formula, {"t": elapsed, TIME: time}, at_start))
         stack: list[Node] = []
         for place, term in enumerate(formula):
             if isinstance(term, str):
@@ -133,8 +137,7 @@ class Symbols:
                 raise Meaningless("sbml", "takes rateOf of a formula; give it one id")
         return stack[0]
 
-    def _text(self, key: str, text: str, time: Node, at_start: bool) -> Answering:
-        nodes = {"t": time, "<time>": time}
+    def _text(self, key: str, text: str, nodes: dict[str, Node], at_start: bool) -> Answering:
         try:
             for name in sorted(self._known.intersection(names_in(text))):
                 nodes[name] = yield "value", name, at_start
