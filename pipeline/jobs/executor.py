@@ -38,11 +38,16 @@ _SHARE_OF_WORK = 0.005
 _POLL_SECONDS = 0.05
 
 
-class Workload(Protocol):
-    """Numbered tasks. It pickles, so that workers can have it."""
-
+class Counted(Protocol):
     @property
     def count(self) -> int: ...
+
+
+class Workload(Counted, Protocol):
+    """Numbered tasks. It pickles, so that workers can have it.
+
+    Tasks that are quicker together may ask for a `least_batch`.
+    """
 
     @property
     def batch_size(self) -> int:
@@ -50,6 +55,10 @@ class Workload(Protocol):
 
     def work(self, indices: range) -> Rows:
         """A task's row depends on nothing but its index. One that is stopped gives none."""
+
+
+Stage: TypeAlias = Callable[[str, Workload], Rows]
+"""Has one of several workloads done, under its name in the journal. The first has no name."""
 
 
 class Executor(Protocol):
@@ -129,12 +138,12 @@ class Results:
 class Backlog:
     """Deals out batches to any thread, sized by how long tasks have been taking."""
 
-    def __init__(self, done: Array, batch_size: int, first: int = 0) -> None:
+    def __init__(self, done: Array, batch_size: int, first: int = 0, least: int = 1) -> None:
         """`done` starts at the task `first`."""
         edges = (first + np.flatnonzero(np.diff(done, prepend=True, append=True))).tolist()
         self._left = [range(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True)]
         self._in_hand: dict[range, float] = {}
-        self._batch_size = batch_size
+        self._batch_size, self._least = batch_size, least
         self._began = time.monotonic()
         self._pace: float | None = None
         self._warm = False
@@ -194,10 +203,10 @@ class Backlog:
 
     def _size(self) -> int:
         if self._pace is None:
-            return 1
+            return self._least
         least, most = _BATCH_SECONDS
         seconds = min(max(least, _SHARE_OF_WORK * (time.monotonic() - self._began)), most)
-        return max(1, int(seconds / self._pace))
+        return max(self._least, int(seconds / self._pace))
 
 
 @dataclass(frozen=True)
@@ -214,13 +223,14 @@ class WorkerPool:
     is_local = True
 
     def run(self, work: Workload, results: Results, leader: Leader) -> None:
-        backlog, keeping = Backlog(results.done, work.batch_size), threading.Lock()
+        backlog = Backlog(results.done, work.batch_size, least=getattr(work, "least_batch", 1))
+        keeping = threading.Lock()
 
         def keep(batch: range, rows: Rows) -> None:
             with keeping:
                 results.add(batch, rows)
 
-        if self.processes == 1 or work.count == 1:
+        if self.processes == 1 or work.count == 1 or results.done.all():
             backlog.work_through(work, keep)
             return
         dispatcher = _Dispatcher(self, pickle.dumps(work), backlog, keep, leader)

@@ -21,6 +21,7 @@ Rows: TypeAlias = Mapping[str, Array]
 """Arrays by name, with one row for each task. Text is held as objects."""
 
 _Parsed = TypeVar("_Parsed")
+_STAGES = "stages"
 _BATCH_NAME = re.compile(r"(\d+)-(\d+)\.npz")
 
 
@@ -47,7 +48,16 @@ class Journal:
             return
         for batch in self._batches_on_disk():
             self.drop(batch)
+        remove_folder(self.folder / _STAGES)
         fill(self.folder)
+
+    def of_stage(self, name: str) -> "Journal":
+        """For the batches of a later workload, under the same plan. The first has no name."""
+        if not name:
+            return self
+        with naming_failures(self.folder):
+            (folder := self.folder / _STAGES / name).mkdir(parents=True, exist_ok=True)
+        return Journal(folder)
 
     def write_plan(self, plan: object) -> None:
         write_text(self.folder / PLAN_NAME, json.dumps(plan), internal=True)

@@ -1,6 +1,5 @@
 """Sends tasks through one of Hydra's launchers, in a share for each job."""
 
-import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from omegaconf import DictConfig, read_write
 
 from wardian.pipeline.files.io_errors import WriteError
 from wardian.pipeline.jobs import slurm
-from wardian.pipeline.jobs.executor import Backlog, Results, Show, Unfinished, Workload
+from wardian.pipeline.jobs.executor import Backlog, Counted, Results, Show, Unfinished, Workload
 from wardian.pipeline.jobs.journal import Journal
 from wardian.pipeline.jobs.workers import Leader, following, tie_joblib_workers_to
 from wardian.pipeline.scenario.compose.composer import parse_overrides, task_overrides
@@ -51,8 +50,7 @@ class Share:
             Backlog(done, self.work.batch_size, first).work_through(self.work, self.journal.add)
 
     def _edge(self, job: int) -> int:
-        count, size = self.work.count, self.work.batch_size
-        return min(job * math.ceil(count / size) // self.jobs * size, count)
+        return job * self.work.count // self.jobs
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Launcher:
         cls,
         application: Application,
         lines: Sequence[str],
-        work: Workload,
+        work: Counted,
         most_jobs: int,
         logs: Path,
     ) -> Self:
@@ -78,7 +76,7 @@ class Launcher:
         with read_write(config.hydra):
             config.hydra.sweep.dir = inert(str(logs))
         own = [str(override.input_line) for override in task_overrides(parse_overrides(lines))]
-        count = min(math.ceil(work.count / work.batch_size), most_jobs)
+        count = min(work.count, most_jobs)
         return cls(application, config, [(own, str(number)) for number in range(count)])
 
     @property
@@ -87,11 +85,13 @@ class Launcher:
 
     def run(self, work: Workload, results: Results, leader: Leader) -> None:
         assert results.journal is not None
-        share = Share(work, results.journal, leader, len(self.jobs))
+        # A study's stages differ in size.
+        jobs = self.jobs[: work.count]
+        share = Share(work, results.journal, leader, len(jobs))
         try:
             with (
                 _watching(results.journal, results.show),
-                self.application.launching(share, self.config, self.jobs) as (launcher, overrides),
+                self.application.launching(share, self.config, jobs) as (launcher, overrides),
             ):
                 for answer in self._answers(launcher, overrides, leader):
                     _ = answer.return_value  # Raises what the job raised.

@@ -28,10 +28,16 @@ def upgrade_sweep(journal: Journal) -> None:
 
 
 def upgrade_study(journal: Journal, format_version: int, tasks: int) -> None:
-    """Format 2 books the time-out of a cluster's job as a run that failed."""
+    """Format 2 books the time-out of a cluster's job as a run that failed.
+
+    Its fits know no other cost than the sum of squares, and no limit of time.
+    """
     for batch, rows in journal.batches(range(tasks)) if format_version <= 2 else ():
         if any(_TIMED_OUT in failure for failure in rows["failure"].flat):
             journal.drop(batch)
+        elif {"end", "sum_of_squares", "runs"} <= rows.keys():
+            renamed = {"cost" if name == "sum_of_squares" else name: rows[name] for name in rows}
+            journal.add(batch, renamed | {"stopped_after": np.full(len(batch), -1)})
 
 
 def incomparable(study: netCDF4.Dataset) -> set[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import xarray as xr
 
@@ -17,7 +17,16 @@ from wardian.pipeline.dataset.folder import RESULT_NAME, check_unused, files_of,
 from wardian.pipeline.files.atomic import followed
 from wardian.pipeline.files.io_errors import WriteError, check_writable, naming_failures
 from wardian.pipeline.files.locks import claimed
-from wardian.pipeline.jobs.executor import Executor, Show, Unfinished, WorkerPool, Workload, execute
+from wardian.pipeline.jobs.executor import (
+    Counted,
+    Executor,
+    Show,
+    Stage,
+    Unfinished,
+    WorkerPool,
+    Workload,
+    execute,
+)
 from wardian.pipeline.jobs.journal import Journal, Rows, remove_folder
 from wardian.pipeline.jobs.migration import upgrade_study
 from wardian.pipeline.studies.files import Outbox, write_study
@@ -34,21 +43,33 @@ _KINDS = {
 }
 
 
-class Study(Workload, Protocol):
+class _Finishing(Protocol):
+    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
+        """Write what lies beside the study's file into an empty folder, to be moved from there."""
+
+
+class Study(Workload, _Finishing, Protocol):
     """Built from a model alone, with all its checks."""
 
     def dataset(self, rows: Rows) -> xr.Dataset:
         """From the rows of all tasks, in order."""
 
-    def finish(self, dataset: xr.Dataset, folder: Path, final_folder: Path) -> None:
-        """Write what lies beside the study's file into an empty folder, to be moved from there."""
+
+@runtime_checkable
+class StagedStudy(Counted, _Finishing, Protocol):
+    """One whose later tasks depend on the earlier ones. `count` is the most that there may be."""
+
+    def conduct(self, stage: Stage) -> xr.Dataset: ...
+
+    def repeat(self, earlier: xr.Dataset) -> None:
+        """Do as that one did, wherever the time that things took had a say."""
 
 
 @dataclass(frozen=True)
 class PreparedStudy:
     """A study that has passed its checks."""
 
-    study: Study
+    study: Study | StagedStudy
     model: Model
     plan: StudyPlan
     pool: WorkerPool
@@ -69,7 +90,7 @@ class PreparedStudy:
         return prepared
 
     def in_memory(self, show: Show = lambda _: None) -> xr.Dataset:
-        return self._dataset(execute(self.study, self.pool, None, show), Path())
+        return self._dataset(self.pool, None, show, Path())
 
     def into(
         self, path: Path, show: Show = lambda _: None, executor: Executor | None = None
@@ -127,8 +148,7 @@ class PreparedStudy:
     def _complete(self, path: Path, show: Show, executor: Executor) -> xr.Dataset:
         advice = f"`wardian resume {path}` goes on from the last batch"
         try:
-            rows = execute(self.study, executor, Journal(journal_of(path)), show)
-            dataset = self._dataset(rows, path.parent)
+            dataset = self._dataset(executor, Journal(journal_of(path)), show, path.parent)
             self._publish(dataset, path)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"{advice}.")
@@ -139,9 +159,23 @@ class PreparedStudy:
             raise Unfinished(f"{error}; {advice}") from error
         return dataset
 
-    def _dataset(self, rows: Rows, folder: Path) -> xr.Dataset:
+    def _dataset(
+        self, executor: Executor, journal: Journal | None, show: Show, folder: Path
+    ) -> xr.Dataset:
         """The study's own `status` and `failure` stand."""
-        dataset, scenario = self.study.dataset(rows), self.model.scenario
+        study, scenario, before = self.study, self.model.scenario, 0
+
+        def stage(name: str, work: Workload) -> Rows:
+            nonlocal before
+            own = journal and journal.of_stage(name)
+            rows = execute(work, executor, own, lambda done: show(before + done))
+            before += work.count
+            return rows
+
+        if isinstance(study, StagedStudy):
+            dataset = study.conduct(stage)
+        else:
+            dataset = study.dataset(stage("", study))
         header = provenance(scenario.settings.name, self.plan.kind) | {"status": "complete"}
         origin = {"config": scenario.as_yaml(), ATTRIBUTE: json.dumps(self.plan.as_data(folder))}
         return dataset.assign_attrs(header | dataset.attrs | origin, study=self.plan.kind)

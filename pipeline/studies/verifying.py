@@ -13,9 +13,9 @@ from wardian.pipeline.dataset.stored import opened
 from wardian.pipeline.jobs.migration import incomparable
 from wardian.pipeline.run.resume import Progress
 from wardian.pipeline.run.verify import Verdict
-from wardian.pipeline.studies.files import write_study
+from wardian.pipeline.studies.files import read_study, write_study
 from wardian.pipeline.studies.plan import ATTRIBUTE, StudyPlan
-from wardian.pipeline.studies.running import PreparedStudy
+from wardian.pipeline.studies.running import PreparedStudy, StagedStudy
 
 _OF_THE_OCCASION = ("history", "wardian_version", "format_version", "config", ATTRIBUTE)
 # The rest is derived from these, or tells how a search went.
@@ -27,9 +27,13 @@ def verify_study(path: Path, progress: Progress) -> Verdict:
     with opened(path) as stored:
         plan = StudyPlan.of(json.loads(stored.getncattr(ATTRIBUTE)))
     prepared = PreparedStudy.again(plan, path)
+    if isinstance(prepared.study, StagedStudy):
+        prepared.study.repeat(read_study(path))
     with progress(plan.kind, prepared.study.count) as show:
         dataset = prepared.in_memory(show)
     changes, is_exact = prepared.plan.changes_since(plan), True
+    if plan.kind == "fit" and plan.format <= 2:
+        changes.append("fits have gained their likelihood and their bands")
     notes = []
     with tempfile.TemporaryDirectory(prefix="wardian-") as folder:
         write_study(dataset, again := Path(folder, "again.nc"))
@@ -74,6 +78,13 @@ def _differences(stored: netCDF4.Dataset, fresh: netCDF4.Dataset) -> Iterator[st
         # Earlier releases recorded no units.
         elif not name.endswith("_units"):
             yield f"{name} is missing from the file"
+    for group, made in fresh.groups.items():
+        kept = stored.groups[group].variables if group in stored.groups else {}
+        for name, variable in made.variables.items():
+            if name in kept:
+                yield from differences_in(f"{group}/{name}", kept[name], variable)
+            else:
+                yield f"{group}/{name} is missing from the file"
     for name in fresh.ncattrs():
         ours, theirs = getattr(stored, name, "missing"), fresh.getncattr(name)
         if name not in _OF_THE_OCCASION and np.ravel(ours).tobytes() != np.ravel(theirs).tobytes():

@@ -11,7 +11,7 @@ from wardian.pipeline.studies.selection import units_along
 from wardian.solvers.contract.process import agreed
 from wardian.solvers.values.clock import Clock
 
-_IN_UNITS_OF_THE_DATA = "observed", "predicted", "curve"
+_IN_UNITS_OF_THE_DATA = "observed", "predicted", "curve", "curve_low", "curve_high"
 
 _VARIABLES = {
     "parameter": {
@@ -25,7 +25,17 @@ _VARIABLES = {
         "estimate_high": "upper end of the 95% interval",
         "at_bound": "the bound that holds the estimate, if any",
         "has_effect": "whether the predictions depend on the parameter",
+        "identifiable": "whether the profile closes the interval on both sides",
+        "r_hat": "rank-normalised split R-hat of the chains",
+        "effective_samples": "bulk effective sample size of the chains",
     },
+    "parameter profile_point": {
+        "profile_value": "value at which the parameter is held",
+        "profile_chi2": "twice the rise of the objective, with the others fitted again",
+    },
+    "chain": {"chain": "walker of the sampler"},
+    "draw": {"draw": "draw after the warm-up"},
+    "chain draw parameter": {"posterior": "draw from the posterior"},
     "other_parameter": {"other_parameter": "parameter"},
     "parameter other_parameter": {
         "correlation": "correlation of the estimates",
@@ -33,8 +43,13 @@ _VARIABLES = {
     },
     "": {
         "sum_of_squares": "sum of the squared residuals",
+        "negative_log_likelihood": "negative log-likelihood, with its constants and without priors",
+        "chi2": "sum of the squared residuals, each over its given or estimated sigma",
+        "aic": "Akaike's information criterion",
         "degrees_of_freedom": "observations less the parameters that they determine",
         "converged": "whether a further step promises no gain",
+        "chains_converged": "whether r_hat and the effective samples are good",
+        "sampling_rounds": "rounds that the sampler made",
         "runs": "runs made",
         "failed_runs": "runs that failed",
         "conservation_max_error": "largest relative budget error of a run that was used",
@@ -61,10 +76,14 @@ _VARIABLES = {
         "curve_time": "tick",
         "curve_condition": "value in the column `data_condition`",
         "curve": "the fitted run",
+        "curve_low": "lower edge of the fitted run's 95% band",
+        "curve_high": "upper edge of the fitted run's 95% band",
     },
     "start": {
         "start_sum_of_squares": "sum of squares at which the start ended",
-        "start_outcome": "best, elsewhere (as good, at other values), worse or failed",
+        "start_objective": "negative log of likelihood times priors, at which the start ended",
+        "start_outcome": "best, elsewhere (as good, at other values), worse, failed or not run",
+        "start_stopped_after": "calls of the model until max_seconds stopped the start, or -1",
         "start_failure": "why the first of its runs to fail did so",
     },
     "start parameter": {"start_value": "value at the start", "start_estimate": "value at the end"},

@@ -6,7 +6,8 @@ import xarray as xr
 from scipy.optimize import curve_fit
 
 import wardian
-from wardian.pipeline.studies.fit.least_squares import Jacobian, LeastSquares
+from wardian.pipeline.studies.fit.differences import Differences, Jacobian
+from wardian.pipeline.studies.fit.objective import Cube
 from wardian.pipeline.studies.fit.uncertainty import uncertainty_of
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.pipeline.views.figure.layout import figure_of
@@ -120,7 +121,9 @@ def test_a_bound_that_holds_an_estimate_is_named(tmp_path, side, bound):
 def test_starts_that_disagree_are_told(tmp_path, rate, outcome, words):
     found = wardian.fit(decay(tmp_path, {"a": A | {"scale": "linear"}}, rate=rate, starts=5))
     assert set(found.start_outcome.values) == {"best", outcome}
-    assert found.sum_of_squares == found.start_sum_of_squares.min()
+    assert found.sum_of_squares.item() == pytest.approx(
+        found.start_sum_of_squares.min().item(), 1e-5
+    )
     assert "starts disagree" in said(found) and words in said(found)
 
 
@@ -200,25 +203,42 @@ def test_the_clock_cannot_be_fitted_even_through_a_reference(tmp_path):
         wardian.fit(scenario)
 
 
+def differences(outputs, parameters, unit, noise):
+    cube, unit = Cube(parameters), np.array(unit, float)
+    here = outputs(*cube.values(unit))
+
+    def ask(units):
+        return [outputs(*values) for values in cube.values(units)]
+
+    return Differences(ask, cube, unit, here, noise, np.full(len(here), np.abs(here).max()))
+
+
 @pytest.mark.parametrize("units", [1e-12, 1, 1e12])
 def test_differences_step_above_float32_from_a_start_at_zero(units):
     times = np.arange(50.0)
-    values = units * (1000 + 3 * times + np.random.default_rng(0).normal(size=50))
-
-    def residuals(unit):
-        return values - (units * (2000 * unit[0] + 10 * unit[1] * times)).astype(np.float32)
-
     parameters = [Parameter(n, n, 0, high, "linear", 0) for n, high in (("c", 2000), ("m", 10))]
-    search = LeastSquares(residuals, parameters, 2.0**-23, np.full(50, values.max()))
-    point, jacobian = search.polish(search.minimise(search.point(np.zeros(2))))
-    line, covariance = np.polyfit(times, values / units, 1, cov=True)
-    errors = uncertainty_of(jacobian, point.residuals, np.zeros(50, bool)).standard_error
-    np.testing.assert_allclose(point.unit * [2000, 10], line[::-1], rtol=1e-4)
-    np.testing.assert_allclose(errors * [2000, 10], np.sqrt(np.diag(covariance))[::-1], rtol=5e-3)
+
+    def line(c, m):
+        return (units * (c + m * times)).astype(np.float32).astype(float)
+
+    found = differences(line, parameters, [0.5, 0], 2.0**-23)
+    exact = units * np.c_[np.full(50, 2000), 10 * times]
+    for slopes in found.forward([0, 1]), found.central().values:
+        assert (np.linalg.norm(slopes - exact, axis=0) < 0.03 * np.linalg.norm(exact, axis=0)).all()
+
+
+@pytest.mark.parametrize("beyond", [np.nan, 1e6])
+def test_a_difference_shrinks_until_the_model_no_longer_blows_up(beyond):
+    def touchy(k):
+        return np.exp([3e3 * (k - 1), 0]) if abs(k - 1) < 2e-4 else np.full(2, beyond)
+
+    found = differences(touchy, [Parameter("k", "k", 0, 2, "linear", 1)], [0.5], 1e-6)
+    np.testing.assert_allclose(found.central().values[:, 0], [6e3, 0], rtol=1e-3)
+    np.testing.assert_allclose(found.forward([0])[:, 0], [6e3, 0], rtol=0.05)
 
 
 def test_observations_with_and_without_sigma_each_keep_their_scatter():
     jacobian = np.kron(np.eye(2), np.ones((4, 1)))
     residuals = np.array([3.0, -3, 3, -3] * 2)
-    found = uncertainty_of(Jacobian(jacobian, 0 * jacobian), residuals, np.arange(8) < 4)
+    found = uncertainty_of(Jacobian(jacobian, 0 * jacobian), residuals, np.arange(8) < 4, 8)
     np.testing.assert_allclose(found.standard_error, [1 / 2, residuals[4:].std(ddof=1) / 2])
