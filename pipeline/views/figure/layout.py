@@ -21,6 +21,7 @@ from wardian.pipeline.views.drawing.panels import FieldMap, Lines, Panel
 from wardian.pipeline.views.drawing.profiles import LineField, SpaceTime
 from wardian.pipeline.views.drawing.scales import make_logarithmic, space_ticks
 from wardian.pipeline.views.drawing.times import CLOCK_TIME
+from wardian.pipeline.views.drawing.trellis import Trellis
 from wardian.pipeline.views.figure.choices import Choices, check_variables
 from wardian.pipeline.views.selection import refuse_labels
 from wardian.pipeline.views.studies import registry as studies
@@ -54,7 +55,9 @@ def figure_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices = _
     whole_run = not (of_study or choices.variables or "sweep_dimensions" in dataset.attrs)
     if whole_run and "budget_error" in dataset and dataset.budget.size:
         panels.append(functools.partial(_draw_errors, dataset))
-    figure, all_axes = laid_out(len(panels), title, choices)
+    trellises = [panel for panel in panels if isinstance(panel, Trellis)]
+    panels = [*(panel for panel in panels if not isinstance(panel, Trellis)), *trellises]
+    figure, all_axes = laid_out(len(panels) - len(trellises), title, choices, trellises)
     if panels and not of_study and not isinstance(panels[-1], FieldMap):
         _widen_to_row_end(all_axes[-1])
     for panel, axes in zip(panels, all_axes, strict=True):
@@ -112,10 +115,16 @@ def changing_maps(panels: Sequence[Panel]) -> list[FieldMap]:
     return [panel for panel in maps if "tick" in panel.field.dims]
 
 
-def laid_out(count: int, title: str, choices: Choices) -> tuple[Figure, list[Any]]:
+def laid_out(
+    count: int, title: str, choices: Choices, trellises: Sequence[Trellis] = ()
+) -> tuple[Figure, list[Any]]:
+    """`count` panels in a grid, and below them a row for each trellis."""
     columns = max(1, count) if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
-    rows = max(1, math.ceil(count / columns))
-    width, height = choices.inches() or (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows + 0.3)
+    above = max(not trellises, math.ceil(count / columns))
+    width = max([_PANEL_INCHES[0] * columns, *(max(each.width, 6.5) for each in trellises)])
+    heights = [_PANEL_INCHES[1]] * above + [trellis.height(width) for trellis in trellises]
+    rows = len(heights)
+    width, height = choices.inches() or (width, sum(heights) + 0.3)
     least = round(_LEAST_INCHES[0] * columns, 1), round(_LEAST_INCHES[1] * rows, 1)
     if width < least[0] or height < least[1]:
         remedy = f"is too small; give at least {least[0]:g}x{least[1]:g}"
@@ -123,7 +132,9 @@ def laid_out(count: int, title: str, choices: Choices) -> tuple[Figure, list[Any
     figure = _NotebookFigure((width, height), layout="constrained")
     if title:
         figure.suptitle(as_text(title))
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    grid = figure.add_gridspec(rows, columns, height_ratios=heights)
+    places = [*(grid[at] for at in range(count)), *(grid[row, :] for row in range(above, rows))]
+    return figure, [figure.add_subplot(place) for place in places]
 
 
 def _of_study(dataset: xr.Dataset, choices: Choices) -> list[Panel]:
@@ -134,7 +145,10 @@ def _of_study(dataset: xr.Dataset, choices: Choices) -> list[Panel]:
         raise bad_input("label", choices.labels[0], "a study has none; choose by `variable`")
     named = list(studies.view_of_study(dataset).panels(dataset))
     check_variables(choices.variables, (name for name, _ in named if name is not None))
-    return [panel for name, panel in named if not choices.variables or name in choices.variables]
+    if not choices.variables:
+        return [panel for _, panel in named if not isinstance(panel, studies.OnRequest)]
+    chosen = [panel for name, panel in named if name in choices.variables]
+    return [panel.panel if isinstance(panel, studies.OnRequest) else panel for panel in chosen]
 
 
 def _widen_to_row_end(axes: Any) -> None:

@@ -1,20 +1,15 @@
 """The view of a fit: estimates, what to beware of, and the data beside the fitted run."""
 
-import functools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from wardian.pipeline.studies.fit.layout import of_data
 from wardian.pipeline.views.block import MOST_ROWS, Table
-from wardian.pipeline.views.drawing.labels import add_legend, as_text, with_units
-from wardian.pipeline.views.drawing.panels import Panel
-from wardian.pipeline.views.drawing.times import label_time_axis
+from wardian.pipeline.views.studies.fit_panels import panels as panels
 
 _STRONG_CORRELATION = 0.95
-_DATA, _FIT = "C0", "C1"
 
 
 def tables(dataset: xr.Dataset) -> Iterator[Table]:
@@ -37,14 +32,6 @@ def notes(dataset: xr.Dataset) -> list[str]:
         *_starts(dataset),
         *_failures(dataset),
     ]
-
-
-def panels(dataset: xr.Dataset) -> Iterator[tuple[str | None, Panel]]:
-    if "sum_of_squares" not in dataset:
-        yield None, lambda axes: axes.set(title="no start could be run", xticks=[], yticks=[])
-        return
-    for name in dataset["data"].values:
-        yield str(name), functools.partial(_draw, of_data(dataset, name))
 
 
 def _estimates(dataset: xr.Dataset) -> Table:
@@ -163,33 +150,3 @@ def _failures(dataset: xr.Dataset) -> Iterator[str]:
             + (f" That cost {lost} of {dataset.sizes['start']} starts." if lost else "")
             + f" The first failed {dataset.attrs['first_failure']}"
         )
-
-
-def _draw(data: xr.Dataset, axes: Any) -> None:
-    """The observations and the fitted run, above a strip of residuals."""
-    times, observed, sigma = (data[n].values for n in ("observation_time", "observed", "sigma"))
-    is_log, weighted = data["errors"].item() == "log", not np.isnan(sigma).any()
-    dots = {"marker": "o", "markersize": 4 if len(times) < 100 else 1.5, "linestyle": "none"}
-    (points,) = axes.plot(times, observed, color=_DATA, **dots)
-    if weighted:
-        ends = [observed * np.exp(s) if is_log else observed + s for s in (-sigma, sigma)]
-        axes.vlines(times, *ends, color=_DATA, linewidth=0.8)
-    (line,) = axes.plot(data["curve_time"].values, data["curve"].values, color=_FIT)
-    if is_log:
-        shown = np.concatenate([observed, data["predicted"].values])
-        axes.set(yscale="log", ylim=(shown.min() / 2, shown.max() * 2))
-    add_legend(axes, [points, line], ["observed ± σ" if weighted else "observed", "fitted"])
-    units = data["data_units"].item() if "data_units" in data else ""
-    named = with_units(data["data_variable"].item(), units)
-    axes.set(title=as_text(data["data"].item()), ylabel=as_text(named))
-    axes.tick_params(labelbottom=False)
-
-    parts = axes.get_subplotspec().subgridspec(2, 1, height_ratios=(3, 1))
-    axes.set_subplotspec(parts[0])
-    strip = axes.figure.add_subplot(parts[1], sharex=axes)
-    strip.axhline(0, color=_FIT, linewidth=0.8)
-    strip.plot(times, data["residual"].values, color=_DATA, **dots)
-    reach = 1.25 * np.abs(data["residual"].values).max() or 1.0
-    label = "ln ratio" if is_log else "residual"
-    strip.set(ylim=(-reach, reach), ylabel=f"{label} / σ" if weighted else label)
-    label_time_axis(strip, data["observation_time"])

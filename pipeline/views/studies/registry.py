@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Iterable
-from typing import Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import xarray as xr
 
@@ -10,6 +10,15 @@ from wardian.pipeline.dataset.folder import STUDY_FILES
 from wardian.pipeline.views.block import Table
 from wardian.pipeline.views.drawing.panels import Panel
 from wardian.solvers.values.errors import bad_input
+
+
+class OnRequest(NamedTuple):
+    """A panel that is drawn only if it is asked for by name."""
+
+    panel: Panel
+
+    def __call__(self, axes: Any) -> None:
+        self.panel(axes)
 
 
 class StudyView(Protocol):
