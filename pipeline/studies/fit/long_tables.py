@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Context
 from pathlib import Path
@@ -116,8 +117,8 @@ class LongTable:
         return labels
 
     def holds_numbers(self, name: str) -> bool:
-        texts = [text for text in set(self.texts(name)) if not is_missing(text)]
-        return all(_NUMBER.fullmatch(text.replace("−", "-")) for text in texts)
+        """If one cell does, then a word in another is a fault."""
+        return any(_NUMBER.fullmatch(text.replace("−", "-")) for text in set(self.texts(name)))
 
     def refuse_mixture(self, used: Iterable[str], known: Collection[str]) -> None:
         """Rows of several species are no replicates. `known` are the variable's own labels."""
@@ -137,7 +138,10 @@ class LongTable:
 
 @functools.lru_cache(maxsize=4096)
 def label_of(text: str) -> str:
-    """3, 3.0 and 03 are one label."""
+    """3, 3.0 and 03 are one label, and so are texts that look the same."""
+    text = "".join(
+        c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf"
+    )
     if _NUMBER.fullmatch(number := text.strip().replace("−", "-")):
         value = _DIGITS.normalize(_DIGITS.create_decimal(number.replace(",", ".")))
         return f"{value:f}" if -6 < value.adjusted() < 40 else f"{value:e}"

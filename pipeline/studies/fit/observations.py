@@ -209,7 +209,8 @@ class _Row:
             folder = Path(self._data.file).parent if self._data.file else Path.cwd()
             return Text.from_folder(str(self._table.texts(column)[row]), folder)
         number, units = float(self._numbers[column][row]), stated_units(self._numbers, column)
-        return f"{number!r} {units}" if units else number
+        # A temperature is a plain number of kelvin. Any other unit is the key's to take or refuse.
+        return number if units in ("", "K") else f"{number!r} {units}"
 
     def _observed(
         self, rows: Ints, title: str, labels: dict[str, str], along: str, skipped: int

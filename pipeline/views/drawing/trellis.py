@@ -46,7 +46,7 @@ class Trellis:
         axes.set_title(as_text(self.title))
         width = panel_width(axes)
         height = axes.figure.get_figheight() * _share_of_height(axes) - 0.4
-        across, down = (width - _BESIDE) / self.columns, (height - _BELOW) / self.rows
+        across, down = (width - 1.5 * _BESIDE) / self.columns, (height - _BELOW) / self.rows
         gap_x, gap_y = min(_ACROSS + 0.1 * bool(self.across), across / 2), min(_DOWN, down / 2)
         axes.text(0.5, 0, self.xlabel, ha="center", va="bottom", transform=axes.transAxes)
         axes.text(0, 0.5, self.ylabel, va="center", rotation=90, transform=axes.transAxes)

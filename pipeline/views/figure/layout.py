@@ -64,7 +64,8 @@ def figure_of(dataset: xr.Dataset, blocks: Sequence[Block], choices: Choices = _
         panel(axes)
         space_ticks(axes)
         if choices.log and not isinstance(panel, FieldMap):
-            make_logarithmic(axes)
+            for each in axes.child_axes if isinstance(panel, Trellis) else [axes]:
+                make_logarithmic(each)
     # A plug-in's own panel may have set a name as it stands.
     for text in figure.findobj(Text):
         text.set_text("\n".join(map(visible, text.get_text().split("\n"))))

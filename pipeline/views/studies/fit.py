@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import xarray as xr
 
-from wardian.pipeline.studies.fit.layout import of_data
 from wardian.pipeline.views.block import MOST_ROWS, Table
 from wardian.pipeline.views.studies.fit_panels import panels as panels
+from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.values.errors import first_few
 
 _STRONG_CORRELATION = 0.95
+_MOST_NAMED, _MOST_NOTES = 12, 3
 
 
 def tables(dataset: xr.Dataset) -> Iterator[Table]:
@@ -17,37 +19,67 @@ def tables(dataset: xr.Dataset) -> Iterator[Table]:
         yield _estimates(dataset)
         yield from _correlations(dataset)
         yield _data(dataset)
-    order = np.argsort(dataset["start_sum_of_squares"].values, kind="stable")[:MOST_ROWS]
-    sums, outcomes = dataset["start_sum_of_squares"].values, dataset["start_outcome"].values
-    rows = [(int(i), "" if np.isnan(sums[i]) else f"{sums[i]:.8g}", outcomes[i]) for i in order]
-    yield Table("starts", ("start", "sum of squares", "outcome"), rows, len(sums))
+        yield from _likelihood(dataset)
+    if dataset.attrs.get("search") != "none":
+        name, costs = _costs(dataset)
+        order, outcomes = np.argsort(costs, kind="stable"), dataset["start_outcome"].values
+        rows = [(int(i), _number(costs[i], ".8g"), outcomes[i]) for i in order[:MOST_ROWS]]
+        yield Table("starts", ("start", name, "outcome"), rows, len(costs))
 
 
 def notes(dataset: xr.Dataset) -> list[str]:
     if "sum_of_squares" not in dataset:
         return ["Change the scenario's own values, or narrow the bounds, until a run completes."]
+    if dataset.attrs.get("search") == "none":
+        remark = "With `starts: 0` nothing was fitted: these are the scenario's own values."
+        return [remark, *_undetermined(dataset), *_intervals(dataset), *_failures(dataset)]
     return [
         *_bounds(dataset),
         *_undetermined(dataset),
+        *_intervals(dataset),
         *_starts(dataset),
         *_failures(dataset),
     ]
 
 
+def _number(value: float, form: str) -> str:
+    return "" if np.isnan(value) else "infinite" if np.isinf(value) else format(value, form)
+
+
+def _costs(dataset: xr.Dataset) -> tuple[str, Floats]:
+    """What ranks the starts. A sum of squares does not where sigma is fitted, or under priors."""
+    sums = dataset["start_sum_of_squares"].values
+    if dataset.attrs.get("objective", "least squares") == "least squares":
+        return "sum of squares", sums
+    return str(dataset.attrs["objective"]), dataset["start_objective"].values
+
+
 def _estimates(dataset: xr.Dataset) -> Table:
     names = "parameter", "estimate", "standard_error", "at_bound", "estimate_low", "estimate_high"
-    columns, rows = (dataset[name].values for name in names), []
-    for name, value, error, bound, low, high in zip(*columns, strict=True):
-        if bound:
+    columns, kind = (dataset[n].values for n in names), dataset.attrs.get("intervals", "linear")
+    rows = []
+    for index, (name, value, error, bound, low, high) in enumerate(zip(*columns, strict=True)):
+        interval, more = f"{low:.5g} to {high:.5g}", list[str]()
+        if kind == "profile":
+            interval += "" if dataset["identifiable"].values[index] else ", not identifiable"
+        elif kind == "posterior":
+            r_hat, samples = (dataset[n].values[index] for n in ("r_hat", "effective_samples"))
+            more = [f"{r_hat:.3f}", f"{samples:.0f}"]
+        elif bound:
             interval = f"at the {bound} bound"
         elif np.isinf(error):
             interval = "not determined"
-        else:
-            interval = f"{low:.5g} to {high:.5g}"
-        rows.append(
-            (name, f"{value:.6g}", "infinite" if np.isinf(error) else f"{error:.3g}", interval)
-        )
-    return Table("estimates", ("parameter", "estimate", "standard error", "95% interval"), rows)
+        rows.append((name, f"{value:.6g}", _number(error, ".3g"), interval, *more))
+    interval = "95% interval" if kind == "linear" else f"95% interval ({kind})"
+    more = ["R-hat", "effective samples"] if kind == "posterior" else []
+    return Table("estimates", ("parameter", "estimate", "standard error", interval, *more), rows)
+
+
+def _likelihood(dataset: xr.Dataset) -> Iterator[Table]:
+    if "aic" in dataset:
+        row = [f"{float(dataset[name]):.8g}" for name in ("negative_log_likelihood", "chi2", "aic")]
+        headers = "negative log-likelihood", "chi2", "AIC", "degrees of freedom"
+        yield Table("likelihood", headers, [(*row, int(dataset["degrees_of_freedom"]))])
 
 
 def _correlations(dataset: xr.Dataset) -> Iterator[Table]:
@@ -59,32 +91,57 @@ def _correlations(dataset: xr.Dataset) -> Iterator[Table]:
 
 
 def _data(dataset: xr.Dataset) -> Table:
-    parts = [(name, of_data(dataset, name)) for name in dataset["data"].values]
-    if len(parts) > 1:
-        parts.append(("(all)", dataset))
-    rows = []
-    for name, data in parts:
-        squares = data["residual"].values ** 2
-        skipped = int(data["skipped"].sum())
-        rows.append(
-            (name, len(squares), skipped, f"{squares.sum():.8g}", f"{squares.mean() ** 0.5:.3g}")
-        )
-    return Table("data", ("data", "observations", "blanks", "sum of squares", "rms residual"), rows)
+    """Of too many, those that fit worst."""
+    squares, owners = dataset["residual"].values ** 2, dataset["observation_data"].values
+    blanks = dataset["skipped"].values
+    parts = [(n, squares[owners == n], blanks[at]) for at, n in enumerate(dataset["data"].values)]
+    title, count = "data", len(parts)
+    if count > MOST_ROWS:
+        title, parts = "data, the worst first", sorted(parts, key=lambda part: -part[1].mean())
+    parts = parts[:MOST_ROWS] + [("(all)", squares, blanks.sum())] * (count > 1)
+    rows = [
+        (name, len(own), int(skipped), f"{own.sum():.8g}", f"{own.mean() ** 0.5:.3g}")
+        for name, own, skipped in parts
+    ]
+    headers = "data", "observations", "blanks", "sum of squares", "rms residual"
+    return Table(title, headers, rows, count + 1 if count > MOST_ROWS else 0)
 
 
 def _listed(names: Iterable[object]) -> str:
-    *others, last = map(str, names)
+    *others, last = every = list(map(str, names))
+    if len(every) > _MOST_NAMED:
+        return first_few(every, _MOST_NAMED)
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def _bounds(dataset: xr.Dataset) -> Iterator[str]:
-    for index, side in enumerate(dataset["at_bound"].values):
-        if side:
-            yield (
-                f"The estimate of {dataset['parameter'].values[index]} is at its {side} bound, "
-                f"{dataset[side].values[index]:g}. The bound decides it, so the errors are only a "
-                f"guide. {'Lower' if side == 'low' else 'Raise'} `{side}` if that makes sense."
-            )
+    names, sides = dataset["parameter"].values, dataset["at_bound"].values
+    if (held := sides != "").sum() > _MOST_NOTES:
+        yield (
+            f"The estimates of {_listed(names[held])} are at a bound, which decides them, so the "
+            "errors are only a guide. Widen the bounds where that makes sense."
+        )
+        return
+    for name, side, at in zip(names[held], sides[held], np.flatnonzero(held), strict=True):
+        yield (
+            f"The estimate of {name} is at its {side} bound, "
+            f"{dataset[side].values[at]:g}. The bound decides it, so the errors are only a "
+            f"guide. {'Lower' if side == 'low' else 'Raise'} `{side}` if that makes sense."
+        )
+
+
+def _intervals(dataset: xr.Dataset) -> Iterator[str]:
+    if "identifiable" in dataset and not (closed := dataset["identifiable"].values).all():
+        yield (
+            f"Not identifiable: {_listed(dataset['parameter'].values[~closed])}. The profile stays "
+            "below the threshold up to a bound, so it is the bound that ends the interval, and not "
+            "the data. Add observations or a prior, or quote only the other end."
+        )
+    if "chains_converged" in dataset and not dataset["chains_converged"]:
+        yield (
+            "The posterior's chains have not converged, so its intervals are not to be trusted. "
+            "Raise `study.max_seconds` if it is set, add priors, or narrow the bounds."
+        )
 
 
 def _undetermined(dataset: xr.Dataset) -> Iterator[str]:
@@ -102,7 +159,13 @@ def _undetermined(dataset: xr.Dataset) -> Iterator[str]:
             "made up for by the rest, so their errors are infinite. Fix one of them, or add "
             "observations of another kind."
         )
-    for name in names[alone]:
+    if alone.sum() > _MOST_NOTES:
+        yield (
+            f"The data do not determine {_listed(names[alone])}: near this fit they have no smooth "
+            "effect on the predictions, so their errors are infinite. Fix them, or observe "
+            "something that they change."
+        )
+    for name in names[alone] if alone.sum() <= _MOST_NOTES else ():
         yield (
             f"The data do not determine {name}: near this fit it has no smooth effect on the "
             "predictions, so its error is infinite. Fix it, or observe something that it changes."
@@ -119,11 +182,11 @@ def _starts(dataset: xr.Dataset) -> Iterator[str]:
     best, worse = (outcomes == "best").sum(), outcomes == "worse"
     if worse.any():
         advice = "A better fit may exist, so raise `study.starts`, or narrow the bounds."
-        next_best = dataset["start_sum_of_squares"].values[worse].min()
+        name, costs = _costs(dataset)
         yield (
             f"The starts disagree: {best} of {len(outcomes)} reached this fit, and {worse.sum()} "
-            f"ended with a sum of squares of {next_best:.6g}"
-            f" or more, against {float(dataset['sum_of_squares']):.6g}."
+            f"ended with a {name} of {costs[worse].min():.6g}"
+            f" or more, against {np.nanmin(costs):.6g}."
         ) + (f" {advice}" if best < 3 else "")
     if (elsewhere := outcomes == "elsewhere").any():
         start = int(elsewhere.argmax())
@@ -134,6 +197,12 @@ def _starts(dataset: xr.Dataset) -> Iterator[str]:
         yield (
             f"The starts disagree: start {start} fits as well with {place}. The errors describe "
             "only the fit that is shown. Narrow the bounds to the one that makes sense."
+        )
+    if dataset.attrs.get("search") == "out of time":
+        finished = int((dataset["start_stopped_after"].values < 0).sum())
+        yield (
+            f"`max_seconds` ran out when {finished} of {len(outcomes)} starts had finished, so a "
+            "better fit may exist."
         )
     if not dataset["converged"]:
         yield (

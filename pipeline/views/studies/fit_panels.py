@@ -151,7 +151,7 @@ def _draw_course(course: _Course, axes: Any, size: float) -> dict[str, Any]:
     """Gives what was drawn, by its name in a legend."""
     (places, along, steady), observed, sigma = _places(course), course.observed, course.sigma
     size = size if len(places) < 100 else 1.5
-    (dots,) = axes.plot(places, observed, "o", color=_DATA, markersize=size)
+    (dots,) = axes.plot(places, observed, "o", color=_DATA, markersize=size, zorder=3)
     drawn = {"observed" if np.isnan(sigma).any() else "observed ± σ": dots}
     if not np.isnan(sigma).any():
         ends = [observed * np.exp(s) if course.is_log else observed + s for s in (-sigma, sigma)]

@@ -19,7 +19,7 @@ DOSE, TIME, SEEN, SD = np.array([[1, 1, 3, 3], [1, 2, 1, 3], [0.7, 0.5, 1.5, 0.6
 
 def scenario(text=SUBJECTS, vary=None, others=None, **keys):
     """A decays to B."""
-    Path("t.csv").write_text(text)
+    Path("t.csv").write_text(text, "utf-8")
     row = {"file": "t.csv", "time": "t", "column": "y", "variable": "network_concentration"}
     row |= {"select": {"species": "A"}}
     data = {"seen": row | keys} | {name: row | more for name, more in (others or {}).items()}
@@ -116,7 +116,7 @@ def test_a_reference_that_would_stay_frozen_is_refused():
         Likelihood(Model(tree))
 
 
-LONG = "what;run;t;y\nA;3,0;1;0,5\nB;3;1;<0,1\n A ;03;2;0,25\nA;4;3;0,125\n"
+LONG = "what;run;t;y\nA;3,0;1;0,5\nB;3;1;<0,1\n A\u200b ;03;2;0,25\nA;4;3;0,125\n"
 
 
 @pytest.mark.parametrize(
@@ -204,6 +204,7 @@ def test_the_error_of_a_straight_line_between_ticks_is_exact_for_a_parabola(monk
         (SUBJECTS, {"vary": {"s": FREE | {"each": "id"}}}, "no observation depends on s"),
         ("t,y\n1,1\n", {"set": DOSED}, r"seen\.set = 'dose': is no column"),
         ("t,y,dose\n1,1,NA\n", {"set": DOSED}, "line 2, column 'dose' is blank"),
+        ("t,y,dose\n1,1,2\n1,1,ca. 3\n", {"set": DOSED}, "line 3, column 'dose' holds 'ca. 3'"),
         (SUBJECTS, {"formula": "2 * valeu"}, r"seen\.formula.*`2 \* ▸valeu`.*value"),
         (SUBJECTS, {"formula": "integral(value)"}, "no cells to integrate"),
         (SUBJECTS, {"sigma": "sdd"}, r"seen\.sigma.*▸sdd.*'sd'"),
