@@ -77,7 +77,7 @@ def _distribution(kind: str, numbers: tuple[float, ...]) -> Any:
         "normal": (stats.norm, a, b),
         "lognormal": (stats.lognorm, b, 0, a),
         "laplace": (stats.laplace, a, b),
-        "loglaplace": (stats.loglaplace, b and 1 / b, 0, a),
+        "loglaplace": (stats.loglaplace, 1 / b if b else 0, 0, a),
         "cauchy": (stats.cauchy, a, b),
         "gamma": (stats.gamma, a, 0, b),
         "rayleigh": (stats.rayleigh, 0, a),

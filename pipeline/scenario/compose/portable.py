@@ -48,7 +48,8 @@ def portable_yaml(tree: dict[str, Any], scenario: Scenario, folder: Path) -> str
             return text
         if (relative := respelt(text, way_to)) != text or Path(name).is_absolute():
             return str(relative)
-        is_unchecked = place[:2] == ("grid", "like") or (place[0] == "study" and "set" in place)
+        is_override = place[0] == "study" and ("set" in place or "before" in place)
+        is_unchecked = place[:2] == ("grid", "like") or is_override
         with contextlib.suppress(ValueError):
             name = matching_files(Text.from_folder(name, text.folder))[0]
             found = existing_file(name)

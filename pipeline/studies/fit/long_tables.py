@@ -118,7 +118,8 @@ class LongTable:
 
     def holds_numbers(self, name: str) -> bool:
         """If one cell does, then a word in another is a fault."""
-        return any(_NUMBER.fullmatch(text.replace("−", "-")) for text in set(self.texts(name)))
+        texts = {text.replace("−", "-") for text in self.texts(name)}
+        return any(map(_NUMBER.fullmatch, texts)) or all(map(is_missing, texts))
 
     def refuse_mixture(self, used: Iterable[str], known: Collection[str]) -> None:
         """Rows of several species are no replicates. `known` are the variable's own labels."""

@@ -262,7 +262,12 @@ class _Row:
         sigma, column = self._data.sigma, self._data.column
         if not isinstance(sigma, str):
             return False
-        return not self._table.header(sigma) or sigma == plain_header(column) == "value"
+        header = self._table.header(sigma)
+        # Headers match in any letter case, but the column S is not meant by the parameter s.
+        is_parameter = (
+            sigma in self._shared.parameters and sigma != header and not self._as_released
+        )
+        return not header or is_parameter or sigma == plain_header(column) == "value"
 
     def _is_column(self, name: str) -> bool:
         """Of a name in `sigma`."""

@@ -2,7 +2,8 @@
 
 import importlib
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol, cast
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
 
 import xarray as xr
 
@@ -12,7 +13,8 @@ from wardian.pipeline.views.drawing.panels import Panel
 from wardian.solvers.values.errors import bad_input
 
 
-class OnRequest(NamedTuple):
+@dataclass(frozen=True)
+class OnRequest:
     """A panel that is drawn only if it is asked for by name."""
 
     panel: Panel

@@ -86,6 +86,12 @@ def test_slopes_pass_through_formula_and_sigma(errors, monkeypatch):
     assert pytest.approx(np.log(up.sigma / down.sigma) / 2e-6) == exact.log_sigma_slopes[0].T
 
 
+@pytest.mark.parametrize(("header", "sigma"), [("s", 7), ("S", 0.3)])
+def test_a_column_comes_before_a_parameter_of_its_very_name(header, sigma):
+    found = likelihood(f"t,y,{header}\n1,1,7\n", {"s": FREE}, sigma="s")
+    assert found.at(np.array([[0.3]])).sigma.item() == sigma
+
+
 def test_a_sigma_that_is_not_above_zero_fails_only_its_own_set():
     found = likelihood(vary={"k": K, "s": FREE}, sigma="s - 1").at(np.array([[1, 2], [1, 0.5]]))
     assert found.failures == ["", "`sigma` of seen is -0.5, and must be above 0"]
