@@ -36,6 +36,7 @@ nav:
       - Analysis: analysis.md
       - Sweeps: sweeps.md
       - Studies: studies.md
+      - Calibration: calibration.md
       - Datasets: datasets.md
       - Conservation: conservation.md
   - Use it from code:
