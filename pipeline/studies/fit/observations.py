@@ -1,6 +1,8 @@
 """`study.data`: observations from tables, experiment by experiment."""
 
+import copy
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -175,12 +177,19 @@ class _Row:
         # A subject's dose says no more than its name does.
         titled = next(([c] for c in columns if counts[c] == len(groups)), columns)
         found = []
-        for index, group in enumerate(sorted(groups, key=lambda group: list(map(rank, group)))):
+        ordered = sorted(groups, key=lambda group: list(map(rank, group)))
+        blanks = (
+            tuple(label_of(self._blanks.texts(column)[row]) for column in columns)
+            for row in range(len(self._blanks.lines))
+        )
+        # Those of an experiment that has no value at all are counted with the first.
+        skipped = Counter(group if group in groups else ordered[0] for group in blanks)
+        for group in ordered:
             label = dict(zip(columns, group, strict=True))
             title = ", ".join(f"{c}={label[c]}" for c in titled if counts[c] > 1)
             named = {name: label[column] for name, column in each.items()}
             rows = np.array(groups[group])
-            found.append(self._observed(rows, title, named, along, self._skipped * (not index)))
+            found.append(self._observed(rows, title, named, along, skipped[group]))
         if not self._as_released:
             used = [data.column, self._time or "", *data.where, *columns]
             table.refuse_mixture(used, _labels_along(found[0].model, found[0].selection))
@@ -349,7 +358,8 @@ class _Row:
             numbers[name] = without_nodata(table.file_key, table.file, numbers[name], codes)
         blank = np.isnan(numbers[data.column])
         self._numbers = numbers | {name: numbers[name][~blank] for name in ("line", *names)}
-        self._skipped = int(blank.sum())
+        self._blanks = copy.copy(table)
+        self._blanks.keep(np.isin(table.lines, numbers["line"][blank]))
         table.keep(np.isin(table.lines, self._numbers["line"]))
         if blank.all():
             where = " in the rows that `where` takes" * bool(data.where)

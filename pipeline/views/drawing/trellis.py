@@ -40,8 +40,6 @@ class Trellis:
         return self.rows * min(0.72 * width / self.columns, 2.1) + _BELOW + 0.4
 
     def __call__(self, axes: Any) -> None:
-        from matplotlib.ticker import MaxNLocator
-
         axes.set_axis_off()
         axes.set_title(as_text(self.title))
         width = panel_width(axes)
@@ -61,7 +59,6 @@ class Trellis:
             # Measuring each of a hundred would take longer than drawing them.
             small.set_in_layout(False)
             for axis in small.xaxis, small.yaxis:
-                axis.set_major_locator(MaxNLocator(3))
                 axis.get_offset_text().set_fontsize(7)
             cell[1](small)
             small.tick_params(which="both", labelsize=7, length=2, pad=1)

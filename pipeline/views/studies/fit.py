@@ -48,10 +48,9 @@ def _number(value: float, form: str) -> str:
 
 def _costs(dataset: xr.Dataset) -> tuple[str, Floats]:
     """What ranks the starts. A sum of squares does not where sigma is fitted, or under priors."""
-    sums = dataset["start_sum_of_squares"].values
-    if dataset.attrs.get("objective", "least squares") == "least squares":
-        return "sum of squares", sums
-    return str(dataset.attrs["objective"]), dataset["start_objective"].values
+    if "start_objective" in dataset:
+        return "objective", dataset["start_objective"].values
+    return "sum of squares", dataset["start_sum_of_squares"].values
 
 
 def _estimates(dataset: xr.Dataset) -> Table:
@@ -185,7 +184,7 @@ def _starts(dataset: xr.Dataset) -> Iterator[str]:
         name, costs = _costs(dataset)
         yield (
             f"The starts disagree: {best} of {len(outcomes)} reached this fit, and {worse.sum()} "
-            f"ended with a {name} of {costs[worse].min():.6g}"
+            f"ended with their {name} at {costs[worse].min():.6g}"
             f" or more, against {np.nanmin(costs):.6g}."
         ) + (f" {advice}" if best < 3 else "")
     if (elsewhere := outcomes == "elsewhere").any():

@@ -192,10 +192,10 @@ def _draw_small(course: _Course, axes: Any) -> None:
         locator = AutoDateLocator(minticks=1, maxticks=3)  # type: ignore[no-untyped-call]
         formatter = ConciseDateFormatter(locator, show_offset=False)  # type: ignore[no-untyped-call]
         axes.xaxis.set(major_locator=locator, major_formatter=formatter)
-    _thin_logarithms(axes)
+    _thin_numbers(axes)
 
 
-def _thin_logarithms(axes: Any) -> None:
+def _thin_numbers(axes: Any) -> None:
     """A small plot has room for about three numbers along an axis."""
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -207,6 +207,8 @@ def _thin_logarithms(axes: Any) -> None:
                 locator = LogLocator(subs=(1, 3))
             formatter = FuncFormatter(lambda value, _: f"{value:.4g}")
             axis.set(major_locator=locator, major_formatter=formatter, minor_locator=NullLocator())
+        elif isinstance(axis.get_major_locator(), MaxNLocator):
+            axis.set_major_locator(MaxNLocator(3, steps=(1, 2, 2.5, 5, 10)))
 
 
 def _draw_large(course: _Course, axes: Any) -> None:
@@ -253,8 +255,10 @@ def _draw_residuals(courses: Sequence[_Course], axes: Any) -> None:
     axes.set(xlabel="experiment, in the order of `data`", ylabel=_residual_label(courses))
 
 
-def _scale(parameter: xr.Dataset) -> str:
-    return "log" if "scale" in parameter and parameter["scale"].item() == "log" else "linear"
+def _scale(values: Floats) -> str:
+    """Logarithmic if the middle lies far to the left on a linear axis."""
+    low, middle, high = np.nanquantile(values, [0, 0.5, 1])
+    return "log" if high > 10 * low > 0 and high - middle > 3 * (middle - low) else "linear"
 
 
 def _each_parameter(dataset: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
@@ -288,7 +292,7 @@ def _draw_profile(parameter: xr.Dataset, axes: Any) -> None:
     colour = _DATA if parameter["identifiable"] else "C3"
     axes.plot(values, rises, ".-", color=colour, markersize=3, linewidth=1)
     axes.axhline(_CHI2_95, color="0.4", linestyle="--", linewidth=0.8)
-    axes.set(xscale=_scale(parameter), ylim=(min(np.nanmin(rises), 0) - 0.3, 6))
+    axes.set(xscale=_scale(values), ylim=(min(np.nanmin(rises), 0) - 0.3, 6))
     _draw_interval(parameter, axes)
 
 
@@ -296,7 +300,7 @@ def _draw_interval(parameter: xr.Dataset, axes: Any) -> None:
     ends = float(parameter["estimate_low"]), float(parameter["estimate_high"])
     axes.axvspan(*ends, color=_FIT, alpha=0.15, linewidth=0, zorder=0)
     axes.axvline(float(parameter["estimate"]), color=_FIT, linewidth=1)
-    _thin_logarithms(axes)
+    _thin_numbers(axes)
 
 
 def _posterior(dataset: xr.Dataset) -> Iterator[_Named]:
@@ -333,10 +337,10 @@ def _most_correlated(draws: Floats) -> list[int]:
 
 
 def _draw_marginal(parameter: xr.Dataset, axes: Any) -> None:
-    draws, is_log = _draws(parameter), _scale(parameter) == "log"
+    is_log = _scale(draws := _draws(parameter)) == "log"
     counts, edges = np.histogram(np.log(draws) if is_log else draws, 30)
     axes.stairs(counts / len(draws), np.exp(edges) if is_log else edges, fill=True, color=_DATA)
-    axes.set(xscale=_scale(parameter), yticks=[])
+    axes.set(xscale=_scale(draws), yticks=[])
     _draw_interval(parameter, axes)
 
 
@@ -345,5 +349,5 @@ def _draw_pair(across: xr.Dataset, down: xr.Dataset, axes: Any) -> None:
     shown = slice(None, None, 1 + len(x) // _MOST_DOTS)
     axes.plot(x[shown], y[shown], ".", color=_DATA, markersize=2, alpha=0.3, rasterized=True)
     axes.plot(float(across["estimate"]), float(down["estimate"]), "+", color=_FIT)
-    axes.set(xscale=_scale(across), yscale=_scale(down))
-    _thin_logarithms(axes)
+    axes.set(xscale=_scale(x), yscale=_scale(y))
+    _thin_numbers(axes)

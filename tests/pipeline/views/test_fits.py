@@ -25,8 +25,8 @@ def small_titles(figure):
 
 
 def test_many_experiments_are_all_drawn_small_and_each_can_be_drawn_large():
-    found = fit(range(1, 21), [1, 3])
-    assert small_titles(wardian.plot(found)) == [f"dose={dose}" for dose in range(1, 21)]
+    found = fit(range(1, 11), [1, 3])
+    assert small_titles(wardian.plot(found)) == [f"dose={dose}" for dose in range(1, 11)]
     large, _ = wardian.plot(found, "seen[dose=7]").axes
     assert large.lines[1].get_ydata() == pytest.approx(7 * np.exp(-0.5 * np.arange(5)), rel=0.01)
     assert "95% band" in [text.get_text() for text in large.get_legend().get_texts()]

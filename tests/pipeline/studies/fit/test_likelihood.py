@@ -43,7 +43,7 @@ def test_each_subject_has_its_own_dose_and_rate_and_times_need_no_clock():
     rows = found.rows([0.3, 0.6])
     assert rows["predicted"] == pytest.approx(DOSE * np.exp(-TIME * [0.3, 0.3, 0.6, 0.6]))
     assert rows["data"].tolist() == ["seen[id=2]", "seen[id=10]"]
-    assert (rows["observation_time"].tolist(), rows["skipped"].sum()) == (TIME.tolist(), 1)
+    assert (rows["observation_time"].tolist(), [*rows["skipped"]]) == (TIME.tolist(), [0, 1])
     assert rows["curve"][1] == pytest.approx(3 * np.exp(-0.6 * rows["curve_time"][1]))
     assert not rows["interpolation_error"].any()
 
