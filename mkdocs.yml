@@ -37,6 +37,7 @@ nav:
       - Sweeps: sweeps.md
       - Studies: studies.md
       - Calibration: calibration.md
+      - PEtab problems: petab.md
       - Datasets: datasets.md
       - Conservation: conservation.md
   - Use it from code:

@@ -17,7 +17,7 @@ hydra:
 
         wardian [scenario.yaml] [key=value ...]    run; with no scenario, experiment=trail
         wardian -m [scenario.yaml] key=a,b ...     sweep
-        wardian fit [scenario.yaml] [key=value]    fit study.vary to study.data
+        wardian fit [scenario.yaml] [key=value]    fit study.vary to study.data, or a PEtab problem
         wardian sample [scenario.yaml] [key=value] run a design, and rank the parameters
         wardian refine [scenario.yaml] [key=value] halve the tick and the cells, and compare
         wardian new NAME [--from EXPERIMENT]       write a commented scenario to edit

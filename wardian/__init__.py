@@ -70,7 +70,8 @@ def fit(
 ) -> xarray.Dataset:
     """Fit the parameters in `study.vary` to the observations in `study.data`.
 
-    It takes the arguments of `run`, and returns the dataset that `fit.nc` holds.
+    It takes the arguments of `run`, and returns the dataset that `fit.nc` holds. The scenario may
+    be the YAML file of a PEtab problem.
     """
     from wardian.pipeline.studies.api import study_to_dataset
 

@@ -46,6 +46,8 @@ class Event(NamedTuple):
     """It stands for a constraint that no longer holds, and stops the run."""
     is_exact: bool = False
     """An equality of states holds only if they are the same float, not as it is crossed."""
+    leads_to_rest: bool = False
+    """It also happens on a box's way to a steady state."""
 
 
 class ReportedSpecies(NamedTuple):

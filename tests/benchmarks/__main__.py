@@ -35,6 +35,7 @@ MODULES = [
     "forcing",
     "maps",
     "sbml",
+    "petab_gradients",
     "model",
     "sampling",
     "fits",

@@ -14,7 +14,7 @@ from amici.importers.petab.v1 import import_petab_problem
 from amici.sim import sundials
 from amici.sim.sundials.petab.v1 import simulate_petab
 
-REPEATS = 5
+REPEATS = 3
 
 
 def main(file, models):
@@ -29,7 +29,6 @@ def main(file, models):
             solver.set_sensitivity_method(getattr(sundials.SensitivityMethod, method))
             solver.set_relative_tolerance(rtol)
             solver.set_absolute_tolerance(atol)
-            solver.set_max_steps(10**6)
             result = simulate_petab(problem, amici_model=model, solver=solver)
             if result["sllh"] is None:
                 continue

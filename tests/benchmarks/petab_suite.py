@@ -14,6 +14,7 @@ import pandas as pd
 import yaml
 
 import wardian
+from wardian.pipeline.studies.fit.likelihood import Likelihood
 
 # Negative log-likelihoods at the nominal values, as AMICI's tests give them.
 PUBLISHED = {
@@ -28,11 +29,12 @@ PUBLISHED = {
     "Zheng_PNAS2012": -278.3335,
 }
 PUBLISHED_WITHIN = 0.01
+OVERRIDES = ["study.starts=0"]
 
 
 def evaluated(problem):
     with warnings.catch_warnings(action="ignore", category=wardian.WardianWarning):
-        return wardian.fit(problem, ["study.starts=0"])
+        return wardian.fit(problem, OVERRIDES)
 
 
 def misses_of_case(problem, solution_file):
@@ -45,9 +47,10 @@ def misses_of_case(problem, solution_file):
         "llh": (likelihood, solution["llh"]),
     }
     if priors := solution.get("log_prior"):
-        found = fit["log_prior"].sel(parameter=list(priors)).values
-        compared["log_prior"] = found, np.array([*priors.values()])
-        posterior = likelihood + float(fit["log_prior"].sum())
+        parameters = Likelihood(wardian.Model(problem, OVERRIDES)).parameters
+        own = {each.name: float(each.log_prior(each.start)) for each in parameters}
+        compared["log_prior"] = np.array([own[n] for n in priors]), np.array([*priors.values()])
+        posterior = likelihood + sum(own.values())
         compared["unnorm_log_posterior"] = posterior, solution["unnorm_log_posterior"]
     return [
         f"{name} is {found}, not {expected}"

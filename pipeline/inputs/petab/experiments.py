@@ -42,6 +42,8 @@ class Experiment(NamedTuple):
     """The model's time at tick 0."""
     set: Overrides
     before: Overrides | None
+    last_change: float = 0.0
+    """The time from the start to its last period."""
 
 
 class Protocol:
@@ -110,11 +112,14 @@ class Protocol:
             self._experiments[names] = build(measurement)
         return self._experiments[names]
 
-    def complete(self) -> None:
+    def complete(self, ends_steady: bool) -> None:
         """Gives the block what it needs to stand without an experiment, once all are known."""
         experiments = self._experiments.values()
         first = [each.set if each.before is None else each.before for each in experiments]
         runs = [*first, *(each.set for each in experiments if each.before is not None)]
+        if ends_steady or len(runs) > len(first):
+            for name, event in self._sbml["events"].items():
+                self.rows[f"network.parameters.{name}"] = float(event["true_at_start"])
         for target in sorted(self._targets):
             key, is_species = self._spelt_key(target), target in self._sbml["species"]
             given = [run[key] for run in runs if key in run]
@@ -124,9 +129,24 @@ class Protocol:
             elif len(given) == len(runs) and not is_species:
                 self.rows[key] = given[0]
             elif self._lacks_value(target):
-                self.rows[key] = 1.0
-                for run in first if is_species else runs:
-                    run.setdefault(key, None)
+                # Each run takes it away again, unless a steady state is to replace it.
+                stand_in = f"network.define.{target}" if is_species else key
+                self.rows[stand_in] = 1.0
+                for run in [*first, *(run for run in runs if key in run or not is_species)]:
+                    run.setdefault(stand_in, None)
+                if target not in self._settable:
+                    self._drop_definitions(target, runs)
+
+    def _drop_definitions(self, target: str, runs: list[Overrides]) -> None:
+        """Those of observables that need a parameter, from the runs that give it no value."""
+        needing = [
+            key
+            for key, text in self.rows.items()
+            if key.startswith("network.define.") and target in re.findall(ID, str(text))
+        ]
+        for run in runs:
+            if run[self._spelt_key(target)] is None and f"network.define.{target}" not in run:
+                run |= dict.fromkeys(needing)
 
     @functools.cached_property
     def _of_observables(self) -> set[str]:
@@ -220,7 +240,7 @@ class Protocol:
             overrides["network.parameters.time"] = start
         for number, (time, changes) in enumerate(later, 2):
             self._add_period(overrides, number, time, changes)
-        return Experiment(name, start, overrides, before)
+        return Experiment(name, start, overrides, before, later[-1][0] - start if later else 0.0)
 
     def _from_start(self, changes: Changes) -> Overrides:
         overrides: Overrides = {}

@@ -21,6 +21,7 @@ from wardian.pipeline.inputs.petab.mathematics import (
 )
 from wardian.pipeline.inputs.petab.parameters import LN_10
 from wardian.pipeline.inputs.petab.problem import Row, by_id, unused
+from wardian.pipeline.inputs.text.tables import plain_header
 from wardian.solvers.network.expression_config import number_or_text
 
 _NOISE = ("normal", "laplace", "log-normal", "log-laplace", "log10-normal", "log10-laplace")
@@ -52,6 +53,12 @@ class Series(NamedTuple):
     data: dict[str, Any]
     """Its row of `study.data`, without the overrides."""
 
+    @property
+    def times(self) -> list[float]:
+        """That the run must reach."""
+        times: list[float] = self.data["table"][self.data["time"]]
+        return [*times, self.experiment.last_change] if math.inf in times else times
+
 
 def _observable(name: str, row: Row, version: int) -> Observable:
     formula, noise = row.expression("observableFormula"), row.expression("noiseFormula")
@@ -81,6 +88,8 @@ class Observer:
         }
         self._definitions: dict[str, str] = {}
         self._estimated = {n for n, each in protocol.parameters.items() if each.varied is not None}
+        # A column would hide the parameter of its name from `sigma`.
+        self._headers = {*self._estimated, *map(plain_header, self._estimated)}
 
     def series(self, measurements: Sequence[Measurement]) -> Iterator[Series]:
         """Noise that differs only in numbers splits no series."""
@@ -110,7 +119,7 @@ class Observer:
         rows = [each.row for each in measurements]
         name, experiment = rows[0].text("observableId"), self._protocol.experiment_of(rows[0])
         observable = self._observables[name]
-        time, column, order = (unused(n, self._estimated) for n in ("time", "measurement", "row"))
+        time, column, order = (unused(n, self._headers) for n in ("time", "measurement", "row"))
         table: dict[str, list[Any]] = {
             time: [_elapsed(row, experiment.start) for row in rows],
             column: [_measured(row, observable.transformation) for row in rows],
@@ -121,7 +130,7 @@ class Observer:
             given = [self._overrides(row, kind) for row in rows]
             for placeholder, value in given[0].items():
                 if any(each[placeholder] != value for each in given):
-                    table[noise := unused("noise", self._estimated, table)] = [
+                    table[noise := unused("noise", self._headers, table)] = [
                         each[placeholder] for each in given
                     ]
                     filled[placeholder] = Symbol(_OUTSIDE + noise)

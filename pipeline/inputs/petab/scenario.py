@@ -27,13 +27,14 @@ def scenario_of(document: Mapping[str, Any], path: Path) -> dict[str, Any]:
     counts = collections.Counter(each.observable for _, series in models for each in series)
     data: dict[str, Any] = {}
     for protocol, series in models:
-        own = {} if protocol is first else dict.fromkeys(first.rows) | protocol.rows
+        gone = (key.removesuffix(".initial") for key in first.rows if key not in protocol.rows)
+        own = dict.fromkeys(gone) | protocol.rows if len(models) > 1 else {}
         for observable, experiment, row in series:
             is_plain = counts[observable] == 1 or not experiment.name
             name = observable if is_plain else f"{observable}_{experiment.name}"
             data[unused(name, data)] = row | _conditions(own, experiment.set, experiment.before)
 
-    times = (time for row in data.values() for time in row["table"][row["time"]])
+    times = (time for _, series in models for each in series for time in each.times)
     last = max(filter(math.isfinite, times), default=0.0) or 1.0
     # With a power of two, times and ticks convert without rounding.
     tick_duration = math.ldexp(1.0, math.frexp(last)[1] - _TICKS_POWER)
@@ -74,7 +75,7 @@ def _models(
             protocol = Protocol(problem.format, part, part.models[model], parameters, is_alone)
             observer = Observer(problem.format, part.tables["observable"], protocol)
             series = list(observer.series(measurements))
-            protocol.complete()
+            protocol.complete(ends_steady=any(math.inf in each.times for each in series))
             yield protocol, series
 
 

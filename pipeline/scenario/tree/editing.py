@@ -61,7 +61,8 @@ def warn_of_blank_rows(old: Any, new: Any, outline: Outline = SCENARIO, place: s
         elif isinstance(value, dict) and place + key != "vars":
             child = outline.child(key)
             # Where rows patch others that come from elsewhere, the solver checks the name.
-            if child.patches is None or (old | new).get(child.patches.source) is None:
+            is_patch = child.patches and (old | new).get(child.patches.source) is not None
+            if not is_patch and not child.whole:
                 warn_of_blank_rows(old.get(key), value, child, f"{place}{key}.")
 
 

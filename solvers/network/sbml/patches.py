@@ -94,6 +94,8 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
             if changes:
                 raise Meaningless("parameters.time", "is where time starts; give a number")
             data["start"] = name
+        if name in data["events"] and name not in quantities:
+            _remember_trigger(data, name)
         # A name that nothing uses is more likely misspelt than new.
         if (name in named or name == data.get("start")) and name not in data["reactions"]:
             quantities.setdefault(name, {"constant": True})
@@ -133,6 +135,19 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
             data["events"][name]["at"] = float(moment[1])
     _settle_interventions(data)
     _settle_reactions(data)
+
+
+def _remember_trigger(data: dict[str, Any], name: str) -> None:
+    """As a state, which is carried through a steady state like any other."""
+    event = data["events"][name]
+    trigger = event["condition"]
+    data["quantities"][name] = {"constant": False}
+    event["assignments"][name] = [1.0]
+    event["condition"] = [*trigger, name, ["not", 1], ["and", 2]]
+    over = {"condition": [*trigger, ["not", 1], name, ["and", 2]], "assignments": {name: [0.0]}}
+    data["events"][f"{name} is over"] = over
+    for row in event, over:
+        row |= {"true_at_start": False, "leads_to_rest": True}
 
 
 def _named_by(patches: SbmlPatches) -> set[str]:

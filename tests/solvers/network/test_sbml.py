@@ -4,9 +4,9 @@ import pickle
 import re
 import sys
 
-import libsbml
 import numpy as np
 import pytest
+from sbml_files import compartment, event, math, model, parameter, reaction, sets, species
 
 import wardian
 from wardian.pipeline.cli.application import main
@@ -14,61 +14,6 @@ from wardian.solvers import Grid
 from wardian.solvers.network import Network, NetworkConfig
 
 T = np.arange(5.0)
-
-
-def math(formula):
-    return libsbml.writeMathMLToString(libsbml.parseL3Formula(formula)).partition("?>")[2]
-
-
-def compartment(size=2, constant="true"):
-    return f'<compartment id="cell" size="{size}" constant="{constant}"/>'
-
-
-def species(name, start='initialConcentration="3"', amount="false", boundary="false"):
-    return (
-        f'<species id="{name}" compartment="cell" {start} hasOnlySubstanceUnits="{amount}" '
-        f'boundaryCondition="{boundary}" constant="false"/>'
-    )
-
-
-def parameter(name, value, constant="true"):
-    return f'<parameter id="{name}" value="{value}" constant="{constant}"/>'
-
-
-def sets(kind, name, formula):
-    target = "symbol" if kind == "initialAssignment" else "variable"
-    return f'<{kind} {target}="{name}">{math(formula)}</{kind}>'
-
-
-def reaction(rate="cell * k * A", local="", product='constant="true"'):
-    return f"""<reaction id="R" reversible="false">
-    <listOfReactants><speciesReference species="A" stoichiometry="1" constant="true"/>
-    </listOfReactants>
-    <listOfProducts><speciesReference species="B" stoichiometry="2" {product}/></listOfProducts>
-    <kineticLaw>{math(rate)}<listOfLocalParameters>{local}</listOfLocalParameters></kineticLaw>
-    </reaction>"""
-
-
-def event(when, extra="", at_start="true", early="true", **values):
-    assignments = "".join(sets("eventAssignment", *each) for each in values.items())
-    return f"""<event useValuesFromTriggerTime="{early}">
-    <trigger initialValue="{at_start}" persistent="true">{math(when)}</trigger>{extra}
-    <listOfEventAssignments>{assignments}</listOfEventAssignments></event>"""
-
-
-def model(**lists):
-    """A -> 2 B at first order, unless `lists` says otherwise."""
-    lists = {
-        "Compartments": compartment(),
-        "Species": species("A") + species("B", 'initialAmount="0"'),
-        "Parameters": parameter("k", 0.5),
-        "Reactions": reaction(),
-    } | lists
-    body = "\n".join(f"<listOf{name}>{rows}</listOf{name}>" for name, rows in lists.items())
-    return f"""<?xml version="1.0" encoding="UTF-8"?>
-<sbml xmlns="http://www.sbml.org/sbml/level3/version2/core" level="3" version="2"><model>
-<notes><p xmlns="http://www.w3.org/1999/xhtml">µ and
-more</p></notes>{body}</model></sbml>"""
 
 
 @pytest.fixture
@@ -295,11 +240,45 @@ def test_what_cannot_be_run_is_refused_by_name(run, message):
         ({"species": {"C": {"initial": 1}}}, "network.species.C: is not in the SBML model"),
         ({"species": {"A": {"change": 1}}}, "network.species.A.change: cannot be used"),
         ({"define": {"d": "A +"}}, "network.define.d"),
+        ({"define": {"k": "1"}}, "network.define.k: is an id of the model"),
+        ({"define": {"cell": "2"}, "parameters": {"cell": 1}}, "given as parameters.cell too"),
     ],
 )
 def test_a_row_that_patches_nothing_is_refused(run, rows, message):
     with pytest.raises(wardian.InputError, match=message):
         run(model(Parameters=CHANGING, Rules=sets("assignmentRule", "k", "1")), **rows)
+
+
+def test_rows_may_use_new_parameters(run):
+    result = run(
+        model(),
+        parameters={"half": 1.5, "dose": 5, "gain": 2},
+        species={"A": {"initial": "dose"}},
+        define={"k": "log(2) / half", "signal": "gain * A"},
+    )
+    close(value(result, "signal"), 10 * 0.5 ** (T / 1.5))
+
+
+def test_the_model_s_time_may_start_elsewhere(run):
+    result = run(
+        model(
+            InitialAssignments=sets("initialAssignment", "A", "time"), Reactions=reaction("time")
+        ),
+        parameters={"time": 50},
+        species={"A": {"signed": True}},
+        define={"elapsed": "t", "own": "time()"},
+    )
+    close(concentration(result, "A"), 50 - (50 * T + T**2 / 2) / 2)
+    close(value(result, "own") - value(result, "elapsed"), 50)
+
+
+def test_the_model_s_events_see_what_an_intervention_did(run):
+    doubling = event("time >= 2", B="2 * A")
+    never = event("time >= 2 && A < 5", B="-1")
+    rows = {"events": {"dose": {"when": "at(2)", "set": {"A": "A + 7", "cell": 8}}}}
+    result = run(model(Reactions=reaction("0"), Events=doubling + never), **rows)
+    close(concentration(result, "A"), [3, 3, 10, 10, 10])
+    close(concentration(result, "B"), [0, 0, 20, 20, 20])
 
 
 @pytest.fixture
