@@ -198,7 +198,8 @@ def _refusal(model: Model, parameters: Sequence[Parameter], name: str) -> Proble
             if values:
                 model.simulation_with(values, 1)
     except InputError as error:
-        return error.problems[0]
+        # That an SBML model starts from 1/0 at a bound only makes a run there fail.
+        return next((fault for fault in error.problems if not fault.key.endswith(".sbml")), None)
     return None
 
 

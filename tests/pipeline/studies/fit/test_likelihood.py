@@ -116,6 +116,13 @@ def test_a_reference_in_set_follows_the_varied_key(written):
     assert found.predicted[0] == pytest.approx(np.exp(-0.25 * np.array([1, 1, 2, 3])))
 
 
+def test_a_study_of_an_earlier_release_keeps_its_frozen_reference_and_its_mixed_rows():
+    vary, overrides = {"slow": K | {"key": "vars.slow"}}, {"network.parameters.k": "${vars.slow}"}
+    tree = scenario("name,t,y\nA,1,1\nB,2,1\n", vary, set=overrides)
+    found = Likelihood(Model(tree | {"vars": {"slow": 1}, "from_format": 2}))
+    assert found.at(np.array([[0.25]])).predicted[0] == pytest.approx(np.exp([-1, -2]))
+
+
 def test_a_reference_that_would_stay_frozen_is_refused():
     tree = scenario(vary={"s": K | {"key": "vars.s"}}, sigma="${vars.s}") | {"vars": {"s": 1}}
     with pytest.raises(InputError, match=r"seen\.sigma.*would not follow vars\.s"):
