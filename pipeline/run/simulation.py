@@ -13,6 +13,7 @@ from wardian.pipeline.run.coupler import Coupler, Refused, SystemCoupler, advanc
 from wardian.pipeline.scenario.registry import process_class, solver_of
 from wardian.pipeline.scenario.tree.timing import TICK, coupled, unequal_ticks
 from wardian.pipeline.scenario.validate.validation import Scenario
+from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Process
 from wardian.solvers.contract.state import REVISION
@@ -63,7 +64,7 @@ class Simulation:
         self._settling = _settling(self.processes, self._systems, scenario) if starts_steady else {}
 
     def settle(self) -> tuple[float | None, str | None]:
-        """At tick 0, go to the steady state if that is asked for: its residual, and any failure."""
+        """Go to the steady state if that is asked for: its residual, and any failure."""
         residual = 0.0
         for name, system in self._settling.items():
             settled = settle(system)
@@ -71,6 +72,22 @@ class Simulation:
                 return settled.residual, f"{name} reaches no steady state: {settled.failure}"
             residual = max(residual, settled.residual)
         return residual if self._settling else None, None
+
+    def contents(self) -> dict[tuple[str, str], Floats]:
+        """Of all that `settle` moves, by system and by species or field."""
+        return {
+            (name, part): values.copy()
+            for name, system in self._settling.items()
+            for part, values in system.relaxation().parts().items()
+        }
+
+    def start_from(self, contents: Mapping[tuple[str, str], Floats]) -> None:
+        """In place of `settle`, at tick 0. What `contents` lacks keeps its own start."""
+        for name, system in self._settling.items():
+            relaxation = system.relaxation()
+            for part, values in relaxation.parts().items():
+                values[...] = contents.get((name, part), values)
+            relaxation.adopt()
 
     def advance(self, ticks: int) -> str | None:
         """Take `ticks` ticks. If one is refused, say why, and stand at the tick before it."""

@@ -10,7 +10,7 @@ import numpy as np
 from wardian.pipeline.studies.measures import noise_of
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import Selection
-from wardian.pipeline.studies.trial import trial
+from wardian.pipeline.studies.trial import Course, Trial, trial
 from wardian.solvers.compiler.arrays import Floats
 
 
@@ -33,6 +33,10 @@ class Experiment:
     before_columns: Mapping[str, int] | None = None
     """The `columns` of `before`, if it fixes other keys than the run does."""
 
+    @property
+    def columns_before(self) -> Mapping[str, int]:
+        return self.columns if self.before_columns is None else self.before_columns
+
 
 class Simulated(NamedTuple):
     values: Floats
@@ -51,7 +55,7 @@ class Experiments:
     """It pickles. A set's bits do not depend on the sets that it is run with."""
 
     def __init__(self, experiments: Sequence[Experiment], columns: int) -> None:
-        self._experiments, self._columns = list(experiments), columns
+        self._trials, self._columns = [_Trials(each) for each in experiments], columns
         self._ends = np.cumsum([0, *(sum(map(len, each.ticks)) for each in experiments)])
         self.has_exact_slopes = False
         self.noise = max(noise_of(each.model) for each in experiments)
@@ -63,33 +67,55 @@ class Experiments:
         values = np.full((len(sets), self._ends[-1]), math.nan)
         failures, runs, error, told = [""] * len(sets), 0, 0.0, dict[str, None]()
         for index, numbers in enumerate(np.asarray(sets, np.float64).tolist()):
-            for experiment, start, stop in zip(
-                self._experiments, self._ends, self._ends[1:], strict=False
-            ):
-                given = {key: numbers[column] for key, column in experiment.columns.items()}
-                ticks = np.unique(np.concatenate(experiment.ticks))
-                ticks = ticks[np.isfinite(ticks)]
-                moments = ticks[ticks % 1 > 0]
-                outcome = trial(experiment.model, given, experiment.selections, moments)
+            for trials, start, stop in zip(self._trials, self._ends, self._ends[1:], strict=False):
+                outcome, values[index, start:stop] = trials.run(numbers)
                 runs += 1
                 if outcome.failure:
                     values[index], failures[index] = math.nan, outcome.failure
                     break
                 error = max(error, outcome.conservation_max_error)
                 told |= dict.fromkeys(outcome.warnings)
-                found = experiment.selections, experiment.ticks, outcome.series, outcome.at_moments
-                values[index, start:stop] = np.concatenate(
-                    [_read(*each, moments) for each in zip(*found, strict=True)]
-                )
         return Simulated(values, None, failures, runs, error, tuple(told))
 
 
-def _read(
-    selection: Selection, ticks: Floats, series: Floats, exact: Floats, moments: Floats
-) -> Floats:
-    """Between two ticks of a block that knows only ticks, along the straight line."""
-    if not selection.has_ticks:
-        return np.full(len(ticks), series[-1])
-    values: Floats = np.interp(ticks, np.arange(len(series)), series)
-    known = np.append(exact, math.nan)[np.where(ticks % 1, moments.searchsorted(ticks), -1)]
-    return np.where(np.isnan(known), values, known)
+class _Trials:
+    """An experiment on any blocks, for one set at a time."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._model, self._before = experiment, experiment.model, None
+        pairs = zip(experiment.selections, experiment.ticks, strict=True)
+        ticks = np.unique(np.concatenate([[], *(row for each, row in pairs if each.has_ticks)]))
+        self._moments = ticks[ticks != np.floor(ticks)]
+        self.course = Course(
+            starts_steady=self._model.scenario.settings.initial_state == "steady",
+            ends_steady=bool(np.isinf(ticks).any()),
+            restarted=experiment.restarted,
+        )
+        if experiment.before:
+            self._before = experiment.before.able_to_settle
+        if self._before or self.course.ends_steady:
+            self._model = self._model.able_to_settle
+
+    def run(self, numbers: Sequence[float]) -> tuple[Trial, Floats | float]:
+        """With the readings."""
+        experiment, course = self._experiment, self.course
+        if self._before:
+            earlier = {key: numbers[at] for key, at in experiment.columns_before.items()}
+            course = course._replace(before=(self._before, earlier))
+        given = {key: numbers[at] for key, at in experiment.columns.items()}
+        outcome = trial(self._model, given, experiment.selections, self._moments, course)
+        if outcome.failure:
+            return outcome, math.nan
+        return outcome, np.concatenate([self._read(outcome, n) for n in range(len(outcome.series))])
+
+    def _read(self, outcome: Trial, index: int) -> Floats:
+        """Between two ticks of a block that knows only ticks, along the straight line."""
+        ticks, series = self._experiment.ticks[index], outcome.series[index]
+        if not self._experiment.selections[index].has_ticks:
+            return np.full(len(ticks), series[-1])
+        places = np.where(ticks != np.floor(ticks), self._moments.searchsorted(ticks), -1)
+        known = np.append(outcome.at_moments[index], math.nan)[places]
+        values = np.where(np.isnan(known), np.interp(ticks, np.arange(len(series)), series), known)
+        if outcome.at_rest:
+            values[np.isinf(ticks)] = outcome.at_rest[index]
+        return values

@@ -179,6 +179,11 @@ class Model:
             model._adopt(tree, variant.scenario, self._reader_for(variant))
         return model
 
+    @functools.cached_property
+    def able_to_settle(self) -> "Model":
+        """With `initial_state: steady`. Raises `InputError` if its blocks can have none."""
+        return self.with_values({"initial_state": "steady"})
+
     def value_of(self, key: str) -> float:
         """The scenario's own number, which may be a default or come from a file."""
         return self._numbers.value_of(key)

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -43,6 +43,31 @@ class Trial:
     warnings: tuple[str, ...] = ()
     at_moments: Sequence[Floats] = ()
     """For each selection, at the moments that were asked for. NaN where its block cannot tell."""
+    at_rest: Sequence[float] = ()
+    """For each selection, in the steady state to which the end of the run leads."""
+
+
+class Course(NamedTuple):
+    """For a model with `initial_state: steady`, the steady states that a trial goes through."""
+
+    starts_steady: bool = True
+    ends_steady: bool = False
+    before: tuple[Model, Mapping[str, Any]] | None = None
+    """Another such model and its values, whose steady state is the start."""
+    restarted: frozenset[str] = frozenset()
+    """The keys of the initial values that hold all the same."""
+
+    def restarts(self, system: str, part: str) -> bool:
+        """Of a species or field. In a system of blocks, it has its block's name first."""
+        block, name = part.partition(".")[0], part.rpartition(".")[2]
+        if block not in system.split():
+            block, name = system, part
+        own = f"{block}.initial"
+        return any(
+            key == own
+            or (key.startswith(f"{block}.") and key.removesuffix(".initial").endswith(f".{name}"))
+            for key in self.restarted
+        )
 
 
 def trial(
@@ -50,6 +75,7 @@ def trial(
     values: Mapping[str, Any],
     selections: Sequence[Selection],
     moments: Floats = _NO_MOMENTS,
+    course: Course | None = None,
 ) -> Trial:
     """`moments` are times between ticks, in ticks and ascending.
 
@@ -62,10 +88,12 @@ def trial(
         try:
             cached = simulation_for(model, values)
             earlier = cached.told or tuple(str(warning.message) for warning in caught)
-            _, unsteady = cached.simulation.settle()
+            unsteady = _start(cached.simulation, course or Course())
             recorder = _SeriesRecorder(cached.simulation, cached.audit, selections, moments)
             failure = unsteady or _run(model, recorder, stop)
             error, series = _worst_error(cached.audit), recorder.series
+            if course and course.ends_steady and not failure:
+                failure = recorder.come_to_rest()
             if not failure:
                 keep(model, cached, earlier, has_warned=bool(caught))
         except InputError as refusal:
@@ -80,9 +108,24 @@ def trial(
     told = tuple(dict.fromkeys([*earlier, *(str(warning.message) for warning in caught)]))
     failure, told = without_folders(failure), without_folders(told)
     if not failure:
-        return Trial("complete", "", error, series, told, recorder.at_moments)
+        return Trial("complete", "", error, series, told, recorder.at_moments, recorder.at_rest)
     blank = [np.full(model.scenario.settings.ticks + 1, np.nan) for _ in selections]
     return Trial("failed", failure, error, blank, told)
+
+
+def _start(simulation: Simulation, course: Course) -> str | None:
+    """Returns why there is no steady state to start from."""
+    contents = {}
+    if course.before:
+        cached = simulation_for(*course.before)
+        if failure := cached.simulation.settle()[1]:
+            return f"under `before`, {failure}"
+        contents = cached.simulation.contents()
+        keep(course.before[0], cached, (), has_warned=False)
+    elif course.starts_steady:
+        return simulation.settle()[1]
+    simulation.start_from({at: kept for at, kept in contents.items() if not course.restarts(*at)})
+    return None
 
 
 def _described(fault: Exception) -> str:
@@ -151,6 +194,7 @@ class _SeriesRecorder:
         self.sampler = Sampler(simulation, self._elements)
         self._moments = moments
         self.at_moments = [moments * np.nan for _ in selections]
+        self.at_rest: list[float] = []
         self._by_solver = {
             name
             for name in (self._elements if len(moments) else ())
@@ -193,6 +237,19 @@ class _SeriesRecorder:
         for name, columns, index in self._sampled:
             self.series[index][self._first : end + 1] = _summed(rows[name][:, columns])
         self._first = end + 1
+
+    def come_to_rest(self) -> str:
+        """After the run, which it spoils. Returns why there is no steady state."""
+        simulation = self.simulation
+        if failure := simulation.settle()[1]:
+            return f"after the run, {failure}"
+        self.at_rest = [
+            _present(each, self.variables[each.variable], simulation)
+            if each.variable in self.variables
+            else math.nan
+            for each in self._selections
+        ]
+        return ""
 
     def checkpoint_due(self) -> bool:
         return False

@@ -183,9 +183,11 @@ class Network(Process[NetworkConfig], Continuous):
             self._open_ledger(states)
             self._engine.restart()
 
+        # The events of t = 0 come after the steady state.
+        states = self._engine.states.copy() if self.tick else self._parameters.initial
+        held = self._parameters.held_at(self.tick), self._outputs.time_of(self.tick), states
         with _BUILDING:
-            config = self._with_tables
-            return BoxRelaxation(self._model, self._parameters, config, self.rtol, start_from)
+            return BoxRelaxation(self._model, *held, self._with_tables, self.rtol, start_from)
 
     def owners(self) -> Collection[object] | None:
         """A box that follows sums over a grid has nothing to gain from standing in every cell."""

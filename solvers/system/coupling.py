@@ -9,6 +9,7 @@ from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.system.relaxation import SystemRelaxation
 from wardian.solvers.system.system import System, memory_for
 from wardian.solvers.system.terms import Continuous, Terms
+from wardian.solvers.values.tick_times import time_of
 
 
 def integrated_together(group: Sequence[Process[Any]]) -> list[Process[Any]]:
@@ -43,6 +44,9 @@ class CoupledSystem:
         )
         stated = [first.context.rtol, *(block.stated_rtol for block in self._blocks)]
         self.rtol = rtol_of(stated, self._grid is not None)
+        self._duration = next(
+            p.config.tick_duration for p in members if hasattr(p.config, "tick_duration")
+        )
         self._build()
 
     def relaxation(self) -> SystemRelaxation:
@@ -60,17 +64,15 @@ class CoupledSystem:
     def _build(self) -> None:
         first, methods = self.members[0], {block.stated_method for block in self._blocks} - {"auto"}
         method = methods.pop() if len(methods) == 1 else "auto"
-        duration = next(
-            p.config.tick_duration for p in self.members if hasattr(p.config, "tick_duration")
-        )
         terms = self._declared(False)
         unknowns = len(terms.fields) * math.prod(terms.shape)
         first.inputs.reserve(memory_for(unknowns, bool(terms.motions or terms.limits)))
-        self.system = System(terms, duration, self.rtol, method, first.context.threads)
+        self.system = System(terms, self._duration, self.rtol, method, first.context.threads)
         first._system = self.system
 
     def _declared(self, is_held: bool) -> Terms:
-        terms = Terms(self._grid, is_held)
+        tick = self.members[0].tick
+        terms = Terms(self._grid, is_held, tick, time_of(tick, self._duration))
         # A block's fields come after those that it borrows.
         for block in sorted(self._blocks, key=lambda block: bool(block.owners())):
             block.declare_fields(terms)

@@ -18,7 +18,7 @@ class SystemRelaxation:
     def __init__(
         self, terms: Terms, rtol: float, threads: int | None, adopted: Callable[[], None]
     ) -> None:
-        """The terms are held at the start. `adopted` is called once their fields are written."""
+        """The terms are held. `adopted` is called once their fields are written."""
         self._terms, self._adopted, self.rtol = terms, adopted, rtol
         self._system = System(terms, 1.0, rtol, "auto", threads)
         self._system.load(0)
@@ -31,6 +31,9 @@ class SystemRelaxation:
 
     def values(self) -> Floats:
         return self._values.flatten()
+
+    def parts(self) -> dict[str, Floats]:
+        return dict(zip(self._terms.keys, self._values, strict=True))
 
     def rates(self, values: Floats) -> Floats:
         return self._system.rates_at(values.reshape(self._values.shape)).ravel()

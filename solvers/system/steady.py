@@ -9,6 +9,7 @@ of change is lost in the rounding of its own terms, or else when no longer span 
 """
 
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -32,7 +33,7 @@ _IRRATIONALS = 0.6180339887498949, 0.41421356237309515, 0.7320508075688772
 
 
 class Relaxation(Protocol):
-    """A copy of a system at its stated start, with no events, and time and forcing held at 0."""
+    """A copy of a system as it stands, with no events, and with time and forcing held."""
 
     rtol: float
     most_steps: int
@@ -44,6 +45,9 @@ class Relaxation(Protocol):
 
     def values(self) -> Floats:
         """The variables as they stand, in a new flat array."""
+
+    def parts(self) -> Mapping[str, Floats]:
+        """The species or fields by name. What is written to them is what `adopt` hands on."""
 
     def rates(self, values: Floats) -> Floats:
         """Their rates of change at any values. It leaves the state alone."""
@@ -65,7 +69,7 @@ class Relaxation(Protocol):
 
 
 class Settling(Protocol):
-    """A lone continuous block, or a coupled system of them, at tick 0."""
+    """A lone continuous block, or a coupled system of them."""
 
     def relaxation(self) -> Relaxation: ...
 
@@ -78,13 +82,17 @@ class Settled(NamedTuple):
 def settle(system: Settling) -> Settled:
     """Start the system from its steady state. If it has none, it stays as it was."""
     relaxation = system.relaxation()
+    settled = relax(relaxation)
+    if settled.failure is None:
+        relaxation.adopt()
+    return settled
+
+
+def relax(relaxation: Relaxation) -> Settled:
     with np.errstate(all="ignore"):
         search = _Search(relaxation)
         failure = search.run()
-        settled = Settled(search.residual(), failure)
-    if failure is None:
-        relaxation.adopt()
-    return settled
+        return Settled(search.residual(), failure)
 
 
 class _Search:

@@ -157,14 +157,19 @@ class Given(NamedTuple):
 class Terms:
     """Without a grid there is one cell.
 
-    If they are `held`, the time stays 0, and there are no events and no limits.
+    If they are `held`, the time stays at that of `tick`, and there are no events and no limits.
     """
 
-    def __init__(self, grid: Grid | None, is_held: bool = False) -> None:
+    def __init__(
+        self, grid: Grid | None, is_held: bool = False, tick: int = 0, time: float = 0.0
+    ) -> None:
+        self._held_tick = float(tick)
         self.grid, self.graph, self.is_held = grid, Graph(), is_held
         self.shape = (1, 1) if grid is None else grid.shape
-        self.time = self.graph.zero if is_held else self.graph.input("<time>")
+        self.time = self.graph.constant(time) if is_held else self.graph.input("<time>")
         self.fields: list[Field] = []
+        self.keys: list[str] = []
+        """Of the fields, each after its block's name."""
         self.nodes: list[Node] = []
         self.fluxes: list[Flux] = []
         self.tallies: list[Entries] = []
@@ -201,6 +206,7 @@ class Terms:
     def add_field(self, owner: object, key: str, declared: Field) -> int:
         index = self._places[id(owner), key] = len(self.fields)
         self.fields.append(declared)
+        self.keys.append(f"{getattr(owner, 'name', '')}.{key}")
         self.nodes.append(self.graph.input(f"<state {index}>"))
         return index
 
@@ -244,7 +250,7 @@ class Terms:
         forcing = source if isinstance(source, Forcing) else Forcing.of(source)
         value = graph.input(f"{name}>")
         if self.is_held:
-            start = Piece(forcing.piece(0.0).at(0.0), 0.0, 0.0, math.inf)
+            start = Piece(forcing.piece(self._held_tick).at(self._held_tick), 0.0, 0.0, math.inf)
             forcing = Forcing(lambda _: start, forcing.is_field)
         if not forcing.is_linear:
             self.given.append(Given(forcing, value))

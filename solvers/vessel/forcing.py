@@ -51,6 +51,6 @@ class Forcing(NamedTuple):
         return Piece(before, after - before, time // 1, time // 1 + 1)
 
 
-def at_start(series: Series) -> float:
-    """At t = 0 itself, whatever the length of the first tick."""
-    return series.at(0) if series.timeline is None else float(series.piece(0.0).at(0.0))
+def at_start(series: Series, tick: int = 0) -> float:
+    """At t = 0 itself, or at the end of a tick, whatever the length of the next."""
+    return series.at(tick) if series.timeline is None else float(series.piece(tick).at(tick))

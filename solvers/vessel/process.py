@@ -275,15 +275,18 @@ class Vessel(Handled):
         reactor = Reactor(self._tables, setup, self._design(is_continuous=True, ramps=False))
         reactor.start_from(self._reactor)
         per_second = 0.0 if config.isothermal else 1 / config.seconds
-        watts = at_start(self._heat) * (1.0 if config.heat_unit == "W" else 1 / config.seconds)
+        watts = at_start(self._heat, self.tick)
+        watts *= 1.0 if config.heat_unit == "W" else 1 / config.seconds
         conductance = config.conductance_per_tick * per_second
 
         def start_from(steady: Reactor) -> None:
             self._reactor.start_from(steady)
             self._outputs.initial[:] = self._outputs.stocks()
 
-        watts, outside = watts * (not config.isothermal), at_start(self._outside)
-        return VesselRelaxation(reactor, self._tables, watts, conductance, outside, start_from)
+        watts, outside = watts * (not config.isothermal), at_start(self._outside, self.tick)
+        return VesselRelaxation(
+            reactor, self._tables, watts, conductance, outside, start_from, config.isothermal
+        )
 
     def _heed_report(self, next_tick: int) -> Refusal | None:
         report = self._report[()]

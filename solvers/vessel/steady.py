@@ -32,7 +32,9 @@ class VesselRelaxation:
         conductance: float,
         outside: float,
         start_from: Callable[[Reactor], None],
+        is_isothermal: bool,
     ) -> None:
+        self._is_isothermal = is_isothermal
         self._reactor, self._tables, self._start_from = reactor, tables, start_from
         self._watts, self._conductance, self._time = watts, conductance, 0.0
         self._work, self._integration = (
@@ -54,6 +56,13 @@ class VesselRelaxation:
     def values(self) -> Floats:
         amounts = self._reactor.model.state.amounts[:, VALUE]
         return np.asarray(np.append(amounts, self._reactor.ledger["temperature"]) + self._offsets)
+
+    def parts(self) -> dict[str, Floats]:
+        state = self._reactor.model.state
+        parts = dict(zip(self._tables.index, state.amounts, strict=True))
+        return (
+            parts if self._is_isothermal else parts | {"temperature": state.ledger["temperature"]}
+        )
 
     def rates(self, values: Floats) -> Floats:
         rates = np.zeros(len(values))
@@ -104,6 +113,9 @@ class VesselRelaxation:
         return None
 
     def adopt(self) -> None:
+        if not self._time:
+            # Its contents may have been replaced, and the scales and the volume follow them.
+            self._reactor.go_on_from_mixing(0.0, 0.0)
         self._start_from(self._reactor)
 
     def _set_span(self, span: float) -> None:

@@ -4,7 +4,7 @@ It is a box of its own, whose rates are multiplied by the span of time that a ti
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -22,23 +22,23 @@ from wardian.solvers.system.frames import Evaluator, slots_of
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.series import Series
 
-_SPAN = "<span>"
+_SPAN, _HELD_TIME = "<span>", "<held time>"
 _MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**7, 20_000, 500_000
 _TIME_IN_TICKS = re.compile(r" at t = [^,; ]+|, or shorten `tick_duration`")
 _frozen: WeakKeyDictionary[NetworkModel, tuple[NetworkModel, Evaluator]] = WeakKeyDictionary()
 
 
 def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
-    """At t = 0 and with no events, and each of its terms: a rate times a coefficient."""
+    """At one time and with no events, and each of its terms: a rate times a coefficient."""
     if model not in _frozen:
         graph = model.graph
-        span, at_start = graph.input(_SPAN), {model.time: graph.zero}
+        span, at_start = graph.input(_SPAN), {model.time: graph.input(_HELD_TIME)}
         rates = graph.substituted([flux.rate for flux in model.fluxes], at_start)
         named = graph.substituted(list(model.named.values()), at_start)
         pairs = list(zip(model.fluxes, rates, strict=True))
         frozen = replace(
             model,
-            parameters={**model.parameters, _SPAN: span},
+            parameters={**model.parameters, _SPAN: span, _HELD_TIME: at_start[model.time]},
             fluxes=[flux._replace(rate=graph.mul(span, rate)) for flux, rate in pairs],
             events=[],
             named=dict(zip(model.named, named, strict=True)),
@@ -63,7 +63,9 @@ class BoxRelaxation:
     def __init__(
         self,
         model: NetworkModel,
-        parameters: Parameters,
+        numbers: Mapping[str, float],
+        time: float,
+        states: Floats,
         config: NetworkConfig,
         rtol: float,
         start_from: Callable[[Floats], None],
@@ -76,9 +78,9 @@ class BoxRelaxation:
         self.most_steps = min(max(_MOST_WORK // size, _FEWEST_STEPS), _MOST_STEPS)
         # As a series, it ends a step at each tick. Only the end of a long step is damped.
         self._span = Series(np.array([1, 2]), np.ones(2), period=2)
-        given: dict[str, float | Series] = {**parameters.at_start(), _SPAN: self._span}
+        given: dict[str, float | Series] = {**numbers, _SPAN: self._span, _HELD_TIME: time}
         self._parameters = Parameters(list(given), given)
-        self._parameters.initial = parameters.initial
+        self._parameters.initial = states
         self._slots = slots_of(self._model)
         self._frame = self._slots.frame(0.0, self._parameters.numbers(0))
         settings = {"integrator": "implicit", "rtol": rtol, "tick_duration": 1.0}
@@ -91,6 +93,9 @@ class BoxRelaxation:
 
     def values(self) -> Floats:
         return self._box.states.copy()
+
+    def parts(self) -> dict[str, Floats]:
+        return {s.name: self._box.states[i : i + 1] for i, s in enumerate(self._model.states)}
 
     def rates(self, values: Floats) -> Floats:
         self._frame[self._slots.states] = values

@@ -51,11 +51,11 @@ class Parameters:
             numbers[index] = series.at(tick)
         return numbers
 
-    def at_start(self) -> dict[str, float]:
-        """By name, the numbers at t = 0 itself, whatever the length of the first tick."""
+    def held_at(self, tick: int) -> dict[str, float]:
+        """By name, the numbers as a tick ends, whatever the length of the next."""
         numbers = self._numbers.copy()
         for index, series in self._series.items():
-            numbers[index] = series.piece(0.0).at(0.0)
+            numbers[index] = series.piece(float(tick)).at(float(tick))
         return dict(zip(self.names, numbers.tolist(), strict=True))
 
     def source(self, name: str) -> float | Series | Varying:
