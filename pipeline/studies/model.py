@@ -164,11 +164,19 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_unchanged": {}}
 
-    def lone_places(self, keys: Sequence[str]) -> list[Place] | None:
-        """Those of the keys, if each is in a block and no reference leads to it or from it."""
-        places = [self._numbers.place_of(key) for key in keys]
-        in_blocks = all(place[0] in self.scenario.blocks for place in places)
-        return places if in_blocks and not self._variants.are_linked(places) else None
+    def places_fed_by(self, keys: Sequence[str]) -> dict[str, dict[Place, int]] | None:
+        """By block and place in it, which of the keys gives the number there.
+
+        None if they reach anything but such numbers.
+        """
+        followers = self._variants.followers([self._numbers.place_of(key) for key in keys])
+        found: dict[str, dict[Place, int]] = {block: {} for block in self.scenario.blocks}
+        for place, index in (followers or {}).items():
+            if place[0] in found:
+                found[place[0]][place[1:]] = index
+            elif place[0] != "vars":
+                return None
+        return None if followers is None else found
 
     def with_values(self, values: Values) -> Self:
         model = type(self).__new__(type(self))

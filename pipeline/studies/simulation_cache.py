@@ -89,14 +89,13 @@ def _restarted(cached: CachedSimulation, values: Mapping[str, Any]) -> bool:
 
 
 def _restarts(model: Model, simulation: Simulation, keys: list[str]) -> list[_Restart] | None:
-    places = model.lone_places(keys)
+    places = model.places_fed_by(keys)
     if places is None:
         return None
     restarts = []
     for name, process in simulation.processes.items():
-        own = {key: place[1:] for key, place in zip(keys, places, strict=True) if place[0] == name}
-        restart = None if process.partners else process.restarter(list(own.values()))
+        restart = None if process.partners else process.restarter(list(places[name]))
         if restart is None:
             return None
-        restarts.append((restart, list(own)))
+        restarts.append((restart, [keys[index] for index in places[name].values()]))
     return restarts

@@ -5,7 +5,7 @@ import math
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -153,9 +153,13 @@ def _run(model: Model, recorder: "_SeriesRecorder", stop: threading.Event) -> st
     if simulation.tick < last:
         raise KeyboardInterrupt
     if audit.violated:
-        return f"the audit failed for {', '.join(sorted(audit.violated))}"
+        return failed_audit(audit.violated)
     nans.look_at(recorder.variables)
     return nans.failure(last) or recorder.finish()
+
+
+def failed_audit(budgets: Iterable[str]) -> str:
+    return f"the audit failed for {', '.join(sorted(budgets))}"
 
 
 def _worst_error(audit: Audit) -> float:

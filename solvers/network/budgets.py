@@ -96,7 +96,7 @@ class Ledger:
         """What a unit of each flux adds. One that balances books nothing, so a leak in it shows."""
         self._initial = summed(initial).copy()
         self._least_scale = summed(np.abs(initial)) + atol
-        self._borrowed = stocks
+        self._borrowed, self._atol = stocks, atol
         self._initial[list(stocks.on_the_tab())] = 0.0
 
     def arrays(self) -> dict[str, Floats]:
@@ -123,6 +123,34 @@ class Ledger:
                 totals = (self._totals(thing, terms, extents) for thing in self._contents)
                 terms = np.column_stack([terms, *totals])
         return BudgetTable(self._columns, list(flows), terms, TOLERANCE)
+
+    def errors_of_runs(
+        self,
+        coefficients: Floats,
+        initial: Floats,
+        states: Floats,
+        extents: Floats,
+        by_events: Floats,
+        peaks: Floats,
+    ) -> Floats:
+        """On (budget, run), for whole runs of a lone box. Each argument has the run last."""
+        moved = coefficients * extents[self._fluxes]
+        reacted, scales = np.zeros((2, *states.shape))
+        np.add.at(reacted, self._states, moved)
+        np.add.at(scales, self._states, np.abs(moved))
+        scales += np.maximum(np.maximum(np.abs(states), np.abs(initial) + self._atol), peaks)
+        terms = np.array([initial, states, scales, reacted, by_events])
+        totals = (
+            np.transpose(
+                [
+                    self._totals(thing, *run)
+                    for run in zip(terms.transpose(2, 0, 1).copy(), extents.T.copy(), strict=True)
+                ]
+            )
+            for thing in self._contents
+        )
+        terms = np.concatenate([terms, *(each[:, np.newaxis] for each in totals)], axis=1)
+        return BudgetTable(self._columns, ["reacted", "events"], terms, TOLERANCE).imbalances()[1]
 
     def _totals(self, thing: str, terms: Floats, extents: Floats) -> list[float]:
         initial, stocks, scales, _, *others = terms

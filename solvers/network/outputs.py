@@ -44,18 +44,18 @@ class Evaluators:
             "reaction": [flux.name for flux in model.fluxes if flux.is_reaction],
             "quantity": list(model.values),
         }
-        self._nodes = {
+        self.nodes = {
             "concentration": [species.concentration for species in model.species],
             "amount": [species.amount for species in model.species],
             "value": list(model.values.values()),
         }
         states = [state.node for state in model.states]
-        self.are_states = {name for name, nodes in self._nodes.items() if nodes == states}
+        self.are_states = {name for name, nodes in self.nodes.items() if nodes == states}
         self._outputs: dict[str, Evaluator] = {}
 
     def output(self, name: str) -> Evaluator:
         if name not in self._outputs:
-            self._outputs[name] = Evaluator(self.slots, self._nodes[name])
+            self._outputs[name] = Evaluator(self.slots, self.nodes[name])
         return self._outputs[name]
 
 

@@ -1,9 +1,8 @@
 """The network as a process."""
 
 import functools
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variable
+from wardian.solvers.contract.sets import Columns, Reading, Sets
 from wardian.solvers.contract.state import State
 from wardian.solvers.network import given
 from wardian.solvers.network.budgets import Ledger, check_balance, contents_of
@@ -29,6 +29,7 @@ from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs, described, 
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
+from wardian.solvers.system.model import BUILDING
 from wardian.solvers.system.steady import Relaxation
 from wardian.solvers.system.terms import Continuous, Terms
 from wardian.solvers.transport.sensing import Sensed
@@ -37,8 +38,9 @@ from wardian.solvers.values.grid import Grid
 from wardian.solvers.values.refinement import BUDGETS
 from wardian.solvers.values.varying import Static
 
-_BUILDING = threading.RLock()
-"""Networks share a model, to whose graph each engine adds while it is built."""
+if TYPE_CHECKING:
+    from wardian.solvers.network.box.sets import Box
+
 _COPIES_OF_THE_STATES = 4
 _ERROR_IN_RTOLS = 100
 """What the errors of other steps may add up to."""
@@ -91,7 +93,7 @@ class Network(Process[NetworkConfig], Continuous):
             if isinstance(spec, FromBlock)
         }
         starts = given.starts_given(config, inputs, on_grid)
-        with _BUILDING:
+        with BUILDING:
             made, defaults = self._model_of(config, on_grid)
             if not made.is_sound:
                 inputs.check()
@@ -154,25 +156,88 @@ class Network(Process[NetworkConfig], Continuous):
         from wardian.solvers.network.box.engine import BoxEngine
 
         box, parameters, evaluators = self._engine, self._parameters, self._outputs.evaluators
-        if not isinstance(box, BoxEngine) or self.config.sbml:
+        keys = self._inputs_at(places)
+        if not isinstance(box, BoxEngine) or keys is None:
             return None
-        keys = [self._elements.key_at(place).removeprefix("parameters.") for place in places]
         starts = {at: key for at, key in enumerate(keys) if key in self._starts}
-        others = {at: key for at, key in enumerate(keys) if at not in starts}
-        # A coefficient has checks of its own. A bare name is a parameter only under `parameters`.
-        for at, key in others.items():
-            slot = evaluators.slots.of_parameter.get(key)
-            if slot is None or slot in evaluators.coefficients.reads or len(places[at]) < 2:
-                return None
-        indices = [parameters.names.index(key) for key in others.values()]
+        # An SBML model's starting values are among its parameters.
+        others = [at for at, key in enumerate(keys) if key in self._model.parameters]
+        indices = np.array([parameters.names.index(keys[at]) for at in others], np.int64)
 
         def restart(numbers: Sequence[float]) -> None:
-            parameters.replace(indices, [numbers[at] for at in others])
+            parameters.replace(indices, np.array(numbers, np.float64)[others])
+            if evaluators.coefficients.reads:
+                given.check_coefficients(self._model, self._outputs, self._sources, self.inputs)
             self._start_from(self._starts | {key: numbers[at] for at, key in starts.items()})
             box.restart()
             self.inputs.check()
 
         return restart
+
+    def steady_sets(self, columns: Columns) -> Sets | None:
+        from wardian.solvers.network.box.sets import SteadySets
+
+        with BUILDING:
+            return SteadySets(box) if (box := self._box_with(columns)) else None
+
+    def sets(
+        self,
+        columns: Columns,
+        readings: Sequence[Reading],
+        before: Sets | None,
+        is_restarted: Callable[[str], bool],
+    ) -> Sets | None:
+        from wardian.solvers.network.box.sets import BoxSets, SteadySets
+
+        box = self._box_with(columns)
+        if not (box and isinstance(before, SteadySets | None)):
+            return None
+        if any(each.output not in SAMPLED for each in readings):
+            return None
+        with BUILDING:
+            return BoxSets(box, readings, before, is_restarted)
+
+    def _inputs_at(self, places: Sequence[tuple[str, ...]]) -> list[str] | None:
+        """The names of the graph's inputs there, unless a number needs the network built anew."""
+        evaluators = self._outputs.evaluators
+        keys = [self._elements.key_at(place).removeprefix("parameters.") for place in places]
+        # The coefficients decide whether a reaction balances.
+        fixed = evaluators.coefficients.reads if self._contents else frozenset()
+        for place, key in zip(places, keys, strict=True):
+            slot = evaluators.slots.of_parameter.get(key)
+            # A bare name is a parameter only under `parameters`.
+            if key not in self._starts and (slot is None or slot in fixed or len(place) < 2):
+                return None
+        return keys
+
+    def _box_with(self, columns: Columns) -> "Box | None":
+        from wardian.solvers.network.box.engine import BoxEngine
+        from wardian.solvers.network.box.sets import Box
+
+        model, slots, keys = (
+            self._model,
+            self._outputs.evaluators.slots,
+            self._inputs_at([*columns]),
+        )
+        if (
+            keys is None
+            or not isinstance(self._engine, BoxEngine)
+            or model.storage
+            or self.partners
+        ):
+            return None
+        frame, inputs = self._outputs.frame(0), list(slots.of_node)
+        for key, slot in slots.of_start.items():
+            frame[slot] = self._starts.get(key, 0.0)
+        slot_of = slots.of_parameter | slots.of_start
+        varied = {
+            inputs[slot_of[k]]: at
+            for k, at in zip(keys, columns.values(), strict=True)
+            if k in slot_of
+        }
+        config = self._with_tables.model_copy(update={"rtol": self.rtol})
+        parts = self._parameters, self._outputs, self._ledger
+        return Box(model, *parts, config, self.inputs, frame, varied, self.context.last_tick or 0)
 
     def relaxation(self) -> Relaxation:
         from wardian.solvers.network.box.engine import BoxEngine
@@ -186,7 +251,7 @@ class Network(Process[NetworkConfig], Continuous):
         # The events of t = 0 come after the steady state.
         states = self._engine.states.copy() if self.tick else self._parameters.initial
         held = self._parameters.held_at(self.tick), self._outputs.time_of(self.tick), states
-        with _BUILDING:
+        with BUILDING:
             return BoxRelaxation(self._model, *held, self._with_tables, self.rtol, start_from)
 
     def owners(self) -> Collection[object] | None:

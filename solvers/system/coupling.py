@@ -75,7 +75,9 @@ class CoupledSystem:
         terms = Terms(self._grid, is_held, tick, time_of(tick, self._duration))
         # A block's fields come after those that it borrows.
         for block in sorted(self._blocks, key=lambda block: bool(block.owners())):
+            first, name = len(terms.keys), cast(Process[Any], block).name
             block.declare_fields(terms)
+            terms.keys[first:] = [f"{name}.{key}" for key in terms.keys[first:]]
         for block in self._blocks:
             block.declare_terms(terms)
         return terms

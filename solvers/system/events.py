@@ -24,7 +24,7 @@ from wardian.solvers.system.model import NetworkModel
 LONGEST_CASCADE = 10_000
 """How many more events than the model has may run at one moment."""
 ENDLESS, NOT_FINITE, FORBIDDEN = -1, -2, -3
-_CANCELLED = -1
+CANCELLED = -1
 _WAITING_PER_EVENT = 4
 _TRUTHS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not"})
 
@@ -64,6 +64,14 @@ def conditions_of(model: NetworkModel) -> list[Node]:
     ]
 
 
+def assigned_by(model: NetworkModel) -> list[Node]:
+    """Every new value, and then every factor."""
+    assigned = [value for event in model.events for _, value in event.assignments]
+    for event in model.events:
+        assigned += event.factors or [model.graph.one] * len(event.assignments)
+    return assigned
+
+
 class EventCode:
     """The routines and rules of a model's events, which hold no state."""
 
@@ -76,11 +84,8 @@ class EventCode:
     ) -> None:
         events = self._events = model.events
         self._states = len(model.states)
-        assigned = [value for event in events for _, value in event.assignments]
-        for event in events:
-            assigned += event.factors or [model.graph.one] * len(event.assignments)
         self._conditions = layout.place(conditions, often)
-        self._assignments = layout.place(assigned, often)
+        self._assignments = layout.place(assigned_by(model), often)
         self._rules = Rules(
             starts=np.cumsum([0, *(len(event.assignments) for event in events)], dtype=np.int64),
             targets=np.array([s for event in events for s, _ in event.assignments], np.int64),
@@ -117,8 +122,8 @@ def run_events(events: Events, frame: Floats) -> int:
         conditions, assigned = events.conditions.results, False
         for place in range(head, tail):
             event = queue[place % size]
-            if event != _CANCELLED and not rules.persistent[event] and conditions[event] == 0.0:
-                queue[place % size] = _CANCELLED
+            if event != CANCELLED and not rules.persistent[event] and conditions[event] == 0.0:
+                queue[place % size] = CANCELLED
         for event in range(len(conditions)):
             if conditions[event] != 0.0 and events.were_true[event] == 0.0:
                 if tail - head == size:
@@ -132,7 +137,7 @@ def run_events(events: Events, frame: Floats) -> int:
                 tail += 1
             events.were_true[event] = conditions[event]
 
-        while head < tail and queue[head % size] == _CANCELLED:
+        while head < tail and queue[head % size] == CANCELLED:
             head += 1
         if head == tail:
             return ran

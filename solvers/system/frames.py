@@ -98,12 +98,12 @@ class SharedFrame:
 
     def __init__(self, slots: Slots, more_inputs: Sequence[Node] = ()) -> None:
         inputs = [*slots.of_node, *more_inputs]
-        self._graph, self._inputs = slots.graph, {node: slot for slot, node in enumerate(inputs)}
+        self._graph, self.inputs = slots.graph, {node: slot for slot, node in enumerate(inputs)}
         self.size = len(inputs)
 
     def place(self, nodes: Sequence[Node], often: bool = False) -> Placed:
         first, self.size = self.size, self.size + len(nodes)
-        program = Program(self._graph, self._inputs, list(enumerate(nodes, first)))
+        program = Program(self._graph, self.inputs, list(enumerate(nodes, first)))
         return Placed(
             routine_of(program, translate=None if often else False), slice(first, self.size)
         )

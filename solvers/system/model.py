@@ -1,11 +1,14 @@
 """A network's equations, as nodes of one graph. Its numbers are elsewhere, in `Parameters`."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 
+BUILDING = threading.RLock()
+"""Networks share a model, to whose graph each engine adds while it is built."""
 SLOPE = "<slope>"
 """The input that stands for `slope` in a taxis' speed."""
 

@@ -45,7 +45,9 @@ def first_scales(starts: Floats, regrows: Sequence[bool] | Array) -> Floats:
 
 
 def _of_the_smallest(starts: Floats, shares: Floats) -> Floats:
-    smallest = min(filter(None, starts.tolist()), default=_IF_ALL_ARE_EMPTY)
+    """Along the last axis."""
+    smallest = np.where(starts > 0, starts, np.inf).min(axis=-1, keepdims=True, initial=np.inf)
+    smallest[smallest == np.inf] = _IF_ALL_ARE_EMPTY
     return np.where(starts > 0, _LEAST, np.maximum(shares * smallest, _LEAST))
 
 

@@ -206,7 +206,7 @@ class Terms:
     def add_field(self, owner: object, key: str, declared: Field) -> int:
         index = self._places[id(owner), key] = len(self.fields)
         self.fields.append(declared)
-        self.keys.append(f"{getattr(owner, 'name', '')}.{key}")
+        self.keys.append(key)
         self.nodes.append(self.graph.input(f"<state {index}>"))
         return index
 

@@ -1,6 +1,6 @@
 """A composed scenario under other values, for which only what they reach is validated again."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ from wardian.pipeline.scenario.tree.interpolation import Changes, resolved_at, r
 from wardian.pipeline.scenario.tree.timing import TICK, on_the_clock
 from wardian.pipeline.scenario.validate.placing import placed
 from wardian.pipeline.scenario.validate.validation import Scenario, validated
+
+_MARK = 7.390851332151607e-201
+"""A number that no scenario holds."""
 
 
 class Variant(NamedTuple):
@@ -73,6 +76,24 @@ class Variants:
         if scenario := self._in_part(_filled(tree, references), reached):
             return Variant(replace(scenario, added=added_keys(self.tree, tree)), reached)
         return Variant(self._in_full(tree, values), reached)
+
+    def followers(self, places: Sequence[Place]) -> dict[Place, int] | None:
+        """These places and all that refer to them, each with which of them it stands for.
+
+        None if a reference makes text of one, or takes a mapping that holds one.
+        """
+        found = {place: index for index, place in enumerate(places)}
+        if not self.are_linked(places):
+            return found
+        marks = {_MARK * (index + 1): index for index in range(len(places))}
+        tree = self.tree_with(dict(zip(places, marks, strict=True)))
+        texts = {p: text for p in self.references if _refers(text := value_at(tree, p))}
+        for place, value in resolved_at(tree, texts)[0].items():
+            if place[0] != "study" and repr(value) != repr(self.references[place]):
+                if not isinstance(value, float):
+                    return None
+                found[place] = marks[value]
+        return found
 
     def are_linked(self, places: Iterable[Place]) -> bool:
         """Whether a reference leads to any of them, or from it."""

@@ -78,6 +78,8 @@ class BoxCode:
 
         more = [*frozen.switches, *branching, branches.live]
         layout = SharedFrame(slots, [*more, *(node for piece in pieces for node in piece)])
+        self.model, self.slots, self.inputs = model, slots, layout.inputs
+        self.event_conditions = conditions
         self.states, self.parameters = slots.states, slots.parameters
         self._live = len(slots.of_node) + len(more) - 1
         self._modes = slice(len(slots.of_node), len(slots.of_node) + len(frozen.switches))
@@ -95,6 +97,7 @@ class BoxCode:
             unknowns.append(model.time)
             rates.append(graph.one)
         entries = jacobian(graph, rates, unknowns)
+        self.unknowns, self._flows = unknowns, (rates, coefficients)
         self._sizes = len(unknowns), len(rates)
         self._jacobian_places = [(flux, unknown) for flux, unknown, _ in entries]
 
@@ -113,6 +116,15 @@ class BoxCode:
         self._sliders = np.array([threshold.state for threshold in thresholds], np.int64)
         self.events = EventCode(model, layout, conditions)
         self.frame_size = layout.size
+
+    @property
+    def changes(self) -> list[Node]:
+        """Each unknown's rate of change. It adds to the graph."""
+        graph, (rates, coefficients) = self.model.graph, self._flows
+        parts: list[list[Node]] = [[] for _ in self.unknowns]
+        for (unknown, flux, _), coefficient in zip(self._terms, coefficients, strict=True):
+            parts[unknown].append(graph.mul(coefficient, rates[flux]))
+        return list(map(graph.total, parts))
 
     def jumps(self, frame: Floats) -> Floats:
         """For each state, how far its slope jumps at a level, with the states in the frame."""

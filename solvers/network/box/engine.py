@@ -61,11 +61,11 @@ _UNSAVED = "clock", "floors", "coefficients", "least_scales"
 _PHYSICAL = "states", "extents", "peaks", "event_conditions", "added_by_events"
 """Those that do not depend on how it steps."""
 _OF_A_JUMP = 1e-9
-_idle: WeakKeyDictionary[NetworkModel, tuple[object, list["_Workspace"]]] = WeakKeyDictionary()
+_idle: WeakKeyDictionary[NetworkModel, tuple[object, list["Workspace"]]] = WeakKeyDictionary()
 """For each model, the latest settings and the workspaces with them that no box is using."""
 
 
-class _Workspace:
+class Workspace:
     """What the kernels work in. It takes longer to make than a small model takes to solve.
 
     So boxes that differ only in numbers share it: each copies its state in for a call, and out.
@@ -153,6 +153,12 @@ class BoxEngine:
         _copy(work.blank, self._own)
         self._start(work)
 
+    def keep_to(self, work: Workspace | None = None) -> tuple[BoxCode, Workspace]:
+        """From now on use only this workspace, or a new one, which no other box then shares."""
+        work = work or Workspace(self._model, self._code, self._config)
+        self._idle, work.stamp = [work], None
+        return self._code, work
+
     def arrays(self) -> Mapping[str, Array]:
         return _saved(self._own)
 
@@ -189,32 +195,50 @@ class BoxEngine:
         self._table = self._no_table
         return found if ending == DONE else None
 
-    def _workspace(self) -> _Workspace:
+    def _workspace(self) -> Workspace:
         """This box's alone, even among threads, until it is put among the idle ones again."""
         try:
             return self._idle.pop()
         except IndexError:
-            return _Workspace(self._model, self._code, self._config)
+            return Workspace(self._model, self._code, self._config)
 
-    def _start(self, work: _Workspace) -> None:
+    def _start(self, work: Workspace) -> None:
         own, self._stamp, work.stamp, self._table = self._own, object(), None, self._no_table
         own["parameters"][:] = work.numbers[:] = self._parameters.numbers_at(0)
-        own["coefficients"][:] = self._code.coefficients(work.box.problem.frame)
-        self.states[:] = self._parameters.initial
-        np.abs(self.states, out=self.peaks)
-        if self._config.atol is None:
-            own["least_scales"][:] = _scales_of(self.peaks.tobytes(), self._code.regrows.tobytes())
-            # A state that slides along 0 has no other scale when it comes to leave it.
-            work.box.problem.states[:] = self.states
-            moved = self._code.jumps(work.box.problem.frame) * self._config.tick_duration
-            np.maximum(own["least_scales"][0], _OF_A_JUMP * moved, out=own["least_scales"][0])
+        initial = self._parameters.initial
+        scales = _scales_of(np.abs(initial).tobytes(), self._code.regrows.tobytes())
+        self._fill(own, work, initial, self._code.coefficients(work.box.problem.frame), scales)
         if self._model.events:
             _copy(own, work.arrays)
             # What fails at the start is not kept, and fails again as the first tick.
-            if self._run(work, 0, np.inf, _NO_MOMENTS, _NO_ROWS) == DONE:
+            if self._run_first_events(work) == DONE:
                 _copy(work.arrays, own)
-                own["clock"]["disturbed"] = len(self._table) > 0
         self._idle.append(work)
+
+    def _fill(
+        self,
+        arrays: Mapping[str, Array],
+        work: Workspace,
+        initial: Floats,
+        coefficients: Floats,
+        scales: Floats,
+    ) -> None:
+        """Blank arrays. The workspace has the parameters."""
+        arrays["coefficients"][:], arrays["states"][:] = coefficients, initial
+        np.abs(initial, out=arrays["peaks"])
+        if self._config.atol is None:
+            least = arrays["least_scales"]
+            least[:] = scales
+            if len(work.box.conditions.sliders):
+                # A state that slides along 0 has no other scale when it comes to leave it.
+                work.box.problem.states[:] = initial
+                moved = self._code.jumps(work.box.problem.frame) * self._config.tick_duration
+                np.maximum(least[0], _OF_A_JUMP * moved, out=least[0])
+
+    def _run_first_events(self, work: Workspace) -> int:
+        ending = self._run(work, 0, np.inf, _NO_MOMENTS, _NO_ROWS)
+        work.box.clock["disturbed"] = len(self._table) > 0
+        return ending
 
     def _take(self, first: int, count: int, times: Floats, found: Floats) -> Refusal | None:
         work, refusal = self._workspace(), None
@@ -233,7 +257,7 @@ class BoxEngine:
         self._idle.append(work)
         return refusal
 
-    def _run(self, work: _Workspace, last: int, pause: float, times: Floats, found: Floats) -> int:
+    def _run(self, work: Workspace, last: int, pause: float, times: Floats, found: Floats) -> int:
         box = work.box
         if box.clock["disturbed"].item():
             work.numbers[:] = self._parameters.numbers_at(int(box.clock["tick"]))
@@ -269,6 +293,27 @@ class BoxEngine:
         return surroundings
 
 
+class RepeatingBox(BoxEngine):
+    """Takes whole runs one after another, and keeps no state between them."""
+
+    has_gone_negative = False
+
+    def start_anew(self, work: Workspace, *start: Floats) -> bool:
+        """From the states, coefficients and scales. False if the events of t = 0 fail."""
+        _copy(work.blank, work.arrays)
+        self._table, self.has_gone_negative = self._no_table, False
+        work.numbers[:] = self._parameters.numbers_at(0)
+        self._fill(work.arrays, work, *start)
+        return not self._model.events or self._run_first_events(work) == DONE
+
+    def run_on(self, work: Workspace, last: int, times: Floats, found: Floats) -> bool:
+        """To the last tick, with the states at the times after 0. False if the run fails."""
+        return not last or self._run(work, last, np.inf, times, found) == DONE
+
+    def _warn_of_negatives(self, box: IntegratorState) -> None:
+        self.has_gone_negative, box.floors[:] = True, -np.inf
+
+
 def _blank_state(model: NetworkModel, code: BoxCode, config: NetworkConfig) -> IntegratorState:
     """Without parameters, coefficients or starting values."""
     method, rtol, atol = _METHODS[config.integrator], config.rtol or 0, config.negligible
@@ -296,6 +341,7 @@ def _blank_state(model: NetworkModel, code: BoxCode, config: NetworkConfig) -> I
         numerator=numerator,
         denominator=denominator,
         steps_in_a_call=_WORK_IN_A_CALL // code.frame_size,
+        follower=np.zeros(2, np.int64),
     )
 
 

@@ -14,9 +14,11 @@ from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.notes import unwarned
-from wardian.solvers.network.box.engine import BoxEngine, _Workspace
+from wardian.solvers.network.box.engine import BoxEngine, Workspace
+from wardian.solvers.network.box.sensitivity_code import Follower
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model.parameters import Parameters
+from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.stepper import STEPS
 from wardian.solvers.system.frames import Evaluator, slots_of
 from wardian.solvers.system.model import NetworkModel
@@ -24,6 +26,7 @@ from wardian.solvers.values.series import Series
 
 _SPAN, _HELD_TIME = "<span>", "<held time>"
 _MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**7, 20_000, 500_000
+_MOST_SPANS_AT_REST = 80
 _TIME_IN_TICKS = re.compile(r" at t = [^,; ]+|, or shorten `tick_duration`")
 _frozen: WeakKeyDictionary[NetworkModel, tuple[NetworkModel, Evaluator]] = WeakKeyDictionary()
 
@@ -51,7 +54,7 @@ def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
 class _ConservingBox(BoxEngine):
     """Over such spans, the rounding of opposed fluxes would be a leak."""
 
-    def _workspace(self) -> _Workspace:
+    def _workspace(self) -> Workspace:
         work = super()._workspace()
         work.box.stepper.system.cancels[0] = 1.0
         return work
@@ -68,10 +71,11 @@ class BoxRelaxation:
         states: Floats,
         config: NetworkConfig,
         rtol: float,
-        start_from: Callable[[Floats], None],
+        start_from: Callable[[Floats], object],
     ) -> None:
         self._model, self._terms = _frozen_model(model)
         self._start_from, self._ticks = start_from, 0
+        self._follower: Follower | None = None
         self._term_states = np.array([s for f in model.fluxes for s, _ in f.terms], np.int64)
         self.rtol = rtol
         size = len(self._term_states) + 1
@@ -108,12 +112,36 @@ class BoxRelaxation:
     def name_of(self, index: int) -> str:
         return self._model.states[index].name
 
+    def followed(
+        self, earlier: Follower | None, directions: Mapping[Node, int], count: int
+    ) -> Follower:
+        """Carry sensitivities along. The follower of an earlier one of this model is reused."""
+        code, work = self._box.keep_to(earlier.work if earlier else None)
+        self._follower = earlier or Follower(code, work, directions, count, np.zeros(0))
+        return self._follower
+
+    def slopes_at_rest(self) -> Floats:
+        """Once the state rests, go on until its sensitivities do. NaN if they never do."""
+        follower, span = self._follower, float(self._span.values[0])
+        assert follower
+        for _ in range(_MOST_SPANS_AT_REST):
+            if follower.is_lost:
+                break
+            if follower.is_at_rest():
+                return follower.latest()
+            if self.advance(span := 2 * span) is not None:
+                break
+        return follower.latest() * np.nan
+
     def advance(self, span: float) -> str | None:
+        slopes = self._follower.latest() if self._follower else None
         self._span.values[:] = span
         self._box.changed()
         with unwarned():
             refusal = self._box.take_ticks(self._ticks + 1, 1)
         self._ticks += refusal is None
+        if refusal and self._follower and slopes is not None:
+            self._follower.put(slopes)
         return None if refusal is None else _TIME_IN_TICKS.sub("", refusal.reason)
 
     def adopt(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.compiler.kernels import call_packed, inlined, kernel, out_of_line
 from wardian.solvers.network.box.equations import EQUATIONS, BoxProblem
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
@@ -30,6 +30,8 @@ from wardian.solvers.system.switches import ULP, Switches, can_halve, next_switc
 
 DONE, PAUSED, NEGATIVE, STUCK, TOO_MANY_STEPS, CROWDED, NEEDS_FORCING = range(7)
 """How a call ends, unless it is with one of the failures of `run_events`."""
+BEFORE_STEP, STEPPED, READ, BEFORE_JUMP, JUMPED = range(5)
+"""The occasions on which a `follower` is called."""
 MOST_STEPS_IN_A_TICK = 2_000_000
 # What other work counts as, towards that limit and the length of a call.
 _STEPS_FOR_A_STOP, _TICKS_FOR_A_STEP = 10, 8
@@ -99,7 +101,7 @@ class Forcing(NamedTuple):
 
 
 @out_of_line
-def _move_frame_to(problem: BoxProblem, stepper: Stepper, time: float) -> None:
+def move_frame_to(problem: BoxProblem, stepper: Stepper, time: float) -> None:
     """The time must lie within the latest step."""
     interpolate(stepper, time, problem.unknowns)
     for unknown in range(len(problem.moving)):
@@ -141,6 +143,13 @@ class IntegratorState(NamedTuple):
     denominator: float
     """A tick's duration is their ratio."""
     steps_in_a_call: int
+    follower: Ints
+    """The addresses of a kernel that carries sensitivities along, and of its arrays, or else 0."""
+
+
+@inlined
+def _tell(box: IntegratorState, occasion: int, number: int) -> bool:
+    return box.follower[0] == 0 or call_packed(box.follower[0], box.follower[1], occasion, number)
 
 
 @kernel
@@ -179,7 +188,7 @@ def advance(
             arrived = _arrive(box, table, until, seen, leaves)
             if arrived != DONE:
                 return arrived
-        _move_frame_to(problem, stepper, end)
+        move_frame_to(problem, stepper, end)
         copy(problem.states, box.latest)
         if row < len(moments) and moments[row] <= end:
             row = _read(box, moments, found, row, np.nextafter(end, np.inf))
@@ -215,8 +224,9 @@ def _read(box: IntegratorState, moments: Floats, found: Floats, row: int, before
     while row < len(moments) and moments[row] < before:
         # A tick's own moment shows what the tick left, whatever the next one begins with.
         if moments[row] > _time_of(box, box.clock.tick):
-            _move_frame_to(box.problem, box.stepper, moments[row])
+            move_frame_to(box.problem, box.stepper, moments[row])
             copy(box.problem.states, found[row])
+            _tell(box, READ, row)
         row += 1
     return row
 
@@ -272,24 +282,29 @@ def _step(box: IntegratorState, next_read: float) -> bool:
     clock.steps_in_tick, clock.next_look = clock.steps_in_tick + 1, clock.time
     clock.live_steps = max(clock.live_steps - 1, 0)
     if problem.live[0] and not clock.live_steps:
-        _move_frame_to(problem, stepper, clock.time)
+        move_frame_to(problem, stepper, clock.time)
         _choose_branches(box, True)
     problem.live[0] = clock.live_steps > 0
     # A condition may change at any time, and otherwise nothing is read before the tick's end.
-    if _has_conditions(box):
+    if has_conditions(box):
         next_read = clock.time
-    return take_step(EQUATIONS, problem, stepper, limit, next_read)
+    while True:
+        _tell(box, BEFORE_STEP, 0)
+        if not take_step(EQUATIONS, problem, stepper, limit, next_read):
+            return False
+        if _tell(box, STEPPED, 0):
+            return True
 
 
 @inlined
-def _has_conditions(box: IntegratorState) -> bool:
+def has_conditions(box: IntegratorState) -> bool:
     return len(box.conditions.as_last_seen) + len(box.conditions.modes) > 0
 
 
 @kernel
 def _look(box: IntegratorState, until: float) -> tuple[float, bool]:
     """How far to move along the last step, and whether a condition changes there."""
-    if not _has_conditions(box):
+    if not has_conditions(box):
         return until, False
     clock, began, reached = box.clock, box.stepper.clock[BEGAN], box.stepper.clock[REACHED]
     if clock.time >= clock.next_look:
@@ -311,7 +326,7 @@ def _closest_approach(box: IntegratorState, start: float, end: float) -> float:
     gaps, seen = box.conditions.gaps, box.conditions.gaps_seen
     spacing, first = (end - start) / _LOOKS_IN_A_STEP, end
     for look in range(_LOOKS_IN_A_STEP + 1 if len(gaps.results) else 0):
-        _move_frame_to(box.problem, box.stepper, start + look * spacing)
+        move_frame_to(box.problem, box.stepper, start + look * spacing)
         call(gaps, box.problem.frame)
         copy(gaps.results, seen[look % 3])
         for index in range(len(gaps.results) if look >= 2 else 0):
@@ -336,7 +351,7 @@ def _arrive(box: IntegratorState, table: Floats, time: float, seen: bool, leaves
     jumps = is_knot or (clock.stop_is_switch != 0 and time == clock.next_stop)
     if not (seen or jumps or time == box.stepper.clock[REACHED]):
         return DONE
-    _move_frame_to(box.problem, box.stepper, time)
+    move_frame_to(box.problem, box.stepper, time)
     _note_extremes(box)
     return _settle(box, jumps) if seen or jumps else DONE
 
@@ -355,7 +370,7 @@ def _first_change(box: IntegratorState, before: float, after: float) -> float:
 
 @kernel
 def _changed_at(box: IntegratorState, time: float) -> bool:
-    _move_frame_to(box.problem, box.stepper, time)
+    move_frame_to(box.problem, box.stepper, time)
     conditions, frame = box.conditions, box.problem.frame
     if len(conditions.as_last_seen) and differ(conditions.watched, frame, conditions.as_last_seen):
         return True
@@ -392,6 +407,7 @@ def _choose_branches(box: IntegratorState, afresh: bool) -> None:
 def _settle(box: IntegratorState, equations_jump: bool) -> int:
     """Run the events that are due with the states in the frame, and go on from what they leave."""
     clock, frame = box.clock, box.problem.frame
+    _tell(box, BEFORE_JUMP, int(equations_jump))
     ran = run_events(box.events, frame)
     if ran < 0:
         return ran
@@ -416,6 +432,7 @@ def _settle(box: IntegratorState, equations_jump: bool) -> int:
         if clock.chatter > _FEWEST_IN_A_CROWD + 2 * len(box.conditions.modes):
             clock.chatter, clock.live_steps = 0, _LIVE_STEPS
     if jumped or branched:
+        _tell(box, JUMPED, ran)
         _note_extremes(box)
         _restart_from_frame(box.problem, box.stepper)
         clock.next_stop = clock.time

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats, read_only
+from wardian.solvers.compiler.arrays import Array, Floats, Ints, read_only
 from wardian.solvers.contract.inputs import Inputs, numbers, wrong_shape
 from wardian.solvers.network.config import FromBlock, NetworkConfig
 from wardian.solvers.network.model.indices import Elements
@@ -100,10 +100,11 @@ class Parameters:
         changing: list[Series | Varying] = [*self._series.values(), *self._fields.values()]
         return min((source.steady_for(tick) for source in changing), default=FOR_EVER)
 
-    def replace(self, indices: Sequence[int], numbers: Sequence[float]) -> None:
+    def replace(self, indices: Ints, numbers: Floats) -> None:
         """Of some that are plain numbers."""
-        for index, number in zip(indices, numbers, strict=True):
-            self._numbers[index] = self._given[index] = float(number)
+        self._numbers[indices] = numbers
+        for index, number in zip(indices.tolist(), numbers.tolist(), strict=True):
+            self._given[index] = number
 
     def hold(self, values: Mapping[str, Floats]) -> bool:
         """Give some these values from now on, and say whether that is news."""

@@ -353,6 +353,31 @@ def solve(factors: Factors, side: Floats) -> None:
         side[entry.row] -= values[entry.slot] * side[entry.column]
 
 
+@out_of_line
+def solve_in_lanes(factors: Factors, sides: Floats) -> None:
+    """As `solve`, for one right-hand side in each lane."""
+    layout, values, given = factors.layout, factors.values, factors.block.side
+    _sweep_in_lanes(layout.forward, values, sides)
+    for unknown in layout.order:
+        at = LANES * unknown
+        store(sides, at, values[layout.columns[unknown].diagonal] * load(sides, at))
+    for lane in range(LANES if len(layout.block) else 0):
+        clear(given)
+        for index in range(len(layout.block)):
+            given[index] = sides[LANES * layout.block[index] + lane]
+        _solve_block(factors.block, values[layout.block_start :])
+        for index in range(len(layout.block)):
+            sides[LANES * layout.block[index] + lane] = given[index]
+    _sweep_in_lanes(layout.backward, values, sides)
+
+
+@inlined
+def _sweep_in_lanes(entries: Array, values: Floats, sides: Floats) -> None:
+    for entry in entries:
+        at = LANES * entry.row
+        store(sides, at, load(sides, at) - values[entry.slot] * load(sides, LANES * entry.column))
+
+
 @inlined
 def clear(padded: Floats) -> None:
     """A plain loop would become a call of `memset`, which is slow to start."""

@@ -72,8 +72,8 @@ _STIFF_ABOVE, _EASY_BELOW = 1.5, 1.0
 _STEPS_TO_SWITCH, _REJECTIONS_TO_SWITCH, _TRIES_TO_LAND = 8, 6, 4
 _LAST = EXPLICIT_STAGES - 1
 # The sums of the uᵢ that give Rodas5P's interpolant, and its slope, halfway through a step.
-_HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8 + CURVE[3] / 16
-_HALFWAY_SLOPE = CURVE[0] + CURVE[2] / 4
+HALFWAY = CURVE[0] / 2 + CURVE[1] / 4 + CURVE[2] / 8 + CURVE[3] / 16
+HALFWAY_SLOPE = CURVE[0] + CURVE[2] / 4
 _LAST_GAP = EXPLICIT_A[-1] - EXPLICIT_A[-2]
 _POWERS, _GOLDEN = 5, 0.6180339887498949
 
@@ -154,26 +154,41 @@ def state_of(stepper: Stepper) -> dict[str, Floats]:
 @inlined
 def interpolate(stepper: Stepper, time: float, out: Floats) -> None:
     """The first unknowns, at a time within the latest step."""
-    read_path(stepper.path, _fraction_of_step(stepper.clock, time), out)
+    read_path(stepper.path, fraction_of_step(stepper.clock, time), out)
 
 
 @inlined
 def interpolate_integrals(stepper: Stepper, time: float, out: Floats) -> None:
     """The first fluxes' integrals since the beginning, likewise."""
-    read_path(stepper.integral_path, _fraction_of_step(stepper.clock, time), out)
+    read_path(stepper.integral_path, fraction_of_step(stepper.clock, time), out)
 
 
 @inlined
-def _fraction_of_step(clock: Floats, time: float) -> float:
+def fraction_of_step(clock: Floats, time: float) -> float:
     if time >= clock[REACHED] or clock[BEGAN] == clock[REACHED]:
         return 1.0
     return float((time - clock[BEGAN]) / (clock[REACHED] - clock[BEGAN]))
 
 
+@inlined
+def length_of_step(clock: Floats, before: Floats) -> float:
+    """Of the latest, from the clock before it, without the rounding of the time."""
+    return float(
+        (clock[REACHED] - before[REACHED]) + (clock[_DROPPED_TIME] - before[_DROPPED_TIME])
+    )
+
+
+@inlined
+def turn_implicit(stepper: Stepper) -> None:
+    """If the method is open. It turns back if nothing is stiff."""
+    if stepper.method == AUTO and not stepper.clock[_IS_STIFF]:
+        stepper.clock[_IS_STIFF], stepper.clock[_EVIDENCE] = 1.0, 0.0
+
+
 @kernel
 def restart(stepper: Stepper, time: float) -> None:
     """Cut the latest step back to a time. The equations and `path[END]` may then be changed."""
-    clock, fraction = stepper.clock, _fraction_of_step(stepper.clock, time)
+    clock, fraction = stepper.clock, fraction_of_step(stepper.clock, time)
     for path in (stepper.path, stepper.integral_path):
         read_path(path, fraction, path[END])
     for i in range(stepper.path.shape[1]):
@@ -278,10 +293,10 @@ def _try_implicit(bound: Any, stepper: Stepper, step: float, next_read: float) -
         return error
     # A fast unknown is right at the end of any step, however long, so that says nothing of the
     # interpolant. Its error is how far it misses the equations halfway, through the step's matrix.
-    combine(system.stages, _HALFWAY, MOST_STAGES, 1.0, system.change)
+    combine(system.stages, HALFWAY, MOST_STAGES, 1.0, system.change)
     if not _evaluate(bound, system, system.rates[MOST_STAGES]):
         return np.inf
-    combine(system.stages, _HALFWAY_SLOPE, MOST_STAGES, -1.0 / step, system.scratch)
+    combine(system.stages, HALFWAY_SLOPE, MOST_STAGES, -1.0 / step, system.scratch)
     solve_with_flows(system, system.rates[MOST_STAGES], system.scratch)
     error = max(error, error_norm(system.scratch, stepper.tolerances))
     if error > 1:
