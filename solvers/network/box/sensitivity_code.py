@@ -145,7 +145,9 @@ class Follower:
             offset=np.zeros_like(stepper.point),
             weights=np.zeros(LANES),
             saved=Saved(
-                *map(np.copy, (stepper.clock, stepper.path, stepper.integral_path)),
+                stepper.clock.copy(),
+                stepper.path.copy(),
+                stepper.integral_path.copy(),
                 stepper.system.rates[0].copy(),
                 box.problem.is_held.copy(),
             ),

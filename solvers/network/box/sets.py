@@ -52,7 +52,8 @@ class _Formulas:
 
     def __init__(self, box: Box, nodes: Sequence[Node]) -> None:
         self._box, self._nodes, self._slots = box, nodes, slots_of(box.model)
-        self._values, self._slopes = Evaluator(self._slots, nodes), None
+        self._values = Evaluator(self._slots, nodes)
+        self._slopes: tuple[Ints, Ints, Evaluator] | None = None
         self._given = {self._slots.of_node[node]: at for node, at in box.columns.items()}
 
     def values(self, sets: Floats, varying: Mapping[int, Floats], *shape: int) -> Floats:
@@ -96,7 +97,7 @@ class _Starts(NamedTuple):
 
 
 class _Runs:
-    """`directions` are the columns that reach the states, for which alone sensitivities are kept."""
+    """`directions` are the columns that reach the states, and so have sensitivities."""
 
     def __init__(self, box: Box, carried: Sequence[int] = ()) -> None:
         model = box.model
@@ -127,7 +128,7 @@ class _Runs:
             np.isfinite(states).all(axis=1) & np.isfinite(sets[:, self._columns]).all(axis=1)
         )
         is_negative = (states[:, self._unsigned] < -self._box.config.negligible).any(axis=1)
-        return _Starts(states, found, has_failed, is_negative)
+        return _Starts(states, found, np.asarray(has_failed), np.asarray(is_negative))
 
     def _come_to_rest(self, numbers: Floats, tick: int, states: Floats, slopes: Floats) -> bool:
         """The steady state and its slopes replace those given. False if there is none."""

@@ -83,7 +83,7 @@ def random_network(seed, rtol):
         a, b, c = random.permutation(list(names))[:3]
         rate = [f"k{n} * {a}", f"k{n} * {a} * {c}", f"k{n} * {a}^n / (1 + {a}^n)"][n % 3]
         reactions[f"r{n}"] = {"equation": f"{a} -> {b}", "rate": rate}
-    reactions["burst"] = {"equation": "B -> {n} C", "rate": "0.1 * B * (1 + (clock > level))"}
+    reactions["burst"] = {"equation": "B -> (n) C", "rate": "0.1 * B * (1 + (clock > level))"}
     reactions |= {f"loss{x}": {"equation": f"{x} ->", "rate": f"k6 * {x} * gain"} for x in names}
     species = {name: {"initial": random.uniform(0.5, 2)} for name in names}
     species["B"]["initial"] = "dose * k1"
@@ -116,7 +116,7 @@ def test_slopes_agree_with_tight_differences_on_random_networks(seed):
         return Experiment(model, columns, chosen, [ticks, ticks], before, restarted), numbers
 
     expected = differences(*experiment(1e-11))
-    assert np.abs(expected).max(axis=0).min() > 1e-4
+    assert np.mean(np.abs(expected).max(axis=0) > 0.01) > 0.5
     assert exact_slopes(*experiment(1e-7)) == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
@@ -172,7 +172,7 @@ def test_a_set_has_the_same_bits_in_any_company_and_after_pickling():
     model, keys, numbers = random_network(1, 1e-6)
     experiment = reading(model, {key: column for column, key in enumerate(keys)}, [0.5, 4])
     sets = numbers * np.random.default_rng(0).uniform(0.9, 1.1, (4, len(keys)))
-    sets[1, keys.index("network.parameters.k6")] = -1e9
+    sets[1, keys.index("network.parameters.n")] = 1e6
     experiments = Experiments([experiment], len(keys))
     together = experiments.run(sets, slopes=True)
     alone = pickle.loads(pickle.dumps(experiments)).run(sets[2:3], slopes=True)
