@@ -41,6 +41,7 @@ from wardian.solvers.numerics.integration.stepper import (
     EXPLICIT,
     IMPLICIT,
     REACHED,
+    STEPS,
     new_stepper,
     state_of,
 )
@@ -53,7 +54,6 @@ from wardian.solvers.values.tick_times import ratio_of, time_of
 
 _METHODS = {"auto": AUTO, "explicit": EXPLICIT, "implicit": IMPLICIT}
 _NO_MOMENTS, _NO_ROWS = np.zeros(0), np.zeros((0, 0))
-_PIECES_AT_ONCE = 512
 # A call returns after about so many slots' worth of steps, so that signals are seen.
 _WORK_IN_A_CALL = 2_000_000
 _UNSAVED = "clock", "floors", "coefficients", "least_scales"
@@ -119,6 +119,7 @@ def _saved(arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 class BoxEngine:
     transport = None
+    _pieces_at_once = 512
 
     def __init__(
         self,
@@ -152,6 +153,10 @@ class BoxEngine:
         work = self._workspace()
         _copy(work.blank, self._own)
         self._start(work)
+
+    @property
+    def steps(self) -> int:
+        return int(self._own["step_clock"][STEPS])
 
     def keep_to(self, work: Workspace | None = None) -> tuple[BoxCode, Workspace]:
         """From now on use only this workspace, or a new one, which no other box then shares."""
@@ -274,9 +279,9 @@ class BoxEngine:
     def _pieces_ahead(self, box: IntegratorState) -> Floats:
         tick, time = int(box.clock["tick"]), box.clock["time"] * box.denominator / box.numerator
         time = min(max(float(time), tick), np.nextafter(tick + 1.0, 0))
-        table = np.empty((len(self._table), _PIECES_AT_ONCE, 4))
+        table = np.empty((len(self._table), self._pieces_at_once, 4))
         for rows, series in zip(table, self._parameters.series().values(), strict=True):
-            lines = series.lines(time, _PIECES_AT_ONCE)
+            lines = series.lines(time, self._pieces_at_once)
             lines[:, :2] = lines[:, :2] * box.numerator / box.denominator
             rows[: len(lines)], rows[len(lines) :] = lines, lines[-1]
         return table

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, splat, store
+from wardian.solvers.compiler.kernels import (
+    inlined,
+    kernel,
+    larger,
+    load,
+    out_of_line,
+    splat,
+    store,
+    sum_lanes,
+    where_positive,
+)
 from wardian.solvers.network.box.stepping import (
     BEFORE_JUMP,
     BEFORE_STEP,
@@ -62,7 +72,7 @@ STATUS = np.dtype(
 )
 """It has *steered* if it has shortened a step, and *is lost* where it cannot tell the slopes."""
 ENTRY = np.dtype([("value", np.uint32), ("source", np.uint32)])
-_IN_RTOLS = 10.0
+_IN_RTOLS, _LEAST_TOLERANCE = 30.0, 1e-100
 # A sensitivity's error is relative to at least these shares: of its own peak, of the largest peak
 # in its direction, and of its state.
 _OF_ITS_PEAK, _OF_THE_LARGEST, _OF_THE_STATE = 1e-3, 1e-6, 1e-4
@@ -150,6 +160,7 @@ class Sensitivities(NamedTuple):
     """On (vector, lane), one over the size of the parameter."""
     offset: Floats
     weights: Floats
+    fractions: Floats
     saved: Saved
     jumps: Jumps
     moments: Floats
@@ -223,14 +234,20 @@ def _follow_step(own: Sensitivities) -> bool:
             turn_implicit(stepper)
     for vector in range(len(own.end)):
         start, end, peaks = own.start[vector], own.end[vector], own.peaks[vector]
+        largest = load(own.largest[vector], 0)
         for at in range(0, len(peaks), LANES):
             new = load(start, at)
             store(start, at, load(end, at))
             store(end, at, new)
-        for at in range(len(peaks)):
-            peaks[at] = max(peaks[at], abs(end[at]))
-            own.largest[vector, at % LANES] = max(own.largest[vector, at % LANES], peaks[at])
+            store(peaks, at, larger(load(peaks, at), _magnitude(new)))
+            largest = larger(largest, _magnitude(new))
+        store(own.largest[vector], 0, largest)
     return True
+
+
+@inlined
+def _magnitude(vector: Any) -> Any:
+    return larger(vector, -1.0 * vector)
 
 
 @inlined
@@ -330,23 +347,28 @@ def _add_products(own: Sensitivities, vector: int, lane: int, second: int, side:
 @out_of_line
 def _error_of(own: Sensitivities, vector: int) -> float:
     """That in `side` over its tolerance, at its largest."""
-    stepper, new, peaks, worst = own.box.stepper, own.start[vector], own.peaks[vector], 0.0
-    floors = own.weights
-    copy(own.largest[vector], floors)
+    stepper, new, peaks = own.box.stepper, own.start[vector], own.peaks[vector]
+    largest, per_size = load(own.largest[vector], 0), load(own.per_size[vector], 0)
+    for at in range(0, len(peaks), LANES):
+        largest = larger(largest, _magnitude(load(new, at)))
+    # Vectors do not divide, so each lane's worst ratio is kept as a fraction.
+    worst, per, zeros = splat(0.0), splat(1.0), splat(0.0)
     for row in range(len(own.slots)):
-        for lane in range(LANES):
-            floors[lane] = max(floors[lane], abs(new[np.uint64(row * LANES + lane)]))
-    for row in range(len(own.slots)):
-        of_state = _OF_THE_STATE * stepper.tolerances[row]
-        for lane in range(LANES):
-            at = np.uint64(row * LANES + lane)
-            size = abs(new[at]) + _OF_ITS_PEAK * peaks[at] + _OF_THE_LARGEST * floors[lane]
-            allowed = _IN_RTOLS * (stepper.rtol * size + of_state * own.per_size[vector, lane])
-            if not abs(own.side[at]) <= worst * allowed:
-                worst = abs(own.side[at]) / allowed
-                if not worst < np.inf:
-                    return np.inf
-    return worst
+        at = row * LANES
+        size = _magnitude(load(new, at)) + _OF_ITS_PEAK * load(peaks, at)
+        of_state = (_OF_THE_STATE * stepper.tolerances[row]) * per_size
+        allowed = _LEAST_TOLERANCE + (stepper.rtol * (size + _OF_THE_LARGEST * largest) + of_state)
+        error = _magnitude(load(own.side, at))
+        gain, zeros = error * per - worst * allowed, zeros + 0.0 * (error + size)
+        worst, per = where_positive(gain, error, worst), where_positive(gain, allowed, per)
+    if sum_lanes(zeros) != 0:
+        return np.inf
+    store(own.fractions, 0, worst)
+    store(own.fractions, LANES, per)
+    ratio = 0.0
+    for lane in range(LANES):
+        ratio = max(ratio, own.fractions[lane] / own.fractions[LANES + lane])
+    return ratio / _IN_RTOLS
 
 
 @out_of_line

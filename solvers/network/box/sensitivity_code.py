@@ -144,6 +144,7 @@ class Follower:
             per_size=np.ones((vectors, LANES)),
             offset=np.zeros_like(stepper.point),
             weights=np.zeros(LANES),
+            fractions=np.zeros(2 * LANES),
             saved=Saved(
                 stepper.clock.copy(),
                 stepper.path.copy(),
@@ -172,10 +173,7 @@ class Follower:
         own = self._own
         own.status[...], own.peaks[:], own.largest[:] = np.zeros((), STATUS), 0.0, 0.0
         own.per_size.reshape(-1)[: self._count] = 1 / np.maximum(np.abs(sizes), 1.0)
-        self.put(slopes)
         self.work.box.follower[:] = self._address
-
-    def put(self, slopes: Floats) -> None:
         padded = np.zeros((len(slopes), len(self._blank) * LANES))
         padded[:, : self._count] = slopes
         self._blank[:, self._own.rows] = padded.reshape(

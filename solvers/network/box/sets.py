@@ -140,22 +140,16 @@ class _Runs:
             with BUILDING:
                 return BoxRelaxation(box.model, *held, box.config, box.config.rtol or 0, id)
 
-        relaxation, follower = begun(), None
+        if relax(found := begun()).failure is not None:
+            return False
+        states[:] = found.values()
         if slopes.size:
             with BUILDING:
-                follower = self._relaxing = relaxation.followed(
-                    self._relaxing, self._directions, len(self.directions)
-                )
+                again, count = begun(), len(self.directions)
+                follower = self._relaxing = again.follower(self._relaxing, self._directions, count)
             follower.start(slopes, numbers[self.directions])
-        failure = relax(relaxation).failure
-        states[:] = relaxation.values()
-        if follower:
-            has_steered = follower.has_steered
-            slopes[:] = np.nan if failure else relaxation.slopes_at_rest()
-            if has_steered:
-                failure = relax(relaxation := begun()).failure
-                states[:] = relaxation.values()
-        return failure is None
+            slopes[:] = again.slopes_at_rest(follower, found)
+        return True
 
 
 class SteadySets(_Runs):

@@ -19,14 +19,15 @@ from wardian.solvers.network.box.sensitivity_code import Follower
 from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.numerics.expressions.graph import Node
-from wardian.solvers.numerics.integration.stepper import STEPS
 from wardian.solvers.system.frames import Evaluator, slots_of
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.series import Series
 
 _SPAN, _HELD_TIME = "<span>", "<held time>"
 _MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**7, 20_000, 500_000
-_MOST_SPANS_AT_REST = 80
+_MOST_SPANS, _STRIDE = 120, 100
+_SAME_STATE = 1000
+"""In tolerances."""
 _TIME_IN_TICKS = re.compile(r" at t = [^,; ]+|, or shorten `tick_duration`")
 _frozen: WeakKeyDictionary[NetworkModel, tuple[NetworkModel, Evaluator]] = WeakKeyDictionary()
 
@@ -54,6 +55,8 @@ def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
 class _ConservingBox(BoxEngine):
     """Over such spans, the rounding of opposed fluxes would be a leak."""
 
+    _pieces_at_once = 2
+
     def _workspace(self) -> Workspace:
         work = super()._workspace()
         work.box.stepper.system.cancels[0] = 1.0
@@ -75,7 +78,7 @@ class BoxRelaxation:
     ) -> None:
         self._model, self._terms = _frozen_model(model)
         self._start_from, self._ticks = start_from, 0
-        self._follower: Follower | None = None
+        self._time = self._first_span = 0.0
         self._term_states = np.array([s for f in model.fluxes for s, _ in f.terms], np.int64)
         self.rtol = rtol
         size = len(self._term_states) + 1
@@ -93,7 +96,7 @@ class BoxRelaxation:
 
     @property
     def steps(self) -> int:
-        return int(self._box.arrays()["step_clock"][STEPS])
+        return self._box.steps
 
     def values(self) -> Floats:
         return self._box.states.copy()
@@ -112,36 +115,37 @@ class BoxRelaxation:
     def name_of(self, index: int) -> str:
         return self._model.states[index].name
 
-    def followed(
+    def follower(
         self, earlier: Follower | None, directions: Mapping[Node, int], count: int
     ) -> Follower:
-        """Carry sensitivities along. The follower of an earlier one of this model is reused."""
+        """For `slopes_at_rest`. That of an earlier relaxation of this model is used again."""
         code, work = self._box.keep_to(earlier.work if earlier else None)
-        self._follower = earlier or Follower(code, work, directions, count, np.zeros(0))
-        return self._follower
+        return earlier or Follower(code, work, directions, count, np.zeros(0))
 
-    def slopes_at_rest(self) -> Floats:
-        """Once the state rests, go on until its sensitivities do. NaN if they never do."""
-        follower, span = self._follower, float(self._span.values[0])
-        assert follower
-        for _ in range(_MOST_SPANS_AT_REST):
-            if follower.is_lost:
+    def slopes_at_rest(self, follower: Follower, found: "BoxRelaxation") -> Floats | float:
+        """Go the way of a search that has ended, and on until the sensitivities rest too.
+
+        They are integrated, since the steady state may depend on the path. NaN if that fails.
+        """
+        span = found._first_span
+        for _ in range(_MOST_SPANS):
+            if self.advance(span) is not None or follower.is_lost:
                 break
-            if follower.is_at_rest():
-                return follower.latest()
-            if self.advance(span := 2 * span) is not None:
-                break
-        return follower.latest() * np.nan
+            if self._time >= found._time and follower.is_at_rest():
+                gaps, peaks = np.abs(self.values() - found.values()), found._box.peaks
+                is_there = (gaps <= _SAME_STATE * self.rtol * peaks).all()
+                return follower.latest() if is_there else np.nan
+            span = max(min(_STRIDE * self._time, found._time - self._time), self._time)
+        return np.nan
 
     def advance(self, span: float) -> str | None:
-        slopes = self._follower.latest() if self._follower else None
         self._span.values[:] = span
         self._box.changed()
         with unwarned():
             refusal = self._box.take_ticks(self._ticks + 1, 1)
         self._ticks += refusal is None
-        if refusal and self._follower and slopes is not None:
-            self._follower.put(slopes)
+        self._time += span * (refusal is None)
+        self._first_span = self._first_span or self._time
         return None if refusal is None else _TIME_IN_TICKS.sub("", refusal.reason)
 
     def adopt(self) -> None:

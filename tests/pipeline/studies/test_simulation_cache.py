@@ -66,12 +66,12 @@ def test_a_restart_gives_the_bits_warnings_and_refusals_of_a_new_build(integrato
 
 
 @pytest.mark.parametrize("key", [N, "network.rtol", "network.tick_duration"])
-def test_what_shapes_the_build_is_built_anew(key, restarts):
+def test_only_what_shapes_the_build_is_built_anew(key, restarts):
     model = build()
     selections = Measures(model).selections
     outcome(model, {key: 0.01}, selections)
     assert outcome(model, {key: 0.02}, selections) == outcome(build(), {key: 0.02}, selections)
-    assert not restarts
+    assert bool(restarts) == (key == N)
 
 
 def test_a_reference_follows_the_value_that_it_names():
