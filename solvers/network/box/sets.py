@@ -67,8 +67,8 @@ class _Formulas:
         if self._slopes is None:
             model, columns = self._box.model, self._box.columns
             with BUILDING:
-                sources = [*(state.node for state in model.states), *columns]
-                entries = jacobian(model.graph, self._nodes, sources)
+                inputs = [*(state.node for state in model.states), *columns]
+                entries = jacobian(model.graph, self._nodes, inputs)
             codes = np.array([*range(len(model.states)), *(-1 - at for at in columns.values())])
             rows, places, nodes = np.array(entries, np.int64).reshape(-1, 3).T
             self._slopes = (
