@@ -10,7 +10,7 @@ from wardian.pipeline.views.drawing.panels import Panel
 
 # In inches: between two plots for their numbers and titles, and around all for the labels.
 _ACROSS, _DOWN, _BESIDE, _BELOW = 0.5, 0.45, 0.2, 0.2
-_LETTER_INCHES = 0.062
+_LETTER_INCHES = 0.068
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class Trellis:
             cell[1](small)
             small.tick_params(which="both", labelsize=7, length=2, pad=1)
             title = _shortened(cell[0], int(across / _LETTER_INCHES))
-            small.set_title(as_text(title), fontsize=8, pad=2, y=1, loc="right")
+            small.set_title(
+                as_text(title), fontsize=8 if len(title) < 16 else 7, pad=2, y=1, loc="right"
+            )
 
 
 def _share_of_height(axes: Any) -> float:

@@ -59,6 +59,9 @@ def _courses(dataset: xr.Dataset) -> Iterator[_Course]:
     bands = [name for name in ("curve", "curve_low", "curve_high") if name in dataset]
     curves = np.array([dataset[name].values for name in bands])
     owners, times = dataset["observation_data"].values, dataset["observation_time"]
+    if times.attrs.get("long_name") == "tick":
+        # Without a clock, a table's own times are stored as they stand, and so are its ticks.
+        times = times.assign_attrs(long_name="time")
     numbers = [dataset[name].values for name in ("observed", "predicted", "sigma", "residual")]
     none = xr.DataArray(np.full(len(names), ""))
     columns, units = (dataset.get(name, none).values for name in ("data_condition", "data_units"))
@@ -124,13 +127,14 @@ def _trellis(courses: Sequence[_Course]) -> Trellis:
         courses = [courses[index] for index in sorted(np.argsort(misfits)[:_MOST_SMALL])]
     if len(rows := {course.row for course in courses}) == 1:
         title = f"{courses[0].row}: {title}"
-    cells: list[tuple[str, Panel]] = [
-        (
-            c.name if len(rows) > 1 else c.name.removeprefix(c.row)[1:-1],
-            functools.partial(_draw_small, c),
-        )
-        for c in courses
-    ]
+        names = [course.name.removeprefix(course.row)[1:-1] for course in courses]
+    else:
+        # A word that all the names begin with, such as observable_, only takes up room.
+        words = {"".join(row.partition("_")[:2]) for row in rows}
+        shared = words.pop() if len(words) == 1 else ""
+        names = [course.name.removeprefix(shared) for course in courses]
+    draws = (functools.partial(_draw_small, course) for course in courses)
+    cells: list[tuple[str, Panel]] = list(zip(names, draws, strict=True))
     xlabel = " or ".join(list(dict.fromkeys(axis_label(course.along) for course in courses))[:4])
     labels = {course.label for course in courses}
     return Trellis(title, cells, xlabel, labels.pop() if len(labels) == 1 else "")
@@ -160,7 +164,11 @@ def _draw_course(course: _Course, axes: Any, size: float) -> dict[str, Any]:
     if not course.has_course or np.isfinite(curve).sum() == 1:
         # Where another column differs too, a line would join what does not belong together.
         style = "-_" if len(np.unique(along)) == len(along) else "_"
-    (drawn["fitted"],) = axes.plot(along, curve, style, color=_FIT, linewidth=min(1.5, size / 2))
+    # Between two ticks that lie far apart, the line must still pass through the predictions.
+    between = ~steady & ~np.isin(places, along)
+    x, y = np.append(along, places[between]), np.append(curve, course.predicted[between])
+    line = x[order := np.argsort(x, kind="stable")], y[order], style
+    (drawn["fitted"],) = axes.plot(*line, color=_FIT, linewidth=min(1.5, size / 2))
     if steady.any():
         axes.plot(places[steady], course.predicted[steady], "_", color=_FIT, markersize=3 * size)
         place = {"xycoords": ("data", "axes fraction"), "ha": "center", "va": "top"}
@@ -185,6 +193,11 @@ def _draw_course(course: _Course, axes: Any, size: float) -> dict[str, Any]:
 
 
 def _draw_small(course: _Course, axes: Any) -> None:
+    # The run may go on long after this experiment's last observation.
+    places, along = course.along.values, course.curve_along
+    if course.has_course and np.isfinite(places).all() and places.max() > along[0]:
+        count = np.sum(along < places.max() + (places.max() - along[0]) / 4) + 1
+        course = replace(course, curve_along=along[:count], curves=course.curves[:, :count])
     _draw_course(course, axes, 2.5)
     if course.along.dtype.kind == "M":
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -203,7 +216,7 @@ def _thin_numbers(axes: Any) -> None:
         if axis.get_scale() == "log":
             low, high = axis.get_view_interval()
             locator: Any = LogLocator(numticks=4) if high > 100 * low else MaxNLocator(3)
-            if 5 * low < high <= 100 * low:
+            if 10 * low < high <= 100 * low:
                 locator = LogLocator(subs=(1, 3))
             formatter = FuncFormatter(lambda value, _: f"{value:.4g}")
             axis.set(major_locator=locator, major_formatter=formatter, minor_locator=NullLocator())

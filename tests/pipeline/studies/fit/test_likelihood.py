@@ -169,6 +169,15 @@ def test_inf_is_the_steady_state(time):
     assert observed.ticks.tolist() == [4 if time else 2, np.inf, np.inf]
 
 
+def test_an_experiment_starts_from_the_steady_state_of_before_and_ends_at_its_own():
+    before = {"network.parameters.dose": 2}
+    tree = scenario("dose,t,y\n3,1,1\n3,inf,1\n", set=DOSED, before=before)
+    tree["network"]["species"] = {"A": {"change": "dose - k * A"}}
+    found = Likelihood(Model(tree)).at(np.array([[0.5]]), slopes=True)
+    assert found.predicted[0] == pytest.approx([(3 - np.exp(-0.5)) / 0.5, 6])
+    assert found.residual_slopes[0, :, 0] == pytest.approx([12 - 6 * np.exp(-0.5), 12], rel=1e-5)
+
+
 def test_a_variable_without_ticks_is_one_panel_against_its_column():
     Path("t.csv").write_text("rate,left\n0.5,1.5\n0.25,5.5\n")
     row = {"file": "t.csv", "column": "left", "variable": "pool_source_remaining"}
