@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wardian.pipeline.studies.experiments import Experiment, Experiments
+from wardian.pipeline.studies.measures import Measures
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.pipeline.studies.simulation_cache import checker
@@ -26,6 +28,8 @@ DESCRIPTIONS = {
 _LEAST_STEP, _GREATEST_STEP = 1e-4, 0.02
 _ROUGH = 0.2
 _MOST_NAMED = 5
+_MOST_SLOPES = 200_000
+"""Ticks times parameters. Each takes memory for every state."""
 
 
 def indices_of(values: Floats, parameters: int, noise: float, seed: int) -> dict[str, Floats]:
@@ -81,6 +85,8 @@ class LocalDesign:
     own: Floats
     steps: Floats
     """Relative changes, on (parameter, 2)."""
+    model: Model
+    keys: Sequence[str]
 
     @property
     def count(self) -> int:
@@ -94,10 +100,37 @@ class LocalDesign:
         return values
 
     def elasticities(self, measures: Floats) -> Floats:
-        """Of `measures` on (measure, sample): the slope of the parabola through three runs."""
+        """Of `measures` on (measure, sample): exact, or else by a parabola through three runs."""
         first, second = self.steps.T
         slopes = self._slopes(measures)
-        return np.asarray((second * slopes[..., 0] - first * slopes[..., 1]) / (second - first))
+        found = np.asarray((second * slopes[..., 0] - first * slopes[..., 1]) / (second - first))
+        for row, exact in self._exact_slopes():
+            is_known = np.isfinite(found[row]) & np.isfinite(exact)
+            found[row, is_known] = (exact * self.own)[is_known] / measures[row, 0]
+        return found
+
+    def _exact_slopes(self) -> Iterator[tuple[int, Floats]]:
+        """By forward sensitivities, for each of the measures that are one number and have some."""
+        settings, measures = self.model.scenario.settings, Measures(self.model)
+        assert settings.study
+        # What an earlier release found must still verify.
+        if settings.from_format or settings.ticks * len(self.keys) > _MOST_SLOPES:
+            return
+        reductions = [settings.study.measures[name].reduce for name in measures.names]
+        ticks, columns = np.arange(settings.ticks + 1.0), {k: n for n, k in enumerate(self.keys)}
+        experiment = Experiment(self.model, columns, measures.selections, [ticks] * len(reductions))
+        experiments = Experiments([experiment], len(columns))
+        if not experiments.has_exact_slopes:
+            return
+        found = experiments.run(self.own[np.newaxis], slopes=True)
+        assert found.slopes is not None
+        parts = (np.split(each[0], len(reductions)) for each in (found.values, found.slopes))
+        scalars = (each for each in zip(reductions, *parts, strict=True) if each[0] != "none")
+        for row, (reduce, series, slopes) in enumerate(scalars):
+            if reduce == "mean":
+                yield row, slopes[min(1, settings.ticks) :].mean(axis=0)
+            elif reduce != "time_of_max":
+                yield row, slopes[{"max": series.argmax(), "min": series.argmin()}.get(reduce, -1)]
 
     def doubts(
         self, measures: Floats, names: Sequence[str], parameters: Sequence[str], noise: float
@@ -126,7 +159,7 @@ def local_design_of(model: Model, parameters: Sequence[Parameter], noise: float)
     step = float(np.clip(float(f"{noise ** (1 / 3):.1g}"), _LEAST_STEP, _GREATEST_STEP))
     own, allows = {str(p.key): float(p.start) for p in parameters}, checker(model)
     steps = [_steps(allows, own, parameter, step) for parameter in parameters]
-    return LocalDesign(np.array(list(own.values())), np.array(steps))
+    return LocalDesign(np.array(list(own.values())), np.array(steps), model, list(own))
 
 
 def _steps(

@@ -98,6 +98,19 @@ class Workspace:
         self.stamp: object = None
         """Shared with the box whose state it holds, so that the copy in can be spared."""
 
+    def clear(self) -> None:
+        for target, blank in self._bytes:
+            target[:] = blank
+
+    @functools.cached_property
+    def _bytes(self) -> list[tuple[memoryview, bytes]]:
+        """They are copied several times as fast as small arrays are."""
+        return [
+            (memoryview(array.reshape(-1).view(np.uint8).data), self.blank[name].tobytes())
+            for name, array in self.arrays.items()
+            if array.size and name != "coefficients"
+        ]
+
 
 def _copy(source: Mapping[str, Array], target: Mapping[str, Array]) -> None:
     for name, array in target.items():
@@ -305,7 +318,7 @@ class RepeatingBox(BoxEngine):
 
     def start_anew(self, work: Workspace, *start: Floats) -> bool:
         """From the states, coefficients and scales. False if the events of t = 0 fail."""
-        _copy(work.blank, work.arrays)
+        work.clear()
         self._table, self.has_gone_negative = self._no_table, False
         work.numbers[:] = self._parameters.numbers_at(0)
         self._fill(work.arrays, work, *start)

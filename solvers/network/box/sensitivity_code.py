@@ -29,6 +29,8 @@ from wardian.solvers.system.conditions import JUMPS
 from wardian.solvers.system.events import assigned_by
 from wardian.solvers.system.frames import Placed, SharedFrame
 
+_NO_STATUS = np.zeros((), STATUS)
+
 
 class _PlacedSlopes(NamedTuple):
     code: Placed
@@ -118,9 +120,9 @@ class Follower:
         row_of = {node: row for row, node in enumerate(dict.fromkeys([*code.unknowns, *states]))}
         starts, entries = _entries(derived, len(code.unknowns), row_of, directions, vectors)
         width, stepper = len(code.unknowns) * LANES, box.stepper
-        self._blank = np.zeros((vectors, len(row_of) + LANES, LANES))
-        self._blank[:, len(row_of) :] = np.eye(LANES)
-        tangent = vectors, self._blank[0].size
+        tangent = vectors, (len(row_of) + LANES) * LANES
+        self._blank = np.zeros(tangent)
+        self._blank[:, len(row_of) * LANES :] = np.eye(LANES).ravel()
         self._own = own = Sensitivities(
             box=box,
             status=np.zeros((), STATUS),
@@ -157,6 +159,10 @@ class Follower:
             found=aligned_zeros((len(moments) + 1, *tangent)),
         )
         self._packed, self._count, self.work = pack(own), count, work
+        vector, lane = np.divmod(np.arange(count), LANES)
+        self._places = np.add.outer(own.rows * LANES, vector * tangent[1] + lane)
+        """On (state, direction), in a flat tangent."""
+        self._found = own.found.reshape(len(moments) + 1, -1)[:-1]
         self._address = addresses_of(follow, self._packed)
 
     @property
@@ -171,31 +177,22 @@ class Follower:
     def start(self, slopes: Floats, sizes: Floats) -> None:
         """From the initial states' slopes, on (state, direction), and each parameter's value."""
         own = self._own
-        own.status[...], own.peaks[:], own.largest[:] = np.zeros((), STATUS), 0.0, 0.0
+        own.status[...], own.peaks[:], own.largest[:] = _NO_STATUS, 0.0, 0.0
         own.per_size.reshape(-1)[: self._count] = 1 / np.maximum(np.abs(sizes), 1.0)
+        own.end[:] = self._blank
+        own.end.put(self._places, slopes)
         self.work.box.follower[:] = self._address
-        padded = np.zeros((len(slopes), len(self._blank) * LANES))
-        padded[:, : self._count] = slopes
-        self._blank[:, self._own.rows] = padded.reshape(
-            len(slopes), len(self._blank), LANES
-        ).swapaxes(0, 1)
-        self._own.end[:] = self._blank.reshape(self._own.end.shape)
 
     def latest(self) -> Floats:
         """On (state, direction), at the end of the latest step."""
-        return self._by_state(self._own.end[np.newaxis]).reshape(len(self._own.rows), self._count)
+        return self._own.end.take(self._places)
 
     def found(self) -> Floats:
         """On (moment, state, direction)."""
-        return self._by_state(self._own.found[:-1])
+        return self._found.take(self._places, axis=1)
 
     def is_at_rest(self) -> bool:
         return is_at_rest(self._packed)
-
-    def _by_state(self, tangents: Floats) -> Floats:
-        vectors, rows = len(self._blank), self._own.rows
-        chosen = tangents.reshape(len(tangents), *self._blank.shape)[:, :, rows].swapaxes(1, 2)
-        return chosen.reshape(len(tangents), len(rows), vectors * LANES)[..., : self._count]
 
 
 def _entries(

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
+import wardian
 from wardian.pipeline.studies.experiments import Experiment, Experiments, _Trials
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.selection import selection_of
@@ -204,3 +205,20 @@ def test_a_run_among_many_warns_of_a_negative_species():
     assert not experiments.run(np.array([[0.1]])).warnings
     [warning] = experiments.run(np.array([[0.1], [1.0]])).warnings
     assert "species.A" in warning
+
+
+def test_local_elasticities_are_exact_where_a_difference_would_cross_a_kink():
+    network = {
+        "species": {"A": {"initial": 1.0, "change": "min(k, 2.002)^3"}},
+        "parameters": {"k": 2},
+    }
+    reductions = "last", "max", "mean", "min"
+    study = {
+        "design": "local",
+        "vary": {"k": {"key": "network.parameters.k"}},
+        "measures": {name: {"variable": "network_amount", "reduce": name} for name in reductions},
+    }
+    found = wardian.sample(
+        {"ticks": 2, "processes": ["network"], "network": network, "study": study}
+    )
+    assert found.elasticity.values[:, 0] == pytest.approx([48 / 17, 48 / 17, 36 / 13, 0], abs=1e-9)

@@ -10,6 +10,9 @@ from sbml_files import compartment, event, math, model, parameter, reaction, set
 
 import wardian
 from wardian.pipeline.cli.application import main
+from wardian.pipeline.studies.experiments import Experiment, Experiments
+from wardian.pipeline.studies.selection import selection_of
+from wardian.pipeline.studies.trial import trial
 from wardian.solvers import Grid
 from wardian.solvers.network import Network, NetworkConfig
 
@@ -353,3 +356,27 @@ def test_rules_and_initial_assignments_follow_a_parameter_that_is_set(tmp_path, 
 def test_what_the_model_itself_decides_cannot_be_set(tmp_path, name, reason):
     with pytest.raises(wardian.InputError, match=reason):
         scripted(tmp_path).set_parameter(name, 1)
+
+
+def test_slopes_pass_through_initial_assignments_and_a_resized_compartment(tmp_path, monkeypatch):
+    text = model(
+        Compartments=compartment(2, "false"),
+        InitialAssignments=sets("initialAssignment", "A", "10 * k"),
+        Events=event("time >= 3 * k", cell="4 * k", B="A"),
+    )
+    (tmp_path / "model.xml").write_bytes(text.encode())
+    network = {"sbml": str(tmp_path / "model.xml"), "rtol": 1e-10}
+    own = wardian.Model({"ticks": 4, "processes": ["network"], "network": network})
+    columns = {"network.parameters.k": 0, "network.species.B.initial": 1}
+    chosen = [selection_of(own, "", "network_concentration", {"species": n}) for n in "AB"]
+    experiments = Experiments([Experiment(own, columns, chosen, [T * 1.0] * 2)], 2)
+    sets_of_values = [0.6, 1.0] + 1e-4 * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
+    found = experiments.run(sets_of_values, slopes=True)
+    assert found.runs == 5
+    expected = (found.values[1:3] - found.values[3:]).T / 2e-4
+    np.testing.assert_allclose(found.slopes[0], expected, rtol=1e-5, atol=1e-6)
+
+    trial(own, dict(zip(columns, [0.3, 2.0], strict=True)), chosen)
+    monkeypatch.setattr(own, "simulation_with", None)
+    restarted = trial(own, dict(zip(columns, [0.6, 1.0], strict=True)), chosen)
+    assert np.ravel(restarted.series).tolist() == found.values[0].tolist()

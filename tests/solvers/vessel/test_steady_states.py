@@ -8,6 +8,7 @@ from references.cantera_twin import DATA
 from vessels import WATER, isomer, reaction
 
 import wardian
+from wardian.pipeline.studies.experiments import Experiment, Experiments
 from wardian.pipeline.studies.selection import selection_of
 from wardian.pipeline.studies.trial import trial
 
@@ -115,3 +116,24 @@ def test_a_resumed_run_counts_its_budgets_from_the_steady_state(command):
     resumed = xr.load_dataset("part.nc")
     xr.testing.assert_equal(resumed.budget_residual, whole.budget_residual)
     assert resumed.state_digest == whole.state_digest
+
+
+@pytest.mark.parametrize("hold", ["volume", "pressure"])
+def test_an_experiment_starts_from_one_equilibrium_and_ends_in_another(hold):
+    given = {"temperature": 2500, "pressure": 101325, "mixture": HYDROGEN, "isothermal": True}
+    tree = scenario(1, mechanism=str(DATA / "h2o2.yaml"), hold=hold, **given)
+    hot = wardian.Model(tree)
+    model = hot.with_values({"initial_state": "stated", "vessel.temperature": 3000})
+    names = "vessel_mole_fraction", "vessel_temperature", "vessel_pressure"
+    chosen = [selection_of(model, "", n, {"substance": "OH"} if "mole" in n else {}) for n in names]
+    experiment = Experiment(model, {}, chosen, [np.array([0, np.inf])] * 3, before=hot)
+    found = Experiments([experiment], 0).run(np.zeros((1, 0)))
+    peer, expected = ct.Solution("h2o2.yaml"), []
+    peer.TPX = 2500, 101325, HYDROGEN
+    peer.equilibrate("TV" if hold == "volume" else "TP")
+    setattr(peer, *(("TD", (3000, peer.density)) if hold == "volume" else ("TP", (3000, 101325))))
+    for _ in range(2):
+        expected.append([peer["OH"].X[0], peer.T, peer.P])
+        peer.equilibrate("TV" if hold == "volume" else "TP")
+    assert found.failures == [""]
+    np.testing.assert_allclose(found.values[0], np.transpose(expected).ravel(), 1e-5)
