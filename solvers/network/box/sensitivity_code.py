@@ -185,11 +185,11 @@ class Follower:
 
     def latest(self) -> Floats:
         """On (state, direction), at the end of the latest step."""
-        return self._own.end.take(self._places)
+        return np.asarray(self._own.end.take(self._places))
 
     def found(self) -> Floats:
         """On (moment, state, direction)."""
-        return self._found.take(self._places, axis=1)
+        return np.asarray(self._found.take(self._places, axis=1))
 
     def is_at_rest(self) -> bool:
         return is_at_rest(self._packed)

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import wardian
 from wardian.pipeline.studies.experiments import Experiment, Experiments, _Trials
@@ -222,3 +223,14 @@ def test_local_elasticities_are_exact_where_a_difference_would_cross_a_kink():
         {"ticks": 2, "processes": ["network"], "network": network, "study": study}
     )
     assert found.elasticity.values[:, 0] == pytest.approx([48 / 17, 48 / 17, 36 / 13, 0], abs=1e-9)
+
+
+def test_a_full_matrix_gives_the_slopes_of_its_exponential():
+    """So many coupled species are solved as a dense block."""
+    rates = np.random.default_rng(0).uniform(0.1, 1, (18, 18)) - 12 * np.eye(18)
+    changes = [" + ".join(f"{a!r} * x{j}" for j, a in enumerate(row)) for row in rates.tolist()]
+    species = {f"x{i}": {"initial": 1.0, "change": f"k * ({c})"} for i, c in enumerate(changes)}
+    model = box({"species": species, "parameters": {"k": 0.3}, "integrator": "implicit"})
+    experiment = reading(model, {"network.parameters.k": 0}, [1.5], list(species))
+    expected = 1.5 * rates @ scipy.linalg.expm(0.3 * 1.5 * rates).sum(axis=1)
+    assert exact_slopes(experiment, [0.3])[:, 0] == pytest.approx(expected, rel=1e-5)
