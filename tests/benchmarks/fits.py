@@ -1,8 +1,10 @@
 """Fits. `WARDIAN_ALPHA_PINENE` may name a table of measurements; otherwise data are made up.
 
 Its columns are `time`, in whole multiples of 30 minutes, and one for each of `SPECIES`.
+`WARDIAN_BOEHM` names the folder Boehm_JProteomeRes2014 of the PEtab benchmark collection.
 """
 
+import dataclasses
 import functools
 import os
 import tempfile
@@ -19,6 +21,8 @@ from scipy.optimize import least_squares
 
 import wardian
 from benchmarks.timing import Result, best_seconds
+from wardian.pipeline.jobs.executor import WorkerPool
+from wardian.pipeline.studies.running import PreparedStudy
 
 SPECIES = ["pinene", "dipentene", "alloocimene", "pyronene", "dimer"]
 STEPS = [(0, 1), (0, 2), (2, 3), (2, 4), (4, 2)]
@@ -28,6 +32,7 @@ START = RATES * [10, 0.1, 10, 0.1, 10]
 LOW, HIGH = 1e-7, 1e-2
 ACCURACY = 1e-3
 TWINS = 200
+BOEHM_OPTIMUM, BOEHM_WITHIN, BOEHM_STARTS = 138.222, 0.1, 100
 
 
 def _matrix(rates):
@@ -188,4 +193,106 @@ def fit_coverage():
             yield Result(work, "the truth", count / TWINS, usual, f"{count} of {TWINS} twins")
 
 
-BENCHMARKS = [fit_alpha_pinene, fit_coverage]
+def fit_skewed_coverage():
+    """Noisy copies of a saturation that has hardly begun, so that its height is skewed upwards."""
+    truth, ticks, sigma = {"height": 10.0, "rate": 0.12}, np.repeat(np.arange(1, 9), 2), 0.35
+    clean = truth["height"] * -np.expm1(-truth["rate"] * np.arange(17))
+    network = {
+        "species": {"y": {"initial": 0, "change": "rate * (height - y)"}},
+        "parameters": {"height": 8, "rate": 0.2},
+    }
+    vary = {
+        "height": {"key": "network.parameters.height", "low": 1, "high": 100, "scale": "log"},
+        "rate": {"key": "network.parameters.rate", "low": 0.003, "high": 3, "scale": "log"},
+    }
+    usual = "{:.2f} to {:.2f}".format(*np.divide(stats.binom.interval(0.95, TWINS, 0.95), TWINS))
+    # The band is judged among the data, and at twice the time of the last.
+    names, wanted = [*truth, "the curve at 4", "the curve at 16"], [*truth.values(), *clean[[4, 16]]]
+    for intervals in "linear", "profile", "posterior":
+        random, covered, began = np.random.default_rng(0), np.zeros(4, int), time.perf_counter()
+        for twin in range(TWINS):
+            with tempfile.TemporaryDirectory() as folder:
+                table = pd.DataFrame({"tick": ticks, "y": random.normal(clean[ticks], sigma)})
+                table.to_csv(file := Path(folder, "twin.csv"), index=False)
+                row = {"file": str(file), "column": "y", "variable": "network_concentration"}
+                study = {"vary": vary, "data": {"twin": row | {"sigma": sigma}}, "starts": 1}
+                study |= {"intervals": intervals, "random_seed": twin}
+                fit = wardian.fit(
+                    {"ticks": 16, "processes": ["network"], "network": network, "study": study}
+                )
+            low, high = (
+                np.r_[fit[f"estimate_{end}"], fit[f"curve_{end}"][0, [4, 16]]]
+                for end in ("low", "high")
+            )
+            covered += (low <= wanted) & (wanted <= high)
+        each = (time.perf_counter() - began) / TWINS
+        for name, count in zip(names, covered, strict=True):
+            detail = f"{count} of {TWINS} twins, {each:.2f} s each"
+            yield Result(f"95% {intervals} intervals of {name}", "the truth", count / TWINS, usual, detail)
+
+
+def _boehm_by_scipy(folder, names, starts, is_noise_fixed):
+    """The negative log-likelihood at which each start ends."""
+    table = pd.read_csv(next(folder.glob("measurementData*.tsv")), sep="\t")
+    rows = pd.read_csv(next(folder.glob("parameters*.tsv")), sep="\t", index_col=0)
+    observed = table.pivot(index="time", columns="observableId", values="measurement")
+    times, values, share = observed.index.to_list(), observed.to_numpy(), 0.107
+    runner = roadrunner.RoadRunner(str(next(folder.glob("model*.xml"))))
+    roadrunner.Logger.disableLogging()
+    runner.timeCourseSelections = ["[STAT5A]", "[STAT5B]", "[pApA]", "[pApB]", "[pBpB]"]
+    runner.integrator.relative_tolerance, runner.integrator.absolute_tolerance = 1e-8, 1e-10
+    is_rate = np.array([not name.startswith("sd_") for name in names])
+    ids = runner.model.getGlobalParameterIds()
+    places = np.array([ids.index(name) for name in names[is_rate]], np.int32)
+    nominal = rows.nominalValue[names[~is_rate]].to_numpy()
+
+    @functools.lru_cache(maxsize=16)
+    def gaps(*logs):
+        runner.reset()
+        runner.model.setGlobalParameterValues(places, 10 ** np.array(logs))
+        try:
+            a, b, aa, ab, bb = np.asarray(runner.simulate(times=times)).T
+        except RuntimeError:
+            return np.full(values.shape, 1e6)
+        phosphorylated = np.array([ab + 2 * aa * share, ab + 2 * bb * (1 - share)])
+        totals = phosphorylated + np.array([a * share, b * (1 - share)])
+        return 100 * np.c_[(phosphorylated / totals).T, totals[0] / totals.sum(axis=0)] - values
+
+    def residuals(logs):
+        found = gaps(*logs)
+        if is_noise_fixed:
+            return (found / nominal).ravel()
+        # At each column's best sigma, the likelihood falls as the product of their squares rises.
+        lengths = np.linalg.norm(found, axis=0)
+        return (found / lengths).ravel() * lengths.prod() ** (1 / 3)
+
+    levels = []
+    for start in np.log10(starts[:, is_rate]):
+        found = gaps(*least_squares(residuals, start, bounds=(-5, 5), diff_step=1e-4).x)
+        levels.append(-stats.norm.logpdf(found, 0, np.sqrt((found**2).mean(axis=0))).sum())
+    return np.array(levels)
+
+
+def fit_boehm():
+    """All have the same random starts, and one core. The nominal values are not counted."""
+    if not (name := os.environ.get("WARDIAN_BOEHM")):
+        return
+    problem = next(Path(name).glob("*.yaml"))
+    wardian.fit(problem, ["study.starts=1"])
+    prepared = PreparedStudy.of("fit", wardian.Model(problem, [f"study.starts={BOEHM_STARTS + 1}"]))
+    began = time.process_time()
+    fit = dataclasses.replace(prepared, pool=WorkerPool(1)).in_memory().isel(start=slice(1, None))
+    mine = time.process_time() - began
+    reached = int((fit.start_objective < BOEHM_OPTIMUM + BOEHM_WITHIN).sum())
+    for noise, is_fixed in ("estimated", False), ("fixed", True):
+        began = time.process_time()
+        levels = _boehm_by_scipy(Path(name), fit.parameter.values, fit.start_value.values, is_fixed)
+        theirs, count = time.process_time() - began, (levels < BOEHM_OPTIMUM + BOEHM_WITHIN).sum()
+        work, peer = f"Boehm from {BOEHM_STARTS} starts", f"SciPy around libRoadRunner, noise {noise}"
+        detail = f"{reached} in {mine:.1f} s against {count} in {theirs:.1f} s"
+        yield Result(f"{work}: those at the optimum", peer, reached / max(count, 1), "≥ 1", detail)
+        speed = theirs / max(count, 1) * reached / mine
+        yield Result(f"{work}: time for each of those", peer, speed, "≥ 3", detail)
+
+
+BENCHMARKS = [fit_alpha_pinene, fit_boehm, fit_coverage, fit_skewed_coverage]
