@@ -68,7 +68,8 @@ class Search:
         noise = self.objective.noise
         # A parameter has no effect if all its range could not lift one out of the noise.
         has_effect = (noise * self.objective.sizes(point) < np.abs(point.slopes).T).any(axis=1)
-        return Jacobian(point.slopes * has_effect, np.zeros_like(point.slopes), noise)
+        # Columns share their steps, so most of their error cancels in a direction without effect.
+        return Jacobian(point.slopes * has_effect, np.zeros_like(point.slopes), noise / 100)
 
     def _differences(self, point: Point) -> Differences:
         def outputs(units: Floats) -> list[Floats]:
