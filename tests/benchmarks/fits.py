@@ -207,7 +207,10 @@ def fit_skewed_coverage():
     }
     usual = "{:.2f} to {:.2f}".format(*np.divide(stats.binom.interval(0.95, TWINS, 0.95), TWINS))
     # The band is judged among the data, and at twice the time of the last.
-    names, wanted = [*truth, "the curve at 4", "the curve at 16"], [*truth.values(), *clean[[4, 16]]]
+    names, wanted = (
+        [*truth, "the curve at 4", "the curve at 16"],
+        [*truth.values(), *clean[[4, 16]]],
+    )
     for intervals in "linear", "profile", "posterior":
         random, covered, began = np.random.default_rng(0), np.zeros(4, int), time.perf_counter()
         for twin in range(TWINS):
@@ -228,7 +231,9 @@ def fit_skewed_coverage():
         each = (time.perf_counter() - began) / TWINS
         for name, count in zip(names, covered, strict=True):
             detail = f"{count} of {TWINS} twins, {each:.2f} s each"
-            yield Result(f"95% {intervals} intervals of {name}", "the truth", count / TWINS, usual, detail)
+            yield Result(
+                f"95% {intervals} intervals of {name}", "the truth", count / TWINS, usual, detail
+            )
 
 
 def _boehm_by_scipy(folder, names, starts, is_noise_fixed):
@@ -268,7 +273,7 @@ def _boehm_by_scipy(folder, names, starts, is_noise_fixed):
 
     levels = []
     for start in np.log10(starts[:, is_rate]):
-        found = gaps(*least_squares(residuals, start, bounds=(-5, 5), diff_step=1e-4).x)
+        found = gaps(*least_squares(residuals, start, bounds=(-5, 5)).x)
         levels.append(-stats.norm.logpdf(found, 0, np.sqrt((found**2).mean(axis=0))).sum())
     return np.array(levels)
 
@@ -288,7 +293,10 @@ def fit_boehm():
         began = time.process_time()
         levels = _boehm_by_scipy(Path(name), fit.parameter.values, fit.start_value.values, is_fixed)
         theirs, count = time.process_time() - began, (levels < BOEHM_OPTIMUM + BOEHM_WITHIN).sum()
-        work, peer = f"Boehm from {BOEHM_STARTS} starts", f"SciPy around libRoadRunner, noise {noise}"
+        work, peer = (
+            f"Boehm from {BOEHM_STARTS} starts",
+            f"SciPy around libRoadRunner, noise {noise}",
+        )
         detail = f"{reached} in {mine:.1f} s against {count} in {theirs:.1f} s"
         yield Result(f"{work}: those at the optimum", peer, reached / max(count, 1), "≥ 1", detail)
         speed = theirs / max(count, 1) * reached / mine

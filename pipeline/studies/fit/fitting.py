@@ -48,7 +48,7 @@ FITTED_NAME = "fitted.yaml"
 _PRECISION_OF_SEARCH = 1e-8
 _NEVER = -1
 # Where a call of the model takes less, tasks gain more from sharing calls than from workers.
-_SHORT_CALL_SECONDS = 0.005
+_SHORT_CALL_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Starts:
     units: Floats
     searches: bool
     batch_size: int
+    least_batch: int = 1
     deadline: float = math.inf
     stops: Ints | None = None
     """After how many calls of the model each was stopped, in a fit that is being repeated."""
@@ -141,7 +142,8 @@ class Fit:
 
     def conduct(self, stage: Stage) -> xr.Dataset:
         tally, count = Tally(), self._starts.count
-        rows = stage("", replace(self._starts, deadline=self._deadline()))
+        least = min(self._batches(self._cube.own)[1], count // 3) if count > 5 else 1
+        rows = stage("", replace(self._starts, least_batch=least, deadline=self._deadline()))
         tally.add_rows(rows)
         stops = rows["stopped_after"]
         columns: dict[str, Any] = {
@@ -322,7 +324,9 @@ class Fit:
         cautions: list[str],
     ) -> Band:
         covariance = uncertainty.bounded_covariance
-        profiles = Profiles(self._objective, bands.best, covariance, *self._batches(bands.best))
+        profiles = Profiles(
+            self._objective, bands.best, covariance, *self._batches(bands.best.unit)
+        )
         bands.tally.add_rows(rows := stage("profiles", profiles))
         columns |= profiles.columns(rows)
         # A ridge that ends only at the bound of another parameter has not been closed by the data.
@@ -356,7 +360,9 @@ class Fit:
             return time.time() < deadline if self._rounds is None else rounds < self._rounds
 
         seed, covariance = self._study.random_seed, uncertainty.bounded_covariance
-        first = posterior.Round(self._objective, seed, best.unit, covariance, *self._batches(best))
+        first = posterior.Round(
+            self._objective, seed, best.unit, covariance, *self._batches(best.unit)
+        )
         chains = posterior.sample(first, do, goes_on)
         columns |= chains.columns()
         if not chains.are_good:
@@ -370,12 +376,15 @@ class Fit:
             )
         return bands.of_draws(chains.units)
 
-    def _batches(self, best: Point) -> tuple[int, int]:
+    def _batches(self, unit: Floats) -> tuple[int, int]:
         """The most and the fewest tasks to run side by side. They change no result."""
-        began = time.perf_counter()
-        self._objective.at(best.unit[None], Tally(), slopes=False)
-        is_short = time.perf_counter() - began < _SHORT_CALL_SECONDS
-        return self.batch_size, self.batch_size if is_short else 1
+        # The first call may have to load the kernels.
+        for _ in range(3 if self.batch_size > 1 else 0):
+            began = time.perf_counter()
+            self._objective.at(unit[None], Tally())
+            if time.perf_counter() - began < _SHORT_CALL_SECONDS:
+                return self.batch_size, self.batch_size
+        return self.batch_size, 1
 
     def _negligible(self, point: Point) -> tuple[float, float]:
         """Changes in the cost that the data, and that the solvers, could not vouch for."""
