@@ -193,7 +193,7 @@ def fit_coverage():
             yield Result(work, "the truth", count / TWINS, usual, f"{count} of {TWINS} twins")
 
 
-def fit_skewed_coverage():
+def fit_skewed_coverage(kinds=("linear", "profile", "posterior")):
     """Noisy copies of a saturation that has hardly begun, so that its height is skewed upwards."""
     truth, ticks, sigma = {"height": 10.0, "rate": 0.12}, np.repeat(np.arange(1, 9), 2), 0.35
     clean = truth["height"] * -np.expm1(-truth["rate"] * np.arange(17))
@@ -211,7 +211,7 @@ def fit_skewed_coverage():
         [*truth, "the curve at 4", "the curve at 16"],
         [*truth.values(), *clean[[4, 16]]],
     )
-    for intervals in "linear", "profile", "posterior":
+    for intervals in kinds:
         random, covered, began = np.random.default_rng(0), np.zeros(4, int), time.perf_counter()
         for twin in range(TWINS):
             with tempfile.TemporaryDirectory() as folder:
