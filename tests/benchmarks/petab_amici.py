@@ -15,6 +15,8 @@ from amici.sim import sundials
 from amici.sim.sundials.petab.v1 import simulate_petab
 
 REPEATS = 3
+# As loose as ours. Its own defaults, 1e-8 and 1e-16, take longer.
+RTOL, ATOL = 1e-6, 1e-12
 
 
 def main(file, models):
@@ -23,26 +25,23 @@ def main(file, models):
     model = import_petab_problem(problem, Path(models) / name, model_name=name, verbose=False)
     found = []
     for method in ("forward", "adjoint"):
-        for rtol, atol in ((1e-8, 1e-16), (1e-6, 1e-12)):
-            solver = model.create_solver()
-            solver.set_sensitivity_order(sundials.SensitivityOrder.first)
-            solver.set_sensitivity_method(getattr(sundials.SensitivityMethod, method))
-            solver.set_relative_tolerance(rtol)
-            solver.set_absolute_tolerance(atol)
-            result = simulate_petab(problem, amici_model=model, solver=solver)
-            if result["sllh"] is None:
-                continue
-            solver.set_return_data_reporting_mode(sundials.RDataReporting.likelihood)
-            seconds = []
-            for _ in range(REPEATS):
-                start = time.process_time()
-                sundials.run_simulations(model, solver, result["edatas"])
-                seconds.append(time.process_time() - start)
-            gradient = {name: -float(slope) for name, slope in result["sllh"].items()}
-            found.append(
-                {"method": method, "rtol": rtol, "seconds": min(seconds)}
-                | {"value": -float(result["llh"]), "gradient": gradient}
-            )
+        solver = model.create_solver()
+        solver.set_sensitivity_order(sundials.SensitivityOrder.first)
+        solver.set_sensitivity_method(getattr(sundials.SensitivityMethod, method))
+        solver.set_relative_tolerance(RTOL)
+        solver.set_absolute_tolerance(ATOL)
+        result = simulate_petab(problem, amici_model=model, solver=solver)
+        solver.set_return_data_reporting_mode(sundials.RDataReporting.likelihood)
+        seconds = []
+        for _ in range(REPEATS):
+            start = time.process_time()
+            sundials.run_simulations(model, solver, result["edatas"])
+            seconds.append(time.process_time() - start)
+        gradient = {name: -float(slope) for name, slope in result["sllh"].items()}
+        found.append(
+            {"method": method, "seconds": min(seconds)}
+            | {"value": -float(result["llh"]), "gradient": gradient}
+        )
     print(json.dumps(found))
 
 

@@ -27,7 +27,7 @@ def _ours(likelihood, values):
 
 
 def _amici(environment, file):
-    """By forward and by adjoint sensitivities, each at its default tolerance and at ours."""
+    """By forward and by adjoint sensitivities."""
     script = Path(__file__).with_name("petab_amici.py")
     path = f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
@@ -56,7 +56,7 @@ def petab_gradients():
         expected = np.array([peers[0]["gradient"][each.name] for each in likelihood.parameters])
         detail = (
             f"{seconds * 1e3:.1f} ms and {fastest['seconds'] * 1e3:.1f} ms "
-            f"({fastest['method']}, rtol {fastest['rtol']:g}); "
+            f"({fastest['method']}); "
             f"the values differ by {abs(value - peers[0]['value']):.0e}, "
             f"and the gradients by {abs((gradient - expected) * values).max():.0e}"
         )
