@@ -61,7 +61,7 @@ def petab_gradients():
             f"and the gradients by {abs((gradient - expected) * values).max():.0e}"
         )
         work_name = f"Likelihood and gradient of {name.partition('_')[0]}"
-        yield Result(work_name, "AMICI", seconds / fastest["seconds"], "≤ 2", detail)
+        yield Result(work_name, "AMICI", fastest["seconds"] / seconds, "≥ 2", detail)
 
 
 BENCHMARKS = [petab_gradients]
