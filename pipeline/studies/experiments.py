@@ -129,6 +129,7 @@ class Experiments:
             each = int(chosen[row])
             if ran.has_failed[row] or is_sound[row]:
                 outcome = trials.run(sets[each].tolist())[0]
+                is_sound[row] &= not outcome.is_refused
                 tally.warnings |= dict.fromkeys(outcome.warnings if is_sound[row] else ())
                 reason = outcome.failure or "what is observed is not finite"
             else:

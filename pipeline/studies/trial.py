@@ -46,6 +46,11 @@ class Trial:
     at_rest: Sequence[float] = ()
     """For each selection, in the steady state to which the end of the run leads."""
 
+    @property
+    def is_refused(self) -> bool:
+        """Whether it failed with no audit, as when its values are bad input."""
+        return math.isnan(self.conservation_max_error)
+
 
 class Course(NamedTuple):
     """For a model with `initial_state: steady`, the steady states that a trial goes through."""

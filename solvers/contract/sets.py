@@ -28,7 +28,7 @@ class Ran(NamedTuple):
     """Of each budget."""
     has_failed: Array
     may_warn: Array
-    """An ordinary run words the failure or the warning."""
+    """An ordinary run words the failure, or gives the warning or refuses the values."""
 
 
 class Sets(Protocol):

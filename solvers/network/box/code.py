@@ -117,14 +117,15 @@ class BoxCode:
         self.events = EventCode(model, layout, conditions)
         self.frame_size = layout.size
 
-    @property
-    def changes(self) -> list[Node]:
-        """Each unknown's rate of change. It adds to the graph."""
+    def changes(self, by_term: bool) -> list[tuple[int, Node]]:
+        """Unknowns with their rates of change, or with each term of those. It adds to the graph."""
         graph, (rates, coefficients) = self.model.graph, self._flows
         parts: list[list[Node]] = [[] for _ in self.unknowns]
         for (unknown, flux, _), coefficient in zip(self._terms, coefficients, strict=True):
             parts[unknown].append(graph.mul(coefficient, rates[flux]))
-        return list(map(graph.total, parts))
+        if by_term:
+            return [(unknown, term) for unknown, terms in enumerate(parts) for term in terms]
+        return list(enumerate(map(graph.total, parts)))
 
     def jumps(self, frame: Floats) -> Floats:
         """For each state, how far its slope jumps at a level, with the states in the frame."""

@@ -173,7 +173,8 @@ class BoxEngine:
 
     def keep_to(self, work: Workspace | None = None) -> tuple[BoxCode, Workspace]:
         """From now on use only this workspace, or a new one, which no other box then shares."""
-        work = work or Workspace(self._model, self._code, self._config)
+        self._idle = []
+        work = work or self._workspace()
         self._idle, work.stamp = [work], None
         return self._code, work
 

@@ -56,6 +56,7 @@ from wardian.solvers.numerics.integration.tableaux import (
     A,
     C,
 )
+from wardian.solvers.numerics.summation import two_sum
 from wardian.solvers.system.events import CANCELLED
 from wardian.solvers.system.frames import STATES, TIME, UNTIL, Call, call, copy
 from wardian.solvers.system.switches import ULP
@@ -67,6 +68,7 @@ STATUS = np.dtype(
         ("is_implicit", np.int64),
         ("rejections", np.int64),
         ("held_back", np.int64),
+        ("steps_left", np.int64),
         ("next_moment", np.int64),
     ]
 )
@@ -213,6 +215,10 @@ def _follow_step(own: Sensitivities) -> bool:
     if clock[STEPS] == before[STEPS]:
         return True
     step, error = length_of_step(clock, before), 0.0
+    status.steps_left -= 1
+    if status.steps_left < 0:
+        status.is_lost = 1
+        return True
     status.is_implicit = clock[IMPLICIT_STEPS] > before[IMPLICIT_STEPS]
     _linearise_stages(own, step)
     for vector in range(len(own.end)):
@@ -334,11 +340,17 @@ def _add_products(own: Sensitivities, vector: int, lane: int, second: int, side:
     """side += J·point + ∂f/∂p, and, if `second` is `to_hessian`, the term in uᵢ."""
     values, entries, starts = own.lanes[lane:], own.entries, own.starts[vector]
     bends, point, here = own.lanes[lane + second :], own.point, own.end[vector]
+    cancels = own.box.stepper.system.cancels[0] != 0
     for row in range(len(own.slots)):
         total, more = load(side, row * LANES), splat(0.0)
         for index in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             entry = entries[index]
-            total = total + values[entry.value] * load(point, entry.source)
+            term = values[entry.value] * load(point, entry.source)
+            if cancels:
+                total, dropped = two_sum(total, term)
+                more = more + dropped
+            else:
+                total = total + term
             if second:
                 more = more + bends[entry.value] * load(here, entry.source)
         store(side, row * LANES, total + more)

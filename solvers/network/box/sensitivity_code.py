@@ -44,13 +44,14 @@ class _PlacedSlopes(NamedTuple):
 class _Code:
     """Building it adds to the model's graph."""
 
-    def __init__(self, code: BoxCode, parameters: Sequence[Node]) -> None:
+    def __init__(self, code: BoxCode, parameters: Sequence[Node], by_term: bool) -> None:
         model, graph, inputs = code.model, code.model.graph, code.inputs
         states = [state.node for state in model.states]
         self._graph, self._inputs = graph, inputs
         self._sources = sources = [*states, *parameters]
-        entries = jacobian(graph, code.changes, sources)
-        self.places = [(row, sources[column]) for row, column, _ in entries]
+        changes = code.changes(by_term)
+        entries = jacobian(graph, [change for _, change in changes], sources)
+        self.places = [(changes[row][0], sources[column]) for row, column, _ in entries]
         slopes = [slope for _, _, slope in entries]
 
         # The derivative along u is that by ε of the entries at y + ε·u.
@@ -114,7 +115,8 @@ class Follower:
     ) -> None:
         known, parameters = _shared.setdefault(code, {}), tuple(sorted(directions))
         if parameters not in known:
-            known[parameters] = _Code(code, parameters)
+            # Fast terms that undo each other would round the slow ones off, which is a leak.
+            known[parameters] = _Code(code, parameters, bool(work.box.stepper.system.cancels[0]))
         derived, box, vectors = known[parameters], work.box, -(-count // LANES)
         states = [state.node for state in code.model.states]
         row_of = {node: row for row, node in enumerate(dict.fromkeys([*code.unknowns, *states]))}
@@ -174,12 +176,12 @@ class Follower:
     def is_lost(self) -> bool:
         return bool(self._own.status["is_lost"])
 
-    def start(self, slopes: Floats, sizes: Floats) -> None:
+    def start(self, slopes: Floats, sizes: Floats, most_steps: int = 2**62) -> None:
         """From the initial states' slopes, on (state, direction), and each parameter's value."""
         own = self._own
         own.status[...], own.peaks[:], own.largest[:] = _NO_STATUS, 0.0, 0.0
         own.per_size.reshape(-1)[: self._count] = 1 / np.maximum(np.abs(sizes), 1.0)
-        own.end[:] = self._blank
+        own.status["steps_left"], own.end[:] = most_steps, self._blank
         own.end.put(self._places, slopes)
         self.work.box.follower[:] = self._address
 

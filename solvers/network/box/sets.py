@@ -25,10 +25,12 @@ from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.summation import VALUE
 from wardian.solvers.system.events import assigned_by
-from wardian.solvers.system.frames import TIME, Evaluator, slots_of
+from wardian.solvers.system.frames import STATES, TIME, Evaluator, slots_of
 from wardian.solvers.system.model import BUILDING, NetworkModel
 from wardian.solvers.system.scales import first_scales, least_scales
 from wardian.solvers.system.steady import relax
+
+_MOST_STEPS = 5000
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ class _Runs:
         varied = [(index, box.columns[node]) for index, node in nodes if node in box.columns]
         self._indices, self._columns = np.array(varied, np.int64).reshape(-1, 2).T
         self._unsigned = np.array([not state.signed for state in model.states], bool)
+        unstated = [name for name, row in box.config.events.items() if row.at_start is None]
+        self._unstated = _Formulas(box, [e.condition for e in model.events if e.name in unstated])
+        """The conditions that may not hold from the start."""
+        self._has_unstated = bool(unstated)
         self._relaxing: Follower | None = None
 
     def _starts(self, sets: Floats, slopes: bool) -> _Starts:
@@ -127,8 +133,10 @@ class _Runs:
         has_failed = ~(
             np.isfinite(states).all(axis=1) & np.isfinite(sets[:, self._columns]).all(axis=1)
         )
-        is_negative = (states[:, self._unsigned] < -self._box.config.negligible).any(axis=1)
-        return _Starts(states, found, np.asarray(has_failed), np.asarray(is_negative))
+        may_warn = (states[:, self._unsigned] < -self._box.config.negligible).any(axis=1)
+        if self._has_unstated:
+            may_warn |= self._unstated.values(sets, dict(enumerate(states.T, STATES))).any(axis=0)
+        return _Starts(states, found, np.asarray(has_failed), np.asarray(may_warn))
 
     def _come_to_rest(self, numbers: Floats, tick: int, states: Floats, slopes: Floats) -> bool:
         """The steady state and its slopes replace those given. False if there is none."""
@@ -147,7 +155,8 @@ class _Runs:
             with BUILDING:
                 again, count = begun(), len(self.directions)
                 follower = self._relaxing = again.follower(self._relaxing, self._directions, count)
-            follower.start(slopes, numbers[self.directions])
+            # Over long spans, the rounding of fast rates could hold the steps back for ever.
+            follower.start(slopes, numbers[self.directions], _MOST_STEPS + 10 * found.steps)
             slopes[:] = again.slopes_at_rest(follower, found)
         return True
 
@@ -231,8 +240,7 @@ class BoxSets(_Runs):
                 terms, starts.states.T, states[:, last].T, *ends
             )
 
-            first = slots_of(self._box.model).states.start
-            varying = dict(enumerate(states.transpose(2, 0, 1), first)) | self._forcing
+            varying = dict(enumerate(states.transpose(2, 0, 1), STATES)) | self._forcing
             outputs = self._outputs.values(sets, varying, states.shape[1])
             values = outputs[self._read, :, self._moments].T
             has_failed = starts.has_failed | ~np.isfinite(values).all(axis=1)

@@ -25,8 +25,8 @@ from wardian.solvers.values.series import Series
 
 _SPAN, _HELD_TIME = "<span>", "<held time>"
 _MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 10**7, 20_000, 500_000
-_MOST_SPANS, _STRIDE = 120, 100
-_SAME_STATE = 1000
+_MOST_SPANS, _STRIDE = 120, 30
+_NOISE = 10
 """In tolerances."""
 _TIME_IN_TICKS = re.compile(r" at t = [^,; ]+|, or shorten `tick_duration`")
 _frozen: WeakKeyDictionary[NetworkModel, tuple[NetworkModel, Evaluator]] = WeakKeyDictionary()
@@ -127,14 +127,19 @@ class BoxRelaxation:
 
         They are integrated, since the steady state may depend on the path. NaN if that fails.
         """
-        span = found._first_span
+        span, slopes, noise = found._first_span, follower.latest(), _NOISE * self.rtol
         for _ in range(_MOST_SPANS):
             if self.advance(span) is not None or follower.is_lost:
                 break
-            if self._time >= found._time and follower.is_at_rest():
-                gaps, peaks = np.abs(self.values() - found.values()), found._box.peaks
-                is_there = (gaps <= _SAME_STATE * self.rtol * peaks).all()
-                return follower.latest() if is_there else np.nan
+            earlier, slopes = slopes, follower.latest()
+            if follower.is_at_rest():
+                gaps, allowed = np.abs(self.values() - found.values()), noise * found._box.peaks
+                if self._time >= found._time:
+                    return slopes if (gaps <= _NOISE**2 * allowed).all() else np.nan
+                # A search that rounding keeps from ending goes on far longer than is needed.
+                is_still = np.abs(slopes - earlier) <= noise * np.abs(slopes)
+                if is_still.all() and (gaps <= noise * np.abs(found.values())).all():
+                    return slopes
             span = max(min(_STRIDE * self._time, found._time - self._time), self._time)
         return np.nan
 

@@ -234,3 +234,23 @@ def test_a_full_matrix_gives_the_slopes_of_its_exponential():
     experiment = reading(model, {"network.parameters.k": 0}, [1.5], list(species))
     expected = 1.5 * rates @ scipy.linalg.expm(0.3 * 1.5 * rates).sum(axis=1)
     assert exact_slopes(experiment, [0.3])[:, 0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_set_is_refused_as_its_own_scenario_would_be():
+    events = {"cut": {"when": "A > level", "set": {"A": "0"}}}
+    species = {"A": {"initial": 1.0, "change": "0.1"}}
+    model = box({"species": species, "parameters": {"level": 2.0}, "events": events})
+    experiments = Experiments([reading(model, {"network.parameters.level": 0}, [4], "A")], 1)
+    allowed, refused = experiments.run(np.array([[1.5], [0.5]])).failures
+    assert not allowed
+    assert "is true from the start" in refused
+
+
+def test_a_stiff_equilibrium_keeps_its_total_in_the_slopes():
+    rates = {"A -> B": 1e5, "B -> A": 1e5, "B -> C": 1e-3, "C -> B": 1e-3}
+    reactions = {f"r{n}": {"equation": text, "k": k} for n, (text, k) in enumerate(rates.items())}
+    species = {"A": {"initial": 1.0}, "B": {}, "C": {}}
+    model = box({"species": species, "reactions": reactions}, initial_state="steady")
+    columns = {"network.reactions.r2.k": 0, "network.species.A.initial": 1}
+    found = exact_slopes(reading(model, columns, [0], "C"), [1e-3, 1])
+    assert found[0] == pytest.approx([2000 / 9, 1 / 3], rel=1e-4)
