@@ -72,6 +72,8 @@ class Course(NamedTuple):
             key == own
             or (key.startswith(f"{block}.") and key.removesuffix(".initial").endswith(f".{name}"))
             for key in self.restarted
+            # These name a state too, but give it no initial value of its own.
+            if not key.startswith((f"{block}.events.", f"{block}.define."))
         )
 
 

@@ -20,7 +20,7 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model.parameters import Parameters
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.system.frames import Evaluator, slots_of
-from wardian.solvers.system.model import NetworkModel
+from wardian.solvers.system.model import Event, NetworkModel
 from wardian.solvers.values.series import Series
 
 _SPAN, _HELD_TIME = "<span>", "<held time>"
@@ -33,7 +33,7 @@ _frozen: WeakKeyDictionary[NetworkModel, tuple[NetworkModel, Evaluator]] = WeakK
 
 
 def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
-    """At one time and with no events, and each of its terms: a rate times a coefficient."""
+    """At one time and with few events, and each of its terms: a rate times a coefficient."""
     if model not in _frozen:
         graph = model.graph
         span, at_start = graph.input(_SPAN), {model.time: graph.input(_HELD_TIME)}
@@ -44,12 +44,22 @@ def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
             model,
             parameters={**model.parameters, _SPAN: span, _HELD_TIME: at_start[model.time]},
             fluxes=[flux._replace(rate=graph.mul(span, rate)) for flux, rate in pairs],
-            events=[],
+            events=[_held(e, model, at_start) for e in model.events if e.leads_to_rest],
             named=dict(zip(model.named, named, strict=True)),
         )
         terms = [graph.mul(rate, factor) for flux, rate in pairs for _, factor in flux.terms]
         _frozen[model] = frozen, Evaluator(slots_of(frozen), terms)
     return _frozen[model]
+
+
+def _held(event: Event, model: NetworkModel, time: Mapping[Node, Node]) -> Event:
+    states, given = zip(*event.assignments, strict=True)
+    condition, *values = model.graph.substituted([event.condition, *given], time)
+    return event._replace(
+        condition=condition,
+        assignments=list(zip(states, values, strict=True)),
+        factors=model.graph.substituted(list(event.factors), time),
+    )
 
 
 class _ConservingBox(BoxEngine):
