@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import xarray as xr
 import yaml
-from sbml_files import compartment, event, model, reaction, species
+from sbml_files import compartment, event, model, parameter, reaction, sets, species
 from scipy import stats
 
 import wardian
+from wardian.pipeline.studies.fit.likelihood import Likelihood
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import parameters_of
 
@@ -43,6 +44,13 @@ USUAL = {
         "measurement": "a,c,1,2",
     },
     2: {"parameter": "s,0,10,1,true", "observable": "a,A,s|b,B,s", "measurement": "a,,1,2"},
+}
+# A is made at the rate `supply`, and so comes to rest at supply / k. The rest only counts.
+OPEN = {
+    "Species": species("A") + species("B", boundary="true"),
+    "Parameters": parameter("k", 0.5) + parameter("supply", 1) + parameter("lag", 0, "false"),
+    "Rules": sets("rateRule", "lag", "supply - lag"),
+    "Reactions": reaction("cell * (k * A - supply)"),
 }
 
 
@@ -113,6 +121,19 @@ def test_placeholders_transformations_and_noise_give_the_likelihood():
     close(fit.negative_log_likelihood, math.log(2 * math.log(10) * 4) - density)
 
 
+def test_a_steady_state_goes_on_unless_the_condition_replaces_it():
+    fit = evaluated(
+        1,
+        model(**OPEN),
+        condition="conditionId,supply,A,lag,B|rest,4,1,1,6|off,0,NaN,NaN,NaN|anew,0,5,2,|on,3,,,",
+        observable="a,A,1|b,B,1|l,lag,1",
+        measurement="a,off,1,1,,,rest|l,off,1,1,,,rest|b,off,1,1,,,rest|a,anew,1,1,,,rest|"
+        "l,anew,1,1,,,rest|a,on,inf,1,,,rest|a,off,1,1",
+    )
+    going_on, anew = [decayed(8, 0.5, 1), 4 / math.e, 6], [decayed(5, 0.5, 1), 2 / math.e]
+    close(fit.predicted, [*going_on, *anew, 6, decayed(3, 0.5, 1)])
+
+
 def test_periods_change_the_state_before_it_is_measured():
     fit = evaluated(
         2,
@@ -126,6 +147,42 @@ def test_periods_change_the_state_before_it_is_measured():
     dosed = decayed(8, 1, 3) + 4
     expected = [8, dosed, decayed(dosed, 0.5, 1), decayed(dosed, 0.5, 2)]
     close(fit.predicted, [*expected, decayed(3, 0.5, 1), 6.5, decayed(3, 0.5, 1)])
+
+
+def test_a_period_after_a_steady_state_leaves_initial_assignments_alone():
+    sbml = model(
+        **OPEN | {"Parameters": OPEN["Parameters"] + parameter("first", 0)},
+        InitialAssignments=sets("initialAssignment", "first", "supply + A"),
+    )
+    fit = evaluated(
+        2,
+        sbml,
+        condition="rest,supply,4|rest,A,1|rest,lag,9|wash,supply,0|wash,A,A / 2|on,supply,lag",
+        experiment="e,-inf,rest|e,10,wash|e,11,on",
+        observable="a,A,s|f,first,s",
+        measurement="a,e,10,1|a,e,11,1|f,e,11,1|a,e,inf,1",
+    )
+    close(fit.predicted, [4, decayed(4, 0.5, 1), 5, 8 / math.e])
+
+
+def test_events_happen_once_on_the_way_to_a_steady_state():
+    """`rises` counts how often A has passed 5."""
+    sbml = model(
+        **OPEN | {"Parameters": OPEN["Parameters"] + parameter("rises", 0, "false")},
+        Events=event("A > 5", at_start="false", rises="rises + 1"),
+    )
+    fit = evaluated(
+        2,
+        sbml,
+        condition="high,supply,4|low,supply,1|empty,A,0|full,A,7",
+        experiment=[
+            "stay,-inf,high|jump,-inf,low|jump,0,full",
+            "again,-inf,high|again,0,|again,50,empty",
+        ],
+        observable="n,rises,s",
+        measurement="n,stay,0,1|n,stay,inf,1|n,again,1,1|n,again,inf,1|n,jump,0,1|n,,inf,1",
+    )
+    close(fit.predicted, [1, 1, 1, 2, 1, 0])
 
 
 def test_a_period_keeps_concentrations_and_then_an_event_keeps_amounts():
@@ -168,6 +225,27 @@ def test_what_the_model_leaves_blank_must_come_from_each_condition():
     for cells, key in (("NaN,1", "parameters.k"), ("1,NaN", "species.A.initial")):
         with pytest.raises(wardian.InputError, match=f"{key}: has no value"):
             evaluated(1, blank, condition=f"conditionId,k,A|c,1,2|d,{cells}", **tables)
+
+
+def test_slopes_are_exact_through_a_steady_state_an_event_and_periods():
+    file = problem(
+        2,
+        model(
+            **OPEN | {"Parameters": OPEN["Parameters"] + parameter("seen", 0, "false")},
+            Events=event("A > 5", at_start="false", seen="seen + lag"),
+        ),
+        parameter="s,0,10,1,true|k,0.1,1,0.5,true|dose,1,10,4,true|share,0,1,0.4,true",
+        condition="rest,supply,dose|rest,cell,1 / share|wash,A,share * A|on,supply,lag * dose",
+        experiment="e,-inf,rest|e,10,wash|e,11,on",
+        observable="a,A + seen,s",
+        measurement="a,e,10,1|a,e,10.5,1|a,e,13,1|a,e,inf,1",
+    )
+    likelihood = Likelihood(Model(file, ["network.rtol=1e-10"]))
+    assert likelihood.has_exact_slopes
+    own = np.array([each.start for each in likelihood.parameters])
+    above, below = (likelihood.at(own + step * np.eye(4)).residuals for step in (1e-4, -1e-4))
+    found = likelihood.at(own[None], slopes=True).residual_slopes[0]
+    np.testing.assert_allclose(found.T, (above - below) / 2e-4, rtol=1e-4, atol=1e-5)
 
 
 LN_10 = math.log(10)
