@@ -179,10 +179,10 @@ def test_a_fit_that_ran_out_of_time_says_so_and_verifies(command, monkeypatch):
 def test_a_killed_fit_resumes_to_the_same_file_in_other_batches(
     command, monkeypatch, intervals, batches
 ):
-    vary = {"1/s [m]": {"key": "network.species.clock.initial", "low": -1, "high": 1}}
+    vary = {"1/s [m]": {"key": "network.species.clock.initial", "low": 0, "high": 1}}
     scenario = line("a + exp(b) * value", vary=vary, starts=3, intervals=intervals)
     scenario["study"]["vary"] |= {"b": {"start": 0, "low": -5, "high": 5}}
-    scenario["study"]["vary"]["1/s [m]"]["prior"] = {"normal": [0, 0.2]}
+    scenario["study"]["vary"]["1/s [m]"]["prior"] = {"normal": [0.5, 0.2]}
     Path("line.yaml").write_text(yaml.safe_dump(scenario))
     monkeypatch.setattr(posterior, "_DRAWS", 16)
     monkeypatch.setattr(posterior, "MOST_ROUNDS", 3)
