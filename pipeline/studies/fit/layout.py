@@ -56,7 +56,7 @@ _VARIABLES = {
     },
     "observation": {
         "observation_data": "row of study.data",
-        "observation_time": "tick",
+        "observation_time": "time, or tick",
         "observation_condition": "value in the column `data_condition`",
         "observed": "observed value",
         "predicted": "predicted value",
@@ -73,7 +73,7 @@ _VARIABLES = {
         "skipped": "blanks that were skipped",
     },
     "data curve_point": {
-        "curve_time": "tick",
+        "curve_time": "time, or tick",
         "curve_condition": "value in the column `data_condition`",
         "curve": "the fitted run",
         "curve_low": "lower edge of the fitted run's 95% band",
@@ -109,8 +109,3 @@ def fit_dataset(columns: Mapping[str, Any], clock: Clock | None) -> xr.Dataset:
             )
     dataset = xr.Dataset(variables, units_along("data", units))
     return xr.decode_cf(dataset, decode_timedelta=False) if clock and clock.start else dataset
-
-
-def of_data(dataset: xr.Dataset, name: str) -> xr.Dataset:
-    """One row of `study.data`, with its observations."""
-    return dataset.sel(data=name).isel(observation=dataset["observation_data"].values == name)

@@ -59,7 +59,7 @@ def _courses(dataset: xr.Dataset) -> Iterator[_Course]:
     bands = [name for name in ("curve", "curve_low", "curve_high") if name in dataset]
     curves = np.array([dataset[name].values for name in bands])
     owners, times = dataset["observation_data"].values, dataset["observation_time"]
-    if times.attrs.get("long_name") == "tick":
+    if times.attrs.get("long_name", "").endswith("tick"):
         # Without a clock, a table's own times are stored as they stand, and so are its ticks.
         times = times.assign_attrs(long_name="time")
     numbers = [dataset[name].values for name in ("observed", "predicted", "sigma", "residual")]
