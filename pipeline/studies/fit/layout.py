@@ -71,6 +71,9 @@ _VARIABLES = {
         "data_variable": "what the observations are compared with",
         "errors": "whether values or their logarithms are compared",
         "skipped": "blanks that were skipped",
+        "where_rows": "rows of the table that the `where` of `data_row` took",
+        "where_left": "rows of the table that it left",
+        "where_labels_left": "the labels of those, the rarest first",
     },
     "data curve_point": {
         "curve_time": "time, or tick",

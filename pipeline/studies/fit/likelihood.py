@@ -11,6 +11,7 @@ import numpy as np
 from wardian.pipeline.studies.experiments import Experiment, Experiments, Simulated
 from wardian.pipeline.studies.fit.conditions import Condition
 from wardian.pipeline.studies.fit.formulas import Formula
+from wardian.pipeline.studies.fit.long_tables import Taken
 from wardian.pipeline.studies.fit.observations import (
     Call,
     Observed,
@@ -137,7 +138,12 @@ class Likelihood:
         found, curves, panels = self.at(sets), self.curves(sets), self._panels
         firsts = [panel[0] for panel in panels]
         is_timed = [len(panel) == 1 for panel in panels]
-        return {
+        where = {
+            f"where_{name}": np.array([getattr(data.taken, name) for data in firsts])
+            for name in Taken._fields
+            if any(data.data.where for data in firsts)
+        }
+        return where | {
             "observation_data": self._spread([data.panel for data in observations]),
             "observation_time": self._joined([d.times(d.ticks, self._model) for d in observations]),
             "observation_condition": self._spread([data.along[1] for data in observations]),

@@ -4,9 +4,11 @@ import functools
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,20 @@ _DIGITS = Context(prec=60)
 _NAMES_WHAT_WAS_MEASURED = re.compile(
     r"(species|observable|variable|analyte|quantity|compound|metabolite)(_?(id|name))?"
 )
+# Signs, stars and primes tell Na+ from Na, OH* from OH and A' from A, so they are no slips.
+_SLIP = re.compile(
+    r"""[\s;:!?"“”„`´_\u0300-\u036f]|[.,](?!\d)|(?<=[^\W\d])[.,]|(?<=\w)[-‐–—](?=\w)"""
+)
+_BETWEEN_DIGITS = re.compile(r"(?<=\d)([\W_]+)(?=\d)")
+
+
+class Taken(NamedTuple):
+    """What `where` made of a table's rows."""
+
+    rows: int
+    left: int
+    labels_left: str
+    """With their counts. The rarest come first, since a mistyped label is rare."""
 
 
 class LongTable:
@@ -71,16 +87,22 @@ class LongTable:
         remedy = "give the times, the values and the rest a column each"
         return self.fault(f"names a column twice among {', '.join(names)}; {remedy}")
 
-    def take_where(self, spelt_elsewhere: Collection[str]) -> None:
+    def take_where(self, spelt_elsewhere: Collection[str]) -> Taken:
         """A spelling that another row of the study asks for is taken to be another label."""
-        matches = [
-            self._matches(name, wanted, spelt_elsewhere) for name, wanted in self.data.where.items()
-        ]
-        if matches:
-            self.keep(np.logical_and.reduce(matches))
+        taken, left = np.ones(len(self.lines), bool), Counter[str]()
+        for name, wanted in sorted(self.data.where.items()):
+            matches = self._matches(name, wanted, spelt_elsewhere)
+            texts = self.texts(name)[taken & ~matches]
+            left.update(f"{name}={label_of(text) or '(blank)'}" for text in texts)
+            taken &= matches
+        if self.data.where:
+            self.keep(taken)
             if not len(self.lines):
                 remedy = "no row of the table has all of these; remove one"
                 raise bad_input(f"{self.key}.where", self.data.where, remedy)
+        rarest = sorted(left, key=lambda label: (left[label], rank(label)))
+        labels = first_few([f"{label} ({left[label]})" for label in rarest], 4) if left else ""
+        return Taken(len(self.lines), left.total(), labels)
 
     def _matches(self, name: str, wanted: Sequence[str], spelt_elsewhere: Collection[str]) -> Array:
         key = f"{self.key}.where.{name}"
@@ -88,13 +110,14 @@ class LongTable:
         present, asked = sorted(set(labels), key=rank), set(map(label_of, wanted))
         taken = set()
         for label in sorted(asked):
-            alike = [other for other in present if other.casefold() == label.casefold()]
-            if not alike:
+            alike = [other for other in present if _stem(other) == _stem(label)]
+            if not any(other.casefold() == label.casefold() for other in alike):
                 remedy = f"no row of the table has it; {suggest(label, filter(None, present))}"
                 raise bad_input(key, label, remedy)
             if len(alike) > 1 and not all(a in asked or a in spelt_elsewhere for a in alike):
                 raise bad_input(key, label, _spelt_two_ways(name, alike, "list them all, or "))
-            taken |= {label} if label in alike else set(alike)
+            same = {other for other in alike if other.casefold() == label.casefold()}
+            taken |= {label} if label in alike else same
         if "" in present and "" not in asked:
             self._refuse_unfilled(name, labels)
         return np.array([label in taken for label in labels], bool)
@@ -149,6 +172,19 @@ def label_of(text: str) -> str:
     return " ".join(text.split())
 
 
+@functools.lru_cache(maxsize=4096)
+def _stem(label: str) -> str:
+    """Without the letter case, accents, spaces and punctuation in which typing goes astray."""
+    if _NUMBER.fullmatch(label):
+        return label
+    text = unicodedata.normalize("NFD", label.casefold())
+    text = re.sub(r"^['‘’](.*?)['‘’]?$", r"\1", text)
+    # What stands between digits parts 1.5 from 15, and S1_11 from S11_1.
+    parts = _BETWEEN_DIGITS.split(text)
+    parts[::2] = [_SLIP.sub("", part) for part in parts[::2]]
+    return "".join(parts).replace(",", ".") or label
+
+
 def rank(label: str) -> list[tuple[float, str]]:
     """Sorts 2 before 10, and S2 before S10."""
     if _NUMBER.fullmatch(label):
@@ -160,7 +196,7 @@ def rank(label: str) -> list[tuple[float, str]]:
 def distinct_labels(key: str, column: str, labels: Iterable[str]) -> list[str]:
     """In order. CO and Co are two things, but Ann and ann are one, so neither is guessed."""
     ordered = sorted(set(labels), key=rank)
-    for _, group in itertools.groupby(sorted(ordered, key=str.casefold), str.casefold):
+    for _, group in itertools.groupby(sorted(ordered, key=_stem), _stem):
         if len(alike := list(group)) > 1:
             raise bad_input(key, column, _spelt_two_ways(column, alike, ""))
     return ordered
@@ -169,7 +205,8 @@ def distinct_labels(key: str, column: str, labels: Iterable[str]) -> list[str]:
 def _spelt_two_ways(column: str, alike: Sequence[str], way_out: str) -> str:
     return (
         f"column '{column}' has {' and '.join(map(repr, alike))}; if they are the same, {way_out}"
-        "spell them alike, and otherwise make them differ by more than letter case"
+        "spell them alike, and otherwise make them differ by more than letter case, spaces or "
+        "punctuation"
     )
 
 

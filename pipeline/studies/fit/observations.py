@@ -22,7 +22,13 @@ from wardian.pipeline.scenario.tree.editing import value_at
 from wardian.pipeline.scenario.tree.timing import TICK
 from wardian.pipeline.studies.fit.conditions import Condition, Conditions, columns_in
 from wardian.pipeline.studies.fit.formulas import IDENTITY, Formula, Formulas
-from wardian.pipeline.studies.fit.long_tables import LongTable, distinct_labels, label_of, rank
+from wardian.pipeline.studies.fit.long_tables import (
+    LongTable,
+    Taken,
+    distinct_labels,
+    label_of,
+    rank,
+)
 from wardian.pipeline.studies.model import Model
 from wardian.pipeline.studies.parameters import Parameter
 from wardian.pipeline.studies.selection import Selection, selection_of
@@ -68,6 +74,8 @@ class Observed:
     values: Floats
     order: Floats | None
     skipped: int
+    taken: Taken
+    """Of the whole row."""
 
     @property
     def model(self) -> Model:
@@ -141,7 +149,7 @@ class _Row:
         if not self._as_released:
             shared.conditions.refuse_frozen(name)
         self._table = table = LongTable(key, data, shared.opened)
-        table.take_where(shared.spellings)
+        self._taken = table.take_where(shared.spellings)
         self._time = data.time or table.header("tick")
         self._overrides = {
             part: shared.conditions.as_written(name, part, overrides)
@@ -262,6 +270,7 @@ class _Row:
             values=values[order],
             order=self._numbers[self._header(data.order)][rows[order]] if data.order else None,
             skipped=skipped,
+            taken=self._taken,
         )
 
     def _header(self, name: str) -> str:

@@ -19,6 +19,7 @@ def tables(dataset: xr.Dataset) -> Iterator[Table]:
         yield _estimates(dataset)
         yield from _correlations(dataset)
         yield _data(dataset)
+        yield from _where(dataset)
         yield from _likelihood(dataset)
     if dataset.attrs.get("search") != "none":
         name, costs = _costs(dataset)
@@ -104,6 +105,14 @@ def _data(dataset: xr.Dataset) -> Table:
     ]
     headers = "data", "observations", "blanks", "sum of squares", "rms residual"
     return Table(title, headers, rows, count + 1 if count > MOST_ROWS else 0)
+
+
+def _where(dataset: xr.Dataset) -> Iterator[Table]:
+    if "where_rows" in dataset:
+        names = "data_row", "where_rows", "where_left", "where_labels_left"
+        rows = list(dict.fromkeys(zip(*(dataset[n].values.tolist() for n in names), strict=True)))
+        headers = "data", "taken", "left", "labels left, the rarest first"
+        yield Table("rows that `where` takes", headers, rows[:MOST_ROWS], len(rows))
 
 
 def _listed(names: Iterable[object]) -> str:

@@ -7,7 +7,10 @@ from scipy import stats
 
 from wardian import InputError, Model
 from wardian.pipeline.studies.experiments import Experiments, Simulated
+from wardian.pipeline.studies.fit.layout import fit_dataset
 from wardian.pipeline.studies.fit.likelihood import Likelihood
+from wardian.pipeline.studies.fit.long_tables import distinct_labels
+from wardian.pipeline.views.studies.fit import _where
 
 K = {"key": "network.parameters.k", "low": 0.01, "high": 5}
 FREE = {"start": 0.5, "low": 0.01, "high": 5}
@@ -149,6 +152,32 @@ def test_labels_that_differ_only_in_case_are_what_the_study_says():
     assert likelihood(table, where={"gas": ["CO", "Co"]}).observed.tolist() == [1, 2]
     apart = likelihood(table, others={"z": {"where": {"gas": "CO"}}}, where={"gas": "Co"})
     assert apart.observed.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("label", "slip"),
+    [("drug", "drug."), ("drug", "'drug'"), ("wild type", "wild-type"), ("S1", "S 1"), ("3", "3?")],
+)
+def test_a_label_beside_its_slip_in_typing_is_refused_unless_both_are_listed(label, slip):
+    table = f"arm,t,y\n{label},1,1\n{slip},1,2\n"
+    with pytest.raises(InputError, match="if they are the same, list them all"):
+        likelihood(table, where={"arm": label})
+    assert likelihood(table, where={"arm": [label, slip]}).observed.tolist() == [1, 2]
+    with pytest.raises(InputError, match="spell them alike"):
+        distinct_labels("each", "arm", [label, slip])
+
+
+def test_signs_primes_and_what_parts_digits_make_other_labels():
+    labels = ["CD4", "CD4+", "CD4-", "A", "A'", "A*", "1.5 mg", "15 mg", ".5 mg", "5 mg", "-1", "1"]
+    labels += ["S1_11", "S11_1", "-", "?", ""]
+    assert sorted(distinct_labels("each", "arm", labels)) == sorted(labels)
+
+
+def test_the_report_counts_the_rows_that_where_left_and_names_the_rarest_label_first():
+    table = "arm,t,y\ndrug,1,1\ncontrol,1,2\ncontrol,2,2\ndurg,2,3\ndrug,3,1\n"
+    dataset = fit_dataset(likelihood(table, where={"arm": "drug"}).rows([1.0]), None)
+    (shown,) = _where(dataset)
+    assert [row[1:] for row in shown.rows] == [(2, 3, "arm=durg (1), arm=control (2)")]
 
 
 def test_tables_in_the_scenario_keep_the_order_that_they_state():
