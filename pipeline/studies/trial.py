@@ -280,7 +280,8 @@ class _SeriesRecorder:
                 row[:] = _present(selection, self.variables[name], self.simulation)
             if not np.isfinite(row).all():
                 if not selection.has_ticks:
-                    return f"{name} has no finite value when the run ends"
+                    remedy = "if it is a moment that is yet to come, make the run longer"
+                    return f"{name} has no finite value when the run ends; {remedy}"
                 return f"{name} is not finite at tick {int(np.argmin(np.isfinite(row)))}"
         return ""
 

@@ -1,5 +1,6 @@
 """`set` and `before`: the models under which observations were made."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -73,6 +74,37 @@ class Conditions:
                 target = _absolute(text, place).strip("${} ").replace("[", ".").replace("]", "")
                 place = self._followed(tuple(target.split(".")))[0]
         return place, value_at(self._model.tree, place)
+
+
+def refuse_lost_in_steady_state(key: str, during: Condition, before: Condition) -> None:
+    """A dose that only an initial value reads would give way to the steady state of `before`."""
+    tree = during.model.tree
+    for given in sorted(during.fixed):
+        *owner, name = place = tuple(given.split("."))
+        if owner != ["vars"] and owner[1:] != ["parameters"]:
+            continue
+        # The equations of an SBML file may read it too, and are not in the tree.
+        is_imported = owner != ["vars"] and value_at(tree, (owner[0], "sbml"))
+        if is_imported or value_at(tree, place) == value_at(before.model.tree, place):
+            continue
+        word = re.compile(rf"\b{re.escape(name)}\b")
+        readers = [
+            at
+            for part in sorted(tree.keys() - {"study"})
+            for at, text in leaves(tree[part], (part,))
+            if isinstance(text, str) and word.search(text)
+        ]
+        if readers and all(
+            at[-1] == "initial" and ".".join(at) not in during.fixed for at in readers
+        ):
+            initial = ".".join(readers[0])
+            raise bad_input(
+                key,
+                given,
+                f"would have no effect: only {initial} reads it, and the steady state of `before` "
+                f"replaces that; add `{initial}: {value_at(tree, readers[0])}` to `set` to start "
+                "from it, or give `before` the same value",
+            )
 
 
 def columns_in(overrides: object) -> Iterator[str]:

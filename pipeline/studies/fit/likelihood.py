@@ -224,7 +224,9 @@ class Likelihood:
         if self._is_log[place] and not predicted[place] > 0:
             return f"a prediction for {name} is not above 0, as `errors: log` needs"
         if math.isfinite(predicted[place]) and not 0 < sigma[place] < math.inf:
-            return f"`sigma` of {name} is {sigma[place]:g}, and must be above 0"
+            fault = f"`sigma` of {name} is {sigma[place]:g}, and must be above 0"
+            remedy = "; the prediction is 0 there, so add a constant term, or leave out that row"
+            return fault + remedy * bool(sigma[place] == predicted[place] == 0)
         return f"a prediction for {name} is not finite, or is beyond all measure"
 
     def _sizes(self) -> Floats:

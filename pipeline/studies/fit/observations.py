@@ -20,7 +20,12 @@ from wardian.pipeline.run.layout import labels_of
 from wardian.pipeline.scenario.study import Data, Output
 from wardian.pipeline.scenario.tree.editing import value_at
 from wardian.pipeline.scenario.tree.timing import TICK
-from wardian.pipeline.studies.fit.conditions import Condition, Conditions, columns_in
+from wardian.pipeline.studies.fit.conditions import (
+    Condition,
+    Conditions,
+    columns_in,
+    refuse_lost_in_steady_state,
+)
 from wardian.pipeline.studies.fit.formulas import IDENTITY, Formula, Formulas
 from wardian.pipeline.studies.fit.long_tables import (
     LongTable,
@@ -234,6 +239,8 @@ class _Row:
     ) -> Observed:
         key, data, conditions = self._key, self._data, self._conditions(rows[0])
         model = conditions["set"].model
+        if "before" in conditions:
+            refuse_lost_in_steady_state(f"{key}.set", conditions["set"], conditions["before"])
         selection = self._shared.selection(model, key, data)
         outputs = {
             name: self._shared.selection(model, f"{key}.outputs.{name}", output)

@@ -129,3 +129,4 @@ def test_a_study_says_when_there_is_no_delay_to_measure(command):
     done = command("sample", *TUBE, "vessel.temperature=500")
     assert done.status == 1
     assert "vessel_ignition_delay has no finite value when the run ends" in done.out
+    assert "make the run longer" in done.out

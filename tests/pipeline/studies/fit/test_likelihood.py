@@ -207,6 +207,28 @@ def test_an_experiment_starts_from_the_steady_state_of_before_and_ends_at_its_ow
     assert found.residual_slopes[0, :, 0] == pytest.approx([12 - 6 * np.exp(-0.5), 12], rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("key", "initial"), [("network.parameters.dose", "dose"), ("vars.dose", "${vars.dose}")]
+)
+def test_a_dose_that_the_steady_state_would_wipe_out_is_refused_and_the_remedy_works(key, initial):
+    def predicted(overrides, before):
+        tree = scenario("t,y\n1,1\n", set={key: 3} | overrides, before=before)
+        tree["network"]["species"] = {"A": {"initial": initial, "change": "1 - k * A"}}
+        if key == "vars.dose":
+            tree["vars"] = {"dose": tree["network"]["parameters"].pop("dose")}
+        return Likelihood(Model(tree)).at(np.array([[0.5]])).predicted[0, 0]
+
+    with pytest.raises(InputError, match=r"would have no effect.*add `network.species.A.initial: "):
+        predicted({}, {})
+    assert predicted({}, {key: 3}) == pytest.approx(2)
+    assert predicted({"network.species.A.initial": initial}, {}) == pytest.approx(2 + np.exp(-0.5))
+
+
+def test_a_proportional_sigma_at_a_prediction_of_zero_says_what_to_do():
+    found = likelihood("t,y\n0,0.1\n", select={"species": "B"}, sigma="0.1 * value")
+    assert "add a constant term" in found.at(np.array([[1.0]])).failures[0]
+
+
 def test_a_variable_without_ticks_is_one_panel_against_its_column():
     Path("t.csv").write_text("rate,left\n0.5,1.5\n0.25,5.5\n")
     row = {"file": "t.csv", "column": "left", "variable": "pool_source_remaining"}
