@@ -81,19 +81,13 @@ def refuse_lost_in_steady_state(key: str, during: Condition, before: Condition) 
     tree = during.model.tree
     for given in sorted(during.fixed):
         *owner, name = place = tuple(given.split("."))
-        if owner != ["vars"] and owner[1:] != ["parameters"]:
+        if not _is_parameter(place):
             continue
         # The equations of an SBML file may read it too, and are not in the tree.
         is_imported = owner != ["vars"] and value_at(tree, (owner[0], "sbml"))
         if is_imported or value_at(tree, place) == value_at(before.model.tree, place):
             continue
-        word = re.compile(rf"\b{re.escape(name)}\b")
-        readers = [
-            at
-            for part in sorted(tree.keys() - {"study"})
-            for at, text in leaves(tree[part], (part,))
-            if isinstance(text, str) and word.search(text)
-        ]
+        readers = _final_readers(tree, name)
         if readers and all(
             at[-1] == "initial" and ".".join(at) not in during.fixed for at in readers
         ):
@@ -105,6 +99,26 @@ def refuse_lost_in_steady_state(key: str, during: Condition, before: Condition) 
                 f"replaces that; add `{initial}: {value_at(tree, readers[0])}` to `set` to start "
                 "from it, or give `before` the same value",
             )
+
+
+def _is_parameter(place: Place) -> bool:
+    return place[:-1] == ("vars",) or place[1:-1] == ("parameters",)
+
+
+def _final_readers(tree: Mapping[str, Any], name: str) -> list[Place]:
+    """The places that read a parameter, also through other parameters, which are left out."""
+    parts = sorted(tree.keys() - {"study"})
+    texts = [(at, v) for p in parts for at, v in leaves(tree[p], (p,)) if isinstance(v, str)]
+    names, readers = [name], []
+    for each in names:
+        for at, text in texts:
+            if not re.search(rf"\b{re.escape(each)}\b", text):
+                continue
+            if not _is_parameter(at):
+                readers.append(at)
+            elif at[-1] not in names:
+                names.append(at[-1])
+    return readers
 
 
 def columns_in(overrides: object) -> Iterator[str]:

@@ -208,7 +208,8 @@ def test_an_experiment_starts_from_the_steady_state_of_before_and_ends_at_its_ow
 
 
 @pytest.mark.parametrize(
-    ("key", "initial"), [("network.parameters.dose", "dose"), ("vars.dose", "${vars.dose}")]
+    ("key", "initial"),
+    [("network.parameters.dose", "dose"), ("vars.dose", "${vars.dose}"), ("vars.dose", "taken")],
 )
 def test_a_dose_that_the_steady_state_would_wipe_out_is_refused_and_the_remedy_works(key, initial):
     def predicted(overrides, before):
@@ -216,6 +217,8 @@ def test_a_dose_that_the_steady_state_would_wipe_out_is_refused_and_the_remedy_w
         tree["network"]["species"] = {"A": {"initial": initial, "change": "1 - k * A"}}
         if key == "vars.dose":
             tree["vars"] = {"dose": tree["network"]["parameters"].pop("dose")}
+        if initial == "taken":
+            tree["network"]["parameters"]["taken"] = "${vars.dose}"
         return Likelihood(Model(tree)).at(np.array([[0.5]])).predicted[0, 0]
 
     with pytest.raises(InputError, match=r"would have no effect.*add `network.species.A.initial: "):
