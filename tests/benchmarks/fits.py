@@ -193,6 +193,24 @@ def fit_coverage():
             yield Result(work, "the truth", count / TWINS, usual, f"{count} of {TWINS} twins")
 
 
+def _covered_by_quadrature(truth, vary, ticks, sigma):
+    """How many twins the exact posterior covers. At one fixed truth, that need not be 95%."""
+
+    def curves(height, rate, times):
+        return (height * -np.expm1(-rate * np.c_[times])).T
+
+    axes = (np.geomspace(row["low"], row["high"], 700) for row in vary.values())
+    grid, true = np.reshape(np.meshgrid(*axes), (2, -1)), np.c_[list(truth.values())]
+    below = np.c_[grid.T < true.T, curves(*grid, [4, 16]) < curves(*true, [4, 16])].astype(float)
+    predicted, clean = curves(*grid, ticks), curves(*true, ticks)[0]
+    random, covered, squares = np.random.default_rng(0), 0, (predicted**2).sum(axis=1)
+    for _ in range(TWINS):
+        levels = (predicted @ random.normal(clean, sigma) - squares / 2) / sigma**2
+        weights = np.exp(levels - levels.max())
+        covered += np.abs(weights @ below / weights.sum() - 0.5) < 0.475
+    return covered
+
+
 def fit_skewed_coverage(kinds=("linear", "profile", "posterior")):
     """Noisy copies of a saturation that has hardly begun, so that its height is skewed upwards."""
     truth, ticks, sigma = {"height": 10.0, "rate": 0.12}, np.repeat(np.arange(1, 9), 2), 0.35
@@ -211,6 +229,7 @@ def fit_skewed_coverage(kinds=("linear", "profile", "posterior")):
         [*truth, "the curve at 4", "the curve at 16"],
         [*truth.values(), *clean[[4, 16]]],
     )
+    exact = _covered_by_quadrature(truth, vary, ticks, sigma)
     for intervals in kinds:
         random, covered, began = np.random.default_rng(0), np.zeros(4, int), time.perf_counter()
         for twin in range(TWINS):
@@ -229,8 +248,9 @@ def fit_skewed_coverage(kinds=("linear", "profile", "posterior")):
             )
             covered += (low <= wanted) & (wanted <= high)
         each = (time.perf_counter() - began) / TWINS
-        for name, count in zip(names, covered, strict=True):
+        for name, count, due in zip(names, covered, exact, strict=True):
             detail = f"{count} of {TWINS} twins, {each:.2f} s each"
+            detail += f"; {due} by quadrature" if intervals == "posterior" else ""
             yield Result(
                 f"95% {intervals} intervals of {name}", "the truth", count / TWINS, usual, detail
             )
