@@ -51,6 +51,25 @@ class Event(NamedTuple):
     """An equality of states holds only if they are the same float, not as it is crossed."""
     leads_to_rest: bool = False
     """It also happens on a box's way to a steady state."""
+    delay: Node | None = None
+    """From the trigger to the execution. It is read at the trigger."""
+    priority: Node | None = None
+    """Of those that are due, the highest runs first. It is read again after each execution."""
+
+    def nodes(self) -> list[Node]:
+        """All of its expressions."""
+        timing = (node for node in (self.delay, self.priority) if node is not None)
+        return [self.condition, *self.factors, *(value for _, value in self.assignments), *timing]
+
+    def rewritten(self, new: Mapping[Node, Node]) -> "Event":
+        """With each of its `nodes` replaced."""
+        return self._replace(
+            condition=new[self.condition],
+            assignments=[(state, new[value]) for state, value in self.assignments],
+            factors=[new[factor] for factor in self.factors],
+            delay=None if self.delay is None else new[self.delay],
+            priority=None if self.priority is None else new[self.priority],
+        )
 
 
 class ReportedSpecies(NamedTuple):

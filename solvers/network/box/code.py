@@ -224,17 +224,9 @@ def _with_ramps(
     if not ramps:
         return model
     nodes = [flux.rate for flux in model.fluxes]
-    for event in model.events:
-        nodes += event.condition, *event.factors, *(value for _, value in event.assignments)
+    nodes += (node for event in model.events for node in event.nodes())
     new = dict(zip(nodes, graph.substituted(nodes, ramps), strict=True))
-    events = [
-        event._replace(
-            condition=new[event.condition],
-            factors=[new[factor] for factor in event.factors],
-            assignments=[(state, new[value]) for state, value in event.assignments],
-        )
-        for event in model.events
-    ]
+    events = [event.rewritten(new) for event in model.events]
     return replace(
         model, fluxes=[f._replace(rate=new[f.rate]) for f in model.fluxes], events=events
     )

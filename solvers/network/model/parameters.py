@@ -218,7 +218,7 @@ def _faults(model: NetworkModel, config: NetworkConfig) -> dict[str, str]:
     running += model.transport.values()
     running += (species.concentration for species in model.species)
     for event in model.events:
-        running += event.condition, *event.factors, *(value for _, value in event.assignments)
+        running += event.nodes()
     used = set(graph.needed_for(running))
     coefficients = set(graph.needed_for(c for flux in model.fluxes for _, c in flux.terms))
     sizes = set(graph.needed_for(s.amount for s in model.species if s.state is not None))

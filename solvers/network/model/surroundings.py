@@ -110,6 +110,5 @@ def _expressions(model: NetworkModel) -> list[Node]:
         *model.named.values(),
         *(flux.rate for flux in model.fluxes),
         *(coefficient for flux in model.fluxes for _, coefficient in flux.terms),
-        *(node for event in model.events for node in (event.condition, *event.factors)),
-        *(value for event in model.events for _, value in event.assignments),
+        *(node for event in model.events for node in event.nodes()),
     ]

@@ -245,7 +245,7 @@ class _Builder:
         for flux in fluxes:
             used += [flux.rate, *(coefficient for _, coefficient in flux.terms)]
         for event in events:
-            used += [event.condition, *event.factors, *(value for _, value in event.assignments)]
+            used += event.nodes()
         for node in self._graph.needed_for(used):
             if node in self._unset:
                 raise Meaningless(self._unset[node], "has no value in the SBML model; give it one")
