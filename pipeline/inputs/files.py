@@ -114,7 +114,10 @@ class FileReader:
 
     def sbml(self, key: str, file: str) -> str:
         if key not in self.contents:
-            self.contents[key] = {"json": np.array([read_sbml(key, Path(file))], object)}
+            text = read_sbml(key, Path(file))
+            if self.as_released:
+                text = json.dumps({k: v for k, v in json.loads(text).items() if k != "time_unit"})
+            self.contents[key] = {"json": np.array([text], object)}
         return str(self.contents[key]["json"][0])
 
     def digests(self) -> dict[str, str]:

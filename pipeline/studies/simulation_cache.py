@@ -54,14 +54,20 @@ def checker(model: Model) -> Callable[[Mapping[str, Any]], bool]:
 def _restarted_or_built(
     model: Model, values: Mapping[str, Any], cached: CachedSimulation | None
 ) -> CachedSimulation:
-    are_floats = all(issubclass(kind, float) for kind in set(map(type, values.values())))
-    are_plain = are_floats and all(map(math.isfinite, values.values()))
+    are_plain = all(map(_is_plain, values.values()))
     if cached and are_plain and cached.keys == tuple(values) and _restarted(cached, values):
         return cached
     simulation = model.simulation_with(values, 1)
     restarts = _restarts(model, simulation, list(values)) if are_plain else None
     warned = [frozenset(process.inputs.warned) for process in simulation.processes.values()]
     return CachedSimulation(simulation, Audit(simulation), tuple(values), restarts, warned)
+
+
+def _is_plain(value: object) -> bool:
+    """Whether a restarter, which takes finite floats, can be given it."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return type(value) is int and abs(value) <= 2**53
 
 
 def keep(model: Model, cached: CachedSimulation, told: Sequence[str], has_warned: bool) -> None:

@@ -33,6 +33,7 @@ from wardian.solvers.values.fields import FieldSpec
 from wardian.solvers.values.refinement import Refinement, Unrefinable
 from wardian.solvers.values.schema import (
     Config,
+    Count,
     FileName,
     FirstDefault,
     Name,
@@ -264,6 +265,8 @@ class EventRow(Config):
     """New values by species, all worked out from the values before the event."""
     at_start: bool | None = None
     """Whether it happens at the start if `when` is true there, in which case it is required."""
+    delay: Expression | None = None
+    """The time from the trigger until it happens. It and `set` are worked out at the trigger."""
 
 
 class TableFiles(Config):
@@ -303,8 +306,10 @@ class NetworkConfig(Config):
     """More rows, from files. A row of the same name here changes the file's."""
     sbml: _Sbml | None = None
     """An SBML file, or what `wardian.load_sbml` returned. The rows here patch the model."""
-    integrator: Literal["auto", "explicit", "implicit", "euler"] = "auto"
-    """`auto` finds stiffness itself. `euler` takes plain steps, with no control of the error."""
+    integrator: Literal["auto", "explicit", "implicit", "euler", "stochastic"] = "auto"
+    """`auto` finds stiffness itself. `euler` takes plain steps. `stochastic` is Gillespie's."""
+    random_seed: Count = 0
+    """Decides a stochastic run, and the order of SBML events that tie for a priority."""
     rtol: Annotated[RelativeTolerance | None, FirstDefault(1e-6, None)] = None
     """The relative error allowed in a step: by default 1e-6 in a box and 1e-4 on a grid."""
     atol: Annotated[Positive | None, FirstDefault(1e-12, None)] = None

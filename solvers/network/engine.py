@@ -46,7 +46,10 @@ class NetworkEngine(Protocol):
 
 
 class Sampling(Protocol):
-    """An engine that can tell the states at any moment."""
+    """A box's engine, which can tell the states at any moment."""
+
+    def restart(self, seed: int | None = None) -> None:
+        """As if built anew, from the parameters as they are now."""
 
     def take_sampled(self, first: int, count: int, times: Floats) -> tuple[Refusal | None, Floats]:
         """As `take_ticks`, with the states at ascending times within them, on (time, state)."""

@@ -24,12 +24,14 @@ from wardian.solvers.network.model.indices import with_indices
 from wardian.solvers.network.model.parameters import HELD_FIELDS, Parameters, Settable, key_of
 from wardian.solvers.network.model.surroundings import Surroundings
 from wardian.solvers.network.model.tables import with_tables
+from wardian.solvers.network.model.timers import TIMERS_IN_A_BOX, TIMERS_IN_A_CELL, with_timers
 from wardian.solvers.network.model.transport import sides_of, stated_walls
 from wardian.solvers.network.outputs import SAMPLED, Ahead, Outputs, described, units_of_parameters
+from wardian.solvers.network.stochastic import checks as stochastic
 from wardian.solvers.network.stocks import Stocks
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.integration.controller import rtol_of
-from wardian.solvers.system.model import BUILDING
+from wardian.solvers.system.model import BUILDING, NetworkModel
 from wardian.solvers.system.steady import Relaxation
 from wardian.solvers.system.terms import Continuous, Terms
 from wardian.solvers.transport.sensing import Sensed
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from wardian.solvers.network.box.sets import Box
 
 _COPIES_OF_THE_STATES = 4
+_SEED = "random_seed"
 _ERROR_IN_RTOLS = 100
 """What the errors of other steps may add up to."""
 
@@ -78,6 +81,9 @@ class Network(Process[NetworkConfig], Continuous):
         grid = inputs.grid if on_grid else None
         self.stated_rtol, self.stated_method = config.rtol, config.integrator
         self.rtol = rtol_of([config.rtol, self.context.rtol], on_grid)
+        self._is_stochastic = config.integrator == "stochastic"
+        if self._is_stochastic:
+            stochastic.check_setting(on_grid, self.context.starts_steady, inputs)
         if grid:
             walls = stated_walls(config, None, grid)
             inputs.periodic_axes = tuple(wall.kind == "periodic" for wall in walls[::2])
@@ -97,7 +103,9 @@ class Network(Process[NetworkConfig], Continuous):
             made, defaults = self._model_of(config, on_grid)
             if not made.is_sound:
                 inputs.check()
-            model = self._model = made.model
+            model = self._model = self._with_timers(made.model, config, on_grid)
+            if self._is_stochastic:
+                stochastic.check_model(model, config, inputs)
             given.check_integrals(model, config, on_grid, inputs)
             if grid and grid.is_line:
                 given.refuse_z(model, inputs)
@@ -153,23 +161,23 @@ class Network(Process[NetworkConfig], Continuous):
     def restarter(
         self, places: Sequence[tuple[str, ...]]
     ) -> Callable[[Sequence[float]], None] | None:
-        from wardian.solvers.network.box.engine import BoxEngine
-
         box, parameters, evaluators = self._engine, self._parameters, self._outputs.evaluators
         keys = self._inputs_at(places)
-        if not isinstance(box, BoxEngine) or keys is None:
+        if not samples_itself(box) or keys is None:
             return None
         starts = {at: key for at, key in enumerate(keys) if key in self._starts}
         # An SBML model's starting values are among its parameters.
         others = [at for at, key in enumerate(keys) if key in self._model.parameters]
         indices = np.array([parameters.names.index(keys[at]) for at in others], np.int64)
 
+        seed = places.index((_SEED,)) if (_SEED,) in places else None
+
         def restart(numbers: Sequence[float]) -> None:
             parameters.replace(indices, np.array(numbers, np.float64)[others])
             if evaluators.coefficients.reads:
                 given.check_coefficients(self._model, self._outputs, self._sources, self.inputs)
             self._start_from(self._starts | {key: numbers[at] for at, key in starts.items()})
-            box.restart()
+            box.restart(None if seed is None else _seed_of(numbers[seed]))
             self.inputs.check()
 
         return restart
@@ -205,6 +213,8 @@ class Network(Process[NetworkConfig], Continuous):
         fixed = evaluators.coefficients.reads if self._contents else frozenset()
         for place, key in zip(places, keys, strict=True):
             slot = evaluators.slots.of_parameter.get(key)
+            if place == (_SEED,):
+                continue
             # A bare name is a parameter only under `parameters`.
             if key not in self._starts and (slot is None or slot in fixed or len(place) < 2):
                 return None
@@ -223,6 +233,7 @@ class Network(Process[NetworkConfig], Continuous):
             keys is None
             or not isinstance(self._engine, BoxEngine)
             or model.storage
+            or (_SEED,) in columns
             or self.partners
         ):
             return None
@@ -265,7 +276,8 @@ class Network(Process[NetworkConfig], Continuous):
                 for partner in self.partners
             )
         )
-        if self.config.integrator == "euler" or (follows_cells and not self.is_on_grid()):
+        is_apart = self.config.integrator in ("euler", "stochastic") or self._model.has_delays
+        if is_apart or (follows_cells and not self.is_on_grid()):
             return None
         return self._stocks.owners()
 
@@ -448,6 +460,8 @@ class Network(Process[NetworkConfig], Continuous):
             given.check_storage(model, outputs, self._sources, self.inputs)
         initial = outputs.initial(starts)
         given.check_start(model, config, outputs, initial, self.inputs)
+        if self._is_stochastic:
+            initial = stochastic.as_counts(model, outputs, initial, self.inputs)
         self._open_ledger(initial)
 
     def _open_ledger(self, initial: Floats) -> None:
@@ -468,6 +482,16 @@ class Network(Process[NetworkConfig], Continuous):
         self._of_the_file = {key: value for key, value in defaults.items() if key not in ruled}
         return Built(model, {}, is_sound=not self.inputs.noted), defaults
 
+    def _with_timers(
+        self, model: NetworkModel, config: NetworkConfig, on_grid: bool
+    ) -> NetworkModel:
+        """Only a box that steps by itself keeps a list of pending events."""
+        may_be_coupled = len(self.context.partners) > 1 or self.partners
+        is_in_cells = on_grid or may_be_coupled or config.integrator == "euler"
+        if model.has_delays and is_in_cells and not self._is_stochastic:
+            return with_timers(model, TIMERS_IN_A_CELL if on_grid else TIMERS_IN_A_BOX)
+        return model
+
     def _engine_for(self, config: NetworkConfig, on_grid: bool) -> NetworkEngine:
         config = config.model_copy(update={"rtol": self.rtol})
         arguments = self._model, self._parameters, config, self.inputs, self.context.threads
@@ -475,6 +499,10 @@ class Network(Process[NetworkConfig], Continuous):
             from wardian.solvers.network.grid.euler import Euler
 
             return Euler(*arguments)
+        if self._is_stochastic:
+            from wardian.solvers.network.stochastic.engine import StochasticEngine
+
+            return StochasticEngine(*arguments)
         if on_grid:
             engine = SystemEngine(*arguments)
             engine.is_alone = not self.partners
@@ -484,3 +512,9 @@ class Network(Process[NetworkConfig], Continuous):
         from wardian.solvers.network.box.engine import BoxEngine
 
         return BoxEngine(*arguments)
+
+
+def _seed_of(number: float) -> int:
+    if number < 0 or number % 1:
+        raise bad_input(_SEED, number, "give a whole number of at least 0")
+    return int(number)

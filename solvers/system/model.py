@@ -1,5 +1,6 @@
 """A network's equations, as nodes of one graph. Its numbers are elsewhere, in `Parameters`."""
 
+import functools
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ class Flux(NamedTuple):
     terms: Sequence[tuple[int, Node]]
     """The index of each state that it changes, and a coefficient that is constant in a run."""
     is_reaction: bool = True
+    directions: Sequence[Node] = ()
+    """In a stochastic model, the propensities of a reversible reaction: forth, and back."""
 
 
 class Event(NamedTuple):
@@ -46,7 +49,7 @@ class Event(NamedTuple):
     factors: Sequence[Node] = ()
     """If any, what multiplies each new value. They are always read as the event runs."""
     is_fault: bool = False
-    """It stands for a constraint that no longer holds, and stops the run."""
+    """It stops the run. Its name is the reason, in which `{when}` stands for the moment."""
     is_exact: bool = False
     """An equality of states holds only if they are the same float, not as it is crossed."""
     leads_to_rest: bool = False
@@ -100,6 +103,10 @@ class NetworkModel:
     """By key, the expressions of diffusion, drift, taxis and boundaries."""
     storage: Mapping[int, "Storage"] = field(default_factory=dict)
     """By state. Such a state is θRC."""
+
+    @functools.cached_property
+    def has_delays(self) -> bool:
+        return any(event.delay is not None for event in self.events)
 
 
 class Storage(NamedTuple):

@@ -1,71 +1,123 @@
 """An SBML file as plain data, which `solvers/network/sbml` gives its meaning."""
 
+import contextlib
 import functools
 import importlib
 import json
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from wardian.pipeline.inputs.sbml.composition import file_beside, flatten
 from wardian.pipeline.inputs.sbml.mathml import Formula, Formulas, Unreadable, unsupported
-from wardian.pipeline.inputs.sbml.screening import bare_xml
-from wardian.pipeline.inputs.text.reading import read_text
+from wardian.pipeline.inputs.sbml.screening import screened
 from wardian.solvers.values.errors import NO_VALUE, bad_input
 
 MOST_BYTES = 100_000_000
+# Faults of form that leave the meaning plain, and that libSBML reads past.
+_HARMLESS = (
+    *("EmptyListElement", "EmptyListInReaction", "EmptyListInKineticLaw", "EmptyListOfUnits"),
+    *("IncorrectOrderInModel", "IncorrectOrderInReaction", "IncorrectOrderInKineticLaw"),
+    *("IncorrectOrderInEvent", "InvalidMetaidSyntax", "InvalidUnitIdSyntax"),
+)
 
 
 def read_sbml(key: str, path: Path) -> str:
-    """The model as JSON."""
-    return _read(key, path)[0]
-
-
-def declared_time_unit(key: str, path: Path) -> float | None:
-    """In seconds."""
-    return _read(key, path)[1]
-
-
-def _read(key: str, path: Path) -> tuple[str, float | None]:
+    """The model as JSON, with those that it takes from other files."""
     try:
         importlib.import_module("libsbml")
     except ImportError:
         remedy = "needs python-libsbml; install it with: pip install 'wardian[sbml]'"
         raise bad_input(key, NO_VALUE, remedy) from None
     try:
-        if path.is_file() and path.stat().st_size > MOST_BYTES:
-            raise Unreadable(f"is larger than {MOST_BYTES // 10**6} MB; use a smaller model")
-        return _converted(read_text(key, path).lstrip())
+        return _converted(_texts(path))
     except Unreadable as error:
         raise bad_input(key, str(path), str(error)) from None
 
 
+def _texts(path: Path) -> tuple[tuple[Path, str], ...]:
+    """Of the file, and then of each that it draws on."""
+    files, texts, room = [path.absolute().parent.resolve() / path.name], [], MOST_BYTES
+    for file in files:
+        with _blaming(file, files[0]):
+            try:
+                with file.open("rb") as stream:
+                    source = stream.read(room + 1)
+            except OSError as error:
+                raise Unreadable(f"cannot be read: {error.strerror}") from None
+            if (room := room - len(source)) < 0:
+                raise Unreadable(f"is larger than {MOST_BYTES // 10**6} MB; use a smaller model")
+            text, sources = screened(source)
+            texts.append((file, text))
+            named = dict.fromkeys(file_beside(file, *each) for each in sources)
+            files += [each for each in named if each not in files]
+    return tuple(texts)
+
+
+@contextlib.contextmanager
+def _blaming(file: Path, main: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        if file == main:
+            raise
+        raise Unreadable(f"takes a model from {file.name}, which {error}") from None
+
+
 @functools.lru_cache(maxsize=2)
-def _converted(text: str) -> tuple[str, float | None]:
+def _converted(texts: tuple[tuple[Path, str], ...]) -> str:
     libsbml = importlib.import_module("libsbml")
-    document = libsbml.readSBMLFromString(bare_xml(text))
-    if document.getLevel() == 1:
-        raise Unreadable("is SBML Level 1, which is not supported; export it as Level 2 or 3")
+    documents, main = {}, texts[0][0]
+    for file, text in texts:
+        with _blaming(file, main):
+            documents[file] = document = libsbml.readSBMLFromString(text)
+            if document.getLevel() == 1:
+                raise Unreadable(
+                    "is SBML Level 1, which is not supported; export it as Level 2 or 3"
+                )
+            _require_valid(libsbml, document)
+            if document.getModel() is None:
+                raise Unreadable("holds no model; name a file that does")
+    document = documents[main]
+    try:
+        if document.getLevel() > 2 and document.isPackageEnabled("comp"):
+            is_flat = flatten(libsbml, documents)
+            _require_valid(libsbml, document)
+            if not is_flat:
+                raise Unreadable("cannot be flattened; check what its submodels replace and delete")
+        model = document.getModel()
+        data = _Model(model, Formulas(libsbml, model)).data()
+    except Unreadable as error:
+        others = ", ".join(file.name for file, _ in texts[1:])
+        raise Unreadable(f"{error} (it includes {others})" if others else error) from None
+    return json.dumps(data | ({"time_unit": unit} if (unit := _time_unit(model)) else {}))
+
+
+def _require_valid(libsbml: Any, document: Any) -> None:
+    harmless = {getattr(libsbml, name) for name in _HARMLESS}
+    # This one only says that others follow.
+    harmless.add(libsbml.CompModelFlatteningFailed)
     for error in map(document.getError, range(document.getNumErrors())):
-        if error.isError() or error.isFatal():
+        if (error.isError() or error.isFatal()) and error.getErrorId() not in harmless:
             # A message gives the rule, where it is written down, and then the particulars.
             last = error.getMessage().strip().rpartition("\n")[2].strip()
             raise Unreadable(
                 f"is not valid SBML; fix line {error.getLine()}: "
                 f"{error.getShortMessage()}. {'' if last.startswith('Reference') else last}"
             )
-    if (model := document.getModel()) is None:
-        raise Unreadable("holds no model; name a file that does")
-    return json.dumps(_Model(model, Formulas(libsbml, model)).data()), _time_unit(model)
 
 
 def _time_unit(model: Any) -> float | None:
-    """Level 3 names it in `timeUnits`, and Level 2 redefines `time`."""
+    """In seconds. Level 3 names it in `timeUnits`, and Level 2 redefines `time`."""
     name = model.getTimeUnits() if model.getLevel() > 2 else "time"
     if (definition := model.getUnitDefinition(name)) is None:
         return 1.0 if name == "second" else None
     units = list(definition.getListOfUnits())
     if len(units) != 1 or not units[0].isSecond() or units[0].getExponentAsDouble() != 1:
         return None
-    return float(units[0].getMultiplier()) * float(f"1e{units[0].getScale()}")
+    seconds = float(units[0].getMultiplier()) * float(f"1e{units[0].getScale()}")
+    return seconds if 0 < seconds < math.inf else None
 
 
 class _Model:
@@ -145,15 +197,13 @@ class _Model:
         }
 
     def _reaction(self, reaction: Any) -> dict[str, Any]:
-        if reaction.isSetFast() and reaction.getFast():
-            raise unsupported(f"the fast reaction '{reaction.getId()}'", reaction.getLine())
         sides = (-1, reaction.getListOfReactants()), (1, reaction.getListOfProducts())
         terms = [
             [each.getSpecies(), sign, self._stoichiometry(each)]
             for sign, side in sides
             for each in side
         ]
-        return {"terms": terms}
+        return {"terms": terms, "reversible": reaction.getReversible()}
 
     def _stoichiometry(self, reference: Any) -> Formula:
         is_level_2 = reference.getLevel() == 2
@@ -199,9 +249,6 @@ class _Model:
         events = {}
         for number, event in enumerate(self._model.getListOfEvents(), 1):
             name = self._unused(event.getId() or f"event_{number}")
-            for feature, part in (("delay", event.getDelay()), ("priority", event.getPriority())):
-                if part is not None and part.isSetMath():
-                    raise unsupported(f"a {feature} in the event '{name}'", part.getLine())
             trigger, is_level_2 = event.getTrigger(), event.getLevel() == 2
             if condition := self._formulas.of(trigger):
                 events[name] = {
@@ -211,4 +258,7 @@ class _Model:
                     "values_from_trigger_time": event.getUseValuesFromTriggerTime(),
                     "assignments": self._by_target(event.getListOfEventAssignments()),
                 }
+                for key, part in (("delay", event.getDelay()), ("priority", event.getPriority())):
+                    if formula := self._formulas.of(part):
+                        events[name][key] = formula
         return events

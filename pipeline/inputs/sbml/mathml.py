@@ -14,6 +14,8 @@ DEEPEST_CALL = 100
 _LONGEST_INDEXED = 100
 # The value that Level 3 defines, which is not the latest measured.
 AVOGADRO = 6.02214179e23
+DERIVATIVE = "http://en.wikipedia.org/wiki/Derivative"
+"""What the annotation of a function that stands for `rateOf` gives as its definition."""
 
 _CIRCULAR = ("sin", "cos", "tan", "sec", "csc", "cot")
 _FUNCTIONS = (
@@ -91,11 +93,6 @@ class Formulas:
         kind = node.getType()
         if kind in self._constants:
             return self._constants[kind]
-        if kind == self._libsbml.AST_REAL_E:
-            # libSBML would multiply by a power of ten, which rounds twice.
-            digits, _, exponent = repr(node.getMantissa()).partition("e")
-            if math.isfinite(node.getMantissa()):
-                return float(f"{digits}e{int(exponent or 0) + node.getExponent()}")
         if node.isNumber():
             return float(node.getValue())
         if kind == self._libsbml.AST_FUNCTION_DELAY:
@@ -117,6 +114,8 @@ class Formulas:
                 f"gives the function '{name}' {len(arguments)} arguments on line {line}; "
                 f"give it {len(own)}"
             )
+        if function.getName() == DERIVATIVE and len(arguments) == 1:
+            return [*arguments[0], ["rateOf", 1]]
         self._calls.append(name)
         body = self._postfix(function.getBody(), dict(zip(own, arguments, strict=True)), line)
         self._calls.pop()

@@ -1,5 +1,6 @@
 """How many ticks a scenario has, and how long each block's is."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from wardian.pipeline.inputs.sbml.document import declared_time_unit
+from wardian.pipeline.inputs.sbml.document import read_sbml
 from wardian.pipeline.inputs.text.reading import existing_file
 from wardian.pipeline.scenario.tree.interpolation import UNRESOLVED
 from wardian.solvers.values.clock import Clock
@@ -31,27 +32,32 @@ def clock_of(tree: Mapping[str, Any]) -> Clock | None:
 def in_the_models_unit(
     clock: Clock | None, blocks: Mapping[str, Any], problems: list[Problem]
 ) -> Clock | None:
-    """A clock that states no unit takes the one that an SBML model declares."""
+    """A clock that states no unit takes the first of its own that an SBML model declares."""
     if clock is None or "unit" in clock.model_fields_set:
         return clock
-    taken = None
+    declared = {}
     for name, block in blocks.items():
         if not isinstance(block, Mapping) or (model := block.get("sbml")) is None:
             continue
         key = f"{name}.sbml"
         try:
             is_file = isinstance(model, str)
-            seconds = declared_time_unit(key, Path(existing_file(model))) if is_file else None
-        except (InputError, ValueError):
-            continue  # Its own check will say what is wrong with the file.
-        unit = next((u for u, s in SECONDS.items() if math.isclose(s, seconds or 0)), None)
+            text = read_sbml(key, Path(existing_file(model))) if is_file else model["model"]
+            declared[key] = json.loads(text).get("time_unit")
+        except (InputError, ValueError, LookupError, TypeError, AttributeError):
+            continue  # Its own check will say what is wrong with it.
+    units = {
+        key: next((unit for unit, s in SECONDS.items() if math.isclose(s, seconds)), None)
+        for key, seconds in declared.items()
+        if seconds
+    }
+    taken = next(filter(None, units.values()), None)
+    for key, seconds in declared.items():
         if seconds is None and (clock.is_unit_open or taken not in (None, "s")):
             problems.append(Problem(key, NO_VALUE, UNIT_IS_OPEN))
-        elif seconds is not None and (unit is None or taken not in (None, unit)):
-            remedy = "remove the clock, and give `tick_duration` in that unit"
-            problems.append(Problem(key, model, f"counts time in units of {seconds:g} s; {remedy}"))
-        else:
-            taken = unit or "s"
+        elif seconds and units[key] != (taken or "s") and not isinstance(clock.tick, str):
+            remedy = "give clock.tick with its unit, such as `0.5 s`, or add clock.unit"
+            problems.append(Problem(key, NO_VALUE, f"counts in units of {seconds:g} s; {remedy}"))
     # It is still not stated, so other blocks' plain rates are still refused.
     return Clock.model_construct(clock.model_fields_set, **dict(clock) | {"unit": taken or "s"})
 

@@ -1,14 +1,14 @@
 """The routines of a model in a box, which all networks with that model share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.network.box.equations import BoxProblem
-from wardian.solvers.network.box.stepping import PIECE, UNKNOWN, Conditions, Forcing
+from wardian.solvers.network.box.forcing import Forced, Forcing, ForcingCode
+from wardian.solvers.network.box.stepping import UNKNOWN, Conditions
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.expressions.program import evaluate
@@ -22,7 +22,7 @@ from wardian.solvers.system.conditions import (
     with_crossings,
     with_pulses_shown,
 )
-from wardian.solvers.system.events import EventCode, conditions_of
+from wardian.solvers.system.events import EventCode, Timetable, conditions_of
 from wardian.solvers.system.frames import SharedFrame, slots_of
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.scales import can_regrow, shares_of_the_peak
@@ -37,23 +37,21 @@ from wardian.solvers.system.sliding import (
 )
 from wardian.solvers.system.switches import Switches
 
-Forced = tuple[tuple[int, bool, bool], ...]
-"""For each parameter that is a series: its index, whether it is dated, and whether it is linear."""
-
 
 class BoxCode:
     def __init__(self, model: NetworkModel, forced: Forced) -> None:
-        graph, slots, self._forced = model.graph, slots_of(model), forced
+        graph, slots, self._forcing = model.graph, slots_of(model), ForcingCode(model, forced)
         self.regrows = np.array(can_regrow(model), bool)
         self.shares = shares_of_the_peak(self.regrows)
-        pieces = [[graph.input(f"<{part} {index}>") for part in PIECE] for index, _, _ in forced]
-        model = _with_ramps(model, forced, pieces)
+        self.timetable = Timetable(model, self._forcing.steady)
+        model, timed = self._forcing.model, {*self.timetable.events}
         states = [state.node for state in model.states]
         terms = [(s, f, c) for f, flux in enumerate(model.fluxes) for s, c in flux.terms]
         moving = sorted({state for state, _, _ in terms})
         unknowns = [states[state] for state in moving]
         rates = [flux.rate for flux in model.fluxes]
-        conditions = with_crossings(model, unknowns, conditions_of(model))
+        self.event_conditions = with_crossings(model, unknowns, conditions_of(model))
+        conditions = [node for n, node in enumerate(self.event_conditions) if n not in timed]
         frozen = Frozen(graph, model.time, unknowns, [*rates, *conditions])
 
         self.follows_time = not frozen.timed.isdisjoint(rates)
@@ -77,9 +75,8 @@ class BoxCode:
         rates = with_pulses_shown(model, unknowns, rates, has_changed)
 
         more = [*frozen.switches, *branching, branches.live]
-        layout = SharedFrame(slots, [*more, *(node for piece in pieces for node in piece)])
+        layout = SharedFrame(slots, [*more, *self._forcing.inputs])
         self.model, self.slots, self.inputs = model, slots, layout.inputs
-        self.event_conditions = conditions
         self.states, self.parameters = slots.states, slots.parameters
         self._live = len(slots.of_node) + len(more) - 1
         self._modes = slice(len(slots.of_node), len(slots.of_node) + len(frozen.switches))
@@ -114,7 +111,7 @@ class BoxCode:
         self._levels = layout.place([threshold.level for threshold in thresholds])
         self._jumps = layout.place(jumps)
         self._sliders = np.array([threshold.state for threshold in thresholds], np.int64)
-        self.events = EventCode(model, layout, conditions)
+        self.events = EventCode(model, layout, self.event_conditions, timed=timed)
         self.frame_size = layout.size
 
     def changes(self, by_term: bool) -> list[tuple[int, Node]]:
@@ -181,13 +178,7 @@ class BoxCode:
         )
 
     def forcing(self, frame: Floats) -> Forcing:
-        pieces = frame[self._pieces].reshape(-1, len(PIECE))
-        pieces[:, PIECE.index("end")] = np.inf
-        return Forcing(
-            slots=np.array([self.parameters.start + i for i, _, _ in self._forced], np.int64),
-            is_dated=np.array([is_dated for _, is_dated, _ in self._forced], np.int64),
-            pieces=pieces,
-        )
+        return self._forcing.within(frame[self._pieces])
 
 
 def _with_sliding(
@@ -210,26 +201,6 @@ def _with_sliding(
         has_met = apply("and", apply("ne", mode, side), apply("ne", mode, graph.constant(UNKNOWN)))
         following[mode] = graph.where(apply("and", attracts, has_met), on, side)
     return rates, following, [sliding.jumps[mode] for mode in modes]
-
-
-def _with_ramps(
-    model: NetworkModel, forced: Forced, pieces: Sequence[Sequence[Node]]
-) -> NetworkModel:
-    """A linear series is its value at the start of a piece, and a share of the piece's rise."""
-    graph, parameters, ramps = model.graph, list(model.parameters.values()), {}
-    for (index, _, is_linear), (start, end, rise) in zip(forced, pieces, strict=True):
-        if is_linear:
-            share = graph.div(graph.sub(model.time, start), graph.sub(end, start))
-            ramps[parameters[index]] = graph.add(parameters[index], graph.mul(rise, share))
-    if not ramps:
-        return model
-    nodes = [flux.rate for flux in model.fluxes]
-    nodes += (node for event in model.events for node in event.nodes())
-    new = dict(zip(nodes, graph.substituted(nodes, ramps), strict=True))
-    events = [event.rewritten(new) for event in model.events]
-    return replace(
-        model, fluxes=[f._replace(rate=new[f.rate]) for f in model.fluxes], events=events
-    )
 
 
 _shared: WeakKeyDictionary[NetworkModel, dict[Forced, BoxCode]] = WeakKeyDictionary()

@@ -12,6 +12,7 @@ from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.process import Refusal
 from wardian.solvers.contract.state import State
 from wardian.solvers.network.box.code import BoxCode, code_of
+from wardian.solvers.network.box.forcing import forced_in, pieces_ahead
 from wardian.solvers.network.box.stepping import (
     CLOCK,
     CROWDED,
@@ -46,7 +47,7 @@ from wardian.solvers.numerics.integration.stepper import (
     state_of,
 )
 from wardian.solvers.numerics.summation import VALUE
-from wardian.solvers.system.events import event_fault
+from wardian.solvers.system.events import event_fault, state_of_events
 from wardian.solvers.system.frames import TIME
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.scales import first_scales, least_scales
@@ -56,7 +57,7 @@ _METHODS = {"auto": AUTO, "explicit": EXPLICIT, "implicit": IMPLICIT}
 _NO_MOMENTS, _NO_ROWS = np.zeros(0), np.zeros((0, 0))
 # A call returns after about so many slots' worth of steps, so that signals are seen.
 _WORK_IN_A_CALL = 2_000_000
-_UNSAVED = "clock", "floors", "coefficients", "least_scales"
+_UNSAVED = "clock", "floors", "coefficients", "least_scales", "seed"
 """Of a box's arrays, those that `arrays` gives in another form or not at all."""
 _PHYSICAL = "states", "extents", "peaks", "event_conditions", "added_by_events"
 """Those that do not depend on how it steps."""
@@ -90,8 +91,8 @@ class Workspace:
             "is_held": box.problem.is_held,
             "pieces": box.forcing.pieces,
             "least_scales": box.least_scales,
-            "event_conditions": box.events.were_true,
-            "added_by_events": box.events.added,
+            **state_of_events(box.events),
+            "seed": box.events.seed,
             **{f"step_{name}": array for name, array in state_of(box.stepper).items()},
         }
         self.blank = {name: array.copy() for name, array in self.arrays.items()}
@@ -143,9 +144,8 @@ class BoxEngine:
         threads: int | None = None,
     ) -> None:
         self._model, self._parameters = model, parameters
-        self._config, self._inputs = config, inputs
-        series = parameters.series().items()
-        forced = tuple((index, s.timeline is not None, s.is_linear) for index, s in series)
+        self._config, self._inputs, self._seed = config, inputs, config.random_seed
+        forced = forced_in(parameters)
         self._code = code_of(model, forced)
         self._table = self._no_table = np.zeros((len(forced), 0, 4))
         """The series' pieces from about the present on."""
@@ -161,8 +161,8 @@ class BoxEngine:
         self.flows = {"events": own["added_by_events"][:, VALUE]}
         self._start(work)
 
-    def restart(self) -> None:
-        """As if built anew, from the parameters as they are now."""
+    def restart(self, seed: int | None = None) -> None:
+        self._seed = self._seed if seed is None else seed
         work = self._workspace()
         _copy(work.blank, self._own)
         self._start(work)
@@ -244,6 +244,7 @@ class BoxEngine:
     ) -> None:
         """Blank arrays. The workspace has the parameters."""
         arrays["coefficients"][:], arrays["states"][:] = coefficients, initial
+        arrays["seed"][0] = self._seed
         np.abs(initial, out=arrays["peaks"])
         if self._config.atol is None:
             least = arrays["least_scales"]
@@ -280,25 +281,17 @@ class BoxEngine:
         box = work.box
         if box.clock["disturbed"].item():
             work.numbers[:] = self._parameters.numbers_at(int(box.clock["tick"]))
+            self._code.timetable.draw_up(box.events, box.problem.frame, box.clock["time"].item())
         box.problem.states[:] = box.latest
         while (ending := advance(work.packed, last, pause, self._table, times, found)) != DONE:
             if ending == NEGATIVE:
                 self._warn_of_negatives(box)
             elif ending == NEEDS_FORCING:
-                self._table = self._pieces_ahead(box)
+                now = int(box.clock["tick"]), float(box.clock["time"]), self._config.tick_duration
+                self._table = pieces_ahead(self._parameters, *now, self._pieces_at_once)
             elif ending != PAUSED:
                 break
         return int(ending)
-
-    def _pieces_ahead(self, box: IntegratorState) -> Floats:
-        tick, time = int(box.clock["tick"]), box.clock["time"] * box.denominator / box.numerator
-        time = min(max(float(time), tick), np.nextafter(tick + 1.0, 0))
-        table = np.empty((len(self._table), self._pieces_at_once, 4))
-        for rows, series in zip(table, self._parameters.series().values(), strict=True):
-            lines = series.lines(time, self._pieces_at_once)
-            lines[:, :2] = lines[:, :2] * box.numerator / box.denominator
-            rows[: len(lines)], rows[len(lines) :] = lines, lines[-1]
-        return table
 
     def _warn_of_negatives(self, box: IntegratorState) -> None:
         tick, states = int(box.clock["tick"]), box.latest

@@ -21,6 +21,7 @@ from wardian.solvers.compiler.kernels import (
     sum_lanes,
     where_positive,
 )
+from wardian.solvers.network.box.forcing import START as PIECE_START
 from wardian.solvers.network.box.stepping import (
     BEFORE_JUMP,
     BEFORE_STEP,
@@ -467,7 +468,7 @@ def _meet_jump(own: Sensitivities, is_planned: bool) -> None:
     # The knot of a series does not move, and has already changed the rates.
     is_known = has_changed = False
     for series in range(len(box.forcing.pieces)):
-        is_known |= is_planned and box.forcing.pieces[series, 0] == time
+        is_known |= is_planned and box.forcing.pieces[series, PIECE_START] == time
     gaps = jumps.gaps
     for gap in range(len(jumps.sides_before)):
         if not abs(jumps.sides.results[gap] - jumps.sides_before[gap]) > 0:
@@ -528,6 +529,9 @@ def _replay_events(own: Sensitivities, ran: int) -> None:
     """Differentiate the assignments, in the order that `run_events` has left in its queue."""
     jumps, events, rules = own.jumps, own.box.events, own.box.events.rules
     formulas, head, tail, width = jumps.assignments, 0, 0, jumps.totals.shape[1]
+    if ran and (rules.has_priorities or len(events.pending)):
+        own.status.is_lost = 1
+        return
     for _ in range(ran):
         call(jumps.conditions, jumps.frame)
         call(formulas.code, jumps.frame)

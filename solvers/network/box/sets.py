@@ -24,7 +24,6 @@ from wardian.solvers.network.outputs import Outputs
 from wardian.solvers.numerics.expressions.derivatives import jacobian
 from wardian.solvers.numerics.expressions.graph import Node
 from wardian.solvers.numerics.summation import VALUE
-from wardian.solvers.system.events import assigned_by
 from wardian.solvers.system.frames import STATES, TIME, Evaluator, slots_of
 from wardian.solvers.system.model import BUILDING, NetworkModel
 from wardian.solvers.system.scales import first_scales, least_scales
@@ -106,7 +105,7 @@ class _Runs:
         self.names, self._box = [state.name for state in model.states], box
         initial = [state.initial for state in model.states]
         self._initial = _Formulas(box, initial)
-        moving = [*assigned_by(model), *(event.condition for event in model.events)]
+        moving = [node for event in model.events for node in event.nodes()]
         for flux in model.fluxes:
             moving += flux.rate, *(coefficient for _, coefficient in flux.terms)
         dynamic = box.columns.keys() & model.graph.needed_for(moving)

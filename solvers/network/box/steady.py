@@ -53,13 +53,8 @@ def _frozen_model(model: NetworkModel) -> tuple[NetworkModel, Evaluator]:
 
 
 def _held(event: Event, model: NetworkModel, time: Mapping[Node, Node]) -> Event:
-    states, given = zip(*event.assignments, strict=True)
-    condition, *values = model.graph.substituted([event.condition, *given], time)
-    return event._replace(
-        condition=condition,
-        assignments=list(zip(states, values, strict=True)),
-        factors=model.graph.substituted(list(event.factors), time),
-    )
+    nodes = event.nodes()
+    return event.rewritten(dict(zip(nodes, model.graph.substituted(nodes, time), strict=True)))
 
 
 class _ConservingBox(BoxEngine):

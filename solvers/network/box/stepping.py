@@ -11,6 +11,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.compiler.kernels import call_packed, inlined, kernel, out_of_line
 from wardian.solvers.network.box.equations import EQUATIONS, BoxProblem
+from wardian.solvers.network.box.forcing import Forcing, force, next_knot
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
     END,
@@ -22,7 +23,7 @@ from wardian.solvers.numerics.integration.stepper import (
     take_step,
 )
 from wardian.solvers.numerics.summation import accumulate
-from wardian.solvers.system.events import Events, run_events
+from wardian.solvers.system.events import Events, has_delay_ended, next_due, run_events
 from wardian.solvers.system.frames import TIME, UNTIL, Call, call, copy, differ
 from wardian.solvers.system.scales import absolute_tolerance
 from wardian.solvers.system.sliding import ON
@@ -48,8 +49,6 @@ _CROWDING, _FEWEST_IN_A_CROWD = 1e-7, 4
 _CHATTERING, _LIVE_STEPS = 1e-9, 64
 _SLACK = 1e-13
 """Of the scale of a species' budget."""
-PIECE = "start", "end", "rise"
-_START, _END, _RISE = range(3)
 UNKNOWN = -1.0
 """A threshold's mode after a jump, by which its state may have left the level."""
 
@@ -88,16 +87,6 @@ class Conditions(NamedTuple):
     gaps: Call
     gaps_seen: Floats
     """Room for three results of `gaps`."""
-
-
-class Forcing(NamedTuple):
-    """The parameters that are series. A *table* of them is on (series, piece, 4), as `lines`."""
-
-    slots: Ints
-    is_dated: Ints
-    """If so, a piece holds from its start on, and otherwise until its end."""
-    pieces: Floats
-    """A part of the frame, on (series, `PIECE`)."""
 
 
 @out_of_line
@@ -233,29 +222,10 @@ def _read(box: IntegratorState, moments: Floats, found: Floats, row: int, before
 
 @out_of_line
 def _force(box: IntegratorState, table: Floats, ended: float, time: float, leaves: bool) -> bool:
-    """Replace the pieces that have `ended`. False, with no change, if the table is too short."""
-    forcing, pieces = box.forcing, box.forcing.pieces
-    for writes in (False, True):
-        for series in range(len(pieces)):
-            if pieces[series, _END] > ended or not (leaves or forcing.is_dated[series]):
-                continue
-            lines, low, high = table[series], 0, table.shape[1]
-            while low < high:
-                middle = (low + high) // 2
-                if lines[middle, _END] <= time:
-                    low = middle + 1
-                else:
-                    high = middle
-            if low == len(lines):
-                return False
-            if writes:
-                pieces[series, _START], pieces[series, _END] = lines[low, 0], lines[low, 1]
-                box.problem.frame[forcing.slots[series]] = lines[low, 2]
-                pieces[series, _RISE] = lines[low, 3]
-    box.clock.next_knot = np.inf
-    for series in range(len(pieces)):
-        box.clock.next_knot = min(box.clock.next_knot, pieces[series, _END])
-    return True
+    is_long_enough = force(box.forcing, box.problem.frame, table, ended, time, leaves)
+    if is_long_enough:
+        box.clock.next_knot = next_knot(box.forcing)
+    return is_long_enough
 
 
 @out_of_line
@@ -266,7 +236,7 @@ def _step(box: IntegratorState, next_read: float) -> bool:
         clock.next_stop, clock.stop_is_switch = next_switch_before(
             box.switches, problem.frame, duration, clock.next_knot
         )
-    limit = min(clock.next_stop, clock.next_knot)
+    limit = min(clock.next_stop, clock.next_knot, next_due(box.events))
     # At a switch itself, the branch that is ending may have no value.
     problem.frame[UNTIL] = max(limit * (1.0 - ULP), clock.time)
     # Steps that events keep cutting short may not grow until their start is lost in rounding.
@@ -349,6 +319,7 @@ def _arrive(box: IntegratorState, table: Floats, time: float, seen: bool, leaves
         clock.steps_in_tick = 0
     clock.time = time
     jumps = is_knot or (clock.stop_is_switch != 0 and time == clock.next_stop)
+    jumps |= time >= next_due(box.events) or has_delay_ended(box.events, time)
     if not (seen or jumps or time == box.stepper.clock[REACHED]):
         return DONE
     move_frame_to(box.problem, box.stepper, time)
@@ -421,7 +392,7 @@ def _settle(box: IntegratorState, equations_jump: bool) -> int:
     copy(box.switches.values.results, box.switches.modes)
     call(box.conditions.watched, frame)
     copy(box.conditions.watched.results, box.conditions.as_last_seen)
-    jumped = ran > 0 or equations_jump
+    jumped = ran > 0 or equations_jump or next_due(box.events) < box.stepper.clock[REACHED]
     branched = not jumped and _has_branched(box)
     if (jumped or branched) and len(box.conditions.modes):
         _choose_branches(box, jumped)

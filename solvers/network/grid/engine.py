@@ -160,24 +160,14 @@ class SystemEngine:
         for index, motion in self.transport.motions(copies).items() if self.transport else ():
             books = {name: [(totals[index], 1.0)] for name, totals in self._flows.items()}
             terms.move(indices[index], motion._replace(books=books), True)
-        for event, were_true in zip(
+        for own, were_true in zip(
             () if terms.is_held else model.events, self._were_true, strict=False
         ):
-            targets, values = (
-                zip(*event.assignments, strict=True) if event.assignments else ((), ())
-            )
-            assignments = list(
-                zip([indices[s] for s in targets], copies.copied(values), strict=True)
-            )
-            [condition], factors_of_event = (
-                copies.copied([event.condition]),
-                copies.copied(event.factors),
-            )
-            terms.events.append(
-                event._replace(
-                    condition=condition, assignments=assignments, factors=factors_of_event
-                )
-            )
+            nodes = own.nodes()
+            event = own.rewritten(dict(zip(nodes, copies.copied(nodes), strict=True)))
+            targets = [state for state, _ in event.assignments]
+            assignments = [(indices[state], value) for state, value in event.assignments]
+            terms.events.append(event._replace(assignments=assignments))
             terms.were_true.append(were_true)
             for state in targets:
                 traded = [*trades[state](1.0)] if state in trades else []

@@ -34,6 +34,10 @@ from wardian.solvers.values.schema import by_name
 _MOST_KEPT = 16
 _HIGHEST_PRODUCT = 8
 _STRAYING = 1e-3
+NET_RATE = (
+    "has one net rate for two directions, which in a stochastic run are separate events; give "
+    "each a reaction of its own, or `k` and `k_reverse`"
+)
 
 
 class _Scope:
@@ -131,6 +135,8 @@ def expressions_of(config: NetworkConfig) -> Iterator[tuple[str, float | str]]:
                 yield f"reactions.{name}.{key}", value
     for name, event in config.events.items():
         yield f"events.{name}.when", event.when
+        if event.delay is not None:
+            yield f"events.{name}.delay", event.delay
         for target, given in event.set.items():
             yield f"events.{name}.set.{target}", given
 
@@ -140,6 +146,7 @@ def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
     keys = *expressions_of(config), *transport_expressions(config), *storage_given(config)
     structure = (
         on_grid,
+        config.integrator == "stochastic",
         bool(config.indices),
         tuple(config.parameters),
         tuple((key, isinstance(v, str) and v) for key, v in keys),
@@ -165,6 +172,7 @@ def built(config: NetworkConfig, on_grid: bool, notes: Notes) -> Built:
 class _Builder:
     def __init__(self, config: NetworkConfig, on_grid: bool, notes: Notes) -> None:
         self._config, self._notes, self._on_grid = config, notes, on_grid
+        self._counts = config.integrator == "stochastic"
         self._check_names()
         graph = self._graph = Graph()
         self._time, self._x, self._z = (graph.input(f"<{n}>") for n in ("time", "x", "z"))
@@ -303,15 +311,17 @@ class _Builder:
             return Flux(name, scope.faulty, [])
         left, right = (self._side(f"{key}.equation", row, side) for side in (reactants, products))
         self._measures[name] = self._index.get(next((s for _, s in (*reactants, *products)), ""))
-        if fault := _fault_in_law(set(law), reversible):
+        directions = []
+        if fault := _fault_in_law(set(law), reversible, self._counts):
             self._notes.problem(key, NO_VALUE, fault)
             rate = scope.faulty
         elif "rate" in law:
             rate = law["rate"]
         else:
-            rate = self._mass_action(law["k"], left)
+            rate = self._mass_action(key, law["k"], left)
             if reversible:
-                rate = graph.sub(rate, self._mass_action(law["k_reverse"], right))
+                directions = [rate, self._mass_action(key, law["k_reverse"], right)]
+                rate = graph.sub(*directions)
             scope.named[key] = rate
         net = {
             species: graph.sub(right.get(species, graph.zero), left.get(species, graph.zero))
@@ -321,7 +331,8 @@ class _Builder:
         if reactants and products and not row.open:
             self._closed[name] = [(self._index[species], node) for species, node in net.items()]
         rows = self._config.species
-        return Flux(name, rate, [(self._index[s], c) for s, c in net.items() if not rows[s].fixed])
+        terms = [(self._index[s], c) for s, c in net.items() if not rows[s].fixed]
+        return Flux(name, rate, terms, directions=directions if self._counts else ())
 
     def _side(self, key: str, row: ReactionRow, terms: Sequence[Term]) -> dict[str, Node]:
         side: dict[str, Node] = {}
@@ -343,13 +354,17 @@ class _Builder:
             side[species] = self._graph.add(earlier, self._coefficients[text])
         return side
 
-    def _mass_action(self, constant: Node, side: Mapping[str, Node]) -> Node:
+    def _mass_action(self, key: str, constant: Node, side: Mapping[str, Node]) -> Node:
+        """Of counts, it has falling factorials in place of powers."""
         graph, rate = self._graph, constant
         for species, order in by_name(side):
             node, value = self._species[species], graph.value_of(order)
             if value is not None and value in range(_HIGHEST_PRODUCT + 1):
-                for _ in range(int(value)):
-                    rate = graph.mul(rate, node)
+                for taken in range(int(value)):
+                    rate = graph.mul(rate, graph.sub(node, graph.constant(taken * self._counts)))
+            elif self._counts:
+                remedy = f"needs 1 to {_HIGHEST_PRODUCT} of {species}, as a number; or give `rate`"
+                self._notes.problem(f"{key}.k", NO_VALUE, remedy)
             else:
                 rate = graph.mul(rate, graph.apply("pow", node, order))
         return rate
@@ -368,10 +383,13 @@ class _Builder:
             if target in self._parameters:
                 remedy = "move it from `parameters` to `species`, where only events change it"
             self._notes.problem(f"{key}.set.{target}", given, f"is no species; {remedy}")
-        return Event(name, condition, assignments, true_at_start=not row.at_start)
+        delay = None if row.delay is None else scope.expression(f"{key}.delay", row.delay)
+        return Event(name, condition, assignments, true_at_start=not row.at_start, delay=delay)
 
 
-def _fault_in_law(keys: set[str], reversible: bool) -> str | None:
+def _fault_in_law(keys: set[str], reversible: bool, is_stochastic: bool) -> str | None:
+    if "rate" in keys and reversible and is_stochastic:
+        return NET_RATE
     if "rate" in keys:
         return "has both `rate` and a constant of mass action; keep one" if len(keys) > 1 else None
     if "k" not in keys:

@@ -37,6 +37,7 @@ def with_storage(
         events=[
             event._replace(
                 condition=value(event.condition),
+                delay=None if event.delay is None else value(event.delay),
                 assignments=[(state, held(state, value(new))) for state, new in event.assignments],
             )
             for event in model.events

@@ -8,6 +8,7 @@ from typing import Any
 
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.network.config import NetworkConfig
+from wardian.solvers.network.model.building import NET_RATE
 from wardian.solvers.network.sbml.patches import SbmlPatches, patch, patches_of
 from wardian.solvers.network.sbml.symbols import Meaningless, Symbols
 from wardian.solvers.numerics.expressions.graph import Graph, Node
@@ -98,7 +99,7 @@ class _Builder:
             name: graph.input(f"state {name}") for name in self._rows if name in changed
         }
         self._index = {name: index for index, name in enumerate(self._states)}
-        self._symbols = Symbols(graph, data, given, self._states, varying)
+        self._symbols = Symbols(graph, data, given, self._states, varying, patches.is_stochastic)
         self._changing = {*self._states.values(), *self._driven, self._symbols.time}
 
     def _given(self, name: str) -> Node:
@@ -170,11 +171,26 @@ class _Builder:
             net = {name: graph.total(each) for name, each in parts.items()}
             varying = [name for name in net if graph.inputs_of(net[name]) & self._changing]
             terms = [(self._index[name], net[name]) for name in net if name not in varying]
+            if self._patches.is_stochastic and self._is_net(reaction, rate):
+                raise Meaningless("sbml", f"has the reaction '{reaction}', which {NET_RATE}")
             yield Flux(reaction, rate, terms)
             for name in varying:
                 yield self._own_flux(f"{name} in {reaction}", name, graph.mul(net[name], rate))
         for name, formula in self._data["rate_rules"].items():
             yield self._own_flux(f"the rate rule for {name}", name, symbols.formula(formula))
+
+    def _is_net(self, reaction: str, rate: Node) -> bool:
+        """Whether a factor of a reversible reaction's law subtracts what follows a product."""
+        graph, row, factors = self._graph, self._data["reactions"][reaction], [rate]
+        signs = {sign: {name for name, s, _ in row["terms"] if s == sign} for sign in (1, -1)}
+        products = {self._states[name] for name in signs[1] - signs[-1]}
+        for node in factors if row.get("reversible") and signs[-1] else ():
+            operation, operands = graph.operation_of(node), graph.operands_of(node)
+            if operation == "sub" and graph.inputs_of(operands[1]) & products:
+                return True
+            kept = {"mul": operands, "div": operands[:1]}.get(operation, ())
+            factors += [each for each in kept if each not in factors]
+        return False
 
     def _own_flux(self, what: str, name: str, rate: Node) -> Flux:
         self._named[f"sbml: {what}"] = rate
@@ -189,6 +205,8 @@ class _Builder:
             new = {target: symbols.formula(value) for target, value in row["assignments"].items()}
             self._named |= {f"events.{name}.set.{target}": new[target] for target in new}
             options = {key: row[key] for key in Event._field_defaults if key in row}
+            for key in options.keys() & {"delay", "priority"}:
+                options[key] = self._named[f"events.{name}.{key}"] = symbols.formula(row[key])
             assignments, factors = self._as_states(new, "at" in row)
             if "done" in row:
                 is_due = graph.where(self._states[row["done"]], graph.zero, condition)
@@ -202,7 +220,7 @@ class _Builder:
                 assignments = list(zip(places, values, strict=True))
             yield Event(name, condition, assignments, factors=factors, is_exact=True, **options)
         for line, formula in self._data["constraints"]:
-            name = f"the constraint on line {line} of the SBML model"
+            name = f"the constraint on line {line} of the SBML model does not hold {{when}}"
             yield Event(
                 name, graph.apply("not", symbols.formula(formula)), [], is_fault=True, is_exact=True
             )

@@ -28,6 +28,8 @@ class SbmlPatches(NamedTuple):
     rates: tuple[tuple[str, str], ...]
     define: tuple[tuple[str, str], ...]
     events: tuple[tuple[str, str, bool, tuple[tuple[str, str], ...]], ...]
+    delays: tuple[tuple[str, str], ...]
+    is_stochastic: bool
 
 
 def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> SbmlPatches:
@@ -51,6 +53,8 @@ def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> SbmlPatches
             (name, row.when, bool(row.at_start), _texts(row.set))
             for name, row in sorted(config.events.items())
         ),
+        _texts({name: row.delay for name, row in config.events.items() if row.delay is not None}),
+        config.integrator == "stochastic",
     )
 
 
@@ -133,6 +137,10 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
         }
         if moment := _AT.fullmatch(when):
             data["events"][name]["at"] = float(moment[1])
+    for name, text in patches.delays:
+        if "at" in data["events"][name]:
+            raise Meaningless(f"events.{name}.delay", "cannot follow `at(T)`; add it to T")
+        data["events"][name]["delay"] = (f"events.{name}.delay", text)
     _settle_interventions(data)
     _settle_reactions(data)
 
@@ -140,6 +148,8 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
 def _remember_trigger(data: dict[str, Any], name: str) -> None:
     """As a state, which is carried through a steady state like any other."""
     event = data["events"][name]
+    if "delay" in event:
+        raise Meaningless(f"parameters.{name}", "names an event that has a delay; remove it")
     trigger = event["condition"]
     data["quantities"][name] = {"constant": False}
     event["assignments"][name] = [1.0]
@@ -151,7 +161,8 @@ def _remember_trigger(data: dict[str, Any], name: str) -> None:
 
 
 def _named_by(patches: SbmlPatches) -> set[str]:
-    texts = [text for _, text in (*patches.initials, *patches.rates, *patches.define) if text]
+    rows = *patches.initials, *patches.rates, *patches.define, *patches.delays
+    texts = [text for _, text in rows if text]
     for _, when, _, values in patches.events:
         texts += [when, *(part for pair in values for part in pair)]
     return {name for text in texts for name in names_in(text)}

@@ -27,7 +27,8 @@ class Symbols:
     `given` has the number that each quantity or species starts from, unless a formula gives it.
     A species' state is what its id means, unless that is a concentration in a compartment that
     varies and no rate rule sets it. The state is then its amount over the first size, which only
-    reactions and events change, and to which `atol` applies as to a concentration.
+    reactions and events change, and to which `atol` applies as to a concentration. With `counts`,
+    it is always the amount.
     """
 
     def __init__(
@@ -37,7 +38,9 @@ class Symbols:
         given: Mapping[str, Node],
         states: Mapping[str, Node],
         varying: Collection[str],
+        counts: bool,
     ) -> None:
+        self._counts = counts
         self._graph, self._data, self._given = graph, data, given
         self._states, self._varying = states, varying
         self.time = graph.input("<time>")
@@ -81,7 +84,7 @@ class Symbols:
         return (
             species is not None
             and not species["means_amount"]
-            and species["compartment"] in self._varying
+            and (self._counts or species["compartment"] in self._varying)
             and name not in self._data["rate_rules"]
         )
 
@@ -189,7 +192,7 @@ class Symbols:
 
     def _unit(self, name: str) -> Answering:
         graph, species = self._graph, self._species[name]
-        if species["means_amount"]:
+        if species["means_amount"] or self._counts:
             return graph.one
         size = yield "value", species["compartment"], True
         if not self.is_diluted(name):

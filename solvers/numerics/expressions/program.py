@@ -44,7 +44,8 @@ class Routine(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An address means nothing in another process."""
-        return _routine, (self.listing.tobytes(), self.frame_size, self.width, self.is_translated)
+        parts = self.listing.tobytes(), self.frame_size, self.width, self.is_translated
+        return routine_of_listing, parts
 
 
 def routine_of(program: Program, lanes: bool = False, translate: bool | None = None) -> Routine:
@@ -56,11 +57,12 @@ def routine_of(program: Program, lanes: bool = False, translate: bool | None = N
     slots = [*program.inputs.values(), *(slot for slot, _ in program.outputs)]
     if translate is None:
         translate = len(listing) <= MOST_TRANSLATED_STEPS
-    return _routine(listing.tobytes(), max(slots, default=0) + 1, LANES if lanes else 1, translate)
+    size = max(slots, default=0) + 1
+    return routine_of_listing(listing.tobytes(), size, LANES if lanes else 1, translate)
 
 
 @functools.lru_cache(256)
-def _routine(steps: bytes, frame_size: int, width: int, translate: bool) -> Routine:
+def routine_of_listing(steps: bytes, frame_size: int, width: int, translate: bool) -> Routine:
     listing = np.frombuffer(steps, np.int64).reshape(-1, 5)
     if translate:
         entry, code = translated(listing, width)
