@@ -7,23 +7,28 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import LANES, Floats
 from wardian.solvers.network.box.forcing import Forced, ForcingCode
-from wardian.solvers.network.stochastic.reacting import CHANNEL, CLOCK, TERM, Channels, Run
+from wardian.solvers.network.stochastic.reacting import (
+    CHANNEL,
+    CLOCK,
+    DRAWS_AT_ONCE,
+    TERM,
+    Channels,
+    Run,
+)
 from wardian.solvers.numerics.expressions.graph import Graph, Node
 from wardian.solvers.numerics.expressions.ranges import Range, ranges_of
 from wardian.solvers.numerics.expressions.routines import Programs
 from wardian.solvers.system.conditions import Frozen, with_crossings
 from wardian.solvers.system.events import EventCode, Timetable, conditions_of
-from wardian.solvers.system.frames import STATES, UNTIL, Evaluator, SharedFrame, slots_of
+from wardian.solvers.system.frames import STATES, Evaluator, SharedFrame, slots_of
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.switches import Switches
 from wardian.solvers.values.tick_times import ratio_of
 
-MOST_AT_ONCE = 48
+MOST_AT_ONCE = 64
 """Channels. Up to about here, to work out all is faster than to find those that have changed."""
-_PADDED_TERMS = 3
-"""A loop of the same length for nearly every channel spares the CPU a wrong guess."""
 _BLOCK = 4
 
 
@@ -73,31 +78,33 @@ class StochasticCode:
 
     def _lay_out_terms(self) -> None:
         model, graph = self.model, self.model.graph
-        widest = max((len(flux.terms) for flux in model.fluxes), default=0)
         rows, terms, changes = [], list[tuple[float, int, bool]](), list[Node]()
-        for (index, sign, _), is_timed in zip(self.channels, self._is_timed, strict=True):
-            own, first = model.fluxes[index].terms, len(terms)
-            padding = max(min(widest, _PADDED_TERMS) * self._is_few - len(own), 0)
+        for (index, sign, rate), is_timed in zip(self.channels, self._is_timed, strict=True):
+            own = [(s, c if sign > 0 else graph.neg(c)) for s, c in model.fluxes[index].terms]
             terms += [(0.0, STATES + state, model.states[state].signed) for state, _ in own]
-            terms += [(0.0, UNTIL, True)] * padding
-            changes += [c if sign > 0 else graph.neg(c) for _, c in own] + [graph.zero] * padding
+            changes += [change for _, change in own]
             is_watched = any(state in self._watched for state, _ in own)
-            rows.append((sign, is_timed, is_watched, index, first, len(terms)))
+            factors = _factors(graph, rate)
+            may_empty = not all(_is_safe(graph, model.states[s].node, c, factors) for s, c in own)
+            rows.append(
+                (sign, is_timed, is_watched, may_empty, index, len(terms) - len(own), len(terms))
+            )
         self._rows, self._terms = np.array(rows, CHANNEL), np.array(terms, TERM)
-        self.changes = Evaluator(self._slots, changes)
-        """Of the terms, which may follow the parameters."""
+        self._changes = Evaluator(self._slots, changes)
         pairs = sorted((slot, n) for n, reads in enumerate(self._each.reads) for slot in reads)
         read, self._readers = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
         self._reader_starts = read.searchsorted(np.arange(self._slots.states.stop + 1))
 
     def blank(self, tick_duration: float) -> Run:
         """Without parameters, changes or starting values."""
-        frame, clock = np.zeros(self._frame_size), np.zeros((), CLOCK)
+        frame, clock = np.zeros(self._frame_size + LANES), np.zeros((), CLOCK)
         clock["disturbed"], clock["next_knot"], clock["span"] = 1, np.inf, 0.5
+        states = len(self.model.states)
         leaves = 0 if self._is_few else 1 << (len(self.channels) - 1).bit_length()
         channels = Channels(
             rows=self._rows,
             terms=self._terms.copy(),
+            changes=np.zeros((len(self._rows) * self._is_few, -(-states // LANES) * LANES)),
             given=frame[self._given],
             all_at_once=self._all_at_once.within(frame),
             each=self._each.routines(),
@@ -112,6 +119,8 @@ class StochasticCode:
             frame=frame,
             states=frame[self._slots.states],
             extents=np.zeros(len(self.model.fluxes)),
+            draws=np.zeros((2, DRAWS_AT_ONCE)),
+            first_draw=np.full(1, -1),
             counted=self._counted,
             channels=channels,
             events=self._events.within(frame),
@@ -124,9 +133,31 @@ class StochasticCode:
             denominator=denominator,
         )
 
+    def set_changes(self, channels: Channels, parameters: Floats) -> None:
+        changes = channels.terms["change"] = self._changes.at(self._slots.frame(0, parameters))
+        if self._is_few:
+            rows = np.arange(len(self._rows)).repeat(
+                self._rows["terms_end"] - self._rows["first_term"]
+            )
+            channels.changes[rows, channels.terms["slot"] - STATES] = changes
+
     def beyond_slots(self, frame: Floats) -> Floats:
         """The frame's inputs that are no part of the model."""
         return frame[self._given.start : len(self.inputs)]
+
+
+def _factors(graph: Graph, node: Node) -> set[Node]:
+    found = [node]
+    for each in found:
+        operands = graph.operands_of(each) if graph.operation_of(each) == "mul" else ()
+        found += [operand for operand in operands if operand not in found]
+    return {*found}
+
+
+def _is_safe(graph: Graph, count: Node, change: Node, factors: set[Node]) -> bool:
+    """Whether the change is a gain, or the loss of one whose count is a factor of the rate."""
+    value = graph.value_of(change)
+    return value is not None and (value >= 0 or (value == -1 and count in factors))
 
 
 def _with_bounds(

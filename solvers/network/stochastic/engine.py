@@ -68,10 +68,10 @@ class StochasticEngine:
 
     def restart(self, seed: int | None = None) -> None:
         if seed is not None:
-            self._run.events.seed[0] = seed
+            self._run.events.seed[0], self._run.first_draw[0] = seed, -1
         self._put_back(self._blank)
         numbers = self._arrays["parameters"][:] = self._parameters.numbers_at(0)
-        self._run.channels.terms["change"] = self._code.changes.at(self._slots.frame(0, numbers))
+        self._code.set_changes(self._run.channels, numbers)
         self.states[:] = self._parameters.initial
         if self._model.events:
             before = copied(self._arrays)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats, Ints
-from wardian.solvers.compiler.kernels import inlined, kernel, out_of_line
+from wardian.solvers.compiler.arrays import LANES, Array, Floats, Ints
+from wardian.solvers.compiler.kernels import inlined, kernel, load, out_of_line, store
 from wardian.solvers.network.box.forcing import Forcing, force, next_knot
 from wardian.solvers.numerics.elementary import ln
 from wardian.solvers.numerics.expressions.routines import Routines, run_one
@@ -35,7 +35,8 @@ HIGH, LOW, ACTUAL = range(3)
 """The results of a channel's own routine. One that does not follow the time has the first only."""
 SHARE, SPAN_START, SPAN_END = range(3)
 """The places in `Channels.given`."""
-_WAITS, _CHOICES, _TRIALS = range(1, 4)
+_WAITS, _CHOICES, _TRIALS = range(3)
+DRAWS_AT_ONCE = 128
 _DRAWS_IN_A_CALL, _DRAWS_FOR_A_STOP = 1_000_000, 20
 _WASTE = 0.25
 """A span may waste one draw, or this share of its reactions."""
@@ -47,16 +48,19 @@ CLOCK = np.dtype(
 )
 """`since` is the time of the last change, and `culprit` the channel or state of a failure."""
 CHANNEL = np.dtype(
-    [(name, np.int32) for name in ("sign", "is_timed", "is_watched")]
+    [(name, np.int32) for name in ("sign", "is_timed", "is_watched", "may_empty")]
     + [(name, np.uint32) for name in ("flux", "first_term", "terms_end")]
 )
-"""It *is watched* if it changes what an event's condition reads."""
+"""It *is watched* if it changes what an event's condition reads. It *may empty* a species
+unless its propensity is sure to vanish first."""
 TERM = np.dtype([("change", np.float64), ("slot", np.uint32), ("is_signed", np.uint32)])
 
 
 class Channels(NamedTuple):
     rows: Array
     terms: Array
+    changes: Floats
+    """For a few channels, the terms again: on (channel, state), padded to whole vectors."""
     given: Floats
     """A part of the frame."""
     all_at_once: Call
@@ -76,6 +80,9 @@ class Run(NamedTuple):
     states: Floats
     """A part of the frame."""
     extents: Floats
+    draws: Floats
+    """On (stream, draw), those from `first_draw` on."""
+    first_draw: Ints
     counted: Ints
     """The states that both reactions and events change."""
     channels: Channels
@@ -166,45 +173,69 @@ def _go_towards(run: Run, table: Floats, target: float) -> int:
 @out_of_line
 def _react(run: Run, limit: float) -> int:
     """Let all reactions happen that come before the limit, unless one needs attention."""
-    clock, channels, frame = run.clock, run.channels, run.frame
-    waits, choices = branch(run.events.seed[0], _WAITS), branch(run.events.seed[0], _CHOICES)
+    clock, channels, frame, draws = run.clock, run.channels, run.frame, run.draws
     draw, since, ending, is_few = clock.draws, clock.since, PAUSED, len(channels.tree) == 0
-    share = uniform(choices, draw)
     for _ in range(_DRAWS_IN_A_CALL):
+        place = np.uint64(draw) % np.uint64(DRAWS_AT_ONCE)
+        if run.first_draw[0] != draw - np.int64(place):
+            _draw(run, draw - np.int64(place))
         if is_few:
-            channels.given[SHARE] = share
+            channels.given[SHARE] = draws[_CHOICES, place]
             call(channels.all_at_once, frame)
             results = channels.all_at_once.results
             total, chosen = results[TOTAL], np.uint64(np.int64(results[CHOICE]))
             is_valid = results[LOWEST] >= 0
         else:
-            total, chosen, is_valid = channels.tree[1], _descend(channels.tree, share), True
+            total, is_valid = channels.tree[1], True
+            chosen = _descend(channels.tree, draws[_CHOICES, place])
         if not (is_valid & (total < np.inf)):
             ending = BAD_RATE
             break
-        time = since - ln(1.0 - uniform(waits, draw)) / abs(total)
+        time = since + draws[_WAITS, place] / abs(total)
         if not time < limit:
             ending = DONE
             break
-        since, draw = time, draw + 1
-        share, channel = uniform(choices, draw), channels.rows[chosen]
+        since, draw, channel = time, draw + 1, channels.rows[chosen]
         if channel.is_timed:
             ending = _thin(run, chosen, time, draw)
             if ending != PAUSED:
                 break
-        is_emptied = False
-        for index in range(channel.first_term, channel.terms_end):
-            term = channels.terms[index]
-            frame[term.slot] += term.change
-            is_emptied |= (frame[term.slot] < 0) & (term.is_signed == 0)
         run.extents[channel.flux] += channel.sign
-        if not is_few:
-            _refresh_readers(channels, chosen, frame)
-        if is_emptied | (channel.is_watched != 0):
-            ending, clock.culprit = EMPTIED if is_emptied else _SEEN, chosen
+        if is_few:
+            changes = channels.changes[chosen]
+            for at in range(0, len(changes), LANES):
+                store(frame, STATES + at, load(frame, STATES + at) + load(changes, at))
+        else:
+            _change_one_by_one(channels, chosen, frame)
+        if channel.may_empty and _has_emptied(channels, chosen, frame):
+            ending, clock.culprit = EMPTIED, chosen
+            break
+        if channel.is_watched:
+            ending = _SEEN
             break
     clock.draws, clock.since = draw, since
     return ending
+
+
+@out_of_line
+def _draw(run: Run, first: int) -> None:
+    """Many at once, since their logarithms are then taken side by side."""
+    run.first_draw[0] = first
+    for stream in (_WAITS, _CHOICES):
+        seed, row = branch(run.events.seed[0], stream), run.draws[stream]
+        for place in range(len(row)):
+            row[place] = uniform(seed, first + place)
+    waits = run.draws[_WAITS]
+    for place in range(len(waits)):
+        waits[place] = -ln(1.0 - waits[place])
+
+
+@inlined
+def _has_emptied(channels: Channels, fired: int, frame: Floats) -> bool:
+    has_emptied = False
+    for term in channels.terms[channels.rows[fired].first_term : channels.rows[fired].terms_end]:
+        has_emptied |= (frame[term.slot] < 0) & (term.is_signed == 0)
+    return has_emptied
 
 
 @out_of_line
@@ -231,12 +262,14 @@ def _descend(tree: Floats, share: float) -> Any:
 
 
 @out_of_line
-def _refresh_readers(channels: Channels, fired: int, frame: Floats) -> None:
+def _change_one_by_one(channels: Channels, fired: int, frame: Floats) -> None:
     row, starts = channels.rows[fired], channels.reader_starts
-    for index in range(row.first_term, row.terms_end):
-        slot = channels.terms[index].slot
-        for place in range(starts[slot], starts[slot + 1] if channels.terms[index].change else 0):
-            _refresh(channels, channels.readers[np.uint64(place)], frame)
+    terms = channels.terms[row.first_term : row.terms_end]
+    for term in terms:
+        frame[term.slot] += term.change
+    for term in terms:
+        for channel in channels.readers[starts[term.slot] : starts[term.slot + 1]]:
+            _refresh(channels, channel, frame)
 
 
 @inlined
