@@ -1,13 +1,13 @@
 """The routines of a stochastic model, which all networks with that model share."""
 
 import functools
-import itertools
+import math
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import LANES, Floats
+from wardian.solvers.compiler.arrays import LANES, Floats, padded_zeros
 from wardian.solvers.network.box.forcing import Forced, ForcingCode
 from wardian.solvers.network.stochastic.reacting import (
     CHANNEL,
@@ -29,7 +29,6 @@ from wardian.solvers.values.tick_times import ratio_of
 
 MOST_AT_ONCE = 64
 """Channels. Up to about here, to work out all is faster than to find those that have changed."""
-_BLOCK = 4
 
 
 class StochasticCode:
@@ -48,19 +47,19 @@ class StochasticCode:
         conditions = with_crossings(model, [], conditions_of(model))
         watched = [node for index, node in enumerate(conditions) if index not in timed_events]
         frozen = Frozen(graph, model.time, [], watched)
-        given = [graph.input(f"<{name}>") for name in ("share", "span start", "span end")]
+        given = [graph.input(f"<{name}>") for name in ("span start", "span end")]
         layout = SharedFrame(slots, [*given, *frozen.switches, *self._forcing.inputs])
         self.inputs = layout.inputs
         self._given = slice(len(slots.of_node), len(slots.of_node) + len(given))
         self._modes = slice(self._given.stop, self._given.stop + len(frozen.switches))
 
-        formulas = _with_bounds(graph, [rate for *_, rate in self.channels], model.time, *given[1:])
+        formulas = _with_bounds(graph, [rate for *_, rate in self.channels], model.time, *given)
         self._is_timed = [len(each) > 1 for each in formulas]
         self._is_few = is_few = len(formulas) <= MOST_AT_ONCE
         needed = [each if len(each) > 1 or not is_few else [] for each in formulas]
         self._each = Programs(graph, layout.inputs, needed, often=any(needed))
-        choice = _choice(graph, [each[0] for each in formulas], given[0]) if is_few else []
-        self._all_at_once = layout.place(choice, often=is_few)
+        sums = _all_at_once(graph, [each[0] for each in formulas]) if is_few else []
+        self._all_at_once = layout.place(sums, often=is_few)
         self._switches = layout.place(list(frozen.switches.values()))
         self._keep_modes = layout.place([frozen.keep_modes(slots.until)])
         self._events = EventCode(model, layout, conditions, timed=timed_events)
@@ -97,7 +96,7 @@ class StochasticCode:
 
     def blank(self, tick_duration: float) -> Run:
         """Without parameters, changes or starting values."""
-        frame, clock = np.zeros(self._frame_size + LANES), np.zeros((), CLOCK)
+        frame, clock = padded_zeros(self._frame_size + LANES), np.zeros((), CLOCK)
         clock["disturbed"], clock["next_knot"], clock["span"] = 1, np.inf, 0.5
         states = len(self.model.states)
         leaves = 0 if self._is_few else 1 << (len(self.channels) - 1).bit_length()
@@ -171,19 +170,23 @@ def _with_bounds(
     return formulas
 
 
-def _choice(graph: Graph, rates: Sequence[Node], share: Node) -> list[Node]:
-    """`TOTAL`, `CHOICE` and `LOWEST`, by short chains of operations and no branch."""
-    if not rates:
-        return [graph.zero] * 3
-    sums: list[Node] = []
-    for first in range(0, len(rates), _BLOCK):
-        within = itertools.accumulate(rates[first : first + _BLOCK], graph.add)
-        sums += [graph.add(sums[-1] if sums else graph.zero, each) for each in within]
-    target = graph.mul(share, sums[-1])
-    passed = [graph.apply("le", each, target) for each in sums[:-1]] or [graph.zero]
-    while len(passed) > 1:
-        passed = [graph.total(passed[at : at + 2]) for at in range(0, len(passed), 2)]
-    return [sums[-1], passed[0], functools.reduce(graph.smaller, rates)]
+def _running_sums(graph: Graph, rates: Sequence[Node]) -> list[Node]:
+    """By halves, for short chains. A rate of 0 still adds exactly nothing."""
+    if len(rates) < 2:
+        return [*rates] or [graph.zero]
+    first = _running_sums(graph, rates[: len(rates) // 2])
+    rest = _running_sums(graph, rates[len(rates) // 2 :])
+    return first + [graph.add(first[-1], each) for each in rest]
+
+
+def _all_at_once(graph: Graph, rates: Sequence[Node]) -> list[Node]:
+    *sums, total = _running_sums(graph, rates)
+    lowest = [*rates] or [graph.zero]
+    while len(lowest) > 1:
+        lowest = [
+            functools.reduce(graph.smaller, lowest[n : n + 2]) for n in range(0, len(lowest), 2)
+        ]
+    return [total, *lowest, *sums, *[graph.constant(math.nan)] * (-len(sums) % 4)]
 
 
 _shared: WeakKeyDictionary[NetworkModel, dict[Forced, StochasticCode]] = WeakKeyDictionary()

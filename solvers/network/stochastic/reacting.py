@@ -29,11 +29,11 @@ _SEEN, _REJECTED = 8, 9
 MOST_IN_A_TICK = 10**9
 NEARLY_WHOLE = 1e-9
 """How far, relatively, a count may lie from a whole number, as a concentration × a size does."""
-TOTAL, CHOICE, LOWEST = range(3)
-"""The results of `Channels.all_at_once`."""
+TOTAL, LOWEST, SUMS = range(3)
+"""The results of `Channels.all_at_once`. The running sums are padded with NaN."""
 HIGH, LOW, ACTUAL = range(3)
 """The results of a channel's own routine. One that does not follow the time has the first only."""
-SHARE, SPAN_START, SPAN_END = range(3)
+SPAN_START, SPAN_END = range(2)
 """The places in `Channels.given`."""
 _WAITS, _CHOICES, _TRIALS = range(3)
 DRAWS_AT_ONCE = 128
@@ -180,11 +180,10 @@ def _react(run: Run, limit: float) -> int:
         if run.first_draw[0] != draw - np.int64(place):
             _draw(run, draw - np.int64(place))
         if is_few:
-            channels.given[SHARE] = draws[_CHOICES, place]
             call(channels.all_at_once, frame)
             results = channels.all_at_once.results
-            total, chosen = results[TOTAL], np.uint64(np.int64(results[CHOICE]))
-            is_valid = results[LOWEST] >= 0
+            total, is_valid = results[TOTAL], results[LOWEST] >= 0
+            chosen = _search(results[SUMS:], draws[_CHOICES, place] * total)
         else:
             total, is_valid = channels.tree[1], True
             chosen = _descend(channels.tree, draws[_CHOICES, place])
@@ -247,6 +246,17 @@ def _thin(run: Run, channel: int, time: float, draw: int) -> int:
         return BAD_RATE
     trial = uniform(branch(run.events.seed[0], _TRIALS), draw)
     return PAUSED if trial * results[HIGH] < results[ACTUAL] else _REJECTED
+
+
+@inlined
+def _search(sums: Floats, target: float) -> Any:
+    """How many of the running sums do not pass the target. They come in fours."""
+    chosen = np.uint64(0)
+    for at in range(0, len(sums), 4):
+        four = sums[np.uint64(at) :]
+        first = np.uint64(four[0] <= target) + np.uint64(four[1] <= target)
+        chosen += first + (np.uint64(four[2] <= target) + np.uint64(four[3] <= target))
+    return chosen
 
 
 @inlined
