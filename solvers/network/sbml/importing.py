@@ -37,7 +37,7 @@ def imported(
         text = config.sbml.model
     steady = {name: isinstance(value, float) for name, value in config.parameters.items()}
     try:
-        model, defaults, idle, ruled = _imported(text, patches_of(config, steady))
+        model, defaults, idle, ruled = _imported(text, patches_of(config, steady, inputs.clock))
     except Meaningless as error:
         key, remedy = error.args
         value = config.sbml_file if key == "sbml" else NO_VALUE
@@ -173,7 +173,7 @@ class _Builder:
             terms = [(self._index[name], net[name]) for name in net if name not in varying]
             if self._patches.is_stochastic and self._is_net(reaction, rate):
                 raise Meaningless("sbml", f"has the reaction '{reaction}', which {NET_RATE}")
-            yield Flux(reaction, rate, terms)
+            yield Flux(reaction, symbols.in_model_time(rate), terms)
             for name in varying:
                 yield self._own_flux(f"{name} in {reaction}", name, graph.mul(net[name], rate))
         for name, formula in self._data["rate_rules"].items():
@@ -194,6 +194,7 @@ class _Builder:
 
     def _own_flux(self, what: str, name: str, rate: Node) -> Flux:
         self._named[f"sbml: {what}"] = rate
+        rate = self._symbols.in_model_time(rate)
         return Flux(f"sbml: {what}", rate, [(self._index[name], self._graph.one)], False)
 
     def _events(self) -> Iterator[Event]:
@@ -207,6 +208,8 @@ class _Builder:
             options = {key: row[key] for key in Event._field_defaults if key in row}
             for key in options.keys() & {"delay", "priority"}:
                 options[key] = self._named[f"events.{name}.{key}"] = symbols.formula(row[key])
+            if isinstance(row.get("delay"), list):
+                options["delay"] = symbols.in_clock_time(options["delay"])
             assignments, factors = self._as_states(new, "at" in row)
             if "done" in row:
                 is_due = graph.where(self._states[row["done"]], graph.zero, condition)
@@ -231,7 +234,7 @@ class _Builder:
             return symbols.formula(event["condition"])
         moment = graph.constant(event["at"])
         elapsed = moment if symbols.start is None else graph.sub(moment, symbols.start)
-        return graph.apply("le", elapsed, symbols.time)
+        return graph.apply("le", symbols.in_clock_time(elapsed), symbols.time)
 
     def _as_states(
         self, new: Mapping[str, Node], is_intervention: bool

@@ -8,6 +8,7 @@ from wardian.solvers.network.config import NetworkConfig
 from wardian.solvers.network.model.transport import storage_given, transport_expressions
 from wardian.solvers.network.sbml.symbols import Meaningless
 from wardian.solvers.numerics.expressions.parser import NUMBER, names_in
+from wardian.solvers.values.clock import Clock
 from wardian.solvers.values.errors import suggest
 
 _AT = re.compile(rf"\s*at\(\s*([-+]?{NUMBER})\s*\)\s*")
@@ -30,9 +31,13 @@ class SbmlPatches(NamedTuple):
     events: tuple[tuple[str, str, bool, tuple[tuple[str, str], ...]], ...]
     delays: tuple[tuple[str, str], ...]
     is_stochastic: bool
+    unit_seconds: float | None
+    """Of the clock."""
 
 
-def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> SbmlPatches:
+def patches_of(
+    config: NetworkConfig, steady: Mapping[str, bool], clock: Clock | None
+) -> SbmlPatches:
     for key in _unpatchable(config):
         raise Meaningless(key, "cannot be used with `sbml`; remove it, and edit the model's file")
     species, reactions = sorted(config.species.items()), sorted(config.reactions.items())
@@ -55,6 +60,7 @@ def patches_of(config: NetworkConfig, steady: Mapping[str, bool]) -> SbmlPatches
         ),
         _texts({name: row.delay for name, row in config.events.items() if row.delay is not None}),
         config.integrator == "stochastic",
+        clock and clock.unit_seconds,
     )
 
 
@@ -79,6 +85,8 @@ def patch(data: dict[str, Any], patches: SbmlPatches) -> None:
     """Changes `data`, in which each quantity and species then has a `value` to start from."""
     quantities, species, starts = data["quantities"], data["species"], data["initial_assignments"]
     _check_targets(data)
+    if patches.unit_seconds and "time_unit" in data:
+        data["time_units"] = patches.unit_seconds, data["time_unit"]
     for name, row in quantities.items():
         if row.get("formula"):
             data["assignment_rules"][name] = row["formula"]

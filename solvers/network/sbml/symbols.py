@@ -78,6 +78,19 @@ class Symbols:
         """The amount that a unit of a reacting species' state stands for."""
         return self._settled(self._unit(name))
 
+    def in_model_time(self, node: Node) -> Node:
+        """A duration in the clock's unit. Also a rate in the model's unit, in the clock's."""
+        return self._scaled(node, *self._data.get("time_units", (1, 1)))
+
+    def in_clock_time(self, node: Node) -> Node:
+        return self._scaled(node, *self._data.get("time_units", (1, 1))[::-1])
+
+    def _scaled(self, node: Node, above: float, below: float) -> Node:
+        """So that 300 s is exactly 5 min."""
+        if above >= below:
+            return self._graph.mul(node, self._graph.constant(above / below))
+        return self._graph.div(node, self._graph.constant(below / above))
+
     def is_diluted(self, name: str) -> bool:
         """Whether it is a species whose id means another number than its state."""
         species = self._species.get(name)
@@ -112,9 +125,10 @@ class Symbols:
         return int(answer)
 
     def _formula(self, formula: Formula, at_start: bool) -> Answering:
-        time = elapsed = self._graph.zero if at_start else self.time
+        elapsed = self._graph.zero if at_start else self.time
+        time = self.in_model_time(elapsed)
         if self.start is not None:
-            time = self._graph.add(elapsed, self.start)
+            time = self._graph.add(time, self.start)
         if isinstance(formula, tuple):
             return (yield from self._text(*formula, {"t": elapsed, TIME: time}, at_start))
         stack: list[Node] = []

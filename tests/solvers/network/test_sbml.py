@@ -202,17 +202,20 @@ def test_a_result_verifies_without_the_file_or_libsbml(run, tmp_path, monkeypatc
     assert main(["verify", str(tmp_path / "result.nc")]) == 0
 
 
-COMP = 'xmlns:comp="http://www.sbml.org/sbml/level3/version1/comp/version1" comp:required="true"'
+QUAL = 'xmlns:qual="http://www.sbml.org/sbml/level3/version1/qual/version1" qual:required="true"'
 CHANGING = parameter("k", 0.5, "false")
 BAD_MODELS = {
     "an algebraic rule on line": model(Rules=f"<algebraicRule>{math('A - 1')}</algebraicRule>"),
     "the delay function": model(Reactions=reaction("delay(A, 1)")),
-    "a delay in the event": model(Events=event("A < 1", f"<delay>{math('1')}</delay>", A="1")),
-    "a priority": model(Events=event("A < 1", f"<priority>{math('1')}</priority>", A="1")),
     "the fast reaction 'R'": model(Reactions=reaction(local='<localParameter id="k" value="1"/>'))
     .replace('version2/core" level="3" version="2"', 'version1/core" level="3" version="1"')
     .replace("reversible=", 'fast="true" reversible='),
-    "the package 'comp' on line 2": model().replace("<sbml ", f"<sbml {COMP} "),
+    "the package 'qual' on line": model()
+    .replace("<sbml ", f"<sbml {QUAL} ")
+    .replace("</model>", "<qual:listOfTransitions/></model>"),
+    "the malformed number '1,5'": model().replace("<ci> k </ci>", "<cn>1,5</cn>"),
+    "the malformed number '1 2'": model().replace("<ci> k </ci>", "<cn>1 2</cn>"),
+    "the unknown encoding 'elvish'": model().replace('"UTF-8"', '"elvish"'),
     "not well-formed": model()[:-20],
     "not <sbml>": "<html/>",
     "fix line 4": model().replace('size="2"', 'size="big"'),
