@@ -177,7 +177,8 @@ def _curves(
 def _may_pulse(graph: Graph, is_used: Mapping[Node, Node], time: Node, until: Node) -> list[Node]:
     """Conditions, of which one holds if a curve may go far beyond its values at both times."""
     apply, curves, found = graph.apply, list(is_used), []
-    slopes = {row: slope for row, _, slope in jacobian(graph, curves, [time])}
+    tight = _with_saturations_turned(graph, curves, time)
+    slopes = {row: slope for row, _, slope in jacobian(graph, tight, [time])}
     ranges = ranges_of(graph, [*curves, *slopes.values()], {time: Range(time, until)})
     ends = graph.substituted(curves, {time: until})
     for row, (start, end) in enumerate(zip(curves, ends, strict=True)):
@@ -199,6 +200,28 @@ def _may_pulse(graph: Graph, is_used: Mapping[Node, Node], time: Node, until: No
             pulses = apply("or", pulses, is_long)
         found.append(apply("and", is_used[start], pulses))
     return found
+
+
+def _with_saturations_turned(graph: Graph, nodes: Sequence[Node], time: Node) -> list[Node]:
+    """k·u/(c + u) as k − k·c/(c + u). With u read once, bounds can tell that it does not turn."""
+    timed, turned = {time}, {}
+    factors = dict[Node, tuple[Node, Node]]()
+    """By a product with only one timed factor: the rest, and that."""
+    for node in graph.needed_for(nodes):
+        operation, operands = graph.operation_of(node), graph.operands_of(node)
+        if timed.isdisjoint(operands):
+            continue
+        timed.add(node)
+        steady, varying = sorted((operands[0], operands[-1]), key=timed.__contains__)
+        if operation == "mul" and steady not in timed:
+            k, u = factors.get(varying, (graph.one, varying))
+            factors[node] = graph.mul(k, steady), u
+        elif operation == "div" and graph.operation_of(operands[1]) == "add":
+            k, u = factors.get(operands[0], (graph.one, operands[0]))
+            c, other = sorted(graph.operands_of(operands[1]), key=timed.__contains__)
+            if other == u and c not in timed:
+                turned[node] = graph.sub(k, graph.div(graph.mul(k, c), operands[1]))
+    return graph.substituted(nodes, turned)
 
 
 class Branches:

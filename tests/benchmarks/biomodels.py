@@ -9,6 +9,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import libsbml
 import numpy as np
 import roadrunner
 
@@ -19,8 +20,20 @@ NOTHING = 1e-12
 """The share of the largest peak that the peer's own tolerance leaves unknown."""
 
 
+def with_moments_reached(file):
+    """The model with `time >= T` for each trigger's `time == T`, which the peer steps over."""
+    document = libsbml.readSBML(str(file))
+    for event in document.getModel().getListOfEvents():
+        formula = libsbml.formulaToL3String(event.getTrigger().getMath())
+        if "time == " in formula:
+            print(f"{file.stem}: libRoadRunner is given `>=` in `{formula}`")
+            reached = libsbml.parseL3Formula(formula.replace("time == ", "time >= "))
+            event.getTrigger().setMath(reached)
+    return libsbml.writeSBMLToString(document)
+
+
 def reference(file, end):
-    peer = roadrunner.RoadRunner(str(file))
+    peer = roadrunner.RoadRunner(with_moments_reached(file))
     names = [*peer.model.getFloatingSpeciesIds(), *peer.model.getBoundarySpeciesIds()]
     values = [name for name in peer.getRateRuleIds() if name not in names]
     peer.integrator.relative_tolerance, peer.integrator.absolute_tolerance = 1e-11, 1e-20
