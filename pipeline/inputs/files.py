@@ -2,6 +2,8 @@
 
 import functools
 import json
+import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -29,6 +31,15 @@ from wardian.solvers.values.timeline import EXTENT
 from wardian.solvers.values.varying import Frames, VaryingFile
 
 Contents: TypeAlias = Mapping[str, Mapping[str, Array]]
+
+_OLDER_MECHANISMS = {
+    "CTI": (r"^(ideal_gas|species|reaction)\(", "cti2yaml {}"),
+    "CTML": (r"<ctml>", "ctml2yaml {}"),
+    "Chemkin": (
+        r"^[ \t]*(elem|spec|ther|reac)[a-z]*(?![ \t]*:)\s",
+        "ck2yaml --input={} --thermo=<its thermo file, if it has one>",
+    ),
+}
 
 
 class FileReader:
@@ -104,6 +115,8 @@ class FileReader:
             rows = convert(tree, _opener(key, Path(file).parent), part)
             return rows if part is None else rows | {"part": part}
 
+        if key not in self.contents:
+            _refuse_older_mechanism(key, Path(file))
         rows: dict[str, Any] = self.document(key, file, converted)
         # A model hands on what it has read, which may be another part of the file.
         if rows.pop("part", None) != part:
@@ -269,7 +282,18 @@ def _opener(key: str, folder: Path) -> Callable[[str], Any]:
     @functools.cache
     def parsed(name: str) -> Any:
         path = find_mechanism(name, folder).resolve()
-        check_size(key, path)
+        _refuse_older_mechanism(key, path)
         return parse_yaml(read_text(key, path), key, str(path))
 
     return parsed
+
+
+def _refuse_older_mechanism(key: str, path: Path) -> None:
+    check_size(key, path)
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        return
+    text, name = read_text(key, path), shlex.quote(str(path))
+    for kind, (pattern, command) in _OLDER_MECHANISMS.items():
+        if re.search(pattern, text, re.IGNORECASE | re.MULTILINE):
+            remedy = f"convert it with Cantera's `{command.format(name)}`, and name the YAML file"
+            raise bad_input(key, str(path), f"is a {kind} file; {remedy}")

@@ -60,6 +60,11 @@ class Simulation:
         self._may_fall_out_of_step = (may_refuse and len(self.processes) > 1) or (
             bool(members) and len(groups) > 1
         )
+        has_equilibrium = any(hasattr(p, "has_equilibrium") for p in self.processes.values())
+        if scenario.settings.initial_state == "equilibrium" and not has_equilibrium:
+            raise bad_input(
+                "initial_state", "equilibrium", "needs a vessel; use `steady` for others"
+            )
         starts_steady = scenario.settings.initial_state == "steady"
         self._settling = _settling(self.processes, self._systems, scenario) if starts_steady else {}
 
@@ -290,6 +295,7 @@ class _Builder(Mapping[str, Process[Any]]):
             is_adaptive=settings.stepping == "adaptive",
             rtol=settings.rtol,
             starts_steady=settings.initial_state == "steady",
+            starts_in_equilibrium=settings.initial_state == "equilibrium",
             last_tick=settings.ticks,
             keeps_guesses=settings.from_format is not None,
             added=frozenset(

@@ -76,6 +76,8 @@ def _vessel(tree: dict[str, Any], block: dict[str, Any]) -> None:
     )
     block.setdefault("rtol", 1e-6)
     block.setdefault("atol", 1e-12)
+    if not _followed(tree, block.get("isothermal")):
+        block.setdefault("ignition", {"steepest": "temperature"})
     is_rigid = hold != "pressure" and not isinstance(volume, dict)
     if mixture is None and flow is None and is_rigid:
         block.setdefault("integrator", "auto")

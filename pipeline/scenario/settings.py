@@ -93,8 +93,9 @@ class Settings(Config):
     """`adaptive` integrates coupled blocks together. With `fixed`, each takes its own tick."""
     rtol: RelativeTolerance | None = None
     """The relative error allowed in a step: by default 1e-6 in a box and 1e-4 on a grid."""
-    initial_state: Literal["stated", "steady"] = "stated"
-    """`steady` starts from the steady state to which the stated initial values lead."""
+    initial_state: Literal["stated", "steady", "equilibrium"] = "stated"
+    """`steady` starts from the steady state to which the stated initial values lead, and
+    `equilibrium` starts each vessel from the chemical equilibrium of its gases."""
     vars: Rows[Any] = {}
     """Free values for `${vars.name}` to refer to."""
     output: Output = Output()

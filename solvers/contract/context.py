@@ -26,6 +26,8 @@ class Context:
     """The scenario's, if it states one."""
     starts_steady: bool = False
     """Whether the scenario has `initial_state: steady`."""
+    starts_in_equilibrium: bool = False
+    """Whether the scenario has `initial_state: equilibrium`."""
     last_tick: int | None = None
     """Where the run will end, if that is known. It may decide a warning, but never a result."""
     keeps_guesses: bool = False

@@ -10,7 +10,7 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.numerics.summation import VALUE
-from wardian.solvers.values.errors import NO_VALUE, bad_input
+from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 from wardian.solvers.values.schema import Config
 from wardian.solvers.values.series import SeriesFile
 from wardian.solvers.vessel.config import TimeScale, VesselConfig
@@ -20,12 +20,18 @@ from wardian.solvers.vessel.mechanism.tables import RANGE_MARGIN, Tables
 from wardian.solvers.vessel.stepping.state import (
     DRIFT,
     EVENTS,
+    NO_MARKER,
     NO_ROOM,
     NO_TEMPERATURE,
     NOBODY,
     NOT_FINITE,
     OUT_OF_RANGE,
     OVERDRAWN,
+    PEAK,
+    STEEPEST_CHANGE,
+    STEEPEST_PRESSURE,
+    STEEPEST_RISE,
+    STEEPEST_TEMPERATURE,
     STUCK,
 )
 from wardian.solvers.vessel.thermo.polynomials import update_energies
@@ -85,6 +91,29 @@ def check_heat_unit(config: VesselConfig, heat: float, inputs: Inputs) -> None:
     if heat and inputs.clock and config.heat_unit is None:
         remedy = f"{_NO_UNIT}, as in `50 W`, or state `heat_unit` as W or J/tick"
         inputs.refuse_guess("heat", heat, remedy)
+
+
+def marker_of(
+    config: VesselConfig, tables: Tables, name: str, is_charged: bool, inputs: Inputs
+) -> tuple[int, int]:
+    """The kind of `ignition`, and its substance. `name` is what it marks."""
+    if config.ignition is None:
+        return NO_MARKER, 0
+    key = "ignition.peak" if config.ignition.peak else "ignition.steepest"
+    bulk = {"temperature": STEEPEST_TEMPERATURE, "pressure": STEEPEST_PRESSURE}
+    kind = STEEPEST_CHANGE if is_charged else STEEPEST_RISE
+    kind = PEAK if config.ignition.peak else bulk.get(name, kind)
+    is_held = config.isothermal if kind == STEEPEST_TEMPERATURE else config.hold == "pressure"
+    if kind not in bulk.values() and name not in tables.index:
+        known = [*tables.index, *(() if kind == PEAK else bulk)]
+        inputs.problem(key, name, f"is no substance that can form here; {suggest(name, known)}")
+    elif kind in bulk.values() and is_held:
+        inputs.problem(key, name, "is held constant; name another marker, or remove this")
+    elif kind != STEEPEST_TEMPERATURE and config.integrator != "implicit":
+        inputs.problem("integrator", config.integrator, f"cannot watch `{key}`; set it to implicit")
+    elif kind == STEEPEST_PRESSURE and not tables.matter.substances["gas"].all():
+        inputs.problem(key, name, "is for gases alone; name another marker, or remove this")
+    return kind, tables.index.get(name, 0)
 
 
 def check_reactor(config: VesselConfig, chemistry: Chemistry, inputs: Inputs) -> None:

@@ -257,6 +257,24 @@ def _check_unit(value: object, info: ValidationInfo, unit: str) -> object:
     return value
 
 
+class IgnitionMarker(Config):
+    """Give one of the two."""
+
+    peak: Name | None = None
+    """A substance, such as OH, whose mole fraction is highest at ignition."""
+    steepest: Name | None = None
+    """`pressure`, `temperature` or a substance, which reactions change fastest at ignition."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.peak is None) == (self.steepest is None):
+            raise ValueError("give one marker, such as {peak: OH} or {steepest: pressure}")
+        return self
+
+    def __str__(self) -> str:
+        return f"the peak of {self.peak}" if self.peak else f"the steepest {self.steepest}"
+
+
 class Ambient(Config):
     temperature: SeriesSpec
     """Of the surroundings, in K."""
@@ -361,6 +379,10 @@ class VesselConfig(Config):
     """What stays as it is given. The work of expansion is booked."""
     flow: Flow | None = None
     """Makes the vessel a stirred reactor."""
+    ignition: Annotated[
+        IgnitionMarker | None, FirstDefault(None, IgnitionMarker(steepest="temperature"))
+    ] = None
+    """What marks the ignition delay; null for the fastest heat release by reactions."""
     additions: Rows[Addition] = {}
     """Matter that is mixed in at the end of a tick, in order of name."""
     removals: Rows[Removal] = {}

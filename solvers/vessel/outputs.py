@@ -13,10 +13,10 @@ from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel.config import VesselConfig
+from wardian.solvers.vessel.delays import Ignition
 from wardian.solvers.vessel.mechanism.evaluation import BulkProperties, evaluate, measure
 from wardian.solvers.vessel.mechanism.tables import Tables
 from wardian.solvers.vessel.stepping.events import EVENT, EVENT_KINDS, TRANSITION_BEGAN
-from wardian.solvers.vessel.stepping.ignition import ignition_delay
 from wardian.solvers.vessel.stepping.reactor import Reactor
 from wardian.solvers.vessel.stepping.state import add_to, add_to_each, ledger_of, temperature_place
 
@@ -53,6 +53,7 @@ class VesselOutputs:
         reactor: Reactor,
         config: VesselConfig,
         tick: Callable[[], float],
+        doubt: Callable[[str], None],
     ) -> None:
         self._whole, self._active, self.reactor = whole, active, reactor
         state = self._state = reactor.model.state
@@ -82,6 +83,9 @@ class VesselOutputs:
         self.places = {"moles": self._listed, "temperature": np.array([temperature_place(state)])}
         """Of the outputs that stand in the whole state as they are."""
         self.measured = self._once_per_state(self._measure)
+        ignition, self._doubt = Ignition(active, reactor, config), doubt
+        self._delays = self._once_per_state(lambda: ignition.delays(self._time()))
+        self._marker = config.ignition or "the fastest heat release"
         self.initial = self.stocks()
         """In the order of the budgets."""
 
@@ -226,8 +230,15 @@ class VesselOutputs:
             "ignition_delay": Variable(
                 (),
                 "s",
-                "time of the steepest rise in temperature",
-                lambda: ignition_delay(self._state.ignition, self._time()),
+                f"time of {self._marker}",
+                self._ignition_delay,
+                may_be_nan=True,
+            ),
+            "first_stage_delay": Variable(
+                (),
+                "s",
+                "time of the fastest heat release in the first of two stages",
+                lambda: self._delays().first_stage,
                 may_be_nan=True,
             ),
             "event_tick": Variable(
@@ -241,6 +252,11 @@ class VesselOutputs:
             ),
             "event_subject": Variable(("event",), "", "its reaction or transition", self._subjects),
         }
+
+    def _ignition_delay(self) -> float:
+        if (delays := self._delays()).doubt:
+            self._doubt(delays.doubt)
+        return delays.main
 
     def _book(self, name: str) -> float:
         return float(self._entries[name])
@@ -278,10 +294,10 @@ class VesselOutputs:
 
     def _once_per_state(self, compute: Callable[[], _Result]) -> Callable[[], _Result]:
         """It goes by the state's own bits, so no change can leave a stale result for the audit."""
-        latest: dict[tuple[bytes, float], _Result] = {}
+        latest: dict[tuple[bytes, float, float], _Result] = {}
 
         def current() -> _Result:
-            bits = self._state.whole.tobytes(), self.volume()
+            bits = self._state.whole.tobytes(), self.volume(), self._time()
             if bits not in latest:
                 latest.clear()
                 latest[bits] = compute()

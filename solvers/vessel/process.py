@@ -48,6 +48,7 @@ from wardian.solvers.vessel.stepping.state import (
     SETUP,
 )
 from wardian.solvers.vessel.stepping.tick import MOST_ERROR, NO_ROWS, Work, work_off
+from wardian.solvers.vessel.thermo.equilibrium import equilibrium
 
 _MANY_OBJECTS = 20_000
 _FACTOR = "reactions", "factor"
@@ -103,11 +104,12 @@ class Vessel(Handled):
         "0.1% is taken implicitly",
         3: "The flows of adding, removing and pouring are always booked. Implicit steps that end "
         "with the tick are of order 5, like all others. The default `atol` follows each "
-        "substance's own scale",
+        "substance's own scale. An ignition delay needs most of the heat to be out",
     }
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
     may_refuse = True
+    has_equilibrium = True
     restarts_after_warnings = True
     # At equilibrium ln(Q/K) is only rounding. The moles and temperature that give it are compared.
     diagnostics = ("mass_drift", "element_correction", "ln_q_over_k")
@@ -156,6 +158,10 @@ class Vessel(Handled):
         checks.check_fits(self._whole, inputs)
         inputs.check()
         checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
+        if self.context.starts_in_equilibrium:
+            charge, volume, temperature = self._equilibrium_of(charge, volume, temperature)
+            self._whole = Tables(chemistry, volume)
+            checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
         checks.check_feed(config, chemistry, feed, inputs)
         coming = admitted | self._substances_of_additions()
         inputs.check()
@@ -164,6 +170,9 @@ class Vessel(Handled):
         present |= dict.fromkeys(coming, 1.0)
         tables = self._tables = Tables(chemistry.within_reach(present), volume)
         checks.check_reactor(config, tables.chemistry, inputs)
+        marker = config.ignition
+        marked = self._spelling.name(marker.peak or marker.steepest or "") if marker else ""
+        self._marker = checks.marker_of(config, tables, marked, bool(charge.get(marked)), inputs)
         is_imported = config.mechanism is not None
         checks.check_signs(tables, tables.amounts(charge), temperature, is_imported, inputs)
         inputs.check()
@@ -178,7 +187,9 @@ class Vessel(Handled):
             reactor.model.report,
         )
         self._ledger = reactor.ledger
-        self._outputs = VesselOutputs(self._whole, tables, reactor, config, self._time_shown)
+        self._outputs = VesselOutputs(
+            self._whole, tables, reactor, config, self._time_shown, self._doubt_ignition
+        )
         self._contents = Inventory(config, inputs, tables, reactor.model, self._outputs)
         self._outputs.open_ledger(self._ledger_for(bool(admitted)))
         self._note_if_plain()
@@ -187,6 +198,38 @@ class Vessel(Handled):
         """Whether `_batch` already holds the heat and the surroundings of the next tick."""
         self._work = pack(Work(self._batch, NO_ROWS))
         self._sampling: dict[bytes, tuple[Work, Floats]] = {}
+
+    def _equilibrium_of(
+        self, charge: Mapping[str, float], volume: float, temperature: float
+    ) -> tuple[dict[str, float], float, float]:
+        """Kept, so that a substance that is added later has no part in the start."""
+        if self._admitted:
+            return self._start
+        tables, config, key = self._whole, self.config, "initial_state"
+        for species in tables.chemistry.species:
+            if species.phase != "gas":
+                fault = (
+                    f"is for gases alone, and {self.name} has the {species.phase} {species.name}"
+                )
+                raise bad_input(key, "equilibrium", f"{fault}; use `steady`, or remove that")
+        self.inputs.check()
+        moles, holds = tables.amounts(charge)[:, VALUE].copy(), config.hold == "pressure"
+        found = equilibrium(
+            tables, moles, volume, temperature, holds_pressure=holds, isothermal=config.isothermal
+        )
+        if found is None:
+            remedy = "add the products to `substances`, with fits that reach its temperature"
+            raise bad_input(key, "equilibrium", f"is not found for {self.name}; {remedy}")
+        charge = dict(zip(tables.index, found.moles.tolist(), strict=True))
+        self._start: tuple[dict[str, float], float, float] = charge, *found[1:]
+        return self._start
+
+    def _doubt_ignition(self, reason: str) -> None:
+        """Only at a run's end. A stirred reactor never uses its fuel up."""
+        starts_as_stated = not (self.context.starts_steady or self.context.starts_in_equilibrium)
+        if self.tick == self.context.last_tick and starts_as_stated and not self.config.flow:
+            remedy = "run longer, with more `ticks` or a larger `tick_seconds`"
+            self.inputs.warn("ignition", f"the ignition delay is NaN, since {reason}; {remedy}")
 
     def read(self, name: str) -> Array:
         outputs = self._outputs
@@ -481,6 +524,7 @@ class Vessel(Handled):
         for key in ("isothermal", "extrapolate", "event_capacity"):
             setup[key] = getattr(config, key)
         setup["seconds"], setup["rtol"] = config.seconds, self.rtol
+        setup["marker"], setup["marked"] = self._marker
         setup["atol"], setup["clips"] = config.atol or _TRACE, self.context.is_adaptive
         if config.atol is None:
             setup["of_the_scale"], setup["of_a_trace"] = (

@@ -1,9 +1,9 @@
-"""Runs the SBML Test Suite's stochastic cases: `python tests/benchmarks/stochastic_suite.py FOLDER`.
+"""Runs the SBML suite's stochastic cases: `python tests/benchmarks/stochastic_suite.py FOLDER`.
 
 Each has 10,000 runs. At each moment, Z = √n·(mean − μ)/σ and Y = √(n/2)·(S²/σ² − 1), with S² the
-mean square about μ, should lie in the case's ranges. Chance alone puts about 0.3% of the Zs outside,
-in clusters, since neighbouring moments share their runs. So a case fails only if it has points
-outside under two independent sets of seeds.
+mean square about μ, should lie in the case's ranges. Chance alone puts about 0.3% of the Zs
+outside, in clusters, since neighbouring moments share their runs. So a case fails only if it has
+points outside under two independent sets of seeds.
 """
 
 import sys
@@ -56,9 +56,15 @@ def main(folder):
         case, settings = file.parent, settings_of(file)
         outside, total = points_outside(case, settings, range(RUNS))
         again = outside and points_outside(case, settings, range(RUNS, 2 * RUNS))[0]
-        failed, outside_in_all, points = failed + bool(again), outside_in_all + outside, points + total
+        failed, outside_in_all, points = (
+            failed + bool(again),
+            outside_in_all + outside,
+            points + total,
+        )
         print(f"{case.name}: {outside} of {total} outside", f"(then {again})" * bool(outside))
-    print(f"{len(files) - failed} of {len(files)} pass; {outside_in_all} of {points} points outside")
+    print(
+        f"{len(files) - failed} of {len(files)} pass; {outside_in_all} of {points} points outside"
+    )
     return int(failed > 0 or not files)
 
 

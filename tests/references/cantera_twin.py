@@ -41,6 +41,14 @@ def reactor_for(gas, energy="on", rtol=1e-12, atol=1e-22):
     return network
 
 
+def heat_release(reactor):
+    """By its reactions, in W."""
+    gas = reactor.phase
+    is_open = "ConstPressure" in reactor.type
+    energies = gas.partial_molar_enthalpies if is_open else gas.partial_molar_int_energies
+    return -reactor.volume * energies @ gas.net_production_rates
+
+
 def ignition_delay(temperatures):
     """In samples: when the temperature has risen by 400 K."""
     rise = np.asarray(temperatures) - temperatures[0]

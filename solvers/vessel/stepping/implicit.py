@@ -114,8 +114,8 @@ def cross_tick(integration: Integration, tick: int, pieces: Array, heat: float) 
         step = clock[REACHED]
         if is_found and not _stifles_a_seed(integration, step) and read_state(integration, step):
             copy(elements.drift, elements.trial_drift)
-            epoch, found = end - left, state.ignition[0]
-            released = watch_step(problem, stepper, 1.0, epoch, integration.point, found)
+            point, epoch = integration.point, end - left
+            released = watch_step(problem, stepper, 1.0, epoch, point, state.ignition)
             accumulate(ledger.reaction_heat, released)
             ending = check_conditions(model)
             if ending != OK:
@@ -133,7 +133,8 @@ def cross_tick(integration: Integration, tick: int, pieces: Array, heat: float) 
             slides = True
         attempts, left_before = 0, left
     ledger.substeps, ledger.next_step = steps, wanted
-    state.ignition[0].time = min(max(state.ignition[0].time, 0.0), end)
+    for found in state.ignition:
+        found.time = min(max(found.time, 0.0), end)
     return OK
 
 
@@ -167,16 +168,17 @@ def _drive_by(drive: Any, piece: Any, heat: float) -> None:
 def watch_up_to(integration: Integration, time: float) -> None:
     """Bring the ignition and the reactions' heat to a time within the latest free step."""
     state, clock, released = integration.problem.model.state, integration.stepper.clock, 0.0
-    state.ignition[0] = integration.watched[0]
-    found = state.ignition[0]
+    for kind in range(len(state.ignition)):
+        state.ignition[kind] = integration.watched[kind]
     if integration.progress.unwatched:
         share = 1.0
         if time < clock[REACHED]:
             share = (time - clock[BEGAN]) / (clock[REACHED] - clock[BEGAN])
         released = watch_step(
-            integration.problem, integration.stepper, share, 0.0, integration.point, found
+            integration.problem, integration.stepper, share, 0.0, integration.point, state.ignition
         )
-    found.time = min(max(found.time, 0.0), time)
+    for found in state.ignition:
+        found.time = min(max(found.time, 0.0), time)
     so_far, earlier = state.ledger[0].reaction_heat, integration.origin.ledger[0].reaction_heat
     so_far[VALUE], so_far[REMAINDER] = earlier[VALUE], earlier[REMAINDER]
     accumulate(so_far, integration.progress.released + released)
@@ -196,7 +198,7 @@ def _reach(integration: Integration, start: float, end: float, stops_there: bool
     while clock[REACHED] < end and not 0 < model.setup.pause_after <= steps:
         if progress.unwatched:
             released = watch_step(
-                problem, stepper, 1.0, 0.0, integration.point, integration.watched[0]
+                problem, stepper, 1.0, 0.0, integration.point, integration.watched
             )
             progress.released, progress.unwatched = progress.released + released, 0.0
             reached = problem.latest.temperature

@@ -108,7 +108,8 @@ def begin(integration: Integration, time: float) -> None:
     copy(integration.origin.whole, model.state.whole)
     for row in range(len(integration.flows)):
         _book(integration.origin_flows[row], integration.flows[row], 0.0)
-    integration.watched[0] = model.state.ignition[0]
+    for kind in range(len(integration.watched)):
+        integration.watched[kind] = model.state.ignition[kind]
     progress.released = progress.disturbed = progress.unwatched = 0.0
 
 

@@ -32,6 +32,7 @@ from wardian.solvers.vessel.stepping.integration import (
 )
 from wardian.solvers.vessel.stepping.scales import depths_of, raise_scales
 from wardian.solvers.vessel.stepping.state import (
+    HEAT,
     IGNITION,
     NOBODY,
     REPORT,
@@ -50,6 +51,8 @@ from wardian.solvers.vessel.thermo.polynomials import (
 _TICKS_AT_ONCE = 4096
 _EVENTS_AT_ONCE = 256
 _STEPPER = "clock", "path", "integral_path", "atol"
+_SURVEY = {"slope": "steepest", "time": "steepest_time"} | {n: n for n in ("rise", "highest_rise")}
+"""Revision 2's names."""
 
 
 class Feed(NamedTuple):
@@ -190,10 +193,22 @@ class Reactor:
         of_integrator = {n: a for n, a in self.arrays().items() if n.startswith("reactor_")}
         scales = np.full(len(state["amounts"]), total(state["amounts"][:, VALUE]))
         state = {**state, "scales": scales}
+        substances, capacity = self._tables.matter.substances, 0.0
+        if len(substances) == len(scales):
+            update_energies(substances, self._tables.matter.pieces, state["temperature"].item())
+            molar = substances["cv"] + GAS_CONSTANT * self._design.holds_pressure
+            capacity = total(molar * state["amounts"][:, VALUE])
+        if "steepest" in state:
+            seen = dict(zip(IGNITION.names or (), state["steepest"], strict=False))
+            state["steepest"] = _ignition_from(seen, capacity)
         if "reactor_flows" in state:
+            present, surveyed = (
+                {new: state[f"reactor_{kind}_{old}"] for new, old in _SURVEY.items()}
+                for kind in ("present", "surveyed")
+            )
             added = {
-                "steepest": _ignition_of_revision_2(state, "reactor_present"),
-                "reactor_watched": _ignition_of_revision_2(state, "reactor_surveyed"),
+                "steepest": _ignition_from(present, capacity),
+                "reactor_watched": _ignition_from(surveyed, capacity),
                 "reactor_released": state["reactor_surveyed_released"],
                 "reactor_unwatched": state["reactor_unsurveyed"],
                 "reactor_fastest": np.abs(state["reactor_step_rates"][: len(state["extents"])]).max(
@@ -211,10 +226,13 @@ class Reactor:
         return {**of_integrator, **added, **state}
 
 
-def _ignition_of_revision_2(state: Mapping[str, Array], prefix: str) -> Floats:
-    found = np.zeros(1, IGNITION)
-    found["rise"], found["highest_rise"] = state[f"{prefix}_rise"], state[f"{prefix}_highest_rise"]
-    found["slope"], found["time"] = state[f"{prefix}_steepest"], state[f"{prefix}_steepest_time"]
+def _ignition_from(of_temperature: Mapping[str, Array], capacity: float) -> Floats:
+    """Revision 2 watched the temperature alone."""
+    found = np.zeros(2, IGNITION)
+    for name, value in of_temperature.items():
+        found[name] = value
+    for name in "change", "last_slope", "earlier_slope", "slope":
+        found[name][HEAT] *= capacity
     return found.view(np.float64)
 
 

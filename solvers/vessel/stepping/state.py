@@ -20,14 +20,21 @@ LEDGER = np.dtype(
 )
 INTEGRATORS = ("auto", "explicit", "implicit")
 AUTO, EXPLICIT, IMPLICIT = range(3)
-# What is known of an ignition. Reactions have added `rise` to the temperature, and at most
-# `highest_rise`. It rose fastest, by `slope` K/s, at `time`. Explicit substeps are joined into
-# intervals: the open one began at `start`, and the `last` and the `earlier` one came before it.
+# What is known of the peak of a rate. It was highest, at `slope`, at `time`. Explicit substeps are
+# joined into intervals: the open one began at `start`, and the `last` and the `earlier` one came
+# before it. The rest is kept for the heat alone. Reactions have added `rise` to the temperature,
+# and at most `highest_rise`. They were `running_away` if the rate grew faster than the time. Since
+# the peak it has been as low as `valley`, unless that is 0. A stage before has the `first` values.
 IGNITION = np.dtype(
     [(name, np.float64) for name in ("start", "width", "change", "rise", "highest_rise")]
     + [(name, np.float64) for name in ("last_width", "last_slope", "earlier_width")]
-    + [(name, np.float64) for name in ("earlier_slope", "slope", "time")]
+    + [(name, np.float64) for name in ("earlier_slope", "slope", "time", "running_away")]
+    + [(name, np.float64) for name in ("valley", "valley_rise", "first_time", "first_rise")]
 )
+HEAT, MARKER = range(2)
+"""The rates that are watched: the reactions' heat, and what `vessel.ignition` names."""
+NO_MARKER, STEEPEST_TEMPERATURE, STEEPEST_PRESSURE, STEEPEST_RISE, STEEPEST_CHANGE, PEAK = range(6)
+"""The last three concern the mole fraction of the substance `marked`."""
 # Between `coolest` and `warmest`, every substance is within its range. With no surface, transition
 # or reactant of order 0, the rates are `smooth` and have an analytic Jacobian. They are `kinked` if
 # a slope jumps where something runs out. Where the integrator `runs_free`, its steps pass over the
@@ -37,7 +44,7 @@ IGNITION = np.dtype(
 SETUP = np.dtype(
     [(name, np.int64) for name in ("integrator", "isothermal", "extrapolate", "event_capacity")]
     + [(name, np.int64) for name in ("smooth", "kinked", "all_gas", "runs_free", "clips")]
-    + [("pause_after", np.int64)]
+    + [(name, np.int64) for name in ("pause_after", "marker", "marked")]
     + [(name, np.float64) for name in ("of_the_scale", "of_a_trace")]
     + [
         (name, np.float64)
@@ -75,7 +82,7 @@ class State(NamedTuple):
     ledger: Array
     """One `LEDGER` record."""
     ignition: Array
-    """One `IGNITION` record."""
+    """An `IGNITION` record for `HEAT` and for `MARKER`."""
 
 
 class VesselModel(NamedTuple):
@@ -90,7 +97,7 @@ class VesselModel(NamedTuple):
 
 def new_state(substances: int, reactions: int, whole: Floats | None = None) -> State:
     """Zeros, or views of the given vector."""
-    records = LEDGER.itemsize // 8, IGNITION.itemsize // 8
+    records = LEDGER.itemsize // 8, 2 * IGNITION.itemsize // 8
     sizes = 2 * substances, 2 * reactions, reactions, substances, *records
     ends = list(itertools.accumulate(sizes))
     whole = np.zeros(ends[-1] + 1) if whole is None else whole

@@ -164,6 +164,7 @@ def test_a_model_reads_the_file_again_for_another_phase():
     assert not fast.equals(slow)
 
 
+@pytest.mark.filterwarnings("ignore:.*run longer")
 def test_a_file_on_canteras_path_is_found_and_kept_in_the_result(command, monkeypatch):
     Path("shelf").mkdir()
     Path(written(row(ANY))).rename("shelf/parts.yaml")

@@ -138,6 +138,7 @@ def test_units_orders_colliders_and_sections():
     assert_same_rates("both.yaml")
 
 
+@pytest.mark.filterwarnings("ignore:.*run longer")
 def test_a_row_patches_the_mechanism_which_is_stored_in_the_result():
     base = ["~catalogue", f"vessel.mechanism='{DATA / 'h2o2.yaml'}'", "ticks=100"]
     plain = wardian.run("ignition", base, "plain.nc")

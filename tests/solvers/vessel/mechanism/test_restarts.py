@@ -88,6 +88,7 @@ def test_twins_that_a_factor_puts_in_order_are_built_anew(restarts):
         {"phase": "ohmech"},
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*run longer")
 def test_a_model_reuses_its_mechanism_and_other_values_leave_no_trace(values, monkeypatch):
     def digest(model, values):
         run = model.run({f"vessel.{key}": value for key, value in values.items()})

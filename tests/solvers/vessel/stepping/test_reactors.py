@@ -8,7 +8,7 @@ import cantera as ct
 import numpy as np
 import pytest
 import xarray as xr
-from references.cantera_twin import DATA
+from references.cantera_twin import DATA, heat_release
 from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel, with_isomers
 
 import wardian
@@ -78,17 +78,17 @@ def by_cantera(file, config):
     # Setting the volume would put the reactor's last state back into the phase.
     reactor.syncState()
     reactor.volume = mass / reactor.phase.density
-    network.initial_time, parts, rising = 0.0, 2000, [temperatures[front]]
+    network.initial_time, parts, rates = 0.0, 2000, []
     for part in range(3 * parts):
         if wall and part % parts == 0:
             wall.velocity = np.diff(STROKE)[front + part // parts] / seconds
             network.reinitialize()
         network.advance((part + 1) / parts * seconds)
-        rising.append(reactor.T)
-    peak = np.diff(rising)[1:-1].argmax() + 1
-    before, top, after = np.diff(rising)[peak - 1 : peak + 2]
+        rates.append(heat_release(reactor))
+    peak = np.argmax(rates[1:-1]) + 1
+    before, top, after = rates[peak - 1 : peak + 2]
     vertex = 0.5 * (before - after) / (before - 2 * top + after) if top > before else 0
-    delay = (front + (peak + 0.5 + vertex) / parts) * seconds
+    delay = (front + (peak + 1 + vertex) / parts) * seconds
     return temperatures, pressures, dict(zip(gas.species_names, fractions.T, strict=True)), delay
 
 
