@@ -23,6 +23,7 @@ ONE_PANEL, TWO_PANELS = "5.6x3.6", "10x3.6"
 SECTIONS = {
     "Your own equations: [network](network.md)": {
         "predator_prey": ("-v network_concentration", ONE_PANEL),
+        "outbreak": ("-v network_concentration -l recovered", ONE_PANEL),
         "npzd": ("-v network_concentration", ONE_PANEL),
         "epidemic": ("-v network_concentration -l I", ONE_PANEL),
         "gray_scott": ("-v network_concentration -l catalyst", ONE_PANEL),
@@ -45,6 +46,8 @@ SECTIONS = {
         "kiln": ("-v vessel_moles -l CaCO3_s -l CO2", ONE_PANEL),
         "ignition": ("-v vessel_temperature", ONE_PANEL),
         "shock_tube": ("-v vessel_mole_fraction -l H2 -l O2 -l H2O -l OH", ONE_PANEL),
+        "flame": ("-v vessel_temperature", ONE_PANEL),
+        "jet_stirred": ("-v vessel_mole_fraction -l H2 -l O2 -l H2O", ONE_PANEL),
     },
     "Resources and microbes: [pool](pool.md)": {
         "patches": ("-v pool_concentration -l substrate_a", ONE_PANEL),
@@ -63,6 +66,11 @@ SECTIONS = {
         "showcase": ("-v surface_concentration -v flora_mass", TWO_PANELS),
     },
 }
+SWEPT = {
+    "outbreak": "network.random_seed=range(100)",
+    "flame": "vessel.mixture.equivalence_ratio=range(0.3,4,0.1)",
+    "jet_stirred": "vessel.temperature=range(750,1150,10)",
+}
 
 OPENING = """# Gallery
 
@@ -73,7 +81,10 @@ make one your own, `wardian new mine --from plume` writes its scenario to `mine.
 
 
 def commands(name, shown):
-    return [f"wardian experiment={name} hydra.run.dir={name}", f"wardian plot {name} {shown}"]
+    run = f"wardian experiment={name} hydra.run.dir={name}"
+    if name in SWEPT:
+        run = f"wardian -m experiment={name} '{SWEPT[name]}' hydra.sweep.dir={name}"
+    return [run, f"wardian plot {name} {shown}"]
 
 
 def page():

@@ -289,9 +289,16 @@ def test_an_sbml_model_counts_in_the_unit_that_it_declares(seconds, command):
     assert command("verify", "out").status == 0
 
 
+@pytest.mark.parametrize("seconds", [0.001, 60, 3600])
+def test_an_sbml_model_counts_the_clocks_time_in_its_own_unit(seconds):
+    Path("s.yaml").write_text(sbml_in(seconds))
+    for overrides in [], ["clock.unit=d"]:
+        age = wardian.run("s.yaml", overrides).network_value.sel(quantity="age")
+        assert age[-1] == pytest.approx(7200 / seconds)
+
+
 def test_an_sbml_model_does_not_settle_what_it_does_not_declare():
     assert "network.sbml: is per unit time" in refusal(sbml_in(0))
-    assert "units of 0.001 s" in refusal(sbml_in(0.001))
     beside = "processes=[network,surface]", "grid={nx:1,nz:1}", "surface.decay=1"
     assert "surface.decay" in refusal(sbml_in(60), "clock.tick=60s", *beside)
 

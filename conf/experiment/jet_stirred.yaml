@@ -13,4 +13,3 @@ vessel:
   mixture: {H2: 0.01, O2: 0.01, N2: 0.98}
   hold: pressure
   flow: {residence_time: 1, temperature: "${vessel.temperature}"}
-output: {variables: [vessel_mole_fraction]}

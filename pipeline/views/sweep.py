@@ -194,9 +194,16 @@ def _draw(
     table = ordered.reshape(-1, length, one.size // length)
     tops = np.where(np.isfinite(table), table, -np.inf).max(axis=(0, 1))
     present = np.flatnonzero(np.isfinite(tops))
+    notes = []
+    if along and len(present) > 2 and "substance" in one.dims:
+        # A diluent would flatten all the other lines.
+        first, second = present[np.argsort(-tops[present], kind="stable")[:2]]
+        if np.nanmin(table[..., first]) > max(0.9 * tops[first], 10 * tops[second]) > 0:
+            present = present[present != first]
+            notes.append(f"without {choice_names(one, along, np.array([first]))[0]}")
     highest = np.sort(present[np.argsort(-tops[present], kind="stable")[:MOST_LINES]])
     names = choice_names(one, along, highest) if one.ndim > bool(along) else []
-    notes = [f"highest {MOST_LINES} of {len(present)}"] * (len(present) > MOST_LINES)
+    notes += [f"highest {MOST_LINES} of {len(present)}"] * (len(present) > MOST_LINES)
     if along:
         if along == "tick":
             times = _times(outcome, seeds, highest)

@@ -18,6 +18,7 @@ def tables(block: Block) -> Iterator[Table]:
         *("time", "temperature", "pressure"),
         *["volume"] * _changes(block, "volume"),
         *["ignition_delay"] * _ignites(block),
+        *["first_stage_delay"] * _ignites(block, "first_stage_delay"),
         *("reaction_heat", "implicit_ticks", "scaled_ticks"),
     ]
     rows = [
@@ -74,14 +75,22 @@ def outcomes(block: Block) -> list[str]:
 def _series(block: Block) -> list[str]:
     """A pressure that is held would show only the integrator's noise."""
     moves = _changes(block, "volume")
-    held = moves and not _changes(block, "pressure", by=_HELD)
+    held = (moves and not _changes(block, "pressure", by=_HELD)) or _is_at_one_pressure(block)
     return ["temperature", *["pressure"] * (not held), *["volume"] * moves, _composition(block)]
+
+
+def _is_at_one_pressure(block: Block) -> bool:
+    """Of a sweep."""
+    if block.config or not block.has("pressure"):
+        return False
+    return bool(block.data.pressure.max() < (1 + _HELD) * block.data.pressure.min())
 
 
 def _composition(block: Block) -> str:
     """In the terms that the scenario used. A sweep has no one scenario, so its results decide."""
     as_mixture = block.config.get("mixture") is not None or not block.has("moles")
     as_mixture = as_mixture or (not block.config and (_ignites(block) or _changes(block, "volume")))
+    as_mixture = as_mixture or _is_at_one_pressure(block)
     return "mole_fraction" if as_mixture and block.has("mole_fraction") else "moles"
 
 
@@ -92,8 +101,8 @@ def _ends(variable: xr.DataArray, title: str, units: str) -> Table:
     return Table(title, ("substance", f"initial {units}", f"final {units}"), rows, ends.shape[1])
 
 
-def _ignites(block: Block) -> bool:
-    return block.has("ignition_delay") and bool(block.data.ignition_delay.notnull().any())
+def _ignites(block: Block, delay: str = "ignition_delay") -> bool:
+    return block.has(delay) and bool(block.data[delay].notnull().any())
 
 
 def _changes(block: Block, name: str, by: float = 0.0) -> bool:

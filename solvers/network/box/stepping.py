@@ -15,6 +15,7 @@ from wardian.solvers.network.box.forcing import Forcing, force, next_knot
 from wardian.solvers.numerics.integration.stepper import (
     BEGAN,
     END,
+    NEXT_STEP,
     REACHED,
     Stepper,
     interpolate,
@@ -47,6 +48,8 @@ _FIRST_LOOK, _LOOKING_ON = 2.0**-42, 3.0
 _CROWDING, _FEWEST_IN_A_CROWD = 1e-7, 4
 # Where branches chatter, the error control alone sees to them for some steps.
 _CHATTERING, _LIVE_STEPS = 1e-9, 64
+_AFTER_AN_EVENT = 0.25
+"""The share of its length that a step keeps. It was chosen for values that no longer hold."""
 _SLACK = 1e-13
 """Of the scale of a species' budget."""
 UNKNOWN = -1.0
@@ -406,6 +409,7 @@ def _settle(box: IntegratorState, equations_jump: bool) -> int:
         _tell(box, JUMPED, ran)
         _note_extremes(box)
         _restart_from_frame(box.problem, box.stepper)
+        box.stepper.clock[NEXT_STEP] *= _AFTER_AN_EVENT if ran else 1.0
         clock.next_stop = clock.time
         clock.stop_is_switch = 0
         clock.steps_in_tick += _STEPS_FOR_A_STOP

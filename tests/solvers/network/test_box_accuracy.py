@@ -361,3 +361,11 @@ def test_a_state_that_was_saved_by_the_release_of_format_2_goes_on():
     assert resumed.tick == 9
     np.testing.assert_allclose(path(resumed, 11)["a"], path(whole, 20)["a"][9:], rtol=1e-4)
     assert resumed.read("extent") == pytest.approx(whole.read("extent"), rel=1e-4)
+
+
+def test_the_tail_of_a_hill_function_of_the_time_takes_few_steps():
+    fading = {"A": {"change": "1 - t^8 / (2^8 + t^8)"}}
+    box = Network(NetworkConfig(species=fading, tick_duration=25))
+    box.advance(1)
+    assert box.read("concentration")[0] == pytest.approx(np.pi / 4 / np.sin(np.pi / 8), rel=1e-6)
+    assert box.arrays()["step_clock"][2] < 200

@@ -383,3 +383,38 @@ def test_slopes_pass_through_initial_assignments_and_a_resized_compartment(tmp_p
     monkeypatch.setattr(own, "simulation_with", None)
     restarted = trial(own, dict(zip(columns, [0.6, 1.0], strict=True)), chosen)
     assert np.ravel(restarted.series).tolist() == found.values[0].tolist()
+
+
+def composed(source):
+    comp = "http://www.sbml.org/sbml/level3/version1/comp/version1"
+    return f"""<sbml xmlns="http://www.sbml.org/sbml/level3/version1/core" level="3" version="1"
+    xmlns:comp="{comp}" comp:required="true"><model id="whole"><comp:listOfSubmodels>
+    <comp:submodel comp:id="part" comp:modelRef="decay"/></comp:listOfSubmodels></model>
+    <comp:listOfExternalModelDefinitions>
+    <comp:externalModelDefinition comp:id="decay" comp:source="{source}"/>
+    </comp:listOfExternalModelDefinitions></sbml>"""
+
+
+def test_a_composed_model_reads_its_part_from_the_file_beside_it(run, tmp_path):
+    (tmp_path / "part.xml").write_text(model())
+    close(concentration(run(composed("part.xml")), "part__A"), 3 * np.exp(-T / 2))
+
+
+@pytest.mark.parametrize("source", ["../part.xml", "/part.xml", "https://example.invalid/part.xml"])
+def test_a_part_from_elsewhere_is_refused(run, source):
+    with pytest.raises(wardian.InputError, match="beside"):
+        run(composed(source))
+
+
+@pytest.mark.parametrize("encoding", ["ISO-8859-1", "UTF-16"])
+def test_a_declared_encoding_is_honoured(tmp_path, encoding):
+    body = model()[model().index("<sbml") :].replace("<model", '<model name="µ"')
+    declared = f'<?xml version="1.0"\nencoding="{encoding}"?>{body}'
+    (tmp_path / "m.xml").write_bytes(declared.encode(encoding))
+    result = wardian.run({"ticks": 4, "processes": ["network"], "network": {"sbml": "m.xml"}})
+    np.testing.assert_allclose(concentration(result, "A"), 3 * np.exp(-T / 2), rtol=1e-5)
+
+
+def test_a_number_with_a_decimal_comma_is_refused(run):
+    with pytest.raises(wardian.InputError, match="1,5"):
+        run(model(Reactions=reaction("1.5 * A").replace("1.5", "1,5")))
