@@ -22,6 +22,7 @@ nav:
       - Reactive transport: transport.md
       - Indices: indices.md
       - SBML models: sbml.md
+      - Stochastic kinetics: stochastic.md
       - Surface: surface.md
       - Places and dates: places.md
       - Vessel: vessel.md

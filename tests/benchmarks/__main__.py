@@ -19,6 +19,7 @@ MODULES = [
     "mechanisms",
     "ignition",
     "box",
+    "stochastic",
     "indices",
     "cells",
     "coupled",

@@ -52,7 +52,7 @@ def test_a_pending_event_is_part_of_the_state():
 
 
 def test_a_negative_delay_stops_the_run():
-    with pytest.raises(wardian.RunFailed, match="events.echo.delay is -0.2"):
+    with pytest.raises(wardian.RunFailed, match=r"events.echo.delay is -0.2"):
         run(**LAG | {"events": {"echo": LAG["events"]["echo"] | {"delay": "1 - clock"}}})
 
 

@@ -64,7 +64,7 @@ def test_a_large_network_chooses_each_reaction_by_its_rate():
     names = [f"A{n:03}" for n in range(150)]
     reactions = {f"in{n}": {"equation": f"-> {a}", "k": 1 + n % 7} for n, a in enumerate(names)}
     reactions |= {f"out{a}": {"equation": f"{a} ->", "k": 1} for a in names}
-    counts = ends(100, species=dict.fromkeys(names, {}), reactions=reactions)
+    counts = ends(100, species={a: {} for a in names}, reactions=reactions)
     for first in range(7):
         expected = stats.poisson((1 + first) * (1 - np.exp(-1)))
         assert_drawn_from(counts[:, first::7].ravel(), expected)
@@ -138,7 +138,9 @@ def test_a_third_of_outbreaks_die_out_where_the_equations_have_none_that_does():
     sizes = wardian.sample("outbreak")["size"].values
     assert (sizes < 50).mean() == pytest.approx(1 / 3, abs=0.045)
     smooth = wardian.run("outbreak", ["network.integrator=auto"]).network_concentration[-1]
-    assert sizes[sizes > 50].mean() == pytest.approx(smooth.sel(species="recovered").item(), rel=0.01)
+    assert sizes[sizes > 50].mean() == pytest.approx(
+        smooth.sel(species="recovered").item(), rel=0.01
+    )
 
 
 @pytest.mark.parametrize(
