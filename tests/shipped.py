@@ -12,5 +12,5 @@ VALLEY_SPECIES = parse_yaml((SHIPPED / "species/valley.yaml").read_text("utf-8")
 
 
 def processes_of(experiment, *overrides):
-    words = [f"experiment={experiment}", "stepping=fixed", *overrides]
+    words = [f"experiment={experiment}", "stepping=fixed", "initial_state=stated", *overrides]
     return prepare(Composer(), words).simulation.processes

@@ -332,7 +332,7 @@ def _postpone(events: Events, event: int, due: float) -> bool:
 def _put_highest_first(events: Events, frame: Floats, head: int, tail: int, ran: int) -> None:
     """Each of those that tie for the highest priority is as likely to be chosen."""
     queue, values, size = events.queue, events.queued_values, len(events.queue)
-    stream = branch(branch(events.seed[0], np.float64(frame[TIME]).view(np.int64)), ran)
+    stream = branch(branch(events.seed[0], int(np.float64(frame[TIME]).view(np.int64))), ran)
     chosen, highest, ties = head, -np.inf, 0
     for place in range(head, tail):
         if queue[place % size] == CANCELLED:
@@ -382,7 +382,7 @@ def event_fault(
     (index, row), when = events.latest.tolist(), f"at t = {time:g}{place}"
     event = model.events[index]
     if ending == FORBIDDEN:
-        return event.name.replace("{when}", when)
+        return str(event.name.replace("{when}", when))
     if ending == NOT_FINITE:
         values = events.queued_values[row]
         column = int(np.isfinite(values).argmin())

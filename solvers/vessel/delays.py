@@ -8,11 +8,11 @@ import numpy as np
 from wardian.solvers.compiler.arrays import Floats
 from wardian.solvers.numerics.summation import VALUE, total
 from wardian.solvers.vessel.config import VesselConfig
+from wardian.solvers.vessel.equilibrium import equilibrium
 from wardian.solvers.vessel.mechanism.tables import Tables
 from wardian.solvers.vessel.stepping.ignition import IGNITING_RISE
 from wardian.solvers.vessel.stepping.reactor import Reactor
 from wardian.solvers.vessel.stepping.state import HEAT, MARKER
-from wardian.solvers.vessel.thermo.equilibrium import equilibrium
 from wardian.solvers.vessel.thermo.polynomials import GAS_CONSTANT, update_energies
 
 _MOST = 2 / 3

@@ -26,6 +26,7 @@ from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import POWER
 from wardian.solvers.vessel import checks
 from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
+from wardian.solvers.vessel.equilibrium import equilibrium
 from wardian.solvers.vessel.forcing import Forcing, at_start
 from wardian.solvers.vessel.inventory.contents import Inventory
 from wardian.solvers.vessel.inventory.handling import Handled
@@ -48,7 +49,6 @@ from wardian.solvers.vessel.stepping.state import (
     SETUP,
 )
 from wardian.solvers.vessel.stepping.tick import MOST_ERROR, NO_ROWS, Work, work_off
-from wardian.solvers.vessel.thermo.equilibrium import equilibrium
 
 _MANY_OBJECTS = 20_000
 _FACTOR = "reactions", "factor"
@@ -204,7 +204,7 @@ class Vessel(Handled):
     ) -> tuple[dict[str, float], float, float]:
         """Kept, so that a substance that is added later has no part in the start."""
         if self._admitted:
-            return self._start
+            return self._at_equilibrium
         tables, config, key = self._whole, self.config, "initial_state"
         for species in tables.chemistry.species:
             if species.phase != "gas":
@@ -221,8 +221,8 @@ class Vessel(Handled):
             remedy = "add the products to `substances`, with fits that reach its temperature"
             raise bad_input(key, "equilibrium", f"is not found for {self.name}; {remedy}")
         charge = dict(zip(tables.index, found.moles.tolist(), strict=True))
-        self._start: tuple[dict[str, float], float, float] = charge, *found[1:]
-        return self._start
+        self._at_equilibrium: tuple[dict[str, float], float, float] = charge, *found[1:]
+        return self._at_equilibrium
 
     def _doubt_ignition(self, reason: str) -> None:
         """Only at a run's end. A stirred reactor never uses its fuel up."""

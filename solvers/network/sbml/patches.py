@@ -60,7 +60,7 @@ def patches_of(
         ),
         _texts({name: row.delay for name, row in config.events.items() if row.delay is not None}),
         config.integrator == "stochastic",
-        clock and clock.unit_seconds,
+        clock.unit_seconds if clock else None,
     )
 
 

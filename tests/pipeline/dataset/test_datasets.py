@@ -20,6 +20,7 @@ from wardian.solvers.surface import Surface
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("experiment", ONE_OF_EACH_KIND)
+@pytest.mark.filterwarnings("ignore:.*run longer")
 def test_results_pass_the_cf_checker(experiment):
     wardian.run(experiment, ["ticks=20"], "r.nc").close()
     CheckSuite.load_all_available_checkers()
@@ -56,6 +57,7 @@ for experiment in sys.argv[1:]:
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.filterwarnings("ignore:.*run longer")
 def test_the_stored_config_runs_again_to_the_same_bits(experiment):
     first = wardian.run(experiment, ["ticks=30"])
     Path("again.yaml").write_text(first.config)

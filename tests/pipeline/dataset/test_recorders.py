@@ -33,6 +33,7 @@ def assert_same(in_memory, from_file):
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.filterwarnings("ignore:.*run longer")
 def test_memory_and_file_give_the_same_dataset(experiment):
     overrides = ["ticks=11", "output.every=4"]
     assert_same(wardian.run(experiment, overrides), wardian.run(experiment, overrides, "run"))

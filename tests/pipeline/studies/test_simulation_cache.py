@@ -41,7 +41,7 @@ def outcome(model, values, selections):
 @pytest.fixture
 def restarts(monkeypatch):
     calls, restart = [], BoxEngine.restart
-    monkeypatch.setattr(BoxEngine, "restart", lambda box: calls.append(restart(box)))
+    monkeypatch.setattr(BoxEngine, "restart", lambda *given: calls.append(restart(*given)))
     return calls
 
 
@@ -93,8 +93,8 @@ def test_other_keys_leave_no_trace():
 
 
 def test_a_leak_in_a_restarted_run_fails_it(monkeypatch):
-    def leaking(box):
-        restart(box)
+    def leaking(box, seed):
+        restart(box, seed)
         box.states[0] *= 0.999
 
     model, restart = build(events={}), BoxEngine.restart

@@ -124,7 +124,7 @@ def test_a_run_closes_its_budgets_exactly_and_resumes_to_the_same_bits(command):
     whole = wardian.run("outbreak", ["network.random_seed=1"])
     assert whole.conservation_max_error == 0 and whole.network_concentration[-1].max() > 400
     command("experiment=outbreak", "network.random_seed=1", "clock.end=15", "hydra.run.dir=run")
-    command("resume", "run", "--ticks", "80")
+    command("resume", "run", "ticks=80")
     assert xr.load_dataset("run/result.nc").state_digest == whole.state_digest
 
 

@@ -130,7 +130,7 @@ def test_machine_code_lives_as_long_as_a_routine_and_no_longer(monkeypatch):
     monkeypatch.setattr(translation, "machine_code", watched)
     held = pack(routine_of(scaling(0.7, slot=777)))
     routine_of(scaling(0.7, slot=778))
-    program._routine.cache_clear()
+    program.routine_of_listing.cache_clear()
     translation._compiled.cache_clear()
     assert [code() is not None for code in made] == [True, False]
     frame = np.ones(778)
