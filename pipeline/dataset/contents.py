@@ -61,6 +61,9 @@ class Recorder(Protocol):
 
     def take_snapshot(self) -> None: ...
 
+    def take_snapshots(self, rows: Mapping[str, Array]) -> None:
+        """Several, as each variable of the history on (snapshot, …)."""
+
     def take_steps(self) -> None: ...
 
     def checkpoint_due(self) -> bool: ...

@@ -44,26 +44,42 @@ class MemoryRecorder:
 
     dataset: xr.Dataset
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    def __init__(self, contents: Contents, is_reused: bool = False) -> None:
+        self._contents, self._is_reused = contents, is_reused
         self._rows: dict[str, Array] = {}
-        self._taken = self._steps = 0
+        self._layouts: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
+        self._template: _Template | None = None
+        self.has_room = False
+        """Whether it has been opened. Opened again, it starts a new dataset of the same shape."""
 
     def open(self, header: Attributes) -> None:
-        self._header = header
-        for name, variable in self._contents.history.items():
+        contents, self._header, self._taken, self._steps = self._contents, header, 0, 0
+        self._rows = {name: np.empty(*layout) for name, layout in self._layouts.items()}
+        for name, variable in () if self.has_room else contents.history.items():
             value = np.asarray(variable.read())
-            self._rows[name] = np.empty((self._contents.most_snapshots, *value.shape), value.dtype)
-        for name, variable in self._contents.steps.items():
+            self._rows[name] = np.empty((contents.most_snapshots, *value.shape), value.dtype)
+        for name, variable in () if self.has_room else contents.steps.items():
             rows = np.asarray(variable.read())
-            self._rows[name] = np.empty((self._contents.most_steps, *rows.shape[1:]), rows.dtype)
-        self._readers = [(self._rows[name], v.read) for name, v in self._contents.history.items()]
+            self._rows[name] = np.empty((contents.most_steps, *rows.shape[1:]), rows.dtype)
+        self._readers = [(self._rows[name], v.read) for name, v in contents.history.items()]
+        self._layouts = {name: (rows.shape, rows.dtype) for name, rows in self._rows.items()}
+        self.has_room = True
+
+    def let_go(self) -> None:
+        """Of the latest dataset."""
+        self._rows, self._readers = {}, []
+        vars(self).pop("dataset", None)
 
     def take_snapshot(self) -> None:
         taken = self._taken
         for rows, read in self._readers:
             rows[taken] = read()
         self._taken += 1
+
+    def take_snapshots(self, rows: Mapping[str, Array]) -> None:
+        first, self._taken = self._taken, self._taken + len(rows["tick"])
+        for name in self._contents.history:
+            self._rows[name][first : self._taken] = rows[name]
 
     def take_steps(self) -> None:
         first = self._steps
@@ -78,20 +94,62 @@ class MemoryRecorder:
     def checkpoint(self, state_digest: str) -> None:
         """Nothing in memory outlives the process."""
 
-    def close(self, attributes: Attributes) -> None:
+    def arrays(self) -> dict[str, Array]:
+        """Of all variables but the contents' coordinates, as the run stands."""
         contents = self._contents
-        variables = {
-            name: _variable((name,), coordinate.values.copy(), coordinate.attributes)
-            for name, coordinate in contents.coordinates.items()
+        arrays = {name: self._rows[name][: self._taken] for name in contents.history}
+        arrays |= {name: self._rows[name][: self._steps] for name in contents.steps}
+        arrays |= {name: np.array(variable.read()) for name, variable in contents.closing.items()}
+        return {n: a.astype(object) if a.dtype.kind == "U" else a for n, a in arrays.items()}
+
+    def close(self, attributes: Attributes) -> None:
+        arrays, stored = self.arrays(), _as_stored({**self._header, **attributes})
+        if self._template and self._template.fits(arrays):
+            self.dataset = self._template.filled(arrays, stored)
+            return
+        self.dataset = dataset_of(self._contents, arrays, stored)
+        self._template = _Template(self.dataset, arrays) if self._is_reused else None
+
+
+class _Template:
+    """A dataset without its data, which xarray fills in far faster than it builds one."""
+
+    def __init__(self, dataset: xr.Dataset, arrays: Mapping[str, Array]) -> None:
+        self._shapes = {name: arrays[name].shape for name in map(str, dataset.data_vars)}
+        self._fixed = {name: a.copy() for name, a in arrays.items() if name not in self._shapes}
+        self._is_plain = all(dataset.variables[n].dtype == arrays[n].dtype for n in self._shapes)
+        self._is_plain &= not any("_FillValue" in v.encoding for v in dataset.variables.values())
+        blanks = {
+            n: np.broadcast_to(np.zeros((), arrays[n].dtype), s) for n, s in self._shapes.items()
         }
-        for growing, count in (contents.history, self._taken), (contents.steps, self._steps):
-            for name, variable in growing.items():
-                rows = self._rows[name][:count]
-                variables[name] = _variable(variable.dimensions, rows, attributes_of(variable))
-        for name, variable in contents.closing.items():
-            value = np.array(variable.read())
-            variables[name] = _variable(variable.dimensions, value, attributes_of(variable))
-        self.dataset = _decoded(variables, _as_stored({**self._header, **attributes}))
+        self._dataset = dataset.copy(deep=True, data=blanks)
+        self._shared = [name for name in dataset.coords if name not in dataset.xindexes]
+
+    def fits(self, arrays: Mapping[str, Array]) -> bool:
+        return (
+            self._is_plain
+            and all(arrays[name].shape == shape for name, shape in self._shapes.items())
+            and all(np.array_equal(arrays[name], fixed) for name, fixed in self._fixed.items())
+        )
+
+    def filled(self, arrays: Mapping[str, Array], attributes: dict[str, Any]) -> xr.Dataset:
+        dataset = self._dataset.copy(data={name: arrays[name] for name in self._shapes})
+        for name in self._shared:
+            dataset.variables[name].values = dataset.variables[name].values.copy()
+        dataset.attrs = attributes
+        return dataset
+
+
+def dataset_of(
+    contents: Contents, arrays: Mapping[str, Array], attributes: dict[str, Any]
+) -> xr.Dataset:
+    variables = {
+        name: _variable((name,), coordinate.values.copy(), coordinate.attributes)
+        for name, coordinate in contents.coordinates.items()
+    }
+    for name, variable in {**contents.history, **contents.steps, **contents.closing}.items():
+        variables[name] = _variable(variable.dimensions, arrays[name], attributes_of(variable))
+    return _decoded(variables, attributes)
 
 
 def _decoded(variables: dict[str, xr.Variable], attributes: dict[str, Any]) -> xr.Dataset:
@@ -139,7 +197,7 @@ def _variable(
 def _as_stored(attributes: Mapping[str, object]) -> dict[str, Any]:
     """NetCDF gives numbers back as NumPy's, and a list of one as that one."""
     return {
-        name: value if isinstance(value, str) else np.array(value).squeeze()[()]
+        name: value if isinstance(value, str | np.generic) else np.array(value).squeeze()[()]
         for name, value in attributes.items()
     }
 

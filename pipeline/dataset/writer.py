@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -119,7 +119,23 @@ class Writer:
                 self._batches[name] = np.asarray(variable.read())[None]
             else:
                 self._batches[name][self._waiting] = variable.read()
-        self._waiting += 1
+        self._note(1)
+
+    def take_snapshots(self, rows: Mapping[str, Array]) -> None:
+        first, count = 0, len(rows["tick"])
+        while first < count:
+            room = self._batch_size - (self._written + self._waiting) % self._batch_size
+            some = min(count - first, room)
+            for name in self._contents.history:
+                if self._batch_size == 1:
+                    self._batches[name] = rows[name][first : first + 1]
+                else:
+                    self._batches[name][self._waiting :][:some] = rows[name][first : first + some]
+            self._note(some)
+            first += some
+
+    def _note(self, snapshots: int) -> None:
+        self._waiting += snapshots
         # A batch of one is the solver's own array, which the next tick changes.
         if self._batch_size == 1 or time.monotonic() - self._last_flush > _BATCH_SECONDS:
             with self._writing():

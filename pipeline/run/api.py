@@ -45,9 +45,13 @@ def run_to_dataset(
     return _in_file(run, path if path.suffix == ".nc" else path / RESULT_NAME)
 
 
-def in_memory(run: Run, free: int | None = None) -> xr.Dataset:
-    check_memory(run.contents, run.settings, free)
-    recorder = MemoryRecorder(run.contents)
+def in_memory(
+    run: Run, free: int | None = None, recorder: MemoryRecorder | None = None
+) -> xr.Dataset:
+    """A `recorder` that is given has recorded this run before, or is new."""
+    if not (recorder and recorder.has_room):
+        check_memory(run.contents, run.settings, free)
+    recorder = recorder or MemoryRecorder(run.contents)
     ending = run.record(recorder)
     if ending.status == "interrupted" or ending.stop_requested:
         raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """Checks every budget and every exchange at every snapshot."""
 
+import functools
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,13 +11,14 @@ import numpy as np
 
 from wardian.pipeline.dataset.cf import identifier
 from wardian.pipeline.run.simulation import Simulation
-from wardian.solvers.compiler.arrays import Floats
+from wardian.solvers.compiler.arrays import Floats, Ints
 from wardian.solvers.contract.budget import Budget, BudgetTable
 from wardian.solvers.contract.exchange import EXCHANGE_TOLERANCE, Exchange, exchanges_of
 from wardian.solvers.contract.process import Process
 from wardian.solvers.values.errors import InputError, Problem, WardianWarning, suggest
 
-_TERMS = "stock", "residual", "error", "tolerance"
+_TERMS = "stock", "residual", "error", "tolerance", "initial"
+_SPELT = "initial", "final", "residual", "max_error", "tolerance"
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,11 @@ class Audit:
         """By label, the budget and the name of each flow that is recorded."""
         self._places = {name: place for place, name in enumerate(self._names)}
         self._measured = list(np.zeros((len(_TERMS), len(self._names))))
-        self._stocks, self._residuals, self._errors, self._tolerances = self._measured
+        self._stocks, self._residuals, self._errors, self._tolerances, self._initial = (
+            self._measured
+        )
         self._amounts, self._recorded = np.zeros(len(self.flows)), np.arange(len(self.flows))
+        self._flow_places: tuple[Ints, ...] | None = None
         self._faults: dict[str, _BrokenBudget | _BrokenExchange] = {}
         self._measure()
         self._worst = np.zeros(len(self._names) + len(self.exchanges))
@@ -129,17 +134,9 @@ class Audit:
         self.flows = dict(itertools.compress(self.flows.items(), are_kept))
         self._recorded = self._recorded[np.array(are_kept, bool)]
 
-    def terms(self, name: str) -> dict[str, float]:
-        """A budget as the dataset's attributes give it."""
-        budget = self.budgets[name]
-        return {
-            "initial": budget.initial,
-            "final": budget.stock,
-            "residual": budget.residual,
-            "max_error": float(self._worst[self._places[name]]),
-            "tolerance": budget.tolerance,
-            **budget.flows,
-        }
+    def terms(self, name: str) -> list[str]:
+        """Those of a budget that the dataset's attributes give."""
+        return [*_SPELT, *self.budgets[name].flows]
 
     def tolerance(self, name: str) -> float:
         return self.budgets[name].tolerance if name in self.budgets else EXCHANGE_TOLERANCE
@@ -168,6 +165,26 @@ class Audit:
             warnings.warn(fault, WardianWarning, stacklevel=2)
         return None
 
+    def passed(self, table: BudgetTable) -> dict[str, Floats] | None:
+        """Audit a lone block's snapshots at once. None if one of them, or the present, is at fault.
+
+        Otherwise they are the rows of `stock`, `residual`, `error` and `flow`, until `accept`.
+        """
+        self._measure()
+        residuals, errors = table.imbalances()
+        if self._faults or (errors > self._tolerances[:, np.newaxis]).any():
+            return None
+        if self._flow_places is None:
+            places = [(table.flows.index(f), self._places[name]) for name, f in self.flows.values()]
+            self._flow_places = tuple(np.array(places, np.int64).reshape(-1, 2).T)
+        flows = table.amounts[self._flow_places].T
+        return {"stock": table.stocks.T, "residual": residuals.T, "error": errors.T, "flow": flows}
+
+    def accept(self, errors: Floats, last: int) -> None:
+        """Of snapshots that have `passed`, up to that tick."""
+        np.fmax(self._worst, errors.max(axis=0), out=self._worst)
+        self._last_audited = last
+
     def rewind(self) -> None:
         """Forget all checks, for a simulation that starts again."""
         self._worst[:] = 0.0
@@ -182,26 +199,49 @@ class Audit:
 
     def itemised(self) -> list[str]:
         """The budgets and exchanges that are spelt out. NetCDF is slow with many attributes."""
+        names = *self._names, *self.exchanges
+        return [name for name in names if name not in self._left_out or name in self.violated]
+
+    def worst_error(self) -> float:
+        """Of the budgets, and of any exchange that is at fault."""
+        count = len(self._names)
+        faults = (
+            e
+            for n, e in zip(self.exchanges, self._worst[count:], strict=True)
+            if n in self.violated
+        )
+        return float(max([self._worst[:count].max(initial=0.0), *faults]))
+
+    def attributes(self) -> dict[str, str | float]:
+        names, places = self._spelt_out() if self.violated else self._spelt_out_if_sound
+        worst = self._worst[: len(self._names)]
+        terms = self._initial, self._stocks, self._residuals, worst, self._tolerances, self._amounts
+        return {
+            "conservation_status": "failed" if self.violated else "passed",
+            "conservation_max_error": self.worst_error(),
+            **dict(zip(names, np.concatenate(terms)[places], strict=True)),
+        }
+
+    @functools.cached_property
+    def _left_out(self) -> set[str]:
         left_out: set[str] = set()
         for block, process in self._simulation.processes.items():
             if most := process.most_budgets_itemised:
-                left_out.update([n for n in self.budgets if self.blocks[n] == block][:-most])
-        return [name for name in self.max_errors if name not in left_out or name in self.violated]
+                left_out.update([n for n in self._names if self.blocks[n] == block][:-most])
+        return left_out
 
-    def attributes(self) -> dict[str, str | float]:
-        worst = [
-            error
-            for name, error in self.max_errors.items()
-            if name in self.budgets or name in self.violated
-        ]
-        attributes: dict[str, str | float] = {
-            "conservation_status": "failed" if self.violated else "passed",
-            "conservation_max_error": max(worst, default=0.0),
-        }
-        for name in filter(self.budgets.__contains__, self.itemised()):
-            for term, value in self.terms(name).items():
-                attributes[identifier(f"conservation_{name}_{term}")] = float(value)
-        return attributes
+    def _spelt_out(self) -> tuple[list[str], Ints]:
+        """The attributes of budgets, and the place of each among the `_SPELT` terms and flows."""
+        count, itemised = len(self._names), set(self.itemised())
+        places, flow_at = {}, itertools.count(len(_SPELT) * count)
+        for place, (name, (block, quantity)) in enumerate(self.budgets.owners.items()):
+            own = {term: row * count + place for row, term in enumerate(_SPELT)}
+            own |= {flow: next(flow_at) for flow in self._flows_of[block][quantity]}
+            if name in itemised:
+                places |= {identifier(f"conservation_{name}_{t}"): at for t, at in own.items()}
+        return list(places), np.array(list(places.values()), np.int64)
+
+    _spelt_out_if_sound = functools.cached_property(_spelt_out)
 
     def _measure(self) -> None:
         self._faults, budget_at, flow_at = {}, 0, 0
@@ -249,7 +289,8 @@ def _measured(
 ) -> tuple[Sequence[Any], Floats | list[float]]:
     """A block's stocks, residuals, errors and tolerances; and the amounts of its flows."""
     if isinstance(budgets, BudgetTable):
-        return (budgets.stocks, *budgets.imbalances(), budgets.tolerance), budgets.amounts.T.ravel()
+        measured = budgets.stocks, *budgets.imbalances(), budgets.tolerance, budgets.initial
+        return measured, budgets.amounts.T.ravel()
     each = [budgets[quantity] for quantity in flows]
     terms = [[getattr(budget, term) for budget in each] for term in _TERMS]
     return terms, [budgets[name].flows[flow] for name, names in flows.items() for flow in names]

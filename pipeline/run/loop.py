@@ -1,5 +1,6 @@
 """The run loop: advance, audit, and hand snapshots to a recorder."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
 
 from wardian.pipeline.dataset.cf import provenance
 from wardian.pipeline.dataset.contents import Attributes, Recorder
@@ -27,8 +30,10 @@ from wardian.pipeline.run.revisions import changes_since
 from wardian.pipeline.run.sampler import Sampler
 from wardian.pipeline.run.simulation import Simulation
 from wardian.pipeline.run.stopping import TICK_IN_HAND, stop_requests
+from wardian.pipeline.run.stretches import Stretches
 from wardian.pipeline.scenario.validate.remainder import remainder_of
 from wardian.pipeline.scenario.validate.validation import BadValues, Scenario
+from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import MOST_PROBLEMS_SHOWN, InputError, Problem
 
@@ -84,6 +89,8 @@ class LoopRecorder(Protocol):
 
     def take_snapshot(self) -> None: ...
 
+    def take_snapshots(self, rows: Mapping[str, Array]) -> None: ...
+
     def take_steps(self) -> None: ...
 
     def checkpoint_due(self) -> bool: ...
@@ -102,6 +109,7 @@ class Loop:
     nans: NanWatch
     stride: int = 1
     """The ticks between two looks for a stop request. It follows their pace."""
+    stretches: Stretches | None = None
 
     def run(
         self,
@@ -136,8 +144,25 @@ class Loop:
                 recorder.checkpoint(simulation.state_digest())
             most = min((tick // spacing + 1) * spacing, end) - tick
             with TICK_IN_HAND:
-                failure = self._take_stride(min(most, sampler.room) if sampler else most)
+                if self.stretches and most < min(self.stride, end - tick):
+                    failure = self._take_stretch(self.stretches, recorder, spacing, end)
+                else:
+                    failure = self._take_stride(min(most, sampler.room) if sampler else most)
             show_tick(simulation.tick)
+
+    def _take_stretch(
+        self, stretches: Stretches, recorder: LoopRecorder, spacing: int, end: int
+    ) -> str | None:
+        """Its last snapshot is left to the loop, and so is read from the state itself."""
+        tick = self.simulation.tick
+        stop = min(tick + self.stride, tick + (stretches.most + 1) * spacing, end)
+        within = np.arange((tick // spacing + 1) * spacing, stop, spacing)
+        if (taken := stretches.take(within, lambda: self._take_stride(stop - tick))) is None:
+            self.stretches = None
+            return None
+        if taken[1]:
+            recorder.take_snapshots(taken[1])
+        return taken[0]
 
     def _take_stride(self, most: int) -> str | None:
         ticks, started = min(self.stride, most), time.perf_counter()
@@ -172,6 +197,7 @@ class Run:
             raise InputError(*problems)
         self._nans = NanWatch()
         self.contents = replace(contents, history=self._nans.watching(contents.history))
+        self._stride = 1
         self.replaces_at = 0
         """The tick of an earlier result, which an interruption before that tick leaves in place."""
         self.final_folder: Path | None = None
@@ -217,31 +243,52 @@ class Run:
         until: int | None = None,
     ) -> Ending:
         """Go on from the present state, into any recorder. `until` interrupts at a tick."""
-        settings, simulation = self.settings, self.simulation
-        last_recorded = (len(past.snapshots.rows) - 1) * settings.snapshot_spacing if past else -1
+        simulation = self.simulation
         residual, failure = (past.steady_residual, None) if past else simulation.settle()
         steadiness = {} if residual is None else {"steady_residual": residual}
         with stop_requests() as stop:
             self.probes.start(resumed=past is not None)
-            recorder.open({**self._header(past), **steadiness})
-            end = settings.ticks if until is None else until
-            loop = Loop(simulation, self.audit, self.probes.sampler, self._nans)
-            failure = loop.run(
-                recorder, settings.snapshot_spacing, last_recorded, end, stop, show_tick, failure
-            )
-            finished = simulation.tick == settings.ticks
-            if not (failure or finished) and simulation.tick < self.replaces_at:
-                recorder.checkpoint(simulation.state_digest())
-                raise KeyboardInterrupt
-            self._nans.found.clear()
-            self._nans.look_at(self.contents.closing)
-            failure = without_folders(_joined(failure, self._nans.failure(simulation.tick)))
-            status: Status = "failed" if failure else "complete" if finished else "interrupted"
+            recorder.open({**self.header(past), **steadiness})
+            status, failure = self.go_on(recorder, stop, failure, show_tick, past, until)
             verdict = {"status": status, "failure": failure, **self.audit.attributes()}
             recorder.close({**simulation.attributes(), **verdict})
         return Ending(status, failure, simulation.tick, stop_requested=stop.is_set())
 
-    def _header(self, past: Past | None) -> Attributes:
+    def go_on(
+        self,
+        recorder: LoopRecorder,
+        stop: threading.Event,
+        failure: str | None,
+        show_tick: ShowTick = lambda _: None,
+        past: Past | None = None,
+        until: int | None = None,
+    ) -> tuple[Status, str]:
+        """The part of `record` between the opening and the closing."""
+        settings, simulation, spacing = (
+            self.settings,
+            self.simulation,
+            self.settings.snapshot_spacing,
+        )
+        last_recorded = (len(past.snapshots.rows) - 1) * spacing if past else -1
+        end = settings.ticks if until is None else until
+        loop = Loop(
+            simulation, self.audit, self.probes.sampler, self._nans, self._stride, self._stretches
+        )
+        failure = loop.run(recorder, spacing, last_recorded, end, stop, show_tick, failure)
+        self._stride, finished = loop.stride, simulation.tick == settings.ticks
+        if not (failure or finished) and simulation.tick < self.replaces_at:
+            recorder.checkpoint(simulation.state_digest())
+            raise KeyboardInterrupt
+        self._nans.found.clear()
+        self._nans.look_at(self.contents.closing)
+        failure = without_folders(_joined(failure, self._nans.failure(simulation.tick)))
+        return "failed" if failure else "complete" if finished else "interrupted", failure
+
+    @functools.cached_property
+    def _stretches(self) -> Stretches | None:
+        return Stretches.of(self.simulation, self.audit, self.contents)
+
+    def header(self, past: Past | None) -> Attributes:
         processes = self.simulation.processes
         revisions = {block: process.revision for block, process in processes.items()}
         action, earlier = "run", {}

@@ -122,6 +122,17 @@ class Simulation:
         for process in self.processes.values():
             process.tick, process.samples = 0, {}
 
+    def stand_for(self, scenario: Scenario) -> None:
+        """After a restart with its numbers. What the blocks have filled in stays."""
+        for name, process in self.processes.items():
+            filled, given, new = process.config, self.scenario.blocks[name], scenario.blocks[name]
+            if filled is not given:
+                kept = {k: v for k, v in vars(filled).items() if v != getattr(given, k)}
+                new = new.model_copy(update=kept)
+            process.config = new
+        self.scenario = scenario
+        vars(self).pop("config", None)
+
     def runs_alone(self, process: Process[Any]) -> bool:
         return process in self._alone
 

@@ -4,13 +4,15 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import xarray as xr
 
 from wardian.pipeline.dataset.machine import free_memory
+from wardian.pipeline.dataset.memory import MemoryRecorder
 from wardian.pipeline.inputs.files import FileReader
 from wardian.pipeline.inputs.given_arrays import GivenArrays, given_arrays, giving_arrays
 from wardian.pipeline.inputs.text.reading import anchored
@@ -24,6 +26,8 @@ from wardian.pipeline.scenario.tree.editing import Place, leaves
 from wardian.pipeline.scenario.tree.extent import check_mapping
 from wardian.pipeline.scenario.tree.interpolation import resolved_in_part
 from wardian.pipeline.scenario.validate.validation import Scenario, validated
+from wardian.pipeline.studies.many_runs import run_many
+from wardian.pipeline.studies.repeating import IdleRuns, Prepared, prepared
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import NO_VALUE, bad_input, suggest
 
@@ -98,7 +102,7 @@ class Model:
     """A scenario that is read and checked once, and then run under many values.
 
     It takes a scenario and overrides as `wardian.run` does, and raises `InputError` as it does. It
-    pickles, and may be used from several threads. Only `run` is public.
+    pickles, and may be used from several threads. Only `run` and `run_many` are public.
     """
 
     def __init__(
@@ -133,10 +137,37 @@ class Model:
         Raises `InputError` before anything runs, or `RunFailed`.
         """
         with giving_arrays(self._given):
-            with all_problems():
-                variant = self._variant({} if values is None else values)
-            run = Run(variant.scenario, self._reader_for(variant), free=self._free)
-            return in_memory(run, self._free)
+            ready = self._prepared({} if values is None else values)
+            dataset = in_memory(ready.run, self._free, ready.recorder)
+        self._idle.put_back(ready)
+        return dataset
+
+    def run_many(
+        self, values: Mapping[str, Sequence[Any]], threads: int | None = None
+    ) -> xr.Dataset:
+        """Run once for each position in the sequences, which are by dotted key.
+
+        The dataset has a leading dimension `run`, with a `status` and a `failure` for each. A run
+        has the bits of `run` with its values, and one that fails or is refused stops no other.
+        Without `threads`, all cores are used if the runs are long enough to gain from it.
+        """
+
+        def run_one(each: Values, record: Callable[[Run, MemoryRecorder], bool]) -> None:
+            with giving_arrays(self._given):
+                ready = self._prepared(each, 1)
+                if record(ready.run, ready.recorder):
+                    self._idle.put_back(ready)
+
+        return run_many(values, run_one, threads or self.scenario.settings.threads, self._free)
+
+    def _prepared(self, values: Values, threads: int | None = None) -> Prepared:
+        with all_problems():
+            variant = self._variant(values)
+        plain = {key: v.item() if isinstance(v, np.generic) else v for key, v in values.items()}
+        if ready := self._idle.restarted(plain, variant.scenario):
+            return ready
+        run = Run(variant.scenario, self._reader_for(variant), threads, self._free)
+        return prepared(run, plain, self.places_fed_by)
 
     def write(self, values: Values, path: Path, final_folder: Path | None = None) -> Outcome:
         """Run with these values into a file, which may then be moved to `final_folder`."""
@@ -212,7 +243,7 @@ class Model:
 
     def _adopt(self, tree: dict[str, Any], scenario: Scenario, reader: FileReader) -> None:
         self.scenario = scenario
-        self._variants = Variants(tree, scenario)
+        self._variants, self._idle = Variants(tree, scenario), IdleRuns()
         self._given: GivenArrays = given_arrays()
         # Asking the system takes longer than building a small model does.
         self._free = free_memory()

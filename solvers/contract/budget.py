@@ -54,7 +54,8 @@ class BudgetTable(Mapping[str, Budget]):
         self, columns: Mapping[str, int], flows: Sequence[str], terms: Floats, tolerance: float
     ) -> None:
         self._columns, self.flows, self._terms = columns, flows, terms
-        self.stocks, self.amounts, self.tolerance = terms[1], terms[3:], tolerance
+        self.initial, self.stocks, self.amounts = terms[0], terms[1], terms[3:]
+        self.tolerance = tolerance
 
     def __getitem__(self, name: str) -> Budget:
         initial, stock, scale, *amounts = self._terms[:, self._columns[name]].tolist()
@@ -78,7 +79,7 @@ class BudgetTable(Mapping[str, Budget]):
         net = gross = 0.0
         for amounts in self.amounts:
             net, gross = net + amounts, gross + np.abs(amounts)
-        residuals, scales = self.stocks - self._terms[0] - net, self._terms[2] + gross
+        residuals, scales = self.stocks - self.initial - net, self._terms[2] + gross
         errors = np.abs(residuals) / scales
         errors[scales < _SMALLEST_SCALE] = 0.0
         errors[~(np.isfinite(scales) & np.isfinite(residuals))] = math.inf

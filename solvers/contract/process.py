@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats, read_only
+from wardian.solvers.compiler.arrays import Array, Floats, Ints, read_only
 from wardian.solvers.contract import copying
 from wardian.solvers.contract.axes import check_axes, refuse_series_across
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.inputs import Inputs
 from wardian.solvers.contract.notes import unwarned
-from wardian.solvers.contract.samples import Samples
+from wardian.solvers.contract.samples import Samples, Snapshots
 from wardian.solvers.contract.state import CONFIG, REVISION, State, config_stamp
 from wardian.solvers.contract.stock import TRADES, Stock
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, suggest
@@ -169,6 +169,8 @@ class Process(ABC, Generic[_Config]):
         """While a process that has this one as its partner takes its ticks, that one's name."""
         self.samples: Mapping[str, Samples] = {}
         """By output, what `take_ticks` is to note. It holds only those that `can_sample`."""
+        self._noting: Ints | None = None
+        """The ticks that `take_ticks` is to note for `_snapshots`."""
         self._accounts: dict[str, Floats] = {}
         """For each visitor, running totals on (trade, stock)."""
         self._system: Kept | None = None
@@ -267,6 +269,14 @@ class Process(ABC, Generic[_Config]):
     def can_sample(self, name: str) -> bool:
         """Whether `take_ticks` fills `samples[name]`. If not, a driver reads after each tick."""
         return False
+
+    def _notes_snapshots(self) -> bool:
+        """Whether it can fill in `_noting`. It is no part of a plug-in's contract."""
+        return False
+
+    def _snapshots(self, count: int) -> Snapshots:
+        """The first ones that the latest `take_ticks` has noted."""
+        raise NotImplementedError
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         """Take `ticks` ticks and return None, or stop before one and return its `Refusal`."""

@@ -1,10 +1,13 @@
 """Some elements of an output, which a solver notes at every tick without leaving its kernel."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
+from wardian.solvers.contract.budget import BudgetTable
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,12 @@ class Samples:
 
 NOTHING_SAMPLED: tuple[Ints, Floats] = np.zeros(0, np.int64), np.zeros((0, 0))
 """What a kernel is given in place of `Samples.of_ticks`."""
+
+
+class Snapshots(NamedTuple):
+    """What a process has noted of several ticks within one call of `take_ticks`."""
+
+    outputs: Mapping[str, Callable[[], Array]]
+    """Each variable along `tick`, on (snapshot, …), with the bits that it would have had then."""
+    budgets: BudgetTable
+    """With the snapshot as a last axis."""

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from wardian.solvers.compiler.arrays import Floats, Ints
+from wardian.solvers.compiler.kernels import kernel
 from wardian.solvers.contract.budget import BudgetTable
 from wardian.solvers.contract.notes import Notes
 from wardian.solvers.network.config import NetworkConfig
@@ -13,7 +14,7 @@ from wardian.solvers.network.engine import NetworkEngine
 from wardian.solvers.network.model.building import Built
 from wardian.solvers.network.outputs import Outputs, summed
 from wardian.solvers.network.stocks import Stocks
-from wardian.solvers.numerics.summation import total
+from wardian.solvers.numerics.summation import total, totals
 from wardian.solvers.system.frames import Evaluator
 from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.values.errors import NO_VALUE
@@ -120,37 +121,44 @@ class Ledger:
             stocks = stocks if owed is None else stocks - owed
             terms = np.array([self._initial, stocks, scales, *flows.values()])
             if self._contents:
-                totals = (self._totals(thing, terms, extents) for thing in self._contents)
-                terms = np.column_stack([terms, *totals])
+                things = (self._totals(thing, terms, extents) for thing in self._contents)
+                terms = np.column_stack([terms, *things])
         return BudgetTable(self._columns, list(flows), terms, TOLERANCE)
 
-    def errors_of_runs(
-        self,
-        coefficients: Floats,
-        initial: Floats,
-        states: Floats,
-        extents: Floats,
-        by_events: Floats,
-        peaks: Floats,
-    ) -> Floats:
-        """On (budget, run), for whole runs of a lone box. Each argument has the run last."""
-        moved = coefficients * extents[self._fluxes]
-        reacted, scales = np.zeros((2, *states.shape))
-        np.add.at(reacted, self._states, moved)
-        np.add.at(scales, self._states, np.abs(moved))
-        scales += np.maximum(np.maximum(np.abs(states), np.abs(initial) + self._atol), peaks)
-        terms = np.array([initial, states, scales, reacted, by_events])
-        totals = (
-            np.transpose(
-                [
-                    self._totals(thing, *run)
-                    for run in zip(terms.transpose(2, 0, 1).copy(), extents.T.copy(), strict=True)
-                ]
-            )
-            for thing in self._contents
+    def of_snapshots(
+        self, states: Floats, peaks: Floats, by_events: Floats, extents: Floats
+    ) -> BudgetTable:
+        """Of a lone box. Each argument has the snapshot last."""
+        starts = (
+            each[:, np.newaxis] for each in (self._coefficients, self._initial, self._least_scale)
         )
-        terms = np.concatenate([terms, *(each[:, np.newaxis] for each in totals)], axis=1)
-        return BudgetTable(self._columns, ["reacted", "events"], terms, TOLERANCE).imbalances()[1]
+        return self._table(*starts, states, extents, by_events, peaks)
+
+    def errors_of_runs(self, coefficients: Floats, initial: Floats, *ends: Floats) -> Floats:
+        """On (budget, run), from the last states, extents, flows by events and peaks of each."""
+        least = np.abs(initial) + self._atol
+        return self._table(coefficients, initial, least, *ends).imbalances()[1]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _table(
+        self, coefficients: Floats, initial: Floats, least: Floats, *ends: Floats
+    ) -> BudgetTable:
+        states, extents, by_events, peaks = ends
+        count, runs = states.shape
+        terms = np.zeros((5, len(self._columns), runs))
+        own = terms[:, :count]
+        own[0], own[1], own[4] = initial, states, by_events
+        coefficients = np.ascontiguousarray(
+            np.broadcast_to(coefficients, (len(self._states), runs))
+        )
+        _add_moved(self._states, self._fluxes, coefficients, np.ascontiguousarray(extents), terms)
+        own[2] += np.maximum(np.maximum(np.abs(states), least), peaks)
+        for column, (thing, content) in enumerate(self._contents.items(), count):
+            weighted = own.swapaxes(1, 2) * content
+            weighted[2] = np.abs(weighted[2])
+            terms[:, column] = totals(weighted)
+            terms[3, column] = totals(extents.T * self._made[thing])
+        return BudgetTable(self._columns, ["reacted", "events"], terms, TOLERANCE)
 
     def _totals(self, thing: str, terms: Floats, extents: Floats) -> list[float]:
         initial, stocks, scales, _, *others = terms
@@ -162,6 +170,18 @@ class Ledger:
             total(self._made[thing] * extents),
             *(total(content * amounts) for amounts in others),
         ]
+
+
+@kernel
+def _add_moved(
+    states: Ints, fluxes: Ints, coefficients: Floats, extents: Floats, terms: Floats
+) -> None:
+    """To the scales and to `reacted`, in the order of `_sums`."""
+    for term in range(len(states)):
+        scales, reacted = terms[2, states[term]], terms[3, states[term]]
+        for run in range(len(scales)):
+            moved = coefficients[term, run] * extents[fluxes[term], run]
+            scales[run], reacted[run] = scales[run] + abs(moved), reacted[run] + moved
 
 
 def _made(fluxes: Ints, amounts: Floats, count: int) -> Floats:

@@ -51,8 +51,13 @@ class Sampling(Protocol):
     def restart(self, seed: int | None = None) -> None:
         """As if built anew, from the parameters as they are now."""
 
-    def take_sampled(self, first: int, count: int, times: Floats) -> tuple[Refusal | None, Floats]:
-        """As `take_ticks`, with the states at ascending times within them, on (time, state)."""
+    def take_sampled(
+        self, first: int, count: int, times: Floats, books: bool = False
+    ) -> tuple[Refusal | None, Floats]:
+        """As `take_ticks`, with the states at ascending times within them, on (time, state).
+
+        With `books`, the times are ticks', and the peaks, what events added and the extents follow.
+        """
 
     def look_ahead(self, time: float) -> tuple[Floats, Floats] | None:
         """The states and extents at a time within the next tick."""

@@ -150,6 +150,23 @@ class Outputs:
                 return refusal
         return None
 
+    def times_of(self, ticks: Ints) -> Floats:
+        numerator, denominator = ratio_of(self._duration)
+        return ticks.astype(np.float64) * numerator / denominator
+
+    def of_snapshots(
+        self, ticks: Ints, states: Floats, extents: Floats
+    ) -> dict[str, Callable[[], Floats]]:
+        """A box's variables, on (snapshot, …)."""
+        given = ticks.astype(np.float64), self.times_of(ticks), states
+        outputs: dict[str, Callable[[], Floats]] = {
+            name: functools.partial(self._over, name, *given) for name in SAMPLED
+        }
+        return outputs | {
+            "extent": lambda: extents[:, self.evaluators.reactions],
+            "time": lambda: given[1],
+        }
+
     def _over(self, name: str, ticks: Floats, times: Floats, states: Floats) -> Floats:
         """A box's output on (moment, label)."""
         if name in self.evaluators.are_states:

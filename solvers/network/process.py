@@ -11,6 +11,7 @@ from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variable
+from wardian.solvers.contract.samples import Snapshots
 from wardian.solvers.contract.sets import Columns, Reading, Sets
 from wardian.solvers.contract.state import State
 from wardian.solvers.network import given
@@ -142,6 +143,11 @@ class Network(Process[NetworkConfig], Continuous):
         self._outputs.ahead = None
         if self.partners:
             return self._stocks.take_ticks(self._engine, first, count)
+        if self._noting is not None and samples_itself(self._engine):
+            times = self._outputs.times_of(self._noting)
+            refusal, rows = self._engine.take_sampled(first, count, times, books=True)
+            self._noted = self._noting, rows
+            return refusal
         if self.samples and samples_itself(self._engine):
             return self._outputs.take_sampled(self._engine, self.samples, first, count)
         return self._engine.take_ticks(first, count)
@@ -157,6 +163,18 @@ class Network(Process[NetworkConfig], Continuous):
 
     def can_sample(self, name: str) -> bool:
         return name in SAMPLED and not self.partners and samples_itself(self._engine)
+
+    def _notes_snapshots(self) -> bool:
+        return type(self) is Network and not self.partners and samples_itself(self._engine)
+
+    def _snapshots(self, count: int) -> Snapshots:
+        (ticks, rows), n = self._noted, len(self._engine.states)
+        books = np.ascontiguousarray(rows[:count].T)
+        budgets = self._ledger.of_snapshots(
+            books[:n], books[n : 2 * n], books[2 * n : 3 * n], books[3 * n :]
+        )
+        outputs = self._outputs.of_snapshots(ticks[:count], rows[:count, :n], rows[:count, 3 * n :])
+        return Snapshots(outputs, budgets)
 
     def restarter(
         self, places: Sequence[tuple[str, ...]]

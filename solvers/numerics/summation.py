@@ -1,5 +1,7 @@
 """Sums in a fixed order, and running totals that lose nothing to rounding."""
 
+import numpy as np
+
 from wardian.solvers.compiler.arrays import Array, Floats
 from wardian.solvers.compiler.kernels import inlined, kernel
 
@@ -51,3 +53,16 @@ def sum_flat(values: Array) -> float:
 def total(values: Array) -> float:
     """The Float64 sum of an array, in an order that is the same on every machine."""
     return sum_flat(values.ravel())
+
+
+def totals(values: Floats) -> Floats:
+    """The `total` of each row along the last axis."""
+    sums = np.zeros(values.shape[:-1])
+    _sum_rows(np.ascontiguousarray(values).reshape(sums.size, -1), sums.reshape(-1))
+    return sums
+
+
+@kernel
+def _sum_rows(rows: Floats, sums: Floats) -> None:
+    for index in range(len(rows)):
+        sums[index] = sum_flat(rows[index])

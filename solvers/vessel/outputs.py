@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,18 +11,29 @@ from numpy.typing import ArrayLike
 from wardian.solvers.compiler.arrays import Array, Floats, read_only
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.process import Variable
-from wardian.solvers.numerics.summation import VALUE, total
+from wardian.solvers.numerics.summation import VALUE, total, totals
 from wardian.solvers.vessel.config import VesselConfig
 from wardian.solvers.vessel.delays import Ignition
 from wardian.solvers.vessel.mechanism.evaluation import BulkProperties, evaluate, measure
 from wardian.solvers.vessel.mechanism.tables import Tables
 from wardian.solvers.vessel.stepping.events import EVENT, EVENT_KINDS, TRANSITION_BEGAN
+from wardian.solvers.vessel.stepping.integration import (
+    ENERGY_LOST,
+    FIRST_MOLES_LOST,
+    MOLES_FED,
+    WORK_DONE,
+)
 from wardian.solvers.vessel.stepping.reactor import Reactor
 from wardian.solvers.vessel.stepping.state import add_to, add_to_each, ledger_of, temperature_place
 
 ADDED, REMOVED, POURED_IN, POURED_OUT = "added", "removed", "poured_in", "poured_out"
 SIGNS = {ADDED: 1.0, REMOVED: -1.0, POURED_IN: 1.0, POURED_OUT: -1.0}
 TOLERANCE = 1e-10
+BOOKS: dict[str, type] = dict.fromkeys(("substeps", "scaled_ticks", "implicit_ticks"), np.int64)
+"""The entries of the ledger that are shown or audited, with their types."""
+BOOKS |= dict.fromkeys(
+    ("temperature", "heat", "mass_drift", "reaction_heat", "element_correction"), float
+)
 
 _DIGITS = re.compile("[0-9]+")
 _Result = TypeVar("_Result")
@@ -82,7 +93,11 @@ class VesselOutputs:
         )
         self.places = {"moles": self._listed, "temperature": np.array([temperature_place(state)])}
         """Of the outputs that stand in the whole state as they are."""
-        self.measured = self._once_per_state(self._measure)
+        self.measured = self._once_per_state(
+            lambda: self.measure(state.amounts, self._book("temperature"), self.volume())
+        )
+        self._conserved = ["mass", *(f"element_{symbol}" for symbol in whole.elements)]
+        self._contents = np.vstack([whole.matter.substances["molar_mass"], *whole.atoms])
         ignition, self._doubt = Ignition(active, reactor, config), doubt
         self._delays = self._once_per_state(lambda: ignition.delays(self._time()))
         self._marker = config.ignition or "the fastest heat release"
@@ -92,11 +107,15 @@ class VesselOutputs:
     def stocks(self) -> Floats:
         return np.array(list(self._stocks(self.measured()).values()))
 
-    def amounts(self) -> Floats:
+    def amounts(self, active: Floats | None = None) -> Floats:
         """In the order of the whole tables."""
         amounts = np.zeros((len(self._whole.index), 2))
-        amounts[self._active_substances] = self._state.amounts
+        amounts[self._active_substances] = self._state.amounts if active is None else active
         return amounts
+
+    def listed(self, active_moles: Floats) -> Floats:
+        """On (snapshot, substance)."""
+        return np.where(self._listed < 0, 0.0, active_moles[:, self._listed // 2])
 
     def moles(self) -> Floats:
         """In the order of `substances`."""
@@ -119,29 +138,31 @@ class VesselOutputs:
         """After a change of the tables, under which the same state has other rates."""
         vars(self).pop("variables", None)
 
-    def evaluated(self, amounts: Floats, temperature: float) -> Array:
-        swell = self._swell()
+    def evaluated(self, amounts: Floats, temperature: float, volume: float | None = None) -> Array:
+        swell = self._swell(volume or self.volume())
         results = evaluate(self._whole, amounts / swell, temperature)[self._reaction_order]
-        for extensive in "size", "rate":
+        for extensive in ("size", "rate") if swell != 1 else ():
             results[extensive] *= swell
         return np.asarray(results)
 
     def volume(self) -> float:
         return self.reactor.volume
 
-    def _swell(self) -> float:
+    def _swell(self, volume: float) -> float:
         """The tables keep the first volume, and are given as much gas as would fill that."""
-        return self.volume() / self._active.matter.volume
+        return volume / self._active.matter.volume
 
-    def _measure(self) -> BulkProperties:
-        swell = self._swell()
-        amounts, temperature = self._state.amounts / swell, self._book("temperature")
-        pressure, *extensive = measure(self._active.packed_matter, amounts, temperature)
+    def measure(self, amounts: Floats, temperature: float, volume: float) -> BulkProperties:
+        swell = self._swell(volume)
+        pressure, *extensive = measure(self._active.packed_matter, amounts / swell, temperature)
         return BulkProperties(pressure, *(swell * value for value in extensive))
 
     def budgets(self) -> dict[str, Budget]:
         measures = self.measured()
-        flows, stocks = self._flows(), self._stocks(measures)
+        flows, stocks = (
+            self.flows(self._book("heat"), self.reactor.integration.flows[:, VALUE]),
+            self._stocks(measures),
+        )
         for flow, sign in SIGNS.items():
             moved = self._moved(flow) if self.ledger else dict.fromkeys(stocks, 0.0)
             for name, amount in moved.items():
@@ -150,29 +171,30 @@ class VesselOutputs:
             name: Budget(
                 initial=initial,
                 stock=stock,
-                flows=flows.get(name, {}),
+                flows={flow: float(amount) for flow, amount in flows.get(name, {}).items()},
                 tolerance=TOLERANCE,
                 scale=measures.energy_scale if name == "energy" else None,
             )
             for (name, stock), initial in zip(stocks.items(), self.initial.tolist(), strict=True)
         }
 
-    def _flows(self) -> dict[str, dict[str, float]]:
-        """By budget, those that this vessel can have."""
-        energy, reactor = {"heat": self._book("heat")}, self.reactor
+    def flows(self, heat: Any, carried: Floats) -> dict[str, dict[str, Any]]:
+        """By budget, those that this vessel can have. Snapshots may be a last axis."""
+        energy, design = {"heat": heat}, self.reactor.integration.problem.design
         if self._keys & {"hold", "volume"}:
-            energy["work"] = reactor.work
+            energy["work"] = carried[WORK_DONE]
         if "flow" not in self._keys:
             return {"energy": energy}
-        entered, left = self._held_by(reactor.moles_in), self._held_by(reactor.moles_out)
-        entered["energy"], left["energy"] = reactor.energy_in, reactor.energy_out
+        fed, lost = np.multiply.outer(carried[MOLES_FED], design.feed), carried[FIRST_MOLES_LOST:].T
+        entered = self.held_by(fed) | {"energy": carried[MOLES_FED] * design.feed_enthalpy}
+        left = self.held_by(lost) | {"energy": carried[ENERGY_LOST]}
         flows = {name: {"inflow": entered[name], "outflow": 0.0 - left[name]} for name in entered}
         return flows | {"energy": energy | flows["energy"]}
 
     def _moved(self, flow: str) -> dict[str, float]:
         assert self.ledger is not None
         energy = float(self.ledger.energy[flow][VALUE])
-        return self._held_by(self.ledger.moles[flow][:, VALUE]) | {"energy": energy}
+        return self.held_by(self.ledger.moles[flow][:, VALUE]) | {"energy": energy}
 
     def _moles_moved(self, flow: str) -> Floats:
         assert self.ledger is not None
@@ -180,8 +202,8 @@ class VesselOutputs:
 
     @functools.cached_property
     def variables(self) -> dict[str, Variable]:
-        def book(name: str, kind: type = float) -> Callable[[], ArrayLike]:
-            entry = self._entries[name]
+        def book(name: str) -> Callable[[], ArrayLike]:
+            entry, kind = self._entries[name], BOOKS[name]
             return lambda: entry if kind is float else entry.astype(kind)
 
         evaluation = self._once_per_state(
@@ -196,11 +218,11 @@ class VesselOutputs:
             "pressure": ("Pa", "pressure", lambda: self.measured().pressure),
             "volume": ("m3", "volume", self.volume),
             "entropy": ("J K-1", "entropy", lambda: self.measured().entropy),
-            "substeps": ("1", "substeps in the tick", book("substeps", np.int64)),
+            "substeps": ("1", "substeps in the tick", book("substeps")),
             "mass_drift": ("1", "relative change of mass in the tick", book("mass_drift")),
             "reaction_heat": ("J", "heat released by reactions so far", book("reaction_heat")),
-            "scaled_ticks": ("1", "ticks forced into 64 substeps", book("scaled_ticks", np.int64)),
-            "implicit_ticks": ("1", "ticks taken implicitly", book("implicit_ticks", np.int64)),
+            "scaled_ticks": ("1", "ticks forced into 64 substeps", book("scaled_ticks")),
+            "implicit_ticks": ("1", "ticks taken implicitly", book("implicit_ticks")),
             "element_correction": ("mol", "atoms restored so far", book("element_correction")),
         }
         by_reaction, on_scale = ("tick", "reaction"), {"units_metadata": "temperature: on_scale"}
@@ -221,7 +243,13 @@ class VesselOutputs:
             },
             "temperature": Variable(("tick",), "K", "temperature", book("temperature"), on_scale),
             **{name: Variable(("tick",), *entry) for name, entry in on_tick.items()},
-            "extent": Variable(by_reaction, "mol", "extent so far", self._extents, named),
+            "extent": Variable(
+                by_reaction,
+                "mol",
+                "extent so far",
+                lambda: self.by_reaction(self._state.extents[:, VALUE]),
+                named,
+            ),
             "rate": Variable(by_reaction, "mol s-1", "net rate", of_reactions("rate"), named),
             "ln_q_over_k": Variable(
                 by_reaction, "1", "ln(Q/K)", of_reactions("ln_q_over_k"), named, may_be_nan=True
@@ -262,17 +290,14 @@ class VesselOutputs:
         return float(self._entries[name])
 
     def _stocks(self, measures: BulkProperties) -> dict[str, float]:
-        return self._held_by(self._state.amounts[:, VALUE]) | {"energy": measures.energy}
+        return self.held_by(self._state.amounts[:, VALUE]) | {"energy": measures.energy}
 
-    def _held_by(self, active_moles: Floats) -> dict[str, float]:
-        """The mass, and the moles of each element."""
-        whole, moles = self._whole, np.zeros(len(self._whole.index))
-        moles[self._active_substances] = active_moles
-        elements = zip(whole.elements, whole.atoms, strict=True)
-        return {
-            "mass": total(whole.matter.substances["molar_mass"] * moles),
-            **{f"element_{symbol}": total(atoms * moles) for symbol, atoms in elements},
-        }
+    def held_by(self, active_moles: Floats) -> dict[str, Any]:
+        """The mass, and the moles of each element. Snapshots may be a first axis."""
+        moles = np.zeros((*active_moles.shape[:-1], 1, len(self._whole.index)))
+        moles[..., 0, self._active_substances] = active_moles
+        held = totals(self._contents * moles).T
+        return dict(zip(self._conserved, held if held.ndim > 1 else held.tolist(), strict=True))
 
     def _mole_fractions(self) -> Floats:
         return self.moles() / (total(self._state.amounts[:, VALUE].copy()) or 1.0)
@@ -281,9 +306,10 @@ class VesselOutputs:
         equations = np.array([step.equation for step in self._whole.chemistry.steps], object)
         return np.asarray(equations[self._reaction_order])
 
-    def _extents(self) -> Floats:
-        extents = np.zeros(len(self.reactions))
-        extents[self._active_reactions] = self._state.extents[:, VALUE]
+    def by_reaction(self, active: Floats) -> Floats:
+        """Snapshots may be a first axis."""
+        extents = np.zeros((*active.shape[:-1], len(self.reactions)))
+        extents[..., self._active_reactions] = active
         return extents
 
     def _subjects(self) -> Array:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.compiler.kernels import pack, specialised
 from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Refusal, Variable
+from wardian.solvers.contract.samples import Snapshots
 from wardian.solvers.contract.state import State
 from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.numerics.summation import VALUE
@@ -25,7 +26,7 @@ from wardian.solvers.values.schema import checked
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import POWER
 from wardian.solvers.vessel import checks
-from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
+from wardian.solvers.vessel.config import COLDEST, HOTTEST, Blend, VesselConfig
 from wardian.solvers.vessel.equilibrium import equilibrium
 from wardian.solvers.vessel.forcing import Forcing, at_start
 from wardian.solvers.vessel.inventory.contents import Inventory
@@ -35,6 +36,7 @@ from wardian.solvers.vessel.mechanism.chemistry import gather_chemistry
 from wardian.solvers.vessel.mechanism.evaluation import Evaluation
 from wardian.solvers.vessel.mechanism.tables import RateFactors, Tables
 from wardian.solvers.vessel.outputs import VesselOutputs
+from wardian.solvers.vessel.snapshots import Notebook
 from wardian.solvers.vessel.steady import VesselRelaxation
 from wardian.solvers.vessel.stepping.equations import ReactorDesign
 from wardian.solvers.vessel.stepping.events import EVENT, most_events
@@ -51,7 +53,7 @@ from wardian.solvers.vessel.stepping.state import (
 from wardian.solvers.vessel.stepping.tick import MOST_ERROR, NO_ROWS, Work, work_off
 
 _MANY_OBJECTS = 20_000
-_FACTOR = "reactions", "factor"
+_FACTOR, _RATIO = ("reactions", "factor"), "equivalence_ratio"
 _EVENT_ARRAYS = {"event_tick": "tick", "event_kind": "kind", "event_subject": "subject"}
 
 
@@ -131,7 +133,7 @@ class Vessel(Handled):
         )
         self._is_continuous = is_adaptive and config.integrator == "implicit" and config.seconds > 0
         """Whether forcing acts as it is given, and heat is exchanged all through a tick."""
-        self._first_temperature, self._outside = self._temperatures()
+        self._first_temperature, self._outside = self._temperatures(config)
         checks.check_keys(config, float(max(self._heat.values, key=abs)), is_adaptive, inputs)
         if self.context.starts_steady and not config.seconds:
             remedy = "leaves no time for `initial_state: steady`; give a number above 0"
@@ -150,7 +152,7 @@ class Vessel(Handled):
         chemistry, rows, self._reactions, self._spelling = gather_chemistry(
             config, inputs, admitted
         )
-        mixer = Mixer(chemistry.species, self._spelling, inputs)
+        mixer = self._mixer = Mixer(chemistry.species, self._spelling, inputs)
         charge, feed = mixer.charge(config, volume, temperature), mixer.feed(config)
         if not admitted:
             self.config = config.model_copy(update={"substances": rows})
@@ -249,6 +251,8 @@ class Vessel(Handled):
             self._come_back()
         if not self._is_plain:
             return self._take_ticks_with_care(first, count)
+        if self._noting is not None:
+            return self._react_noting(first, count, self._noting)
         if count > 1 or self.samples or not self._is_primed:
             return self._react(first, count)
         # A frame's one tick takes less time than the general way to it.
@@ -258,6 +262,21 @@ class Vessel(Handled):
         refusal = self._heed_report(first + taken)
         self._warn_of_accuracy()
         return refusal
+
+    def _notes_snapshots(self) -> bool:
+        return type(self) is Vessel and self._is_plain and self._outputs.ledger is None
+
+    def _react_noting(self, first: int, count: int, ticks: Ints) -> Refusal | None:
+        self._notebook, end = Notebook(self._outputs, ticks * self.config.seconds), first + count
+        for tick in ticks.tolist():
+            if refusal := self._react(first, tick + 1 - first):
+                return refusal
+            self._notebook.note()
+            first = tick + 1
+        return self._react(first, end - first)
+
+    def _snapshots(self, count: int) -> Snapshots:
+        return self._notebook.snapshots(count)
 
     def _react(self, first: int, count: int) -> Refusal | None:
         end, refusal, news, batch = first + count, None, False, self._batch
@@ -415,23 +434,60 @@ class Vessel(Handled):
     def restarter(
         self, places: Sequence[tuple[str, ...]]
     ) -> Callable[[Sequence[float]], None] | None:
-        names = [place[1] for place in places if (place[0], *place[2:]) == _FACTOR]
-        if len(names) < len(places):
+        of_rates = [at for at, place in enumerate(places) if (place[0], *place[2:]) == _FACTOR]
+        of_start = {place[-1]: at for at, place in enumerate(places) if place in self._start_keys()}
+        if len(of_rates) + len(of_start) < len(places):
             return None
+        names = [places[at][1] for at in of_rates]
         factors = RateFactors(names, self._whole, self._tables)
         live = {name: a for name, a in self.arrays().items() if name not in _EVENT_ARRAYS}
         start = {name: array.copy() for name, array in self.arrays().items()}
         report = self._report.copy()
 
         def restart(numbers: Sequence[float]) -> None:
-            factors.change_to(numbers)
+            factors.change_to([numbers[at] for at in of_rates])
             self.prepare_for(start)
             for name, array in live.items():
                 array[...] = start[name]
             self._report[...] = report
             self._outputs.forget_rates()
+            if of_start:
+                self._charge_anew({key: numbers[at] for key, at in of_start.items()})
 
         return restart if factors.keep_the_order() else None
+
+    def _start_keys(self) -> list[tuple[str, ...]]:
+        """The numbers that set the charge of gases and nothing else."""
+        config, context = self.config, self.context
+        if config.mixture is None or config.isothermal or config.ambient or not self._is_plain:
+            return []
+        if context.starts_in_equilibrium or context.starts_steady:
+            return []
+        has_own_ratio = isinstance(config.mixture, Blend) and config.flow is None
+        return [("temperature",), ("pressure",), *[("mixture", _RATIO)] * has_own_ratio]
+
+    def _charge_anew(self, numbers: dict[str, float]) -> None:
+        """A number that a new vessel might refuse, or might warn of, raises `InputError`."""
+        config, inputs, tables = self._given, self.inputs, self._tables
+        for key in numbers:
+            inputs.require(key, numbers[key], 1e-30, 1e30)
+        if isinstance(config.mixture, Blend) and _RATIO in numbers:
+            inputs.require(_RATIO, config.mixture.equivalence_ratio, 1e-30, 1e30)
+            config = config.model_copy(
+                update={"mixture": config.mixture.model_copy(update={_RATIO: numbers[_RATIO]})}
+            )
+        config = config.model_copy(update={k: v for k, v in numbers.items() if k != _RATIO})
+        temperature, self._outside = self._temperatures(config)
+        inputs.check()
+        self._forcing = Forcing(self._heat, config.joules_per_heat, self._outside, self._volume)
+        self._is_primed = False
+        charge = self._mixer.charge(config, at_start(self._volume), temperature)
+        checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
+        is_imported = config.mechanism is not None
+        checks.check_signs(tables, tables.amounts(charge), temperature, is_imported, inputs)
+        inputs.check()
+        self._reactor.charge(tables.amounts(charge), temperature)
+        self._outputs.initial[:] = self._outputs.stocks()
 
     def labels(self) -> Mapping[str, Sequence[str]]:
         return {"substance": self._outputs.substances, "reaction": self._outputs.reactions}
@@ -496,9 +552,9 @@ class Vessel(Handled):
         backward = checks.backward_rate(self._whole, self._outputs.amounts(), temperature)
         return checks.reason_for(self._report[()], self._tables, backward)
 
-    def _temperatures(self) -> tuple[float, Series]:
+    def _temperatures(self, config: VesselConfig) -> tuple[float, Series]:
         """The first temperature, and the series that the vessel is held at or drawn towards."""
-        config, inputs = self.config, self.inputs
+        inputs = self.inputs
         if config.isothermal:
             series = inputs.series(
                 "temperature", config.temperature, COLDEST, HOTTEST, dimension=KELVIN

@@ -189,9 +189,19 @@ def advance(
         clock.tick, clock.steps_in_tick = clock.tick + 1, 0
         if _note_extremes(box) and _is_truly_negative(box):
             ending = NEGATIVE
+        if row and moments[row - 1] == end and found.shape[1] > len(box.latest):
+            _note_books(box, found[row - 1])
         steps += clock.tick % _TICKS_FOR_A_STEP == 0
     interpolate_integrals(stepper, clock.time, box.extents)
     return ending
+
+
+@out_of_line
+def _note_books(box: IntegratorState, row: Floats) -> None:
+    count = len(box.latest)
+    for state in range(count):
+        row[count + state], row[2 * count + state] = box.peaks[state], box.events.added[state, 0]
+    interpolate_integrals(box.stepper, box.clock.time, row[3 * count :])
 
 
 @inlined

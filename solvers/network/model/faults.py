@@ -1,6 +1,7 @@
 """Names the expression behind a cell that is not finite, or is negative."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -66,12 +67,17 @@ def faults_in_transport(
                 break
 
 
+_of_terms: WeakKeyDictionary[NetworkModel, Evaluator] = WeakKeyDictionary()
+
+
 def gains(surroundings: Surroundings, cell: int, states: Floats, time: float) -> Floats:
     """What each flux adds to each state of one cell in unit time, on (state, flux)."""
     model = surroundings.model
     terms = [(s, f, node) for f, flux in enumerate(model.fluxes) for s, node in flux.terms]
-    nodes = [*(flux.rate for flux in model.fluxes), *(node for _, _, node in terms)]
-    values = surroundings.in_cell(Evaluator(surroundings.slots, nodes), cell, states, time).tolist()
+    if model not in _of_terms:
+        nodes = [*(flux.rate for flux in model.fluxes), *(node for _, _, node in terms)]
+        _of_terms[model] = Evaluator(surroundings.slots, nodes)
+    values = surroundings.in_cell(_of_terms[model], cell, states, time).tolist()
     table = np.zeros((len(model.states), len(model.fluxes)))
     for (state, flux, _), coefficient in zip(terms, values[len(model.fluxes) :], strict=True):
         table[state, flux] += coefficient * values[flux]

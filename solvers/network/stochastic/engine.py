@@ -93,8 +93,11 @@ class StochasticEngine:
     def take_ticks(self, first: int, count: int) -> Refusal | None:
         return self._take(first, count, _NO_MOMENTS, _NO_ROWS)
 
-    def take_sampled(self, first: int, count: int, times: Floats) -> tuple[Refusal | None, Floats]:
-        found = np.empty((len(times), len(self.states)))
+    def take_sampled(
+        self, first: int, count: int, times: Floats, books: bool = False
+    ) -> tuple[Refusal | None, Floats]:
+        width = 3 * len(self.states) + len(self.extents) if books else len(self.states)
+        found = np.empty((len(times), width))
         return self._take(first, count, times, found), found
 
     def look_ahead(self, time: float) -> tuple[Floats, Floats] | None:

@@ -125,7 +125,7 @@ def advance(
             done = clock.draws - before + _DRAWS_FOR_A_STOP
             work, clock.draws_in_tick = work + done, clock.draws_in_tick + done
             while row < len(moments) and moments[row] <= clock.time:
-                copy(run.states, found[row])
+                _note(run, found[row])
                 row += 1
         if end == pause:
             break
@@ -369,3 +369,13 @@ def _settle(run: Run, rates_jump: bool) -> int:
         run.channels.given[SPAN_END] = clock.time if len(run.channels.timed) else np.inf
         refresh_all(run)
     return DONE
+
+
+@out_of_line
+def _note(run: Run, row: Floats) -> None:
+    count = len(run.states)
+    copy(run.states, row)
+    if len(row) > count:
+        for state in range(count):
+            row[count + state], row[2 * count + state] = 0.0, run.events.added[state, 0]
+        copy(run.extents, row[3 * count :])

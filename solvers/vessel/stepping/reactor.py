@@ -23,9 +23,7 @@ from wardian.solvers.vessel.stepping.equations import (
 from wardian.solvers.vessel.stepping.events import EVENT, most_events
 from wardian.solvers.vessel.stepping.ignition import joined_late
 from wardian.solvers.vessel.stepping.integration import (
-    ENERGY_LOST,
     FIRST_MOLES_LOST,
-    MOLES_FED,
     PROGRESS,
     WORK_DONE,
     Integration,
@@ -67,11 +65,7 @@ class Reactor:
         self._tables, self._design = tables, design
         self.runs_free = bool(setup["runs_free"])
         integration, memory = _new_integration(tables, setup, self._design)
-        self.integration, self.model, self._flows = (
-            integration,
-            integration.problem.model,
-            integration.flows[:, VALUE],
-        )
+        self.integration, self.model = integration, integration.problem.model
         integration.progress["volume"], integration.progress["disturbed"] = (
             tables.matter.volume,
             1.0,
@@ -143,27 +137,6 @@ class Reactor:
     @property
     def volume(self) -> float:
         return float(self.integration.progress["volume"])
-
-    @property
-    def work(self) -> float:
-        """Done on the gas so far."""
-        return float(self._flows[WORK_DONE])
-
-    @property
-    def energy_in(self) -> float:
-        return float(self._flows[MOLES_FED] * self._design.feed_enthalpy)
-
-    @property
-    def energy_out(self) -> float:
-        return float(self._flows[ENERGY_LOST])
-
-    @property
-    def moles_in(self) -> Floats:
-        return np.asarray(self._flows[MOLES_FED] * self._design.feed)
-
-    @property
-    def moles_out(self) -> Floats:
-        return self._flows[FIRST_MOLES_LOST:]
 
     def arrays(self) -> dict[str, Array]:
         """What later ticks depend on, as views of what is carried."""

@@ -1,0 +1,209 @@
+"""Runs a model under each of many sets of values, into one dataset."""
+
+import contextvars
+import functools
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+import xarray as xr
+
+from wardian.pipeline.dataset.cf import GRID_MAPPING, provenance
+from wardian.pipeline.dataset.contents import Contents
+from wardian.pipeline.dataset.memory import MemoryRecorder, dataset_of
+from wardian.pipeline.run.loop import Run
+from wardian.pipeline.run.stopping import stop_requests
+from wardian.solvers.compiler.arrays import Array
+from wardian.solvers.compiler.threads import choose_threads, in_parallel
+from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
+
+RUN = "run"
+_RunOne: TypeAlias = Callable[[Mapping[str, Any], Callable[[Run, MemoryRecorder], bool]], None]
+"""Of one run's values, and of what records it and tells whether it was complete."""
+_TIMED_RUNS, _WORTH_THREADS = 4, 2e-3
+"""Shorter runs, in s, spend most of their time in Python, where threads only take turns."""
+
+
+def run_many(
+    values: Mapping[str, Sequence[Any]], run_one: _RunOne, threads: int | None, free: int
+) -> xr.Dataset:
+    columns = _columns(values)
+    count = len(next(iter(columns.values())))
+    with stop_requests() as stop:
+        stack, waiting = _Stack(count, stop, free), iter(range(count))
+
+        def work_off(most: int) -> float:
+            """Returns the shortest time of a run."""
+            shortest = np.inf
+            for _, index in zip(range(most), waiting, strict=False):
+                started = time.perf_counter()
+                stack.add(index, {key: each[index] for key, each in columns.items()}, run_one)
+                shortest = min(shortest, time.perf_counter() - started)
+                if stop.is_set() or stack.fault:
+                    break
+            return shortest
+
+        is_long = work_off(_TIMED_RUNS) > _WORTH_THREADS
+        parts = choose_threads(threads, count * is_long, 1)
+        contexts = [contextvars.copy_context() for _ in range(parts)]
+        if not (stop.is_set() or stack.fault):
+            in_parallel(lambda part: contexts[part].run(work_off, count), parts)
+    if stop.is_set():
+        raise KeyboardInterrupt
+    return stack.dataset(columns)
+
+
+def _columns(values: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    if not (isinstance(values, Mapping) and values):
+        raise bad_input("values", values, 'give sequences by key, such as {"vars.k": [1, 2]}')
+    columns: dict[str, list[Any]] = {}
+    for key, given in values.items():
+        if isinstance(given, str | Mapping) or not hasattr(given, "__len__") or not len(given):
+            raise bad_input(key, given, "give a sequence, with a value for each run")
+        columns[key] = np.asarray(given).tolist() if hasattr(given, "__array__") else list(given)
+        first, column = next(iter(columns.items()))
+        if len(given) != len(column):
+            remedy = f"has {len(given)} values, and {first} has {len(column)}; give as many"
+            raise bad_input(key, NO_VALUE, remedy)
+    return columns
+
+
+class _Stack:
+    """What a run lacks, since it has failed, is NaN."""
+
+    def __init__(self, count: int, stop: threading.Event, free: int) -> None:
+        self._count, self._stop, self._free, self._lock = count, stop, free, threading.Lock()
+        self._status, self._failures = np.full(count, "failed", object), np.full(count, "", object)
+        self._errors, self._last_ticks = np.full(count, np.nan), np.full(count, -1)
+        self._contents: Contents | None = None
+        self._stacked: dict[str, Array] = {}
+        self._shared: dict[str, Array] = {}
+        self._refusal: InputError | None = None
+        self.fault: InputError | None = None
+        """One that concerns all the runs."""
+
+    def add(self, index: int, values: Mapping[str, Any], run_one: _RunOne) -> None:
+        try:
+            run_one(values, lambda run, recorder: self._record(index, run, recorder))
+        except InputError as error:
+            self._failures[index], self._refusal = str(error), self._refusal or error
+
+    def _record(self, index: int, run: Run, recorder: MemoryRecorder) -> bool:
+        with self._lock:
+            self.fault = self.fault or self._fault_of(run)
+        if self.fault:
+            return False
+        failure = run.simulation.settle()[1]
+        run.probes.start(resumed=False)
+        recorder.open({})
+        self._status[index], self._failures[index] = run.go_on(recorder, self._stop, failure)
+        self._errors[index], self._last_ticks[index] = run.audit.worst_error(), run.simulation.tick
+        # A failed run's last snapshot may lie between those of the others.
+        is_between = self._last_ticks[index] < run.settings.ticks and (
+            self._last_ticks[index] % run.settings.snapshot_spacing
+        )
+        arrays = recorder.arrays()
+        with self._lock:
+            for name, array in arrays.items():
+                self._keep(
+                    index,
+                    name,
+                    array[:-1] if is_between and name in run.contents.history else array,
+                )
+        return bool(self._status[index] == "complete")
+
+    def _fault_of(self, run: Run) -> InputError | None:
+        contents, settings = run.contents, run.settings
+        if self._contents is None:
+            self._contents, self._settings = contents, settings
+            self._header = {"processes": " ".join(run.simulation.processes)}
+            size = (
+                contents.snapshot_bytes * settings.snapshots
+                + contents.step_bytes * contents.most_steps
+            )
+            if self._count * size > self._free:
+                remedy = (
+                    f"{self._count:,} runs take {self._count * size / 1e9:.3g} GB, past the limit "
+                    "of free memory; raise `output.every`, or list fewer `output.variables`"
+                )
+                return bad_input("values", NO_VALUE, remedy)
+        elif contents is not self._contents and not self._is_alike(run):
+            remedy = "change the ticks, the cells or the names of the result; use `run` or a sweep"
+            return bad_input("values", NO_VALUE, remedy)
+        return None
+
+    def _is_alike(self, run: Run) -> bool:
+        assert self._contents
+        ours, theirs, keys = self._contents, run.contents, ("ticks", "clock", "output")
+        return (
+            all(getattr(run.settings, key) == getattr(self._settings, key) for key in keys)
+            and (ours.history.keys(), ours.coordinates.keys())
+            == (theirs.history.keys(), theirs.coordinates.keys())
+            and all(
+                np.array_equal(c.values, theirs.coordinates[n].values)
+                for n, c in ours.coordinates.items()
+            )
+        )
+
+    def _keep(self, index: int, name: str, array: Array) -> None:
+        if name in self._coordinates:
+            if name not in self._shared or array.size > self._shared[name].size:
+                self._shared[name] = array
+            return
+        stacked = self._stacked.get(name)
+        if stacked is None or any(map(int.__gt__, array.shape, stacked.shape[1:])):
+            shape = np.maximum(array.shape, array.shape if stacked is None else stacked.shape[1:])
+            kind, blank = (
+                (object, "")
+                if array.dtype == object
+                else (np.result_type(array, np.float32), np.nan)
+            )
+            self._stacked[name] = np.full((self._count, *shape.astype(int)), blank, kind)
+            if stacked is not None:
+                self._stacked[name][tuple(map(slice, stacked.shape))] = stacked
+        self._stacked[name][index, *map(slice, array.shape)] = array
+
+    @functools.cached_property
+    def _coordinates(self) -> set[str]:
+        """Those of the variables that are the same for every run."""
+        contents = cast(Contents, self._contents)
+        variables = {**contents.history, **contents.steps, **contents.closing}
+        named = (str(v.attributes.get("coordinates", "")).split() for v in variables.values())
+        own = {name for name, variable in variables.items() if variable.dimensions == (name,)}
+        return own.union(*named, [GRID_MAPPING])
+
+    def dataset(self, columns: Mapping[str, list[Any]]) -> xr.Dataset:
+        if (contents := self._contents) is None or self.fault:
+            raise cast(InputError, self.fault or self._refusal)
+        led = {
+            part: {
+                name: replace(v, dimensions=(RUN, *v.dimensions)) if name in self._stacked else v
+                for name, v in getattr(contents, part).items()
+            }
+            for part in ("history", "steps", "closing")
+        }
+        failed = np.int64((self._status != "complete").sum())
+        attributes = (
+            provenance(self._settings.name, "run_many") | self._header | {"failed_runs": failed}
+        )
+        dataset = dataset_of(replace(contents, **led), self._stacked | self._shared, attributes)
+        own = {
+            "status": self._status,
+            "failure": self._failures,
+            "last_tick": self._last_ticks,
+            "conservation_max_error": self._errors,
+        }
+        varied = {
+            key.replace(".", "__"): (RUN, _as_coordinate(column), {"long_name": key})
+            for key, column in columns.items()
+        }
+        dataset = dataset.assign({name: (RUN, values) for name, values in own.items()})
+        return dataset.assign_coords({RUN: np.arange(self._count), **varied})
+
+
+def _as_coordinate(column: list[Any]) -> Array:
+    is_numeric = all(isinstance(value, int | float | np.number) for value in column)
+    return np.array(column) if is_numeric else np.array([str(value) for value in column], object)
