@@ -1,5 +1,7 @@
 """The `wardian` command."""
 
+import atexit
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -31,6 +33,10 @@ from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input, sugge
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        # The cycle collector would go through all that is imported, many times and again at exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         with (
             notices(),

@@ -233,7 +233,7 @@ class Audit:
     def _spelt_out(self) -> tuple[list[str], Ints]:
         """The attributes of budgets, and the place of each among the `_SPELT` terms and flows."""
         count, itemised = len(self._names), set(self.itemised())
-        places, flow_at = {}, itertools.count(len(_SPELT) * count)
+        places, flow_at = dict[str, int](), itertools.count(len(_SPELT) * count)
         for place, (name, (block, quantity)) in enumerate(self.budgets.owners.items()):
             own = {term: row * count + place for row, term in enumerate(_SPELT)}
             own |= {flow: next(flow_at) for flow in self._flows_of[block][quantity]}

@@ -13,6 +13,7 @@ from wardian.pipeline.dataset.netcdf import SLAB_BYTES
 from wardian.pipeline.run.audit import Audit
 from wardian.pipeline.run.simulation import Simulation
 from wardian.solvers.compiler.arrays import Array, Ints
+from wardian.solvers.contract.samples import Snapshots
 from wardian.solvers.contract.state import copied
 
 
@@ -45,19 +46,18 @@ class Stretches:
         try:
             refusal = advance()
         finally:
-            process._noting = None
+            noted, process._noting, process._noted = process._noted, None, None
         ticks = ticks[ticks < simulation.tick]
         if not len(ticks):
             return refusal, {}
-        if (rows := self._sound_rows(ticks)) is not None:
+        if noted and (rows := self._sound_rows(ticks, noted(len(ticks)))) is not None:
             self._audit.accept(rows["budget_error"], int(ticks[-1]))
             return refusal, rows
         process.restore({**process.state(), **before, "tick": np.array(start)})
         simulation.tick = start
         return None
 
-    def _sound_rows(self, ticks: Ints) -> dict[str, Array] | None:
-        snapshots = self._process._snapshots(len(ticks))
+    def _sound_rows(self, ticks: Ints, snapshots: Snapshots) -> dict[str, Array] | None:
         if (audited := self._audit.passed(snapshots.budgets)) is None:
             return None
         rows: dict[str, Array] = {f"budget_{term}": values for term, values in audited.items()}

@@ -164,7 +164,7 @@ class _Stack:
             self._stacked[name] = np.full((self._count, *shape.astype(int)), blank, kind)
             if stacked is not None:
                 self._stacked[name][tuple(map(slice, stacked.shape))] = stacked
-        self._stacked[name][index, *map(slice, array.shape)] = array
+        self._stacked[name][index : index + 1][(slice(None), *map(slice, array.shape))] = array
 
     @functools.cached_property
     def _coordinates(self) -> set[str]:
@@ -178,7 +178,7 @@ class _Stack:
     def dataset(self, columns: Mapping[str, list[Any]]) -> xr.Dataset:
         if (contents := self._contents) is None or self.fault:
             raise cast(InputError, self.fault or self._refusal)
-        led = {
+        led: dict[str, Any] = {
             part: {
                 name: replace(v, dimensions=(RUN, *v.dimensions)) if name in self._stacked else v
                 for name, v in getattr(contents, part).items()

@@ -16,6 +16,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from wardian.solvers.compiler.kernels import Kernel
 from wardian.solvers.compiler.stamp import stamp_of
@@ -34,7 +35,8 @@ class StampedCache(caching.NullCache):  # type: ignore[misc]
         """To be closed once a kernel that was not found has been compiled, or has failed to."""
 
     def load_overload(self, signature: tuple[Any, ...], context: Any) -> Any:
-        context.refresh()
+        # Refreshing the whole context, as numba does, would import all that only compiling needs.
+        rtsys.initialize(context)
         file, origin = self._entry(signature, context)
         if origin is None:
             return None

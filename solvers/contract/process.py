@@ -170,7 +170,9 @@ class Process(ABC, Generic[_Config]):
         self.samples: Mapping[str, Samples] = {}
         """By output, what `take_ticks` is to note. It holds only those that `can_sample`."""
         self._noting: Ints | None = None
-        """The ticks that `take_ticks` is to note for `_snapshots`."""
+        """The ticks that `take_ticks` is to note, if it `_notes_snapshots`."""
+        self._noted: Callable[[int], Snapshots] | None = None
+        """Where it leaves what gives the first so many of them."""
         self._accounts: dict[str, Floats] = {}
         """For each visitor, running totals on (trade, stock)."""
         self._system: Kept | None = None
@@ -271,12 +273,8 @@ class Process(ABC, Generic[_Config]):
         return False
 
     def _notes_snapshots(self) -> bool:
-        """Whether it can fill in `_noting`. It is no part of a plug-in's contract."""
+        """This is no part of a plug-in's contract."""
         return False
-
-    def _snapshots(self, count: int) -> Snapshots:
-        """The first ones that the latest `take_ticks` has noted."""
-        raise NotImplementedError
 
     def advance(self, ticks: int = 1) -> Refusal | None:
         """Take `ticks` ticks and return None, or stop before one and return its `Refusal`."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardian.solvers.compiler.arrays import Array, Floats
+from wardian.solvers.compiler.arrays import Array, Floats, Ints
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Exchanges, Process, Refusal, Variable
@@ -146,7 +146,7 @@ class Network(Process[NetworkConfig], Continuous):
         if self._noting is not None and samples_itself(self._engine):
             times = self._outputs.times_of(self._noting)
             refusal, rows = self._engine.take_sampled(first, count, times, books=True)
-            self._noted = self._noting, rows
+            self._noted = functools.partial(self._snapshots, self._noting, rows)
             return refusal
         if self.samples and samples_itself(self._engine):
             return self._outputs.take_sampled(self._engine, self.samples, first, count)
@@ -167,8 +167,8 @@ class Network(Process[NetworkConfig], Continuous):
     def _notes_snapshots(self) -> bool:
         return type(self) is Network and not self.partners and samples_itself(self._engine)
 
-    def _snapshots(self, count: int) -> Snapshots:
-        (ticks, rows), n = self._noted, len(self._engine.states)
+    def _snapshots(self, ticks: Ints, rows: Floats, count: int) -> Snapshots:
+        n = len(self._engine.states)
         books = np.ascontiguousarray(rows[:count].T)
         budgets = self._ledger.of_snapshots(
             books[:n], books[n : 2 * n], books[2 * n : 3 * n], books[3 * n :]

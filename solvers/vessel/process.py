@@ -14,7 +14,6 @@ from wardian.solvers.contract import format_1
 from wardian.solvers.contract.budget import Budget
 from wardian.solvers.contract.context import Context
 from wardian.solvers.contract.process import Group, Refusal, Variable
-from wardian.solvers.contract.samples import Snapshots
 from wardian.solvers.contract.state import State
 from wardian.solvers.numerics.integration.controller import rtol_of
 from wardian.solvers.numerics.summation import VALUE
@@ -267,16 +266,14 @@ class Vessel(Handled):
         return type(self) is Vessel and self._is_plain and self._outputs.ledger is None
 
     def _react_noting(self, first: int, count: int, ticks: Ints) -> Refusal | None:
-        self._notebook, end = Notebook(self._outputs, ticks * self.config.seconds), first + count
+        notebook = Notebook(self._outputs, ticks.astype(np.float64) * self.config.seconds)
+        self._noted, end = notebook.snapshots, first + count
         for tick in ticks.tolist():
             if refusal := self._react(first, tick + 1 - first):
                 return refusal
-            self._notebook.note()
+            notebook.note()
             first = tick + 1
         return self._react(first, end - first)
-
-    def _snapshots(self, count: int) -> Snapshots:
-        return self._notebook.snapshots(count)
 
     def _react(self, first: int, count: int) -> Refusal | None:
         end, refusal, news, batch = first + count, None, False, self._batch

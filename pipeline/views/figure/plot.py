@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib import rc_context
-from matplotlib.animation import PillowWriter
+from matplotlib.artist import setp
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from wardian.pipeline.dataset.stored import dataset_at
 from wardian.pipeline.files.atomic import atomic_write, check_replaceable
@@ -124,17 +125,32 @@ def _animate(
         images.append(field(axes, np.concatenate(list(map(field.extremes, frames)))))
         space_ticks(axes)
     title = dataset.attrs["title"] if choices.title is None else choices.title
-    writer = PillowWriter(fps=12)
-    # The writer knows its format only by the suffix.
+    heading = figure.suptitle(as_text(f"{title}: " * bool(title) + moment(dataset, frames[-1])))
+    # All that stands still is drawn once. What lies above a field is drawn again with it.
+    moving = [heading]
+    for image in images:
+        over = [
+            *image.axes.images,
+            *image.axes.collections,
+            *image.axes.lines,
+            *image.axes.spines.values(),
+        ]
+        moving += sorted(over, key=lambda artist: artist.get_zorder())
+    canvas, pictures = FigureCanvasAgg(figure), []
+    figure.set_dpi(dpi)
+    setp(moving, animated=True)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
+    for index in frames:
+        for field, image in zip(maps, images, strict=True):
+            field.show(image, index)
+        heading.set_text(as_text(f"{title}: " * bool(title) + moment(dataset, index)))
+        canvas.restore_region(background)
+        for artist in moving:
+            figure.draw_artist(artist)
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        pictures.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
+    setp(moving, animated=False)
     with atomic_write(output, key, suffix=".gif") as draft:
-        writer.setup(figure, draft, dpi)
-        for index in frames:
-            for field, image in zip(maps, images, strict=True):
-                field.show(image, index)
-            figure.suptitle(as_text(f"{title}: " * bool(title) + moment(dataset, index)))
-            with rc_context({"savefig.bbox": None}):
-                writer.grab_frame()
-            # The layout stands once it is found, which is faster and keeps the frames still.
-            figure.set_layout_engine("none")
-        writer.finish()
+        pictures[0].save(draft, save_all=True, append_images=pictures[1:], duration=83, loop=0)
     return figure

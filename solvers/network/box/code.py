@@ -150,9 +150,9 @@ class BoxCode:
             flows=np.zeros((2, count + self.follows_time)),
         )
 
-    def system(self) -> System:
+    def system(self, is_explicit: bool) -> System:
         """Its terms wait for their coefficients."""
-        return new_system(*self._sizes, self._terms, self._jacobian_places)
+        return new_system(*self._sizes, self._terms, self._jacobian_places, is_explicit=is_explicit)
 
     def coefficients(self, frame: Floats) -> Floats:
         """As the frame's parameters give them."""

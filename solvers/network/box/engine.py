@@ -336,7 +336,7 @@ def _blank_state(model: NetworkModel, code: BoxCode, config: NetworkConfig) -> I
     clock["disturbed"], clock["next_knot"] = 1, np.inf
     clock["last_event"] = clock["last_branching"] = -np.inf
     numerator, denominator = ratio_of(config.tick_duration)
-    stepper = new_stepper(code.system(), 0.0, method=method, rtol=rtol, atol=atol)
+    stepper = new_stepper(code.system(method == EXPLICIT), 0.0, method=method, rtol=rtol, atol=atol)
     return IntegratorState(
         clock=clock,
         problem=code.problem(frame, stepper),

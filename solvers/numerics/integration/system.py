@@ -72,9 +72,13 @@ def new_system(
     terms: Sequence[tuple[int, int, float]],
     entries: Sequence[tuple[int, int]],
     dependents: int = 0,
+    is_explicit: bool = False,
 ) -> System:
-    """Terms are (unknown, flux, coefficient), and G's entries (flux, column). Both may repeat."""
-    moved = tuple((unknown, flux) for unknown, flux, _ in terms)
+    """Terms are (unknown, flux, coefficient), and G's entries (flux, column). Both may repeat.
+
+    One that `is_explicit` has no room for an LU, whose fill can be far larger than all else.
+    """
+    moved = () if is_explicit else tuple((unknown, flux) for unknown, flux, _ in terms)
     pattern, layout = _analysed(unknowns, dependents, moved, tuple(entries))
     size = unknowns + dependents
     return System(

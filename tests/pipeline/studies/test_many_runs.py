@@ -62,7 +62,7 @@ def test_snapshots_taken_at_once_are_those_taken_one_by_one(scenario, overrides,
 )
 def test_a_leak_within_a_stretch_fails_the_run_at_its_own_tick(plant_leak, solver, array, scenario):
     plant_leak(solver, array, 1e-6, tick=27)
-    with pytest.raises(wardian.RunFailed, match="broke the budget .* in tick 27:") as failure:
+    with pytest.raises(wardian.RunFailed, match=r"broke the budget .* in tick 27:") as failure:
         wardian.run(scenario)
     assert failure.value.dataset.tick[-1] == 27
 
@@ -70,9 +70,9 @@ def test_a_leak_within_a_stretch_fails_the_run_at_its_own_tick(plant_leak, solve
 def test_a_leak_that_is_made_good_within_a_stretch_is_caught(monkeypatch):
     snapshots = Network._snapshots
 
-    def with_a_dip(network, count):
-        network._noted[1][:count][network._noted[0][:count] == 27, 0] *= 0.999
-        return snapshots(network, count)
+    def with_a_dip(network, ticks, rows, count):
+        rows[ticks == 27, 0] *= 0.999
+        return snapshots(network, ticks, rows, count)
 
     taken, take = [], Stretches.take
     monkeypatch.setattr(Stretches, "take", lambda *a: taken.append(take(*a)) or taken[-1])

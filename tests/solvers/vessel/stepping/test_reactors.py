@@ -14,7 +14,13 @@ from vessels import advanced, from_mechanism, isomer, moles, reaction, vessel, w
 import wardian
 from wardian import InputError, WardianWarning
 from wardian.pipeline.inputs.text.yaml_text import format_yaml
-from wardian.solvers.vessel.stepping.reactor import Reactor
+from wardian.solvers.vessel import Vessel
+from wardian.solvers.vessel.stepping.integration import (
+    ENERGY_LOST,
+    FIRST_MOLES_LOST,
+    MOLES_FED,
+    WORK_DONE,
+)
 
 AIR = {"O2": 1, "N2": 3.76}
 HYDROGEN = {"H2": 2, **AIR}
@@ -198,16 +204,14 @@ def test_there_is_no_delay_until_the_steepest_rise_has_passed(integrator):
 @pytest.mark.parametrize(
     "book, budget",
     [
-        ("work", "energy"),
-        ("energy_in", "energy"),
-        ("energy_out", "energy"),
-        ("moles_in", "mass"),
-        ("moles_out", "element_H"),
+        (WORK_DONE, "energy"),
+        (ENERGY_LOST, "energy"),
+        (MOLES_FED, "mass.*vessel broke the budget vessel_energy"),
+        (slice(FIRST_MOLES_LOST, None), "element_H"),
     ],
 )
-def test_a_planted_leak_fails_the_run(book, budget, monkeypatch):
-    honest = getattr(Reactor, book).fget
-    monkeypatch.setattr(Reactor, book, property(lambda self: honest(self) * (1 + 1e-6)))
+def test_a_planted_leak_fails_the_run(book, budget, plant_leak):
+    plant_leak(Vessel, "reactor_flows", 1e-6, where=book)
     with pytest.raises(wardian.RunFailed, match=f"vessel_{budget}"):
         wardian.run(scenario(hydrogen("stirred and burning")))
 
