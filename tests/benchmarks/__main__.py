@@ -38,6 +38,7 @@ MODULES = [
     "sbml",
     "petab_gradients",
     "model",
+    "calls",
     "sampling",
     "fits",
 ]

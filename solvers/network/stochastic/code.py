@@ -27,7 +27,7 @@ from wardian.solvers.system.model import NetworkModel
 from wardian.solvers.system.switches import Switches
 from wardian.solvers.values.tick_times import ratio_of
 
-MOST_AT_ONCE = 64
+MOST_AT_ONCE = 112
 """Channels. Up to about here, to work out all is faster than to find those that have changed."""
 
 

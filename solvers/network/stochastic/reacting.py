@@ -256,6 +256,9 @@ def _search(sums: Floats, target: float) -> Any:
         four = sums[np.uint64(at) :]
         first = np.uint64(four[0] <= target) + np.uint64(four[1] <= target)
         chosen += first + (np.uint64(four[2] <= target) + np.uint64(four[3] <= target))
+        # Never true. A second exit keeps AVX-512 from gathering, which takes four times as long.
+        if chosen > len(sums):
+            break
     return chosen
 
 
