@@ -423,6 +423,10 @@ def _moves_the_clock(model: Model, parameter: Parameter) -> bool:
 
 
 def _check(model: Model, likelihood: Likelihood) -> None:
+    for name, block in model.scenario.blocks.items():
+        if getattr(block, "integrator", None) == "stochastic":
+            remedy = "would fit one random path; set integrator=auto to fit the rate equations"
+            raise bad_input(f"{name}.integrator", "stochastic", remedy)
     study, observations = model.scenario.settings.study, likelihood.observations
     assert study is not None
     for parameter in likelihood.parameters:

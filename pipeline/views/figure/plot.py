@@ -127,7 +127,7 @@ def _animate(
     title = dataset.attrs["title"] if choices.title is None else choices.title
     heading = figure.suptitle(as_text(f"{title}: " * bool(title) + moment(dataset, frames[-1])))
     # All that stands still is drawn once. What lies above a field is drawn again with it.
-    moving = [heading]
+    moving: Any = [heading]
     for image in images:
         over = [
             *image.axes.images,
@@ -136,7 +136,8 @@ def _animate(
             *image.axes.spines.values(),
         ]
         moving += sorted(over, key=lambda artist: artist.get_zorder())
-    canvas, pictures = FigureCanvasAgg(figure), []
+    canvas: Any = FigureCanvasAgg(figure)
+    pictures = []
     figure.set_dpi(dpi)
     setp(moving, animated=True)
     canvas.draw()

@@ -167,3 +167,13 @@ def test_what_cannot_be_counted_is_refused(rows, message):
 def test_a_rate_that_is_no_propensity_stops_the_run(row, message):
     with pytest.raises(wardian.RunFailed, match=message):
         wardian.run(scenario(species={"A": {}}, reactions={"r": row}))
+
+
+def test_a_fit_to_one_random_path_is_refused():
+    Path("d.csv").write_text("tick,A\n1,8\n2,11\n3,9\n")
+    study = {
+        "vary": {"k": {"key": "network.reactions.in.k", "low": 1, "high": 50}},
+        "data": {"d": {"file": "d.csv", "column": "A", "variable": "network_concentration"}},
+    }
+    with pytest.raises(wardian.InputError, match="one random path"):
+        wardian.fit(scenario(**IMMIGRATION) | {"study": study})
