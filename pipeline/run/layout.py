@@ -25,8 +25,13 @@ _CF_AXES = {"z": "Y", "x": "X"}
 
 
 def contents_of(
-    simulation: Simulation, audit: Audit, probes: Probes, statistics: Statistics
+    simulation: Simulation,
+    audit: Audit,
+    probes: Probes,
+    statistics: Statistics,
+    sizes: dict[str, int],
 ) -> Contents:
+    """`sizes` gets the length of each dimension, of some only once a variable has been read."""
     settings = simulation.scenario.settings
     labels: dict[str, Sequence[str]] = {
         "budget": list(audit.budgets),
@@ -42,7 +47,7 @@ def contents_of(
         labels |= new_labels
         variables |= new_variables
     _check_names(variables, labels, dict(own_variables(simulation, audit)))
-    sizes = {name: len(row) for name, row in labels.items()}
+    sizes |= {name: len(row) for name, row in labels.items()}
     if settings.grid is not None:
         sizes |= {"z": settings.grid.rows, "x": settings.grid.nx}
     variables = {name: with_fixed_shape(name, v, sizes) for name, v in variables.items()}

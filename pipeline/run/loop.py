@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -33,7 +33,6 @@ from wardian.pipeline.run.stopping import TICK_IN_HAND, stop_requests
 from wardian.pipeline.run.stretches import Stretches
 from wardian.pipeline.scenario.validate.remainder import remainder_of
 from wardian.pipeline.scenario.validate.validation import BadValues, Scenario
-from wardian.solvers.compiler.arrays import Array
 from wardian.solvers.contract.notes import unwarned
 from wardian.solvers.values.errors import MOST_PROBLEMS_SHOWN, InputError, Problem
 
@@ -89,8 +88,6 @@ class LoopRecorder(Protocol):
 
     def take_snapshot(self) -> None: ...
 
-    def take_snapshots(self, rows: Mapping[str, Array]) -> None: ...
-
     def take_steps(self) -> None: ...
 
     def checkpoint_due(self) -> bool: ...
@@ -110,6 +107,7 @@ class Loop:
     stride: int = 1
     """The ticks between two looks for a stop request. It follows their pace."""
     stretches: Stretches | None = None
+    """Only with a whole `Recorder`."""
 
     def run(
         self,
@@ -161,7 +159,7 @@ class Loop:
             self.stretches = None
             return None
         if taken[1]:
-            recorder.take_snapshots(taken[1])
+            cast(Recorder, recorder).take_snapshots(taken[1])
         return taken[0]
 
     def _take_stride(self, most: int) -> str | None:
@@ -173,7 +171,7 @@ class Loop:
 
 
 class Run:
-    """A scenario that is built and checked, and ready to be executed once."""
+    """A scenario that is built and checked, and ready to be executed."""
 
     def __init__(
         self,
@@ -186,10 +184,12 @@ class Run:
         self._threads = scenario.settings.threads or threads
         self.simulation = Simulation(scenario, reader, threads, free)
         self.audit = Audit(self.simulation)
-        problems = self.audit.unknown_tolerances()
+        problems, self._sizes = self.audit.unknown_tolerances(), dict[str, int]()
         try:
             self.probes, self.statistics = watchers_of(self.simulation)
-            contents = contents_of(self.simulation, self.audit, self.probes, self.statistics)
+            contents = contents_of(
+                self.simulation, self.audit, self.probes, self.statistics, self._sizes
+            )
             contents = with_index_coordinates(contents, self.simulation)
         except InputError as error:
             problems += error.problems
@@ -197,11 +197,17 @@ class Run:
             raise InputError(*problems)
         self._nans = NanWatch()
         self.contents = replace(contents, history=self._nans.watching(contents.history))
-        self._stride = 1
+        self._stride, self._first_sizes = 1, dict(self._sizes)
         self.replaces_at = 0
         """The tick of an earlier result, which an interruption before that tick leaves in place."""
         self.final_folder: Path | None = None
         """Where the result will lie, if it is written elsewhere and then moved."""
+
+    def stand_for(self, scenario: Scenario) -> None:
+        """After a restart with its numbers. It may have other lengths, as of its events."""
+        self.simulation.stand_for(scenario)
+        self._sizes.clear()
+        self._sizes.update(self._first_sizes)
 
     def check_destination(self, path: Path) -> None:
         """Raise `InputError` unless the result can be written to `path`."""

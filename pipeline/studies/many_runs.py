@@ -17,7 +17,7 @@ from wardian.pipeline.dataset.memory import MemoryRecorder, dataset_of
 from wardian.pipeline.run.loop import Run
 from wardian.pipeline.run.stopping import stop_requests
 from wardian.solvers.compiler.arrays import Array
-from wardian.solvers.compiler.threads import choose_threads, in_parallel
+from wardian.solvers.compiler.threads import MOST_THREADS, choose_threads, in_parallel
 from wardian.solvers.values.errors import NO_VALUE, InputError, bad_input
 
 RUN = "run"
@@ -30,6 +30,8 @@ _TIMED_RUNS, _WORTH_THREADS = 4, 2e-3
 def run_many(
     values: Mapping[str, Sequence[Any]], run_one: _RunOne, threads: int | None, free: int
 ) -> xr.Dataset:
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+        raise bad_input("threads", threads, f"give a whole number from 1 to {MOST_THREADS}")
     columns = _columns(values)
     count = len(next(iter(columns.values())))
     with stop_requests() as stop:
@@ -119,7 +121,10 @@ class _Stack:
         contents, settings = run.contents, run.settings
         if self._contents is None:
             self._contents, self._settings = contents, settings
-            self._header = {"processes": " ".join(run.simulation.processes)}
+            self._header = {
+                "config": run.simulation.config,
+                "processes": " ".join(run.simulation.processes),
+            }
             size = (
                 contents.snapshot_bytes * settings.snapshots
                 + contents.step_bytes * contents.most_steps

@@ -33,7 +33,7 @@ class IdleRuns:
         fits = idle.keys == tuple(values) and are_plain(values)
         if not (fits and idle.restarter and idle.restarter.restart(values)):
             return None
-        idle.run.simulation.stand_for(scenario)
+        idle.run.stand_for(scenario)
         return idle
 
     def put_back(self, prepared: Prepared) -> None:

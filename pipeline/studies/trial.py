@@ -243,9 +243,6 @@ class _SeriesRecorder:
         for selection, variable, row in self.audited:
             row[self.simulation.tick] = _present(selection, variable, self.simulation)
 
-    def take_snapshots(self, rows: Mapping[str, Array]) -> None:
-        raise NotImplementedError("a trial's loop has no stretches")
-
     def take_steps(self) -> None:
         rows, end = {name: self.sampler.rows(name) for name in self._elements}, self.simulation.tick
         for name, columns, index in self._sampled:

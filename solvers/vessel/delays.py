@@ -43,22 +43,17 @@ class Ignition:
             return Delays()
         if not (is_expected or heat["time"] > 0):
             return Delays()
-        rise, has_two_stages = heat["highest_rise"], heat["first_rise"] > 0
-        left, main, first = self._rise_left(), heat["time"], np.nan
-        # Until the rate has passed a peak, or where that was at the start, nothing has ignited.
+        rise, left, main = heat["highest_rise"], max(self._rise_left(), 0.0), heat["time"]
+        # A peak is a first stage only once another has begun. Alone, it may be the ignition.
+        is_first = _LEAST_STAGE * (rise + left) < heat["first_rise"] <= 0.5 * rise
+        first = heat["first_time"] if is_first and heat["first_time"] < main else np.nan
         is_runaway = rise >= IGNITING_RISE or heat["running_away"]
         if left > _LEAST_RISE and rise < _MOST * (rise + left):
             share = f"{rise / (rise + left):.0%}"
             doubt = f"only {share} of the heat that the mixture can release is out by {now:g} s"
-            is_first = heat["valley"] and not has_two_stages and rise < (1 - _MOST) * (rise + left)
-            first = heat["first_time"] if has_two_stages else main if is_first else first
-            released = heat["first_rise"] if has_two_stages else heat["valley_rise"]
-            first = first if released > _LEAST_STAGE * (rise + left) else np.nan
             return Delays(np.nan, float(first), doubt if is_expected or main >= now else "")
         if heat["first_rise"] > 0.5 * rise:
             main, is_runaway = heat["first_time"], True
-        elif heat["first_rise"] > _LEAST_STAGE * rise:
-            first = heat["first_time"]
         if config.ignition is not None:
             main = seen[MARKER]["time"] if seen[MARKER]["slope"] > 0 else 0.0
         elif not (is_runaway and rise > _LEAST_RISE and heat["slope"] > 0):
@@ -68,7 +63,7 @@ class Ignition:
         return Delays(float(main or np.nan), float(first))
 
     def _rise_left(self) -> float:
-        """What reactions can still add to the temperature, in K."""
+        """What reactions can still add to the temperature, in K. Infinite if that is unknown."""
         tables, reactor, holds = self._tables, self._reactor, self._config.hold == "pressure"
         moles, substances = reactor.model.state.amounts[:, VALUE].copy(), tables.matter.substances
         t = float(reactor.ledger["temperature"])
@@ -77,7 +72,9 @@ class Ignition:
         if substances["gas"].all():
             held = {"holds_pressure": holds, "isothermal": self._config.isothermal}
             end = equilibrium(tables, moles, reactor.volume, t, atoms=self._atoms, **held)
-            ends = [moles if end is None else end.moles]
+            if end is None:
+                return np.inf
+            ends = [end.moles]
         else:
             ends = self._ends_of_reactions(moles)
         update_energies(substances, tables.matter.pieces, t)

@@ -25,8 +25,7 @@ from wardian.solvers.values.schema import checked
 from wardian.solvers.values.series import Series
 from wardian.solvers.values.units import POWER
 from wardian.solvers.vessel import checks
-from wardian.solvers.vessel.config import COLDEST, HOTTEST, Blend, VesselConfig
-from wardian.solvers.vessel.equilibrium import equilibrium
+from wardian.solvers.vessel.config import COLDEST, HOTTEST, VesselConfig
 from wardian.solvers.vessel.forcing import Forcing, at_start
 from wardian.solvers.vessel.inventory.contents import Inventory
 from wardian.solvers.vessel.inventory.handling import Handled
@@ -36,6 +35,7 @@ from wardian.solvers.vessel.mechanism.evaluation import Evaluation
 from wardian.solvers.vessel.mechanism.tables import RateFactors, Tables
 from wardian.solvers.vessel.outputs import VesselOutputs
 from wardian.solvers.vessel.snapshots import Notebook
+from wardian.solvers.vessel.start import Start, at_equilibrium, places_of_the_charge, with_numbers
 from wardian.solvers.vessel.steady import VesselRelaxation
 from wardian.solvers.vessel.stepping.equations import ReactorDesign
 from wardian.solvers.vessel.stepping.events import EVENT, most_events
@@ -52,7 +52,7 @@ from wardian.solvers.vessel.stepping.state import (
 from wardian.solvers.vessel.stepping.tick import MOST_ERROR, NO_ROWS, Work, work_off
 
 _MANY_OBJECTS = 20_000
-_FACTOR, _RATIO = ("reactions", "factor"), "equivalence_ratio"
+_FACTOR = "reactions", "factor"
 _EVENT_ARRAYS = {"event_tick": "tick", "event_kind": "kind", "event_subject": "subject"}
 
 
@@ -105,7 +105,8 @@ class Vessel(Handled):
         "0.1% is taken implicitly",
         3: "The flows of adding, removing and pouring are always booked. Implicit steps that end "
         "with the tick are of order 5, like all others. The default `atol` follows each "
-        "substance's own scale. An ignition delay needs most of the heat to be out",
+        "substance's own scale. An ignition delay needs most of the heat to be out, and no "
+        "longer a rise of 50 K",
     }
     # Other rounding can lead to other steps, whose results agree to the default `rtol`.
     revision_tolerance = 1e-6
@@ -160,7 +161,12 @@ class Vessel(Handled):
         inputs.check()
         checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
         if self.context.starts_in_equilibrium:
-            charge, volume, temperature = self._equilibrium_of(charge, volume, temperature)
+            inputs.check()
+            # Kept, so that a substance that is added later has no part in the start.
+            if not admitted:
+                stated = Start(charge, volume, temperature)
+                self._at_equilibrium = at_equilibrium(stated, self._whole, config, self.name)
+            charge, volume, temperature = self._at_equilibrium
             self._whole = Tables(chemistry, volume)
             checks.check_charge(self._whole, charge, temperature, config.extrapolate, inputs)
         checks.check_feed(config, chemistry, feed, inputs)
@@ -199,31 +205,6 @@ class Vessel(Handled):
         """Whether `_batch` already holds the heat and the surroundings of the next tick."""
         self._work = pack(Work(self._batch, NO_ROWS))
         self._sampling: dict[bytes, tuple[Work, Floats]] = {}
-
-    def _equilibrium_of(
-        self, charge: Mapping[str, float], volume: float, temperature: float
-    ) -> tuple[dict[str, float], float, float]:
-        """Kept, so that a substance that is added later has no part in the start."""
-        if self._admitted:
-            return self._at_equilibrium
-        tables, config, key = self._whole, self.config, "initial_state"
-        for species in tables.chemistry.species:
-            if species.phase != "gas":
-                fault = (
-                    f"is for gases alone, and {self.name} has the {species.phase} {species.name}"
-                )
-                raise bad_input(key, "equilibrium", f"{fault}; use `steady`, or remove that")
-        self.inputs.check()
-        moles, holds = tables.amounts(charge)[:, VALUE].copy(), config.hold == "pressure"
-        found = equilibrium(
-            tables, moles, volume, temperature, holds_pressure=holds, isothermal=config.isothermal
-        )
-        if found is None:
-            remedy = "add the products to `substances`, with fits that reach its temperature"
-            raise bad_input(key, "equilibrium", f"is not found for {self.name}; {remedy}")
-        charge = dict(zip(tables.index, found.moles.tolist(), strict=True))
-        self._at_equilibrium: tuple[dict[str, float], float, float] = charge, *found[1:]
-        return self._at_equilibrium
 
     def _doubt_ignition(self, reason: str) -> None:
         """Only at a run's end. A stirred reactor never uses its fuel up."""
@@ -432,7 +413,9 @@ class Vessel(Handled):
         self, places: Sequence[tuple[str, ...]]
     ) -> Callable[[Sequence[float]], None] | None:
         of_rates = [at for at, place in enumerate(places) if (place[0], *place[2:]) == _FACTOR]
-        of_start = {place[-1]: at for at, place in enumerate(places) if place in self._start_keys()}
+        is_stated = not (self.context.starts_in_equilibrium or self.context.starts_steady)
+        open_to = places_of_the_charge(self.config) if is_stated and self._is_plain else []
+        of_start = {place[-1]: at for at, place in enumerate(places) if place in open_to}
         if len(of_rates) + len(of_start) < len(places):
             return None
         names = [places[at][1] for at in of_rates]
@@ -449,31 +432,13 @@ class Vessel(Handled):
             self._report[...] = report
             self._outputs.forget_rates()
             if of_start:
-                self._charge_anew({key: numbers[at] for key, at in of_start.items()})
+                given = {key: numbers[at] for key, at in of_start.items()}
+                self._charge_anew(with_numbers(self._given, given, self.inputs))
 
         return restart if factors.keep_the_order() else None
 
-    def _start_keys(self) -> list[tuple[str, ...]]:
-        """The numbers that set the charge of gases and nothing else."""
-        config, context = self.config, self.context
-        if config.mixture is None or config.isothermal or config.ambient or not self._is_plain:
-            return []
-        if context.starts_in_equilibrium or context.starts_steady:
-            return []
-        has_own_ratio = isinstance(config.mixture, Blend) and config.flow is None
-        return [("temperature",), ("pressure",), *[("mixture", _RATIO)] * has_own_ratio]
-
-    def _charge_anew(self, numbers: dict[str, float]) -> None:
-        """A number that a new vessel might refuse, or might warn of, raises `InputError`."""
-        config, inputs, tables = self._given, self.inputs, self._tables
-        for key in numbers:
-            inputs.require(key, numbers[key], 1e-30, 1e30)
-        if isinstance(config.mixture, Blend) and _RATIO in numbers:
-            inputs.require(_RATIO, config.mixture.equivalence_ratio, 1e-30, 1e30)
-            config = config.model_copy(
-                update={"mixture": config.mixture.model_copy(update={_RATIO: numbers[_RATIO]})}
-            )
-        config = config.model_copy(update={k: v for k, v in numbers.items() if k != _RATIO})
+    def _charge_anew(self, config: VesselConfig) -> None:
+        inputs, tables = self.inputs, self._tables
         temperature, self._outside = self._temperatures(config)
         inputs.check()
         self._forcing = Forcing(self._heat, config.joules_per_heat, self._outside, self._volume)

@@ -48,6 +48,8 @@ _WARMTH = 1e-4
 # A stage has ended where the rate falls to this share of its peak. The next has begun once the rate
 # has made up as much, and the heat has grown by the second factor, which noise cannot do.
 _FALL, _MORE_HEAT = 0.8, 1.1
+_LULL = 0.02
+"""After a rate below this share of the first peak, even a slower stage is the ignition."""
 _FALSE_START = 0.02
 """A first stage with less than this share of the next one's heat gives way to it."""
 
@@ -150,7 +152,8 @@ def _follow_stages(heat: Any, rate: float, rise: float) -> None:
         heat.valley, heat.valley_rise = max(rate, 1e-300), rise
     elif heat.valley and _FALL * rate > heat.valley and rise > _MORE_HEAT * heat.valley_rise:
         if heat.first_rise < _FALSE_START * heat.valley_rise:
-            heat.first_time, heat.first_rise, heat.slope = heat.time, heat.valley_rise, 0.0
+            heat.first_time, heat.first_rise = heat.time, heat.valley_rise
+            heat.slope = 0.0 if heat.valley < _LULL * heat.slope else heat.slope
         heat.valley = 0.0
 
 

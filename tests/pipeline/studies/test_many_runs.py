@@ -149,3 +149,20 @@ def test_a_run_among_many_fails_alone():
 def test_values_that_make_no_one_dataset_are_refused(values, message):
     with pytest.raises(wardian.InputError, match=message):
         wardian.Model(TANK, ["clock.end=600"]).run_many(values)
+
+
+@pytest.mark.parametrize("threads", [-1, 1.5])
+def test_a_bad_number_of_threads_is_refused(threads):
+    with pytest.raises(wardian.InputError, match="threads"):
+        wardian.Model(TANK).run_many({K: [1, 2]}, threads=threads)
+
+
+def test_runs_of_one_model_may_have_different_numbers_of_events():
+    mixture = {"CH4": 1, "O2": 2, "N2": 7.52}
+    vessel = {"mechanism": "gri30.yaml", "pressure": 1e5, "mixture": mixture, "temperature": 1500}
+    model = wardian.Model({"ticks": 3, "processes": ["vessel"], "vessel": vessel})
+    temperatures = [300.0, 1500.0, 600.0]
+    counts = [model.run({"vessel.temperature": t}).sizes["event"] for t in temperatures]
+    many = model.run_many({"vessel.temperature": temperatures})
+    assert len(set(counts)) > 1 and (many.status == "complete").all()
+    assert many.vessel_event_tick.count("event").values.tolist() == counts

@@ -10,6 +10,7 @@ import wardian
 
 SHOCK = {"temperature": 1200, "pressure": 2e5, "mixture": {"H2": 2, "O2": 1, "AR": 7}}
 DILUTE = {"temperature": 1300, "pressure": 2e5, "mixture": {"H2": 2, "O2": 1, "AR": 997}}
+HOT = {"temperature": 2500, "pressure": 1e5, "mixture": {"H2": 2, "O2": 1, "N2": 3.76}}
 METHANE = {"temperature": 1600, "pressure": 2e5, "mixture": {"CH4": 1, "O2": 2, "AR": 30}}
 
 
@@ -80,14 +81,25 @@ def test_the_first_of_two_stages_has_its_own_delay_though_it_is_the_faster():
 def test_a_run_that_ends_between_the_stages_has_no_delay_and_says_why():
     with pytest.warns(wardian.WardianWarning, match="only 5% of the heat.*run longer"):
         ours = in_two_stages(1, ignition={"steepest": "D"})
-    assert ours.vessel_ignition_delay.isnull()
-    assert ours.vessel_first_stage_delay.item() == pytest.approx(np.log(999) / 100, rel=1e-3)
-
-
-def test_a_dilute_gas_whose_radicals_still_hold_the_heat_has_no_stage_yet():
-    with pytest.warns(wardian.WardianWarning, match="run longer"):
-        ours = run(2.5e-3, mechanism="h2o2.yaml", **DILUTE)
     assert ours.vessel_ignition_delay.isnull() and ours.vessel_first_stage_delay.isnull()
+    with pytest.warns(wardian.WardianWarning, match="run longer"):
+        later = in_two_stages(5, ignition={"steepest": "D"})
+    assert later.vessel_ignition_delay.isnull()
+    assert later.vessel_first_stage_delay.item() == pytest.approx(np.log(999) / 100, rel=1e-3)
+
+
+@pytest.mark.parametrize(("seconds", "start"), [(2.5e-3, DILUTE), (1.56e-5, HOT)])
+def test_a_gas_whose_radicals_still_hold_the_heat_has_no_stage_yet(seconds, start):
+    with pytest.warns(wardian.WardianWarning, match="run longer"):
+        ours = run(seconds, mechanism="h2o2.yaml", **start)
+    assert ours.vessel_ignition_delay.isnull() and ours.vessel_first_stage_delay.isnull()
+
+
+def test_the_slower_recombination_after_a_hot_ignition_is_no_second_stage():
+    ours = run(1e-2, mechanism="h2o2.yaml", **HOT)
+    expected = by_cantera("h2o2.yaml", HOT, 1e-5, None)
+    assert ours.vessel_ignition_delay.item() == pytest.approx(expected, rel=1e-3)
+    assert ours.vessel_first_stage_delay.isnull()
 
 
 def test_an_equilibrium_that_shifts_with_the_cold_does_not_ignite():
